@@ -1,0 +1,1 @@
+"""Measures saddlepoint beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""The verbs that choose a method by the kind of source."""

@@ -1,0 +1,1 @@
+"""Gymnasium and PettingZoo to samplers and models, and back."""

@@ -1,0 +1,1 @@
+"""Experience to policies: learners and confidence bounds."""

@@ -1,0 +1,1 @@
+"""Problems, goals, policies, results and their validation."""

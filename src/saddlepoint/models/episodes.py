@@ -1,0 +1,79 @@
+"""Checks where episodes start and end, and how their rewards add up."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Mask, as_floats, frozen
+from saddlepoint.models.errors import InputError, finite_number, number_between, quoted, whole_number
+from saddlepoint.models.labels import Labels
+from saddlepoint.models.limits import within_limit
+from saddlepoint.models.rows import SUM_TOLERANCE, wrong_sum
+
+
+def start_distribution(start: Any, states: Labels) -> Floats | None:
+    """(S,) from a state, a dict of probabilities by state, or a probability for every state."""
+    if start is None:
+        return None
+    whole = isinstance(start, list | tuple | np.ndarray) and np.ndim(
+        np.empty(0) if isinstance(start, tuple) else start
+    )
+    if whole and len(start) == len(states) and not (isinstance(start, tuple) and start in states):
+        distribution = as_floats(start, "start")
+    elif whole and not isinstance(start, tuple) and start not in states:
+        raise InputError(f"start has {len(start):,} probabilities, but there are {len(states):,} states.")
+    else:
+        distribution = np.zeros(len(states))
+        for state, probability in start.items() if isinstance(start, Mapping) else [(start, 1.0)]:
+            what = f"The start probability of state {quoted(state)}"
+            distribution[states.index(state)] += finite_number(probability, what)
+    if distribution.shape != (len(states),):
+        raise InputError(f"start has shape {distribution.shape}, not ({len(states)},).")
+    if not np.all(valid := distribution >= 0):
+        state = int(np.argmin(valid))
+        raise InputError(f"The start probability of state {quoted(states[state])} is {distribution[state]}.")
+    if not abs(distribution.sum() - 1) <= SUM_TOLERANCE:
+        raise InputError(f"The start probabilities {wrong_sum(distribution)}")
+    return frozen(distribution / distribution.sum())
+
+
+def terminal_mask(terminal: Any, states: Labels, groups: Mapping[str, np.ndarray] | None = None) -> Mask:
+    """(S,) from a mask, or from one or several states or names of `groups` of states."""
+    mask = np.zeros(len(states), dtype=np.bool_)
+    if terminal is None:
+        return mask
+    if isinstance(terminal, str) or not isinstance(terminal, Iterable):
+        terminal = [terminal]
+    elif isinstance(terminal, tuple) and terminal and not all(each in states for each in terminal):
+        terminal = [terminal] if terminal in states else terminal
+    listed = terminal if isinstance(terminal, np.ndarray) else list(terminal)
+    if len(listed) and isinstance(listed[0], bool | np.bool_) and not isinstance(states[0], bool):
+        if len(listed) != len(states):
+            raise InputError(f"terminal is a mask of length {len(listed):,}, not {len(states):,}.")
+        return np.array(listed, dtype=np.bool_)
+    for each in listed:
+        if groups and isinstance(each, str) and each in groups:
+            mask[groups[each]] = True
+        elif groups and each not in states:
+            Labels(groups, "state or label").index(each)
+        else:
+            mask[states.index(each)] = True
+    return mask
+
+
+def criterion(discount: Any, horizon: Any, average: bool) -> tuple[float, int | None, bool]:
+    """The checked discount, horizon and average. With either of the last two, the discount defaults to 1."""
+    if horizon is not None:
+        horizon = whole_number(horizon, "horizon")
+        within_limit("steps in a horizon", horizon)
+    if horizon is not None and average:
+        raise InputError("Give a horizon or average=True, not both.")
+    if discount is None and horizon is None and not average:
+        raise InputError(
+            "A discount is needed: below 1, such as 0.99, or 1 for totals until the episode ends."
+        )
+    discount = 1.0 if discount is None else number_between(discount, "discount", 0, 1)
+    if average and discount != 1:
+        raise InputError(f"Long-run averages are not discounted: leave out the discount of {discount:g}.")
+    return discount, horizon, bool(average)

@@ -1,0 +1,1 @@
+"""One objective on a known model: best response, evaluation and occupancy."""

@@ -1,0 +1,1 @@
+"""Plots, progress bars and the HTML page."""

@@ -1,0 +1,1 @@
+"""Compiling, threads, time limits and progress."""

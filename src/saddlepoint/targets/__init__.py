@@ -1,0 +1,1 @@
+"""The game over policies: certificates, conflicts and frontiers."""
