@@ -1,0 +1,110 @@
+"""Both players' strategies in a game, their values, and how far they are from an equilibrium."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.labels import Labels
+
+PLAYERS = ("Player 1", "Player 2")
+
+_STATES_SHOWN = 10
+_ACTIONS_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Equilibrium:
+    """What `equilibrium`, `equilibria` and `learn_equilibrium` return. Print it to read the strategies."""
+
+    strategies: tuple[np.ndarray, np.ndarray]  # (A_i,) for each player, or (S, A_i) in a Markov game
+    values: tuple[Any, Any] | None  # for each player, from the start; None if a Markov game has no start
+    exploitability: float | None  # the most that a player gains by deviating; None without a model
+    actions: tuple[Labels, Labels]
+    method: str
+    players: tuple[str, str] = PLAYERS
+
+    # Only Markov games have these.
+    states: Labels | None = None
+    state_values: Floats | None = None  # (2, S)
+    bound: float | None = None  # zero-sum: proven distance of the state values from the game's
+    steps: int = 0  # simulator steps used
+    warnings: tuple[str, ...] = ()
+
+    # Only `equilibria` decides these.
+    pareto_dominated: bool | None = None  # a lottery over outcomes pays one player more and neither less
+    global_optimum: bool | None = None  # both players get their largest payoff
+    saddle_point: bool | None = None  # neither player loses when the other deviates
+
+    @property
+    def pure(self) -> bool:
+        """Whether neither player ever randomises."""
+        return all(np.all(np.count_nonzero(strategy, axis=-1) <= 1) for strategy in self.strategies)
+
+    def __repr__(self) -> str:
+        marks = {
+            "pure" if self.pure else "mixed": True,
+            "Pareto-dominated": self.pareto_dominated,
+            "global optimum": self.global_optimum,
+            "saddle point": self.saddle_point,
+        }
+        facts = [", ".join(mark for mark, holds in marks.items() if holds)]
+        if self.exploitability is not None:
+            facts.append(f"exploitability {self.exploitability:.2g}")
+        if self.bound is not None:
+            facts.append(f"values within {self.bound:.2g}")
+        if self.steps:
+            facts.append(f"learned by {self.method} in {self.steps:,} steps")
+        body = self._player_lines() if self.states is None else self._state_lines(self.states)
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join([f"Equilibrium ({'; '.join(facts)})", *body, *warnings])
+
+    def _player_lines(self) -> list[str]:
+        parts = zip(self.players, self.values or (), self.strategies, self.actions, strict=True)
+        return _aligned(
+            [
+                (_text(player), f"value {_number(value)}", f"plays {_mixture(strategy, actions)}")
+                for player, value, strategy, actions in parts
+            ]
+        )
+
+    def _state_lines(self, states: Labels) -> list[str]:
+        players = [_text(player) for player in self.players]
+        rows = [["state", *(f"{player} {what}" for player in players for what in ("value", "plays"))]]
+        for state in range(min(len(states), _STATES_SHOWN)):
+            rows.append([_text(states[state])])
+            for player in range(2):
+                value = "" if self.state_values is None else _number(self.state_values[player][state])
+                rows[-1] += [value, _mixture(self.strategies[player][state], self.actions[player])]
+        lines = _aligned(rows)
+        if len(states) > _STATES_SHOWN:
+            lines.append(f"  ... and {len(states) - _STATES_SHOWN:,} more states")
+        if self.values is not None:
+            values = (f"{name} {_number(value)}" for name, value in zip(players, self.values, strict=True))
+            lines.insert(0, f"  Values from the start: {', '.join(values)}")
+        return lines
+
+
+def _number(value: Any) -> str:
+    return f"{value + 0.0:.7g}" if isinstance(value, float) else str(value)
+
+
+def _text(label: Any) -> str:
+    """A label with its control characters escaped, so that it cannot steer a terminal."""
+    return str(label) if str(label).isprintable() else repr(str(label))
+
+
+def _mixture(strategy: np.ndarray, actions: Labels) -> str:
+    played = np.flatnonzero(strategy)
+    if len(played) == 1:
+        return _text(actions[played[0]])
+    shares = [f"{_text(actions[action])}: {_number(strategy[action])}" for action in played[:_ACTIONS_SHOWN]]
+    rest = len(played) - len(shares)
+    return ", ".join(shares) + (f", and {rest:,} more" if rest else "")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
