@@ -1,0 +1,58 @@
+"""What a command prints and saves, and the status it ends with."""
+
+import re
+import sys
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import typer
+
+
+class Exit(IntEnum):
+    MET = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INFEASIBLE = 3
+    UNDECIDED = 4
+    INTERRUPTED = 130
+
+
+def show(text: Any, *, error: bool = False) -> None:
+    """Print text in which users' names may stand, so that a control character cannot steer the terminal."""
+    stream = sys.stderr if error else sys.stdout
+    plain = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
+    encoding = stream.encoding or "utf-8"
+    print(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def show_json(fields: Any) -> None:
+    """Print strict JSON: arrays become lists, and an infinity or NaN becomes null."""
+    from saddlepoint.formats.fields import as_json
+
+    print(as_json(fields), flush=True)
+
+
+def finish(
+    result: Any, as_json: bool, out: Path | None, policy: Path | None, text: str | None = None
+) -> None:
+    """Save and print a `Result`, and exit with its verdict. `text` is printed in place of the result."""
+    from saddlepoint.formats.fields import result_fields
+
+    if out is not None:
+        from saddlepoint.formats.saving import save
+
+        save(result, out)
+    if policy is not None and result.status == "met":
+        from saddlepoint.formats.table_writing import write_table
+
+        write_table(result.policy.to_frame(), policy)
+    if as_json:
+        show_json(result_fields(result))
+    else:
+        show(text or result)
+    if policy is not None and result.status != "met":
+        show(
+            f"{policy} was not written: the targets are not met. --out saves the closest policy.", error=True
+        )
+    raise typer.Exit(Exit[result.status.name])

@@ -1,0 +1,95 @@
+"""What the text in a table's cell means: a name, a number, or yes or no."""
+
+import re
+import unicodedata
+
+import polars as pl
+
+# A leading apostrophe marks a name as literal, where a spreadsheet would run it or we would trim it.
+_FORMULA = re.compile(r"[=+\-@]")
+_FRAGILE = re.compile(r"^'+[=+\-@]|^'*(\s|$)|\s$")
+_SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?", re.ASCII)
+# Only names that this matches can differ from their cell. The rest skip Python.
+UNUSUAL_NAME = r"^['=+\-@ ]| $|^$|[^ -~]"
+
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", "0,0"), False
+)
+
+# "1,234" and "1.234" may be a thousand and more, or one and a bit.
+_EITHER_WAY = r"^[+-]?[1-9]\d{{0,2}}{mark}\d{{3}}\s*%?$"
+_DECIMAL_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}([.\s']\d{3})+),\d+([eE][+-]?\d+)?\s*%?$"
+_GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*%?$|^[+-]?[1-9]\d{0,2}([\s']\d{3})+(\.\d*)?\s*%?$"
+
+
+def _is_fragile(name: str) -> bool:
+    return bool(_FRAGILE.search(name)) or not unicodedata.is_normalized("NFC", name)
+
+
+def cell_for(name: str, *, typed: bool = False) -> str:
+    """The cell that holds `name`. In a `typed` format, such as xlsx, text is never taken for a formula."""
+    runs = not typed and _FORMULA.match(name) and not _SIGNED_NUMBER.fullmatch(name)
+    return "'" + name if runs or _is_fragile(name) else name
+
+
+def name_in(cell: str) -> str | None:
+    """The name that a cell holds, or None if it is blank. Undoes `cell_for`."""
+    if cell.startswith("'") and (_FORMULA.match(cell, 1) or _is_fragile(cell[1:])):
+        return cell[1:]
+    return unicodedata.normalize("NFC", cell.strip()) or None
+
+
+def header_key(header: str) -> str:
+    """What a header is matched by: "Next State", "next-state" and "next_state" are the same."""
+    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", header)).casefold()
+
+
+def flags_in(cells: pl.Series) -> pl.Series:
+    """True or false for each cell, and null for one that says neither."""
+    if cells.dtype == pl.Boolean:
+        return cells
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).replace_strict({0.0: False, 1.0: True}, default=None)
+    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+
+
+def has_decimal_commas(cells: pl.Series) -> bool:
+    """Whether some cell can only be read with a decimal comma, such as "0,5"."""
+    text = _trimmed(cells)
+    return bool((text.str.contains(_DECIMAL_COMMA) & ~ambiguous(text, decimal_comma=False)).any())
+
+
+def ambiguous(cells: pl.Series, decimal_comma: bool) -> pl.Series:
+    """The cells whose one mark is not the table's decimal mark, and may or may not group thousands."""
+    return _trimmed(cells).str.contains(_EITHER_WAY.format(mark=r"\." if decimal_comma else ","))
+
+
+def numbers_in(cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
+    """Text such as "0.25", "25%", "1/4", "0,25" or "1,234.5" as floats; null if it is none or ambiguous."""
+    text = pl.col("text")
+    plain = (
+        pl.when(text.str.contains(_DECIMAL_COMMA))
+        .then(text.str.replace_all(r"[.\s']", "").str.replace(",", ".", literal=True))
+        .when(text.str.contains(_GROUPED))
+        .then(text.str.replace_all(r"[,\s']", ""))
+        .otherwise(text)
+    )
+    above, below = (
+        text.str.splitn("/", 2).struct[part].str.strip_chars().cast(pl.Float64, strict=False)
+        for part in (0, 1)
+    )
+    number = (
+        pl.when(pl.lit(ambiguous(cells, decimal_comma)))
+        .then(None)
+        .when(text.str.ends_with("%"))
+        .then(text.str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False) / 100)
+        .when(text.str.contains("/", literal=True))
+        .then(above / below)
+        .otherwise(above)
+    )
+    return _trimmed(cells).to_frame("text").select(text=plain).select(number.alias(cells.name)).to_series()
+
+
+def _trimmed(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)

@@ -1,0 +1,160 @@
+"""Finds the table in a text file or a workbook: its separator or sheet, and its header under any title."""
+
+import csv
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from saddlepoint.formats.cells import header_key
+from saddlepoint.formats.opening import check_unpacked_size, reading
+from saddlepoint.models.errors import InputError
+
+HEADER_WITHIN = 100  # rows
+COLUMNS = 16_384
+CELLS_IN_A_SHEET = 30_000_000
+_SAMPLE = 1 << 20  # characters
+
+Row = Sequence[str | None]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells as text, in columns named "1", "2" and so on."""
+
+    header: Row
+    cells: pl.LazyFrame  # the rows below the header, empty ones included
+    first_row: int  # the number that a spreadsheet shows beside the first of those
+    separator: str | None = None
+
+
+def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
+    with reading(path, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
+        sample = file.read(_SAMPLE)
+        lines = [line[0] for line in islice(re.finditer(r"[^\r\n]*(\r\n|\n|\r|.$)", sample), HEADER_WITHIN)]
+        readings = {mark: list(csv.reader(lines, delimiter=mark)) for mark in _separators(lines)}
+    separator = max(readings, key=lambda mark: _header_row(readings[mark], expected)[0])
+    rows = readings[separator]
+    if not any(map(_filled, rows)):
+        raise InputError(f"{path} is empty.")
+    at = _header_row(rows, expected)[1]
+    width = _checked_width(path, max(map(len, rows[at:])))
+    first = at + has_header
+    reader = csv.reader(lines, delimiter=separator)
+    list(islice(reader, first))
+    cells = pl.scan_csv(
+        path.absolute(),
+        has_header=False,
+        separator=separator,
+        eol_char="\n" if "\n" in sample else "\r",
+        skip_lines=reader.line_num,
+        schema={str(column + 1): pl.String for column in range(width)},
+        missing_columns="insert",
+        raise_if_empty=False,
+        glob=False,
+    )
+    return Grid(rows[at], cells, first + 1, separator)
+
+
+def _separators(lines: Sequence[str]) -> list[str]:
+    """Tab, semicolon and comma, the one on most lines first. A comma loses a tie: it may be a decimal one."""
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    return sorted("\t;,", key=lambda mark: -sum(mark in line for line in unquoted))
+
+
+def malformed_row(path: Path, separator: str, width: int) -> InputError | None:
+    """What is wrong with a text file that Polars refused, since Polars does not say in which row."""
+    number = 0
+    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            for number, row in enumerate(csv.reader(file, delimiter=separator, strict=True), 1):
+                if len(row) > width:
+                    return too_many_cells(f"{path}, row {number}")
+        except csv.Error:
+            return InputError(f"{path}, row {number + 1}: a quotation mark is stray or never closed.")
+    return None
+
+
+def too_many_cells(place: str) -> InputError:
+    return InputError(
+        f"{place}: there are more cells than headers. Put quotes around a cell that holds the separator, "
+        "such as a number with a decimal comma."
+    )
+
+
+def workbook_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
+    """The first sheet with the most of the `expected` headers."""
+    import fastexcel
+
+    damaged = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, fastexcel.FastExcelError)
+    with reading(path, *damaged, kind="an xlsx workbook"):
+        _check_workbook_size(path)
+        book = fastexcel.read_excel(path.read_bytes() if path.suffix != ".xlsx" else path)
+
+        def load(sheet: str, kind: "fastexcel.DType") -> pl.DataFrame:
+            frame = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+            return frame.rename({name: str(column + 1) for column, name in enumerate(frame.columns)})
+
+        sheets = {name: text for name in book.sheet_names if not (text := load(name, "string")).is_empty()}
+        if not sheets:
+            raise InputError(f"{path} is empty.")
+        found = {
+            name: _header_row(text.head(HEADER_WITHIN).rows(), expected) for name, text in sheets.items()
+        }
+        sheet = max(found, key=lambda name: found[name][0])
+        text, numbers, at = sheets[sheet], load(sheet, "float"), found[sheet][1]
+    # As text, the library rounds a number to nine decimals.
+    exact = text.select(
+        pl.when(pl.col(number.name).cast(pl.Float64, strict=False) != number)
+        .then(number.cast(pl.String))
+        .otherwise(number.name)
+        .alias(number.name)
+        for number in numbers
+    )
+    return Grid(text.row(at), exact.slice(at + has_header).lazy(), at + has_header + 1)
+
+
+def _check_workbook_size(path: Path) -> None:
+    """The library holds a sheet as a full rectangle, so one far cell in a tiny file could exhaust memory."""
+    with zipfile.ZipFile(path) as archive:
+        check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
+        cells = 0
+        for member in archive.infolist():
+            content = archive.read(member)
+            columns = set(re.findall(rb"""r=["']([A-Za-z]{1,9})\d""", content))
+            rows = set(re.findall(rb"""r=["'][A-Za-z]*(\d{1,18})""", content))
+            if columns and b"sheetData" in content:
+                letters = max((column.upper() for column in columns), key=lambda each: (len(each), each))
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+                cells += width * max(map(int, rows))
+    if cells > CELLS_IN_A_SHEET:
+        raise InputError(
+            f"{path} spans {cells:,} cells, past the limit of {CELLS_IN_A_SHEET:,}. "
+            "Delete stray cells far from the table, or save it as CSV."
+        )
+
+
+def _header_row(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
+    """How many `expected` headers the best row has, and where it is. A title is one cell, so it loses."""
+    keys = set(map(header_key, expected))
+
+    def merit(at: int) -> tuple[int, int]:
+        return len(keys & {header_key(cell or "") for cell in rows[at]}), min(_filled(rows[at]), 2)
+
+    best = max(range(len(rows)), key=merit, default=None)
+    return (0, 0) if best is None else (merit(best)[0], best)
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell and cell.strip()) for cell in row)
+
+
+def _checked_width(path: Path, width: int) -> int:
+    if width > COLUMNS:
+        raise InputError(f"{path}: {width:,} columns are past the limit of {COLUMNS:,}.")
+    return width
