@@ -1,0 +1,112 @@
+"""What each player of a Markov game earns, and could gain by a best response.
+
+Values grow like 1 / (1 - discount), and a gain is a small difference between two of them. So no two values
+are ever subtracted. Each estimate is folded into the rewards instead (potential-based shaping), which leaves
+every gain as it is and makes the rewards, and so their rounding errors, ever smaller.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from saddlepoint.checks.chain_totals import chain_totals
+from saddlepoint.models.arrays import Floats, Indices, offsets
+from saddlepoint.models.errors import SolverError
+from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.runtime.compiling import kernel
+
+_ROUNDING = 8 * np.finfo(np.float64).eps
+# Values and gains are found to this share of the range of payoffs, where rounding allows.
+_ACCURACY = 1e-12
+_MOST_ROUNDS = 10_000
+
+
+def deviations(
+    game: MarkovGame, strategies: Sequence[Floats], guess: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Each player's values (2, S), and their largest gain (2,) in any state by deviating alone.
+
+    `strategies` has a probability for each of a player's choices. A `guess` (2, S) of the values, without
+    the game's offsets, saves time and has no bearing on the answer.
+    """
+    values = np.zeros((2, len(game.states))) if guess is None else np.where(game.terminal, 0.0, guess)
+    gains = np.zeros(2)
+    for player in range(2):
+        if player == 1 and game.zero_sum:
+            values[1] = 0.0 - values[0]
+        if game.payoff_ranges[player] == 0:
+            values[player] = 0.0
+            continue
+        replies = _Replies(game, player, strategies[1 - player])
+        replies.fold_in(values[player])
+        values[player] += replies.totals(strategies[player])
+        gains[player] = max(0.0, replies.totals(None).max())
+    return values + game.offsets[:, None] / (1 - game.discount), gains
+
+
+class _Replies:
+    """The decision process that a player faces once the other's strategy is fixed."""
+
+    def __init__(self, game: MarkovGame, player: int, other_strategy: Floats) -> None:
+        self.choices, self.discount = game.choices[player], game.discount
+        self.scale = game.payoff_ranges[player]
+        weights = other_strategy[game.choices[1 - player].of_pair]
+        played = np.flatnonzero(weights).astype(np.int32)
+        shape = (len(self.choices.action), len(weights))
+        averaging = csr_array((weights[played], (self.choices.of_pair[played], played)), shape=shape)
+        self.transitions = averaging @ game.pairs.transitions
+        self.rewards = averaging @ (game.pairs.rewards[player] - game.offsets[player])
+
+    def fold_in(self, values: Floats) -> None:
+        """Lower every policy's totals by `values` (S,)."""
+        moves = self.transitions
+        _shape(
+            self.rewards, self.choices.state, moves.indptr, moves.indices, moves.data, self.discount, values
+        )
+
+    def totals(self, strategy: Floats | None) -> Floats:
+        """(S,) the totals of a strategy, or without one the best, by policy iteration. They are folded in."""
+        begins = self.choices.first[:-1]
+        totals = np.zeros(len(begins))
+        negligible = self.scale * max(_ACCURACY * (1 - self.discount), _ROUNDING)
+        for _ in range(_MOST_ROUNDS):
+            weights = self._greedy() if strategy is None else strategy
+            shares = weights * self.rewards
+            rewards = np.add.reduceat(shares, begins)
+            if np.all(np.abs(rewards) <= negligible + _ROUNDING * np.add.reduceat(np.abs(shares), begins)):
+                return totals
+            played = weights > 0
+            entries = weights[played], np.flatnonzero(played).astype(np.int32)
+            averaging = csr_array((*entries, offsets(played)[self.choices.first]), (len(begins), len(played)))
+            change = chain_totals(averaging @ self.transitions, rewards, self.discount, negligible / 4)
+            self.fold_in(change)
+            totals += change
+        raise SolverError(
+            f"A best response did not settle at discount {self.discount}: "
+            f"its values may be off by {np.abs(rewards).max() / (1 - self.discount):.3g}."
+        )
+
+    def _greedy(self) -> Floats:
+        """Equal weight on a state's best choices, so that a gain far away is felt across any plateau."""
+        begins, state = self.choices.first[:-1], self.choices.state
+        best = self.rewards >= np.maximum.reduceat(self.rewards, begins)[state] - _ROUNDING * self.scale / 8
+        return best / np.add.reduceat(best, begins, dtype=np.float64)[state]
+
+
+@kernel
+def _shape(
+    rewards: Floats,
+    state: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    discount: float,
+    values: Floats,
+) -> None:
+    """r += discount * P v - v, by differences between neighbours, which are small where values are large."""
+    for choice in range(len(rewards)):
+        here, drift = values[state[choice]], 0.0
+        for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
+            drift += probability[outcome] * (values[successor[outcome]] - here)
+        rewards[choice] += discount * drift - (1 - discount) * here

@@ -1,0 +1,49 @@
+"""The reduction of targets to a zero-sum Markov game (Gattami, 2018)."""
+
+from typing import Unpack
+
+import numpy as np
+
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.goal import Goal, GoalArguments
+from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.models.mdp import MDP
+
+
+def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
+    """The game in which an opponent picks, at every step, the target by which the agent is paid.
+
+    It pays r(s, a, j) = r_j(s, a) - (1 - discount) * target_j, negated for an at-most target. A step that
+    ends the episode also bears the share of the steps that it cuts off. Where the game's value is at least
+    0, the agent's strategy meets every target. Below 0 nothing follows, because this opponent is stronger
+    than the targets are: `solve` may still meet them.
+    """
+    if not isinstance(model, MDP):
+        raise InputError(f"target_game takes an MDP, not a {type(model).__name__}.")
+    goal = Goal.parse(targets)
+    if goal.objective is not None or not goal.targets:
+        raise InputError(
+            "target_game takes at_least and at_most targets, and nothing to maximize or minimize."
+        )
+    if model.discount == 1 or model.horizon is not None:
+        raise InputError(
+            "target_game needs a discount below 1 and no horizon. `solve` takes the other kinds."
+        )
+    model = model.including(goal.names)
+    pairs, discount, count = model.pairs, model.discount, len(goal.targets)
+    linear = goal.linear(model.objectives, pairs.largest_rewards, goal.unit(discount))
+    ending = pairs.transitions @ pairs.terminal.astype(np.float64)
+    rewards = (linear.rows @ pairs.rewards).T - np.outer(1 - discount + discount * ending, linear.levels)
+    pair, target = np.divmod(np.arange(rewards.size), count)
+    return MarkovGame.from_pairs(
+        pairs.state[pair],
+        pairs.action[pair],
+        target,
+        pairs.transitions[pair],
+        rewards.ravel(),
+        discount=discount,
+        start=model.start,
+        terminal=pairs.terminal,
+        state_names=model.states,
+        action_names=(model.actions, [str(each) for each in goal.targets]),
+    )
