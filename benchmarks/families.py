@@ -50,7 +50,7 @@ def assemble(
 ) -> Arrays:
     """From successors (S, A, K), and probabilities that broadcast to that shape."""
     n_states, n_actions, width = successors.shape
-    data = np.ascontiguousarray(np.broadcast_to(probabilities, successors.shape)).ravel()
+    data = np.broadcast_to(probabilities, successors.shape).flatten()
     edges = np.arange(0, successors.size + 1, width, dtype=np.int32)
     shape = (n_states * n_actions, n_states)
     matrix = sparse.csr_matrix((data, successors.ravel().astype(np.int32, copy=False), edges), shape=shape)

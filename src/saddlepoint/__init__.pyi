@@ -10,6 +10,7 @@ from .formats.logs import read_log as read_log
 from .formats.reading import read as read
 from .formats.saving import load as load
 from .formats.saving import save as save
+from .formats.writing import write as write
 from .games.enumeration import equilibria as equilibria
 from .games.equilibrium import equilibrium as equilibrium
 from .games.target_game import target_game as target_game
@@ -26,6 +27,7 @@ from .models.policy import Policy as Policy
 from .models.result import Certificate as Certificate
 from .models.result import Result as Result
 from .models.result import Status as Status
+from .models.result import Values as Values
 from .report.plots import plot as plot
 from .report.progress_bar import show_progress as show_progress
 from .targets.solving import solve as solve

@@ -8,6 +8,7 @@ import numpy as np
 
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError, finite_number, quoted, unknown
+from saddlepoint.models.labels import matching
 
 Kind = Literal["at_least", "at_most"]
 TargetKey = tuple[str, Kind]
@@ -24,6 +25,14 @@ class GoalArguments(TypedDict, total=False):
     at_least: Mapping[str, float] | None
     at_most: Mapping[str, float] | None
     per_step: bool
+
+
+def objective_named(name: str, objectives: Sequence[str]) -> str:
+    """The objective that a user means, whatever their letter case and spacing."""
+    found = matching(name, objectives)
+    if found is None:
+        raise unknown("objective", name, objectives)
+    return found
 
 
 @dataclass(frozen=True)
@@ -44,13 +53,10 @@ class Target:
 
     def parts(self, objectives: Sequence[str]) -> tuple[str, str | None]:
         """The objective, and the one it is divided by if this is a ratio."""
-        if self.name in objectives:
-            return self.name, None
         above, slash, below = (part.strip() for part in self.name.partition("/"))
-        for name in (above, below) if slash else (self.name,):
-            if name not in objectives:
-                raise unknown("objective", name, objectives)
-        return above, below
+        if slash and matching(self.name, objectives) is None:
+            return objective_named(above, objectives), objective_named(below, objectives)
+        return objective_named(self.name, objectives), None
 
     def measure(self, values: Mapping[str, float]) -> float:
         """The figure that this target limits, from values by objective."""
@@ -115,15 +121,23 @@ class Goal:
             raise InputError("per_step needs a discount below 1 or a horizon: episodes here vary in length.")
         return 1 - discount
 
-    def linear(self, objectives: Sequence[str], largest_rewards: Floats, unit: float = 1.0) -> "LinearGoal":
-        """The goal as inequalities on the totals of `objectives`."""
+    def linear(
+        self,
+        objectives: Sequence[str],
+        largest_rewards: Floats,
+        unit: float = 1.0,
+        near: Floats | None = None,
+    ) -> "LinearGoal":
+        """The goal as inequalities on the totals of `objectives`.
+
+        A ratio's slack is a share of its number where the denominator is as in the totals `near`.
+        """
         column = {name: position for position, name in enumerate(objectives)}
         direction = np.zeros(len(objectives))
         if self.objective is not None:
-            if self.objective not in column:
-                raise unknown("objective", self.objective, objectives)
-            direction[column[self.objective]] = 1.0 if self.maximize else -1.0
+            direction[column[objective_named(self.objective, objectives)]] = 1.0 if self.maximize else -1.0
         rows, levels = np.zeros((len(self.targets), len(objectives))), np.zeros(len(self.targets))
+        sizes = np.zeros(len(self.targets))
         for row, target in enumerate(self.targets):
             above, below = target.parts(objectives)
             rows[row, column[above]] = target.sign
@@ -131,7 +145,8 @@ class Goal:
                 levels[row] = target.sign * target.number / unit
             else:
                 rows[row, column[below]] -= target.sign * target.number
-        sizes = np.maximum(np.abs(levels), SMALLEST_SIZE * np.abs(rows) @ largest_rewards)
+                sizes[row] = 0 if near is None else abs(target.number * near[column[below]])
+        sizes = np.maximum(sizes + np.abs(levels), SMALLEST_SIZE * np.abs(rows) @ largest_rewards)
         least_size = SMALLEST_SIZE * float(np.abs(direction) @ largest_rewards)
         return LinearGoal(direction, rows, levels, np.where(sizes > 0, sizes, 1.0), least_size or 1.0)
 
@@ -171,6 +186,16 @@ class LinearGoal:
 
     def objective_size(self, totals: Floats) -> float:
         return max(abs(float(self.direction @ totals)), self.least_size)
+
+    def loss(self, totals: Floats, instead_of: Floats) -> float:
+        """By what share `totals` fall behind other totals, in margin or in the objective."""
+        margin = self.margin(instead_of)
+        kept = min(margin, 0.0) if self.has_objective else margin
+        behind = self.direction @ (instead_of - totals) / self.objective_size(instead_of)
+        return max(float(behind), (kept - self.margin(totals)) / max(1.0, abs(kept)))
+
+    def without_objective(self) -> "LinearGoal":
+        return self.only(range(len(self.levels)))
 
     def only(self, targets: Sequence[int]) -> "LinearGoal":
         """Some of the targets, without the objective."""

@@ -1,13 +1,18 @@
 """Users' own names for states and actions, and the numbers that stand for them inside."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from saddlepoint.models.errors import InputError, quoted, unknown
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def as_label(value: Any) -> Hashable:
@@ -21,6 +26,17 @@ def as_label(value: Any) -> Hashable:
     if isinstance(value, Mapping):
         return tuple((key, as_label(value[key])) for key in sorted(value, key=str))
     return value
+
+
+def name_key(name: str) -> str:
+    """What a header or an objective is matched by: "Next State", "next-state" and "next_state" are the same."""
+    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def matching(name: str, names: Collection[str]) -> str | None:
+    """`name` if it is among `names`, else the only one with its key, else None."""
+    alike = [name] if name in names else [each for each in names if name_key(each) == name_key(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 class Labels(Sequence[Any]):
@@ -67,6 +83,21 @@ class Labels(Sequence[Any]):
         if position is None:
             raise unknown(self.what, label, self.items)
         return position
+
+    def positions_of(self, others: "Labels") -> np.ndarray:
+        """Where each of `others` stands among these labels, or -1."""
+        if others == self:
+            return np.arange(len(self))
+        return np.array([-1 if (found := self.find(label)) is None else found for label in others])
+
+    def column(self) -> "pl.Series":
+        """For a table: whole numbers stay numbers, and every other label becomes its text."""
+        import polars as pl
+
+        whole = isinstance(self.items, range) or all(
+            type(label) is int and abs(label) < 2**63 for label in self
+        )
+        return pl.Series(self.items if whole else [str(label) for label in self])
 
     def __contains__(self, label: Any) -> bool:
         return self.find(label) is not None

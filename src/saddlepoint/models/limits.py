@@ -9,6 +9,7 @@ LIMITS = {
     "transitions": 2_000_000_000,
     "states reached by a step function": 5_000_000,
     "steps in a horizon": 1_000_000,
+    "states times steps in a horizon": 200_000_000,
 }
 
 # Sums and squares of rewards must stay finite.

@@ -7,11 +7,12 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Mask, frozen, owners
-from saddlepoint.models.enumeration import Enumeration, Step
+from saddlepoint.models.enumeration import Enumeration, Step, depends_on_time, with_clock
 from saddlepoint.models.episodes import criterion, start_distribution, terminal_mask
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.layouts import dense_rows, outcome_rows, pair_rows
+from saddlepoint.models.limits import within_limit
 from saddlepoint.models.pairs import Pairs
 from saddlepoint.models.rows import Rows, check_rows
 
@@ -46,6 +47,7 @@ class MDP:
     start: Floats | None
     horizon: int | None
     average: bool
+    clock: int | None  # the horizon of a step function that depends on time; its states are (step, state)
     groups: Mapping[str, np.ndarray]
 
     def __init__(
@@ -91,16 +93,23 @@ class MDP:
 
         The states are those reachable from `start`: a state, or a dict of probabilities by state.
         `actions` is a list or a function of the state; `terminal` a collection or a test of the state.
+        Under a horizon, `step(state, action, t)` may depend on the time, counted from 0.
         """
         start = options.get("start")
         if start is None:
             raise InputError("A step function needs a start: a state, or a dict of probabilities by state.")
         starts = start if isinstance(start, Mapping) else {start: 1.0}
-        found = Enumeration(starts, actions, options.get("terminal", ()))
-        rows = found.expand_all(step)
+        terminal, clock = options.get("terminal", ()), None
+        if depends_on_time(step):
+            options["discount"], clock, _ = criterion(
+                options.get("discount"), options.pop("horizon", None), options.get("average", False)
+            )
+            step, starts, actions, terminal = with_clock(step, starts, actions, terminal, clock)
+        found = Enumeration(starts, actions, terminal)
+        rows = found.expand(step)
         options["state_names"], options["action_names"] = found.labels()
         options["start"], options["terminal"] = starts, np.array(found.ended)
-        return cls.__new__(cls)._build(rows, len(found.states), None, options)
+        return cls.__new__(cls)._build(rows, len(found.states), None, options).changed(clock=clock)
 
     def _build(self, rows: Rows, n_states: int | None, n_actions: int | None, options: Options) -> Self:
         if stray := options.keys() - Options.__annotations__.keys():
@@ -110,6 +119,7 @@ class MDP:
         )
         states = _labels(options.get("state_names"), n_states, "state", rows.state, rows.successor)
         actions = _labels(options.get("action_names"), n_actions, "action", rows.action)
+        within_limit("states times steps in a horizon", len(states) * (horizon or 0))
         groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
         pairs = check_rows(rows, states, actions, terminal_mask(options.get("terminal"), states, groups))
         vars(self).update(
@@ -121,6 +131,7 @@ class MDP:
             start=start_distribution(options.get("start"), states),
             horizon=horizon,
             average=average,
+            clock=None,
             groups=groups,
         )
         return self
@@ -129,6 +140,15 @@ class MDP:
     def terminal(self) -> Mask:
         """(S,) the states in which an episode has ended."""
         return self.pairs.terminal
+
+    @property
+    def needed_start(self) -> Floats:
+        """(S,) the start distribution, for work that cannot be done without one."""
+        if self.start is None:
+            raise InputError(
+                "This model has no start. Give `start`: a state, or a probability for each state."
+            )
+        return self.start
 
     @property
     def episodic(self) -> bool:

@@ -49,6 +49,12 @@ class Pairs:
         return frozen(self.first_outcome[first] == self.first_outcome[first + 1])
 
     @cached_property
+    def directed(self) -> bool:
+        """Whether most probability lies in outcomes that are likelier than not, judged from a sample."""
+        sample = self.probability[:: len(self.probability) // 4096 * 2 + 1]
+        return bool(sample[sample > 0.5].sum() > 0.55 * sample.sum())
+
+    @cached_property
     def largest_rewards(self) -> Floats:
         """(J,) each objective's largest expected reward in magnitude."""
         return frozen(np.maximum(self.rewards.max(axis=1), -self.rewards.min(axis=1)))
@@ -60,6 +66,10 @@ class Pairs:
 
         shape = (len(self.action), self.n_states)
         return csr_array((self.probability, self.successor, self.first_outcome), shape=shape)
+
+    def weighted(self, weights: Floats) -> Floats:
+        """(L,) the reward of each pair under `weights` on the objectives."""
+        return np.einsum("j,jl->l", weights, self.rewards)
 
     def find(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The pair of each state and action, or -1 where that action is not available."""

@@ -53,6 +53,7 @@ class TablePolicy(Policy):
     terminal: Mask  # (S,) states that need no action, and are left out of tables
     horizon: int | None = None
     unseen_action: int | None = None  # taken in a state that is not in `states`; None makes that an error
+    clocked: bool = False  # the states are (step, state), and `step` fills in the first part
 
     @classmethod
     def from_probabilities(
@@ -78,7 +79,8 @@ class TablePolicy(Policy):
         return cls(states, actions, *entries, table[row, action] / totals[row], terminal, horizon)
 
     def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
-        row = self.states.find(state)
+        row = self.states.find((step, state)) if self.clocked else None
+        row = self.states.find(state) if row is None else row
         if row is None:
             if self.unseen_action is None:
                 raise unknown("state", state, self.states)
@@ -118,8 +120,8 @@ class TablePolicy(Policy):
 
         step, state = np.divmod(owners(self.first_entry), len(self.states))
         columns = {
-            "state": _column(self.states).gather(state),
-            "action": _column(self.actions).gather(self.action),
+            "state": self.states.column().gather(state),
+            "action": self.actions.column().gather(self.action),
             "probability": self.probability,
         }
         frame = pl.DataFrame(columns if self.horizon is None else {"step": step, **columns})
@@ -128,11 +130,3 @@ class TablePolicy(Policy):
     def __repr__(self) -> str:
         steps = f" over {self.horizon:,} steps" if self.horizon else ""
         return f"Policy({len(self.states):,} states{steps}, randomised in {len(self.randomised):,})"
-
-
-def _column(labels: Labels) -> "pl.Series":
-    """Whole numbers stay numbers; every other label becomes its text."""
-    import polars as pl
-
-    whole = all(type(label) is int and abs(label) < 2**63 for label in labels)
-    return pl.Series(labels.items if whole else [str(label) for label in labels])

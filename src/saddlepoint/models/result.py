@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from saddlepoint.models.arrays import Floats
+from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.models.errors import NoPolicyError
 from saddlepoint.models.goal import Goal, TargetKey
+from saddlepoint.models.labels import matching
 from saddlepoint.models.policy import Policy
 
 
@@ -27,7 +28,10 @@ class Certificate:
     """
 
     weights: dict[TargetKey, float]  # none is negative
-    values: Floats  # (S,), or (T, S) under a horizon
+    values: Floats  # (S,); (T, S) under a horizon; for averages (2, S), a gain and a bias
+    # At discount 1: (S,) 0 where the episode can be ended for sure, and elsewhere a rank from 1. Each
+    # action of a ranked state may lead to a lower rank, or can only lead to its own.
+    ranks: Indices | None = None
 
 
 class Values(dict[str, float]):
@@ -36,6 +40,12 @@ class Values(dict[str, float]):
     intervals: dict[str, tuple[float, float]] | None = None
     confidence: float | None = None
     assumptions: tuple[str, ...] = ()
+
+    def __missing__(self, name: str) -> float:
+        found = matching(name, self) if isinstance(name, str) else None
+        if found is None:
+            raise KeyError(name)
+        return self[found]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +105,9 @@ class Result:
     curve: tuple[CurvePoint, ...] = ()
     experience: Any = None  # what `learn(resume=result)` continues from
     found: Any = None  # the policies that `solve(warm_start=result)` starts from; never saved
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", Values(self.values))
 
     @property
     def policy(self) -> Policy:

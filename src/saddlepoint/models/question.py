@@ -1,0 +1,36 @@
+"""A goal posed on a known model."""
+
+from dataclasses import dataclass
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.errors import InputError, quoted
+from saddlepoint.models.goal import Goal, LinearGoal
+from saddlepoint.models.mdp import MDP
+
+
+@dataclass(frozen=True)
+class Question:
+    model: MDP
+    goal: Goal
+
+    @classmethod
+    def pose(cls, model: MDP, goal: Goal) -> "Question":
+        """Adds the arrival objectives that the goal names, and refuses a goal that the model cannot answer."""
+        model = model.including(goal.names)
+        for target in goal.targets:
+            below = target.parts(model.objectives)[1]
+            if below is not None and model.pairs.rewards[model.objectives.index(below)].min() < 0:
+                raise InputError(
+                    f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
+                )
+        if goal.targets and model.start is None:
+            raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
+        return cls(model, goal.complete(model.objectives))
+
+    @property
+    def unit(self) -> float:
+        """What a total is multiplied by to be in the user's units."""
+        return self.goal.unit(self.model.discount, self.model.horizon or self.model.clock, self.model.average)
+
+    def linear(self, near: Floats | None = None) -> LinearGoal:
+        return self.goal.linear(self.model.objectives, self.model.pairs.largest_rewards, self.unit, near)

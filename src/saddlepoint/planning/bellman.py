@@ -1,0 +1,105 @@
+"""Kernels that apply the Bellman operator, (T v)(s) = max over a of r(s, a) + discount * P(s, a) v."""
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.planning.sweeps import REORDER
+from saddlepoint.runtime.compiling import kernel
+
+
+@kernel(fastmath=REORDER)
+def improve(
+    first: int,
+    last: int,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    improved: Floats,
+    choice: Indices,
+    ceiling: Floats,
+    rise: float,
+) -> tuple[float, float]:
+    """Raise `improved` from what `choice` earns to T values, in states `first` to `last`.
+
+    `ceiling[pair] + rise` is an upper limit on discount * P(pair) v, kept from when it was last worked
+    out, so most pairs are passed over once the values settle. Returns the range of T values - values.
+    """
+    low, high = np.inf, -np.inf
+    for state in range(np.uintp(first), np.uintp(last)):
+        held = chosen = np.uint32(choice[state])
+        best = improved[state]
+        ceiling[held] = best - rewards[held] - rise
+        for row in range(np.uint32(first_pair[state]), np.uint32(first_pair[state + np.uintp(1)])):
+            if rewards[row] + ceiling[row] > best - rise and row != held:
+                total = 0.0
+                for outcome in range(
+                    np.uint32(first_outcome[row]), np.uint32(first_outcome[row + np.uint32(1)])
+                ):
+                    total += probability[outcome] * values[np.uint32(successor[outcome])]
+                ceiling[row] = discount * total - rise
+                total = rewards[row] + discount * total
+                chosen = row if total > best else chosen
+                best = total if total > best else best
+        improved[state], choice[state] = best, chosen
+        change = best - values[state]
+        low, high = change if change < low else low, change if change > high else high
+    return low, high
+
+
+@kernel(fastmath=REORDER)
+def improve_in_place(
+    order: Indices,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    choice: Indices,
+    threshold: float,
+) -> int:
+    """A Gauss-Seidel sweep in `order`, which carries news along a whole path at once.
+
+    A pair is valued as if repeated until it leaves its state. A choice changes only to gain more than
+    `threshold`. Returns how many did.
+    """
+    changes = 0
+    for position in range(len(order)):
+        state = np.uint32(order[position])
+        held = chosen = np.uint32(choice[state])
+        best = kept = -np.inf
+        for row in range(np.uint32(first_pair[state]), np.uint32(first_pair[state + np.uint32(1)])):
+            first, last = np.uint32(first_outcome[row]), np.uint32(first_outcome[row + np.uint32(1)])
+            total, leaving = 0.0, 1.0 if first == last else 0.0
+            for outcome in range(first, last):
+                reached = np.uint32(successor[outcome])
+                chance = probability[outcome] if reached != state else 0.0
+                total += chance * values[reached]
+                leaving += chance
+            total = (rewards[row] + discount * total) / (1 - discount + discount * leaving)
+            if row == held:
+                kept = total
+            elif total > best:
+                best, chosen = total, row
+        if best > kept + threshold:
+            kept, choice[state] = best, chosen
+            changes += 1
+        if kept < np.inf:
+            values[state] = kept
+    return changes
+
+
+@kernel
+def greedy(first_pair: Indices, scores: Floats, choice: Indices) -> None:
+    """Each state's first pair with the highest score."""
+    for state in range(len(choice)):
+        chosen, best = np.uint32(first_pair[state]), -np.inf
+        for row in range(chosen, np.uint32(first_pair[state + 1])):
+            chosen = row if scores[row] > best else chosen
+            best = scores[row] if scores[row] > best else best
+        choice[state] = chosen

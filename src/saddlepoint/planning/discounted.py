@@ -1,0 +1,105 @@
+"""The best policy for one discounted reward: policy iteration with inexact evaluations."""
+
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.planning import bellman
+from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
+from saddlepoint.planning.graph import Graph
+from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.runtime.progress import report
+from saddlepoint.runtime.threads import over_ranges
+
+# An evaluation stops when its residual is this share of the last Bellman residual.
+_FORCING = 0.05
+
+
+class DiscountedPlanner(Planner):
+    """With d = T v - v, the best values lie between v + min(d) / (1 - discount) and the same with max(d)."""
+
+    def _begin(self) -> None:
+        self._chain: ChoiceChain | None = None
+        self._values = self._swept_values = np.zeros(self.pairs.n_states)
+        self._ceiling, self._rise, self._magnitude = np.zeros(len(self.pairs.action)), 0.0, 0.0
+        self._scale = 1.0
+        self._visits: Floats | None = None
+
+    def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        discount, rewards = self.model.discount, self.pairs.weighted(weights)
+        chain, values, spread = self._warm_start(weights, rewards)
+        least_spread, patience, far_reaching = np.inf, 4, False
+        for iteration in count(1):
+            # Evaluations grow more exact, so that this ends as exact policy iteration does.
+            forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
+            enough = 0.2 * (1 - discount) * accuracy(values)
+            values = chain.values(rewards[self.choice], values, max(forcing * spread, enough))
+            values, low, high = self._sweep(chain, rewards, values)
+            spread, rounding = high - low, 4 * EPSILON * largest(values)
+            patience = 4 if spread < 0.5 * least_spread or spread > 1e3 * rounding else patience - 1
+            least_spread = min(least_spread, spread)
+            if spread <= max((1 - discount) * accuracy(values), rounding) or not patience:
+                break
+            if not self.budget.remains():
+                break
+            if far_reaching or iteration % 12 == 0:
+                far_reaching = self._spread_news(chain, rewards, values)
+            chain.switch(self.choice)
+            if iteration % 4 == 0:
+                report(f"policy iteration: within {spread / (1 - discount):.3g} of the best")
+        shift = 0.0 if self.pairs.terminal.any() else (low + high) / 2
+        self._values = values = values + discount * shift / (1 - discount)
+        above, below = (discount * np.array([high - shift, shift - low]) + rounding) / (1 - discount)
+        return Plan(self.choice.copy(), values, values, above, below)
+
+    def _warm_start(self, weights: Floats, rewards: Floats) -> tuple[ChoiceChain, Floats, float]:
+        """The chain and values of the last answer, at the scale of `weights`, and their residual's spread."""
+        scale = float(np.abs(weights) @ self.pairs.largest_rewards) or 1.0
+        values, self._scale = self._values * (scale / self._scale), scale
+        if not hasattr(self, "choice"):
+            self.choice = self.greedy(rewards)
+        chain = self._following(self.choice)
+        values, low, high = chain.back_up(rewards[self.choice], values)
+        return chain, values, high - low
+
+    def _following(self, choice: Indices) -> ChoiceChain:
+        if self._chain is None:
+            self._chain = ChoiceChain(self.pairs, choice, self.model.discount)
+        self._chain.switch(choice)
+        return self._chain
+
+    def _sweep(self, chain: ChoiceChain, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:
+        """T values and the range of T values - values. Makes `choice` greedy."""
+        self._rise += self.model.discount * float((values - self._swept_values).max())
+        self._swept_values, size = values, largest(values)
+        self._magnitude = max(self._magnitude, size, abs(self._rise))
+        if self._magnitude > 16 * size:  # Ceilings kept from larger numbers would be too coarse.
+            self._ceiling.fill(np.inf)
+            self._rise, self._magnitude = 0.0, size
+        improved = chain.back_up(rewards[self.choice], values)[0]
+        arguments = (rewards, self.model.discount, values, improved, self.choice, self._ceiling, self._rise)
+        ranges = over_ranges(
+            bellman.improve, len(values), len(self.pairs.successor), *self.layout, *arguments
+        )
+        return improved, min(low for low, _ in ranges), max(high for _, high in ranges)
+
+    def _spread_news(self, chain: ChoiceChain, rewards: Floats, values: Floats) -> bool:
+        """Sweep outwards from the states that just changed, and say whether that changed many more."""
+        changed = np.flatnonzero(self.choice != chain.strategy.pair)
+        order = self._graph.towards(changed)[0]
+        arguments = (rewards, self.model.discount, values, self.choice, 16 * EPSILON * largest(values))
+        return bellman.improve_in_place(order, *self.layout, *arguments) > 3 * len(changed)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self.pairs)
+
+    def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
+        start = self.model.needed_start
+        # From a fresh start, states that are never visited get exactly 0.
+        self._visits = self._following(choice).visits(
+            start, self._visits if residual and start.all() else None, residual
+        )
+        return self._visits

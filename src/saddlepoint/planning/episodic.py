@@ -1,0 +1,175 @@
+"""The best total until the episode ends, among the policies that end it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Indices, Mask
+from saddlepoint.models.errors import InputError, quoted
+from saddlepoint.models.oracle import Response
+from saddlepoint.planning import bellman
+from saddlepoint.planning.chain import Chain, ChoiceChain, largest
+from saddlepoint.planning.evaluation import earnings
+from saddlepoint.planning.graph import Graph
+from saddlepoint.planning.limit import Limit
+from saddlepoint.planning.loops import Loop, PayingLoop, name_loop
+from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.planning.strategy import Strategy
+from saddlepoint.runtime.progress import report
+
+# Without a discount no residual bounds the error, so gains below these shares of the values count as rounding.
+_LEAST_GAIN = 1e-13
+_LEAST_LOOP_GAIN = 2e-12
+
+
+class EpisodicPlanner(Planner):
+    """Policy iteration from a policy that ends. A strict improvement can only stop ending in a loop that pays."""
+
+    def _begin(self) -> None:
+        self._graph, self._ends = Graph(self.pairs), np.flatnonzero(self.pairs.terminal)
+        self.ranks, self._allowed = self._graph.doomed()
+        self._doomed = self.ranks > 0
+        start = self.model.start
+        origins = np.arange(self.pairs.n_states) if start is None else np.flatnonzero(start)
+        self._ending = self.greedy(self._graph.heading(self._ends, self._allowed))
+        if self._doomed[origins].any():
+            raise self._endless(int(origins[np.argmax(self._doomed[origins])]))
+        # The states in which a loop that pays makes the problem unbounded.
+        self._relevant: Mask = self._graph.reached(origins, self._allowed)
+        self.choice = self._ending.copy()
+        self._chain = ChoiceChain(self.pairs, self.choice, 1.0, self._doomed)
+        if self._doomed.any():
+            state = quoted(self.model.states[int(np.argmax(self._doomed))])
+            self.warnings = (
+                f"From {self._doomed.sum():,} of the states, such as {state}, no policy is sure to end the episode. "
+                "The policy keeps clear of them, and their values are NaN.",
+            )
+
+    def consider_every_state(self) -> None:
+        self._relevant = ~self._doomed
+
+    def _endless(self, origin: int) -> InputError:
+        everything = np.ones(len(self._allowed), dtype=np.bool_)
+        choice = self.greedy(self._graph.heading(self._ends, everything))
+        limit = Limit(self.pairs, Strategy.always(choice))
+        traps = (
+            self._graph.reached(np.array([origin]), self._taken(choice))
+            & limit.recurrent
+            & ~self.pairs.terminal
+        )
+        loop = name_loop(self.model, choice[limit.label == limit.label[np.argmax(traps)]])
+        return InputError(
+            f"At discount 1 the total from state {quoted(self.model.states[origin])} is undefined: no policy is "
+            f"sure to end the episode, which can stay in {loop}. "
+            "Name the states where episodes end in `terminal`, or use a discount below 1, a horizon or averages."
+        )
+
+    def _taken(self, pairs: np.ndarray) -> Mask:
+        taken = np.zeros(len(self._allowed), dtype=np.bool_)
+        taken[pairs] = True
+        return taken
+
+    def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        """Raises `PayingLoop` where there is no best policy."""
+        all_rewards = np.where(self._allowed, self.pairs.weighted(weights), -np.inf)
+        rewards, scale = all_rewards.copy(), float(np.abs(weights) @ self.pairs.largest_rewards)
+        values, seen = np.zeros(self.pairs.n_states), set()
+        order = self._order(self.choice)
+        while True:
+            self._chain.switch(self.choice)
+            values = self._chain.values(np.where(self._doomed, 0, rewards[self.choice]), values)
+            size = scale + largest(values[self._relevant])
+            seen.add(hash(self.choice.tobytes()))
+            choice = self._improved(order, rewards, values.copy(), _LEAST_GAIN * size)
+            order = self._without_loops(choice, rewards, _LEAST_LOOP_GAIN * size)
+            if hash(choice.tobytes()) in seen or not self.budget.remains():
+                break
+            self.choice = choice
+            report(f"policy iteration: {len(seen)} policies")
+        excess = all_rewards + self.pairs.transitions @ values - values[self.pairs.state]
+        solved = excess[self._relevant[self.pairs.state]].max() <= 2 * _LEAST_LOOP_GAIN * size
+        # The error of a solve that is exact to rounding grows with the length of episodes.
+        error = 2e-16 * largest(values[self._relevant]) * self._longest()
+        potential = np.where(self._doomed, np.nan, values)
+        return Plan(self.choice, potential, potential, error if solved else np.inf, error)
+
+    def _longest(self) -> float:
+        """About the most moves between states that an episode takes under `choice`, on average."""
+        return largest(self._chain.values(self._chain.leaving * self._relevant, None, 0.1)[self._relevant])
+
+    def _order(self, choice: Indices) -> Indices:
+        """The states in which `choice` may end the episode, nearest to the end first."""
+        return self._graph.towards(self._ends, self._taken(choice[~self._doomed]))[0]
+
+    def _improved(self, order: Indices, rewards: Floats, values: Floats, threshold: float) -> Indices:
+        """A sweep over all states, and another outwards from those that it changed."""
+        choice = self.choice.copy()
+        arguments = (*self.layout, rewards, 1.0, values, choice, threshold)
+        if bellman.improve_in_place(order, *arguments):
+            bellman.improve_in_place(
+                self._graph.towards(np.flatnonzero(choice != self.choice), self._allowed)[0], *arguments
+            )
+        return choice
+
+    def _without_loops(self, choice: Indices, rewards: Floats, least_gain: float) -> Indices:
+        """Undo and forbid the changes that closed a loop, unless it pays and matters. Returns `_order`."""
+        while len(order := self._order(choice)) < np.count_nonzero(~self._doomed):
+            limit = Limit(self.pairs, Strategy.always(choice))
+            looping = limit.recurrent & ~self.pairs.terminal & ~self._doomed
+            gain = limit.class_gains(np.where(looping, rewards[choice], 0))[limit.label]
+            if gain.max() > least_gain:
+                best = np.argmax(np.where(self._relevant, gain, np.minimum(gain, least_gain / 2)))
+                matters = self._relevant[best] and gain[best] > least_gain
+                members = limit.label == limit.label[best if matters else np.argmax(gain)]
+                loop = Loop(choice[members], limit.stationary[members])
+                if matters:
+                    raise PayingLoop(loop)
+                self.warnings = (
+                    *self.warnings[: int(self._doomed.any())],
+                    f"The start never leads to {name_loop(self.model, loop.pairs)}, which pays without end. "
+                    "In states that do, the policy is not the best.",
+                )
+            undone = looping & (choice != self.choice)
+            rewards[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
+        return order
+
+    def best_response(self, weights: Floats, accuracy: float) -> Response:
+        try:
+            return super().best_response(weights, accuracy)
+        except PayingLoop as found:
+            return Response(found.loop, earnings(self.pairs, found.loop.pairs, found.loop.flow), ray=True)
+
+    def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
+        self._chain.switch(choice)
+        return self._chain.visits(self.model.needed_start)
+
+    def flows(self, mixture: Sequence[tuple[float, Response]]) -> tuple[np.ndarray, np.ndarray, Floats]:
+        _, pair, flow = super().flows([(share, each) for share, each in mixture if not each.ray])
+        loops = [(share, each.policy) for share, each in mixture if each.ray]
+        pair = np.concatenate([pair, *(loop.pairs for _, loop in loops)])
+        return (
+            self.pairs.state[pair],
+            pair,
+            np.concatenate([flow, *(share * loop.flow for share, loop in loops)]),
+        )
+
+    def detour(self, loop: Loop) -> tuple[np.ndarray, Floats]:
+        """The pairs and flows of a policy that makes for `loop` for a while, and then ends the episode."""
+        goals, start, patience = (
+            self.pairs.state[loop.pairs],
+            self.model.needed_start,
+            1 - 1 / (1 + self.pairs.n_states),
+        )
+        heading = self.greedy(self._graph.heading(goals, self._allowed))
+        stopped = self._doomed | self.pairs.terminal | (self._graph.towards(goals, self._allowed)[1] <= 0)
+        arrivals = Chain(self.pairs, Strategy.always(heading), patience, stopped).visits(start)
+        going = np.where(stopped, 0, arrivals)
+        left = arrivals - going + (1 - patience) * (going @ self.pairs.transitions[heading])
+        self._chain.switch(self._ending)
+        return np.append(heading, self._ending), np.append(going, self._chain.visits(left))
+
+    def strategy(self, node: np.ndarray, pair: np.ndarray, flow: Floats) -> Strategy:
+        """As for any planner, but a loop that nothing flows out of gives way to a policy that ends."""
+        strategy = super().strategy(node, pair, flow)
+        stuck = (self._graph.towards(self._ends, self._taken(strategy.pair))[1] < 0) & ~self._doomed
+        return super().strategy(node, pair, np.where(stuck[node], 0, flow)) if stuck.any() else strategy

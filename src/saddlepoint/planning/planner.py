@@ -1,0 +1,101 @@
+"""What the planners for every way of adding up rewards have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.models.mdp import MDP
+from saddlepoint.models.oracle import Response
+from saddlepoint.planning import bellman
+from saddlepoint.planning.evaluation import earnings, process_of
+from saddlepoint.planning.strategy import Strategy
+from saddlepoint.runtime.budget import Budget
+
+# How far from the best a plan may be, given the values (S,) found so far.
+Accuracy = Callable[[Floats], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The answer to the Bellman equation for one reward."""
+
+    choice: Indices  # (nodes,) a pair for each node
+    values: Floats  # (S,) near both the best values and those of `choice`, at the first step
+    potential: Floats  # what a certificate holds
+    above: float  # no policy earns more than values + above, from any state
+    below: float  # `choice` earns at least values - below
+
+
+class Planner(ABC):
+    """An oracle for a known model, whose policies are choices. Each answer starts from the one before.
+
+    `residual` is how exactly occupancies are worked out; 0 is to rounding.
+    """
+
+    choice: Indices  # the latest best response
+    ranks: Indices | None = None  # for a `Certificate` at discount 1
+    warnings: tuple[str, ...] = ()
+
+    def __init__(self, model: MDP, budget: Budget | None = None, residual: float = 0.0) -> None:
+        self.model, self.pairs = model, model.pairs
+        self.budget, self.residual = budget or Budget(), residual
+        self.layout = (
+            self.pairs.first_pair,
+            self.pairs.first_outcome,
+            self.pairs.successor,
+            self.pairs.probability,
+        )
+        self._begin()
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Set up what is kept between answers."""
+
+    @abstractmethod
+    def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        """The best policy in every state for `weights @ rewards`, or the best so far if time runs out."""
+
+    def consider_every_state(self) -> None:  # noqa: B027
+        """Count a loop that pays without end even where the start never leads to it."""
+
+    def resume(self, choice: Indices) -> None:
+        """Start the next answer from `choice`."""
+        self.choice = choice.copy()
+
+    def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
+        """(nodes,) the occupancy of a choice, from the start."""
+        return process_of(self.model, Strategy.always(choice)).visits(self.model.needed_start, None, residual)
+
+    def respond(self, choice: Indices) -> Response:
+        """A choice with its value on every objective."""
+        return Response(choice, earnings(self.pairs, choice, self.visits(choice, self.residual)))
+
+    def best_response(self, weights: Floats, accuracy: float) -> Response:
+        plan = self.plan(weights, lambda _: accuracy)
+        start = self.model.needed_start
+        bound = float(start[start > 0] @ plan.values[start > 0]) + plan.above
+        return Response(plan.choice, self.respond(plan.choice).values, bound, plan.potential)
+
+    def flows(self, mixture: Sequence[tuple[float, Response]]) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """The occupancy measure of a mixture, as nodes, pairs and flows. A pair may be listed again."""
+        nodes, pairs, flows = [], [], []
+        for share, response in mixture:
+            visits = self.visits(response.policy, self.residual / 100)
+            visited = np.flatnonzero(visits > 1e-14 * visits.max()).astype(np.int32)
+            nodes.append(visited)
+            pairs.append(response.policy[visited])
+            flows.append(share * visits[visited])
+        return np.concatenate(nodes), np.concatenate(pairs), np.concatenate(flows)
+
+    def strategy(self, node: np.ndarray, pair: np.ndarray, flow: Floats) -> Strategy:
+        """The strategy with these flows, which acts as the latest best response where nothing flows."""
+        return Strategy.from_flows(node, pair, flow, self.choice)
+
+    def greedy(self, scores: Floats) -> Indices:
+        """(S,) the pair with the highest score in each state."""
+        choice = np.empty(self.pairs.n_states, dtype=np.int32)
+        bellman.greedy(self.pairs.first_pair, scores, choice)
+        return choice

@@ -1,0 +1,48 @@
+"""Explains infeasible targets: which of them clash, and the nearest policy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from saddlepoint.models.goal import LinearGoal
+from saddlepoint.models.oracle import Oracle
+from saddlepoint.models.result import Status
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.targets.play import Outcome, Proof, play
+
+
+def narrow(goal: LinearGoal, oracle: Oracle, outcome: Outcome, tol: float, budget: Budget) -> Proof:
+    """A proof of infeasibility whose weighted targets can hold together without any one of them.
+
+    If time runs out, the proof still holds but may name more targets than it needs.
+    """
+    proof, known = outcome.proof, outcome.responses
+    assert proof is not None
+    for dropped in np.argsort(proof.multipliers * goal.sizes):
+        others = [int(target) for target in np.flatnonzero(proof.multipliers) if target != dropped]
+        if proof.multipliers[dropped] and others:
+            trial = play(goal.only(others), oracle, tol, budget, known, verdict_only=True)
+            known = trial.responses
+            if trial.status == Status.INFEASIBLE and trial.proof is not None:
+                multipliers = np.zeros(len(goal.levels))
+                multipliers[others] = trial.proof.multipliers
+                proof = replace(trial.proof, multipliers=multipliers)
+    return proof
+
+
+def nearest(
+    goal: LinearGoal, oracle: Oracle, outcome: Outcome, tol: float, budget: Budget
+) -> tuple[LinearGoal, Outcome]:
+    """Targets that hold with the least largest change, and a mixture that meets them.
+
+    A target that does not hold the margin down keeps its number if it can.
+    """
+    mixture = outcome.mixture
+    shortfall = np.minimum(goal.slacks(mixture.totals), 0)
+    for target in np.flatnonzero((shortfall < -tol) & (mixture.multipliers == 0)):
+        restored = np.where(np.arange(len(shortfall)) == target, 0, shortfall)
+        trial_goal = replace(goal, levels=goal.levels + restored * goal.sizes)
+        trial = play(trial_goal, oracle, tol, budget, outcome.responses, verdict_only=True)
+        if trial.status == Status.MET:
+            shortfall, outcome = restored, trial
+    return replace(goal.without_objective(), levels=goal.levels + shortfall * goal.sizes), outcome

@@ -1,0 +1,57 @@
+"""Turns a mixture of policies into one policy with the same values."""
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.goal import LinearGoal
+from saddlepoint.planning.evaluation import earnings, totals
+from saddlepoint.planning.planner import Planner
+from saddlepoint.planning.strategy import Strategy
+from saddlepoint.targets.play import Outcome
+from saddlepoint.targets.purification import purify
+
+
+def realise(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) -> tuple[Strategy, Floats]:
+    """One strategy for the outcome's mixture, and its totals from a fresh evaluation."""
+    model, promised = planner.model, outcome.mixture.totals
+    if model.average:
+        from saddlepoint.targets.multichain import stationary
+
+        return stationary(planner, goal, outcome, tol)
+    node, pair, flow = planner.flows(outcome.members)
+    if any(member.ray for _, member in outcome.members):
+        pair, flow = _entering_loops(planner, goal, outcome, pair, flow, tol / 4)
+        node = planner.pairs.state[pair]
+    mixed = planner.strategy(node, pair, flow)
+    del node, pair, flow
+    pure = purify(planner, goal, mixed, promised, tol / 4)
+    earned = totals(model, pure)
+    if pure is not mixed and goal.loss(earned, promised) > 0.6 * tol:
+        # A vertex may cut a loop off from the start, and the flow in it is then out of reach.
+        return mixed, totals(model, mixed)
+    return pure, earned
+
+
+def _entering_loops(
+    planner: Planner, goal: LinearGoal, outcome: Outcome, pair: np.ndarray, flow: Floats, leeway: float
+) -> tuple[np.ndarray, Floats]:
+    """Adds as much of a way into each loop that the mixture never visits as the goal can afford."""
+    from saddlepoint.planning.episodic import EpisodicPlanner
+
+    assert isinstance(planner, EpisodicPlanner)
+    visited = planner.flows([(share, member) for share, member in outcome.members if not member.ray])[0]
+    loops = [member.policy for _, member in outcome.members if member.ray]
+    apart = [loop for loop in loops if not np.isin(planner.pairs.state[loop.pairs], visited).any()]
+    if not apart:
+        return pair, flow
+    detours = [planner.detour(loop) for loop in apart]
+    way_in = np.concatenate([pairs for pairs, _ in detours])
+    way_flow = np.concatenate([flows for _, flows in detours]) / len(detours)
+    # The loops keep their flow, so only the policies' part of the mixture gives way.
+    looping = np.arange(len(pair)) >= len(visited)
+    promised = outcome.mixture.totals
+    shifted = earnings(planner.pairs, way_in, way_flow) + earnings(
+        planner.pairs, pair[looping], flow[looping]
+    )
+    share = min(0.5, leeway / max(goal.loss(shifted, promised), 1e-300))
+    return np.append(pair, way_in), np.append(np.where(looping, flow, (1 - share) * flow), share * way_flow)

@@ -1,0 +1,49 @@
+"""One objective and no targets: the Bellman equation, in every state."""
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.question import Question
+from saddlepoint.models.result import Certificate, Result, Status
+from saddlepoint.planning.chain import largest
+from saddlepoint.planning.evaluation import totals
+from saddlepoint.planning.planner import Planner
+from saddlepoint.planning.strategy import Strategy
+from saddlepoint.targets.answers import answer, why_undecided
+
+
+def optimise(question: Question, planner: Planner, tol: float, aim: float) -> Result:
+    """The best policy, to the share `aim` of the value from the start, or without one, of the largest."""
+    model, goal = question.model, question.linear()
+
+    def value(values: Floats) -> float:
+        values = np.nan_to_num(values) if model.episodic else values
+        return largest(values) if model.start is None else float(np.einsum("s,s->", model.start, values))
+
+    plan = planner.plan(
+        goal.direction, lambda values: 0.9 * aim * max(abs(value(values)), goal.least_size / 1000)
+    )
+    gap = float(plan.above + plan.below) / max(abs(value(plan.values)), goal.least_size)
+    met, strategy = gap <= tol, Strategy.always(plan.choice)
+    earned = None
+    if model.start is not None:
+        # The plan's bounds hold for its own policy too, so one objective needs no second solve.
+        earned = (
+            goal.direction * value(plan.values)
+            if met and len(model.objectives) == 1
+            else totals(model, strategy)
+        )
+    return answer(
+        question,
+        planner,
+        strategy,
+        earned,
+        (plan.values if model.horizon is None else plan.potential.ravel()) if met else None,
+        status=Status.MET if met else Status.UNDECIDED,
+        reason=None
+        if met
+        else why_undecided(planner, f"the objective might still be {gap:.2g} of its size from the best"),
+        gap=gap,
+        certificate=Certificate({}, plan.potential, planner.ranks),
+        tol=tol,
+    )
