@@ -90,3 +90,30 @@ def as_goal(problem, signs, numbers):
     for j, (sign, number) in enumerate(zip(signs, numbers, strict=True), 1):
         goal["at_least" if sign > 0 else "at_most"][f"r{j}"] = number * problem.scales[j]
     return goal
+
+
+def random_episodic(rng):
+    """Discount 1, with loops that pay, cost or do neither, and some traps. Returns it with signs and numbers."""
+    n_states, n_actions, n_objectives = rng.integers(3, 12), rng.integers(2, 4), rng.integers(2, 4)
+    transitions = np.zeros((n_states, n_actions, n_states))
+    for state, action in np.ndindex(n_states, n_actions):
+        width = rng.integers(1, 3)
+        np.add.at(
+            transitions[state, action], rng.integers(n_states, size=width), rng.dirichlet(np.full(width, 5.0))
+        )
+    # The start leads everywhere without risk, so that the LP's loops are all within reach.
+    transitions[0, 0] = np.full(n_states, 1 / n_states)
+    transitions[1:, 0] = np.eye(n_states)[-1] / 2 + transitions[1:, 0] / 2
+    rewards = (
+        rng.integers(-2, 3, (n_objectives, n_states, n_actions))
+        * (rng.random((n_states, n_actions)) < 0.7)
+        * 1.0
+    )
+    rewards[1] = np.abs(rewards[1])
+    scales = 10.0 ** rng.integers(-6, 10, n_objectives)
+    problem = Problem(transitions, rewards, scales, np.eye(n_states)[0], [n_states - 1], {"discount": 1})
+    return (
+        problem,
+        [-1.0, 1.0][: n_objectives - 1],
+        [rng.uniform(0.2, 8), rng.uniform(-2, 4)][: n_objectives - 1],
+    )

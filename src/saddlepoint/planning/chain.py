@@ -95,6 +95,8 @@ class Chain:
             sweeps.add_product(*self._matrix, transposed, x, left)
             return left
 
+        if not b.any():
+            return np.zeros(len(b))
         if self._pairs.directed and self._unordered > len(x) / 100:
             sweeps.downstream_first(*self._matrix, self._order, np.empty(len(x), np.int32))
             self._unordered = 0
