@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from saddlepoint.cli.equilibrium import equilibrium
 from saddlepoint.cli.evaluate import evaluate
 from saddlepoint.cli.example import example
 from saddlepoint.cli.output import Exit, show
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (solve, evaluate, verify, example):
+for command in (solve, evaluate, verify, equilibrium, example):
     app.command()(command)
 
 

@@ -1,9 +1,10 @@
 """The arguments that commands share. Importing this must stay instant, so heavy imports wait."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from saddlepoint.models.errors import InputError, finite_number, quoted
 
@@ -11,30 +12,35 @@ if TYPE_CHECKING:
     from saddlepoint.models.goal import GoalArguments
 
 
-def writable(path: Path | None) -> Path | None:
+def writable(context: Context, path: Path | None) -> Path | None:
     """A callback for an output file, so that a slip is refused before the work and not after it."""
-    from saddlepoint.formats.atomic import check_writable
-
     if path is not None:
-        check_writable(path.expanduser())
+        from saddlepoint.formats.atomic import check_writable
+
+        check_writable(path)
+        source = Path(context.params.get("source", ""))
+        with suppress(OSError):
+            if path.samefile(source):
+                raise InputError(f"Writing {path} would overwrite the input. Choose another name.")
     return path
 
 
-def writable_table(path: Path | None) -> Path | None:
+def writable_table(context: Context, path: Path | None) -> Path | None:
     if path is not None:
         from saddlepoint.formats.table_writing import table_suffix
 
         table_suffix(path)
-    return writable(path)
+    return writable(context, path)
 
 
-def _json_file(path: Path | None) -> Path | None:
+def _json_file(context: Context, path: Path | None) -> Path | None:
     if path is not None and path.suffix.lower() != ".json":
         raise InputError(f"--out writes JSON, so {path} must end in .json. For a table, use --policy.")
-    return writable(path)
+    return writable(context, path)
 
 
-Source = Annotated[str, Argument(metavar="SOURCE", help="A file, example:NAME or gym:ID.")]
+# Eager, so that `writable` can see it.
+Source = Annotated[str, Argument(metavar="SOURCE", is_eager=True, help="A file, example:NAME or gym:ID.")]
 
 Maximize = Annotated[str | None, Option("--maximize", metavar="NAME", help="The objective to make largest.")]
 Minimize = Annotated[str | None, Option("--minimize", metavar="NAME", help="The objective to make smallest.")]

@@ -13,7 +13,7 @@ from saddlepoint.models.errors import InputError
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a scratch path to write to, which becomes `path` if the block ends without an error."""
-    given = Path(path).expanduser()
+    given = Path(os.path.expanduser(path))  # noqa: PTH111 (the Path method raises on a name like "~draft.csv")
     try:
         check_writable(given)
         if given.exists() and not given.is_file():  # A pipe or a device must not be replaced.
@@ -47,3 +47,5 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: it is read-only.")

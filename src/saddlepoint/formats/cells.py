@@ -39,11 +39,6 @@ def name_in(cell: str) -> str | None:
     return unicodedata.normalize("NFC", cell.strip()) or None
 
 
-def header_key(header: str) -> str:
-    """What a header is matched by: "Next State", "next-state" and "next_state" are the same."""
-    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", header)).casefold()
-
-
 def flags_in(cells: pl.Series) -> pl.Series:
     """True or false for each cell, and null for one that says neither."""
     if cells.dtype == pl.Boolean:
@@ -52,6 +47,14 @@ def flags_in(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Float64).replace_strict({0.0: False, 1.0: True}, default=None)
     text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
     return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+
+
+def any_number(cells: pl.Series) -> bool:
+    """Whether some cell was meant as a number, even if it is none, such as "$5", "n/a" or "#DIV/0!"."""
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return True
+    textual = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return textual and cells.cast(pl.String).str.contains(r"(?i)^\W*(\d|(nan|inf|n/?a)\s*$)|^#").any()
 
 
 def has_decimal_commas(cells: pl.Series) -> bool:

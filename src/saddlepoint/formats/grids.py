@@ -4,16 +4,16 @@ import csv
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from saddlepoint.formats.cells import header_key
 from saddlepoint.formats.opening import check_unpacked_size, reading
 from saddlepoint.models.errors import InputError
+from saddlepoint.models.labels import name_key
 
 HEADER_WITHIN = 100  # rows
 COLUMNS = 16_384
@@ -30,7 +30,10 @@ class Grid:
     header: Row
     cells: pl.LazyFrame  # the rows below the header, empty ones included
     first_row: int  # the number that a spreadsheet shows beside the first of those
+    sample: Sequence[Row] = ()  # the first few of those, if reading them again would be slow
     separator: str | None = None
+    # The same rows with some columns parsed as floats: faster, but it fails on anything like "25%".
+    with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None
 
 
 def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
@@ -47,18 +50,22 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
     first = at + has_header
     reader = csv.reader(lines, delimiter=separator)
     list(islice(reader, first))
-    cells = pl.scan_csv(
-        path.absolute(),
-        has_header=False,
-        separator=separator,
-        eol_char="\n" if "\n" in sample else "\r",
-        skip_lines=reader.line_num,
-        schema={str(column + 1): pl.String for column in range(width)},
-        missing_columns="insert",
-        raise_if_empty=False,
-        glob=False,
-    )
-    return Grid(rows[at], cells, first + 1, separator)
+
+    def scan(floats: Collection[str]) -> pl.LazyFrame:
+        positions = map(str, range(1, width + 1))
+        return pl.scan_csv(
+            path.absolute(),
+            has_header=False,
+            separator=separator,
+            eol_char="\n" if "\n" in sample else "\r",
+            skip_lines=reader.line_num,
+            schema={position: pl.Float64 if position in floats else pl.String for position in positions},
+            missing_columns="insert",
+            raise_if_empty=False,
+            glob=False,
+        )
+
+    return Grid(rows[at], scan(()), first + 1, rows[first : first + 20], separator, scan)
 
 
 def _separators(lines: Sequence[str]) -> list[str]:
@@ -140,14 +147,23 @@ def _check_workbook_size(path: Path) -> None:
 
 
 def _header_row(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
-    """How many `expected` headers the best row has, and where it is. A title is one cell, so it loses."""
-    keys = set(map(header_key, expected))
+    """How many `expected` headers the best row has, and where it is. A title loses a tie."""
+    keys = set(map(name_key, expected))
 
-    def merit(at: int) -> tuple[int, int]:
-        return len(keys & {header_key(cell or "") for cell in rows[at]}), min(_filled(rows[at]), 2)
+    best, found = (0, False), 0
+    for at, row in enumerate(rows):
+        merit = len(keys & {name_key(cell or "") for cell in row}), _is_content(row)
+        if merit > best:
+            best, found = merit, at
+        if best[0] > 2:
+            break
+    return best[0], found
 
-    best = max(range(len(rows)), key=merit, default=None)
-    return (0, 0) if best is None else (merit(best)[0], best)
+
+def _is_content(row: Row) -> bool:
+    """Neither empty, nor a title: words in the first cell and nothing else."""
+    titled = bool(row) and any(map(str.isalpha, row[0] or ""))
+    return _filled(row) > titled
 
 
 def _filled(row: Row) -> int:

@@ -8,7 +8,11 @@ from typing import Any
 
 from saddlepoint.models.errors import InputError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 UNPACKED_BYTES = 2_000_000_000
+
+# What following the structure of a damaged file raises.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 def existing_file(source: Any) -> Path:
@@ -27,13 +31,14 @@ def existing_file(source: Any) -> Path:
 @contextmanager
 def reading(name: Any, *faults: type[BaseException], kind: str = "") -> Iterator[None]:
     """Turns a failure to read the file `name`, or a library's `faults` about it, into an `InputError`."""
+    caught: tuple[type[BaseException], ...] = (OSError, *faults)
     try:
         yield
     except InputError:
         raise
     except UnicodeDecodeError:
         raise InputError(f'{name} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").') from None
-    except (OSError, *faults) as error:
+    except caught as error:
         cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
         cause = (cause or type(error).__name__).rstrip(".")
         raise InputError(f"Cannot read {name}{f' as {kind}' if kind else ''}: {cause}.") from None

@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Inside this block, long computations draw a bar, or write a line now and then to a redirected stream."""
+    """Inside this block, long computations draw a bar, or if redirected, write a line now and then."""
     with ExitStack() as stack:
         drawn = sys.stderr.isatty() or "ipykernel" in sys.modules
         due = time.monotonic() + (_QUIET_SECONDS if drawn else _SECONDS_BETWEEN_LINES)

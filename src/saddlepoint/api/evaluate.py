@@ -1,0 +1,79 @@
+"""`evaluate`: what a given policy earns on a model, in a simulator or by the evidence of a log."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.api.alignment import aligned
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.goal import Goal
+from saddlepoint.models.mdp import MDP
+from saddlepoint.models.mixture import MixturePolicy
+from saddlepoint.models.policy import Policy, TablePolicy
+from saddlepoint.models.result import Result, Values
+from saddlepoint.planning.evaluation import totals
+
+
+def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: Any) -> Values:
+    """The policy's value on every objective, from the start.
+
+    `source` is an `MDP`, for exact values; or a Gymnasium environment, a function that makes one, or a
+    `Log`, for estimates with `intervals`. Those take the keywords of `learn` that concern sampling, such
+    as `discount` and `confidence`.
+
+    `policy` is a `Policy`; a `Result`, for its best policy; probabilities (S, A) or (T, S, A); actions
+    (S,); a dict of an action, or of probabilities by action, for each state; or a frame or file that
+    holds a policy's table or a saved result. A simulator also takes a function of the observation.
+    """
+    if isinstance(policy, str | os.PathLike):
+        from saddlepoint.formats.saving import load
+
+        policy = load(policy)
+    if isinstance(source, MDP):
+        if sampling:
+            raise InputError(
+                f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
+            )
+        return _exact(source, policy, per_step)
+    raise NotImplementedError
+
+
+def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
+    if isinstance(policy, Result):
+        # Its goal may have made an objective of a terminal state.
+        model = model.including(policy.values)
+    unit = Goal(per_step=per_step).unit(model.discount, model.horizon, model.average)
+    earned = _totals(model, _as_policy(policy, model.states, model.actions, model.terminal))
+    return Values(zip(model.objectives, (unit * earned).tolist(), strict=True))
+
+
+def _totals(model: MDP, policy: Policy) -> Floats:
+    if isinstance(policy, MixturePolicy):
+        return policy.shares @ np.array([_totals(model, member) for member in policy.members])
+    if not isinstance(policy, TablePolicy):
+        raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
+    return totals(model, aligned(policy, model))
+
+
+def _as_policy(given: Any, *layout: Any) -> Policy:
+    """`layout` is the states, actions and terminal mask that an array's rows and columns stand for."""
+    if isinstance(given, Result):
+        return given.closest
+    if isinstance(given, Policy):
+        return given
+    if callable(given):
+        raise InputError(
+            "A function can only be run in a simulator. Here, give its table: "
+            "{state: function(state) for state in model.states}."
+        )
+    from saddlepoint.formats import policy_tables
+    from saddlepoint.formats.tables import is_frame
+
+    if is_frame(given):
+        return policy_tables.read_policy(given)
+    if isinstance(given, Mapping):
+        return policy_tables.policy_from_dict(given)
+    return policy_tables.policy_from_array(given, *layout)

@@ -1,0 +1,48 @@
+"""Writes a model or a game in the format that the file's name asks for."""
+
+import os
+from pathlib import Path
+
+from saddlepoint.formats.model_frames import model_frame
+from saddlepoint.formats.table_writing import WRITTEN_TABLES, write_table
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.models.matrix_game import MatrixGame
+from saddlepoint.models.mdp import MDP
+
+
+def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) -> None:
+    """Write a problem so that `read`, given its discount or horizon, returns the same.
+
+    Any problem can be a table (.csv, .tsv, .xlsx, .parquet), an `MDP` also .drn or .umb, and a
+    `MatrixGame` also .nfg. The file is written whole or not at all.
+    """
+    if not isinstance(problem, MDP | MarkovGame | MatrixGame):
+        raise InputError(
+            f"write takes a model or a game, not {type(problem).__name__}. For a result, use save."
+        )
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"write takes a problem and then a path, not {type(path).__name__}.")
+    suffix = Path(path).suffix.lower()
+    match problem:
+        case MDP() if suffix == ".drn":
+            from saddlepoint.formats.drn import write_drn
+
+            write_drn(problem, path)
+        case MDP() if suffix == ".umb":
+            from saddlepoint.formats.umb import write_umb
+
+            write_umb(problem, path)
+        case MatrixGame() if suffix == ".nfg":
+            from saddlepoint.formats.nfg import write_nfg
+
+            write_nfg(problem, path)
+        case _ if suffix not in WRITTEN_TABLES:
+            own = {MDP: (".drn", ".umb"), MatrixGame: (".nfg",)}.get(type(problem), ())
+            raise InputError(f"Cannot write {path}: the name must end in {', '.join(WRITTEN_TABLES + own)}.")
+        case MatrixGame():
+            from saddlepoint.formats.payoff_tables import payoff_frame
+
+            write_table(payoff_frame(problem), path)
+        case _:
+            write_table(model_frame(problem), path)

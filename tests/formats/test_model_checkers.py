@@ -1,0 +1,203 @@
+"""DRN and UMB, against published answers and against Storm itself."""
+
+import io
+import json
+import tarfile
+
+import numpy as np
+import pytest
+
+import saddlepoint as sd
+from saddlepoint.formats import opening
+
+DRN = """// Two reward models, the first without a name.
+@type: MDP
+@value_type: rational
+@parameters
+
+@placeholders
+$0 : 1/4
+@reward_models
+ time 
+@nr_states
+4
+@nr_choices
+6
+@model
+state 0 [0, 1] init
+//[x=0]
+	action go [2, 1/2]
+		1 : $0
+		2 : 3/4
+	action go [0, 4]
+		2 : 1
+	action __NOLABEL__
+		3 : 1
+state 1 [0, 0] fail "in a ditch"
+	action __NOLABEL__ [0, 0]
+		1 : 1
+state 2 [0, 7] done
+	action __NOLABEL__ [0, 0]
+		2 : 1
+state 3 [0, 9]
+	action on [0, 0]
+		2 : 1
+"""  # noqa: W291 (Storm ends each reward model's name with a space)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "a.drn").write_text(text)
+        return sd.read(tmp_path / "a.drn", discount=1, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "goal", "answer", "precision"),
+    [
+        ("two_dice.drn", "done", {"minimize": "coinflips"}, 22 / 3, 1e-6),
+        ("two_dice.drn", "done", {"maximize": "coinflips"}, 22 / 3, 1e-6),
+        ("leader4.umb", "elected", {"minimize": "rounds"}, 30 / 7, 1e-6),
+        ("csma2-2.drn", "all_delivered", {"minimize": "time"}, 66.99932, 1e-5),
+        ("csma2-2.drn", "all_delivered", {"maximize": "time"}, 70.66576, 1e-5),
+        ("csma2-2.umb", "all_delivered", {"minimize": "time"}, 66.99932, 1e-5),
+        ("csma2-2.umb", "all_delivered", {"maximize": "time"}, 70.66576, 1e-5),
+    ],
+)
+def test_storms_own_models_have_their_published_values(shared_data, name, label, goal, answer, precision):
+    result = sd.solve(sd.read(shared_data / "storm" / name, discount=1, terminal=label), **goal)
+    assert result.status == "met"
+    assert result.values[next(iter(goal.values()))] == pytest.approx(answer, abs=precision)
+
+
+def test_a_choice_pays_its_own_reward_and_its_states(read):
+    model = read(DRN, terminal=["in a ditch", "done"])
+    assert model.objectives == ("default", "time")
+    assert sd.evaluate(model, {0: "go", 3: "on"}) == pytest.approx({"default": 2, "time": 1.5})
+    assert sd.evaluate(model, {0: "go#2", 3: "on"}) == pytest.approx({"default": 0, "time": 5})
+    assert sd.evaluate(model, {0: "2", 3: "on"}) == pytest.approx({"default": 0, "time": 10})
+
+
+def test_a_terminal_label_is_an_objective_that_pays_on_arrival(read):
+    result = sd.solve(read(DRN, terminal=["fail", "done"]), minimize="time", at_most={"fail": 0.01})
+    assert result.values["time"] == pytest.approx(0.04 * 1.5 + 0.96 * 5)
+
+
+def test_several_initial_states_are_no_start(read):
+    assert read(DRN.replace("[0, 9]", "[0, 9] init")).start is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        *(
+            (": MDP", f": {kind}", f"of type {kind}")
+            for kind in ("DTMC", "CTMC", "POMDP", "Markov Automaton")
+        ),
+        ("@parameters\n", "@parameters\np q", "of type parametric MDP"),
+        ("rational", "double-interval", "of type double-interval MDP"),
+        ("@nr_states\n4", "@nr_states\n4000000000000", "past the limit"),
+        ("@nr_states\n4", "@nr_states\n99000000", "@nr_states is 99,000,000, but 4 are listed"),
+        ("2 : 3/4", "2 : 1/2", "lines 18-19: .* sum to 0.75"),
+        ("2 : 3/4", "9 : 3/4", "line 19: there is no state 9"),
+        ("2 : 3/4", "2 : p", "line 19: .* finite number"),
+        ("2 : 3/4", "2 -> 3/4", "line 19: .* is not a state, action or successor"),
+        ("[0, 4]", "[4]", "line 20: .* must have 2 rewards"),
+        ("[0, 9]", "[0, 9", "line 30: .* cannot be read"),
+        ("state 3", "state 5", "line 30: .* out of order"),
+        ("\t\t3 : 1\n", "", "an action of state 0 has no successors"),
+        ("@model", "", "not a DRN file"),
+    ],
+)
+def test_a_bad_drn_file_is_refused_by_name_or_line(read, old, new, message):
+    with pytest.raises(sd.InputError, match=message):
+        read(DRN.replace(old, new))
+
+
+def repacked(path, change):
+    with tarfile.open(path) as archive:
+        files = {member.name: archive.extractfile(member).read() for member in archive}
+    index = json.loads(files["index.json"])
+    change(index, files)
+    files["index.json"] = json.dumps(index).encode()
+    with tarfile.open(path, "w:xz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("system", "message"),
+    [
+        ({"#players": 0}, "of type DTMC"),
+        ({"#players": 0, "time": "stochastic"}, "of type CTMC"),
+        ({"time": "urgent-stochastic"}, "of type Markov automaton"),
+        ({"#players": 2, "player-names": ["a", "b"]}, "of type stochastic game"),
+        ({"#observations": 2, "observations-apply-to": "states"}, "of type POMDP"),
+        ({"branch-probability-type": {"type": "double-interval", "size": 128}}, "of type interval MDP"),
+        ({"#states": 10**12}, "past the limit"),
+        ({"#states": 10**8, "#choices": 10**9, "#branches": 10**9}, "the index says 1,000,000,000"),
+    ],
+)
+def test_a_bad_umb_file_is_refused(tmp_path, system, message):
+    sd.write(sd.example("coin-flip"), tmp_path / "a.umb")
+    path = repacked(tmp_path / "a.umb", lambda index, _: index["transition-system"].update(system))
+    with pytest.raises(sd.InputError, match=message):
+        sd.read(path, discount=0.9)
+
+
+def test_a_umb_file_may_hold_fractions_and_rewards_on_branches(tmp_path):
+    def change(index, files):
+        del index["model-data"]
+        index["transition-system"]["branch-probability-type"] = {"type": "rational", "size": 128}
+        files["branch-to-probability.bin"] = np.array([1, 3, 2, 3, 1, 1], "<i8").tobytes()
+        index["annotations"]["rewards"]["a0"]["applies-to"].append("branches")
+        files["annotations/rewards/a0/branches/values.bin"] = np.array([3, 6, 0], "<f8").tobytes()
+
+    sd.write(sd.MDP([[[0.5, 0.5]], [[0, 1]]], [[1], [0]], discount=1, start=0), tmp_path / "a.umb")
+    model = sd.read(repacked(tmp_path / "a.umb", change), discount=1, terminal=1)
+    assert model.pairs.rewards.tolist() == [[1 + 3 / 3 + 6 * 2 / 3, 0]]
+
+
+def test_an_archive_past_the_unpacked_limit_is_refused(tmp_path, monkeypatch):
+    sd.write(sd.example("coin-flip"), tmp_path / "a.umb")
+    monkeypatch.setattr(opening, "UNPACKED_BYTES", 100)
+    with pytest.raises(sd.InputError, match=r"unpacks to .* past the limit of 100"):
+        sd.read(tmp_path / "a.umb", discount=0.9)
+
+
+def test_umbi_reads_what_we_write(tmp_path):
+    from umbi.umb import read
+
+    sd.write(sd.example("coin-flip"), tmp_path / "a.umb")
+    assert read(tmp_path / "a.umb").branch_to_probability[:3] == [0.5, 0.5, 1]
+
+
+@pytest.mark.parametrize("start", [0, {0: 0.3, 1: 0.7}])
+@pytest.mark.parametrize("suffix", ["drn", "umb"])
+def test_storm_reads_what_we_write_and_agrees(tmp_path, suffix, start):
+    stormpy = pytest.importorskip("stormpy")
+    rng = np.random.default_rng(1)
+    rewards = {"cost": rng.random((12, 3, 12)), "late orders": rng.random((12, 3))}
+    names = [*"abcdefghij", "fail", "done"]
+    start = "a" if start == 0 else {names[state]: share for state, share in start.items()}
+    transitions = rng.dirichlet(np.ones(12), (12, 3))
+    model = sd.MDP(transitions, rewards, discount=1, start=start, terminal=names[-2:], state_names=names)
+    path = tmp_path / f"a.{suffix}"
+    sd.write(model, path)
+    built = (
+        stormpy.build_model_from_drn[float](path) if suffix == "drn" else stormpy.build_model_from_umb(path)
+    )
+    for query, goal in {
+        'R{"cost"}min=? [F "terminal"]': {"minimize": "cost"},
+        'R{"late_orders"}max=? [F "terminal"]': {"maximize": "late orders"},
+        'Pmin=? [F "fail"]': {"minimize": "fail"},
+    }.items():
+        theirs = stormpy.model_checking(built, stormpy.parse_property(query))[built.initial_states[0]]
+        assert sd.solve(model, **goal).values[next(iter(goal.values()))] == pytest.approx(
+            float(theirs), rel=1e-5
+        )
