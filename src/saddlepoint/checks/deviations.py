@@ -16,9 +16,7 @@ from saddlepoint.models.errors import SolverError
 from saddlepoint.models.markov_game import MarkovGame
 from saddlepoint.runtime.compiling import kernel
 
-_ROUNDING = 8 * np.finfo(np.float64).eps
-# Values and gains are found to this share of the range of payoffs, where rounding allows.
-_ACCURACY = 1e-12
+_ROUNDING = 8 * float(np.finfo(np.float64).eps)
 _MOST_ROUNDS = 10_000
 
 
@@ -45,6 +43,11 @@ def deviations(
     return values + game.offsets[:, None] / (1 - game.discount), gains
 
 
+def resolution(discount: float) -> float:
+    """How exactly values and gains are found, as a share of a player's range of payoffs."""
+    return _ROUNDING / (1 - discount)
+
+
 class _Replies:
     """The decision process that a player faces once the other's strategy is fixed."""
 
@@ -69,7 +72,7 @@ class _Replies:
         """(S,) the totals of a strategy, or without one the best, by policy iteration. They are folded in."""
         begins = self.choices.first[:-1]
         totals = np.zeros(len(begins))
-        negligible = self.scale * max(_ACCURACY * (1 - self.discount), _ROUNDING)
+        negligible = _ROUNDING * self.scale
         for _ in range(_MOST_ROUNDS):
             weights = self._greedy() if strategy is None else strategy
             shares = weights * self.rewards

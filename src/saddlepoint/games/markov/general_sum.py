@@ -1,0 +1,43 @@
+"""General-sum Markov games: a quick iteration and a sure homotopy take turns, each turn longer than the last."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from saddlepoint.games.markov.nash_iteration import SWEEPS, NashIteration
+from saddlepoint.games.markov.stages import Candidate, Stages
+from saddlepoint.runtime.budget import Budget
+
+_TURNS = 24
+_FIRST_STEPS, _FIRST_ROUNDS, _GROWTH = 80, 100, 1.3
+_FLAT_EVERY = 4  # turns
+
+
+def general_sum_candidates(stages: Stages, budget: Budget) -> Iterator[tuple[str, Candidate]]:
+    """Strategies worth checking, each with the name of its method.
+
+    The homotopy's path grows fast with the number of states that have several equilibria. A prior near the
+    iteration's strategies holds most of them still, and leaves the few that cycle to the homotopy.
+    """
+    iteration, rng = NashIteration(stages, budget), np.random.default_rng(0)
+    yield "Nash iteration", iteration.boldly()
+    yield "Nash iteration", iteration.calmly(_FIRST_ROUNDS)
+    from saddlepoint.games.markov.homotopy import homotopy_candidates  # SciPy's LU is slow to import.
+    from saddlepoint.games.markov.linearisation import Linearisation
+
+    system = Linearisation(stages)
+    rounds_per_step = 3 * system.cost / (SWEEPS * stages.sweep_cost)
+    for turn in range(1, _TURNS + 1):
+        steps = int(_FIRST_STEPS * _GROWTH**turn)
+        # The iteration goes first where a step of the homotopy is dear, and gets as much work.
+        for _ in range(int(min(steps * rounds_per_step / _FIRST_ROUNDS / 2, 1e9)) + (turn > 1)):
+            if not budget.remains():
+                return
+            yield "Nash iteration", iteration.calmly(_FIRST_ROUNDS)
+        prior = np.exp(0.3 * rng.normal(size=len(system.owner)))
+        if turn % _FLAT_EVERY:
+            prior = 0.02 * prior + np.append(iteration.x, iteration.y)
+        for candidate in homotopy_candidates(system, prior, steps, budget):
+            yield "logit homotopy", candidate
+        if not budget.remains():
+            return

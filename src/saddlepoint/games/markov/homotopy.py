@@ -1,0 +1,111 @@
+"""General-sum Markov games: follow logit equilibria as the players' precision grows without limit.
+
+At precision e^t, a choice has probability prior * exp(e^t * advantage), and a state's value is what makes
+these sum to 1. For almost every prior, the solutions form a smooth path from the prior to a Nash equilibrium,
+however symmetric or degenerate the game is. The path may turn back in t, so it is followed by arc length.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from saddlepoint.games.markov.linearisation import Linearisation
+from saddlepoint.games.markov.polishing import normalised, polish
+from saddlepoint.games.markov.stages import Candidate
+from saddlepoint.models.arrays import Floats
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.progress import report
+
+_FIRST_POLISH, _POLISH_EVERY, _LAST_POLISH = 4.0, 1.5, 28.0  # in t
+_WORTH_CHECKING = 1e-9  # what a player may gain in one step
+
+_LARGEST_CORRECTION, _CORRECTED, _CORRECTIONS = 0.5, 3e-3, 6
+_SHARPEST_TURN = 0.5  # a cosine
+
+
+class Point(NamedTuple):
+    """A point near the path, or a direction."""
+
+    logits: Floats  # log-probabilities by choice
+    values: Floats  # (2, S)
+    t: float
+
+    def moved(self, length: float, direction: "Point") -> "Point":
+        return Point(*(here + length * change for here, change in zip(self, direction, strict=True)))
+
+
+def homotopy_candidates(
+    system: Linearisation, prior: Floats, steps: int, budget: Budget
+) -> Iterator[Candidate]:
+    """What Newton's method finds from late points of the path, which begins at the weights `prior`."""
+    polish_at = _FIRST_POLISH
+    for point in islice(_path(system, np.log(normalised(system, prior))), steps):
+        if point.t > _LAST_POLISH or not budget.remains():
+            return
+        report(f"Following logit equilibria: precision {np.exp(point.t):.2g}")
+        if point.t >= polish_at:
+            polish_at = point.t + _POLISH_EVERY
+            with np.errstate(all="ignore"):
+                candidate, error = polish(system, np.exp(point.logits), point.values)
+            if error <= _WORTH_CHECKING:
+                yield candidate
+
+
+def _path(system: Linearisation, log_prior: Floats) -> Iterator[Point]:
+    """Points along the path, by Euler steps and Newton corrections. It ends if the path is lost."""
+    stages, prior = system.stages, np.exp(log_prior)
+    values = np.zeros((2, len(stages.game.states)))
+    stages.evaluate(prior[: system.split], prior[system.split :], stages.rewards, values, 0.0)
+    # The path begins where no advantage moves a probability much.
+    first_t = -np.log(20 * max(1.0, np.abs(system.linearise(prior, values)).max()))
+    point, length = Point(log_prior, values, first_t), 0.5
+    tangent = Point(0 * log_prior, 0 * values, 1.0)
+    while length > 1e-9 and point.t >= first_t:
+        with np.errstate(all="ignore"):
+            found = _corrected(system, log_prior, point.moved(length, tangent))
+        if found is not None:
+            reached, onward, correction = found
+            cosine = _inner(np.exp(reached.logits), tangent, onward)
+            # A sharp turn means a jump to another stretch of the path, perhaps one that runs backwards.
+            if cosine > _SHARPEST_TURN:
+                point, tangent = reached, onward
+                strain = max(
+                    (correction / (_LARGEST_CORRECTION / 3)) ** 0.5, 2 * (2 * abs(1 - cosine)) ** 0.5
+                )
+                length /= max(0.5, strain)
+                yield point
+                continue
+        length /= 2
+
+
+def _corrected(system: Linearisation, log_prior: Floats, point: Point) -> tuple[Point, Point, float] | None:
+    """The nearest point on the path, the unit tangent there and the first correction's size, if any is near."""
+    sizes = [2 * _LARGEST_CORRECTION]
+    for _ in range(_CORRECTIONS):
+        logits = point.logits - np.log(np.add.reduceat(np.exp(point.logits), system.begins))[system.owner]
+        # Subnormal numbers would slow every product.
+        strategies, noise = np.exp(np.maximum(logits, -70.0)), np.exp(-point.t)
+        advantages = system.linearise(strategies, point.values)
+        if not (sign := system.factorise(np.full(len(logits), noise))):
+            return None
+        pull = noise * (logits - log_prior)
+        along = Point(*system.solve(pull), 1.0)
+        newton = Point(*system.solve(advantages - pull), 0.0)
+        square = _inner(strategies, along, along)
+        newton = newton.moved(-_inner(strategies, newton, along) / square, along)
+        point = Point(logits, point.values, point.t).moved(1.0, newton)
+        # A logit far below 0 matters only in proportion.
+        scale = 1 + np.minimum(np.abs(logits), np.abs(point.logits))
+        sizes.append(max(float((np.abs(newton.logits) / scale).max()), abs(newton.t)))
+        if not sizes[-1] <= sizes[-2] / 2:
+            return None
+        if sizes[-1] <= _CORRECTED:
+            return point, Point(*(each * sign / square**0.5 for each in along)), sizes[1]
+    return None
+
+
+def _inner(strategies: Floats, one: Point, other: Point) -> float:
+    """Lengths along the path are in Fisher's metric, in which choices that are not played do not count."""
+    return float((strategies * one.logits) @ other.logits + one.t * other.t)

@@ -1,0 +1,108 @@
+"""General-sum Markov games, the quick way: solve each state's bimatrix game, update its values, and repeat.
+
+This need not converge, but it often does, at a cost that grows no faster than the game. What keeps it from
+settling is that a state jumps to another equilibrium, and so changes the games of the states that lead to it.
+So a state keeps to the actions that it plays for as long as they make an equilibrium.
+"""
+
+import numpy as np
+
+from saddlepoint.games.markov.stage_equilibria import best_pure, earned, least_paying, on_same_supports
+from saddlepoint.games.markov.stages import Candidate, Layout, Stages, stage_payoffs
+from saddlepoint.games.tableau import workspace
+from saddlepoint.models.arrays import Floats, Indices, Mask
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.progress import report
+
+SWEEPS = 3  # in a round
+_PATIENCE = 12  # rounds that may pass without halving the residual
+_CALM_STEP = 0.3
+_CALM_TRIES = 12
+_COOLING = 0.9
+
+
+class NashIteration:
+    """Each run goes on from where the last one stopped."""
+
+    def __init__(self, stages: Stages, budget: Budget) -> None:
+        self.stages, self.budget = stages, budget
+        self.x, self.y = np.zeros(len(stages.rows.action)), np.zeros(len(stages.columns.action))
+        self.values = np.zeros((2, len(stages.game.states)))
+        self._heat, self._draws = np.zeros(len(stages.game.states)), 0
+        m, n = stages.largest
+        floats = np.empty((3, max(m * n, m + n, (min(m, n) + 1) ** 2)))
+        self._scratch = floats, np.empty((3, m + n), np.int32), workspace(m, n)
+
+    def boldly(self) -> Candidate:
+        """Take full steps and prefer equilibria that pay well, while that makes progress."""
+        record, stalled = np.inf, 0
+        while stalled < _PATIENCE and (residual := self._round(calm=False)[0]):
+            record, stalled = (residual, 0) if residual < record / 2 else (record, stalled + 1)
+            self.stages.evaluate(self.x, self.y, self.stages.rewards, self.values, residual / 100)
+        return Candidate(self.x, self.y, self.values)
+
+    def calmly(self, rounds: int) -> Candidate:
+        """Take short steps and the jumps that change the values least. States that keep jumping vary them."""
+        record = np.inf
+        for _ in range(rounds):
+            residual, jumped = self._round(calm=True)
+            if not residual:
+                break
+            self._heat += (1 - _COOLING) * (jumped - self._heat)
+            if jumped.any():
+                record = np.inf
+            elif residual < record:
+                # Short steps are slow at discounts near 1. Leap again only if the last leap helped.
+                record = residual / 2
+                self.stages.evaluate(self.x, self.y, self.stages.rewards, self.values, residual / 100)
+        return Candidate(self.x, self.y, self.values)
+
+    def _round(self, calm: bool) -> tuple[float, Mask]:
+        """The residual, or 0 if it is time to stop, and the states that jumped."""
+        stages, jumped = self.stages, np.zeros(len(self._heat), dtype=np.bool_)
+        point = self.x, self.y, self.values, self._heat, jumped
+        for _ in range(SWEEPS):
+            self._draws += 1
+            residual = _nash_sweep(stages.layout, stages.rewards, *point, calm, self._draws, *self._scratch)
+        report(f"Solving each state's game: residual {residual:.1e}")
+        return residual if residual > stages.rounding(self.values) and self.budget.remains() else 0.0, jumped
+
+
+@kernel
+def _nash_sweep(
+    layout: Layout,
+    rewards: Floats,
+    x: Floats,
+    y: Floats,
+    values: Floats,
+    heat: Floats,
+    jumped: Mask,
+    calm: bool,
+    draws: int,
+    floats: Floats,
+    numbers: Indices,
+    work: tuple[Floats, np.ndarray],
+) -> float:
+    """Update each state's strategies and values in turn. Returns the largest residual in a value."""
+    residual, A, B, spare = 0.0, floats[0], floats[1], floats[2]
+    for state in range(len(heat)):
+        for player in range(2):
+            stage_payoffs(layout, state, rewards[player], values[player], floats[player])
+        rows = x[layout.first_row[state] : layout.first_row[state + 1]]
+        columns = y[layout.first_column[state] : layout.first_column[state + 1]]
+        pure, best_for_both = (-1, False) if calm else best_pure(A, B, rows, columns)
+        if best_for_both or not on_same_supports(A, B, rows, columns, spare, numbers):
+            jumped[state] = True
+            if pure >= 0:
+                rows[:], columns[:] = 0.0, 0.0
+                rows[pure // len(columns)] = columns[pure % len(columns)] = 1.0
+            else:
+                tries = min(_CALM_TRIES, len(rows) + len(columns)) if calm else 1
+                draw = calm * _CALM_TRIES * (draws * len(heat) + state)
+                least_paying(A, B, rows, columns, tries, heat[state], draw, spare, work)
+        for player in range(2):
+            change = earned(floats[player], rows, columns)
+            values[player, state] += _CALM_STEP * change if calm else change
+            residual = max(residual, abs(change))
+    return residual
