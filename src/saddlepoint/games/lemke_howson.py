@@ -43,8 +43,8 @@ def lemke_howson(
     differ greatly in length, so one that is long or goes astray is left for the next, from `label` on,
     until `pivots` are spent. If no path ends, the regret shows it.
     """
-    stride_x, stride_y = padded(m + 2), padded(n + 2)
-    tableau_x, tableau_y = work[0][: n * stride_x], work[0][n * stride_x :]
+    split = n * padded(m + 2)
+    tableau_x, tableau_y = work[0][:split], work[0][split:]
     names_x, names_y = work[1][: m + n], work[1][m + n :]
     (low_a, high_a), (low_b, high_b) = extremes(A, m * n), extremes(B, m * n)
     scale_a, scale_b = 1.0 / max(high_a - low_a, 1e-300), 1.0 / max(high_b - low_b, 1e-300)

@@ -30,8 +30,7 @@ def padded(columns: int) -> int:
     return (columns + LANES - 1) & -LANES
 
 
-@intrinsic
-def _combine_lanes(typing: Any, array: Any, target: Any, keep: Any, source: Any, add: Any) -> Any:
+def _lanes_in_llvm(typing: Any, array: Any, target: Any, keep: Any, source: Any, add: Any) -> Any:
     """array[target:][:LANES] = keep * itself + add * array[source:][:LANES], as one vector operation.
 
     LLVM vectorises only loops that are longer than the rows of most games.
@@ -50,6 +49,9 @@ def _combine_lanes(typing: Any, array: Any, target: Any, keep: Any, source: Any,
         builder.store(builder.fadd(*terms, flags=["contract"]), places[0], align=8)
 
     return types.void(array, types.intp, types.float64, types.intp, types.float64), generate
+
+
+_combine_lanes: Any = intrinsic(_lanes_in_llvm)
 
 
 @inner_kernel

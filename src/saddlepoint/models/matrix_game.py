@@ -11,7 +11,7 @@ import numpy as np
 
 from saddlepoint.models.arrays import Floats, as_floats
 from saddlepoint.models.equilibrium import PLAYERS
-from saddlepoint.models.errors import InputError
+from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.limits import LARGEST_REWARD
 
@@ -107,9 +107,13 @@ def _checked(payoffs: Any, name: str) -> tuple[Floats, np.ndarray]:
             f"not of shape {given.shape}.{advice}"
         )
     if given.dtype.kind not in "fiub":
-        for (row, column), payoff in np.ndenumerate(given):
-            if not isinstance(payoff, numbers.Real | Decimal):
-                raise InputError(f"{name}[{row}, {column}] is a {type(payoff).__name__}, not a real number.")
+        cells = np.array(payoffs, dtype=object)  # NumPy turns the numbers beside a text into text.
+        for kind in dict.fromkeys(kinds := list(map(type, cells.flat))):
+            if not issubclass(kind, float | np.floating | numbers.Rational | Decimal):
+                row, column = divmod(kinds.index(kind), cells.shape[1])
+                raise InputError(
+                    f"{name}[{row}, {column}] is {quoted(cells[row, column])}, not a real number."
+                )
     floats = given if given.dtype == np.float64 else as_floats(given, f"The payoffs {name}")
     sizes = np.abs(floats)
     if not sizes.item(worst := sizes.argmax()) <= LARGEST_REWARD:  # argmax finds a NaN first
