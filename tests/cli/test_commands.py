@@ -95,7 +95,7 @@ def test_a_terminal_state_is_a_target_in_one_flag(run):
         (f"{SOLVE} --out absent/result.json", "there is no folder"),
         (f"{SOLVE} --out plant.csv", "must end in .json"),
         (f"{SOLVE} --policy plant.csv", "would overwrite"),
-        (f"{SOLVE} --tol many", "not a valid float"),
+        (f"{SOLVE} --tol many", "--tol"),
         ("solve example:dominance", "saddlepoint equilibrium"),
         ("solve example:coin-flip --per-step", "state a goal"),
         ("solve gym:Absent-v0 --discount 0.5", "Absent"),

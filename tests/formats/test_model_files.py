@@ -123,6 +123,8 @@ def test_two_action_columns_make_a_game(read):
     game = read("a,h,h,a,1,1\na,h,t,a,1,-1\na,t,h,end,1,-2\na,t,t,a,1,3\n", header)
     assert game.zero_sum
     assert by_name(game)[0]["a", "('t', 'h')"] == ({"end": 1}, [-2, 2])
+    swapped = read("a,h,h,a,1,20,10\n", header.replace("reward", "reward_2,reward_1"))
+    assert swapped.pairs.rewards.tolist() == [[10], [20]]
     with pytest.raises(sd.InputError, match="no horizon"):
         read("a,h,h,a,1,1\n", header, horizon=3)
 

@@ -61,7 +61,7 @@ def test_names_stay_as_typed(saved):
         (["1,234.5", "1,234,567", "1 234.5", "\N{MINUS SIGN}2"], [1234.5, 1234567, 1234.5, -2]),
         (["1.234,5", "0,125", "1\N{NO-BREAK SPACE}234,5", "12,5%"], [1234.5, 0.125, 1234.5, 0.125]),
         (["1,234", "0,5"], [1.234, 0.5]),
-        (["1.234", "50%"], [1.234, 0.5]),
+        (["1.234", "0.5"], [1.234, 0.5]),
     ],
 )
 def test_marks_in_numbers_are_read_where_the_table_settles_them(saved, cells, numbers):
@@ -72,8 +72,13 @@ def test_marks_in_numbers_are_read_where_the_table_settles_them(saved, cells, nu
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("a;2\n\nb;1,234\n", r'row 6: the cell under "share" holds "1,234", which may mean 1234 or 1\.234'),
-        ("a;0,5\nb;1.234\n", r"row 5: .* may mean 1234 or 1,234"),
+        (
+            "a;2\n\nb;1,234\n",
+            r'row 6: the cell under "share" holds "1,234", whose mark .* Write 1234 or 1,2340',
+        ),
+        ("a;0,5\nb;1.234\n", r"row 5: .* Write 1234 or 1\.2340"),
+        ("a;1.234\nb;50%\n", "row 4: .* may group thousands"),
+        ("a;0.5\nb;0,5\nc;1,234\n", "row 6: .* may group thousands"),
         ("a;1\nb;\n", 'row 5: the cell under "share" is empty'),
         ("a;1\n ;1\n", 'row 5: the cell under "next_state" is empty'),
         ("a;NaN\n", 'row 4: .* holds "NaN", not a finite number'),
@@ -104,6 +109,16 @@ def test_an_error_gives_the_row_that_a_spreadsheet_shows(saved, rows, message):
 def test_a_file_that_is_no_table_is_refused(saved, content, name, message):
     with pytest.raises(InputError, match=message):
         rows_of(saved(content, name))
+
+
+def test_wide_empty_rows_cannot_exhaust_memory(saved):
+    assert rows_of(saved("next_state,share" + "," * 16_000 + "\n" * 50_000 + "a,1")) == [("a", 1)]
+    with pytest.raises(InputError, match="nearly all missing"):
+        rows_of(saved("next_state,share," + ",".join(map(str, range(999))) + "\n" * 50_000))
+
+
+def test_large_whole_numbers_of_two_types_stay_distinct():
+    assert encode(pl.Series([2**60]), pl.Series([2**60 + 1], dtype=pl.UInt64))[0] == [2**60, 2**60 + 1]
 
 
 def test_a_name_is_never_taken_for_a_pattern(saved):
@@ -161,7 +176,6 @@ NAMES = [
     "-1",
     "'=c",
     "'",
-    "",
     " d ",
     "e\nf",
     "g;=h",

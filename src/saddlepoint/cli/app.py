@@ -1,5 +1,7 @@
 """The `saddlepoint` command: its subcommands, and how each way of ending becomes an exit status."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -49,6 +51,10 @@ def _saddlepoint(
 
 def main(arguments: list[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    if arguments is None:
+        # Imports make many objects and no garbage: sifting them, then and at exit, slows a small job by a fifth.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="saddlepoint")
     except SystemExit as stop:

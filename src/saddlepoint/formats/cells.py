@@ -16,8 +16,7 @@ _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dic
     ("false", "f", "no", "n", "0", "0.0", "0,0"), False
 )
 
-# "1,234" and "1.234" may be a thousand and more, or one and a bit.
-_EITHER_WAY = r"^[+-]?[1-9]\d{{0,2}}{mark}\d{{3}}\s*%?$"
+_DECIMAL_POINT = r"^[^.]*\.\d+([eE][+-]?\d+)?\s*%?$"
 _DECIMAL_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}([.\s']\d{3})+),\d+([eE][+-]?\d+)?\s*%?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*%?$|^[+-]?[1-9]\d{0,2}([\s']\d{3})+(\.\d*)?\s*%?$"
 
@@ -39,6 +38,12 @@ def name_in(cell: str) -> str | None:
     return unicodedata.normalize("NFC", cell.strip()) or None
 
 
+def in_player_order(headers: list[str]) -> list[str]:
+    """Two columns of payoffs stand in the players' order, unless they are numbered 2 and 1."""
+    numbers = [re.findall(r"\d+", header) for header in headers]
+    return headers[::-1] if numbers == [["2"], ["1"]] else headers
+
+
 def flags_in(cells: pl.Series) -> pl.Series:
     """True or false for each cell, and null for one that says neither."""
     if cells.dtype == pl.Boolean:
@@ -57,15 +62,21 @@ def any_number(cells: pl.Series) -> bool:
     return textual and cells.cast(pl.String).str.contains(r"(?i)^\W*(\d|(nan|inf|n/?a)\s*$)|^#").any()
 
 
-def has_decimal_commas(cells: pl.Series) -> bool:
-    """Whether some cell can only be read with a decimal comma, such as "0,5"."""
+def proves_decimal(cells: pl.Series, mark: str) -> bool:
+    """Whether some cell, such as "0,5" or "0.5", can only be read with `mark` as its decimal mark."""
     text = _trimmed(cells)
-    return bool((text.str.contains(_DECIMAL_COMMA) & ~ambiguous(text, decimal_comma=False)).any())
+    return (
+        text.str.contains(_DECIMAL_COMMA if mark == "," else _DECIMAL_POINT) & ~ambiguous(text, mark)
+    ).any()
 
 
-def ambiguous(cells: pl.Series, decimal_comma: bool) -> pl.Series:
-    """The cells whose one mark is not the table's decimal mark, and may or may not group thousands."""
-    return _trimmed(cells).str.contains(_EITHER_WAY.format(mark=r"\." if decimal_comma else ","))
+def has_decimal_commas(cells: pl.Series) -> bool:
+    return proves_decimal(cells, ",") and not proves_decimal(cells, ".")
+
+
+def ambiguous(cells: pl.Series, marks: str) -> pl.Series:
+    """The cells, such as "1,234", in which one of `marks` may or may not group thousands."""
+    return _trimmed(cells).str.contains(rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}\s*%?$").fill_null(False)
 
 
 def numbers_in(cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
@@ -83,7 +94,7 @@ def numbers_in(cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
         for part in (0, 1)
     )
     number = (
-        pl.when(pl.lit(ambiguous(cells, decimal_comma)))
+        pl.when(pl.lit(ambiguous(cells, "." if decimal_comma else ",")))
         .then(None)
         .when(text.str.ends_with("%"))
         .then(text.str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False) / 100)

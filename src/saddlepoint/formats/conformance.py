@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from saddlepoint.models.arrays import Floats
+from saddlepoint.models.labels import matching
 from saddlepoint.models.policy import TablePolicy
 from saddlepoint.models.result import Result, Values
 from saddlepoint.models.rows import SUM_TOLERANCE
@@ -86,11 +87,12 @@ def _is_table(policy: TablePolicy) -> bool:
 
 def _is_coherent(result: Result) -> bool:
     """Whether every target that the result speaks of is in its goal, and has a value."""
+    objective = result.goal.objective
     keys = {target.key for target in result.goal.targets}
     for target in result.goal.targets:
         target.parts(list(result.values))
     return (
         keys >= {*result.prices, *result.conflict}
-        and (not result.values or result.goal.objective in (None, *result.values))
+        and (not result.values or not objective or matching(objective, result.values) is not None)
         and (result.intervals is None or result.intervals.keys() == result.values.keys())
     )

@@ -46,7 +46,11 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
     if not any(map(_filled, rows)):
         raise InputError(f"{path} is empty.")
     at = _header_row(rows, expected)[1]
-    width = _checked_width(path, max(map(len, rows[at:])))
+    # Excel may pad each row with thousands of separators. One spare column shows a row that has slipped.
+    widest = max(map(len, rows[at:]))
+    used = max(len(row) - _trailing_blanks(row) for row in rows[at:])
+    if (width := min(widest, used + 1)) > COLUMNS:
+        raise InputError(f"{path}: {used:,} columns are past the limit of {COLUMNS:,}.")
     first = at + has_header
     reader = csv.reader(lines, delimiter=separator)
     list(islice(reader, first))
@@ -61,10 +65,17 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
             skip_lines=reader.line_num,
             schema={position: pl.Float64 if position in floats else pl.String for position in positions},
             missing_columns="insert",
+            truncate_ragged_lines=width < widest,
+            extra_columns="ignore" if width < widest else "raise",
             raise_if_empty=False,
             glob=False,
         )
 
+    # A short row takes the memory of a full one, so a small file of wide, empty rows could exhaust it.
+    if width > 20:
+        cells = width * scan(()).select(pl.len()).collect().item()
+        if cells > max(CELLS_IN_A_SHEET, 20 * path.stat().st_size):
+            raise InputError(f"{path} spans {cells:,} cells, nearly all missing. Delete its empty rows.")
     return Grid(rows[at], scan(()), first + 1, rows[first : first + 20], separator, scan)
 
 
@@ -170,7 +181,5 @@ def _filled(row: Row) -> int:
     return sum(bool(cell and cell.strip()) for cell in row)
 
 
-def _checked_width(path: Path, width: int) -> int:
-    if width > COLUMNS:
-        raise InputError(f"{path}: {width:,} columns are past the limit of {COLUMNS:,}.")
-    return width
+def _trailing_blanks(row: Row) -> int:
+    return next((count for count, cell in enumerate(reversed(row)) if cell and cell.strip()), len(row))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from saddlepoint.formats.cells import in_player_order
 from saddlepoint.formats.naming import in_numeric_order
 from saddlepoint.formats.tables import ROW, Table
 from saddlepoint.models.arrays import Mask
@@ -45,13 +46,14 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
     actions = [_used(own, TERMINAL, [steps[column]]) for column, own in rows.actions.items()]
     action_names = tuple(Labels(own, "action") for own, _ in actions)
     options.update(start=start, terminal=terminal, state_names=states)
+    objectives = in_player_order(rows.objectives) if is_game else rows.objectives
     kind: Any = MarkovGame if is_game else MDP
     return kind.from_outcomes(
         state,
         *(action for _, (action,) in actions),
         successor,
         steps[rows.probability].to_numpy(),
-        {name: steps[name].to_numpy() for name in rows.objectives},
+        {name: steps[name].to_numpy() for name in objectives},
         place=lambda entries: table.place(steps[ROW].to_numpy()[entries]),
         action_names=action_names if is_game else action_names[0],
         **options,

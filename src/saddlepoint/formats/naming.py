@@ -1,5 +1,6 @@
 """Between a table's columns of names and the numbers that stand for them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ def encode(*columns: pl.Series) -> Encoded:
 def distinct(*columns: pl.Series) -> tuple[pl.Series, list[np.ndarray]]:
     """Like `encode`, with the names as a column."""
     if len({column.dtype for column in columns}) > 1:
-        numeric = all(column.dtype.is_numeric() for column in columns)
-        columns = tuple(column.cast(pl.Float64 if numeric else pl.String) for column in columns)
+        kinds = [column.dtype for column in columns]
+        number = pl.Int128 if all(kind.is_integer() for kind in kinds) else pl.Float64
+        common = number if all(kind.is_numeric() for kind in kinds) else pl.String
+        columns = tuple(column.cast(common) for column in columns)
     joined = pl.concat([column.alias("name") for column in columns], rechunk=False)
     # Text is known by a 128-bit hash, which is several times faster than comparing it.
     if joined.dtype.is_integer() and joined.dtype != pl.Int128 and not joined.has_nulls():
@@ -83,6 +86,12 @@ def _number(key: np.ndarray, check: np.ndarray) -> tuple[Indices, Indices]:
 def _slot(key: Any, bits: int) -> int:
     """Fibonacci hashing: the top bits of the key times 2**64 over the golden ratio."""
     return np.int64((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))  # type: ignore[return-value]
+
+
+def as_meant(names: list[Any]) -> list[Any]:
+    """Whole numbers in place of their text, because an environment needs action 2, not "2"."""
+    numbers = all(isinstance(name, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
+    return list(map(int if numbers else as_label, names))
 
 
 def in_numeric_order(names: list[Any], columns: list[np.ndarray]) -> Encoded:

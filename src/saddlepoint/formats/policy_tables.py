@@ -1,12 +1,11 @@
 """A policy from a table, a dict or an array."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.formats.naming import encode, in_numeric_order
+from saddlepoint.formats.naming import as_meant, encode, in_numeric_order
 from saddlepoint.formats.tables import ROW, open_table
 from saddlepoint.models.arrays import Floats, as_floats, as_indices, offsets
 from saddlepoint.models.errors import InputError, finite_number, quoted
@@ -37,18 +36,12 @@ def read_policy(source: Any) -> TablePolicy:
         in_numeric_order(*encode(frame[c])) for c in (state, action)
     )
     return _from_entries(
-        Labels(_as_meant(states), "state"),
-        Labels(_as_meant(actions), "action"),
+        Labels(as_meant(states), "state"),
+        Labels(as_meant(actions), "action"),
         (state_of, action_of, frame[probability].to_numpy() if probability else np.ones(len(frame))),
         place,
         None if steps is None else steps.astype(np.int64),
     )
-
-
-def _as_meant(names: list[Any]) -> list[Any]:
-    """An environment needs action 2, not "2". A model that has "2" still knows it, by its text."""
-    numbers = all(isinstance(name, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
-    return list(map(int if numbers else as_label, names))
 
 
 def policy_from_dict(choices: Mapping[Any, Any]) -> TablePolicy:

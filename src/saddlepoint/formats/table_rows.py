@@ -32,7 +32,7 @@ class Table:
     numeric: Collection[str]  # columns already seen to hold a number
     grid: Grid | None = None  # None where the cells have types, and names are to be taken exactly
     with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None  # `rows`, as `Grid` explains
-    _decimal_comma: bool = field(default=False, init=False)
+    _marks: set[str] = field(default_factory=set, init=False)  # those that some cell shows to be decimal
 
     def find(self, name: str) -> str | None:
         """The header that means `name`, whatever its letter case, spaces and hyphens."""
@@ -69,7 +69,7 @@ class Table:
         """
         wanted, frame = (*names, *numbers, *flags, *raw), None
         with self._reading():
-            if self.with_floats is not None and numbers:
+            if self.with_floats is not None and numbers and not self._semicolons:
                 with suppress(pl.exceptions.ComputeError):
                     plain = _selected(self.with_floats(numbers), wanted).collect()
                     frame = plain if all(math.isfinite(plain[name].sum()) for name in numbers) else None
@@ -170,14 +170,26 @@ class Table:
     def _fault(self, cell: Any, is_flag: bool) -> str:
         if is_flag:
             return f"holds {quoted(cell)}, not true or false"
-        if cells.ambiguous(pl.Series([str(cell)]), self._decimal_comma)[0]:
-            whole, decimal = (str(cell).strip().replace(".", ",").replace(",", mark) for mark in ("", "."))
-            decimal = decimal.replace(".", ",") if self._decimal_comma else decimal
-            return f"holds {quoted(cell)}, which may mean {whole} or {decimal}. Write the one you mean"
+        if cells.ambiguous(pl.Series([str(cell)]), self._unclear_marks())[0]:
+            digits = str(cell).strip(" %")
+            whole = digits.replace(".", "").replace(",", "")
+            return f"holds {quoted(cell)}, whose mark may group thousands or not. Write {whole} or {digits}0"
         return f"holds {quoted(cell)}, not a finite number"
+
+    @property
+    def _semicolons(self) -> bool:
+        return self.grid is not None and self.grid.separator == ";"
+
+    def _unclear_marks(self) -> str:
+        """The marks that may group thousands here. Semicolons are used where commas are decimal."""
+        comma = self._marks != {","}
+        point = "," in self._marks or (self._semicolons and not self._marks)
+        return "," * comma + "." * point
 
     def _names(self, column: pl.Series) -> pl.Series:
         if self.grid is None:
+            if column.dtype == pl.String and (empty := column == "").any():
+                return column.set(empty.fill_null(False), None)
             return column.fill_nan(None) if column.dtype.is_float() else column
         used = column.unique()
         unusual = used.filter(used.str.contains(cells.UNUSUAL_NAME))
@@ -187,13 +199,14 @@ class Table:
     def _numbers(self, columns: Sequence[pl.Series]) -> Iterator[pl.Series]:
         given = [each if each.dtype.is_numeric() else _text_or_flag(each) for each in columns]
         plain = [each.cast(pl.Float64, strict=False) for each in given]
-        spelled = [each.null_count() > text.null_count() for each, text in zip(plain, given, strict=True)]
-        self._decimal_comma |= any(
-            cells.has_decimal_commas(text) for text, odd in zip(given, spelled, strict=True) if odd
-        )
-        for text, number, odd in zip(given, plain, spelled, strict=True):
-            if text.dtype == pl.String and (odd or self._decimal_comma):
-                number = cells.numbers_in(text, self._decimal_comma)
+        if self._semicolons or "," in self._marks or any(map(_lost_some, plain, given)):
+            for mark in {",", "."} - self._marks:
+                texts = (text for text in given if text.dtype == pl.String)
+                self._marks |= {mark} if any(cells.proves_decimal(text, mark) for text in texts) else set()
+        unclear = self._unclear_marks()
+        for text, number in zip(given, plain, strict=True):
+            if text.dtype == pl.String and ("." in unclear or _lost_some(number, text)):
+                number = cells.numbers_in(text, "," not in unclear).set(cells.ambiguous(text, unclear), None)
             yield number if math.isfinite(number.sum()) else number.set(~number.is_finite(), None)
 
 
@@ -207,6 +220,10 @@ def _blank(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return (column.str.strip_chars() == "").fill_null(True)
     return column.is_nan().fill_null(True) if column.dtype.is_float() else column.is_null()
+
+
+def _lost_some(numbers: pl.Series, given: pl.Series) -> bool:
+    return numbers.null_count() > given.null_count()
 
 
 def _text_or_flag(column: pl.Series) -> pl.Series:

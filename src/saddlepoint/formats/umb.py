@@ -4,6 +4,7 @@ umbi checks the index and codes strings and fractions. Long arrays go through Nu
 make a Python object of each entry.
 """
 
+import io
 import logging
 import lzma
 import os
@@ -213,5 +214,9 @@ def write_umb(model: MDP, path: str | os.PathLike[str]) -> None:
     archive.add_json("index.json", index)
     archive.update({name: array.tobytes() for name, array in arrays.items()})
     archive.add_strings(f"{_ACTIONS}/strings.bin", explicit.action_names, f"{_ACTIONS}/string-mapping.bin")
-    with replacing(path) as scratch:
-        archive.write(scratch)
+    # umbi packs at the highest level, which takes many times as long for a file hardly smaller.
+    with replacing(path) as scratch, tarfile.open(scratch, "w:gz", compresslevel=1) as packed:
+        for name, content in archive.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            packed.addfile(member, io.BytesIO(content))
