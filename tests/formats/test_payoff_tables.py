@@ -39,6 +39,7 @@ def contents(game):
         (',L,R\nU,"(4, 3)","(1, 1)"\nD,"(0, 0)","(3, 4)"\n', BIMATRIX, NAMED),
         ('"4,3","1,1"\n"0,0","3,4"\n', BIMATRIX, NUMBERED),
         ("price;1;2\n1;4, 3;1, 1\n2;0, 0;3, 4\n", BIMATRIX, [["1", "2"]] * 2),
+        ("action_1,action_2,note,pay 2,pay 1\nU,L,best,3,4\nU,R,,1,1\nD,L,,0,0\nD,R,,4,3\n", BIMATRIX, NAMED),
         ("Action 1,Action 2,me,you\nU,L,4,3\nD,R,3,4\n\nU,R,1,1\nD,L,0,0\n", BIMATRIX, NAMED),
     ],
 )

@@ -72,6 +72,14 @@ def test_large_games_are_solved(shape):
     assert regret(A, B, *sd.equilibrium(sd.MatrixGame(A, B)).strategies) < 1e-9
 
 
+def test_large_games_of_opposed_or_nearly_opposed_players_are_solved():
+    A, noise = np.random.default_rng(2).random((2, 150, 150))
+    for B, method in [(100 - 3 * A, "simplex"), (noise / 10 - A, "Lemke-Howson")]:
+        found = sd.equilibrium(sd.MatrixGame(A, B))
+        assert found.method == method
+        assert regret(A, B, *found.strategies) < 1e-8
+
+
 def test_a_large_sparse_game_goes_to_highs():
     prizes = np.arange(1.0, 601)
     found = sd.equilibrium(sd.MatrixGame(np.diag(prizes) * 1e-9))

@@ -60,7 +60,7 @@ def test_an_equilibrium_prints_in_the_users_names_and_escapes_control_characters
         [[2, 0], [0, 1]], action_names=(["up", "down\x1b"], None), player_names=("Row", "Column")
     )
     assert str(sd.equilibria(game, exact=True)[0]).splitlines()[1:] == [
-        "  Row     value 2/3   plays up: 1/3, 'down\\x1b': 2/3",
+        "  Row     value 2/3   plays up: 1/3, down\\x1b: 2/3",
         "  Column  value -2/3  plays 0: 1/3, 1: 2/3",
     ]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from saddlepoint.formats.cells import has_decimal_commas, name_in, numbers_in
+from saddlepoint.formats.cells import has_decimal_commas, in_player_order, name_in, numbers_in
 from saddlepoint.formats.naming import encode
 from saddlepoint.formats.nfg import payoff_texts
 from saddlepoint.formats.tables import ROW, Table, open_table
@@ -49,7 +49,9 @@ def payoff_frame(game: MatrixGame) -> pl.DataFrame:
 
 def _from_rows(table: Table) -> Parts:
     actions = [table.column(name) for name in _ACTIONS]
-    paid = [name for name in table.columns if name not in actions]
+    others = [name for name in table.columns if name not in actions]
+    remarks = table.remarks(others)
+    paid = in_player_order([name for name in others if name not in remarks])
     if len(paid) not in (1, 2) or table.find("action_3"):
         raise InputError(
             f"{table.name}: beside action_1 and action_2 there must be one column of payoffs (zero-sum) "

@@ -24,8 +24,8 @@ _ALWAYS_EXACT = 400  # outcomes
 _ROUNDING = 1e-13
 _LAST_RESORT_EXACT = 10_000  # outcomes
 
-_ENTRIES_PER_ROUND = 2_000_000_000  # about a second of pivots
-_ROUNDS = 60
+_FIRST_ROUND = 2_000_000_000  # tableau entries, or about a second; each further round doubles it
+_ROUNDS = 6
 
 Candidate = tuple[str, tuple[Floats, Floats] | None]
 
@@ -75,7 +75,7 @@ def equilibrium(
 
 def _candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[Candidate]:
     """Strategies by one method after another, the likely fastest first."""
-    A, (m, n), zero_sum = game.A, game.shape, game.zero_sum
+    A, (m, n), zero_sum = game.A, game.shape, _opposed(game)
     highs_first = zero_sum and min(m, n) >= 500 and (min(m, n) > 2_000 or np.count_nonzero(A) < 0.02 * A.size)
     if highs_first:
         yield "HiGHS", by_highs(A)
@@ -99,14 +99,23 @@ def _candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[Candid
 def _follow_paths(game: MatrixGame, x: Floats, y: Floats, tol: float, budget: Budget) -> float:
     """Lemke-Howson paths from ever new labels, in rounds, so that Ctrl-C and the time limit work."""
     (m, n), A, B = game.shape, game.A.flatten(), game.B.flatten()
-    pivots = min(_ENTRIES_PER_ROUND // (m * n), 500 * (m + n))
-    rounds = 1 + min(_ROUNDS, m * n // _LAST_RESORT_EXACT)
-    for done in range(rounds):
-        regret = lemke_howson(A, B, m, n, x, y, done * (m + n) // rounds, pivots, workspace(m, n))
+    pivots = min(_FIRST_ROUND // (m * n), 100 * (m + n))
+    for done in range(_ROUNDS):
+        regret = lemke_howson(A, B, m, n, x, y, done * (m + n) // _ROUNDS, pivots << done, workspace(m, n))
         if regret <= max(tol, 1e-9) or not budget.remains():
             break
-        report("Following Lemke-Howson paths", done + 1, rounds)
+        report("Following Lemke-Howson paths", done + 1, _ROUNDS)
     return regret
+
+
+def _opposed(game: MatrixGame) -> bool:
+    """Whether it is zero-sum or, if large enough to matter, a zero-sum game in other units."""
+    A, B = game.A, game.B
+    if game.given[1] is None:
+        return True
+    if A.size <= _ALWAYS_EXACT or A.item(B.argmax()) != A.min():
+        return False
+    return bool(np.ptp(A * np.ptp(B) + B * np.ptp(A)) < 1e-12 * np.ptp(A) * np.ptp(B))
 
 
 def _exactly(game: MatrixGame) -> Candidate:

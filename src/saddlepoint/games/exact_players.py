@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from operator import mul
 
 import numpy as np
 
 from saddlepoint.games.rationals import ExactPayoffs, Ratio, exact_payoffs
 from saddlepoint.models.matrix_game import MatrixGame
+
+_NEVER = Fraction(0)
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,10 @@ class Strategy:
         # What the opponent's best response earns, in steps.
         self.concedes = sum(map(mul, player.pays[reply - player.replies.start], self.weights)), total
 
+    @cached_property
     def fractions(self) -> np.ndarray:
-        return np.array([Fraction(weight, self.total) for weight in self.weights], dtype=object)
+        shares = (Fraction(weight, self.total) if weight else _NEVER for weight in self.weights)
+        return np.fromiter(shares, dtype=object)
 
     def opponents_value(self, exact: bool) -> Fraction | float:
         above, below = self.player.opponent.payoff(self.concedes)

@@ -48,8 +48,10 @@ def lemke_howson(
     names_x, names_y = work[1][: m + n], work[1][m + n :]
     (low_a, high_a), (low_b, high_b) = extremes(A, m * n), extremes(B, m * n)
     scale_a, scale_b = 1.0 / max(high_a - low_a, 1e-300), 1.0 / max(high_b - low_b, 1e-300)
-    patience, attempt = 10 + (m + n) // 8, 0
+    attempt = 0
     while True:
+        # 1, 2, 1, 4, 1, 2, 1, 8 and so on: short paths and long ones get equal shares of the pivots.
+        patience = (10 + (m + n) // 8) * ((attempt + 1) & -(attempt + 1))
         _load(tableau_x, names_x, B, n, m, 1, n, low_b, scale_b, m, 0, attempt)
         _load(tableau_y, names_y, A, m, n, n, 1, low_a, scale_a, 0, m, attempt)
         entering = dropped = (label + attempt) % (m + n)
@@ -72,8 +74,6 @@ def lemke_howson(
             if regret <= _ACCEPTED_REGRET or pivots <= 0:
                 return regret
         attempt += 1
-        if attempt % (m + n) == 0:
-            patience *= 4
 
 
 @inner_kernel

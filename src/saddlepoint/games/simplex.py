@@ -13,7 +13,7 @@ from saddlepoint.models.arrays import Floats
 _ROUNDING = 1e-14
 _ACCEPTED_GAP = 1e-11  # as a share of the range of payoffs
 _ATTEMPTS = 5
-_STEEPEST_EDGE_FROM = 24  # rows; below, choosing a better edge costs more than the pivots that it saves
+_STEEPEST_EDGE_FROM = 128  # rows; below, choosing a better edge costs more than the pivots that it saves
 
 
 @lean_kernel

@@ -59,13 +59,14 @@ def pivot(tableau: Floats, rows: int, stride: int, row: int, column: int) -> Non
     """Exchange the basic variable of `row` with the nonbasic one of `column`."""
     source = row * stride
     inverse = 1.0 / tableau[at(source + column)]
-    for i in range(rows):
-        if i != row:
-            target = i * stride
-            factor = -tableau[at(target + column)] * inverse
-            for j in range(0, stride, LANES):
-                _combine_lanes(tableau, target + j, 1.0, source + j, factor)
-            tableau[at(target + column)] = factor
+    for other in range(rows - 1):
+        target = (other + (other >= row)) * stride  # A branch around the pivot row would be mispredicted.
+        factor = -tableau[at(target + column)] * inverse
+        j = 0
+        while j < stride:
+            _combine_lanes(tableau, target + j, 1.0, source + j, factor)
+            j += LANES
+        tableau[at(target + column)] = factor
     for j in range(0, stride, LANES):
         _combine_lanes(tableau, source + j, 0.0, source + j, inverse)
     tableau[at(source + column)] = inverse

@@ -1,6 +1,5 @@
 """Both players' strategies in a game, their values, and how far they are from an equilibrium."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.labels import Labels
+from saddlepoint.models.summary import aligned, number, printable
 
 PLAYERS = ("Player 1", "Player 2")
 
@@ -63,22 +63,22 @@ class Equilibrium:
 
     def _player_lines(self) -> list[str]:
         parts = zip(self.players, self.values or (), self.strategies, self.actions, strict=True)
-        return _aligned(
+        return aligned(
             [
-                (_text(player), f"value {_number(value)}", f"plays {_mixture(strategy, actions)}")
+                [player, f"value {_number(value)}", f"plays {_mixture(strategy, actions)}"]
                 for player, value, strategy, actions in parts
             ]
         )
 
     def _state_lines(self, states: Labels) -> list[str]:
-        players = [_text(player) for player in self.players]
+        players = [printable(player) for player in self.players]
         rows = [["state", *(f"{player} {what}" for player in players for what in ("value", "plays"))]]
         for state in range(min(len(states), _STATES_SHOWN)):
-            rows.append([_text(states[state])])
+            rows.append([printable(states[state])])
             for player in range(2):
                 value = "" if self.state_values is None else _number(self.state_values[player][state])
                 rows[-1] += [value, _mixture(self.strategies[player][state], self.actions[player])]
-        lines = _aligned(rows)
+        lines = aligned(rows)
         if len(states) > _STATES_SHOWN:
             lines.append(f"  ... and {len(states) - _STATES_SHOWN:,} more states")
         if self.values is not None:
@@ -88,23 +88,15 @@ class Equilibrium:
 
 
 def _number(value: Any) -> str:
-    return f"{value + 0.0:.7g}" if isinstance(value, float) else str(value)
-
-
-def _text(label: Any) -> str:
-    """A label with its control characters escaped, so that it cannot steer a terminal."""
-    return str(label) if str(label).isprintable() else repr(str(label))
+    return number(value, 7) if isinstance(value, float) else str(value)
 
 
 def _mixture(strategy: np.ndarray, actions: Labels) -> str:
     played = np.flatnonzero(strategy)
     if len(played) == 1:
-        return _text(actions[played[0]])
-    shares = [f"{_text(actions[action])}: {_number(strategy[action])}" for action in played[:_ACTIONS_SHOWN]]
+        return printable(actions[played[0]])
+    shares = [
+        f"{printable(actions[action])}: {_number(strategy[action])}" for action in played[:_ACTIONS_SHOWN]
+    ]
     rest = len(played) - len(shares)
     return ", ".join(shares) + (f", and {rest:,} more" if rest else "")
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class MatrixGame:
     """
 
     A: Floats
+    B: Floats
     actions: tuple[Labels, Labels]
     players: tuple[str, str]
     title: str
@@ -42,8 +43,10 @@ class MatrixGame:
     ) -> None:
         fields = vars(self)
         fields["A"], first = _checked(A, "A")
-        second = None
-        if B is not None:
+        if B is None:
+            fields["B"], second = 0.0 - self.A, None
+            self.B.setflags(write=False)
+        else:
             fields["B"], second = _checked(B, "B")
             if second.shape != first.shape:
                 raise InputError(
@@ -62,12 +65,6 @@ class MatrixGame:
             one, other = _one_each(player_names, "player_names")
             player_names = (str(one), str(other))
         fields.update(actions=actions, players=player_names, title=str(title), given=(first, second))
-
-    @cached_property
-    def B(self) -> Floats:
-        negated = 0.0 - self.A
-        negated.setflags(write=False)
-        return negated
 
     @property
     def shape(self) -> tuple[int, ...]:
