@@ -1,0 +1,75 @@
+"""The answers to one goal as one of its targets moves over a range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.goal import TargetKey
+from saddlepoint.models.result import Result, Status
+from saddlepoint.models.summary import aligned, number, printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Sequence[Result]):
+    """What `sweep` returns: a `Result` for each number of `target`, in the order given."""
+
+    target: TargetKey
+    results: tuple[Result, ...]
+
+    def __post_init__(self) -> None:
+        if not self.results or len(self.numbers) != len(self.results):
+            raise InputError("A sweep needs results, each with the swept target in its goal.")
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.results[index]
+
+    @property
+    def numbers(self) -> list[float]:
+        return [each.number for result in self for each in result.goal.targets if each.key == self.target]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The target's number, the verdict, the target's price and the values, which are None unless met."""
+        return [
+            {
+                "target": target,
+                "status": result.status.value,
+                "price": result.prices.get(self.target),
+                "values": dict(result.values) if result.status == Status.MET else None,
+            }
+            for target, result in zip(self.numbers, self.results, strict=True)
+        ]
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each number, with a column for each objective."""
+        import polars as pl
+
+        header, cells = self._table()
+        types = [pl.Float64, pl.String, *[pl.Float64] * (len(header) - 2)]
+        return pl.DataFrame(cells, dict(zip(header, types, strict=True)), orient="row")
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        names = list(self.results[0].values)
+        # Objectives keep their names, even one called "price".
+        own = [f"{self.target[0]} {self.target[1].replace('_', ' ')}", "status", "price"]
+        first, status, price = (f"{name} (sweep)" if name in names else name for name in own)
+        cells = [
+            [row["target"], row["status"], *map((row["values"] or {}).get, names), row["price"]]
+            for row in self.rows()
+        ]
+        return [first, status, *names, price], cells
+
+    def __repr__(self) -> str:
+        header, cells = self._table()
+        rows = [[number(each) if isinstance(each, float) else each or "" for each in row] for row in cells]
+        objective = self.results[0].goal.objective
+        if objective is None:
+            return "\n".join(aligned([row[:-1] for row in (header, *rows)]))
+        note = f"The price is the change in {objective} for each unit that the target is raised."
+        return "\n".join([*aligned([header, *rows]), "", printable(note)])

@@ -1,0 +1,1 @@
+"""The target game played for all weights at once, which traces the trade-off between objectives."""

@@ -1,0 +1,61 @@
+"""Makes one policy for a point between the policies that a frontier found."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.goal import SMALLEST_SIZE, LinearGoal
+from saddlepoint.models.mixture import MixturePolicy
+from saddlepoint.models.oracle import Response
+from saddlepoint.models.policy import Policy
+from saddlepoint.models.result import Status
+from saddlepoint.planning.evaluation import policy_of
+from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.strategy import Strategy
+from saddlepoint.targets.frontiers.targeted import members_of
+from saddlepoint.targets.master import Mixture
+from saddlepoint.targets.play import Outcome
+from saddlepoint.targets.realisation import realise
+from saddlepoint.targets.reuse import Found
+
+_TOL = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Blender(Found):
+    """`parts` are the frontier's points and then its rays. A blend keeps `rows @ totals` from falling."""
+
+    parts: list[Response]
+    rows: Floats
+
+    def policies(self, count: int) -> tuple[Policy, ...]:
+        """Those of the first `count` parts. Deterministic ones share all but their actions."""
+        always = Strategy.always(self.members[0].policy)
+        return tuple(
+            policy_of(self.model, replace(always, pair=members[0][1].policy))
+            if len(members := members_of(part)) == 1
+            else self._realised([(1.0, part)])
+            for part in self.parts[:count]
+        )
+
+    def blend(self, shares: Floats) -> Policy:
+        return self._realised(zip(shares.tolist(), self.parts, strict=True))
+
+    def _realised(self, parts: Iterable[tuple[float, Response]]) -> Policy:
+        model, rows = self.model, self.rows
+        weighted = [(share * own, each) for share, part in parts if share for own, each in members_of(part)]
+        shares, members = np.array([share for share, _ in weighted]), [each for _, each in weighted]
+        totals = shares @ np.array([each.values for each in members])
+        sizes = np.abs(rows) @ np.maximum(np.abs(totals), SMALLEST_SIZE * model.pairs.largest_rewards)
+        goal = LinearGoal(0 * totals, rows, rows @ totals, np.where(sizes > 0, sizes, 1.0), 1.0)
+        planner = oracle_for(model)
+        planner.resume(next(each.policy for each in members if not each.ray))
+        outcome = Outcome(Status.MET, members, Mixture(shares, totals, 0.0, 0 * sizes), None)
+        strategy, earned = realise(planner, goal, outcome, _TOL)
+        if model.average and goal.margin(earned) < -_TOL:
+            # No stationary policy need divide the long run between recurrent classes as a mixture does.
+            tables = (policy_of(model, Strategy.always(each.policy)) for each in members)
+            return MixturePolicy(tuple(tables), shares)
+        return policy_of(model, strategy)

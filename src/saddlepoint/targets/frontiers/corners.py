@@ -1,0 +1,110 @@
+"""The weights at which the best of the points found so far changes."""
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Mask
+
+
+class Corners:
+    """The vertices of {(w, height): w in the simplex, w @ point <= height, w @ ray <= 0}.
+
+    What the best policy earns is convex in w, so it exceeds the best point by most at one of these.
+    Each corner lies on exactly J faces, and is repeated where more meet. New corners are interpolated
+    along edges and linked by their faces alone, so ties and rounding cannot break the structure.
+
+    Face j < J is the wall w[j] = 0, and the others are the points and rays in the order they were added.
+    A corner with no weights is the one at infinite height, or a row that is not in use.
+    """
+
+    def __init__(self, point: Floats) -> None:
+        width = len(point)
+        self._rng = np.random.default_rng(0)
+        self._labels = self._rng.integers(2**63, size=width + 1, dtype=np.uint64)
+        # Weights and height. The first J corners each leave one wall for the point.
+        self._places = np.eye(width + 1)
+        self._places[:width, width] = point
+        self._ceilings = np.append(np.full(width, np.inf), 0)
+        self._faces = np.where(np.eye(width + 1, width), width, np.arange(width))
+        # The edge that leaves face k of corner c is c * J + k, and its twin is the same edge from the far end.
+        corner, slot = np.indices((width + 1, width))
+        self._twins = np.where(corner == width, slot * width + slot, slot * width + corner)
+        self._twins[np.arange(width), np.arange(width)] = width * width + np.arange(width)
+        self._width, self._count = width, width + 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def weights(self) -> Floats:
+        """(N, J) each row sums to 1, or to 0."""
+        return self._places[: self._count, :-1]
+
+    @property
+    def heights(self) -> Floats:
+        """(N,) what the best point earns."""
+        return self._places[: self._count, -1]
+
+    @property
+    def ceilings(self) -> Floats:
+        """(N,) no policy earns more. Lower them in place; new corners inherit theirs by convexity."""
+        return self._ceilings[: self._count]
+
+    @property
+    def gaps(self) -> Floats:
+        return self.ceilings - self.heights
+
+    def add(self, values: Floats, ray: bool, noise: float) -> None:
+        """Cut off the corners at which a point or ray earns more than `noise` too much."""
+        width, face = self._width, len(self._labels)
+        self._labels = np.append(self._labels, self._rng.integers(2**63, dtype=np.uint64))
+        excess = self._places[: self._count] @ np.append(values, 0 if ray else -1)
+        is_cut = excess > noise
+        cut = np.flatnonzero(is_cut)
+        row, slot = np.nonzero(~is_cut[self._twins[cut] // width])
+        lost, twin = cut[row], self._twins[cut[row], slot]
+        kept, new = twin // width, np.arange(len(row))
+
+        of_lost, of_kept = np.maximum(-excess[kept], 0), excess[lost]
+        places = of_lost[:, None] * self._places[lost] + of_kept[:, None] * self._places[kept]
+        ceilings = of_lost * np.where(of_lost > 0, self._ceilings[lost], 0) + of_kept * self._ceilings[kept]
+        total = places[:, :-1].sum(axis=1)
+        total = np.where(total > 0, total, places[:, -1])
+        faces = self._faces[lost]
+        faces[new, slot] = face
+
+        rows = self._rows(cut, len(new))
+        self._places[rows], self._ceilings[rows] = places / total[:, None], ceilings / total
+        self._faces[rows] = faces
+        # Two new corners share an edge if they share all faces but one, and so the sum of those labels.
+        labels, inner = self._labels[faces], faces != face
+        edges = rows[:, None] * width + np.arange(width)
+        paired = edges[inner][np.argsort((labels.sum(axis=1, keepdims=True) - labels)[inner])]
+        ends, far_ends = np.append(paired[::2], edges[new, slot]), np.append(paired[1::2], twin)
+        self._twins.flat[ends], self._twins.flat[far_ends] = far_ends, ends
+
+    def _rows(self, freed: np.ndarray, needed: int) -> np.ndarray:
+        """Room for new corners, first where others were cut off."""
+        spare, first = freed[needed:], self._count
+        self._places[spare], self._ceilings[spare] = np.arange(self._width + 1) == self._width, 0
+        self._count += max(0, needed - len(freed))
+        if self._count > len(self._places):
+            self._places, self._ceilings, self._faces, self._twins = (
+                np.resize(array, (2 * self._count, *array.shape[1:]))
+                for array in (self._places, self._ceilings, self._faces, self._twins)
+            )
+        return np.append(freed[:needed], np.arange(first, self._count))
+
+    def vertices(self, values: Floats, is_ray: Mask, noise: float) -> Mask:
+        """Which of all that was added is needed: a point alone at its best weights, or a ray on a corner."""
+        faces = self._faces[: self._count]
+        sums = [
+            np.bincount(faces.ravel(), np.repeat(each, self._width), len(self._labels))
+            for each in self.weights.T
+        ]
+        centres = np.transpose(sums)[self._width :]
+        needed = centres.any(axis=1)
+        for point in np.flatnonzero(needed & ~is_ray):
+            earned = values @ (centres[point] / centres[point].sum())
+            needed[point] = False
+            needed[point] = earned[point] > earned[needed & ~is_ray].max(initial=-np.inf) + noise
+        return needed

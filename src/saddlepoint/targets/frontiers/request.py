@@ -1,0 +1,73 @@
+"""What a user asks of `frontier`, whatever the source."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.errors import InputError, number_between, quoted
+from saddlepoint.models.goal import Goal, objective_named
+from saddlepoint.runtime.budget import Budget
+
+# Beyond this, even one point for each objective can make millions of facets.
+_MOST_OBJECTIVES = 16
+
+
+@dataclass(frozen=True)
+class Request:
+    objectives: tuple[str, ...] | None
+    minimize: tuple[str, ...]
+    goal: Goal  # the targets
+    tol: float | None
+    budget: Budget
+
+    @classmethod
+    def parse(cls, objectives: Any, minimize: Any, goal: Goal, tol: Any, time_limit: Any) -> "Request":
+        return cls(
+            None if objectives is None else _names(objectives, "objectives"),
+            _names(() if minimize is None else minimize, "minimize"),
+            goal,
+            None if tol is None else number_between(tol, "tol", 1e-12, 0.5),
+            Budget(None if time_limit is None else number_between(time_limit, "time_limit", 0, np.inf)),
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """Every name that may be meant as an objective."""
+        return [*(self.objectives or ()), *self.minimize, *self.goal.names]
+
+    def axes(self, known: Sequence[str]) -> tuple[tuple[str, ...], Floats]:
+        """The frontier's objectives, and a row for each that picks it from `known`, negated if minimised."""
+        minimised = [objective_named(name, known) for name in self.minimize]
+        if self.objectives is None:
+            parts = [target.parts(known) for target in self.goal.targets]
+            held = {above for above, below in parts if below is None}.difference(minimised)
+            chosen = [name for name in known if name not in held or len(known) - len(held) < 2]
+        else:
+            chosen = [objective_named(name, known) for name in self.objectives]
+        if len(set(chosen)) < max(2, len(chosen)):
+            raise InputError(
+                f"A frontier needs two or more objectives, each named once, not {quoted(chosen)}. "
+                "For one, use solve or learn."
+            )
+        if len(chosen) > _MOST_OBJECTIVES:
+            raise InputError(
+                f"{len(chosen):,} objectives in a frontier are past the limit of {_MOST_OBJECTIVES}. "
+                "Name fewer in `objectives`, and put targets on the others."
+            )
+        for name in minimised:
+            if name not in chosen:
+                raise InputError(
+                    f"{quoted(name)} is to be minimised, so it must be among the objectives too."
+                )
+        signs = np.where(np.isin(chosen, minimised), -1.0, 1.0)
+        return tuple(chosen), signs[:, None] * np.eye(len(known))[[known.index(name) for name in chosen]]
+
+
+def _names(given: Any, what: str) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f'{what} must be names such as ["profit", "late"], not {quoted(given)}.')
+    return tuple(map(str, names))

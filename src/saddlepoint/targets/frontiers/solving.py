@@ -1,0 +1,132 @@
+"""The frontier of a known model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.frontier import Frontier
+from saddlepoint.models.mdp import MDP
+from saddlepoint.models.oracle import Oracle
+from saddlepoint.models.question import Question
+from saddlepoint.models.result import Result, Status
+from saddlepoint.models.summary import trade_offs, verdict
+from saddlepoint.planning.loops import name_loop
+from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
+from saddlepoint.targets.frontiers.blending import Blender
+from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.targets.frontiers.targeted import TargetedOracle, members_of
+from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, trace
+from saddlepoint.targets.play import play
+from saddlepoint.targets.solving import solve_goal
+
+_TARGET_TOL = 1e-6
+
+
+def model_frontier(model: MDP, request: Request) -> Frontier:
+    model = model.including(request.names)
+    names, axes = request.axes(model.objectives)
+    question = Question.pose(model, replace(request.goal, objective=names[0]))
+    goal, budget, largest_rewards = request.goal, request.budget, model.pairs.largest_rewards
+    if model.start is None:
+        raise InputError("A frontier needs a start. Give `start`: a state, or a probability for each state.")
+    fields: dict[str, Any] = {
+        "objectives": names,
+        "minimize": tuple(name for name, axis in zip(names, axes, strict=True) if axis.sum() < 0),
+        "goal": goal,
+        "discount": model.discount,
+        "horizon": model.horizon or model.clock,
+        "average": model.average,
+    }
+    # With two objectives there are as many corners as points, too few to be worth compiling a kernel for.
+    acyclic = AcyclicOracle.of(model) if len(names) > 2 else None
+    oracle: Oracle = acyclic or oracle_for(model, budget)
+    warnings = getattr(oracle, "warnings", ())
+    if goal.targets:
+        targets = question.linear().without_objective()
+        held = play(targets, oracle, _TARGET_TOL, budget, verdict_only=True)
+        if held.status != Status.MET:
+            return _empty(solve_goal(model, goal, _TARGET_TOL, budget), fields)
+        feasible = [member for _, member in held.members]
+        oracle = TargetedOracle(oracle, targets, largest_rewards, feasible, _TARGET_TOL, budget)
+    tol, effort = _ambition(model, request, len(names))
+    try:
+        traced = trace(oracle, axes, largest_rewards, tol, budget, effort, None if goal.targets else acyclic)
+    except EndlessGain as found:
+        raise InputError(
+            f"At discount 1 there is no frontier: {name_loop(model, members_of(found.loop)[0][1].policy.pairs)}, "
+            "alone or with other loops, improves any policy without end. Limit it with a target, add the "
+            "objective that it costs, or use a discount below 1, a horizon or averages."
+        ) from None
+    return _answer(question, request, traced, axes, fields | {"warnings": warnings})
+
+
+def _ambition(model: MDP, request: Request, width: int) -> tuple[float, float]:
+    """The gap to aim for, and how many calls of the oracle to spend on it."""
+    if request.tol is not None:
+        return request.tol, np.inf
+    work = len(model.pairs.successor) * (model.horizon or 1)
+    calls = max(100 * width, 2e7 / (work + 4_000) / (5 if request.goal.targets else 1))
+    return 1e-9 if work < 20_000 else 1e-6, calls
+
+
+def _answer(
+    question: Question, request: Request, traced: Trace, axes: np.ndarray, fields: dict[str, Any]
+) -> Frontier:
+    unit, picks, signs = question.unit, np.abs(axes), axes.sum(axis=1)
+    points = sorted(traced.points, key=lambda each: (picks @ each.values).tolist())
+    parts = points + traced.rays
+    values = unit * np.array([picks @ each.values for each in parts]) + 0.0
+    responses = list({id(each.policy): each for part in parts for _, each in members_of(part)}.values())
+    choices = [each for each in responses if not each.ray]
+    rows = np.vstack([axes, question.linear().rows])
+    found = Blender(question.model, responses, choices[:: len(choices) // 8 + 1], parts, rows)
+    ranges = np.sort(unit * signs[:, None] * traced.ranges + 0.0)
+    reason = _shortfall(request, traced)
+    return Frontier(
+        status=Status.UNDECIDED if reason else Status.MET,
+        reason=reason,
+        points=values[: len(points)],
+        policies=found.policies(len(points)),
+        rays=values[len(points) :],
+        gap=traced.gap,
+        sizes=unit * traced.sizes,
+        ranges=dict(zip(fields["objectives"], map(tuple, ranges.tolist()), strict=True)),
+        weights=traced.weights * signs / unit + 0.0,
+        limits=traced.limits,
+        found=found,
+        **fields,
+    )
+
+
+def _shortfall(request: Request, traced: Trace) -> str | None:
+    """Why the gap is wider than was asked, if it is."""
+    if traced.gap <= (request.tol or 1e-6):
+        return None
+    if not request.budget.remains():
+        return "The time limit ran out. Allow more time, or a larger tol."
+    if request.tol is None:
+        return None
+    if traced.crowded:
+        return "It has too many facets to narrow further. Ask for a larger tol, or put targets on some objectives."
+    return "Double precision ran out. A larger tol, or a discount further from 1, would settle it."
+
+
+def _empty(held: Result, fields: dict[str, Any]) -> Frontier:
+    """The frontier under targets that are not known to hold."""
+    nothing = np.empty((0, len(fields["objectives"])))
+    return Frontier(
+        status=held.status,
+        reason=" ".join([verdict(held), *trade_offs(held)]),
+        points=nothing,
+        policies=(),
+        rays=nothing,
+        gap=None,
+        sizes=np.ones(nothing.shape[1]),
+        ranges={},
+        weights=nothing,
+        limits=np.empty(0),
+        **fields,
+    )

@@ -1,0 +1,198 @@
+"""Asks the oracle at the corners where the frontier may still lie furthest beyond the points found."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.goal import SMALLEST_SIZE
+from saddlepoint.models.oracle import Oracle, Response
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.progress import listening, report
+from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
+from saddlepoint.targets.frontiers.corners import Corners
+from saddlepoint.targets.frontiers.outer import Outer
+
+# The weight that an objective without any is given, so that a tie never goes to a dominated policy.
+_TIE_BREAK = 1e-6
+# With many objectives a few points have very many corners. These count corners times objectives.
+_CROWDED = 25_000
+_FULL = 10_000_000
+# With more answers than this in it, the outer bound is slower to ask than a small model.
+_MOST_BOUNDS = 1_000
+
+
+class EndlessGain(Exception):
+    """Loops improve an objective at no cost to the others, so every policy is dominated."""
+
+    def __init__(self, loop: Response) -> None:
+        self.loop = loop
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Everything is in terms of `axes @ totals`, of which more is better."""
+
+    points: list[Response]
+    rays: list[Response]
+    gap: float
+    sizes: Floats  # (J,)
+    ranges: Floats  # (J, 2)
+    weights: Floats  # (m, J)
+    limits: Floats  # (m,)
+    crowded: bool  # there was no room for more corners
+
+
+def trace(
+    oracle: Oracle,
+    axes: Floats,
+    largest_rewards: Floats,
+    tol: float,
+    budget: Budget,
+    effort: float = np.inf,
+    screen: AcyclicOracle | None = None,
+) -> Trace:
+    """Narrow the gap to `tol`, or as far as `effort` calls of the oracle do.
+
+    Each row of `axes` picks an objective of the oracle, and is negated if that is minimised.
+    `screen` finds the ceilings of many corners at once.
+    """
+    return _Tracer(oracle, axes, np.abs(axes) @ largest_rewards).run(tol, budget, effort, screen)
+
+
+class _Tracer:
+    """Works on values divided by `sizes`, so that nothing depends on their units."""
+
+    def __init__(self, oracle: Oracle, axes: Floats, largest_rewards: Floats) -> None:
+        self.oracle, self.axes, self.calls = oracle, axes, 0
+        self.sizes = np.where(largest_rewards > 0, largest_rewards, 1.0)
+        self.outer = Outer(len(axes))
+        # By weights: the ceiling, and the response if it may yet be added.
+        self.answers: dict[bytes, tuple[float, Response | None]] = {}
+        self._survey()
+
+    def _survey(self) -> None:
+        """Each objective's extremes, which give the ranges, the sizes and the first points."""
+        units, rough_sizes = np.eye(len(self.axes)), self.sizes
+        worst, best, efficient = [], [], []
+        for weights in units:
+            worst.append(self._ask(-weights, 1e-9))
+            best.append(self._ask(weights, 1e-9))
+            efficient.append(self._untied(weights))
+        self.ranges = np.array(
+            [
+                [sign * np.inf if each.ray else axis @ each.values for sign, each in ((-1, low), (1, high))]
+                for axis, low, high in zip(self.axes, worst, best, strict=True)
+            ]
+        )
+        anchors = [each for each in efficient if not each.ray] or [self._ask(0 * units[0], 1.0)]
+        seen = np.array([self.axes @ each.values for each in (*anchors, *best, *worst) if not each.ray])
+        magnitude = np.maximum(np.abs(seen[: len(anchors)]).max(axis=0), SMALLEST_SIZE * self.sizes)
+        spans = [np.ptp(seen[: len(anchors)], axis=0), np.ptp(seen, axis=0)]
+        ceilings = np.array([np.inf if each.bound is None else each.bound for each in best]) * self.sizes
+        self.sizes = np.select([span > 1e-10 * magnitude for span in spans], spans, magnitude)
+        self.sizes = np.maximum(self.sizes, 1e-6 * magnitude)
+        self.noise = 1e-13 * float((magnitude / self.sizes).max())
+        self.added, self.corners = anchors[:1], Corners(self._scaled(anchors[0]))
+        self.corners.ceilings[: len(units)] = ceilings / self.sizes
+        surveyed, self.outer = self.outer.rows, Outer(len(units))
+        for row in surveyed:
+            weights = row[:-1] * self.sizes / rough_sizes
+            self.outer.add(weights / weights.sum(), row[-1] / weights.sum())
+        for response in efficient:
+            self._add(response)
+
+    def run(self, tol: float, budget: Budget, effort: float, screen: AcyclicOracle | None) -> Trace:
+        """Halve a level again and again, each time visiting the corners whose gap may be above it."""
+        corners, width = self.corners, len(self.axes)
+        tol, level = max(tol, 10 * self.noise), 0.5
+        while budget.remains() and self.calls < effort and len(corners) * width < _FULL:
+            report(f"frontier: {len(self.added):,} points, gap {corners.gaps.max():.1e}")
+            queue, before = np.flatnonzero(corners.gaps > level), len(self.added)
+            if screen is not None and len(queue):
+                corners.ceilings[queue] = screen.ceilings((corners.weights[queue] / self.sizes) @ self.axes)
+                queue = queue[corners.gaps[queue] > level]
+            # In order of weights, so that each answer is near the one before.
+            queue = queue[np.lexsort(corners.weights[queue].T)]
+            for corner, height in zip(queue.tolist(), corners.heights[queue].tolist(), strict=True):
+                if not budget.remains() or self.calls >= effort or len(corners) * width >= _FULL:
+                    break
+                if corners.heights[corner] == height and (screen or self._in_doubt(corner, level)):
+                    self._visit(corner, tol, tol if len(corners) * width < _CROWDED else level)
+            if len(self.added) == before:
+                if level <= tol:
+                    break
+                level = max(tol, min(level, corners.gaps.max()) / 2)
+        return self._finish()
+
+    def _in_doubt(self, corner: int, level: float) -> bool:
+        """Whether the outer bound, which is cheaper to ask than the oracle, leaves a gap above `level`."""
+        corners = self.corners
+        if level > 1e5 * max(self.noise, 1e-11) and self.calls < _MOST_BOUNDS:
+            corners.ceilings[corner] = min(
+                corners.ceilings[corner], self.outer.ceiling(corners.weights[corner])
+            )
+        return bool(corners.ceilings[corner] - corners.heights[corner] > level)
+
+    def _visit(self, corner: int, tol: float, worthwhile: float) -> None:
+        """Lower the corner's ceiling to within `worthwhile` of its height, or cut it off."""
+        corners = self.corners
+        weights, height = corners.weights[corner].copy(), corners.heights[corner]
+        key = weights.round(13).tobytes()
+        if key not in self.answers:
+            answer = self._ask(weights, tol / 4)
+            self.answers[key] = np.inf if answer.bound is None else answer.bound, answer
+        ceiling, response = self.answers[key]
+        corners.ceilings[corner] = min(corners.ceilings[corner], ceiling)
+        if response is None:
+            return
+        gain = weights @ self._scaled(response) - (0 if response.ray else height)
+        if response.ray or (ceiling - height > worthwhile and gain > tol / 4):
+            if not response.ray and weights.min() < _TIE_BREAK**2:
+                untied = self._untied(weights)
+                self._add(untied)
+                if untied.ray or weights @ self._scaled(untied) < ceiling - tol:
+                    self._add(response)
+            else:
+                self._add(response)
+        elif ceiling - height > tol:
+            return
+        self.answers[key] = ceiling, None
+
+    def _ask(self, weights: Floats, accuracy: float) -> Response:
+        self.calls += 1
+        with listening(None):
+            response = self.oracle.best_response((weights / self.sizes) @ self.axes, accuracy)
+        if response.bound is not None and np.isfinite(response.bound) and weights.max() > 0:
+            self.outer.add(weights, response.bound)
+        return replace(response, potential=None)
+
+    def _untied(self, weights: Floats) -> Response:
+        return self._ask(np.maximum(weights, _TIE_BREAK), _TIE_BREAK / 1000)
+
+    def _scaled(self, response: Response) -> Floats:
+        values = self.axes @ response.values / self.sizes
+        return values / np.abs(values).max() if response.ray else values
+
+    def _add(self, response: Response) -> None:
+        self.added.append(response)
+        self.corners.add(self._scaled(response), response.ray, 1e-13 if response.ray else self.noise)
+        if response.ray and self.corners.weights.max(axis=0).min() < 1e-12:
+            raise EndlessGain(response)
+
+    def _finish(self) -> Trace:
+        corners, is_ray = self.corners, np.array([each.ray for each in self.added])
+        needed = corners.vertices(
+            np.array([self._scaled(each) for each in self.added]), is_ray, max(self.noise, 2e-11)
+        )
+        bounds = self.outer.rows
+        return Trace(
+            [self.added[each] for each in np.flatnonzero(needed & ~is_ray)],
+            [self.added[each] for each in np.flatnonzero(needed & is_ray)],
+            max(0.0, float(corners.gaps.max())),
+            self.sizes,
+            self.ranges,
+            bounds[:, :-1] / self.sizes,
+            bounds[:, -1],
+            len(corners) * len(self.axes) >= _FULL,
+        )
