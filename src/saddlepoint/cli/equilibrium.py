@@ -43,7 +43,7 @@ def equilibrium(
     if out is not None:
         sd.save(found if every else found[0], out)
     if as_json:
-        fields = [_fields(each, every) for each in found]
+        fields = [equilibrium_fields(each, every) for each in found]
         show_json(fields if every else fields[0])
     elif every:
         count = f"{len(found):,} extreme equilibria" if len(found) > 1 else "1 extreme equilibrium"
@@ -52,7 +52,8 @@ def equilibrium(
         show(found[0])
 
 
-def _fields(found: "Equilibrium", exact: bool) -> dict[str, Any]:
+def equilibrium_fields(found: "Equilibrium", exact: bool) -> dict[str, Any]:
+    """What --json prints. `exact` adds the fractions and marks that `equilibria` gives."""
     fields: dict[str, Any] = {
         "players": found.players,
         "actions": [list(actions) for actions in found.actions],
