@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 Maximize = Annotated[
     list[str] | None,
-    Option("--maximize", metavar="NAME", help="An objective to make largest. Repeatable. By default, all."),
+    Option(
+        "--maximize", metavar="NAME", help="An objective to make largest. Repeatable. Default: all others."
+    ),
 ]
 Minimize = Annotated[
     list[str] | None, Option("--minimize", metavar="NAME", help="An objective to make smallest. Repeatable.")
@@ -42,11 +44,10 @@ def frontier(
     """Show the achievable trade-off between two or more objectives."""
     import saddlepoint as sd
 
-    named = [*(maximize or ()), *(minimize or ())]
     with sd.show_progress():
         front = sd.frontier(
             open_model(source, discount, start, terminal, horizon, average),
-            named if maximize and len(named) > 1 else None,
+            [*maximize, *(minimize or ())] if maximize else None,
             minimize=minimize or (),
             at_least=options.named_numbers("--at-least", at_least),
             at_most=options.named_numbers("--at-most", at_most),

@@ -139,7 +139,7 @@ class Frontier:
         values = as_floats(point, "A point")
         if values.shape != self.sizes.shape or not np.isfinite(values).all():
             raise InputError(
-                f"A point is a finite value for each of {', '.join(self.objectives)}, or a dict of some of them."
+                f"A point is a finite value for each of {', '.join(self.objectives)}, or a dict of some."
             )
         return values
 

@@ -1,10 +1,9 @@
 """`sweep`: one goal for each number of one target, every answer starting from the policies of the last."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 from saddlepoint.models.errors import InputError, finite_number, quoted
-from saddlepoint.models.goal import Kind
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.result import Result
 from saddlepoint.models.sweep import Sweep
@@ -25,11 +24,11 @@ def sweep(
     The other arguments are those of `solve`, and `time_limit` is for each number.
     """
     swept = [
-        (name, cast(Kind, kind))
+        (name, kind)
         for kind in ("at_least", "at_most")
         if isinstance(goal.get(kind), Mapping)
         for name, given in goal[kind].items()
-        if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1)
+        if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", None) != 0
     ]
     if len(swept) != 1:
         raise InputError(
@@ -43,7 +42,7 @@ def sweep(
     results: list[Result] = []
     for number in numbers:
         report(f"sweep: {name} {number:.7g}", len(results), len(numbers))
-        own = goal | {kind: {**goal[kind], name: number}}
+        own: dict[str, Any] = goal | {kind: {**goal[kind], name: number}}
         with listening(None):
             warm_start = solve(model, tol=tol, time_limit=time_limit, warm_start=warm_start, **own)
         results.append(warm_start)

@@ -21,11 +21,11 @@ class Corners:
         self._rng = np.random.default_rng(0)
         self._labels = self._rng.integers(2**63, size=width + 1, dtype=np.uint64)
         # Weights and height. The first J corners each leave one wall for the point.
-        self._places = np.eye(width + 1)
+        self._places: Floats = np.eye(width + 1)
         self._places[:width, width] = point
-        self._ceilings = np.append(np.full(width, np.inf), 0)
+        self._ceilings: Floats = np.append(np.full(width, np.inf), 0)
         self._faces = np.where(np.eye(width + 1, width), width, np.arange(width))
-        # The edge that leaves face k of corner c is c * J + k, and its twin is the same edge from the far end.
+        # The edge that leaves face k of corner c is c * J + k, and its twin is that edge from its far end.
         corner, slot = np.indices((width + 1, width))
         self._twins = np.where(corner == width, slot * width + slot, slot * width + corner)
         self._twins[np.arange(width), np.arange(width)] = width * width + np.arange(width)
@@ -102,7 +102,7 @@ class Corners:
             for each in self.weights.T
         ]
         centres = np.transpose(sums)[self._width :]
-        needed = centres.any(axis=1)
+        needed = centres.sum(axis=1) > 0
         for point in np.flatnonzero(needed & ~is_ray):
             earned = values @ (centres[point] / centres[point].sum())
             needed[point] = False

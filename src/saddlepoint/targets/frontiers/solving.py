@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.mdp import MDP
@@ -14,15 +15,17 @@ from saddlepoint.models.result import Result, Status
 from saddlepoint.models.summary import trade_offs, verdict
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.planner import Planner
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.blending import Blender
 from saddlepoint.targets.frontiers.request import Request
 from saddlepoint.targets.frontiers.targeted import TargetedOracle, members_of
-from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, trace
+from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.play import play
 from saddlepoint.targets.solving import solve_goal
 
 _TARGET_TOL = 1e-6
+_EXACT = 1e-9
 
 
 def model_frontier(model: MDP, request: Request) -> Frontier:
@@ -53,12 +56,16 @@ def model_frontier(model: MDP, request: Request) -> Frontier:
         oracle = TargetedOracle(oracle, targets, largest_rewards, feasible, _TARGET_TOL, budget)
     tol, effort = _ambition(model, request, len(names))
     try:
-        traced = trace(oracle, axes, largest_rewards, tol, budget, effort, None if goal.targets else acyclic)
+        tracer = Tracer(oracle, axes, largest_rewards)
+        if isinstance(oracle, Planner) and tol > _EXACT:
+            oracle.residual = _residual(model, tol * tracer.sizes, axes)
+        traced = tracer.run(tol, budget, effort, None if goal.targets else acyclic)
     except EndlessGain as found:
+        loop = name_loop(model, members_of(found.loop)[0][1].policy.pairs)
         raise InputError(
-            f"At discount 1 there is no frontier: {name_loop(model, members_of(found.loop)[0][1].policy.pairs)}, "
-            "alone or with other loops, improves any policy without end. Limit it with a target, add the "
-            "objective that it costs, or use a discount below 1, a horizon or averages."
+            f"At discount 1 there is no frontier: {loop}, alone or with other loops, improves any policy "
+            "without end. Limit it with a target, add the objective that it costs, or use a discount "
+            "below 1, a horizon or averages."
         ) from None
     return _answer(question, request, traced, axes, fields | {"warnings": warnings})
 
@@ -69,11 +76,17 @@ def _ambition(model: MDP, request: Request, width: int) -> tuple[float, float]:
         return request.tol, np.inf
     work = len(model.pairs.successor) * (model.horizon or 1)
     calls = max(100 * width, 2e7 / (work + 4_000) / (5 if request.goal.targets else 1))
-    return 1e-9 if work < 20_000 else 1e-6, calls
+    return _EXACT if work < 20_000 else 1e-6, calls
+
+
+def _residual(model: MDP, accuracy: Floats, axes: Floats) -> float:
+    """A residual in occupancies that moves no value by more than a thousandth of its `accuracy`."""
+    reach = np.abs(axes) @ model.pairs.largest_rewards / accuracy
+    return min(1e-8, 1e-3 * (1 - model.discount) / reach.max(initial=1e-300))
 
 
 def _answer(
-    question: Question, request: Request, traced: Trace, axes: np.ndarray, fields: dict[str, Any]
+    question: Question, request: Request, traced: Trace, axes: Floats, fields: dict[str, Any]
 ) -> Frontier:
     unit, picks, signs = question.unit, np.abs(axes), axes.sum(axis=1)
     points = sorted(traced.points, key=lambda each: (picks @ each.values).tolist())
@@ -110,7 +123,7 @@ def _shortfall(request: Request, traced: Trace) -> str | None:
     if request.tol is None:
         return None
     if traced.crowded:
-        return "It has too many facets to narrow further. Ask for a larger tol, or put targets on some objectives."
+        return "It has too many facets to go on. Ask for a larger tol, or put targets on some objectives."
     return "Double precision ran out. A larger tol, or a discount further from 1, would settle it."
 
 

@@ -43,29 +43,15 @@ class Trace:
     crowded: bool  # there was no room for more corners
 
 
-def trace(
-    oracle: Oracle,
-    axes: Floats,
-    largest_rewards: Floats,
-    tol: float,
-    budget: Budget,
-    effort: float = np.inf,
-    screen: AcyclicOracle | None = None,
-) -> Trace:
-    """Narrow the gap to `tol`, or as far as `effort` calls of the oracle do.
+class Tracer:
+    """Works on values divided by `sizes`, so that nothing depends on their units.
 
     Each row of `axes` picks an objective of the oracle, and is negated if that is minimised.
-    `screen` finds the ceilings of many corners at once.
     """
-    return _Tracer(oracle, axes, np.abs(axes) @ largest_rewards).run(tol, budget, effort, screen)
-
-
-class _Tracer:
-    """Works on values divided by `sizes`, so that nothing depends on their units."""
 
     def __init__(self, oracle: Oracle, axes: Floats, largest_rewards: Floats) -> None:
         self.oracle, self.axes, self.calls = oracle, axes, 0
-        self.sizes = np.where(largest_rewards > 0, largest_rewards, 1.0)
+        self.sizes = np.abs(axes) @ np.where(largest_rewards > 0, largest_rewards, 1.0)
         self.outer = Outer(len(axes))
         # By weights: the ceiling, and the response if it may yet be added.
         self.answers: dict[bytes, tuple[float, Response | None]] = {}
@@ -103,17 +89,22 @@ class _Tracer:
             self._add(response)
 
     def run(self, tol: float, budget: Budget, effort: float, screen: AcyclicOracle | None) -> Trace:
-        """Halve a level again and again, each time visiting the corners whose gap may be above it."""
+        """Narrow the gap to `tol`, or as far as `effort` calls of the oracle do.
+
+        A level is halved again and again, and each time the corners whose gap may be above it are visited.
+        `screen` finds the ceilings of many corners at once.
+        """
         corners, width = self.corners, len(self.axes)
-        tol, level = max(tol, 10 * self.noise), 0.5
+        tol, level, heading = max(tol, 10 * self.noise), 0.5, 1
         while budget.remains() and self.calls < effort and len(corners) * width < _FULL:
             report(f"frontier: {len(self.added):,} points, gap {corners.gaps.max():.1e}")
             queue, before = np.flatnonzero(corners.gaps > level), len(self.added)
             if screen is not None and len(queue):
                 corners.ceilings[queue] = screen.ceilings((corners.weights[queue] / self.sizes) @ self.axes)
                 queue = queue[corners.gaps[queue] > level]
-            # In order of weights, so that each answer is near the one before.
-            queue = queue[np.lexsort(corners.weights[queue].T)]
+            # Back and forth in order of weights, so that each answer is near the one before.
+            heading = -heading if len(queue) else heading
+            queue = queue[np.lexsort(heading * corners.weights[queue].T)]
             for corner, height in zip(queue.tolist(), corners.heights[queue].tolist(), strict=True):
                 if not budget.remains() or self.calls >= effort or len(corners) * width >= _FULL:
                     break
