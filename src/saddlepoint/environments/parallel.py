@@ -1,0 +1,180 @@
+"""A PettingZoo parallel environment of two agents, with numbered states and checked rewards."""
+
+from collections.abc import Hashable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from saddlepoint.models.board import Board
+from saddlepoint.models.errors import InputError, finite_number, quoted
+from saddlepoint.models.labels import Labels
+from saddlepoint.models.limits import LARGEST_REWARD, within_limit
+from saddlepoint.models.sightings import Allowed, sighting
+
+_GONE = None, ()  # what an agent sees whose episode has ended while the other's goes on
+
+
+class Match:
+    """A state is the pair of the agents' observations. `known` gives the numbers of an earlier run.
+
+    Where a pair comes again with other masks, it is a new state, and the masks join its label.
+    """
+
+    def __init__(self, env: Any, seed: int, known: Board | None = None) -> None:
+        self.env, self.agents = env, _agents(env)
+        self._seed: int | None = seed  # for the first reset only
+        self.actions = _actions(env, self.agents[0]), _actions(env, self.agents[1])
+        for agent in self.agents:
+            _require_countable(env.observation_space(agent), agent)
+        self.sizes: list[tuple[int, int]] = []
+        self._offered: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
+        self._numbers: dict[Hashable, int] = {}  # by label
+        self._met: dict[Hashable, int] = {}  # by both agents' sightings
+        self._live = self.agents
+        if known is not None:
+            if known.actions != self.actions:
+                raise InputError("resume comes from an environment with other actions than this one.")
+            rows, columns = (np.split(known.offered[k], known.first_choice(k)[1:-1]) for k in range(2))
+            for label, *offered in zip(known.states, rows, columns, strict=False):
+                self._add(label, tuple(tuple(each.tolist()) for each in offered))
+
+    def reset(self) -> int:
+        seed, self._seed, self._live = self._seed, None, self.agents
+        try:
+            observations, infos = self.env.reset(seed=seed)
+            return self._state(observations, infos)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The environment's reset failed: {type(error).__name__}: {error}") from error
+
+    def step(self, state: int, row: int, column: int) -> tuple[int, tuple[float, float], bool]:
+        """Play positions among the actions on offer. Returns the next state or -1, rewards, and over."""
+        (rows, columns), (first, second), live = self._offered[state], self.agents, self._live
+        actions = {first: self.actions[0].items[rows[row]], second: self.actions[1].items[columns[column]]}
+        if len(live) < 2:
+            actions = {live[0]: actions[live[0]]}
+        try:
+            observations, paid, terminated, truncated, infos = self.env.step(actions)
+            rewards = self._reward(paid, first), self._reward(paid, second)
+            # An agent with both flags has met a time limit, which says nothing about what would follow.
+            cut = any([truncated[agent] for agent in live])  # noqa: C419 (faster than a generator)
+            self._live = tuple([agent for agent in live if truncated[agent] or not terminated[agent]])
+            return (self._state(observations, infos), rewards, cut) if self._live else (-1, rewards, True)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            place = f"state {quoted(list(self._numbers)[state])}, actions {quoted(actions)}"
+            raise InputError(f"The environment's step failed in {place}. {cause}") from error
+
+    def _reward(self, paid: Any, agent: Any) -> float:
+        reward = paid[agent] if agent in self._live else 0.0
+        if type(reward) is not float or not -LARGEST_REWARD <= reward <= LARGEST_REWARD:
+            reward = finite_number(reward, f"The reward of {quoted(agent)}")
+            if abs(reward) > LARGEST_REWARD:
+                raise InputError(f"The reward of {quoted(agent)} is {reward:g}, past {LARGEST_REWARD:g}.")
+        return reward
+
+    def _state(self, observations: Any, infos: Any) -> int:
+        seen = tuple(
+            [
+                sighting(observations[each], infos.get(each)) if each in self._live else _GONE
+                for each in self.agents
+            ]
+        )
+        if (state := self._met.get(seen, -1)) < 0:
+            (first, rows), (second, columns) = seen
+            offered = self._offer(0, rows), self._offer(1, columns)
+            for label in (first, second), (first, second, rows, columns):
+                state = self._numbers[label] if label in self._numbers else self._add(label, offered)
+                if self._offered[state] == offered:
+                    break
+            self._met[seen] = state
+        return state
+
+    def _offer(self, player: int, allowed: Allowed) -> tuple[int, ...]:
+        """An agent with no move, as when it is the other's turn, sends its first action."""
+        count = len(self.actions[player])
+        if allowed and allowed[-1] >= count:
+            raise InputError(
+                f"The action mask of {quoted(self.agents[player])} is longer than its {count} actions."
+            )
+        return tuple(range(count)) if allowed is None else allowed or (0,)
+
+    def _add(self, label: Hashable, offered: Any) -> int:
+        within_limit("states reached by a step function", len(self.sizes) + 1)
+        self._numbers[label] = len(self.sizes)
+        self._offered.append(offered)
+        self.sizes.append((len(offered[0]), len(offered[1])))
+        return self._numbers[label]
+
+    def board(self) -> Board:
+        """The states met so far."""
+        rows, columns = (
+            np.fromiter(chain.from_iterable(each[k] for each in self._offered), np.int32) for k in range(2)
+        )
+        sizes = np.array(self.sizes, np.int32).reshape(-1, 2)
+        return Board(Labels(self._numbers, "state"), self.actions, sizes, (rows, columns))
+
+    def shown_states(self) -> tuple[Labels, np.ndarray]:
+        """The states as a user would number them, and the place of each state met among those.
+
+        Agents who always see the same have that observation as the label, and if it is `Discrete`, its order.
+        """
+        labels: list[Any] = list(self._numbers)
+        if all(len(label) == 2 and label[0] == label[1] for label in labels):
+            labels = [label[0] for label in labels]
+            space = self.env.observation_space(self.agents[0])
+            space = space.spaces.get("observation") if isinstance(space, spaces.Dict) else space
+            if isinstance(space, spaces.Discrete) and space.n <= max(100 * len(labels), 10_000):
+                numbers = range(int(space.start), int(space.start + space.n))
+                if all(type(label) is int and label in numbers for label in labels):
+                    return Labels(numbers, "state"), np.array(labels) - numbers.start
+        return Labels(labels, "state"), np.arange(len(labels))
+
+
+def _agents(env: Any) -> tuple[Any, ...]:
+    if hasattr(env, "agent_iter"):
+        raise InputError(
+            "This PettingZoo environment takes turns (AEC). Make it with parallel_env(), or wrap it in "
+            "pettingzoo.utils.turn_based_aec_to_parallel."
+        )
+    if len(agents := tuple(env.possible_agents)) != 2:
+        raise InputError(f"learn_equilibrium takes two agents, and this environment has {len(agents):,}.")
+    return agents
+
+
+def _actions(env: Any, agent: Any) -> Labels:
+    space = env.action_space(agent)
+    if not isinstance(space, spaces.Discrete):
+        raise InputError(
+            f"The action space of {quoted(agent)} is {quoted(space)}, not Discrete. "
+            "Wrap the environment so that it offers a numbered list of actions."
+        )
+    return Labels(range(int(space.start), int(space.start + space.n)), "action")
+
+
+def _require_countable(space: Any, agent: Any) -> None:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for name, part in parts:
+            if name != "action_mask":
+                _require_countable(part, agent)
+    elif isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        raise InputError(
+            f"The observations of {quoted(agent)} are continuous: {quoted(space)}. learn_equilibrium keeps a "
+            "table of states, so wrap the environment to round them to whole numbers."
+        )
+
+
+def make_parallel(name: str) -> Any:
+    """The parallel environment that PettingZoo registers under `name`, such as "classic/rps-v2"."""
+    try:
+        import pettingzoo
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError("This needs PettingZoo: pip install 'saddlepoint[pettingzoo]'") from None
+    try:
+        return pettingzoo.make("parallel", name)
+    except Exception as error:
+        raise InputError(f"PettingZoo cannot make a parallel environment {quoted(name)}: {error}") from error

@@ -1,0 +1,1 @@
+"""Equilibria learned from play."""

@@ -1,0 +1,1 @@
+"""Temporal-difference learners: Q-learning, minimax-Q and Nash-Q."""

@@ -1,0 +1,109 @@
+"""Strategies learned from play, and the experience that they came from."""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.models.board import Board
+from saddlepoint.models.equilibrium import Equilibrium
+from saddlepoint.models.errors import InputError, quoted
+from saddlepoint.models.policy import Randomness
+from saddlepoint.models.q_tables import QTables
+from saddlepoint.models.sightings import sighting
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tally:
+    """How often each of N outcomes of play was seen, and what it paid."""
+
+    board: Board
+    pair: Indices  # (N,)
+    successor: Indices  # (N,) -1 where the episode ended
+    count: NDArray[np.int64]  # (N,)
+    means: Floats  # (2, N) of each player's reward
+    squares: Floats  # (2, N) the sums of squared distances from those means
+    starts: Floats  # (S,) how many episodes began in each state
+
+    def __post_init__(self) -> None:
+        n_states, n_outcomes = len(self.board.states), len(self.pair)
+        if not (
+            self.pair.shape == self.successor.shape == self.count.shape == (n_outcomes,)
+            and self.means.shape == self.squares.shape == (2, n_outcomes)
+            and self.starts.shape == (n_states,)
+            and np.all((self.pair >= 0) & (self.pair < self.board.n_pairs) & (self.count >= 0))
+            and np.all((self.successor >= -1) & (self.successor < n_states))
+        ):
+            raise ValueError("the counted outcomes do not fit their states and actions")
+
+    @property
+    def tries(self) -> np.ndarray:
+        """(L,) how often each pair was played."""
+        return np.bincount(self.pair, self.count, self.board.n_pairs)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GameExperience:
+    """What `learn_equilibrium(resume=...)` goes on from."""
+
+    method: str
+    discount: float
+    steps: int
+    from_environment: bool
+    tally: Tally | None  # None where Q-tables were learned on a `MarkovGame`, which judges them itself
+    tables: QTables | None  # None for the model-based method
+
+    def __repr__(self) -> str:
+        return f"GameExperience({self.method}, {self.steps:,} steps)"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LearnedEquilibrium(Equilibrium):
+    """What `learn_equilibrium` returns. `assumptions` says what the values and exploitability rest on."""
+
+    experience: GameExperience
+    assumptions: tuple[str, ...] = ()
+    # For each player (S, A1, A2), or (S, A_i) from Q-learning; None from the model-based method.
+    q_values: tuple[Floats, Floats] | None = None
+    # Nash-Q: the stage games solved, by whether they had a "global optimum", a "saddle", "both" or "neither".
+    stage_games: dict[str, int] = field(default_factory=dict)
+
+    def act(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None, rng: Randomness = None
+    ) -> dict[Any, Any]:
+        """Draw an action for each agent, from what a PettingZoo environment's `reset` or `step` returned.
+
+        In a state that was never seen, an agent picks evenly among the actions that its mask allows.
+        """
+        agents = {str(agent): agent for agent in observations if str(agent) in self.players}
+        if not agents:
+            raise InputError(
+                f"act takes a dict of observations by agent: {', '.join(map(quoted, self.players))}."
+            )
+        (first, rows), (second, columns) = (
+            sighting(observations[agents[name]], (infos or {}).get(agents[name]))
+            if name in agents
+            else (None, ())
+            for name in self.players
+        )
+        labels = [(first, second, rows, columns), (first, second), *[first] * (first == second)]
+        found = (self.states.find(label) for label in labels) if self.states else ()
+        state = next((each for each in found if each is not None), None)
+        generator, actions = np.random.default_rng(rng), {}
+        for name, allowed, strategy, own in zip(
+            self.players, (rows, columns), self.strategies, self.actions, strict=True
+        ):
+            if name in agents:
+                choices = list(range(len(own)) if allowed is None else allowed or [0])
+                weights = np.zeros(len(choices)) if state is None else strategy[state, choices]
+                chances = weights / weights.sum() if weights.any() else None
+                actions[agents[name]] = own[generator.choice(choices, p=chances)]
+        return actions
+
+    def __repr__(self) -> str:
+        notes = (textwrap.fill(f"Note: {each}", 100, subsequent_indent="  ") for each in self.assumptions)
+        return "\n".join([super().__repr__(), *notes])

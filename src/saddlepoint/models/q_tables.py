@@ -1,0 +1,50 @@
+"""What Q-learning, minimax-Q or Nash-Q has learned: enough to read its Q-values, and to go on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.board import Board
+from saddlepoint.models.goal import Goal
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class QTables:
+    """Every array has a row for each player. Minimax-Q keeps only the first player's Q-values."""
+
+    board: Board
+    method: str
+    discount: float
+    steps: int
+    q: Floats  # (2, L) by pair; in Q-learning by the player's own choice, and the rest is 0
+    visits: NDArray[np.int64]  # (2, L) the updates of each Q-value
+    values: Floats  # (2, S)
+    strategies: Floats  # (2, C) by choice; the shorter row is padded
+    stage_games: dict[str, int] = field(default_factory=dict)  # Nash-Q: how many of each kind it solved
+    goal: Goal | None = None  # what the rewards were made from, for a lone agent
+
+    def __post_init__(self) -> None:
+        board = self.board
+        if not (
+            self.q.shape == self.visits.shape == (2, board.n_pairs)
+            and self.values.shape == (2, len(board.states))
+            and self.strategies.shape == (2, max(map(len, board.offered)))
+            and all(np.isfinite(each).all() for each in (self.q, self.values, self.strategies))
+            and np.all(self.visits >= 0)
+        ):
+            raise ValueError("the Q-tables do not fit their states and actions")
+
+    @property
+    def q_values(self) -> tuple[Floats, Floats]:
+        """For each player (S, A1, A2), or in Q-learning (S, A_i). NaN where an action is not on offer."""
+        board = self.board
+        if self.method == "q-learning":
+            return board.table(0, self.q[0], np.nan), board.table(1, self.q[1], np.nan)
+        table = np.full((2, len(board.states), *map(len, board.actions)), np.nan)
+        table[:, *board.pairs()] = self.q
+        return table[0], 0.0 - table[0] if self.method == "minimax-q" else table[1]
+
+    def __repr__(self) -> str:
+        return f"QTables({self.method}, {len(self.board.states):,} states, {self.steps:,} steps)"

@@ -1,0 +1,20 @@
+"""What an agent of a PettingZoo environment sees: an observation, and the actions that it may take."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.models.labels import as_label
+
+Allowed = tuple[int, ...] | None  # positions among an agent's actions; None where there is no mask
+
+
+def sighting(observation: Any, info: Any) -> tuple[Hashable, Allowed]:
+    """The observation as a label, and its action mask, which may stand in the observation or in the info."""
+    mask = info.get("action_mask") if isinstance(info, dict) else None
+    if isinstance(observation, Mapping) and "action_mask" in observation:
+        mask = observation["action_mask"]
+        rest = {key: each for key, each in observation.items() if key != "action_mask"}
+        observation = rest["observation"] if rest.keys() == {"observation"} else rest
+    return as_label(observation), None if mask is None else tuple(np.asarray(mask).nonzero()[0].tolist())
