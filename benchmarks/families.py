@@ -83,3 +83,34 @@ def inventory(size=2000, discount=0.99) -> Arrays:
     left = np.maximum(filled - demand, 0)
     profit = 4 * (filled - left) - 2 * order - 10 * (order > 0) - 0.05 * left
     return assemble(left, chance, (profit * chance).sum(axis=2).reshape(1, -1), discount)
+
+
+def chain(size, objectives=1, discount=0.9999, seed=0) -> Arrays:
+    """A shuffled line with small random rewards and a prize at its far end. Moves slip back 1 time in 5."""
+    rng = np.random.default_rng(seed)
+    name = rng.permutation(size)
+    place = np.argsort(name)
+    ahead, back = name[np.minimum(place + 1, size - 1)], name[np.maximum(place - 1, 0)]
+    reached = np.stack([np.column_stack([ahead, back]), np.column_stack([back, ahead])], axis=1)
+    rewards = 0.01 * rng.random((objectives, size, 2))
+    rewards[0, name[-1]] = 1
+    return assemble(reached, np.array([0.8, 0.2]), rewards.reshape(objectives, -1), discount)
+
+
+def dense(size, objectives=1, discount=0.99, actions=10, seed=0) -> Arrays:
+    """Every state can follow every pair."""
+    rng = np.random.default_rng(seed)
+    reached = np.broadcast_to(np.arange(size, dtype=np.int32), (size, actions, size))
+    probabilities = rng.dirichlet(np.full(size, 0.3), (size, actions))
+    return assemble(reached, probabilities, rng.random((objectives, size * actions)), discount)
+
+
+def queue(size, objectives=1, discount=0.9999, seed=0) -> Arrays:
+    """A queue that is served at one of five rates, with random rewards and a cost of waiting."""
+    length = np.arange(size)[:, None, None]
+    reached = np.broadcast_to((length + np.array([-1, 0, 1])).clip(0, size - 1), (size, 5, 3))
+    service = np.linspace(0.2, 0.6, 5)
+    probabilities = np.column_stack([service, 0.65 - service, np.full(5, 0.35)])
+    rewards = np.random.default_rng(seed).random((objectives, size, 5))
+    rewards[0] += 2 - length[:, 0] / size - service
+    return assemble(reached, probabilities, rewards.reshape(objectives, -1), discount)

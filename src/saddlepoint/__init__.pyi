@@ -5,7 +5,9 @@ from .api.learn_equilibrium import learn_equilibrium as learn_equilibrium
 from .checks.exploitability import exploitability as exploitability
 from .checks.verify import verify as verify
 from .environments.dynamics import from_gymnasium as from_gymnasium
+from .environments.parallel_model import to_pettingzoo as to_pettingzoo
 from .examples.catalogue import example as example
+from .formats.logs import Log as Log
 from .formats.logs import read_log as read_log
 from .formats.reading import read as read
 from .formats.saving import load as load
@@ -19,7 +21,7 @@ from .models.errors import InputError as InputError
 from .models.errors import NoPolicyError as NoPolicyError
 from .models.errors import SolverError as SolverError
 from .models.frontier import Frontier as Frontier
-from .models.log import Log as Log
+from .models.learned_equilibrium import LearnedEquilibrium as LearnedEquilibrium
 from .models.markov_game import MarkovGame as MarkovGame
 from .models.matrix_game import MatrixGame as MatrixGame
 from .models.mdp import MDP as MDP
@@ -28,6 +30,8 @@ from .models.result import Certificate as Certificate
 from .models.result import Result as Result
 from .models.result import Status as Status
 from .models.result import Values as Values
+from .models.sweep import Sweep as Sweep
 from .report.plots import plot as plot
 from .report.progress_bar import show_progress as show_progress
 from .targets.solving import solve as solve
+from .targets.sweep import sweep as sweep

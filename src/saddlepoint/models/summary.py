@@ -136,25 +136,30 @@ def randomisation(result: Result, most: int = 5) -> list[str]:
     return lines + ["  ..."] * (len(rows) > most)
 
 
-def basis(result: Result) -> list[str]:
-    """What the numbers are, and what they rest on."""
-    if result.average:
+def meaning(found: Any) -> str:
+    """What the numbers of a result or a frontier are."""
+    if found.average:
         kind = "long-run averages per step"
     else:
         span = (
-            f"over {result.horizon:,} steps"
-            if result.horizon
+            f"over {found.horizon:,} steps"
+            if found.horizon
             else "until the episode ends"
-            if result.discount == 1
+            if found.discount == 1
             else ""
         )
-        discounting = f"at discount {result.discount:.12g}" if result.discount < 1 else ""
+        discounting = f"at discount {found.discount:.12g}" if found.discount < 1 else ""
         kind = " ".join(
             filter(
-                None, ["expected", "rates per step" if result.goal.per_step else "totals", span, discounting]
+                None, ["expected", "rates per step" if found.goal.per_step else "totals", span, discounting]
             )
         )
-    sentence = f"Values are {kind}" + (f", from {result.steps:,} steps." if result.steps else ".")
+    return f"Values are {kind}" + (f", from {found.steps:,} steps." if found.steps else ".")
+
+
+def basis(result: Result) -> list[str]:
+    """What the numbers are, and what they rest on."""
+    sentence = meaning(result)
     if result.gap is not None and result.goal.objective is not None:
         sentence += f" {result.goal.objective} is within {result.gap:.1g} of its best, as a share."
     if not result.values:
@@ -173,10 +178,14 @@ def aligned(rows: list[list[str]]) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def wrapped(sentences: list[str]) -> list[str]:
+    return [textwrap.fill(printable(sentence), 100, subsequent_indent="  ") for sentence in sentences]
+
+
 def describe(result: Result) -> str:
-    blocks = [[verdict(result)], trade_offs(result), randomisation(result), basis(result)]
-    texts = [
-        [textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in block] for block in blocks
+    blocks = [
+        wrapped(each)
+        for each in ([verdict(result)], trade_offs(result), randomisation(result), basis(result))
     ]
-    texts.insert(1, aligned(table(result)))
-    return "\n\n".join("\n".join(lines) for lines in texts if lines)
+    blocks.insert(1, aligned(table(result)))
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)

@@ -156,9 +156,9 @@ class Chain:
         if self._factors is None and (self._swept > 120 * self._entries or self._factoring_paid):
             from saddlepoint.planning.factors import factoring_cost, factorise
 
-            if self._swept > self._factoring_paid / 8 or failures > 20:
+            if self._swept > self._factoring_paid / 4 or failures > 20:
                 cost = self._factoring_cost = self._factoring_cost or factoring_cost(self.links())
-                if self._swept > cost / (8 if self._factoring_paid else 1) or (failures > 20 and cost < 1e12):
+                if self._swept > cost / (4 if self._factoring_paid else 1) or (failures > 20 and cost < 1e12):
                     self._factors, self._factoring_paid = factorise(self.links()), cost
                     return
         if failures > (200 if self._factors is None else 24):

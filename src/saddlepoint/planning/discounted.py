@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.models.oracle import Response
 from saddlepoint.planning import bellman
 from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning.graph import Graph
@@ -24,7 +25,7 @@ class DiscountedPlanner(Planner):
         self._chain: ChoiceChain | None = None
         self._values = self._swept_values = np.zeros(self.pairs.n_states)
         self._ceiling, self._rise, self._magnitude = np.zeros(len(self.pairs.action)), 0.0, 0.0
-        self._scale = 1.0
+        self._scale, self._hasty = 1.0, False
         self._visits: Floats | None = None
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
@@ -42,7 +43,7 @@ class DiscountedPlanner(Planner):
             least_spread = min(least_spread, spread)
             if spread <= max((1 - discount) * accuracy(values), rounding) or not patience:
                 break
-            if not self.budget.remains():
+            if not self.budget.remains() or (self._hasty and self._likely_gain(values) <= accuracy(values)):
                 break
             if far_reaching or iteration % 12 == 0:
                 far_reaching = self._spread_news(chain, rewards, values)
@@ -53,6 +54,20 @@ class DiscountedPlanner(Planner):
         self._values = values = values + discount * shift / (1 - discount)
         above, below = (discount * np.array([high - shift, shift - low]) + rounding) / (1 - discount)
         return Plan(self.choice.copy(), values, values, above, below)
+
+    def good_response(self, weights: Floats, accuracy: float) -> Response:
+        """Stops when little is to be gained where the last policy went, though the bound may not show it."""
+        self._hasty = self._visits is not None
+        try:
+            return self.best_response(weights, accuracy)
+        finally:
+            self._hasty = False
+
+    def _likely_gain(self, improved: Floats) -> float:
+        assert self._visits is not None
+        change = improved - self._swept_values
+        change = np.abs(change - change.mean())
+        return max(float(np.einsum("s,s->", self._visits, change)), change.mean() / (1 - self.model.discount))
 
     def _warm_start(self, weights: Floats, rewards: Floats) -> tuple[ChoiceChain, Floats, float]:
         """The chain and values of the last answer, at the scale of `weights`, and their residual's spread."""

@@ -28,7 +28,11 @@ def factoring_cost(chain: sparse.csr_array) -> float:
     position = np.argsort(csgraph.reverse_cuthill_mckee(links, symmetric_mode=True))
     joins = np.minimum.reduceat(position[links.indices], links.indptr[:-1])
     front = np.cumsum(np.bincount(joins, minlength=size - hubs) - 1.0) + hubs
-    return np.inf if front.sum() > _MOST_ENTRIES else float((front @ front + hubs**3) / 12 + 300 * size)
+    return (
+        np.inf
+        if front.sum() > _MOST_ENTRIES
+        else float((front @ front + hubs**3) / 12 + 40 * front.sum() + 400 * size)
+    )
 
 
 def factorise(chain: sparse.csr_array) -> Any:

@@ -79,6 +79,10 @@ class Planner(ABC):
         bound = float(start[start > 0] @ plan.values[start > 0]) + plan.above
         return Response(plan.choice, self.respond(plan.choice).values, bound, plan.potential)
 
+    def good_response(self, weights: Floats, accuracy: float) -> Response:
+        """A cheaper answer where the planner has one, whose bound may be weak."""
+        return self.best_response(weights, accuracy)
+
     def flows(self, mixture: Sequence[tuple[float, Response]]) -> tuple[np.ndarray, np.ndarray, Floats]:
         """The occupancy measure of a mixture, as nodes, pairs and flows. A pair may be listed again."""
         nodes, pairs, flows = [], [], []

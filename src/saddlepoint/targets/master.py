@@ -32,6 +32,7 @@ class Mixture:
     totals: Floats  # (J,)
     value: float  # the smallest margin, or once the targets are held, the objective
     multipliers: Floats  # (m,) the weight of each of the goal's rows
+    held: bool = False  # the targets are held, and `value` is the objective
 
 
 class Master:
@@ -97,7 +98,7 @@ class Master:
         self._reference = totals = shares @ self._values
         multipliers = np.maximum(-np.array(solution.row_dual[1:]), 0) * scale / goal.sizes
         value = goal.margin(totals) if self.floor is None else float(goal.direction @ totals)
-        return Mixture(shares, totals, value, multipliers)
+        return Mixture(shares, totals, value, multipliers, self.floor is not None)
 
     def _run(self) -> bool:
         """Whether the optimum is finite. Nearly equal columns can defeat one simplex method but not the other."""

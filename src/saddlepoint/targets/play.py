@@ -1,7 +1,8 @@
 """The target game: the agent picks policies, and an opponent picks weights on the targets."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,10 @@ from saddlepoint.models.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.targets.master import Master, Mixture
+from saddlepoint.targets.opponent import Opponent, SmoothOpponent
 
-import os
-
-# The opponent moves only part of the way from its best weights so far, which damps their swings.
-_SMOOTHING = float(os.environ.get("SM", 0.5))
-# The oracle may miss the best response by this share of what is still to be gained.
-_LOOSENESS = float(os.environ.get("LO", 0.3))
+# The oracle may miss the best response by this share of what is at stake.
+_LOOSENESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,108 +58,120 @@ def play(
 ) -> Outcome:
     """Grow a set of policies until their best mixture meets the bound on all policies.
 
-    First the margin is raised, until it is 0 if there is an objective; then the objective, to within
-    `gap`, or `tol` by default. With `verdict_only`, play stops once the margin's sign is known.
+    First the margin is raised, until it is 0 if there is an objective; then the objective. A `gap` below
+    `tol` asks for an exact vertex. With `verdict_only`, play stops once the margin's sign is known.
     """
-    master, gap = Master(goal, known), tol if gap is None else gap
-    for weights in (
-        goal.direction if goal.has_objective else (1 / goal.sizes) @ goal.rows,
-        0 * goal.direction,
-    ):
-        if not master.has_policy:
-            master.add(oracle.best_response(weights, 1e-2 * float(np.abs(weights) @ _typical(goal))))
-    # A target far below its objective's largest reward is held to its own number, as far as digits allow.
-    leeway = tol * max(1e-3, np.min(np.abs(goal.levels) / goal.sizes, where=goal.levels != 0, initial=1.0))
-
-    def margin_tolerance(mixture: Mixture) -> float:
-        # On the very edge, any slack that is given away would flatter the objective.
-        return 1e-11 if -leeway < mixture.value < 0 else min(leeway, gap) / 4 * max(1, abs(mixture.value))
-
-    def objective_tolerance(mixture: Mixture) -> float:
-        return gap / 4 * max(abs(mixture.value), 1e-3 * goal.least_size)
-
-    if not len(goal.levels):
-        master.cap(0)
-    enough = 0.0 if goal.has_objective or verdict_only else np.inf
-    mixture, proof = _grow(
-        master, oracle, budget, margin_tolerance, enough, -leeway if verdict_only else -np.inf
-    )
-    if mixture is None:
-        master.cap(1)
-        mixture, proof = master.solve(), None
-        assert mixture is not None
-    if mixture.value < -0.75 * leeway and proof is not None and proof.limit < -0.25 * leeway:
+    game = _Game(Master(goal, known), oracle, budget, tol, tol if gap is None else gap)
+    master, optimising = game.master, goal.has_objective and not verdict_only
+    game.open(goal if optimising else goal.without_objective())
+    optimiser = game.opponent(goal) if optimising else None
+    if isinstance(optimiser, SmoothOpponent):
+        game.grow(optimiser, enough=0.0)
+    mixture, proof = game.raise_margin(goal.has_objective or verdict_only, verdict_only)
+    if mixture.value < -0.75 * game.leeway and proof is not None and proof.limit < -0.25 * game.leeway:
         return Outcome(Status.INFEASIBLE, master.responses, mixture, proof)
     if mixture.value < -0.75 * tol:
         return Outcome(Status.UNDECIDED, master.responses, mixture, proof)
-    if not goal.has_objective or verdict_only:
+    if optimiser is None:
         return Outcome(Status.MET, master.responses, mixture, proof)
     master.hold(min(0.0, mixture.value), mixture.totals)
-    best, proof = _grow(master, oracle, budget, objective_tolerance)
+    best, proof = game.grow(optimiser)
     return Outcome(
         Status.MET, master.responses, best or mixture, proof, optimised=True, unbounded=best is None
     )
 
 
-def _typical(goal: LinearGoal) -> Floats:
-    """(J,) a rough size of each objective's total, before any policy is known."""
-    return np.abs(goal.direction) * goal.least_size * 1e3 + goal.sizes @ (np.abs(goal.rows) == 1)
+@dataclass
+class _Game:
+    master: Master
+    oracle: Oracle
+    budget: Budget
+    tol: float
+    gap: float
 
-
-def _grow(
-    master: Master,
-    oracle: Oracle,
-    budget: Budget,
-    tolerance: Callable[[Mixture], float],
-    enough: float = np.inf,
-    hopeless: float = -np.inf,
-) -> tuple[Mixture | None, Proof | None]:
-    """Column generation, until the mixture is within `tolerance` of the proof or no policy improves it."""
-    goal, optimising = master.goal, master.floor is not None
-    direction, levels = goal.direction * optimising, goal.levels + (master.floor or 0) * goal.sizes
-    proof: Proof | None = None
-    centre, estimate, careful = None, np.inf, False
-    mixture = master.solve()
-    while mixture is not None and mixture.value < enough and budget.remains():
-        wanted = tolerance(mixture)
-        if proof is not None and (proof.limit - mixture.value <= wanted or proof.limit < hopeless):
-            break
-        size = goal.objective_size(mixture.totals) if optimising else max(1, abs(mixture.value))
-        distance = min(estimate - mixture.value, size)
-        report(
-            f"{'objective' if optimising else 'targets'}: {len(master.responses)} policies, gap {distance / size:.1e}"
+    @cached_property
+    def leeway(self) -> float:
+        """A target far below its objective's largest reward is held to its own number, as far as digits allow."""
+        goal = self.master.goal
+        return self.tol * max(
+            1e-3, np.min(np.abs(goal.levels) / goal.sizes, where=goal.levels != 0, initial=1.0)
         )
-        multipliers = mixture.multipliers
-        if centre is not None and not careful:
-            multipliers = _SMOOTHING * centre + (1 - _SMOOTHING) * multipliers
-        accuracy = max(wanted / 4, _LOOSENESS * (0.01 if careful else 1) * min(distance, 0.01 * size))
-        weights = direction + multipliers @ goal.rows
+
+    def opponent(self, goal: LinearGoal) -> Opponent:
+        smooth = self.gap >= self.tol and len(goal.levels) and hasattr(self.oracle, "good_response")
+        return SmoothOpponent(goal, self.master.responses) if smooth else Opponent(goal)
+
+    def open(self, goal: LinearGoal) -> None:
+        """Make sure of one policy. If the goal's own weights bring a loop, no weights at all do not."""
+        weights = goal.direction if goal.has_objective else np.mean(goal.rows / goal.sizes[:, None], axis=0)
+        for scale in (1, 0):
+            if not self.master.has_policy:
+                self.ask(scale * weights, 10 * goal.least_size if goal.has_objective else 1e-3, proving=False)
+
+    def ask(self, weights: Floats, accuracy: float, proving: bool) -> Response:
+        respond = self.oracle.best_response
         with listening(None):
-            response = oracle.best_response(weights, accuracy)
-        if not response.ray:
-            if (reached := weights @ response.values - multipliers @ levels) < estimate:
-                centre, estimate = multipliers, reached
-            limit = np.inf if response.bound is None else response.bound - multipliers @ levels
-            if limit < (np.inf if proof is None else proof.limit):
-                proof = Proof(float(limit), multipliers, response.potential)
-        master.add(response)
-        before, mixture = mixture, master.solve()
-        if mixture is None:
-            break
-        gain = (direction + before.multipliers @ goal.rows) @ (
-            response.values - (not response.ray) * before.totals
+            response = (respond if proving else getattr(self.oracle, "good_response", respond))(
+                weights, accuracy
+            )
+        self.master.add(replace(response, weights=weights))
+        return response
+
+    def raise_margin(self, to_zero: bool, verdict_only: bool) -> tuple[Mixture, Proof | None]:
+        goal, mixture, proof = self.master.goal, None, None
+        if len(goal.levels):
+            enough, hopeless = 0.0 if to_zero else np.inf, -self.leeway if verdict_only else -np.inf
+            mixture, proof = self.grow(self.opponent(goal.without_objective()), enough, hopeless)
+        if mixture is None:  # Any margin can be had.
+            self.master.cap(1)
+            mixture, proof = self.master.solve(), None
+            assert mixture is not None
+        return mixture, proof
+
+    def tolerance(self, mixture: Mixture, goal: LinearGoal) -> float:
+        """How near to its limit the mixture has to come."""
+        if goal.has_objective:
+            return self.gap / 4 * max(abs(goal.direction @ mixture.totals), 1e-3 * goal.least_size)
+        # On the very edge, any slack that is given away would flatter the objective.
+        return (
+            1e-11
+            if -self.leeway < mixture.value < 0
+            else min(self.leeway, self.gap) / 4 * max(1, abs(mixture.value))
         )
-        stalled = np.array_equal(mixture.multipliers, before.multipliers) or (
-            gain <= wanted / 4 and not response.ray
-        )
-        if stalled and mixture.value <= before.value + wanted / 4:
-            if multipliers is before.multipliers and (accuracy <= wanted / 4 or response.bound is None):
+
+    def grow(
+        self, opponent: Opponent, enough: float = np.inf, hopeless: float = -np.inf
+    ) -> tuple[Mixture | None, Proof | None]:
+        """Column generation, until the mixture is near enough to the proof, or no policy improves it."""
+        goal, master = opponent.goal, self.master
+        mixture, proof, going = master.solve(), None, True
+        while going and mixture is not None and mixture.value < enough and self.budget.remains():
+            wanted, size = self.tolerance(mixture, goal), goal.objective_size(mixture.totals)
+            if proof and (proof.limit <= mixture.value + wanted or proof.limit < hopeless):
                 break
-            if multipliers is before.multipliers:
-                estimate = mixture.value
-            careful = True
-        else:
-            careful = False
-            # A loose answer may have flattered its weights.
-            estimate = max(estimate, mixture.value + gain / 10) if np.isfinite(gain) else estimate
-    return mixture, proof
+            report(_progress(len(master.responses), mixture, proof, size))
+            query = opponent.propose(mixture, wanted)
+            accuracy = max(wanted / 4, _LOOSENESS * min(query.stake, 1e-2 * size))
+            response = self.ask(opponent.weights(query.point), accuracy, proving=not query.stake)
+            if response.bound is not None and goal.has_objective == mixture.held:
+                limit = float(response.bound - query.point / goal.sizes @ goal.levels)
+                if limit < (proof.limit if proof else np.inf):
+                    proof = Proof(limit, query.point / goal.sizes, response.potential)
+            before, mixture = mixture, master.solve()
+            prices = goal.direction * before.held + before.multipliers @ goal.rows
+            gain = float(prices @ (response.values - (not response.ray) * before.totals))
+            noticed = (
+                mixture is None
+                or mixture.value > before.value
+                or np.any(mixture.multipliers != before.multipliers)
+            )
+            worthwhile = response.ray or gain > wanted / 2 * (goal.has_objective == before.held)
+            going = opponent.learn(query, response, before, gain, bool(noticed and worthwhile))
+        return mixture, proof
+
+
+def _progress(policies: int, mixture: Mixture, proof: Proof | None, size: float) -> str:
+    state = "targets met" if mixture.held else f"margin {mixture.value:.2g}"
+    return f"{policies} policies, {state}" + (
+        f", gap {(proof.limit - mixture.value) / size:.1g}" if proof else ""
+    )

@@ -56,6 +56,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
             [entry_flows, (goal.rows @ totals - levels) / goal.sizes, [goal.direction @ totals]]
         )
 
+    residual = min(1e-5, planner.residual / flows[entries].sum())
     directions = np.empty((len(spare), len(entries) + len(goal.levels) + 1))
     for direction, entry in zip(directions, spare, strict=True):
         # One more unit of flow through this entry, and one less through the entry before it.
@@ -68,7 +69,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
                 onward + pairs.successor[outcomes],
                 sign * model.discount * pairs.probability[outcomes],
             )
-        change = strategy.flows(process.visits(source[: -pairs.n_states], None, planner.residual))
+        change = strategy.flows(process.visits(source[: -pairs.n_states], None, residual))
         change[entry - 1 : entry + 1] += (-1, 1)
         direction[:] = measured(change, change[entries], 0.0)
     point = measured(flows, flows[entries], goal.levels)[:-1].clip(0)

@@ -15,7 +15,7 @@ from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.single import optimise
 
 # A model with fewer outcomes is solved well past `tol`: that costs next to nothing, and makes prices exact.
-_SMALL = 20_000
+_SMALL = 4_000
 
 
 def solve(
