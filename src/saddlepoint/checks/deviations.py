@@ -6,12 +6,13 @@ every gain as it is and makes the rewards, and so their rounding errors, ever sm
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from saddlepoint.checks.chain_totals import chain_totals
-from saddlepoint.models.arrays import Floats, Indices, offsets
+from saddlepoint.models.arrays import Floats, Indices, frozen
 from saddlepoint.models.errors import SolverError
 from saddlepoint.models.markov_game import MarkovGame
 from saddlepoint.runtime.compiling import kernel
@@ -54,19 +55,19 @@ class _Replies:
     def __init__(self, game: MarkovGame, player: int, other_strategy: Floats) -> None:
         self.choices, self.discount = game.choices[player], game.discount
         self.scale = game.payoff_ranges[player]
-        weights = other_strategy[game.choices[1 - player].of_pair]
-        played = np.flatnonzero(weights).astype(np.int32)
-        shape = (len(self.choices.action), len(weights))
-        averaging = csr_array((weights[played], (self.choices.of_pair[played], played)), shape=shape)
-        self.transitions = averaging @ game.pairs.transitions
-        self.rewards = averaging @ (game.pairs.rewards[player] - game.offsets[player])
+        pairs, size = game.pairs, len(self.choices.action)
+        weights = other_strategy.take(game.choices[1 - player].of_pair)
+        played = np.flatnonzero(weights > 0)
+        outcomes = pairs.first_outcome, pairs.successor, pairs.probability
+        choice, weights = self.choices.of_pair.take(played), weights.take(played)
+        self.moves = _mixed(*outcomes, played, weights, choice, size)
+        self.rewards: Any = np.bincount(
+            choice, weights * (pairs.rewards[player, played] - game.offsets[player]), size
+        )
 
     def fold_in(self, values: Floats) -> None:
         """Lower every policy's totals by `values` (S,)."""
-        moves = self.transitions
-        _shape(
-            self.rewards, self.choices.state, moves.indptr, moves.indices, moves.data, self.discount, values
-        )
+        _shape(self.rewards, self.choices.state, *self.moves, self.discount, values)
 
     def totals(self, strategy: Floats | None) -> Floats:
         """(S,) the totals of a strategy, or without one the best, by policy iteration. They are folded in."""
@@ -79,10 +80,14 @@ class _Replies:
             rewards = np.add.reduceat(shares, begins)
             if np.all(np.abs(rewards) <= negligible + _ROUNDING * np.add.reduceat(np.abs(shares), begins)):
                 return totals
-            played = weights > 0
-            entries = weights[played], np.flatnonzero(played).astype(np.int32)
-            averaging = csr_array((*entries, offsets(played)[self.choices.first]), (len(begins), len(played)))
-            change = chain_totals(averaging @ self.transitions, rewards, self.discount, negligible / 4)
+            played, size = np.flatnonzero(weights > 0), len(begins)
+            moves = frozen(self.moves[0]), frozen(self.moves[1]), frozen(self.moves[2])
+            edges, successor, probability = _mixed(
+                *moves, played, weights[played], self.choices.state[played], size
+            )
+            chain = csr_array((probability, successor, edges), (size, size))
+            chain.sum_duplicates()
+            change = chain_totals(chain, rewards, self.discount, negligible / 4)
             self.fold_in(change)
             totals += change
         raise SolverError(
@@ -95,6 +100,32 @@ class _Replies:
         begins, state = self.choices.first[:-1], self.choices.state
         best = self.rewards >= np.maximum.reduceat(self.rewards, begins)[state] - _ROUNDING * self.scale / 8
         return best / np.add.reduceat(best, begins, dtype=np.float64)[state]
+
+
+@kernel
+def _mixed(
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rows: np.ndarray,
+    weights: Floats,
+    into: Indices,
+    size: int,
+) -> tuple[Indices, Indices, Floats]:
+    """A sparse matrix of `size` rows: for every k, row `into[k]` gets row `rows[k]` times `weights[k]`."""
+    edges = np.zeros(size + 2, np.int32)
+    for k in range(len(rows)):
+        edges[into[k] + 2] += first_outcome[rows[k] + 1] - first_outcome[rows[k]]
+    for row in range(size):
+        edges[row + 2] += edges[row + 1]
+    reached, chance = np.empty(edges[-1], np.int32), np.empty(edges[-1])
+    for k in range(len(rows)):
+        filled = edges[into[k] + 1]
+        for outcome in range(first_outcome[rows[k]], first_outcome[rows[k] + 1]):
+            reached[filled], chance[filled] = successor[outcome], weights[k] * probability[outcome]
+            filled += 1
+        edges[into[k] + 1] = filled
+    return edges[:-1], reached, chance
 
 
 @kernel

@@ -111,7 +111,7 @@ def van_der_wal() -> MarkovGame:
     """Van der Wal's zero-sum game (1978), on which Newton's method cycles unless it is safeguarded."""
 
     def step(state: Any, row: int, column: int) -> Outcomes:
-        paid, going_on = [[3, 6], [2, 1]][row][column], [[1, 1 / 3], [1, 1]][row][column]
+        paid, going_on = [[3, 6], [2, 1]][row][column], 1 / 3 if (row, column) == (0, 1) else 1
         yield going_on, state, paid, -paid
         yield 1 - going_on, _END, paid, -paid
 

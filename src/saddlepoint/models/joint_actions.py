@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices, frozen, offsets, owners
+from saddlepoint.models.arrays import Floats, Indices, frozen, owners
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.limits import within_limit
 from saddlepoint.models.pairs import Pairs
 from saddlepoint.models.rows import Rows
+from saddlepoint.runtime.compiling import kernel
 
 
 class JointActions(Labels):
@@ -63,28 +64,44 @@ class Choices:
 
 def split_choices(pairs: Pairs, rows: Rows, states: Labels, actions: JointActions) -> tuple[Choices, Choices]:
     """Each player's choices, or an `InputError` if a state lacks a combination of them."""
-    row, column = np.divmod(pairs.action, np.int32(len(actions.players[1])))
-    begins, sizes = pairs.first_pair[:-1], np.diff(pairs.first_pair)
-    opens_row = np.append(True, row[1:] != row[:-1])
-    opens_row[begins] = True
-    rows_before = offsets(opens_row)
-    first_row = rows_before[pairs.first_pair]
-    # The first row of a state's matrix says which columns there are; every other must repeat it.
-    widths = np.flatnonzero(np.append(opens_row, True))[first_row[:-1] + 1] - begins
-    position = np.arange(len(row), dtype=np.int32) - np.repeat(begins, sizes)
-    across = position % np.repeat(widths.astype(np.int32), sizes)
-    wrong = (column != column[np.repeat(begins, sizes) + across]) | (opens_row != (across == 0))
-    wrong[begins] |= sizes % widths != 0
-    if wrong.any():
-        raise _missing(int(pairs.state[np.argmax(wrong)]), rows, states, actions)
-    first_column = offsets(widths)
-    by_row = first_row, row[opens_row], rows_before[1:] - 1
-    by_column = first_column, column[position == across], np.repeat(first_column[:-1], sizes) + across
-    first, second = (
-        Choices(frozen(edges), frozen(action), frozen(of_pair), len(labels))
-        for (edges, action, of_pair), labels in zip((by_row, by_column), actions.players, strict=True)
+    first = np.zeros((2, pairs.n_states + 1), np.int32)
+    action, of_pair = np.empty((2, 2, len(pairs.action)), np.int32)
+    state = _split(pairs.first_pair, pairs.action, len(actions.players[1]), first, action, of_pair)
+    if state >= 0:
+        raise _missing(state, rows, states, actions)
+    one, other = (
+        Choices(frozen(edges), frozen(taken[: edges[-1]]), frozen(chosen), len(labels))
+        for edges, taken, chosen, labels in zip(first, action, of_pair, actions.players, strict=True)
     )
-    return first, second
+    return one, other
+
+
+@kernel
+def _split(
+    first_pair: Indices, joint: Indices, width: int, first: Indices, action: Indices, of_pair: Indices
+) -> int:
+    """Fill in both players' `Choices`. Returns a state whose pairs are not a full matrix, or -1."""
+    row = column = 0
+    for state in range(len(first_pair) - 1):
+        pair, end, left = first_pair[state], first_pair[state + 1], column
+        # The first row says which columns there are; every other must repeat it.
+        base = joint[pair] // width * width
+        while pair + column - left < end and joint[pair + column - left] < base + width:
+            action[1, column] = joint[pair + column - left] - base
+            column += 1
+        while pair < end:
+            action[0, row] = joint[pair] // width
+            base = action[0, row] * width
+            if pair > first_pair[state] and action[0, row] == action[0, row - 1]:
+                return state
+            for choice in range(left, column):
+                if pair == end or joint[pair] != base + action[1, choice]:
+                    return state
+                of_pair[0, pair], of_pair[1, pair] = row, choice
+                pair += 1
+            row += 1
+        first[0, state + 1], first[1, state + 1] = row, column
+    return -1
 
 
 def _missing(state: int, rows: Rows, states: Labels, actions: JointActions) -> InputError:

@@ -131,9 +131,9 @@ class MarkovGame:
 
     @cached_property
     def offsets(self) -> Floats:
-        """(2,) what each player's rewards can be lowered by to centre them. Where play ends, nothing."""
+        """(2,) the part of each player's rewards that is paid whatever happens. Where play ends, 0."""
         rewards = self.pairs.rewards
-        return frozen((rewards.max(axis=1) + rewards.min(axis=1)) / 2 * (not self.terminal.any()))
+        return frozen(np.clip(0.0, rewards.min(axis=1), rewards.max(axis=1)))
 
     @cached_property
     def payoff_ranges(self) -> Floats:

@@ -1,4 +1,4 @@
-"""General-sum Markov games: a quick iteration and a sure homotopy take turns, each turn longer than the last."""
+"""General-sum Markov games: a quick iteration and a sure homotopy take ever longer turns."""
 
 from collections.abc import Iterator
 
@@ -24,19 +24,24 @@ def general_sum_candidates(stages: Stages, budget: Budget) -> Iterator[tuple[str
     yield "Nash iteration", iteration.calmly(_FIRST_ROUNDS)
     from saddlepoint.games.markov.homotopy import homotopy_candidates  # SciPy's LU is slow to import.
     from saddlepoint.games.markov.linearisation import Linearisation
+    from saddlepoint.games.markov.polishing import polish
 
     system = Linearisation(stages)
     rounds_per_step = 3 * system.cost / (SWEEPS * stages.sweep_cost)
     for turn in range(1, _TURNS + 1):
         steps = int(_FIRST_STEPS * _GROWTH**turn)
-        # The iteration goes first where a step of the homotopy is dear, and gets as much work.
-        for _ in range(int(min(steps * rounds_per_step / _FIRST_ROUNDS / 2, 1e9)) + (turn > 1)):
+        if turn > 1:
+            iteration.shake()
+        # The iteration gets about half as much work as the homotopy, and goes first.
+        for _ in range(int(steps * rounds_per_step / _FIRST_ROUNDS / 2) + (turn > 1)):
             if not budget.remains():
                 return
             yield "Nash iteration", iteration.calmly(_FIRST_ROUNDS)
+        strategies = np.append(iteration.x, iteration.y)
+        yield "Nash iteration", polish(system, strategies, iteration.values)[0]
         prior = np.exp(0.3 * rng.normal(size=len(system.owner)))
         if turn % _FLAT_EVERY:
-            prior = 0.02 * prior + np.append(iteration.x, iteration.y)
+            prior = 0.02 * prior + strategies
         for candidate in homotopy_candidates(system, prior, steps, budget):
             yield "logit homotopy", candidate
         if not budget.remains():

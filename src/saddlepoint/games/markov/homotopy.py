@@ -19,9 +19,10 @@ from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 
 _FIRST_POLISH, _POLISH_EVERY, _LAST_POLISH = 4.0, 1.5, 28.0  # in t
-_WORTH_CHECKING = 1e-9  # what a player may gain in one step
+_WORTH_CHECKING = 1e-7  # what a player may gain in one step
 
 _LARGEST_CORRECTION, _CORRECTED, _CORRECTIONS = 0.5, 3e-3, 6
+_LEAST_LOGIT = -70.0  # Subnormal probabilities would slow every product.
 _SHARPEST_TURN = 0.5  # a cosine
 
 
@@ -33,7 +34,8 @@ class Point(NamedTuple):
     t: float
 
     def moved(self, length: float, direction: "Point") -> "Point":
-        return Point(*(here + length * change for here, change in zip(self, direction, strict=True)))
+        logits, values, t = direction
+        return Point(self.logits + length * logits, self.values + length * values, self.t + length * t)
 
 
 def homotopy_candidates(
@@ -47,8 +49,7 @@ def homotopy_candidates(
         report(f"Following logit equilibria: precision {np.exp(point.t):.2g}")
         if point.t >= polish_at:
             polish_at = point.t + _POLISH_EVERY
-            with np.errstate(all="ignore"):
-                candidate, error = polish(system, np.exp(point.logits), point.values)
+            candidate, error = polish(system, np.exp(np.maximum(point.logits, _LEAST_LOGIT)), point.values)
             if error <= _WORTH_CHECKING:
                 yield candidate
 
@@ -62,17 +63,18 @@ def _path(system: Linearisation, log_prior: Floats) -> Iterator[Point]:
     first_t = -np.log(20 * max(1.0, np.abs(system.linearise(prior, values)).max()))
     point, length = Point(log_prior, values, first_t), 0.5
     tangent = Point(0 * log_prior, 0 * values, 1.0)
-    while length > 1e-9 and point.t >= first_t:
+    while length > 1e-8 and point.t >= first_t:
         with np.errstate(all="ignore"):
-            found = _corrected(system, log_prior, point.moved(length, tangent))
+            found = _corrected(system, log_prior, point.moved(length, tangent), min(_CORRECTED, length / 50))
         if found is not None:
             reached, onward, correction = found
-            cosine = _inner(np.exp(reached.logits), tangent, onward)
+            metric = _metric(reached.logits)
+            cosine = _inner(metric, tangent, onward) / _inner(metric, tangent, tangent) ** 0.5
             # A sharp turn means a jump to another stretch of the path, perhaps one that runs backwards.
             if cosine > _SHARPEST_TURN:
                 point, tangent = reached, onward
                 strain = max(
-                    (correction / (_LARGEST_CORRECTION / 3)) ** 0.5, 2 * (2 * abs(1 - cosine)) ** 0.5
+                    (correction / (_LARGEST_CORRECTION / 3)) ** 0.5, 1.5 * (2 * abs(1 - cosine)) ** 0.5
                 )
                 length /= max(0.5, strain)
                 yield point
@@ -80,32 +82,37 @@ def _path(system: Linearisation, log_prior: Floats) -> Iterator[Point]:
         length /= 2
 
 
-def _corrected(system: Linearisation, log_prior: Floats, point: Point) -> tuple[Point, Point, float] | None:
-    """The nearest point on the path, the unit tangent there and the first correction's size, if any is near."""
+def _corrected(
+    system: Linearisation, log_prior: Floats, point: Point, enough: float
+) -> tuple[Point, Point, float] | None:
+    """The nearest point on the path, its unit tangent and the first correction's size; None if far off."""
     sizes = [2 * _LARGEST_CORRECTION]
     for _ in range(_CORRECTIONS):
         logits = point.logits - np.log(np.add.reduceat(np.exp(point.logits), system.begins))[system.owner]
-        # Subnormal numbers would slow every product.
-        strategies, noise = np.exp(np.maximum(logits, -70.0)), np.exp(-point.t)
+        strategies, noise = np.exp(np.maximum(logits, _LEAST_LOGIT)), np.exp(-point.t)
         advantages = system.linearise(strategies, point.values)
         if not (sign := system.factorise(np.full(len(logits), noise))):
             return None
         pull = noise * (logits - log_prior)
         along = Point(*system.solve(pull), 1.0)
         newton = Point(*system.solve(advantages - pull), 0.0)
-        square = _inner(strategies, along, along)
-        newton = newton.moved(-_inner(strategies, newton, along) / square, along)
+        square = _inner(metric := _metric(logits), along, along)
+        newton = newton.moved(-_inner(metric, newton, along) / square, along)
         point = Point(logits, point.values, point.t).moved(1.0, newton)
         # A logit far below 0 matters only in proportion.
         scale = 1 + np.minimum(np.abs(logits), np.abs(point.logits))
         sizes.append(max(float((np.abs(newton.logits) / scale).max()), abs(newton.t)))
         if not sizes[-1] <= sizes[-2] / 2:
             return None
-        if sizes[-1] <= _CORRECTED:
+        if sizes[-1] <= enough:
             return point, Point(*(each * sign / square**0.5 for each in along)), sizes[1]
     return None
 
 
-def _inner(strategies: Floats, one: Point, other: Point) -> float:
-    """Lengths along the path are in Fisher's metric, in which choices that are not played do not count."""
-    return float((strategies * one.logits) @ other.logits + one.t * other.t)
+def _metric(logits: Floats) -> Floats:
+    """How much each logit counts in lengths: by its probability, and a little in proportion to its size."""
+    return np.exp(np.maximum(logits, _LEAST_LOGIT)) + 0.1 / (1 + np.abs(logits)) ** 2
+
+
+def _inner(metric: Floats, one: Point, other: Point) -> float:
+    return float((metric * one.logits) @ other.logits + one.t * other.t)

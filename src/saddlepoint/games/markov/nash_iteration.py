@@ -29,6 +29,9 @@ class NashIteration:
         self.stages, self.budget = stages, budget
         self.x, self.y = np.zeros(len(stages.rows.action)), np.zeros(len(stages.columns.action))
         self.values = np.zeros((2, len(stages.game.states)))
+        if not stages.game.terminal.any():
+            # From here, an offset in the rewards does not change which equilibrium is found.
+            self.values += stages.rewards.mean(axis=1, keepdims=True) / (1 - stages.discount)
         self._heat, self._draws = np.zeros(len(stages.game.states)), 0
         m, n = stages.largest
         floats = np.empty((3, max(m * n, m + n, (min(m, n) + 1) ** 2)))
@@ -57,6 +60,10 @@ class NashIteration:
                 record = residual / 2
                 self.stages.evaluate(self.x, self.y, self.stages.rewards, self.values, residual / 100)
         return Candidate(self.x, self.y, self.values)
+
+    def shake(self) -> None:
+        """Make every state choose afresh, to leave a cycle that calm steps do not."""
+        self.x[:], self._heat[:] = 0.0, 1.0
 
     def _round(self, calm: bool) -> tuple[float, Mask]:
         """The residual, or 0 if it is time to stop, and the states that jumped."""

@@ -11,6 +11,7 @@ _STEPS = 60
 _PATIENCE = 4  # steps that may pass without progress
 
 
+@np.errstate(all="ignore")
 def polish(system: Linearisation, strategies: Floats, values: Floats) -> tuple[Candidate, float]:
     """The best point met on the way, and the most that a player gains there in one step."""
     best, least, stalled = (strategies, values), np.inf, 0

@@ -16,32 +16,41 @@ from saddlepoint.planning.chain import EPSILON
 from saddlepoint.runtime.budget import Budget
 
 DEFAULT_SECONDS = 600
+_EXACT = 1_000  # times the check's resolution
+_EXTRA_CANDIDATES = 4
 
 
 def markov_equilibrium(game: MarkovGame, tol: float, time_limit: float | None = None) -> Equilibrium:
     """Strategies from which no player gains more than `tol` times their range of payoffs, in any state."""
     if tol < (finest := resolution(game.discount)):
         raise SolverError(
-            f"At discount {game.discount}, rounding hides gains below {finest:.1e} times the range of payoffs, "
-            f"so tol={tol:g} cannot be checked. Pass a tol of at least {1.1 * finest:.1e}."
+            f"tol={tol:g} cannot be checked: at discount {game.discount}, rounding hides gains below "
+            f"{finest:.1e} times the range of payoffs. Pass a tol of at least {1.1 * finest:.1e}."
         )
     seconds = DEFAULT_SECONDS if time_limit is None else time_limit
-    stages, budget, nearest = Stages(game), Budget(seconds), np.inf
+    stages, budget = Stages(game), Budget(seconds)
+    best, nearest, passed = None, np.inf, 0
     for method, (x, y, guess) in _candidates(stages, tol, budget):
         values, gains = deviations(game, (x, y), guess * stages.scales)
-        nearest = min(nearest, (gains / stages.scales[:, 0]).max())
-        if nearest <= tol:
-            return _equilibrium(game, method, x, y, values, float(gains.max()))
-    cause = "was found" if budget.remains() else f"was found in {seconds:g} s (the time_limit)"
-    raise SolverError(
-        f"No equilibrium within tol={tol:g} {cause}. In the nearest strategies a player could still gain "
-        f"{nearest:.3g} times their range of payoffs; a larger tol or a smaller discount may help."
-    )
+        if (error := (gains / stages.scales[:, 0]).max()) < nearest:
+            nearest = error
+            best = _equilibrium(game, method, x, y, values, float(gains.max())) if error <= tol else None
+        # Beside one huge penalty, what decides a game is a tiny share of the range: try for more than `tol`.
+        passed += best is not None
+        if best is not None and (nearest <= _EXACT * finest or passed > _EXTRA_CANDIDATES):
+            break
+    if best is None:
+        within = "" if budget.remains() else f" in {seconds:g} s (the time_limit)"
+        raise SolverError(
+            f"No equilibrium was found to tol={tol:g}{within}. In the nearest strategies, a player could "
+            f"gain {nearest:.3g} times their range of payoffs: a tol above that accepts them."
+        )
+    return best
 
 
 def _candidates(stages: Stages, tol: float, budget: Budget) -> Iterator[tuple[str, Candidate]]:
     # Constant-sum games, and those in which the players use different units, are zero-sum once scaled.
-    if np.abs(stages.rewards[0] + stages.rewards[1]).max() <= tol * (1 - stages.discount) / 8:
+    if np.ptp(stages.rewards[0] + stages.rewards[1]) <= min(1e-12, tol * (1 - stages.discount) / 8):
         yield from (("safeguarded Newton", each) for each in zero_sum_candidates(stages, tol, budget))
     else:
         yield from general_sum_candidates(stages, budget)

@@ -8,7 +8,7 @@ from saddlepoint.games.tableau import at, jitter, lean_kernel
 from saddlepoint.models.arrays import Floats, Indices
 
 _TIE = 1e-14
-_PIVOTS = 100_000
+_PIVOTS = 500  # for each action
 
 
 @lean_kernel
@@ -36,7 +36,7 @@ def least_paying(
     m, n, least = len(x), len(y), np.inf
     rows, columns = trial[:m], trial[m : m + n]
     for label in range(draw, draw + tries):
-        lemke_howson(A, B, m, n, rows, columns, label % (m + n), np.int64(_PIVOTS), work)
+        lemke_howson(A, B, m, n, rows, columns, label % (m + n), _PIVOTS * (m + n), work)
         distance = np.hypot(earned(A, rows, columns), earned(B, rows, columns)) + noise * jitter(label)
         if distance < least:
             least = distance
@@ -71,11 +71,11 @@ def best_pure(A: Floats, B: Floats, x: Floats, y: Floats) -> tuple[int, bool]:
 def on_same_supports(A: Floats, B: Floats, x: Floats, y: Floats, matrix: Floats, numbers: Indices) -> bool:
     """Put in x and y the equilibrium that plays the same actions, if there is one."""
     rows, columns, swaps = numbers[0], numbers[1], numbers[2]
-    k = _support(x, rows)
+    k, one = _support(x, rows), min(1, len(x))  # A literal 1 would compile `_indifferent` twice.
     return (
         k == _support(y, columns) > 0
-        and _indifferent(A, len(x), len(y), np.int64(1), rows, columns, k, y, matrix, swaps)
-        and _indifferent(B, len(y), np.int64(1), len(y), columns, rows, k, x, matrix, swaps)
+        and _indifferent(A, len(x), len(y), one, rows, columns, k, y, matrix, swaps)
+        and _indifferent(B, len(y), one, len(y), columns, rows, k, x, matrix, swaps)
     )
 
 

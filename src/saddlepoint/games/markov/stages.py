@@ -1,14 +1,15 @@
 """The matrix game that values of the future leave in each state, and the values that strategies earn."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
+from saddlepoint.games.tableau import at, inner_kernel, lean_kernel
 from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.models.markov_game import MarkovGame
 from saddlepoint.planning.chain import EPSILON, Chain
 from saddlepoint.planning.strategy import Strategy
-from saddlepoint.runtime.compiling import kernel
 
 
 class Layout(NamedTuple):
@@ -32,7 +33,7 @@ class Candidate(NamedTuple):
 
 
 class Stages:
-    """A game with each player's rewards centred and scaled to a range of 1, which changes no equilibrium."""
+    """A game with each player's rewards shifted and scaled to a range of 1, which changes no equilibrium."""
 
     def __init__(self, game: MarkovGame) -> None:
         self.game, self.discount = game, game.discount
@@ -44,6 +45,12 @@ class Stages:
         self.rewards = (pairs.rewards - game.offsets[:, None]) / self.scales
         self.largest = int(np.diff(self.rows.first).max()), int(np.diff(self.columns.first).max())
         self.sweep_cost = 2 * len(pairs.successor) + 30 * len(pairs.action)  # about, in entries visited
+
+    def discounted(self, discount: float) -> "Stages":
+        """The same stages under another discount."""
+        other = copy(self)
+        other.discount, other.layout = discount, self.layout._replace(discount=discount)
+        return other
 
     def rounding(self, values: Floats) -> float:
         """The residual that `values` may have however exact they are."""
@@ -70,28 +77,32 @@ class Stages:
             earned[:] = chain.values(np.add.reduceat(paid[pair] * share, first_entry[:-1]), earned, residual)
 
 
-@kernel(inline="always")
+@inner_kernel
+def advantage(layout: Layout, pair: int, rewards: Floats, values: Floats, here: float) -> float:
+    """r + discount * P v - v, where v is `here`. Differences lose no digits where values are large."""
+    drift = 0.0
+    for outcome in range(
+        np.uint32(layout.first_outcome[at(pair)]), np.uint32(layout.first_outcome[at(pair + 1)])
+    ):
+        drift += layout.probability[outcome] * (values[np.uint32(layout.successor[outcome])] - here)
+    return rewards[at(pair)] + layout.discount * drift - (1 - layout.discount) * here
+
+
+@inner_kernel
 def stage_payoffs(layout: Layout, state: int, rewards: Floats, values: Floats, payoffs: Floats) -> None:
-    """A state's advantages, row by row. Differences between values lose no digits where values are large."""
+    """A state's advantages, row by row."""
     first, here = layout.first_pair[state], values[state]
-    outcome = np.uint32(layout.first_outcome[first])
-    for pair in range(np.uint32(first), np.uint32(layout.first_pair[state + 1])):
-        drift, last = 0.0, np.uint32(layout.first_outcome[pair + np.uint32(1)])
-        while outcome < last:
-            drift += layout.probability[outcome] * (values[np.uint32(layout.successor[outcome])] - here)
-            outcome = np.uint32(outcome + np.uint32(1))
-        payoffs[np.uint32(pair - first)] = (
-            rewards[pair] + layout.discount * drift - (1 - layout.discount) * here
-        )
+    for joint in range(layout.first_pair[state + 1] - first):
+        payoffs[at(joint)] = advantage(layout, first + joint, rewards, values, here)
 
 
-@kernel
+@lean_kernel
 def _all_advantages(layout: Layout, rewards: Floats, values: Floats, found: Floats) -> None:
     for state in range(len(values)):
         stage_payoffs(layout, state, rewards, values, found[layout.first_pair[state] :])
 
 
-@kernel
+@lean_kernel
 def _played(layout: Layout, x: Floats, y: Floats, first_entry: Indices, pair: Indices, share: Floats) -> int:
     """List the pairs that x and y play, with their probabilities. Returns how many there are."""
     count = 0
