@@ -1,0 +1,147 @@
+"""Proposes a few policies, from the boldest to the safest, out of the rows that are kept for choosing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saddlepoint.learning.logs.estimate import Choices, Estimate
+from saddlepoint.learning.logs.forecast import Forecast, forecast
+from saddlepoint.learning.logs.replay import Replay
+from saddlepoint.models.arrays import Floats, Mask
+from saddlepoint.models.goal import LinearGoal
+from saddlepoint.models.log import Tally
+from saddlepoint.models.oracle import Response
+from saddlepoint.models.result import Status
+from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.strategy import Strategy
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.targets.play import play
+from saddlepoint.targets.realisation import realise
+
+# An action is a choice only with this many rows. A state with no such action keeps the logged behaviour.
+LEAST_ROWS = 5
+# Ways to keep to the log: an action's least rows as a share of those of its state's commonest action, and
+# whether states with too few rows are shunned.
+_COVERAGES = ((0.0, False), (0.05, True), (0.25, True), (0.6, True))
+# The targets are tightened by the expected width of their bounds, and this many standard errors.
+CAUTIONS = (1.5, 5.0)
+_TOL = 1e-4
+
+
+def most_candidates(goal: LinearGoal) -> int:
+    return 1 + len(CAUTIONS) * (goal.has_objective and len(goal.levels) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    strategy: Strategy
+    totals: Floats  # (1 + m,) of the objective and the targets' rows, marked down where rows are few
+    met: bool
+
+
+class Region:
+    """The part of the estimated model that a policy may use, with a reward for each row of the goal."""
+
+    def __init__(self, estimate: Estimate, goal: LinearGoal, kept: Mask, rewards: Floats) -> None:
+        pairs = replace(estimate.pairs, rewards=rewards, outcome_rewards=None).keep(kept)
+        names = tuple(map(str, range(len(rewards))))
+        self.planner = oracle_for(estimate.model.changed(pairs=pairs, objectives=names))
+        self._goal, self.pair = goal, np.flatnonzero(kept).astype(np.int32)
+        self._known: list[Response] = []
+
+    def plan(self, tightening: Floats | float, optimise: bool) -> Plan:
+        rows, asked = np.eye(1 + len(self._goal.levels)), self._goal
+        goal = replace(asked, direction=rows[0] * optimise, rows=rows[1:], levels=asked.levels + tightening)
+        outcome = play(goal, self.planner, _TOL, Budget(), self._known)
+        self._known = outcome.responses
+        played = goal if outcome.optimised else goal.without_objective()
+        strategy, totals = realise(self.planner, played, outcome, _TOL)
+        return Plan(replace(strategy, pair=self.pair[strategy.pair]), totals, outcome.status == Status.MET)
+
+
+class Proposer:
+    """Sees only `tally`, and of the replay, how many rows and starts it has."""
+
+    def __init__(self, tally: Tally, start: Floats, goal: LinearGoal, replay: Replay, risk: float) -> None:
+        self._goal, self._replay, self._risk = goal, replay, risk
+        self._rows, setting = np.vstack([goal.direction, goal.rows]), replay.setting
+        trusted = tally.heads[np.bincount(tally.pair, tally.count) >= LEAST_ROWS]
+        self.thin: Mask = np.bincount(tally.state[trusted], minlength=len(start)) == 0
+        self.estimate = Estimate(tally, setting.discount, start, pooled=self.thin)
+        self._in_thin = np.append(self.thin, False)[self.estimate.pairs.state]
+        self._supply = self.estimate.count * ~self._in_thin * len(replay.sample) / tally.count.sum()
+
+    def choices(self, strategy: Strategy) -> Choices:
+        """A strategy's entries, except in the thin states."""
+        choices = Choices(strategy.node, self.estimate.pairs.action[strategy.pair], strategy.probability)
+        return choices.where(~np.append(self.thin, True)[strategy.node])
+
+    def candidates(self) -> Iterator[Strategy]:
+        """At most `most_candidates`. The later ones are worked out only if they are asked for."""
+        goal, regions = self._goal, self.regions()
+        if not len(goal.levels):
+            yield next(regions).plan(0, optimise=True).strategy
+            return
+        safest = [(region, *self.safest(region)) for region in regions]
+        for caution in CAUTIONS if goal.has_objective else ():
+            plans = [self._boldest(region, expected, caution) for region, _, expected in safest]
+            if any(plans):
+                yield max(filter(None, plans), key=lambda plan: plan.totals[0]).strategy
+        margins = [self._margin(plan, expected) for _, plan, expected in safest]
+        if max(margins) < 0:
+            # No bound is expected to hold, so the nearest policy is the one that does best by the estimate.
+            margins = [self._margin(plan, None) for _, plan, _ in safest]
+        yield safest[int(np.argmax(margins))][1].strategy
+
+    def _margin(self, plan: Plan, expected: Forecast | None) -> float:
+        slack = plan.totals[1:] - self._goal.levels - (0 if expected is None else expected.width)
+        return float(np.min(slack / self._goal.sizes))
+
+    def _forecast(self, plan: Plan) -> Forecast:
+        return forecast(self.estimate, plan.strategy, self._goal.rows, self._replay, self._supply, self._risk)
+
+    def safest(self, region: Region) -> tuple[Plan, Forecast]:
+        """The policy whose bounds are expected to clear the targets by most."""
+        plain = region.plan(0, optimise=False)
+        expected = self._forecast(plain)
+        if plain.met and len(expected.width) > 1:
+            balanced = region.plan(expected.width + expected.noise, optimise=False)
+            if balanced.met and self._margin(balanced, own := self._forecast(balanced)) > self._margin(
+                plain, expected
+            ):
+                return balanced, own
+        return plain, expected
+
+    def _boldest(self, region: Region, expected: Forecast, caution: float) -> Plan | None:
+        """The best policy whose bounds are expected to hold. The widths depend on the policy, so try again."""
+        for _ in range(3):
+            plan = region.plan(expected.width + caution * expected.noise, optimise=True)
+            if not plan.met:
+                return None
+            expected = self._forecast(plan)
+            if np.all(plan.totals[1:] - self._goal.levels >= expected.width + caution * expected.noise / 2):
+                return plan
+        return None
+
+    def regions(self) -> Iterator[Region]:
+        estimate, pairs, thin = self.estimate, self.estimate.pairs, self._in_thin
+        count, logged = estimate.count, estimate.logged()
+        commonest = np.maximum.reduceat(count, pairs.first_pair[:-1])[pairs.state]
+        # One standard error comes off each reward, less that of the state's commonest action, so that luck
+        # in a few rows does not pass for merit.
+        doubt = np.maximum(count, 1) ** -0.5 - ~thin * np.maximum(commonest, 1) ** -0.5
+        worst = self._replay.setting.extremes(self._rows, self._replay.limit(estimate, logged))[0]
+        rewards, dread = self._rows @ pairs.rewards, np.zeros((len(self._rows), len(count)))
+        for at, row in enumerate(self._rows):
+            values = estimate.values(logged, row)
+            variance = estimate.backups(row, values)[1]
+            rewards[at] -= doubt * np.sqrt(np.maximum(variance, np.average(variance, weights=count)))
+            # A replay that comes to a thin state counts the rest of the episode as the worst.
+            dread[at] = thin * (at > 0) * np.minimum(worst[at] - values[pairs.state], 0)
+            rewards[at, thin & (count == 0)] = np.min((row @ pairs.rewards)[count > 0])
+        reached, last = bool(estimate.visits(logged, 1)[thin].any()), None
+        for share, wary in _COVERAGES:
+            kept = (count == commonest) | (count >= np.maximum(LEAST_ROWS, share * commonest))
+            if last != (last := (np.count_nonzero(kept), wary and reached)):
+                yield Region(estimate, self._goal, kept, rewards + wary * dread)
