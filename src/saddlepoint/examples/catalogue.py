@@ -44,6 +44,17 @@ EXAMPLES = {
         {"maximize": "survival", "at_most": {"fluids": 17.010893, "vasopressors": 3.235949}},
         "doses_given",
     ),
+    "factory": Example(
+        "factory", "factory", {"maximize": "profit", "at_least": {"volume": 3.1, "on_time / orders": 0.95}}
+    ),
+    "radio": Example(
+        "radio",
+        "radio",
+        {"maximize": "bit_rate", "at_least": {"satisfied / users": 0.95, "admitted / requests": 0.95}},
+    ),
+    "advertising": Example(
+        "advertising", "advertising", {"maximize": "reach", "at_least": {"revenue / cost": 3}}
+    ),
     "three-targets": Example(
         "targets", "three_targets", {"at_least": dict.fromkeys(("first", "second", "third"), 1 / 3)}
     ),
