@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.models.arrays import Floats, Indices, Mask
 from saddlepoint.planning.sweeps import REORDER
 from saddlepoint.runtime.compiling import kernel
 
@@ -52,7 +52,13 @@ def improve(
 
 @kernel(fastmath=REORDER)
 def improve_in_place(
-    order: Indices,
+    queue: Indices,
+    waiting: Mask,
+    seeds: int,
+    updates: int,
+    first_incoming: Indices,
+    incoming: Indices,
+    state_of: Indices,
     first_pair: Indices,
     first_outcome: Indices,
     successor: Indices,
@@ -63,14 +69,17 @@ def improve_in_place(
     choice: Indices,
     threshold: float,
 ) -> int:
-    """A Gauss-Seidel sweep in `order`, which carries news along a whole path at once.
+    """Update the first `seeds` states of the ring `queue`, then whichever lead to one that changed.
 
-    A pair is valued as if repeated until it leaves its state. A choice changes only to gain more than
-    `threshold`. Returns how many did.
+    That carries news along a whole path at once. A pair is valued as if repeated until it leaves its state.
+    Only a gain above `threshold` changes a choice. Returns how many changes `updates` updates made.
     """
-    changes = 0
-    for position in range(len(order)):
-        state = np.uint32(order[position])
+    head, tail, length, changes = 0, seeds % len(queue), seeds, 0
+    for update in range(updates):
+        if length == 0:
+            break
+        state = np.uint32(queue[head])
+        head, length, waiting[state] = head + 1 if head + 1 < len(queue) else 0, length - 1, False
         held = chosen = np.uint32(choice[state])
         best = kept = -np.inf
         for row in range(np.uint32(first_pair[state]), np.uint32(first_pair[state + np.uint32(1)])):
@@ -89,7 +98,13 @@ def improve_in_place(
         if best > kept + threshold:
             kept, choice[state] = best, chosen
             changes += 1
-        if kept < np.inf:
+        if abs(kept) < np.inf:
+            if update < seeds or abs(kept - values[state]) > threshold:
+                for link in range(first_incoming[state], first_incoming[state + 1]):
+                    origin = state_of[incoming[link]]
+                    if not waiting[origin]:
+                        queue[tail], waiting[origin], length = origin, True, length + 1
+                        tail = tail + 1 if tail + 1 < len(queue) else 0
             values[state] = kept
     return changes
 

@@ -9,6 +9,7 @@ from saddlepoint.models.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.models.errors import SolverError
 from saddlepoint.models.pairs import Pairs
 from saddlepoint.planning import sweeps
+from saddlepoint.planning.band import BANDS, BandFactors, band_of
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.threads import over_ranges
 
@@ -97,7 +98,10 @@ class Chain:
 
         if not b.any():
             return np.zeros(len(b))
-        if self._pairs.directed and self._unordered > len(x) / 100:
+        band = BANDS.get(self._pairs)
+        if self._factors is None and band and band.cost < 20 * self._entries:
+            self._factors = BandFactors(band, *self._matrix)
+        if self._factors is None and self._pairs.directed and self._unordered > len(x) / 100:
             sweeps.downstream_first(*self._matrix, self._order, np.empty(len(x), np.int32))
             self._unordered = 0
         left = residual_of(x)
@@ -153,12 +157,17 @@ class Chain:
 
     def _reconsider(self, failures: int) -> None:
         """Factorise once sweeping has cost as much as factoring would, or sooner if that paid last time."""
-        if self._factors is None and (self._swept > 120 * self._entries or self._factoring_paid):
-            from saddlepoint.planning.factors import factoring_cost, factorise
+        if self._factors is None and self._swept > 60 * self._entries and (band := band_of(self._pairs)):
+            if self._swept > band.cost:
+                self._factors = BandFactors(band, *self._matrix)
+                return
+        elif self._factors is None:
+            patience = self._swept * (4 if self._factoring_paid else 1)
+            if patience > max(self._factoring_paid, 120 * self._entries) or failures > 20:
+                from saddlepoint.planning.factors import factoring_cost, factorise
 
-            if self._swept > self._factoring_paid / 4 or failures > 20:
                 cost = self._factoring_cost = self._factoring_cost or factoring_cost(self.links())
-                if self._swept > cost / (4 if self._factoring_paid else 1) or (failures > 20 and cost < 1e12):
+                if patience > cost or (failures > 20 and cost < 1e12):
                     self._factors, self._factoring_paid = factorise(self.links()), cost
                     return
         if failures > (200 if self._factors is None else 24):

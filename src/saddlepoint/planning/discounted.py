@@ -1,6 +1,5 @@
 """The best policy for one discounted reward: policy iteration with inexact evaluations."""
 
-from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -9,7 +8,6 @@ from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.models.oracle import Response
 from saddlepoint.planning import bellman
 from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
-from saddlepoint.planning.graph import Graph
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.runtime.progress import report
 from saddlepoint.runtime.threads import over_ranges
@@ -31,7 +29,7 @@ class DiscountedPlanner(Planner):
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         discount, rewards = self.model.discount, self.pairs.weighted(weights)
         chain, values, spread = self._warm_start(weights, rewards)
-        least_spread, patience, far_reaching = np.inf, 4, False
+        least_spread, patience, reach = np.inf, 4, 0
         for iteration in count(1):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
             forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
@@ -45,8 +43,8 @@ class DiscountedPlanner(Planner):
                 break
             if not self.budget.remains() or (self._hasty and self._likely_gain(values) <= accuracy(values)):
                 break
-            if far_reaching or iteration % 12 == 0:
-                far_reaching = self._spread_news(chain, rewards, values)
+            if reach or iteration % 12 == 0:
+                reach = self._look_further(chain, rewards, values, spread, reach or 1)
             chain.switch(self.choice)
             if iteration % 4 == 0:
                 report(f"policy iteration: within {spread / (1 - discount):.3g} of the best")
@@ -100,16 +98,14 @@ class DiscountedPlanner(Planner):
         )
         return improved, min(low for low, _ in ranges), max(high for _, high in ranges)
 
-    def _spread_news(self, chain: ChoiceChain, rewards: Floats, values: Floats) -> bool:
-        """Sweep outwards from the states that just changed, and say whether that changed many more."""
+    def _look_further(
+        self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, reach: int
+    ) -> int:
+        """Follow up the latest changes for `reach` sweeps' work. Returns the next reach: 0 if it did not pay."""
         changed = np.flatnonzero(self.choice != chain.strategy.pair)
-        order = self._graph.towards(changed)[0]
-        arguments = (rewards, self.model.discount, values, self.choice, 16 * EPSILON * largest(values))
-        return bellman.improve_in_place(order, *self.layout, *arguments) > 3 * len(changed)
-
-    @cached_property
-    def _graph(self) -> Graph:
-        return Graph(self.pairs)
+        threshold = max(1e-6 * spread, 16 * EPSILON * largest(values))
+        more = self.spread_news(changed, reach * len(values), rewards, values, self.choice, threshold)
+        return min(2 * reach, 64) if more > (2 + reach) * len(changed) else 0
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         start = self.model.needed_start

@@ -7,10 +7,8 @@ import numpy as np
 from saddlepoint.models.arrays import Floats, Indices, Mask
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.oracle import Response
-from saddlepoint.planning import bellman
 from saddlepoint.planning.chain import Chain, ChoiceChain, largest
 from saddlepoint.planning.evaluation import earnings
-from saddlepoint.planning.graph import Graph
 from saddlepoint.planning.limit import Limit
 from saddlepoint.planning.loops import Loop, PayingLoop, name_loop
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
@@ -26,16 +24,16 @@ class EpisodicPlanner(Planner):
     """Policy iteration from a policy that ends. A strict improvement can only stop ending in a loop that pays."""
 
     def _begin(self) -> None:
-        self._graph, self._ends = Graph(self.pairs), np.flatnonzero(self.pairs.terminal)
-        self.ranks, self._allowed = self._graph.doomed()
+        self._ends = np.flatnonzero(self.pairs.terminal)
+        self.ranks, self._allowed = self.graph.doomed()
         self._doomed = self.ranks > 0
         start = self.model.start
         origins = np.arange(self.pairs.n_states) if start is None else np.flatnonzero(start)
-        self._ending = self.greedy(self._graph.heading(self._ends, self._allowed))
+        self._ending = self.greedy(self.graph.heading(self._ends, self._allowed))
         if self._doomed[origins].any():
             raise self._endless(int(origins[np.argmax(self._doomed[origins])]))
         # The states in which a loop that pays makes the problem unbounded.
-        self._relevant: Mask = self._graph.reached(origins, self._allowed)
+        self._relevant: Mask = self.graph.reached(origins, self._allowed)
         self.choice = self._ending.copy()
         self._chain = ChoiceChain(self.pairs, self.choice, 1.0, self._doomed)
         if self._doomed.any():
@@ -50,10 +48,10 @@ class EpisodicPlanner(Planner):
 
     def _endless(self, origin: int) -> InputError:
         everything = np.ones(len(self._allowed), dtype=np.bool_)
-        choice = self.greedy(self._graph.heading(self._ends, everything))
+        choice = self.greedy(self.graph.heading(self._ends, everything))
         limit = Limit(self.pairs, Strategy.always(choice))
         traps = (
-            self._graph.reached(np.array([origin]), self._taken(choice))
+            self.graph.reached(np.array([origin]), self._taken(choice))
             & limit.recurrent
             & ~self.pairs.terminal
         )
@@ -74,13 +72,18 @@ class EpisodicPlanner(Planner):
         all_rewards = np.where(self._allowed, self.pairs.weighted(weights), -np.inf)
         rewards, scale = all_rewards.copy(), float(np.abs(weights) @ self.pairs.largest_rewards)
         values, seen = np.zeros(self.pairs.n_states), set()
-        order = self._order(self.choice)
+        order, changes, reach = self._order(self.choice), 2 * len(values), 1
         while True:
             self._chain.switch(self.choice)
             values = self._chain.values(np.where(self._doomed, 0, rewards[self.choice]), values)
             size = scale + largest(values[self._relevant])
             seen.add(hash(self.choice.tobytes()))
-            choice = self._improved(order, rewards, values.copy(), _LEAST_GAIN * size)
+            choice, before = self.choice.copy(), changes
+            changes = self.spread_news(
+                order, reach * len(order), rewards, values.copy(), choice, _LEAST_GAIN * size
+            )
+            # Changes that do not die down are a front moving along a path, which is worth following further.
+            reach = min(2 * reach, 64) if changes > before / 2 else 1
             order = self._without_loops(choice, rewards, _LEAST_LOOP_GAIN * size)
             if hash(choice.tobytes()) in seen or not self.budget.remains():
                 break
@@ -99,17 +102,7 @@ class EpisodicPlanner(Planner):
 
     def _order(self, choice: Indices) -> Indices:
         """The states in which `choice` may end the episode, nearest to the end first."""
-        return self._graph.towards(self._ends, self._taken(choice[~self._doomed]))[0]
-
-    def _improved(self, order: Indices, rewards: Floats, values: Floats, threshold: float) -> Indices:
-        """A sweep over all states, and another outwards from those that it changed."""
-        choice = self.choice.copy()
-        arguments = (*self.layout, rewards, 1.0, values, choice, threshold)
-        if bellman.improve_in_place(order, *arguments):
-            bellman.improve_in_place(
-                self._graph.towards(np.flatnonzero(choice != self.choice), self._allowed)[0], *arguments
-            )
-        return choice
+        return self.graph.towards(self._ends, self._taken(choice[~self._doomed]))[0]
 
     def _without_loops(self, choice: Indices, rewards: Floats, least_gain: float) -> Indices:
         """Undo and forbid the changes that closed a loop, unless it pays and matters. Returns `_order`."""
@@ -160,8 +153,8 @@ class EpisodicPlanner(Planner):
             self.model.needed_start,
             1 - 1 / (1 + self.pairs.n_states),
         )
-        heading = self.greedy(self._graph.heading(goals, self._allowed))
-        stopped = self._doomed | self.pairs.terminal | (self._graph.towards(goals, self._allowed)[1] <= 0)
+        heading = self.greedy(self.graph.heading(goals, self._allowed))
+        stopped = self._doomed | self.pairs.terminal | (self.graph.towards(goals, self._allowed)[1] <= 0)
         arrivals = Chain(self.pairs, Strategy.always(heading), patience, stopped).visits(start)
         going = np.where(stopped, 0, arrivals)
         left = arrivals - going + (1 - patience) * (going @ self.pairs.transitions[heading])
@@ -171,5 +164,5 @@ class EpisodicPlanner(Planner):
     def strategy(self, node: np.ndarray, pair: np.ndarray, flow: Floats) -> Strategy:
         """As for any planner, but a loop that nothing flows out of gives way to a policy that ends."""
         strategy = super().strategy(node, pair, flow)
-        stuck = (self._graph.towards(self._ends, self._taken(strategy.pair))[1] < 0) & ~self._doomed
+        stuck = (self.graph.towards(self._ends, self._taken(strategy.pair))[1] < 0) & ~self._doomed
         return super().strategy(node, pair, np.where(stuck[node], 0, flow)) if stuck.any() else strategy

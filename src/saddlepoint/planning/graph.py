@@ -14,7 +14,7 @@ class Graph:
         self._pairs = pairs
 
     @cached_property
-    def _incoming(self) -> tuple[Indices, Indices]:
+    def incoming(self) -> tuple[Indices, Indices]:
         """For each state, the pairs that may lead to it: offsets, and pairs."""
         by_successor = self._pairs.transitions.tocsc()
         return by_successor.indptr.astype(np.int32, copy=False), by_successor.indices.astype(
@@ -24,7 +24,7 @@ class Graph:
     def towards(self, goals: np.ndarray, allowed: Mask | None = None) -> tuple[Indices, Indices]:
         """The states that may reach `goals` by allowed pairs, nearest first, and all distances (-1 if none)."""
         allowed = np.ones(len(self._pairs.action), dtype=np.bool_) if allowed is None else allowed
-        return _breadth_first(*self._incoming, self._pairs.state, allowed, goals)
+        return _breadth_first(*self.incoming, self._pairs.state, allowed, goals)
 
     def reached(self, origins: np.ndarray, allowed: Mask) -> Mask:
         """(S,) the states that allowed pairs may lead to from `origins`."""
@@ -58,7 +58,7 @@ class Graph:
         ends = np.flatnonzero(pairs.terminal)
         while len(lost := np.flatnonzero((self.towards(ends, allowed)[1] < 0) & (rank == 0))):
             rank[lost] = rank.max() + 1
-            _condemn(*self._incoming, pairs.state, lost, ways_out, rank, allowed)
+            _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
         return rank, allowed & (rank[pairs.state] == 0)
 
 

@@ -10,8 +10,26 @@ from saddlepoint.runtime.progress import report
 
 class HorizonPlanner(Planner):
     def _begin(self) -> None:
+        self._only: tuple[np.ndarray, np.ndarray] | None = None
         assert self.model.horizon is not None
         self._shape = (self.model.horizon, self.pairs.n_states)
+
+    def restricted(self, node: np.ndarray, pair: np.ndarray) -> tuple[Planner, np.ndarray]:
+        planner, ours = super().restricted(node, pair)
+        assert isinstance(planner, HorizonPlanner)
+        planner._only = (
+            np.searchsorted(node, np.arange(self._shape[0] + 1) * self._shape[1]),
+            np.searchsorted(ours, pair),
+        )
+        return planner, ours
+
+    def _masked(self, scores: Floats, step: int) -> Floats:
+        """The scores of the pairs that are allowed at `step`, and -inf for the others."""
+        assert self._only is not None
+        first, pair = self._only
+        masked, allowed = np.full(len(scores), -np.inf), pair[first[step] : first[step + 1]]
+        masked[allowed] = scores[allowed]
+        return masked
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         rewards, steps = self.pairs.weighted(weights), self._shape[0]
@@ -20,7 +38,7 @@ class HorizonPlanner(Planner):
         for step in reversed(range(steps)):
             scores = self.pairs.transitions @ (self.model.discount * values)
             scores += rewards
-            choice[step] = self.greedy(scores)
+            choice[step] = self.greedy(scores if self._only is None else self._masked(scores, step))
             values = potential[step] = scores[choice[step]]
             if step % 64 == 63:
                 report("backward induction", steps - step, steps)

@@ -77,6 +77,11 @@ class Limit:
         anchored = self._until_anchored.values(np.where(self._anchors, 0, excess))
         return anchored - self.values(anchored)
 
+    def shift(self, source: Floats) -> Floats:
+        """(S,) how the shares of time change when flow within a class is redirected as `source` says."""
+        extra = np.where(self._anchors, 0, self._until_anchored.visits(source))
+        return extra - self.by_class(extra)[self.label] * self.stationary
+
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(S,) the long-run share of time in each state."""
         if self.count == 1:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from saddlepoint.models.mdp import MDP
 from saddlepoint.models.oracle import Response
 from saddlepoint.planning import bellman
 from saddlepoint.planning.evaluation import earnings, process_of
+from saddlepoint.planning.graph import Graph
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.budget import Budget
 
@@ -97,6 +99,34 @@ class Planner(ABC):
     def strategy(self, node: np.ndarray, pair: np.ndarray, flow: Floats) -> Strategy:
         """The strategy with these flows, which acts as the latest best response where nothing flows."""
         return Strategy.from_flows(node, pair, flow, self.choice)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.pairs)
+
+    def spread_news(
+        self,
+        seeds: np.ndarray,
+        updates: int,
+        rewards: Floats,
+        values: Floats,
+        choice: Indices,
+        threshold: float,
+    ) -> int:
+        """Improve `values` and `choice` in place, outwards from `seeds`. Returns the number of changes."""
+        queue, waiting = np.empty(len(values), dtype=np.int32), np.zeros(len(values), dtype=np.bool_)
+        queue[: len(seeds)], waiting[seeds] = seeds, True
+        model = (*self.graph.incoming, self.pairs.state, *self.layout, rewards, self.model.discount)
+        return bellman.improve_in_place(
+            queue, waiting, len(seeds), updates, *model, values, choice, threshold
+        )
+
+    def restricted(self, node: np.ndarray, pair: np.ndarray) -> tuple["Planner", np.ndarray]:
+        """A planner that may take only these pairs in these nodes, and for each of its pairs, ours."""
+        kept = np.bincount(pair, minlength=len(self.pairs.action)) > 0
+        return type(self)(
+            self.model.changed(pairs=self.pairs.keep(kept)), self.budget, self.residual
+        ), np.flatnonzero(kept)
 
     def greedy(self, scores: Floats) -> Indices:
         """(S,) the pair with the highest score in each state."""

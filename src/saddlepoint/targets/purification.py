@@ -9,7 +9,6 @@ from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.result import Status
 from saddlepoint.planning.evaluation import earnings, process_of
-from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.progress import listening, report
@@ -27,8 +26,7 @@ def purify(planner: Planner, goal: LinearGoal, strategy: Strategy, totals: Float
     margin = goal.margin(totals)
     floor = min(margin, 0.0) if goal.has_objective else margin
     held = replace(goal, levels=goal.levels + floor * goal.sizes)
-    if planner.model.horizon is None:
-        strategy = _thin(planner, held, strategy, totals, leeway)
+    strategy = _thin(planner, held, strategy, totals, leeway)
     while planner.budget.remains() and (spare := _spare(strategy)) > len(goal.levels):
         report(f"simplifying the policy: {spare:,} randomised choices")
         strategy = _pivot(planner, held, strategy)
@@ -56,7 +54,8 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
             [entry_flows, (goal.rows @ totals - levels) / goal.sizes, [goal.direction @ totals]]
         )
 
-    residual = min(1e-5, planner.residual / flows[entries].sum())
+    residual = min(1e-5, planner.residual / max(flows[entries].sum(), 1e-300))
+    shift = getattr(process, "shift", lambda source: process.visits(source, None, residual))
     directions = np.empty((len(spare), len(entries) + len(goal.levels) + 1))
     for direction, entry in zip(directions, spare, strict=True):
         # One more unit of flow through this entry, and one less through the entry before it.
@@ -69,7 +68,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
                 onward + pairs.successor[outcomes],
                 sign * model.discount * pairs.probability[outcomes],
             )
-        change = strategy.flows(process.visits(source[: -pairs.n_states], None, residual))
+        change = strategy.flows(shift(source[: -pairs.n_states]))
         change[entry - 1 : entry + 1] += (-1, 1)
         direction[:] = measured(change, change[entries], 0.0)
     point = measured(flows, flows[entries], goal.levels)[:-1].clip(0)
@@ -112,10 +111,8 @@ def _thin(planner: Planner, goal: LinearGoal, strategy: Strategy, totals: Floats
         drawn = np.searchsorted(np.cumsum(strategy.probability), fixed + rng.random(len(fixed)))
         entries = ~np.isin(strategy.node, fixed)
         entries[drawn.clip(strategy.first_entry[fixed], strategy.first_entry[fixed + 1] - 1)] = True
-        kept = np.sort(strategy.pair[entries])
-        pairs = planner.pairs.keep(np.bincount(kept, minlength=len(planner.pairs.action)) > 0)
         try:
-            smaller = oracle_for(model.changed(pairs=pairs), planner.budget, planner.residual)
+            smaller, kept = planner.restricted(strategy.node[entries], strategy.pair[entries])
             with listening(None):
                 outcome = play(goal, smaller, leeway, planner.budget, verdict_only=not goal.has_objective)
             enough = outcome.status == Status.MET and goal.direction @ outcome.mixture.totals >= least

@@ -17,19 +17,27 @@ def realise(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) ->
     if model.average:
         from saddlepoint.targets.multichain import stationary
 
-        return stationary(planner, goal, outcome, tol)
-    node, pair, flow = planner.flows(outcome.members)
-    if any(member.ray for _, member in outcome.members):
-        pair, flow = _entering_loops(planner, goal, outcome, pair, flow, tol / 4)
-        node = planner.pairs.state[pair]
-    mixed = planner.strategy(node, pair, flow)
-    del node, pair, flow
+        mixed, earned = stationary(planner, goal, outcome, tol)
+        if goal.loss(earned, promised) > tol / 2:
+            return mixed, earned
+    else:
+        mixed = planner.strategy(*_flows(planner, goal, outcome, tol / 4))
     pure = purify(planner, goal, mixed, promised, tol / 4)
     earned = totals(model, pure)
     if pure is not mixed and goal.loss(earned, promised) > 0.6 * tol:
         # A vertex may cut a loop off from the start, and the flow in it is then out of reach.
         return mixed, totals(model, mixed)
     return pure, earned
+
+
+def _flows(
+    planner: Planner, goal: LinearGoal, outcome: Outcome, leeway: float
+) -> tuple[np.ndarray, np.ndarray, Floats]:
+    node, pair, flow = planner.flows(outcome.members)
+    if not any(member.ray for _, member in outcome.members):
+        return node, pair, flow
+    pair, flow = _entering_loops(planner, goal, outcome, pair, flow, leeway)
+    return planner.pairs.state[pair], pair, flow
 
 
 def _entering_loops(
