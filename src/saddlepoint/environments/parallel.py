@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from saddlepoint.models.arrays import Indices
 from saddlepoint.models.board import Board
 from saddlepoint.models.errors import InputError, finite_number, quoted
 from saddlepoint.models.labels import Labels
@@ -26,6 +27,7 @@ class Match:
         self.env, self.agents = env, _agents(env)
         self._seed: int | None = seed  # for the first reset only
         self.actions = _actions(env, self.agents[0]), _actions(env, self.agents[1])
+        within_limit("actions", len(self.actions[0]) * len(self.actions[1]), "Both agents' actions, combined")
         for agent in self.agents:
             _require_countable(env.observation_space(agent), agent)
         self.sizes: list[tuple[int, int]] = []
@@ -117,7 +119,7 @@ class Match:
         sizes = np.array(self.sizes, np.int32).reshape(-1, 2)
         return Board(Labels(self._numbers, "state"), self.actions, sizes, (rows, columns))
 
-    def shown_states(self) -> tuple[Labels, np.ndarray]:
+    def shown_states(self) -> tuple[Labels, Indices]:
         """The states as a user would number them, and the place of each state met among those.
 
         Agents who always see the same have that observation as the label, and if it is `Discrete`, its order.
@@ -130,8 +132,8 @@ class Match:
             if isinstance(space, spaces.Discrete) and space.n <= max(100 * len(labels), 10_000):
                 numbers = range(int(space.start), int(space.start + space.n))
                 if all(type(label) is int and label in numbers for label in labels):
-                    return Labels(numbers, "state"), np.array(labels) - numbers.start
-        return Labels(labels, "state"), np.arange(len(labels))
+                    return Labels(numbers, "state"), (np.array(labels) - numbers.start).astype(np.int32)
+        return Labels(labels, "state"), np.arange(len(labels), dtype=np.int32)
 
 
 def _agents(env: Any) -> tuple[Any, ...]:

@@ -2,13 +2,14 @@
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.models.arrays import Floats, Indices, frozen
 from saddlepoint.models.board import Board
 from saddlepoint.models.equilibrium import Equilibrium
 from saddlepoint.models.errors import InputError, quoted
@@ -67,10 +68,21 @@ class LearnedEquilibrium(Equilibrium):
 
     experience: GameExperience
     assumptions: tuple[str, ...] = ()
-    # For each player (S, A1, A2), or (S, A_i) from Q-learning; None from the model-based method.
-    q_values: tuple[Floats, Floats] | None = None
-    # Nash-Q: the stage games solved, by whether they had a "global optimum", a "saddle", "both" or "neither".
-    stage_games: dict[str, int] = field(default_factory=dict)
+    places: Indices  # where each state of the experience stands in `states`
+
+    @cached_property
+    def q_values(self) -> tuple[Floats, Floats] | None:
+        """For each player (S, A1, A2), or (S, A_i) from Q-learning; None from the model-based method."""
+        if self.experience.tables is None:
+            return None
+        size = len(self.strategies[0])
+        first, second = (spread(each, self.places, size, np.nan) for each in self.experience.tables.q_values)
+        return first, second
+
+    @property
+    def stage_games(self) -> dict[str, int]:
+        """How many that Nash-Q solved had a "global optimum", a "saddle", "both" or "neither"."""
+        return dict(self.experience.tables.stage_games) if self.experience.tables else {}
 
     def act(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None, rng: Randomness = None
@@ -107,3 +119,10 @@ class LearnedEquilibrium(Equilibrium):
     def __repr__(self) -> str:
         notes = (textwrap.fill(f"Note: {each}", 100, subsequent_indent="  ") for each in self.assumptions)
         return "\n".join([super().__repr__(), *notes])
+
+
+def spread(table: Floats, places: Indices, size: int, elsewhere: float) -> Floats:
+    """A table of `size` rows, with those of `table` at `places`."""
+    whole = np.full((size, *table.shape[1:]), elsewhere)
+    whole[places] = table
+    return frozen(whole)

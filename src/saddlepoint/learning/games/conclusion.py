@@ -1,14 +1,13 @@
 """From experience to strategies, their figures, and a plain account of what those rest on."""
 
-from typing import Any
 
 import numpy as np
 
 from saddlepoint.environments.parallel import Match
 from saddlepoint.learning.games import estimate
 from saddlepoint.learning.games.estimate import Strategies
-from saddlepoint.models.arrays import Floats, frozen
-from saddlepoint.models.learned_equilibrium import GameExperience, LearnedEquilibrium
+from saddlepoint.models.arrays import frozen
+from saddlepoint.models.learned_equilibrium import GameExperience, LearnedEquilibrium, spread
 from saddlepoint.models.markov_game import MarkovGame
 
 
@@ -25,13 +24,15 @@ def conclude_on_game(game: MarkovGame, experience: GameExperience) -> LearnedEqu
         actions=game.actions,
         states=game.states,
         state_values=frozen(values),
-        q_values=experience.tables.q_values if experience.tables else None,
+        places=np.arange(len(game.states), dtype=np.int32),
         warnings=warnings,
         assumptions=(
             "The learner saw only samples. The values and exploitability of its strategies are exact: they "
             "were worked out afterwards on the game itself.",
         ),
-        **_about(experience),
+        method=experience.method,
+        steps=experience.steps,
+        experience=experience,
     )
 
 
@@ -62,14 +63,7 @@ def conclude_on_match(
             "redrawn from the outcomes seen. It cannot allow for an outcome that never came up."
         )
     states, places = match.shown_states()
-
-    def shown(table: Floats, unseen: float) -> Floats:
-        spread = np.full((len(states), *table.shape[1:]), unseen)
-        spread[places] = table
-        return frozen(spread)
-
-    first, second = (shown(table, 1 / table.shape[1]) for table in strategies)
-    q_values = experience.tables.q_values if experience.tables else None
+    first, second = (spread(table, places, len(states), 1 / table.shape[1]) for table in strategies)
     return LearnedEquilibrium(
         strategies=(first, second),
         values=tuple((values @ tally.starts / tally.starts.sum()).tolist()),
@@ -77,11 +71,13 @@ def conclude_on_match(
         actions=match.actions,
         players=(str(match.agents[0]), str(match.agents[1])),
         states=states,
-        state_values=shown(values.T, 0.0).T,
-        q_values=q_values and (shown(q_values[0], np.nan), shown(q_values[1], np.nan)),
+        state_values=spread(values.T, places, len(states), 0.0).T,
+        places=places,
         warnings=_convergence_warnings(experience) + _untried_warnings(len(estimate.untried(tally))),
         assumptions=tuple(assumptions),
-        **_about(experience),
+        method=experience.method,
+        steps=experience.steps,
+        experience=experience,
     )
 
 
@@ -90,16 +86,6 @@ def _strategies(experience: GameExperience) -> Strategies:
         return tables.board.table(0, tables.strategies[0]), tables.board.table(1, tables.strategies[1])
     assert experience.tally is not None
     return estimate.solve_estimate(experience.tally, experience.discount)
-
-
-def _about(experience: GameExperience) -> dict[str, Any]:
-    kinds = experience.tables.stage_games if experience.tables else {}
-    return {
-        "method": experience.method,
-        "steps": experience.steps,
-        "experience": experience,
-        "stage_games": kinds,
-    }
 
 
 def _untried_warnings(count: int) -> tuple[str, ...]:
