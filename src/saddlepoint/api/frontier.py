@@ -5,6 +5,7 @@ from typing import Any
 
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.goal import Goal
+from saddlepoint.models.log import Record
 from saddlepoint.targets.frontiers.request import Request
 from saddlepoint.targets.frontiers.solving import model_frontier
 
@@ -19,6 +20,12 @@ def frontier(
     per_step: bool = False,
     tol: float | None = None,
     time_limit: float | None = None,
+    **sampling: Any,
 ) -> Frontier:
     goal = Goal.parse({"at_least": at_least, "at_most": at_most, "per_step": per_step})
-    return model_frontier(source, Request.parse(objectives, minimize, goal, tol, time_limit))
+    request = Request.parse(objectives, minimize, goal, tol, time_limit)
+    if isinstance(source, Record):
+        from saddlepoint.learning.frontiers.from_log import log_frontier
+
+        return log_frontier(source, request, **sampling)
+    return model_frontier(source, request)

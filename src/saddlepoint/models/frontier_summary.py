@@ -1,12 +1,10 @@
 """A frontier in plain words and tables, for the terminal and for pages."""
 
-import textwrap
-
 import numpy as np
 
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.result import Status
-from saddlepoint.models.summary import aligned, number, printable
+from saddlepoint.models.summary import aligned, meaning, number, wrapped
 
 
 def verdict(frontier: Frontier) -> str:
@@ -63,16 +61,14 @@ def notes(frontier: Frontier) -> list[str]:
     return [
         *loops,
         "policies[i] earns points[i], and policy_at(point) any point between them.",
+        meaning(frontier),
         *(f"Assumes: {each}" for each in frontier.assumptions),
         *(f"Warning: {each}" for each in frontier.warnings),
     ]
 
 
 def describe(frontier: Frontier) -> str:
-    def filled(lines: list[str]) -> list[str]:
-        return [textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines]
-
-    blocks = [filled([verdict(frontier)])]
+    blocks = [wrapped([verdict(frontier)])]
     if len(frontier.points):
-        blocks += [aligned(ranges_table(frontier)), aligned(points_table(frontier)), filled(notes(frontier))]
+        blocks += [aligned(ranges_table(frontier)), aligned(points_table(frontier)), wrapped(notes(frontier))]
     return "\n\n".join("\n".join(lines) for lines in blocks)

@@ -1,7 +1,6 @@
 """The frontier of a known model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -26,23 +25,26 @@ from saddlepoint.targets.solving import solve_goal
 
 _TARGET_TOL = 1e-6
 _EXACT = 1e-9
+_SHARED_WITH_RESULTS = (
+    "goal",
+    "steps",
+    "assumptions",
+    "warnings",
+    "discount",
+    "horizon",
+    "average",
+    "confidence",
+)
 
 
-def model_frontier(model: MDP, request: Request) -> Frontier:
+def model_frontier(model: MDP, request: Request, effort: int | None = None) -> Frontier:
+    """`effort` is how many calls of the oracle to spend on each objective, if no `tol` was asked for."""
     model = model.including(request.names)
     names, axes = request.axes(model.objectives)
     question = Question.pose(model, replace(request.goal, objective=names[0]))
     goal, budget, largest_rewards = request.goal, request.budget, model.pairs.largest_rewards
     if model.start is None:
         raise InputError("A frontier needs a start. Give `start`: a state, or a probability for each state.")
-    fields: dict[str, Any] = {
-        "objectives": names,
-        "minimize": tuple(name for name, axis in zip(names, axes, strict=True) if axis.sum() < 0),
-        "goal": goal,
-        "discount": model.discount,
-        "horizon": model.horizon or model.clock,
-        "average": model.average,
-    }
     # With two objectives there are as many corners as points, too few to be worth compiling a kernel for.
     acyclic = AcyclicOracle.of(model) if len(names) > 2 else None
     oracle: Oracle = acyclic or oracle_for(model, budget)
@@ -51,15 +53,15 @@ def model_frontier(model: MDP, request: Request) -> Frontier:
         targets = question.linear().without_objective()
         held = play(targets, oracle, _TARGET_TOL, budget, verdict_only=True)
         if held.status != Status.MET:
-            return _empty(solve_goal(model, goal, _TARGET_TOL, budget), fields)
+            return empty_frontier(solve_goal(model, goal, _TARGET_TOL, budget), names, axes)
         feasible = [member for _, member in held.members]
         oracle = TargetedOracle(oracle, targets, largest_rewards, feasible, _TARGET_TOL, budget)
-    tol, effort = _ambition(model, request, len(names))
+    tol, calls = _ambition(model, request, len(names), effort)
     try:
         tracer = Tracer(oracle, axes, largest_rewards)
         if isinstance(oracle, Planner) and tol > _EXACT:
             oracle.residual = _residual(model, tol * tracer.sizes, axes)
-        traced = tracer.run(tol, budget, effort, None if goal.targets else acyclic)
+        traced = tracer.run(tol, budget, calls, None if goal.targets else acyclic)
     except EndlessGain as found:
         loop = name_loop(model, members_of(found.loop)[0][1].policy.pairs)
         raise InputError(
@@ -67,16 +69,16 @@ def model_frontier(model: MDP, request: Request) -> Frontier:
             "without end. Limit it with a target, add the objective that it costs, or use a discount "
             "below 1, a horizon or averages."
         ) from None
-    return _answer(question, request, traced, axes, fields | {"warnings": warnings})
+    return _answer(question, request, traced, axes, warnings)
 
 
-def _ambition(model: MDP, request: Request, width: int) -> tuple[float, float]:
+def _ambition(model: MDP, request: Request, width: int, effort: int | None) -> tuple[float, float]:
     """The gap to aim for, and how many calls of the oracle to spend on it."""
     if request.tol is not None:
         return request.tol, np.inf
     work = len(model.pairs.successor) * (model.horizon or 1)
     calls = max(100 * width, 2e7 / (work + 4_000) / (5 if request.goal.targets else 1))
-    return _EXACT if work < 20_000 else 1e-6, calls
+    return _EXACT if work < 20_000 else 1e-6, effort * width if effort else calls
 
 
 def _residual(model: MDP, accuracy: Floats, axes: Floats) -> float:
@@ -86,31 +88,38 @@ def _residual(model: MDP, accuracy: Floats, axes: Floats) -> float:
 
 
 def _answer(
-    question: Question, request: Request, traced: Trace, axes: Floats, fields: dict[str, Any]
+    question: Question, request: Request, traced: Trace, axes: Floats, warnings: tuple[str, ...]
 ) -> Frontier:
-    unit, picks, signs = question.unit, np.abs(axes), axes.sum(axis=1)
+    model, unit, picks, signs = question.model, question.unit, np.abs(axes), axes.sum(axis=1)
+    names = tuple(model.objectives[column] for column in picks.argmax(axis=1))
     points = sorted(traced.points, key=lambda each: (picks @ each.values).tolist())
     parts = points + traced.rays
     values = unit * np.array([picks @ each.values for each in parts]) + 0.0
     responses = list({id(each.policy): each for part in parts for _, each in members_of(part)}.values())
     choices = [each for each in responses if not each.ray]
     rows = np.vstack([axes, question.linear().rows])
-    found = Blender(question.model, responses, choices[:: len(choices) // 8 + 1], parts, rows)
+    found = Blender(model, responses, choices[:: len(choices) // 8 + 1], parts, rows)
     ranges = np.sort(unit * signs[:, None] * traced.ranges + 0.0)
     reason = _shortfall(request, traced)
     return Frontier(
         status=Status.UNDECIDED if reason else Status.MET,
         reason=reason,
+        objectives=names,
+        minimize=_minimised(names, axes),
         points=values[: len(points)],
         policies=found.policies(len(points)),
         rays=values[len(points) :],
         gap=traced.gap,
         sizes=unit * traced.sizes,
-        ranges=dict(zip(fields["objectives"], map(tuple, ranges.tolist()), strict=True)),
+        ranges=dict(zip(names, map(tuple, ranges.tolist()), strict=True)),
         weights=traced.weights * signs / unit + 0.0,
         limits=traced.limits,
+        goal=request.goal,
+        warnings=warnings,
+        discount=model.discount,
+        horizon=model.horizon or model.clock,
+        average=model.average,
         found=found,
-        **fields,
     )
 
 
@@ -127,19 +136,29 @@ def _shortfall(request: Request, traced: Trace) -> str | None:
     return "Double precision ran out. A larger tol, or a discount further from 1, would settle it."
 
 
-def _empty(held: Result, fields: dict[str, Any]) -> Frontier:
-    """The frontier under targets that are not known to hold."""
-    nothing = np.empty((0, len(fields["objectives"])))
+def empty_frontier(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
+    """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
+    nothing, reason = np.empty((0, len(names))), " ".join([verdict(held), *trade_offs(held)])
+    if held.status == Status.MET:
+        reason = (
+            "Undecided. The targets can be met, but with too little to spare to show it for a whole frontier."
+        )
     return Frontier(
-        status=held.status,
-        reason=" ".join([verdict(held), *trade_offs(held)]),
+        status=Status.INFEASIBLE if held.status == Status.INFEASIBLE else Status.UNDECIDED,
+        reason=reason,
+        objectives=names,
+        minimize=_minimised(names, axes),
         points=nothing,
         policies=(),
         rays=nothing,
         gap=None,
-        sizes=np.ones(nothing.shape[1]),
+        sizes=np.ones(len(names)),
         ranges={},
         weights=nothing,
         limits=np.empty(0),
-        **fields,
+        **{name: getattr(held, name) for name in _SHARED_WITH_RESULTS},
     )
+
+
+def _minimised(names: tuple[str, ...], axes: Floats) -> tuple[str, ...]:
+    return tuple(name for name, axis in zip(names, axes, strict=True) if axis.sum() < 0)

@@ -1,0 +1,55 @@
+import json
+
+import numpy as np
+import pytest
+
+import saddlepoint as sd
+from saddlepoint.cli.app import main
+
+TABLE = """state,action,next_state,probability,profit,late,waste
+start,rush,end,1,4,3,1
+start,usual,end,1,3,1,0
+start,idle,end,1,0,0,0
+"""
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    (tmp_path / "shop.csv").write_text(TABLE)
+
+    def run(command, arguments, *more):
+        status = main([command, str(tmp_path / "shop.csv"), "--discount", "1", *arguments.split(), *more])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run
+
+
+def test_frontier_prints_json_and_saves_the_policies(run, tmp_path):
+    status, text = run("frontier", "--maximize profit --minimize late --json --out", str(tmp_path / "f.json"))
+    assert status == 0
+    assert json.loads(text)["points"] == [[0, 0], [3, 1], [4, 3]]
+    assert [policy("start") for policy in sd.load(tmp_path / "f.json").policies] == ["idle", "usual", "rush"]
+
+
+def test_frontier_takes_targets_on_the_other_objectives(run):
+    status, text = run("frontier", "--minimize late --at-most waste=0.5 --json")
+    assert status == 0
+    assert json.loads(text)["points"] == pytest.approx(np.array([[0, 0], [3, 1], [3.5, 2]]))
+
+
+def test_frontier_exits_with_the_verdict_on_its_targets(run):
+    status, text = run("frontier", "--at-least waste=2")
+    assert status == 3 and "no policy has waste at least 2" in text
+
+
+def test_sweep_solves_for_evenly_spaced_numbers(run):
+    status, text = run("sweep", "--maximize profit --at-most late=-1..2 --count 4 --json")
+    rows = json.loads(text)["rows"]
+    assert status == 0 and [row["target"] for row in rows] == [-1, 0, 1, 2]
+    assert [row["values"] and row["values"]["profit"] for row in rows] == pytest.approx([None, 0, 3, 3.5])
+
+
+@pytest.mark.parametrize(("target", "expected"), [("late=1", 2), ("late=1..", 2), ("late=-2..-1", 3)])
+def test_sweep_refuses_a_missing_range_and_reports_one_that_is_all_infeasible(run, target, expected):
+    assert run("sweep", f"--maximize profit --at-most {target}")[0] == expected
