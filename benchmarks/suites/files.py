@@ -1,8 +1,8 @@
 """Files and the command
 
 A model table has 1,000,000 rows: 25,000 states, 4 actions, 10 successors and 2 objectives. We are timed from
-the file to a checked model, and Polars from the file to a frame, with its default settings. Commands are timed
-as new processes, with Python's bytecode and the compiled kernels cached.
+the file to a checked model, and Polars from the file to a frame, with its default settings. Commands are
+timed as new processes, with Python's bytecode and the compiled kernels cached.
 """
 
 import os

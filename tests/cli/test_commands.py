@@ -153,3 +153,14 @@ def test_help_imports_nothing_heavy():
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "--at-least" in out
     assert not {"numpy", "polars", "rich", "numba"} & set(out.splitlines()[-1].split())
+
+
+def test_a_policy_is_evaluated_on_a_log_beside_what_was_logged(run):
+    rows = (f"{episode},a,{'xy'[episode % 2]},end,true,{episode % 2}\n" for episode in range(400))
+    Path("log.csv").write_text("episode,state,action,next_state,terminated,sales\n" + "".join(rows))
+    Path("policy.csv").write_text("state,action\na,y\n")
+    fields = json.loads(run("evaluate log.csv policy.csv --discount 0.5 --json")[1])
+    assert [fields[part]["sales"] for part in ("values", "behaviour")] == pytest.approx([1, 0.5])
+    assert 0.5 < fields["intervals"]["sales"][0] <= 1 <= fields["intervals"]["sales"][1]
+    assert "95 % interval" in run("evaluate log.csv policy.csv --discount 0.5")[1]
+    assert "does not apply to a log" in run("evaluate log.csv policy.csv --horizon 3")[2]

@@ -11,6 +11,7 @@ import pytest
 
 import saddlepoint as sd
 from saddlepoint.models.labels import Labels
+from saddlepoint.models.mixture import MixturePolicy
 from saddlepoint.models.result import CurvePoint
 
 SAMPLE = Path(__file__).with_name("result_version_1.json")
@@ -166,3 +167,23 @@ def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
     with pytest.raises(sd.InputError, match="use write"):
         sd.save(sd.example("coin-flip"), tmp_path / "a.json")
     assert (tmp_path / "a.json").read_text() == "old"
+
+
+def test_a_frontier_comes_back_whole_and_its_policies_earn_its_points(reloaded):
+    frontier = sd.frontier(sd.example("three-targets"))
+    assert_same(frontier, back := reloaded(frontier))
+    for point, policy in zip(back.points, back.policies, strict=True):
+        assert list(sd.evaluate(sd.example("three-targets"), policy).values()) == pytest.approx(point)
+
+
+def test_a_mixture_comes_back_whole_and_earns_its_members_shares(reloaded):
+    model = sd.example("three-targets")
+    members = tuple(sd.solve(model, maximize=name).policy for name in ("first", "third"))
+    mixture = MixturePolicy(members, np.array([0.25, 0.75]))
+    assert_same(mixture, back := reloaded(mixture))
+    assert sd.evaluate(model, back) == pytest.approx({"first": 0.25, "second": 0, "third": 0.75})
+
+
+def test_a_learned_equilibrium_comes_back_with_its_experience(reloaded):
+    learned = sd.learn_equilibrium(sd.example("van-der-wal"), steps=200, seed=0)
+    assert_same(learned, reloaded(learned))

@@ -10,6 +10,7 @@ from saddlepoint.api.alignment import aligned
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import Goal
+from saddlepoint.models.log import Record
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.mixture import MixturePolicy
 from saddlepoint.models.policy import Policy, TablePolicy
@@ -38,7 +39,16 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
                 f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
             )
         return _exact(source, policy, per_step)
-    raise NotImplementedError
+    if isinstance(source, Record):
+        from saddlepoint.learning.logs.evaluation import evaluate_on_log
+
+        policy = _runnable(policy, source.states, source.actions, source.terminal)
+        return evaluate_on_log(source, policy, per_step=per_step, **sampling)
+    raise InputError(f"evaluate needs a model, an environment or a log, not {type(source).__name__}.")
+
+
+def _runnable(policy: Any, *layout: Any) -> Any:
+    return policy if callable(policy) else _as_policy(policy, *layout)
 
 
 def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
@@ -66,7 +76,7 @@ def _as_policy(given: Any, *layout: Any) -> Policy:
         return given
     if callable(given):
         raise InputError(
-            "A function can only be run in a simulator. Here, give its table: "
+            "A function can only be run in a simulator or on a log. For a model, give its table: "
             "{state: function(state) for state in model.states}."
         )
     from saddlepoint.formats import policy_tables

@@ -10,8 +10,11 @@ import typer
 from saddlepoint.cli.equilibrium import equilibrium
 from saddlepoint.cli.evaluate import evaluate
 from saddlepoint.cli.example import example
+from saddlepoint.cli.frontier import frontier
+from saddlepoint.cli.learn_equilibrium import learn_equilibrium
 from saddlepoint.cli.output import Exit, show
 from saddlepoint.cli.solve import solve
+from saddlepoint.cli.sweep import sweep
 from saddlepoint.cli.verify import verify
 from saddlepoint.models.errors import InputError, NoPolicyError, SolverError
 
@@ -23,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (solve, evaluate, verify, equilibrium, example):
+for command in (solve, evaluate, verify, frontier, sweep, equilibrium, learn_equilibrium, example):
     app.command()(command)
 
 
@@ -52,7 +55,7 @@ def _saddlepoint(
 def main(arguments: list[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     if arguments is None:
-        # Imports make many objects and no garbage: sifting them, then and at exit, slows a small job by a fifth.
+        # Imports make many objects and no garbage. Sifting them, then and at exit, slows a small job.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     try:

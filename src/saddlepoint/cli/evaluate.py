@@ -1,18 +1,22 @@
 """The `evaluate` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
-from saddlepoint.cli import options
+from saddlepoint.cli import log_options, options
 from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_model
+from saddlepoint.models.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.models.result import Values
 
 Given = Annotated[Path, Argument(metavar="POLICY", help="A policy's table, or a saved result.")]
+Steps = Annotated[
+    int | None, Option(metavar="NUMBER", help="Sample gym:ID for this many steps, even if it has a model.")
+]
 
 
 def evaluate(
@@ -24,26 +28,63 @@ def evaluate(
     average: options.Average = False,
     start: options.Start = None,
     terminal: options.Terminal = None,
+    steps: Steps = None,
+    seed: options.Seed = None,
+    confidence: options.Confidence = 0.95,
+    actions: log_options.Actions = None,
+    state_column: log_options.StateColumns = None,
+    action_column: log_options.ActionColumn = None,
+    next_state_column: log_options.NextStateColumns = None,
+    episode_column: log_options.EpisodeColumn = None,
+    terminated_column: log_options.TerminatedColumn = None,
+    time_column: log_options.TimeColumn = None,
+    objective_column: log_options.ObjectiveColumns = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find what a given policy earns."""
+    """Find what a given policy earns.
+
+    A model gives exact values; an environment or a log gives estimates with intervals. For a saved result,
+    the discount or horizon is its own, unless one is given.
+    """
     import saddlepoint as sd
 
     given = sd.load(policy)
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
         discount, horizon, average = given.discount, given.horizon, given.average
+    sampling: dict[str, Any] = {"discount": discount, "seed": seed, "confidence": confidence}
     with sd.show_progress():
-        model = open_model(source, discount, start, terminal, horizon, average)
-        values = sd.evaluate(model.including(terminal or ()), given, per_step=per_step)
+        if log_options.is_log(source):
+            _refuse("a log", horizon=horizon, average=average, terminal=terminal, steps=steps)
+            columns = state_column, action_column, next_state_column, episode_column, terminated_column
+            log = log_options.open_log(source, actions, start, *columns, time_column, objective_column)
+            values = sd.evaluate(log, given, per_step=per_step, **sampling)
+        else:
+            _refuse("a model, which is evaluated exactly", steps=steps)
+            model = open_model(source, discount, start, terminal, horizon, average)
+            values = sd.evaluate(model.including(terminal or ()), given, per_step=per_step)
     if as_json:
         show_json({"values": values, **vars(values)})
     else:
-        show(_table(values))
+        show(_described(values))
 
 
-def _table(values: "Values") -> str:
+def _refuse(kind: str, **given: Any) -> None:
+    for name, value in given.items():
+        if value:
+            raise InputError(f"--{name} does not apply to {kind}.")
+
+
+def _described(values: "Values") -> str:
     from saddlepoint.models.summary import aligned, number
 
-    return "\n".join(
-        aligned([["objective", "value"], *([name, number(value)] for name, value in values.items())])
-    )
+    columns = {"objective": list(values), "value": list(map(number, values.values()))}
+    if values.intervals and values.confidence:
+        spans = [
+            f"{number(low)} to {number(high)}" for low, high in map(values.intervals.__getitem__, values)
+        ]
+        columns[f"{100 * values.confidence:g} % interval"] = spans
+    if behaviour := getattr(values, "behaviour", None):
+        columns["as logged"] = [number(behaviour[name]) for name in values]
+    lines = aligned([list(columns), *map(list, zip(*columns.values(), strict=True))])
+    lines += [f"Assumes: {assumption}" for assumption in values.assumptions]
+    return "\n".join(lines + [f"Warning: {warning}" for warning in getattr(values, "warnings", ())])

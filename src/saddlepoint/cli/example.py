@@ -23,7 +23,7 @@ Export = Annotated[
 
 
 def example(name: Name = None, out: Export = None) -> None:
-    """List the ready-made problems, describe one, or export it to edit."""
+    """List, describe or export the ready-made problems."""
     import saddlepoint as sd
     from saddlepoint.examples.catalogue import EXAMPLES, find_example, parse_example
 

@@ -37,20 +37,19 @@ def finish(
     result: Any, as_json: bool, out: Path | None, policy: Path | None, text: str | None = None
 ) -> None:
     """Save and print a `Result`, and exit with its verdict. `text` is printed in place of the result."""
+    import saddlepoint as sd
     from saddlepoint.formats.fields import result_fields
 
-    if out is not None:
-        from saddlepoint.formats.saving import save
-
-        save(result, out)
-    if policy is not None and result.status == "met":
-        from saddlepoint.formats.table_writing import write_table
-
-        write_table(result.policy.to_frame(), policy)
-    if as_json:
-        show_json(result_fields(result))
-    else:
-        show(text or result)
+    try:
+        if out is not None:
+            sd.save(result, out)
+        if policy is not None and result.status == "met":
+            sd.save(result.policy, policy)
+    finally:  # A file that cannot be written must not cost the answer.
+        if as_json:
+            show_json(result_fields(result))
+        else:
+            show(text or result)
     if policy is not None and result.status != "met":
         show(
             f"{policy} was not written: the targets are not met. --out saves the closest policy.", error=True

@@ -23,7 +23,7 @@ def solve(
     out: options.Out = None,
     policy: options.PolicyFile = None,
 ) -> None:
-    """Find the best policy that meets targets on a known model."""
+    """Find the best policy that meets targets on a model."""
     import saddlepoint as sd
 
     goal = options.goal_from(maximize, minimize, at_least, at_most, per_step, source)

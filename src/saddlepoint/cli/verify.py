@@ -23,7 +23,7 @@ def verify(
     terminal: options.Terminal = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check a saved verdict against the model, without the solver.
+    """Check a saved verdict without the solver.
 
     The discount or horizon is the result's own, unless one is given.
     """

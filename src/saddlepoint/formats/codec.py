@@ -41,6 +41,11 @@ SAVED_TYPES = {
     "Transitions": "transitions",
     "Frontier": "frontier",
     "Sweep": "sweep",
+    "Board": "board",
+    "QTables": "q_tables",
+    "Tally": "learned_equilibrium",
+    "GameExperience": "learned_equilibrium",
+    "LearnedEquilibrium": "learned_equilibrium",
 }
 _NEVER_SAVED = {"found"}
 

@@ -1,10 +1,9 @@
 """Reads a model or a game from whichever file or frame a user has."""
 
+import os
 from typing import Any
 
-from saddlepoint.formats.model_tables import HEADERS, read_model_table
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file
-from saddlepoint.formats.tables import Table, is_frame, open_table
 from saddlepoint.models.errors import InputError
 
 
@@ -30,29 +29,34 @@ def read(
         "horizon": horizon,
         "average": average,
     }
-    if not is_frame(source):
-        path = existing_file(source)
-        suffix = path.suffix.lower()
-        if suffix == ".drn":
-            from saddlepoint.formats.drn import read_drn
+    suffix = existing_file(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
+    if suffix is None or suffix in TABLE_SUFFIXES:
+        return _read_table(source, options)
+    path = existing_file(source)
+    if suffix == ".drn":
+        from saddlepoint.formats.drn import read_drn
 
-            return read_drn(path, **options)
-        if suffix == ".umb":
-            from saddlepoint.formats.umb import read_umb
+        return read_drn(path, **options)
+    if suffix == ".umb":
+        from saddlepoint.formats.umb import read_umb
 
-            return read_umb(path, **options)
-        if suffix == ".nfg":
-            from saddlepoint.formats.nfg import read_nfg
+        return read_umb(path, **options)
+    if suffix == ".nfg":
+        from saddlepoint.formats.nfg import read_nfg
 
-            return read_nfg(path)
-        if suffix not in TABLE_SUFFIXES:
-            way_out = " To open a saved result, use load." if suffix == ".json" else ""
-            raise InputError(
-                f"Cannot read {path}: the name must end in .csv, .tsv, .xlsx, .parquet, .drn, .umb or .nfg."
-                + way_out
-            )
+        return read_nfg(path)
+    raise InputError(
+        f"Cannot read {path}: the name must end in .csv, .tsv, .xlsx, .parquet, .drn, .umb or .nfg."
+        + (" To open a saved result, use load." if suffix == ".json" else "")
+    )
+
+
+def _read_table(source: Any, options: dict[str, Any]) -> Any:
+    from saddlepoint.formats.model_tables import HEADERS, read_model_table
+    from saddlepoint.formats.tables import open_table
+
     table = open_table(source, HEADERS)
-    if is_log(table):
+    if table.find("probability") is None and any(map(table.find, ("episode", "terminated"))):
         raise InputError(
             f'{table.name} has no column "probability", and looks like a log of episodes. '
             "Read a log with read_log, or run: saddlepoint learn"
@@ -68,7 +72,3 @@ def read(
             f"{error} (It was read as the payoffs of a matrix game, because it lacks a model's columns: "
             "state, action, next_state, probability.)"
         ) from None
-
-
-def is_log(table: Table) -> bool:
-    return table.find("probability") is None and any(map(table.find, ("episode", "terminated")))

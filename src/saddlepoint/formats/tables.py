@@ -1,5 +1,6 @@
 """The one reader of tables: CSV, TSV, xlsx, Parquet, and Polars and pandas frames."""
 
+import os
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -31,6 +32,8 @@ def open_table(source: Any, expected: Collection[str] = (), *, has_header: bool 
     if is_frame(source):
         frame = source.lazy() if isinstance(source, pl.DataFrame | pl.LazyFrame) else _from_pandas(source)
         return _typed_table("the frame", frame, first_row=0)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a file's path, or a Polars or pandas frame, not {type(source).__name__}.")
     path = existing_file(source)
     suffix = path.suffix.lower()
     if suffix not in TABLE_SUFFIXES:
