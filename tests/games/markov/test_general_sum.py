@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
+from benchmarks.families import grid
 from benchmarks.game_families import random_game
 from benchmarks.suites.markov_reliability import dense_exploitability, random_arrays
 from saddlepoint.examples.markov_games import grid_game_1, grid_game_2, nosde
@@ -98,6 +99,15 @@ def test_the_homotopy_alone_reaches_an_equilibrium(make, dense):
     x, y, _ = next(homotopy_candidates(system, prior, 2000, Budget()))
     strategies = game.choices[0].table(x), game.choices[1].table(y)
     assert sd.exploitability(game, strategies) < 1e-6 * game.payoff_ranges.max()
+
+
+def test_a_lone_mover_on_a_slowly_mixing_grid_plays_the_best_policy():
+    arrays = grid(40, objectives=2, discount=0.999)
+    pairs = arrays.states, arrays.actions, 0 * arrays.actions, arrays.transitions
+    game = sd.MarkovGame.from_pairs(*pairs, tuple(arrays.rewards), discount=0.999, start=arrays.start)
+    assert sd.equilibrium(game).values[0] == pytest.approx(
+        sd.solve(arrays.model(), maximize="r0").values["r0"]
+    )
 
 
 def test_a_large_sparse_game_is_solved():

@@ -3,9 +3,11 @@ import pytest
 from scipy.optimize import linprog
 
 import saddlepoint as sd
+from benchmarks.families import grid
 from benchmarks.game_families import random_game
 from saddlepoint.examples.markov_games import soccer, van_der_wal
 from saddlepoint.games.markov import zero_sum
+from saddlepoint.runtime.progress import listening
 
 
 def matrix_value(payoffs):
@@ -77,6 +79,17 @@ def test_games_that_end_rarely_are_solved_at_a_discount_near_1():
     for seed in range(40):
         game = random_game(10, (5, 4), 1 + seed % 2, 1, 1 - 1e-6, seed).game(terminal=[9])
         assert sd.exploitability(game, sd.equilibrium(game)) <= 1e-7
+
+
+def test_a_game_on_a_slowly_mixing_grid_takes_few_steps():
+    arrays, steps = grid(60, discount=0.999), []
+    actions = np.divmod(arrays.actions, 2)
+    game = sd.MarkovGame.from_pairs(
+        arrays.states, *actions, arrays.transitions, arrays.rewards[0], discount=0.999
+    )
+    with listening(lambda *step: steps.append(step)):
+        assert sd.equilibrium(game).exploitability < 1e-8
+    assert len(steps) < 60
 
 
 def test_one_huge_penalty_does_not_blur_the_rest():

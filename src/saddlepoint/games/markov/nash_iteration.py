@@ -16,7 +16,9 @@ from saddlepoint.runtime.compiling import kernel
 from saddlepoint.runtime.progress import report
 
 SWEEPS = 3  # in a round
-_PATIENCE = 12  # rounds that may pass without halving the residual
+_FIRST_HORIZON, _LEAP = 24.0, 6.0
+_ON_THE_WAY = 0.03  # how exactly values are found at a shorter horizon
+_PATIENCE = 12  # rounds that may pass without progress
 _CALM_STEP = 0.3
 _CALM_TRIES = 12
 _COOLING = 0.9
@@ -29,27 +31,41 @@ class NashIteration:
         self.stages, self.budget = stages, budget
         self.x, self.y = np.zeros(len(stages.rows.action)), np.zeros(len(stages.columns.action))
         self.values = np.zeros((2, len(stages.game.states)))
-        if not stages.game.terminal.any():
-            # From here, an offset in the rewards does not change which equilibrium is found.
-            self.values += stages.rewards.mean(axis=1, keepdims=True) / (1 - stages.discount)
         self._heat, self._draws = np.zeros(len(stages.game.states)), 0
         m, n = stages.largest
         floats = np.empty((3, max(m * n, m + n, (min(m, n) + 1) ** 2)))
         self._scratch = floats, np.empty((3, m + n), np.int32), workspace(m, n)
 
     def boldly(self) -> Candidate:
-        """Take full steps and prefer equilibria that pay well, while that makes progress."""
-        record, stalled = np.inf, 0
-        while stalled < _PATIENCE and (residual := self._round(calm=False)[0]):
-            record, stalled = (residual, 0) if residual < record / 2 else (record, stalled + 1)
-            self.stages.evaluate(self.x, self.y, self.stages.rewards, self.values, residual / 100)
+        """Take full steps and prefer equilibria that pay well, at ever longer horizons."""
+        horizon = _FIRST_HORIZON
+        while horizon * (1 - self.stages.discount) < 0.5:
+            self._settle(self.stages.discounted(1 - 1 / horizon), _ON_THE_WAY / horizon)
+            horizon *= _LEAP
+        self._settle(self.stages, 0.0)
         return Candidate(self.x, self.y, self.values)
+
+    def _settle(self, stages: Stages, wanted: float) -> None:
+        """Progress is a lower residual, or higher values, as where the players have the same interests."""
+        record, highest, stalled = np.inf, -np.inf, 0
+        if self.x.any():
+            self._evaluate(stages, _ON_THE_WAY)
+        elif not stages.game.terminal.any():
+            # From here, an offset in the rewards does not change which equilibrium is found.
+            self.values += stages.rewards.mean(axis=1, keepdims=True) / (1 - stages.discount)
+        while stalled < _PATIENCE and (residual := self._round(stages, calm=False)[0]) > wanted:
+            self._evaluate(stages, residual)
+            stalled, total = stalled + 1, self.values.sum()
+            if residual < record / 2:
+                record, stalled = residual, 0
+            if total > highest + residual:
+                highest, stalled = total, 0
 
     def calmly(self, rounds: int) -> Candidate:
         """Take short steps and the jumps that change the values least. States that keep jumping vary them."""
         record = np.inf
         for _ in range(rounds):
-            residual, jumped = self._round(calm=True)
+            residual, jumped = self._round(self.stages, calm=True)
             if not residual:
                 break
             self._heat += (1 - _COOLING) * (jumped - self._heat)
@@ -58,16 +74,19 @@ class NashIteration:
             elif residual < record:
                 # Short steps are slow at discounts near 1. Leap again only if the last leap helped.
                 record = residual / 2
-                self.stages.evaluate(self.x, self.y, self.stages.rewards, self.values, residual / 100)
+                self._evaluate(self.stages, residual)
         return Candidate(self.x, self.y, self.values)
 
     def shake(self) -> None:
         """Make every state choose afresh, to leave a cycle that calm steps do not."""
         self.x[:], self._heat[:] = 0.0, 1.0
 
-    def _round(self, calm: bool) -> tuple[float, Mask]:
+    def _evaluate(self, stages: Stages, residual: float) -> None:
+        stages.evaluate(self.x, self.y, stages.rewards, self.values, residual * (1 - stages.discount) / 4)
+
+    def _round(self, stages: Stages, calm: bool) -> tuple[float, Mask]:
         """The residual, or 0 if it is time to stop, and the states that jumped."""
-        stages, jumped = self.stages, np.zeros(len(self._heat), dtype=np.bool_)
+        jumped = np.zeros(len(self._heat), dtype=np.bool_)
         point = self.x, self.y, self.values, self._heat, jumped
         for _ in range(SWEEPS):
             self._draws += 1

@@ -17,7 +17,7 @@ from saddlepoint.runtime.budget import Budget
 
 DEFAULT_SECONDS = 600
 _EXACT = 1_000  # times the check's resolution
-_EXTRA_CANDIDATES = 4
+_EXTRA_CANDIDATES = 3
 
 
 def markov_equilibrium(game: MarkovGame, tol: float, time_limit: float | None = None) -> Equilibrium:
@@ -37,7 +37,7 @@ def markov_equilibrium(game: MarkovGame, tol: float, time_limit: float | None = 
             best = _equilibrium(game, method, x, y, values, float(gains.max())) if error <= tol else None
         # Beside one huge penalty, what decides a game is a tiny share of the range: try for more than `tol`.
         passed += best is not None
-        if best is not None and (nearest <= _EXACT * finest or passed > _EXTRA_CANDIDATES):
+        if (passed and nearest <= _EXACT * finest) or passed > _EXTRA_CANDIDATES or not budget.remains():
             break
     if best is None:
         within = "" if budget.remains() else f" in {seconds:g} s (the time_limit)"
@@ -52,8 +52,8 @@ def _candidates(stages: Stages, tol: float, budget: Budget) -> Iterator[tuple[st
     # Constant-sum games, and those in which the players use different units, are zero-sum once scaled.
     if np.ptp(stages.rewards[0] + stages.rewards[1]) <= min(1e-12, tol * (1 - stages.discount) / 8):
         yield from (("safeguarded Newton", each) for each in zero_sum_candidates(stages, tol, budget))
-    else:
-        yield from general_sum_candidates(stages, budget)
+    # A zero-sum game gets here only if rounding has defeated its own method.
+    yield from general_sum_candidates(stages, budget)
 
 
 def _equilibrium(

@@ -51,6 +51,8 @@ class _Search:
         self.stages, self.budget, self.rewards = stages, budget, stages.rewards[0]
         self.x, self.y = np.zeros(len(stages.rows.action)), np.zeros(len(stages.columns.action))
         self.values = np.zeros(len(stages.game.states))
+        # In a large game, some region is nearly always still on the move.
+        self._patience = _PATIENCE + len(self.values) ** 0.5 / 5
         self._enough = tol * (1 - stages.discount) / 8
         self._scratch = np.empty(stages.largest[0] * stages.largest[1]), workspace(*stages.largest)
 
@@ -78,9 +80,13 @@ class _Search:
         record, stalled = np.inf, 0
         while (residual := self._sweep(stages)) > max(wanted, stages.rounding(self.values)):
             record, stalled = (residual, 0) if residual < record / 2 else (record, stalled + 1)
-            if stalled >= _PATIENCE:
+            if stalled >= self._patience:
                 return residual <= max(self._enough, 100 * stages.rounding(self.values))
-            self._evaluate(stages, self.y, residual * min(_FORCING, residual))
+            before = self.values.copy()
+            self._evaluate(stages, self.y, residual * min(_FORCING, residual, 1 - stages.discount))
+            if stalled >= 2:
+                # Half steps break the short cycles that are common in some corner of a large game.
+                self.values += (before - self.values) / 2
         return True
 
     def _hoffman_karp(self, stages: Stages, wanted: float) -> None:
