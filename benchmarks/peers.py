@@ -1,9 +1,13 @@
 """Other solvers of known models, each from the same arrays to its answer."""
 
+import contextlib
+import multiprocessing
+
 import numpy as np
 from scipy import sparse
 
-from benchmarks.families import Arrays
+from benchmarks.families import Arrays, garnet
+from benchmarks.measure import timed
 
 
 def quantecon_values(arrays: Arrays, epsilon: float, sweeps: int) -> np.ndarray:
@@ -84,3 +88,20 @@ def storm_optimum(arrays: Arrays, goal: dict) -> float:
     return float(
         stormpy.model_checking(model, query, only_initial_states=True).get_value(model.initial_states[0])
     )
+
+
+def _timed_storm(arrays: Arrays, goal: dict) -> tuple[float, float]:
+    import stormpy  # noqa: F401  Importing is not timed.
+
+    return timed(lambda: storm_optimum(arrays, goal))
+
+
+def best_target_peer(arrays: Arrays, goal: dict, patience: float) -> tuple[str, float, float | None]:
+    """The name, time and optimum of the faster of Storm and HiGHS, or `patience` if both take longer."""
+    best = ("Storm and HiGHS, both stopped at", patience, None)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(_timed_storm, (garnet(5, 2), {"at_least": {"r1": 0}}))
+        with contextlib.suppress(multiprocessing.TimeoutError):
+            best = ("Storm", *pool.apply_async(_timed_storm, (arrays, goal)).get(patience))
+    took, optimum = timed(lambda: highs_optimum(arrays, goal, best[1]))
+    return best if optimum is None or took > best[1] else ("HiGHS", took, optimum)

@@ -6,7 +6,7 @@ from saddlepoint.checks.ceiling import ceiling
 from saddlepoint.checks.policy_values import PolicyValues
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError
-from saddlepoint.models.goal import SMALLEST_SIZE
+from saddlepoint.models.goal import SMALLEST_SIZE, Goal
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.question import Question
 from saddlepoint.models.result import Result, Status
@@ -61,10 +61,19 @@ def _check(question: Question, result: Result) -> None:
             target.key for target, weight in zip(question.goal.targets, weights, strict=True) if weight
         }
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
+        if exact:
+            relaxed = Question(
+                model, Goal.parse({**(result.relaxed or {}), "per_step": result.goal.per_step})
+            )  # type: ignore[typeddict-item]
+            _require(
+                relaxed.linear(totals).margin(totals) >= -tol, "the closest policy misses the relaxed targets"
+            )
     else:
         _require(goal.margin(totals) >= -tol, "the policy misses a target")
         if exact and goal.has_objective:
-            gap = _limit(question, result, totals, goal.direction)[1] - goal.direction @ totals
+            weights, limit = _limit(question, result, totals, goal.direction)
+            _check_prices(question, result, totals, weights, tol)
+            gap = limit - goal.direction @ totals
             _require(
                 gap <= tol * goal.objective_size(totals), "the certificate does not prove the objective best"
             )
@@ -111,6 +120,17 @@ def _check_states(question: Question, result: Result, earned: Floats, tol: float
     if question.model.start is None:
         best = ceiling(question.model, result.certificate, goal.direction)
         _require(best - earned <= room, "the certificate does not prove the policy best in every state")
+
+
+def _check_prices(question: Question, result: Result, totals: Floats, weights: Floats, tol: float) -> None:
+    """Prices are the certificate's weights in the user's units, or 0 for a target with room to spare."""
+    slopes, slacks = question.prices(weights, totals), question.linear(totals).slacks(totals)
+    for (key, slope), slack in zip(slopes.items(), slacks, strict=True):
+        price = result.prices.get(key, np.nan)
+        _require(
+            abs(price - slope) <= tol * abs(slope) or (price == 0 and slack > 0),
+            f"the price of {key[0]} is not the certificate's",
+        )
 
 
 def _limit(question: Question, result: Result, totals: Floats, direction: Floats) -> tuple[Floats, float]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.models.arrays import Floats
-from saddlepoint.models.goal import LinearGoal, TargetKey
+from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.oracle import Response
 from saddlepoint.models.question import Question
 from saddlepoint.models.result import Certificate, Result, Status
@@ -80,7 +80,8 @@ def _verdict(
     elif proof is not None and not goal.has_objective:
         gap = max(0.0, proof.limit - margin) / max(1.0, abs(margin))
     if margin >= -tol and (not goal.has_objective or (gap is not None and gap <= tol)):
-        prices = _prices(question, goal, outcome, totals) if goal.has_objective else {}
+        binding = (outcome.mixture.multipliers > 0) | (goal.slacks(totals) < tol)
+        prices = question.prices(proof.multipliers * binding, totals) if proof and goal.has_objective else {}
         return {"status": Status.MET, "gap": gap, "prices": prices}
     if margin < -tol:
         shortfall = f"the best policy found missed a target by {-margin:.2g} of its size"
@@ -98,15 +99,3 @@ def _verdict(
             f"was found that attains it: {shortfall}. With a discount near 1 or a long horizon, one does."
         )
     return {"status": Status.UNDECIDED, "gap": gap, "reason": reason}
-
-
-def _prices(question: Question, goal: LinearGoal, outcome: Outcome, totals: Floats) -> dict[TargetKey, float]:
-    """The change in the objective for each unit that a target's number is raised."""
-    assert outcome.proof is not None
-    objectives, prices = question.model.objectives, {}
-    binding = (outcome.mixture.multipliers > 0) | (goal.slacks(totals) < 1e-6)
-    for target, weight in zip(question.goal.targets, outcome.proof.multipliers * binding, strict=True):
-        below = target.parts(objectives)[1]
-        per_unit = 1.0 if below is None else question.unit * totals[objectives.index(below)]
-        prices[target.key] = float(-goal.direction.sum() * target.sign * weight * per_unit) + 0.0
-    return prices

@@ -1,0 +1,43 @@
+"""Runs a command in the project's own environment, which it sets up first. Needs only Python and git.
+
+python3 run.py saddlepoint solve example:icu-sepsis
+python3 run.py pytest
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+TOOLS = ROOT / ".tools"
+PROGRAMS = TOOLS / ("Scripts" if os.name == "nt" else "bin")
+
+# The dependency group that a program needs. The product itself needs none.
+GROUPS = {"pytest": "test", "ruff": "lint", "mypy": "lint", "lint-imports": "lint", "benchmarks": "bench"}
+
+
+def main(command):
+    if not command:
+        return __doc__
+    if not any(PROGRAMS.glob("uv*")):
+        print("Setting up ...", file=sys.stderr)
+        venv.create(TOOLS, with_pip=True)
+        subprocess.run(
+            [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"],
+            check=True,
+        )
+    group = ["--group", GROUPS[command[0]]] if command[0] in GROUPS else []
+    if command[0] == "benchmarks":
+        command = ["python", "-m", *command]
+    try:
+        return subprocess.run(
+            [PROGRAMS / "uv", "run", "--quiet", "--project", ROOT, *group, *command], check=False
+        ).returncode
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
