@@ -11,7 +11,7 @@ from saddlepoint.models.errors import InputError, quoted, unknown
 from saddlepoint.models.limits import within_limit
 
 HEADERS = ("episode", "state", "action", "next_state", "terminated", "truncated")
-BATCH_ROWS = 1_000_000
+BATCH_ROWS = 500_000
 
 
 class ColumnNames(TypedDict, total=False):
@@ -80,7 +80,7 @@ class Columns:
         """The checked rows, in the order of the file. Only a next state may be empty."""
         names = [*self.state, self.action, *self.next_state, *filter(None, [self.episode, self.time])]
         flags = list(filter(None, [self.terminated, self.truncated]))
-        size = min(BATCH_ROWS, 16 * BATCH_ROWS // len(names + self.objectives))
+        size = min(BATCH_ROWS, 32 * BATCH_ROWS // len(names + self.objectives))
         return self.table.batches(names, self.objectives, flags, optional=self.next_state, size=size)
 
 

@@ -28,7 +28,8 @@ class OutOfOrder(Exception):
 
 def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
     """The batches in the file's order, which is the common case. May raise `OutOfOrder`, even at the end."""
-    seen, last = [], None
+    seen: list[np.ndarray] = []
+    last = None
     for frame in _keyed(columns):
         keys = frame.select(pl.col(EPISODE), *([pl.col(_TIME)] if columns.time else []))
         joined = keys if last is None else pl.concat([last, keys])
@@ -96,7 +97,7 @@ def _times(table: Table, frame: pl.DataFrame, header: str) -> pl.Series:
         times = times.fill_null(numbers_in(text.set(text.str.contains("/"), None)))
     for at in times.is_null().arg_true().head(1):
         raise InputError(
-            f"{table.place(frame[ROW][at])}: the cell under {quoted(header)} holds {quoted(cells[at])}, which "
-            "is not a number or a date that can be read in one way only. Write dates as 2024-12-31 23:59:59."
+            f"{table.place(frame[ROW][at])}: the cell under {quoted(header)} holds {quoted(cells[at])}, "
+            "which is no number, and no date with a single reading. Write dates as 2024-12-31 23:59:59."
         )
     return times

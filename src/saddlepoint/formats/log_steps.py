@@ -1,6 +1,7 @@
 """Turns batches of a log's rows into numbered steps, and checks that they make episodes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,11 @@ from saddlepoint.formats.log_columns import Columns
 from saddlepoint.formats.log_order import EPISODE
 from saddlepoint.formats.naming import distinct, encode
 from saddlepoint.formats.tables import ROW
-from saddlepoint.models.arrays import Indices, Mask
+from saddlepoint.models.arrays import Indices, Mask, frozen
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.limits import within_limit
 from saddlepoint.models.log import ENDED, UNRECORDED
+from saddlepoint.runtime.compiling import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +36,53 @@ class Numbering:
 
     def __init__(self, what: str, place: str) -> None:
         self.numbers: dict[Any, int] = {}
-        self._what, self._place = what, place
+        self._what, self._place, self._small = what, place, np.full(1 << 18, -1, dtype=np.int32)
 
     def of(self, *groups: Sequence[pl.Series]) -> list[Indices]:
         """Each group holds the columns that make up one name. An empty cell gives `UNRECORDED`."""
+        cells = [column for group in groups for column in group]
+        if len(cells) == len(groups) and all(each.dtype.is_integer() for each in cells):
+            with suppress(_NotSmall):
+                return [self._of_small(column) for column in cells]
         parts = [encode(*columns) for columns in zip(*groups, strict=True)]
         names, codes = parts[0] if len(parts) == 1 else _combined(parts)
+        table = np.array([*self._numbers_of(names), UNRECORDED], dtype=np.int32)
+        return [table.take(code, mode="wrap") for code in codes]
+
+    def _numbers_of(self, names: Iterable[Any]) -> list[int]:
         numbers = self.numbers
         found = [UNRECORDED if name is None else numbers.setdefault(name, len(numbers)) for name in names]
         within_limit(f"{self._what}s in a log", len(numbers), self._place)
-        table = np.array([*found, UNRECORDED], dtype=np.int32)
-        return [table.take(code, mode="wrap") for code in codes]
+        return found
+
+    def _of_small(self, column: pl.Series) -> Indices:
+        """Small whole numbers are looked up directly, which is several times faster than hashing them."""
+        codes, at = np.empty(len(column), np.int32), 0
+        for chunk in column.cast(pl.Int64, strict=False).get_chunks():
+            if chunk.has_nulls():
+                raise _NotSmall
+            names, part = frozen(chunk.to_numpy()), codes[at : (at := at + len(chunk))]
+            if not _look_up(names, self._small, part):
+                if names.min() < 0 or names.max() >= len(self._small):
+                    raise _NotSmall
+                new = np.unique(names[part < 0])
+                self._small[new] = self._numbers_of(new.tolist())
+                _look_up(names, self._small, part)
+        return codes
+
+
+class _NotSmall(Exception):
+    pass
+
+
+@kernel
+def _look_up(names: np.ndarray, table: Indices, codes: Indices) -> bool:
+    """Returns whether the table has every name. It holds -1 for those that it lacks."""
+    least = 0
+    for row, name in enumerate(names):
+        codes[row] = table[name] if 0 <= name < len(table) else -1
+        least = min(least, codes[row])
+    return least == 0
 
 
 def _combined(parts: Sequence[tuple[list[Any], list[np.ndarray]]]) -> tuple[list[Any], list[np.ndarray]]:

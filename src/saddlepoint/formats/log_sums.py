@@ -55,7 +55,7 @@ class Sums:
         order = np.argsort(keys)
         at = np.searchsorted(self._keys, keys[order])
         new = np.append(self._keys, -1)[at] != keys[order]
-        known, total = len(self._keys), len(self._keys) + np.count_nonzero(new)
+        known, total = len(self._keys), len(self._keys) + int(new.sum())
         within_limit("distinct transitions in a log", total, self._table.name)
         self._keys = np.insert(self._keys, at[new], keys[order][new])
         self._numbers = np.insert(self._numbers, at[new], np.arange(known, total))

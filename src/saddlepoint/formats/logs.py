@@ -1,6 +1,7 @@
 """Reads a log of past decisions, in one pass and in bounded memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from saddlepoint.formats.log_columns import HEADERS, ColumnNames, Columns, listed
 from saddlepoint.formats.log_order import OutOfOrder, as_filed, sorted_by_episode
-from saddlepoint.formats.log_steps import Episodes
+from saddlepoint.formats.log_steps import Episodes, Steps
 from saddlepoint.formats.log_sums import Reservoir, Sums
 from saddlepoint.formats.naming import as_meant
 from saddlepoint.formats.opening import reading
@@ -57,9 +58,9 @@ def read_log(path: Any, actions: Any = None, *, start: Any = None, **names: Unpa
 def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> dict[str, Any]:
     episodes, sums, reservoir = Episodes(columns), Sums(columns), Reservoir(columns.objectives)
     name, rows, starts = columns.table.name, 0, np.zeros(0)
-    for steps in episodes.steps(frames):
+    for steps in _one_ahead(episodes.steps(frames)):
         reservoir.add(steps, sums.add(steps))
-        begun = np.bincount(steps.state[steps.first], minlength=len(episodes.states.numbers))
+        begun = np.bincount(steps.state[steps.first], minlength=len(starts))
         starts, rows = np.pad(starts, (0, len(begun) - len(starts))) + begun, rows + len(steps.state)
         report(f"reading {name}: {rows:,} rows")
     if not rows:
@@ -82,10 +83,19 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         "tally": tally,
         "sample": reservoir.sample(renumbered),
         "extremes": sums.extremes,
-        "starts": np.bincount(state_numbers, starts * bool(has_episodes)),
+        "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
         "offered": offered,
         "warnings": _warnings(episodes),
     }
+
+
+def _one_ahead(batches: Iterator[Steps]) -> Iterator[Steps]:
+    """Reads the next batch on another thread, while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (steps := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield steps
 
 
 def _in_order(names: list[Any], what: str, composite: bool = False) -> tuple[Labels, Indices]:
@@ -135,8 +145,8 @@ def _check_offered(tally: Tally, offered: Any, states: Labels, actions: Labels, 
     ):
         if offered[state] is not None and action not in offered[state]:
             raise InputError(
-                f"{place}: action {quoted(actions[action])} is taken in state {quoted(states[state])}, but is "
-                "not among the `actions` that are said to be available. Add it, or mend the log."
+                f"{place}: action {quoted(actions[action])} is taken in state {quoted(states[state])}, but "
+                "is not among the `actions` that are said to be available. Add it, or mend the log."
             )
 
 

@@ -45,7 +45,7 @@ class Tally:
         """(pairs,) the first outcome of each pair."""
         return np.flatnonzero(np.diff(self.pair, prepend=-1))
 
-    def plus(self, other: "Tally", weight: float) -> "Tally":
+    def plus(self, other: "Tally", weight: float | Floats) -> "Tally":
         """With `weight` times the rows of another tally of the same outcomes."""
         return replace(
             self,
@@ -89,7 +89,7 @@ class Record:
     warnings: tuple[str, ...]
 
     @cached_property
-    def visits(self) -> Floats:
+    def visits(self) -> np.ndarray:
         """(S,) the number of rows in each state."""
         return np.bincount(self.tally.state, self.tally.count, len(self.states))
 

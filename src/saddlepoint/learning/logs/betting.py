@@ -17,7 +17,9 @@ _PRICES = np.log(_PARTS.sum() / _PARTS)
 _CURVATURES = -np.log1p(-_STAKES) - _STAKES
 
 
-def lower_bound(count: Floats, total: Floats, squares: Floats, log_risk: float | Floats) -> Floats:
+def lower_bound(
+    count: np.ndarray, total: np.ndarray, squares: np.ndarray, log_risk: float | Floats
+) -> Floats:
     """For the mean of samples of at least 0, from their number, sum and sum of squares, elementwise.
 
     It holds for every number of samples at once, except with probability `exp(log_risk)`.

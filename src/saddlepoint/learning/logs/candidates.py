@@ -84,14 +84,24 @@ class Proposer:
             yield next(regions).plan(0, optimise=True).strategy
             return
         safest = [(region, *self.safest(region)) for region in regions]
+        spare = 0
         for caution in CAUTIONS if goal.has_objective else ():
             plans = [self._boldest(region, expected, caution) for region, _, expected in safest]
+            spare += not any(plans)
             if any(plans):
                 yield max(filter(None, plans), key=lambda plan: plan.totals[0]).strategy
         margins = [self._margin(plan, expected) for _, plan, expected in safest]
         if max(margins) < 0:
             # No bound is expected to hold, so the nearest policy is the one that does best by the estimate.
-            margins = [self._margin(plan, None) for _, plan, _ in safest]
+            hopeful, margins = (
+                safest[int(np.argmax(margins))][1],
+                [self._margin(each[1], None) for each in safest],
+            )
+            if spare and max(margins) >= 0:
+                yield hopeful.strategy
+                region, plan, _ = safest[int(np.argmax(margins))]
+                yield region.plan((plan.totals[1:] - goal.levels) / 3, optimise=True).strategy
+                return
         yield safest[int(np.argmax(margins))][1].strategy
 
     def _margin(self, plan: Plan, expected: Forecast | None) -> float:
@@ -114,7 +124,7 @@ class Proposer:
         return plain, expected
 
     def _boldest(self, region: Region, expected: Forecast, caution: float) -> Plan | None:
-        """The best policy whose bounds are expected to hold. The widths depend on the policy, so try again."""
+        """The best policy whose bounds are expected to hold. Widths depend on the policy, so it retries."""
         for _ in range(3):
             plan = region.plan(expected.width + caution * expected.noise, optimise=True)
             if not plan.met:

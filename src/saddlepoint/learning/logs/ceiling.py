@@ -1,4 +1,4 @@
-"""What no policy can exceed, even by actions that were never tried: the grounds of "infeasible" and the gap."""
+"""What no policy can exceed, even by untried actions: the grounds of "infeasible" and the gap."""
 
 import math
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ class Ceiling:
         return excess / weights[0] if weights[0] else math.inf
 
     def excess(self, weights: Floats) -> tuple[Floats, Floats, float]:
-        """The weights on the objective and the targets as rounded, values, and the most that they can add up to."""
+        """The rounded weights on the objective and the slacks, values, and a bound on the weighted sum."""
         setting, goal = self._setting, self._goal
         rows = np.vstack([goal.direction, goal.rows])
         scale = np.abs(rows) @ np.abs(setting.ranges).max(axis=0)

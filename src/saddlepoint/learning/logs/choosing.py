@@ -12,7 +12,7 @@ from saddlepoint.models.policy import TablePolicy
 
 # The policy is chosen on this many rows a pair, within these shares of the log. The rest check it.
 _CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.15, 1 / 3)
-# The share of the risk that is spread over all ends of intervals. The rest goes to those that targets rest on.
+# The share of the risk for all ends of intervals. Those that targets rest on get the rest.
 _IDLE_RISK = 0.2
 
 
@@ -46,9 +46,10 @@ class Split:
         return choices.otherwise(Choices.logged(self._setting.log.tally)), replayed
 
     def fair_estimate(self) -> Estimate:
-        """The rows that chose a policy would flatter it, so here they only fill the gaps in the others."""
-        setting = self._setting
-        return Estimate(self._held_out.plus(setting.log.tally, 1e-9), setting.discount, setting.start)
+        """The rows that chose a policy would flatter it, so here they count as one row for each pair."""
+        setting, tally = self._setting, self._setting.log.tally
+        rows = self._held_out.plus(tally, 1 / np.bincount(tally.pair, tally.count)[tally.pair])
+        return Estimate(rows, setting.discount, setting.start)
 
 
 def policy_for(log: Record, choices: Choices) -> TablePolicy:

@@ -83,7 +83,7 @@ class _Rows:
 
 
 def _score(guess: Floats, surprise: Floats, variance: Floats) -> float:
-    """How well `guess` foretells `surprise`, in standard errors. The larger of two errors guards rare events."""
+    """How well `guess` foretells `surprise`, in standard errors. The second error guards rare events."""
     products = guess * surprise
     error = np.sqrt(max(products @ products, guess**2 @ variance))
     return abs(float(products.sum() / error)) if error > 1e-9 else 0.0

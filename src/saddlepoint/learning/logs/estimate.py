@@ -19,8 +19,8 @@ _NEARLY_ONE = 1 - 1e-7
 class Choices:
     """A policy in a log's own numbers: entries in order of state. A state may have none."""
 
-    state: Indices
-    action: Indices
+    state: np.ndarray
+    action: np.ndarray
     probability: Floats
 
     @classmethod
@@ -45,8 +45,8 @@ class Choices:
 def tally_of(sample: Sample, like: Tally) -> Tally:
     """The sums over a sample's rows."""
     outcome, size = sample.outcome.astype(np.intp), len(like.count)
-    sums = np.array([np.bincount(outcome, rewards, size) for rewards in sample.rewards.T])
-    squares = np.array([np.bincount(outcome, rewards**2, size) for rewards in sample.rewards.T])
+    sums = np.array([np.bincount(outcome, rewards, size) for rewards in sample.rewards.T], float)
+    squares = np.array([np.bincount(outcome, rewards**2, size) for rewards in sample.rewards.T], float)
     return replace(like, count=np.bincount(outcome, minlength=size).astype(float), sums=sums, squares=squares)
 
 
@@ -78,6 +78,10 @@ class Estimate:
         usual = np.repeat(np.average(mean, axis=1, weights=weight[seen])[:, None], 2 * len(new_state), axis=1)
 
         successor = np.select([successor == ENDED, successor == UNRECORDED], [end, state], successor)
+        if discount == 1:
+            # A state that a few rows never leave is not taken for a trap, whose total would be endless.
+            leaving, rows = (np.bincount(state, each)[state] for each in (successor != state, weight[seen]))
+            successor[(leaving == 0) & (rows < 10)] = end
         self._successor = np.concatenate([successor, new_state, np.full(len(new_state), end)])
         state, action = np.append(state, np.tile(new_state, 2)), np.append(action, np.tile(new_action, 2))
         self._mean, self._variance = np.hstack([mean, usual]), np.hstack([variance, 0 * usual])
@@ -96,7 +100,9 @@ class Estimate:
             state_names=Labels(range(end + 1), "state"),
         )
         self.pairs = self.model.pairs
-        self.count = np.bincount(self._pair[: len(seen)], weight[: len(seen)], len(self.pairs.action))
+        self.count: np.ndarray = np.bincount(
+            self._pair[: len(seen)], weight[: len(seen)], len(self.pairs.action)
+        )
 
     def strategy(self, choices: Choices) -> Strategy:
         """`choices` on the model's pairs. Where they are silent, a state's first pair is taken."""
@@ -115,7 +121,7 @@ class Estimate:
         """(S + 1,) the value of `row @ rewards` from every state."""
         return state_totals(self.model, strategy, self.pairs.weighted(row))
 
-    def backups(self, row: Floats, values: Floats) -> tuple[Floats, Floats]:
+    def backups(self, row: Floats, values: Floats) -> tuple[np.ndarray, np.ndarray]:
         """(L,) the mean and the variance of `row @ rewards` plus the discounted value of the next state."""
         backup = row @ self._mean + self.model.discount * values[self._successor]
         mean = np.bincount(self._pair, self._probability * backup, len(self.count))
@@ -124,7 +130,7 @@ class Estimate:
 
     def longest_stay(self, strategy: Strategy) -> float:
         """The expected number of steps to the end, from the worst of the states that are reached."""
-        steps = state_totals(self.model, strategy, 1.0 * ~self.pairs.terminal[self.pairs.state])
+        steps = state_totals(self.model, strategy, np.where(self.pairs.terminal[self.pairs.state], 0.0, 1.0))
         return float(steps[self.pairs.state[self.visits(strategy, 1) > 1e-9]].max())
 
 

@@ -107,7 +107,7 @@ class Replay:
     def _thinned(
         self, choices: Choices, scheme: Scheme, rng: np.random.Generator, log_risks: Floats
     ) -> Floats:
-        """From episodes of random length. The mean reward per unit of weight is that of the discounted total."""
+        """From episodes of random length. Their reward per unit of weight is the discounted rate."""
         setting, decay = self.setting, self.setting.discount / scheme.survival
         lengths = rng.geometric(1 - scheme.survival, scheme.episodes)
         earned, stopped = self._play(choices, lengths, decay, rng)
@@ -149,7 +149,7 @@ def start_allowance(setting: Setting, values: Floats, risk: float) -> float:
 
 
 def _clearances(earned: Floats, spent: Floats, weight: Floats, ranges: Floats, log_risks: Floats) -> Floats:
-    """(2, J) how far the mean stays from each extreme, per unit of `weight`, even if unseen steps are extreme.
+    """(2, J) how far the mean stays from each extreme, per unit of `weight`, if unseen steps are extreme.
 
     It is the best bound over the first so many episodes, because the later ones run out of rows.
     """
@@ -195,7 +195,7 @@ def _play(
     starts, cumulative_start = origins
     head, dry = edges.copy(), 0
     for episode, limit in enumerate(lengths):
-        if dry > 16 + episode // 2:
+        if dry > 16 + episode // 2:  # The queues are used up, so more episodes would only loosen the bounds.
             return episode
         if len(starts):
             state = starts[episode]
@@ -220,10 +220,10 @@ def _play(
                     row = queue[head[pair]]
                 head[pair] += 1
             if row < 0:
+                dry += pair >= 0 and edges[pair] < edges[pair + 1]
                 break
             for objective in range(rewards.shape[1]):
                 earned[episode, objective] += weight * rewards[row, objective]
             state, step, weight = successor[outcome[row]], step + 1, weight * decay
         stopped[episode] = ENDED if state == ENDED else step
-        dry += state != ENDED and step < limit
     return len(stopped)

@@ -67,7 +67,7 @@ class Setting:
             within_limit("steps in a horizon", limit := whole_number(limit, "episode_limit"))
         ranges, stated = _ranges(log, terms.get("ranges"))
         paid = log.extremes.any(axis=0)
-        final = paid & ~tally.squares[:, ~ended].any(axis=1) & ~tally.sums[:, ~ended].any(axis=1)
+        final = paid & (np.abs(tally.sums) @ ~ended + tally.squares @ ~ended == 0)
         start, known, few, origin = _start(log, terms.get("start"), discount)
         assumptions = (
             "the state holds all that matters for what follows, including all that the logged choices "
@@ -146,8 +146,8 @@ def _start(log: Record, given: Any, discount: float) -> tuple[Floats, bool, bool
         assumption = f"episodes begin in state {quoted(log.states[used[0]])}, as every logged one does."
     elif few:
         assumption = (
-            f"episodes begin as the {episodes:,.0f} logged ones did. With so few, the allowance for their mix "
-            "rests on the estimated values of the log's states; give `start` to do without it."
+            f"episodes begin as the {episodes:,.0f} logged ones did. With so few, the allowance for their "
+            "mix rests on the estimated values of the log's states; give `start` to do without it."
         )
     else:
         assumption = "episodes begin as the logged ones did, independently of each other."
