@@ -46,7 +46,7 @@ def highs_optimum(arrays: Arrays, goal: dict, time_limit: float) -> float | None
 
 
 def storm_model(arrays: Arrays):
-    """Storm takes no discount here, so what the discount removes goes to a sink. A last state draws the start."""
+    """Storm takes no discount here, so what it removes goes to a sink. A last state draws the start."""
     import stormpy
 
     n_pairs, n_states = arrays.transitions.shape

@@ -2,6 +2,7 @@ from .api.evaluate import evaluate as evaluate
 from .api.frontier import frontier as frontier
 from .api.learn import learn as learn
 from .api.learn_equilibrium import learn_equilibrium as learn_equilibrium
+from .api.spread import spread as spread
 from .checks.exploitability import exploitability as exploitability
 from .checks.verify import verify as verify
 from .environments.dynamics import from_gymnasium as from_gymnasium
@@ -30,7 +31,9 @@ from .models.result import Certificate as Certificate
 from .models.result import Result as Result
 from .models.result import Status as Status
 from .models.result import Values as Values
+from .models.spread import Spread as Spread
 from .models.sweep import Sweep as Sweep
+from .report.page import write_report as write_report
 from .report.plots import plot as plot
 from .report.progress_bar import show_progress as show_progress
 from .targets.solving import solve as solve

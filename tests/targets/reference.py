@@ -51,7 +51,11 @@ class Problem:
             "dual_feasibility_tolerance": 1e-10,
             "presolve": False,
         }
-        solved = linprog(-np.array(weights) @ rewards, A_eq=balance, b_eq=supply, options=options, **limits)
+        for method in ("highs-ds", "highs-ipm"):
+            costs = -np.array(weights) @ rewards
+            solved = linprog(costs, A_eq=balance, b_eq=supply, method=method, options=options, **limits)
+            if solved.status != 4:  # 4 is numerical trouble.
+                break
         solved.totals = None if solved.x is None else rewards @ solved.x
         return solved
 
@@ -93,7 +97,7 @@ def as_goal(problem, signs, numbers):
 
 
 def random_episodic(rng):
-    """Discount 1, with loops that pay, cost or do neither, and some traps. Returns it with signs and numbers."""
+    """Discount 1, with loops that pay, cost or do neither. Returns it with signs and numbers."""
     n_states, n_actions, n_objectives = rng.integers(3, 12), rng.integers(2, 4), rng.integers(2, 4)
     transitions = np.zeros((n_states, n_actions, n_states))
     for state, action in np.ndindex(n_states, n_actions):

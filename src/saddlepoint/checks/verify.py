@@ -1,12 +1,14 @@
 """Checks a verdict from the model, the policy and the certificate alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from saddlepoint.checks.ceiling import ceiling
 from saddlepoint.checks.policy_values import PolicyValues
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError
-from saddlepoint.models.goal import SMALLEST_SIZE, Goal
+from saddlepoint.models.goal import SMALLEST_SIZE
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.question import Question
 from saddlepoint.models.result import Result, Status
@@ -38,7 +40,7 @@ def objection(model: MDP, result: Result) -> str | None:
     return None
 
 
-def _require(holds: object, otherwise: str) -> None:
+def _require(holds: bool | np.bool_ | np.ndarray, otherwise: str) -> None:
     if not np.all(holds):
         raise InputError(otherwise)
 
@@ -62,9 +64,12 @@ def _check(question: Question, result: Result) -> None:
         }
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
         if exact:
-            relaxed = Question(
-                model, Goal.parse({**(result.relaxed or {}), "per_step": result.goal.per_step})
-            )  # type: ignore[typeddict-item]
+            eased = result.relaxed or {}
+            targets = (
+                replace(each, number=eased.get(each.kind, {}).get(each.name, each.number))
+                for each in result.goal.targets
+            )
+            relaxed = Question(model, replace(result.goal, targets=tuple(targets)))
             _require(
                 relaxed.linear(totals).margin(totals) >= -tol, "the closest policy misses the relaxed targets"
             )
@@ -134,7 +139,7 @@ def _check_prices(question: Question, result: Result, totals: Floats, weights: F
 
 
 def _limit(question: Question, result: Result, totals: Floats, direction: Floats) -> tuple[Floats, float]:
-    """The certificate's weights, and its limit on `direction @ totals + weights @ slacks` for every policy."""
+    """The weights, and their limit on `direction @ totals + weights @ slacks` for every policy."""
     goal, start = question.linear(totals), question.model.needed_start
     stated = result.certificate.weights if result.certificate else {}
     weights = np.array([stated.get(target.key, 0.0) for target in question.goal.targets], float)

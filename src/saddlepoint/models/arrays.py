@@ -51,6 +51,11 @@ def offsets(counts: Any) -> Indices:
     return edges
 
 
+def sums_by(group: np.ndarray, amounts: np.ndarray, groups: int = 0) -> Floats:
+    """The sum of `amounts` in each of at least `groups` numbered groups."""
+    return np.bincount(group, amounts, groups).astype(np.float64, copy=False)
+
+
 def owners(edges: Indices) -> Indices:
     """The run that each item lies in, given the `offsets` of the runs."""
     return np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))

@@ -29,7 +29,7 @@ def as_label(value: Any) -> Hashable:
 
 
 def name_key(name: str) -> str:
-    """What a header or an objective is matched by: "Next State", "next-state" and "next_state" are the same."""
+    """What a header or objective is matched by: "Next State" and "next_state" are the same."""
     return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
@@ -73,7 +73,7 @@ class Labels(Sequence[Any]):
         if isinstance(self.items, range):
             number = int(label) if isinstance(label, str) and _is_integer(label) else label
             found = isinstance(number, int | float) and number % 1 == 0 and int(number) in self.items
-            return self.items.index(int(number)) if found else None  # type: ignore[call-overload]
+            return self.items.index(int(number)) if found else None
         position = self._positions.get(label) if isinstance(label, Hashable) else None
         return self._positions_by_text.get(str(label)) if position is None else position
 

@@ -71,7 +71,7 @@ def _stacked(transitions: Any, layout: str) -> tuple[Any, int, int]:
 
     if sparse.issparse(transitions):
         raise InputError("For sparse transitions, use MDP.from_pairs(states, actions, transitions, rewards).")
-    if layout == "ASS" and np.iterable(transitions) and any(map(sparse.issparse, transitions)):
+    if layout == "ASS" and hasattr(transitions, "__len__") and any(map(sparse.issparse, transitions)):
         shapes = {np.shape(each) for each in transitions}
         size = np.shape(transitions[0])[0]
         if shapes != {(size, size)}:
@@ -140,7 +140,11 @@ def outcome_rows(
     action = as_indices(actions, "actions", LIMITS["actions"])
     successor = as_indices(next_states, "next_states", LIMITS["states"])
     probability, named = as_floats(probabilities, "probabilities"), named_rewards(rewards)
-    arrays = {"actions": action, "next_states": successor, "probabilities": probability}
+    arrays: dict[str, np.ndarray] = {
+        "actions": action,
+        "next_states": successor,
+        "probabilities": probability,
+    }
     _one_for_each(len(state), "outcome", arrays, named)
     within_limit("transitions", len(state))
     keys = state.astype(np.int64) << 32 | action

@@ -10,6 +10,7 @@ LIMITS = {
     "states reached by a step function": 5_000_000,
     "steps in a horizon": 1_000_000,
     "states times steps in a horizon": 200_000_000,
+    "simulated episodes": 10_000_000,
 }
 
 # Sums and squares of rewards must stay finite.

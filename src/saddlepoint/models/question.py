@@ -15,7 +15,7 @@ class Question:
 
     @classmethod
     def pose(cls, model: MDP, goal: Goal) -> "Question":
-        """Adds the arrival objectives that the goal names, and refuses a goal that the model cannot answer."""
+        """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
         model = model.including(goal.names)
         for target in goal.targets:
             below = target.parts(model.objectives)[1]

@@ -128,3 +128,11 @@ class Result:
         from saddlepoint.models.summary import describe
 
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from saddlepoint.models.markup import for_notebook
+        from saddlepoint.models.summary import basis, randomisation, table, trade_offs, verdict
+
+        return for_notebook(
+            verdict(self), [table(self)], trade_offs(self) + randomisation(self) + basis(self)
+        )

@@ -1,4 +1,4 @@
-"""Gaussian elimination for models such as queues, whose states can be lined up so that all moves are short."""
+"""Gaussian elimination for models such as queues, whose states line up so that all moves are short."""
 
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -77,7 +77,7 @@ def _width(edges: Indices, successor: Indices, place: Indices) -> int:
 def _eliminate(
     begins: Indices, ends: Indices, columns: Indices, entries: Floats, place: Indices, table: Floats
 ) -> None:
-    """Row i of `table` holds columns i - w to i + w. Off the diagonal, L and U are kept with their sign turned."""
+    """Row i of `table` holds columns i - w to i + w: the negated L, the inverse pivot, the negated U."""
     n, w = len(ends), table.shape[1] // 2
     for state in range(n):
         for entry in range(begins[state], ends[state]):

@@ -42,7 +42,7 @@ def improve(
                     total += probability[outcome] * values[np.uint32(successor[outcome])]
                 ceiling[row] = discount * total - rise
                 total = rewards[row] + discount * total
-                chosen = row if total > best else chosen
+                chosen = np.uint32(row) if total > best else chosen
                 best = total if total > best else best
         improved[state], choice[state] = best, chosen
         change = best - values[state]
@@ -94,7 +94,7 @@ def improve_in_place(
             if row == held:
                 kept = total
             elif total > best:
-                best, chosen = total, row
+                best, chosen = total, np.uint32(row)
         if best > kept + threshold:
             kept, choice[state] = best, chosen
             changes += 1
@@ -115,6 +115,6 @@ def greedy(first_pair: Indices, scores: Floats, choice: Indices) -> None:
     for state in range(len(choice)):
         chosen, best = np.uint32(first_pair[state]), -np.inf
         for row in range(chosen, np.uint32(first_pair[state + 1])):
-            chosen = row if scores[row] > best else chosen
+            chosen = np.uint32(row) if scores[row] > best else chosen
             best = scores[row] if scores[row] > best else best
         choice[state] = chosen

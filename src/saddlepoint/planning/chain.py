@@ -52,10 +52,11 @@ class Chain:
 
     def _gather(self, strategy: Strategy, states: Indices) -> None:
         pairs = self._pairs
-        table = map(frozen, (strategy.first_entry, strategy.pair, strategy.probability))
         model = (pairs.first_outcome, pairs.successor, pairs.probability, self._discount)
         work = 4 * len(states) * (1 + len(self._matrix[3]) // pairs.n_states)
-        over_ranges(sweeps.gather, len(states), work, states, *table, *model, *self._matrix, self.leaving)
+        over_ranges(
+            sweeps.gather, len(states), work, states, *strategy.table, *model, *self._matrix, self.leaving
+        )
         self._entries = int(self._matrix[1].sum() - self._matrix[0][:-1].sum()) + 2 * pairs.n_states
         self._unordered += len(states)
         self._swept = 0.0

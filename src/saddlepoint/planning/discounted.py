@@ -101,7 +101,7 @@ class DiscountedPlanner(Planner):
     def _look_further(
         self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, reach: int
     ) -> int:
-        """Follow up the latest changes for `reach` sweeps' work. Returns the next reach: 0 if it did not pay."""
+        """Follow up the latest changes for `reach` sweeps' work. Returns the next reach, 0 if in vain."""
         changed = np.flatnonzero(self.choice != chain.strategy.pair)
         threshold = max(1e-6 * spread, 16 * EPSILON * largest(values))
         more = self.spread_news(changed, reach * len(values), rewards, values, self.choice, threshold)

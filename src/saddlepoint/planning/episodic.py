@@ -15,13 +15,13 @@ from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.progress import report
 
-# Without a discount no residual bounds the error, so gains below these shares of the values count as rounding.
+# Without a discount no residual bounds the error. Gains below these shares of the values count as rounding.
 _LEAST_GAIN = 1e-13
 _LEAST_LOOP_GAIN = 2e-12
 
 
 class EpisodicPlanner(Planner):
-    """Policy iteration from a policy that ends. A strict improvement can only stop ending in a loop that pays."""
+    """Policy iteration from a policy that ends. A strict improvement stops ending only in a paying loop."""
 
     def _begin(self) -> None:
         self._ends = np.flatnonzero(self.pairs.terminal)
@@ -39,8 +39,8 @@ class EpisodicPlanner(Planner):
         if self._doomed.any():
             state = quoted(self.model.states[int(np.argmax(self._doomed))])
             self.warnings = (
-                f"From {self._doomed.sum():,} of the states, such as {state}, no policy is sure to end the episode. "
-                "The policy keeps clear of them, and their values are NaN.",
+                f"From {self._doomed.sum():,} of the states, such as {state}, no policy is sure to end "
+                "the episode. The policy keeps clear of them, and their values are NaN.",
             )
 
     def consider_every_state(self) -> None:
@@ -57,9 +57,10 @@ class EpisodicPlanner(Planner):
         )
         loop = name_loop(self.model, choice[limit.label == limit.label[np.argmax(traps)]])
         return InputError(
-            f"At discount 1 the total from state {quoted(self.model.states[origin])} is undefined: no policy is "
-            f"sure to end the episode, which can stay in {loop}. "
-            "Name the states where episodes end in `terminal`, or use a discount below 1, a horizon or averages."
+            f"At discount 1 the total from state {quoted(self.model.states[origin])} is undefined: "
+            f"no policy is sure to end the episode, which can stay in {loop}. "
+            "Name the states where episodes end in `terminal`, "
+            "or use a discount below 1, a horizon or averages."
         )
 
     def _taken(self, pairs: np.ndarray) -> Mask:

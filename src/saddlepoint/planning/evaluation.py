@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, offsets, owners
+from saddlepoint.models.arrays import Floats, offsets, owners, sums_by
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.pairs import Pairs
@@ -41,7 +41,7 @@ def process_of(model: MDP, strategy: Strategy) -> Process:
 
 
 class _Episodes:
-    """Undiscounted totals. A loop that pays nothing adds nothing; one that pays leaves the total undefined."""
+    """Undiscounted totals. A loop that pays nothing adds nothing; one that pays leaves them undefined."""
 
     def __init__(self, model: MDP, strategy: Strategy, limit: "Limit") -> None:
         self._model, self._strategy, self._limit = model, strategy, limit
@@ -87,7 +87,7 @@ def occupancy(model: MDP, policy: Policy | Strategy) -> Floats:
     """(L,) how often each pair is taken from the start, discounted."""
     strategy = strategy_of(model, policy)
     flows = strategy.flows(process_of(model, strategy).visits(model.needed_start))
-    return np.bincount(strategy.pair, flows, len(model.pairs.action))
+    return sums_by(strategy.pair, flows, len(model.pairs.action))
 
 
 def state_totals(model: MDP, policy: Policy | Strategy, rewards: Floats) -> Floats:

@@ -22,7 +22,7 @@ class Graph:
         )
 
     def towards(self, goals: np.ndarray, allowed: Mask | None = None) -> tuple[Indices, Indices]:
-        """The states that may reach `goals` by allowed pairs, nearest first, and all distances (-1 if none)."""
+        """The states that may reach `goals` by allowed pairs, nearest first, and all distances (or -1)."""
         allowed = np.ones(len(self._pairs.action), dtype=np.bool_) if allowed is None else allowed
         return _breadth_first(*self.incoming, self._pairs.state, allowed, goals)
 

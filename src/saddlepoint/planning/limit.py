@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from saddlepoint.models.arrays import Floats, owners
+from saddlepoint.models.arrays import Floats, owners, sums_by
 from saddlepoint.models.pairs import Pairs
 from saddlepoint.planning.chain import Chain
 from saddlepoint.planning.strategy import Strategy
 
 
 class Limit:
-    """The Cesàro limit of a chain, which may be periodic and have several classes. Terminal states are classes."""
+    """The Cesàro limit of a chain, which may be periodic. Each terminal state is a class of its own."""
 
     def __init__(self, pairs: Pairs, strategy: Strategy) -> None:
         self._pairs, self._strategy = pairs, strategy
@@ -29,7 +29,7 @@ class Limit:
 
     def by_class(self, by_state: Floats) -> Floats:
         """(count + 1,) sums over each class, and 0 for the transient states."""
-        return np.bincount(self.label, np.where(self.recurrent, by_state, 0), self.count + 1)
+        return sums_by(self.label, np.where(self.recurrent, by_state, 0), self.count + 1)
 
     @cached_property
     def _anchors(self) -> np.ndarray:

@@ -27,7 +27,8 @@ class PayingLoop(Exception):
 def name_loop(model: MDP, pairs: np.ndarray) -> str:
     """A loop's states and actions, for a message."""
     steps = [
-        f"state {quoted(model.states[model.pairs.state[pair]])}, action {quoted(model.actions[model.pairs.action[pair]])}"
+        f"state {quoted(model.states[model.pairs.state[pair]])}, "
+        f"action {quoted(model.actions[model.pairs.action[pair]])}"
         for pair in pairs[:4]
     ]
     return f"the loop through {'; '.join(steps)}" + (

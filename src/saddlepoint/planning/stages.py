@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices, frozen
+from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.models.pairs import Pairs
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.compiling import kernel
@@ -13,7 +13,7 @@ class Stages:
 
     def __init__(self, pairs: Pairs, strategy: Strategy, discount: float) -> None:
         self._size, self._nodes = pairs.n_states, len(strategy.first_entry) - 1
-        table = map(frozen, (strategy.first_entry, strategy.pair, strategy.probability))
+        table = strategy.table
         self._layout = (*table, pairs.first_outcome, pairs.successor, pairs.probability, discount, self._size)
         self._stride = self._size * max(1, 10**8 // len(pairs.successor) if len(pairs.successor) else 1)
 
@@ -48,7 +48,7 @@ def _pass_on(
     size: int,
     x: Floats,
 ) -> None:
-    """For the whole steps in nodes `first` to `last`: x(next) += discount P' x, or x += discount P x(next)."""
+    """For the steps in nodes `first` to `last`: x(next) += discount P' x, or x += discount P x(next)."""
     for turn in range((last - first) // size):
         begin = first + turn * size if forwards else last - (turn + 1) * size
         following = x[begin + size :]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices, Mask, frozen, offsets, owners
+from saddlepoint.models.arrays import Floats, Indices, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.models.pairs import Pairs
 
 
@@ -43,6 +43,11 @@ class Strategy:
         return frozen(owners(self.first_entry))
 
     @property
+    def table(self) -> tuple[Indices, Indices, Floats]:
+        """The three arrays, as kernels take them."""
+        return frozen(self.first_entry), frozen(self.pair), frozen(self.probability)
+
+    @property
     def deterministic(self) -> bool:
         return len(self.pair) == len(self.first_entry) - 1
 
@@ -57,7 +62,7 @@ class Strategy:
 
     def expected(self, by_entry: Floats) -> Floats:
         """(nodes,) the mean of `by_entry` in each node."""
-        return by_entry if self.deterministic else np.bincount(self.node, self.probability * by_entry)
+        return by_entry if self.deterministic else sums_by(self.node, self.probability * by_entry)
 
     def flows(self, visits: Floats) -> Floats:
         """(entries,) how often each entry is taken, given the visits to each node."""

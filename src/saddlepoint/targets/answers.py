@@ -21,7 +21,7 @@ def answer(
     known_values: Floats | None = None,
     **fields: Any,
 ) -> Result:
-    """A result for `strategy`. `known_values` are its values of the objective by node, negated if minimised."""
+    """A result for `strategy`. `known_values` are its objective's values by node, negated if minimised."""
     model, goal, unit = question.model, question.linear(totals), question.unit
     pairs, sign, size, ranks = model.pairs, goal.direction.sum(), len(model.states), planner.ranks
 
@@ -71,4 +71,4 @@ def why_undecided(planner: Planner, shortfall: str) -> str:
         return (
             f"The time limit ran out while {shortfall}. Allow more time, and pass this result as warm_start."
         )
-    return f"Double precision ran out while {shortfall}. A larger tol, or a discount further from 1, would settle it."
+    return f"Double precision ran out while {shortfall}. A larger tol or a smaller discount would settle it."

@@ -67,7 +67,7 @@ class DualModel:
             )
         if curvature is None:
             step = (gradient < 0) * self.size / np.maximum(1, -gradient)
-            return 4 * centre + step / np.sqrt(max(1, np.count_nonzero(step))), float(-step @ gradient)
+            return 4 * centre + step / np.sqrt(max(1, int(np.count_nonzero(step)))), float(-step @ gradient)
         free, step = (centre > 0) | (gradient < on_simplex * centre @ gradient), -centre
         while free.any():
             step = np.where(free, 0, -centre)
@@ -83,4 +83,4 @@ class DualModel:
     def length(self, direction: Floats, rise: float) -> float:
         """How many times `direction` leads from the least point to where the model is `rise` higher."""
         assert self.curvature is not None
-        return float(np.sqrt(2 * rise / max(direction @ self.curvature @ direction, 1e-200)))
+        return float(np.sqrt(2 * rise / max(float(direction @ self.curvature @ direction), 1e-200)))

@@ -12,7 +12,7 @@ from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.oracle import Response
 
 _Status = highspy.HighsModelStatus
-_OPTIONS = {
+_OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "presolve": "off",
     "simplex_strategy": 4,  # primal: a new column leaves the basis feasible
@@ -54,7 +54,7 @@ class Master:
             self._program.setOptionValue(option, value)
         self._program.changeObjectiveSense(highspy.ObjSense.kMaximize)
         for row in self._rows:
-            self._program.addRow(*((0, np.inf) if row else (1, 1)), 0, self._rows[:0], np.empty(0))
+            self._program.addRow(0 if row else 1, np.inf if row else 1, 0, self._rows[:0], np.empty(0))
         self._program.addCol(1, -np.inf, np.inf, len(goal.levels), self._rows[1:], -np.ones(len(goal.levels)))
         for response in known:
             self.add(response)
@@ -101,7 +101,7 @@ class Master:
         return Mixture(shares, totals, value, multipliers, self.floor is not None)
 
     def _run(self) -> bool:
-        """Whether the optimum is finite. Nearly equal columns can defeat one simplex method but not the other."""
+        """Whether the optimum is finite. Nearly equal columns can defeat one simplex method of the two."""
         for attempt in range(8):
             self._program.run()
             status = self._program.getModelStatus()

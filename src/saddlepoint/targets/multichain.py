@@ -76,7 +76,7 @@ def _routed(
 def _linked(
     planner: Planner, goal: LinearGoal, outcome: Outcome, share: float, tol: float
 ) -> tuple[np.ndarray, Floats] | None:
-    """Flows in which a `share` follows every pair that costs nothing, and so joins classes that ties allow."""
+    """Flows in which a `share` takes every pair that costs nothing, which joins classes where ties allow."""
     if outcome.proof is None or outcome.proof.potential is None:
         return None
     pairs, state, (gain, bias) = planner.pairs, planner.pairs.state, outcome.proof.potential

@@ -21,7 +21,7 @@ _LOOSENESS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Proof:
-    """An upper limit on the margin of every policy, or on the objective of every one that meets the targets."""
+    """A limit on the margin of every policy, or on the objective of every one that meets the targets."""
 
     limit: float
     multipliers: Floats  # (m,)
@@ -91,7 +91,7 @@ class _Game:
 
     @cached_property
     def leeway(self) -> float:
-        """A target far below its objective's largest reward is held to its own number, as far as digits allow."""
+        """A target far below its objective's largest reward is held to its own number, within reason."""
         goal = self.master.goal
         return self.tol * max(
             1e-3, np.min(np.abs(goal.levels) / goal.sizes, where=goal.levels != 0, initial=1.0)
@@ -131,7 +131,7 @@ class _Game:
     def tolerance(self, mixture: Mixture, goal: LinearGoal) -> float:
         """How near to its limit the mixture has to come."""
         if goal.has_objective:
-            return self.gap / 4 * max(abs(goal.direction @ mixture.totals), 1e-3 * goal.least_size)
+            return self.gap / 4 * max(abs(float(goal.direction @ mixture.totals)), 1e-3 * goal.least_size)
         # On the very edge, any slack that is given away would flatter the objective.
         return (
             1e-11

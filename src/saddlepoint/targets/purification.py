@@ -58,7 +58,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
     shift = getattr(process, "shift", lambda source: process.visits(source, None, residual))
     directions = np.empty((len(spare), len(entries) + len(goal.levels) + 1))
     for direction, entry in zip(directions, spare, strict=True):
-        # One more unit of flow through this entry, and one less through the entry before it.
+        # One more unit of flow through this entry, and one less through the one before.
         source = np.zeros(len(strategy.first_entry) - 1 + pairs.n_states)
         onward = 0 if model.horizon is None else (node[entry] // pairs.n_states + 1) * pairs.n_states
         for sign, pair in ((1, strategy.pair[entry]), (-1, strategy.pair[entry - 1])):
@@ -80,7 +80,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
 
 
 def _walk(point: Floats, directions: Floats) -> None:
-    """Carathéodory's steps: each direction, turned so that its last entry gains, zeroes one more of `point`."""
+    """Carathéodory's steps: each direction, turned so that its last entry gains, zeroes one of `point`."""
     for turn, direction in enumerate(directions):
         noise = 1e-12 * np.abs(direction[:-1]).max()
         if direction[-1] < 0:

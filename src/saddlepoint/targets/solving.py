@@ -63,9 +63,9 @@ def solve_goal(
     except PayingLoop as found:
         under = " under these targets" if goal.targets else ""
         raise InputError(
-            f"At discount 1, {quoted(question.goal.objective)} is unbounded{under}: a policy can gain without "
-            f"end from {name_loop(model, found.loop.pairs)}. Limit that loop with a target, or use a discount "
-            "below 1, a horizon or averages."
+            f"At discount 1, {quoted(question.goal.objective)} is unbounded{under}: a policy can gain "
+            f"without end from {name_loop(model, found.loop.pairs)}. Limit that loop with a target, "
+            "or use a discount below 1, a horizon or averages."
         ) from None
 
 
