@@ -4,6 +4,7 @@ from typing import Unpack
 
 import numpy as np
 
+from saddlepoint.models.arrays import owners
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import Goal, GoalArguments
 from saddlepoint.models.markov_game import MarkovGame
@@ -32,14 +33,17 @@ def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
     model = model.including(goal.names)
     pairs, discount, count = model.pairs, model.discount, len(goal.targets)
     linear = goal.linear(model.objectives, pairs.largest_rewards, goal.unit(discount))
-    ending = pairs.transitions @ pairs.terminal.astype(np.float64)
-    rewards = (linear.rows @ pairs.rewards).T - np.outer(1 - discount + discount * ending, linear.levels)
-    pair, target = np.divmod(np.arange(rewards.size), count)
-    return MarkovGame.from_pairs(
-        pairs.state[pair],
-        pairs.action[pair],
-        target,
-        pairs.transitions[pair],
+    # Paying by outcome shows a learner no more than samples of the model would.
+    pair = owners(pairs.first_outcome)
+    paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards
+    shares = 1 - discount + discount * pairs.terminal[pairs.successor]
+    rewards = linear.rows @ paid - np.outer(linear.levels, shares)
+    return MarkovGame.from_outcomes(
+        np.tile(pairs.state[pair], count),
+        np.tile(pairs.action[pair], count),
+        np.repeat(np.arange(count), len(pair)),
+        np.tile(pairs.successor, count),
+        np.tile(pairs.probability, count),
         rewards.ravel(),
         discount=discount,
         start=model.start,

@@ -92,7 +92,7 @@ class MarkovGame:
         rows = outcome_rows(states, joint, next_states, probabilities, player_rewards(rewards, 1), place)
         n_states = int(max(rows.state.max(initial=0), rows.successor.max(initial=0))) + 1
         if (names := options.get("state_names")) is not None:
-            options["state_names"] = names = list(names)
+            options["state_names"] = names = names if isinstance(names, Labels) else list(names)
             n_states = max(n_states, len(names))
         return cls.__new__(cls)._build(rows, n_states, actions, options)
 

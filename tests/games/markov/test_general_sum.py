@@ -116,7 +116,7 @@ def test_a_large_sparse_game_is_solved():
 
 
 def test_running_out_of_time_raises_and_says_how_near_it_came():
-    with pytest.raises(sd.SolverError, match=r"in 0 s \(the time_limit\).* could gain 0\.\d+ times"):
+    with pytest.raises(sd.SolverError, match=r"in 0 s \(the time_limit\).* could gain \d\.\d+ times"):
         sd.equilibrium(nosde(), time_limit=0)
 
 

@@ -27,16 +27,18 @@ def general_sum_candidates(stages: Stages, budget: Budget) -> Iterator[tuple[str
     from saddlepoint.games.markov.polishing import polish
 
     system = Linearisation(stages)
-    rounds_per_step = 3 * system.cost / (SWEEPS * stages.sweep_cost)
+    rounds, rounds_per_step = _FIRST_ROUNDS, 3 * system.cost / (SWEEPS * stages.sweep_cost)
     for turn in range(1, _TURNS + 1):
         steps = int(_FIRST_STEPS * _GROWTH**turn)
-        if turn > 1:
+        # The iteration gets about half as much work as the homotopy, in ever longer fresh starts.
+        allowed = max(steps * rounds_per_step / 2, turn > 1)
+        while allowed > _FIRST_ROUNDS * (turn == 1) and budget.remains():
+            rounds += _FIRST_ROUNDS // 10
+            allowed -= rounds
             iteration.shake()
-        # The iteration gets about half as much work as the homotopy, and goes first.
-        for _ in range(int(steps * rounds_per_step / _FIRST_ROUNDS / 2) + (turn > 1)):
-            if not budget.remains():
-                return
-            yield "Nash iteration", iteration.calmly(_FIRST_ROUNDS)
+            yield "Nash iteration", iteration.calmly(rounds)
+        if not budget.remains():
+            return
         strategies = np.append(iteration.x, iteration.y)
         yield "Nash iteration", polish(system, strategies, iteration.values)[0]
         prior = np.exp(0.3 * rng.normal(size=len(system.owner)))
@@ -44,5 +46,3 @@ def general_sum_candidates(stages: Stages, budget: Budget) -> Iterator[tuple[str
             prior = 0.02 * prior + strategies
         for candidate in homotopy_candidates(system, prior, steps, budget):
             yield "logit homotopy", candidate
-        if not budget.remains():
-            return
