@@ -48,7 +48,7 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
 
 
 def _runnable(policy: Any, *layout: Any) -> Any:
-    return policy if callable(policy) else _as_policy(policy, *layout)
+    return policy if callable(policy) else as_policy(policy, *layout)
 
 
 def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
@@ -56,7 +56,7 @@ def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
         # Its goal may have made an objective of a terminal state.
         model = model.including(policy.values)
     unit = Goal(per_step=per_step).unit(model.discount, model.horizon, model.average)
-    earned = _totals(model, _as_policy(policy, model.states, model.actions, model.terminal))
+    earned = _totals(model, as_policy(policy, model.states, model.actions, model.terminal))
     return Values(zip(model.objectives, (unit * earned).tolist(), strict=True))
 
 
@@ -68,7 +68,7 @@ def _totals(model: MDP, policy: Policy) -> Floats:
     return totals(model, aligned(policy, model))
 
 
-def _as_policy(given: Any, *layout: Any) -> Policy:
+def as_policy(given: Any, *layout: Any) -> Policy:
     """`layout` is the states, actions and terminal mask that an array's rows and columns stand for."""
     if isinstance(given, Result):
         return given.closest

@@ -14,6 +14,7 @@ from saddlepoint.cli.frontier import frontier
 from saddlepoint.cli.learn_equilibrium import learn_equilibrium
 from saddlepoint.cli.output import Exit, show
 from saddlepoint.cli.solve import solve
+from saddlepoint.cli.spread import spread
 from saddlepoint.cli.sweep import sweep
 from saddlepoint.cli.verify import verify
 from saddlepoint.models.errors import InputError, NoPolicyError, SolverError
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (solve, evaluate, verify, frontier, sweep, equilibrium, learn_equilibrium, example):
+for command in (solve, evaluate, spread, verify, frontier, sweep, equilibrium, learn_equilibrium, example):
     app.command()(command)
 
 

@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 from saddlepoint.cli import options
-from saddlepoint.cli.output import Exit, show, show_json
+from saddlepoint.cli.output import Exit, show, show_json, write_page
 from saddlepoint.cli.sources import open_model
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def frontier(
     time_limit: options.TimeLimit = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    report: options.Report = None,
 ) -> None:
     """Show the achievable trade-off between two or more objectives."""
     import saddlepoint as sd
@@ -61,6 +62,7 @@ def frontier(
         show_json(_fields(front))
     else:
         show(front)
+    write_page(report, front, source)
     raise typer.Exit(Exit[front.status.name])
 
 

@@ -39,6 +39,12 @@ def _json_file(context: Context, path: Path | None) -> Path | None:
     return writable(context, path)
 
 
+def _html_file(context: Context, path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report writes a web page, so {path} must end in .html.")
+    return writable(context, path)
+
+
 # Eager, so that `writable` can see it.
 Source = Annotated[str, Argument(metavar="SOURCE", is_eager=True, help="A file, example:NAME or gym:ID.")]
 
@@ -70,6 +76,9 @@ Confidence = Annotated[float, Option(metavar="NUMBER", help="How sure sampled bo
 
 Json = Annotated[bool, Option("--json", help="Print the fields as JSON.")]
 Out = Annotated[Path | None, Option(metavar="FILE", callback=_json_file, help="Save the result as JSON.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", callback=_html_file, help="Write a self-contained HTML page.")
+]
 PolicyFile = Annotated[
     Path | None,
     Option(

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -33,10 +34,27 @@ def show_json(fields: Any) -> None:
     print(as_json(fields), flush=True)
 
 
+def write_page(path: Path | None, result: Any, source: str, model: Any = None) -> None:
+    """Write the page that --report asks for, if it does."""
+    import saddlepoint as sd
+
+    if path is not None:
+        with sd.show_progress():
+            sd.write_report(result, path, model, title=Path(source).name)
+
+
 def finish(
-    result: Any, as_json: bool, out: Path | None, policy: Path | None, text: str | None = None
+    result: Any,
+    as_json: bool,
+    out: Path | None,
+    policy: Path | None,
+    text: str | None = None,
+    page: Callable[[], None] | None = None,
 ) -> None:
-    """Save and print a `Result`, and exit with its verdict. `text` is printed in place of the result."""
+    """Save and print a `Result`, and exit with its verdict. `text` is printed in place of the result.
+
+    `page` writes a report. It comes last, so that the answer does not wait for it.
+    """
     import saddlepoint as sd
     from saddlepoint.formats.fields import result_fields
 
@@ -54,4 +72,6 @@ def finish(
         show(
             f"{policy} was not written: the targets are not met. --out saves the closest policy.", error=True
         )
+    if page is not None:
+        page()
     raise typer.Exit(Exit[result.status.name])

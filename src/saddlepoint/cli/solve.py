@@ -1,7 +1,7 @@
 """The `solve` command."""
 
 from saddlepoint.cli import options
-from saddlepoint.cli.output import finish
+from saddlepoint.cli.output import finish, write_page
 from saddlepoint.cli.sources import open_model
 
 
@@ -22,6 +22,7 @@ def solve(
     as_json: options.Json = False,
     out: options.Out = None,
     policy: options.PolicyFile = None,
+    report: options.Report = None,
 ) -> None:
     """Find the best policy that meets targets on a model."""
     import saddlepoint as sd
@@ -30,7 +31,14 @@ def solve(
     with sd.show_progress():
         model = open_model(source, discount, start, terminal, horizon, average)
         result = sd.solve(model, **goal, tol=tol, time_limit=time_limit)
-    finish(result, as_json, out, policy, _with_view(source, result))
+    finish(
+        result,
+        as_json,
+        out,
+        policy,
+        _with_view(source, result),
+        lambda: write_page(report, result, source, model),
+    )
 
 
 def _with_view(source: str, result: object) -> str | None:

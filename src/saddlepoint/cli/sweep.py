@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from saddlepoint.cli import options
-from saddlepoint.cli.output import Exit, show, show_json
+from saddlepoint.cli.output import Exit, show, show_json, write_page
 from saddlepoint.cli.sources import open_model
 from saddlepoint.models.errors import InputError
 
@@ -32,6 +32,7 @@ def sweep(
     time_limit: options.TimeLimit = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    report: options.Report = None,
 ) -> None:
     """Solve again and again as one target moves over a range.
 
@@ -65,9 +66,8 @@ def sweep(
         show_json({"name": swept.target[0], "kind": kind, "rows": swept.rows()})
     else:
         show(swept)
-    # A range is expected to run past what is possible, so only a sweep with nothing met is infeasible.
-    statuses = {result.status.name for result in swept}
-    raise typer.Exit(Exit[next(each for each in ("UNDECIDED", "MET", "INFEASIBLE") if each in statuses)])
+    write_page(report, swept, source)
+    raise typer.Exit(Exit[swept.status.name])
 
 
 def _ends(targets: list[str] | None, end: int) -> list[str]:

@@ -24,18 +24,18 @@ def result_fields(result: Result) -> dict[str, Any]:
     goal, certificate = result.goal, result.certificate
     fields["goal"] = {
         "maximize" if goal.maximize else "minimize": goal.objective,
-        **_by_kind({target.key: target.number for target in goal.targets}),
+        **by_kind({target.key: target.number for target in goal.targets}),
         "per_step": goal.per_step,
     }
-    fields["prices"] = _by_kind(result.prices)
+    fields["prices"] = by_kind(result.prices)
     if certificate is not None:
-        fields["certificate"] = vars(certificate) | {"weights": _by_kind(certificate.weights)}
+        fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}
     fields["states"] = result.closest.states if isinstance(result.closest, TablePolicy) else None
     fields["policy"] = result.closest if result.status == "met" else None
     return fields
 
 
-def _by_kind(numbers: Mapping[TargetKey, float]) -> dict[str, dict[str, float]]:
+def by_kind(numbers: Mapping[TargetKey, float]) -> dict[str, dict[str, float]]:
     return {
         kind: {name: number for (name, own), number in numbers.items() if own == kind}
         for kind in ("at_least", "at_most")

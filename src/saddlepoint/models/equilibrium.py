@@ -7,7 +7,8 @@ import numpy as np
 
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.labels import Labels
-from saddlepoint.models.summary import aligned, number, printable
+from saddlepoint.models.markup import for_notebook
+from saddlepoint.models.summary import aligned, number, printable, wrapped
 
 PLAYERS = ("Player 1", "Player 2")
 
@@ -43,7 +44,7 @@ class Equilibrium:
         """Whether neither player ever randomises."""
         return all(np.all(np.count_nonzero(strategy, axis=-1) <= 1) for strategy in self.strategies)
 
-    def __repr__(self) -> str:
+    def headline(self) -> str:
         marks = {
             "pure" if self.pure else "mixed": True,
             "Pareto-dominated": self.pareto_dominated,
@@ -57,34 +58,49 @@ class Equilibrium:
             facts.append(f"values within {self.bound:.2g}")
         if self.steps:
             facts.append(f"learned by {self.method} in {self.steps:,} steps")
-        body = self._player_lines() if self.states is None else self._state_lines(self.states)
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join([f"Equilibrium ({'; '.join(facts)})", *body, *warnings])
+        return f"Equilibrium ({'; '.join(facts)})"
 
-    def _player_lines(self) -> list[str]:
-        parts = zip(self.players, self.values or (), self.strategies, self.actions, strict=True)
-        return aligned(
-            [
-                [player, f"value {_number(value)}", f"plays {_mixture(strategy, actions)}"]
-                for player, value, strategy, actions in parts
-            ]
-        )
-
-    def _state_lines(self, states: Labels) -> list[str]:
-        players = [printable(player) for player in self.players]
-        rows = [["state", *(f"{player} {what}" for player in players for what in ("value", "plays"))]]
-        for state in range(min(len(states), _STATES_SHOWN)):
-            rows.append([printable(states[state])])
+    def table(self, most_states: int = _STATES_SHOWN) -> list[list[str]]:
+        """A header, then a row for each player, or in a Markov game, for each of the first states."""
+        if self.states is None:
+            parts = zip(self.players, self.values or (), self.strategies, self.actions, strict=True)
+            rows = [[player, _number(value), _mixture(*played)] for player, value, *played in parts]
+            return [["player", "value", "plays"], *rows]
+        rows = [
+            ["state", *(f"{printable(each)} {what}" for each in self.players for what in ("value", "plays"))]
+        ]
+        for state in range(min(len(self.states), most_states)):
+            rows.append([printable(self.states[state])])
             for player in range(2):
                 value = "" if self.state_values is None else _number(self.state_values[player][state])
                 rows[-1] += [value, _mixture(self.strategies[player][state], self.actions[player])]
-        lines = aligned(rows)
-        if len(states) > _STATES_SHOWN:
-            lines.append(f"  ... and {len(states) - _STATES_SHOWN:,} more states")
-        if self.values is not None:
-            values = (f"{name} {_number(value)}" for name, value in zip(players, self.values, strict=True))
-            lines.insert(0, f"  Values from the start: {', '.join(values)}")
-        return lines
+        return rows
+
+    def notes(self) -> list[str]:
+        return [f"Warning: {warning}" for warning in self.warnings]
+
+    def _start_values(self) -> list[str]:
+        if self.states is None or self.values is None:
+            return []
+        values = (f"{name} {_number(value)}" for name, value in zip(self.players, self.values, strict=True))
+        return [printable(f"Values from the start: {', '.join(values)}")]
+
+    def _other_states(self) -> list[str]:
+        rest = len(self.states or ()) - _STATES_SHOWN
+        return [f"... and {rest:,} more states"] * (rest > 0)
+
+    def __repr__(self) -> str:
+        rows = self.table()
+        if self.states is None:
+            rows = [[player, f"value {value}", f"plays {played}"] for player, value, played in rows[1:]]
+        before, after = (
+            [f"  {line}" for line in each] for each in (self._start_values(), self._other_states())
+        )
+        return "\n".join([self.headline(), *before, *aligned(rows), *after, *wrapped(self.notes())])
+
+    def _repr_html_(self) -> str:
+        sentences = [*self._other_states(), *self._start_values(), *self.notes()]
+        return for_notebook(self.headline(), [self.table()], sentences)
 
 
 def _number(value: Any) -> str:

@@ -153,3 +153,11 @@ class Frontier:
         from saddlepoint.models.frontier_summary import describe
 
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from saddlepoint.models.frontier_summary import notes, points_table, ranges_table, verdict
+        from saddlepoint.models.markup import for_notebook
+
+        if not len(self.points):
+            return for_notebook(verdict(self), [], [])
+        return for_notebook(verdict(self), [ranges_table(self), points_table(self)], notes(self))

@@ -1,6 +1,5 @@
 """Strategies learned from play, and the experience that they came from."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -116,9 +115,8 @@ class LearnedEquilibrium(Equilibrium):
                 actions[agents[name]] = own[generator.choice(choices, p=chances)]
         return actions
 
-    def __repr__(self) -> str:
-        notes = (textwrap.fill(f"Note: {each}", 100, subsequent_indent="  ") for each in self.assumptions)
-        return "\n".join([super().__repr__(), *notes])
+    def notes(self) -> list[str]:
+        return [*super().notes(), *(f"Note: {each}" for each in self.assumptions)]
 
 
 def spread(table: Floats, places: Indices, size: int, elsewhere: float) -> Floats:

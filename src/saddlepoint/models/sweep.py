@@ -1,11 +1,13 @@
 """The answers to one goal as one of its targets moves over a range."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import TargetKey
+from saddlepoint.models.markup import for_notebook
 from saddlepoint.models.result import Result, Status
 from saddlepoint.models.summary import aligned, number, printable
 
@@ -65,11 +67,31 @@ class Sweep(Sequence[Result]):
         ]
         return [first, status, *names, price], cells
 
-    def __repr__(self) -> str:
+    @property
+    def status(self) -> Status:
+        """A range may well run past what is possible, so only a sweep with nothing met is infeasible."""
+        statuses = {result.status for result in self}
+        return next(each for each in (Status.UNDECIDED, Status.MET, Status.INFEASIBLE) if each in statuses)
+
+    def headline(self) -> str:
+        counts = Counter(result.status for result in self)
+        verdicts = ", ".join(f"{counts[status]:,} {status.value}" for status in Status if counts[status])
+        span = f"from {number(min(self.numbers))} to {number(max(self.numbers))}"
+        return f"With {self.target[0]} {self.target[1].replace('_', ' ')} a number {span}: {verdicts}."
+
+    def table(self) -> list[list[str]]:
+        """A header and a row for each number, in words."""
         header, cells = self._table()
         rows = [[number(each) if isinstance(each, float) else each or "" for each in row] for row in cells]
+        return [row if self.results[0].goal.objective else row[:-1] for row in (header, *rows)]
+
+    def notes(self) -> list[str]:
         objective = self.results[0].goal.objective
-        if objective is None:
-            return "\n".join(aligned([row[:-1] for row in (header, *rows)]))
         note = f"The price is the change in {objective} for each unit that the target is raised."
-        return "\n".join([*aligned([header, *rows]), "", printable(note)])
+        return [note] if objective else []
+
+    def __repr__(self) -> str:
+        return "\n\n".join(["\n".join(aligned(self.table())), *map(printable, self.notes())])
+
+    def _repr_html_(self) -> str:
+        return for_notebook(self.headline(), [self.table()], self.notes())

@@ -1,0 +1,191 @@
+"""Pictures of numbers: targets against values, learning curves, spreads, frontiers and sweeps."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import SubFigure
+
+from saddlepoint.models.frontier import Frontier
+from saddlepoint.models.goal import Target
+from saddlepoint.models.result import Result, Status
+from saddlepoint.models.spread import Spread
+from saddlepoint.models.summary import number
+from saddlepoint.models.sweep import Sweep
+from saddlepoint.report.style import BLUE, GREEN, GREY, INK, PALE, RED, literal, tidy
+
+MOST_PANELS = 9
+
+
+def featured(result: Result) -> list[str]:
+    """The objective and what the targets limit, as far as they fit in a picture."""
+    goal = result.goal
+    names = [goal.objective] * (goal.objective is not None) + [target.name for target in goal.targets]
+    return list(dict.fromkeys(map(str, names or result.values)))[:MOST_PANELS]
+
+
+def _panels(figure: SubFigure, count: int) -> list[Axes]:
+    columns = 2 if count == 4 else min(count, 3)
+    return [figure.add_subplot(math.ceil(count / columns), columns, each + 1) for each in range(count)]
+
+
+def draw_targets(figure: SubFigure, result: Result) -> None:
+    """A scale for each target in its own units, with the allowed side shaded. The tightest come first."""
+
+    def slack(target: Target) -> float:
+        return target.sign * (target.measure(result.values) - target.number) / (abs(target.number) or 1)
+
+    targets = list(result.goal.targets)
+    shown = sorted(targets, key=slack)[:MOST_PANELS] if len(targets) > MOST_PANELS else targets
+    for axes, target in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown, strict=True):
+        value, (above, below) = target.measure(result.values), target.parts(list(result.values))
+        interval = (result.intervals or {}).get(above if below is None else target.name, (value, value))
+        finite = [each for each in (value, target.number, *interval) if math.isfinite(each)]
+        reach = 1.3 * max(abs(each - target.number) for each in finite)
+        reach = max(reach, 0.05 * abs(target.number)) or 1
+        low, high = target.number - reach, target.number + reach
+        axes.axvspan(target.number, high if target.sign > 0 else low, color=GREEN, alpha=0.13, linewidth=0)
+        axes.axvline(target.number, color=GREEN)
+        colour = BLUE if result.status == Status.MET or slack(target) >= -(result.tol or 0) else RED
+        axes.plot(np.clip(interval, low, high), [0, 0], color=colour, linewidth=2)
+        axes.plot(value, 0, "o", color=colour, markersize=8)
+        axes.set(xlim=(low, high), yticks=[])
+        asked = f"{literal(target.name)} {target.kind.replace('_', ' ')} {number(target.number)}"
+        tidy(axes, asked, numbers="x")
+        axes.set_title(number(value, 5), loc="right", fontsize=10, color=colour)
+        axes.spines["left"].set_visible(False)
+
+
+def draw_curve(figure: SubFigure, result: Result) -> None:
+    """Each featured value of the best policy so far, against the steps taken."""
+    names, steps = featured(result), [point.steps for point in result.curve]
+    for axes, name in zip(_panels(figure, len(names)), names, strict=True):
+        figure_of = Target(name, "at_least", 0)
+        above, below = figure_of.parts(list(result.curve[0].values))
+        key = above if below is None else name
+        bands = np.array([(point.intervals or {}).get(key, (np.nan, np.nan)) for point in result.curve])
+        axes.fill_between(steps, *bands.T, color=BLUE, alpha=0.15, linewidth=0)
+        axes.plot(steps, [figure_of.measure(point.values) for point in result.curve], ".-", color=BLUE)
+        for target in result.goal.targets:
+            if target.name == name:
+                axes.axhline(target.number, color=GREEN, linestyle="--", linewidth=1)
+        tidy(axes, literal(name, 28), "steps")
+        axes.locator_params("x", nbins=3)
+
+
+def draw_spread(figure: SubFigure, spread: Spread) -> None:
+    """A histogram for each figure that varies or has a target, with the side that misses shaded."""
+    figures = spread.figures
+    names = spread_panels(spread)
+    for axes, name in zip(_panels(figure, len(names)), names, strict=True):
+        values, counts = np.unique(figures[name], return_counts=True)
+        shares = 100 * counts / spread.episodes
+        if np.ptp(values) <= 1e-6 * np.abs(values).max():
+            axes.vlines(values[0], 0, shares.sum(), BLUE, linewidth=3)
+            axes.set_xlim(values[0] + np.array([-0.1, 0.1]) * (abs(values[0]) or 1))
+        else:
+            axes.hist(values, _bins(values), weights=shares, color=BLUE)
+        for target in spread.targets_on(name):
+            axes.axvline(target.number, color=INK, linestyle="--", linewidth=1)
+        ends = axes.get_xlim()
+        for target in spread.targets_on(name):
+            axes.axvspan(ends[target.sign < 0], target.number, color=RED, alpha=0.1, linewidth=0, zorder=0)
+        axes.set(xlim=ends, ylim=(0, None))
+        tidy(axes, literal(name, 28), y="% of outcomes")
+        axes.locator_params("x", nbins=3)
+
+
+def spread_panels(spread: Spread) -> list[str]:
+    """The figures to draw: those with targets are the last to be left out."""
+    figures = spread.figures
+    varying = [name for name, each in figures.items() if np.ptp(each) > 1e-6 * np.abs(each).max()]
+    kept = list(dict.fromkeys([*filter(spread.targets_on, figures), *varying]) or figures)[:MOST_PANELS]
+    return [name for name in figures if name in kept]
+
+
+def _bins(values: np.ndarray) -> np.ndarray:
+    """If `values` lie on a lattice, each bin must hold equally many of its points, or bars are ragged."""
+    gaps, span = np.diff(values), np.ptp(values)
+    unit = gaps[gaps > 1e-9 * span].min()
+    width = unit * math.ceil(span / unit / 40) if span / unit > 12 else unit
+    if span / unit <= 12:  # A few distinct outcomes get thin bars, each centred on its value.
+        width = unit / math.ceil(20 * unit / span)
+        unit = width
+    return values[0] - unit / 2 + width * np.arange(math.floor((span + unit / 2) / width) + 2)
+
+
+def draw_frontier(figure: SubFigure, frontier: Frontier) -> None:
+    """A curve for two objectives, with colour for a third, and parallel axes for more."""
+    axes, points = figure.subplots(), frontier.points
+    names = [
+        f"{literal(name)} ({'less' if sign < 0 else 'more'} is better)"
+        for name, sign in zip(frontier.objectives, frontier.signs, strict=True)
+    ]
+    if not len(points):
+        axes.set_axis_off()
+        axes.text(0.5, 0.5, literal(frontier.reason, 300), ha="center", va="center", wrap=True)
+        return
+    if len(names) > 3:
+        _draw_parallel(axes, frontier)
+        return
+    if frontier.intervals is not None:
+        x, y = points[:, 0], points[:, 1]
+        axes.hlines(y, *frontier.intervals[:, 0].T, color=GREY, linewidth=0.8, zorder=1)
+        axes.vlines(x, *frontier.intervals[:, 1].T, color=GREY, linewidth=0.8, zorder=1)
+    if len(names) == 2:
+        axes.plot(*points.T, "o-", color=BLUE, markersize=5 if len(points) < 50 else 2.5)
+        for ray in frontier.rays:
+            end = points[(points @ (ray / frontier.sizes**2)).argmax()]
+            tip = end + 0.3 * ray / np.abs(ray / frontier.sizes).max()
+            axes.plot(*np.array([end, tip]).T, "--", color=BLUE)
+    else:
+        bar = figure.colorbar(axes.scatter(*points.T[:2], 22, points[:, 2], zorder=2))
+        bar.set_label(names[2], fontsize=9)
+        bar.ax.tick_params(labelsize=8.5)
+    axes.grid(color=PALE)
+    axes.set_axisbelow(True)
+    tidy(axes, "Frontier", names[0], names[1])
+
+
+def _draw_parallel(axes: Axes, frontier: Frontier) -> None:
+    gains = frontier.points * frontier.signs
+    worst, best = gains.min(axis=0), gains.max(axis=0)
+    heights = np.divide(gains - worst, best - worst, out=np.ones_like(gains), where=best > worst)
+    across = np.arange(len(worst))
+    lines = [np.column_stack([across, each]) for each in heights]
+    axes.add_collection(LineCollection(lines, color=BLUE, alpha=max(0.08, len(lines) ** -0.3), linewidth=1))
+    axes.vlines(across, 0, 1, GREY, linewidth=1)
+    for place, sign in enumerate(frontier.signs):
+        for height, value in ((-0.05, worst[place]), (1.05, best[place])):
+            axes.text(place, height, number(sign * value, 3), ha="center", va="center", fontsize=8.5)
+    axes.set_xticks(
+        across, [literal(name, 16) for name in frontier.objectives], rotation=45 * (len(across) > 6)
+    )
+    axes.set(yticks=[0, 1], yticklabels=["worst", "best"], ylim=(-0.1, 1.1))
+    tidy(axes, "Frontier: a line for each point", numbers="")
+
+
+def draw_sweep(figure: SubFigure, sweep: Sweep) -> None:
+    """The objective and the target's price, or else the margin, against the target's number."""
+    results = [sweep[each] for each in np.argsort(sweep.numbers)]
+    numbers, objective = np.sort(sweep.numbers), results[0].goal.objective
+    status = np.array([result.status for result in results])
+    series = {"margin": [np.nan if each.margin is None else each.margin for each in results]}
+    if objective is not None:
+        prices = [each.prices.get(sweep.target, np.nan) for each in results]
+        series = {
+            literal(objective): [each.values[objective] for each in results],
+            "price of the target ": prices,
+        }
+    for axes, (title, values) in zip(
+        figure.subplots(1, len(series), sharex=True, squeeze=False)[0], series.items(), strict=True
+    ):
+        axes.plot(numbers, np.where(status == Status.MET, values, np.nan), "o-", color=BLUE, markersize=4)
+        for verdict, colour in ((Status.INFEASIBLE, RED), (Status.UNDECIDED, GREY)):
+            if len(unmet := numbers[status == verdict]):
+                floor = axes.get_xaxis_transform()
+                axes.plot(unmet, [0.03] * len(unmet), "x", color=colour, transform=floor, label=verdict.value)
+                axes.legend(frameon=False, fontsize=8.5)
+        axes.grid(color=PALE)
+        tidy(axes, title, f"{literal(sweep.target[0])} {sweep.target[1].replace('_', ' ')}")
