@@ -10,6 +10,9 @@ LIMITS = {
     "states reached by a step function": 5_000_000,
     "steps in a horizon": 1_000_000,
     "states times steps in a horizon": 200_000_000,
+    "states in a log": 5_000_000,
+    "actions in a log": 100_000,
+    "distinct transitions in a log": 50_000_000,
     "simulated episodes": 10_000_000,
 }
 

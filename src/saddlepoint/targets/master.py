@@ -56,20 +56,28 @@ class Master:
         for row in self._rows:
             self._program.addRow(0 if row else 1, np.inf if row else 1, 0, self._rows[:0], np.empty(0))
         self._program.addCol(1, -np.inf, np.inf, len(goal.levels), self._rows[1:], -np.ones(len(goal.levels)))
-        for response in known:
-            self.add(response)
+        self.add(*known)
 
     @property
     def has_policy(self) -> bool:
         return bool(self._is_policy.any())
 
-    def add(self, response: Response) -> None:
-        goal, counts = self.goal, not response.ray
-        column = np.append(counts, (goal.rows @ response.values - counts * goal.levels) / goal.sizes)
-        self._program.addCol(0, 0, np.inf, len(column), self._rows, column)
-        self.responses.append(replace(response, bound=None, potential=None))
-        self._values = np.vstack([self._values, response.values])
-        self._is_policy = np.append(self._is_policy, counts)
+    def add(self, *responses: Response) -> None:
+        goal, count, height = self.goal, len(responses), len(self._rows)
+        values = np.reshape([each.values for each in responses], (count, len(goal.direction)))
+        is_policy = np.array([not each.ray for each in responses], dtype=np.bool_)
+        columns = np.column_stack(
+            [is_policy, (values @ goal.rows.T - np.outer(is_policy, goal.levels)) / goal.sizes]
+        )
+        begins, zeros = np.arange(0, columns.size, height, dtype=np.int32), np.zeros(count)
+        entries = (columns.size, begins, np.tile(self._rows, count), columns.ravel())
+        self._program.addCols(count, zeros, zeros, zeros + np.inf, *entries)
+        # Only a proof needs its value function, and those take memory.
+        self.responses += [
+            each if each.potential is None else replace(each, potential=None) for each in responses
+        ]
+        self._values = np.vstack([self._values, values])
+        self._is_policy = np.append(self._is_policy, is_policy)
 
     def cap(self, margin: float) -> None:
         """Ask for no more than this margin."""
