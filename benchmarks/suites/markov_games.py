@@ -24,7 +24,7 @@ from scipy import sparse
 import saddlepoint as sd
 from benchmarks.game_families import GameArrays, random_game
 from benchmarks.measure import Figure, fastest, seconds, speedup
-from saddlepoint.examples.markov_games import soccer
+from saddlepoint.examples.markov_games import nosde, soccer
 
 PEER_SECONDS = 25
 
@@ -34,6 +34,7 @@ def run() -> Iterator[Figure]:
         yield soccer_beside_shapley(soccer(rows, columns, discount), goal)
     yield alone("zero-sum, 20,000 states, 5 successors", random_game(20_000, successors=5, players=1))
     python = sgamesolver_python()
+    sd.equilibrium(nosde())  # It needs both general-sum methods, so this compiles them.
     for size, goal in [(10, None), (50, 10)]:
         yield beside_sgamesolver(python, random_game(size), goal)
     took = max(solve(random_game(200, seed=seed))[0] for seed in range(5))
