@@ -31,7 +31,7 @@ def run() -> Iterator[Figure]:
     for name in "nosde", "grid-game-2":
         ours, nash = (exploitability(sd.example(name), method, 200_000) for method in ("auto", "nash-q"))
         yield Figure(
-            f"{name}, 200,000 steps: exploitability of the default", f"{ours:.2g}", f"Nash-Q {nash:.2g}"
+            f"{name}, 200,000 steps: exploitability of the default", f"{ours:.2g}", f"Nash-Q {nash:.3g}"
         )
     for players, kind in (1, "zero-sum"), (2, "general-sum"):
         estimated, true = np.array([estimate_and_truth(players, seed) for seed in range(60)]).T

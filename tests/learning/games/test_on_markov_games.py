@@ -135,7 +135,7 @@ def test_a_run_is_not_resumed_on_another_game_or_by_another_method(method):
     first = sd.learn_equilibrium(random_game(), steps=50, seed=0, method=method)
     transitions, rewards = arrays()
     narrower = sd.MarkovGame(transitions[:, :2], rewards[:, :2], discount=0.8)
-    with pytest.raises(sd.InputError, match="another game"):
+    with pytest.raises(sd.InputError, match="to start afresh"):
         sd.learn_equilibrium(random_game(1) if method == "auto" else narrower, steps=50, resume=first)
     with pytest.raises(sd.InputError, match="cannot go on by nash-q"):
         sd.learn_equilibrium(random_game(), steps=50, resume=first, method="nash-q")

@@ -1,6 +1,5 @@
 """From experience to strategies, their figures, and a plain account of what those rest on."""
 
-
 import numpy as np
 
 from saddlepoint.environments.parallel import Match

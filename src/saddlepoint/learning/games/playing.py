@@ -38,18 +38,17 @@ def learn_on_game(game: MarkovGame, run: Run) -> LearnedEquilibrium:
                 np.array_equal(vars(before)[name], vars(tally)[name])
                 for name in ("pair", "successor", "means")
             )
-            _require_same(before.board.same_as(board) and all(same))
+            if not (before.board.same_as(board) and all(same)):
+                raise InputError(
+                    "resume comes from another game than this one. Leave it out to start afresh."
+                )
         tally = sample(game, before or tally, run.steps, run.rng)
         return conclude_on_game(game, replace(earlier, steps=int(tally.count.sum()), tally=tally))
     if learner.method == "minimax-q" and not game.zero_sum:
         raise InputError(
             'minimax-q needs a zero-sum game, and this is not one. Use method="nash-q", or the default.'
         )
-    if earlier.tables is None:
-        learner.add_states(board.sizes)
-    else:
-        _require_same(earlier.tables.board.same_as(board))
-        learner.restore(earlier.tables)
+    learner.begin(board, earlier.tables)
     train(learner, Simulator.of(game.pairs, np.eye(2), None), run.steps, run.rng)
     return conclude_on_game(game, replace(earlier, steps=learner.steps, tables=learner.saved(board)))
 
@@ -68,9 +67,8 @@ def learn_on_environment(env: Any, run: Run) -> LearnedEquilibrium:
             tables=learner.saved(tally.board) if learner else None,
         )
 
-    if learner is not None and earlier.tables is not None:
-        _require_same(earlier.tables.board.same_as(match.board()))
-        learner.restore(earlier.tables)
+    if learner is not None:
+        learner.begin(match.board(), earlier.tables)
     try:
         if learner is None:
             interact(Novelty.learner(earlier.discount), Novelty(recorder), run.steps, run.rng)
@@ -80,8 +78,3 @@ def learn_on_environment(env: Any, run: Run) -> LearnedEquilibrium:
     except BaseException as error:
         vars(error)["experience"] = experience()
         raise
-
-
-def _require_same(same: bool) -> None:
-    if not same:
-        raise InputError("resume comes from another game than this one. Leave it out to start afresh.")

@@ -104,9 +104,15 @@ class Learner:
             else NashQ(Scratch.sized(m, n), self._kinds)
         )
 
-    def restore(self, saved: QTables) -> None:
-        """Go on from `saved`. No state may have been added yet."""
-        self.add_states(saved.board.sizes)
+    def begin(self, board: Board, saved: QTables | None) -> None:
+        """Take in the first states, and whatever an earlier run has learned about them."""
+        self.add_states(board.sizes)
+        if saved is None:
+            return
+        if not saved.board.same_as(board):
+            raise InputError(
+                "resume has other states or actions than this source. Leave it out to start afresh."
+            )
         for name in ("q", "visits", "values", "strategies"):
             getattr(self.tables, name)[:] = getattr(saved, name)
         self._kinds[:] = [saved.stage_games.get(kind, 0) for kind in KINDS]

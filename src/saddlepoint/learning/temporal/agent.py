@@ -1,0 +1,97 @@
+"""A lone agent's goal as the rewards of Q-learning or of the target game, and the policy that comes of it."""
+
+from dataclasses import replace
+from operator import mul
+
+import numpy as np
+
+from saddlepoint.games.target_game import target_game
+from saddlepoint.learning.temporal.compiled import Simulator, train
+from saddlepoint.learning.temporal.learner import Learner
+from saddlepoint.models.arrays import Floats, Mask, frozen, offsets, owners
+from saddlepoint.models.board import Board
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.goal import Goal, LinearGoal
+from saddlepoint.models.mdp import MDP
+from saddlepoint.models.policy import TablePolicy
+from saddlepoint.models.q_tables import QTables
+
+
+def require_suitable(method: str, goal: Goal, discount: float) -> None:
+    """Refuse a completed goal that `method` cannot pursue."""
+    if method == "q-learning" and goal.objective is None and len(goal.targets) > 1:
+        raise InputError(
+            "q-learning has one reward: say what to maximize or minimize. "
+            'For several targets, use method="minimax-q" or the default.'
+        )
+    if method == "minimax-q" and goal.objective is not None:
+        raise InputError(
+            "minimax-q takes at_least and at_most targets, and nothing to maximize or minimize. "
+            'For an objective, use method="q-learning" or the default.'
+        )
+    if method == "minimax-q" and discount == 1:
+        raise InputError("minimax-q needs a discount below 1. The default method takes undiscounted totals.")
+
+
+class Payoff:
+    """What a step's reward vector pays the learner, when its opponent picks a column."""
+
+    def __init__(self, method: str, goal: LinearGoal, discount: float) -> None:
+        self.weights = goal.direction[None] if goal.has_objective else goal.rows
+        levels = goal.levels if method == "minimax-q" else np.zeros(1)
+        self._rows, self._shares = self.weights.tolist(), np.outer([1 - discount, 1], levels).tolist()
+
+    def __call__(self, rewards: tuple[float, ...], column: int, ended: bool) -> float:
+        return sum(map(mul, self._rows[column], rewards)) - self._shares[ended][column]
+
+
+def train_on_model(
+    learner: Learner, model: MDP, goal: Goal, earlier: QTables | None, steps: int, rng: np.random.Generator
+) -> QTables:
+    """The model serves as a simulator. Episodes begin at its start, or without one in any state."""
+    if model.horizon is not None or model.average:
+        raise InputError(f"{learner.method} takes a discount, and neither a horizon nor long-run averages.")
+    if learner.method == "minimax-q":
+        kinds = {
+            kind: {t.name: t.number for t in goal.targets if t.kind == kind}
+            for kind in ("at_least", "at_most")
+        }
+        game = target_game(
+            model, at_least=kinds["at_least"], at_most=kinds["at_most"], per_step=goal.per_step
+        )
+        board, simulator = Board.of(game), Simulator.of(game.pairs, np.eye(2), model.start)
+    else:
+        weights = Payoff(
+            learner.method, goal.linear(model.objectives, model.pairs.largest_rewards), 0
+        ).weights
+        board, simulator = (
+            Board.of(model),
+            Simulator.of(model.pairs, np.vstack([weights, 0 * weights]), model.start),
+        )
+    learner.begin(board, earlier)
+    train(learner, simulator, steps, rng)
+    return replace(learner.saved(board), goal=goal)
+
+
+def learned_policy(tables: QTables, terminal: Mask) -> TablePolicy:
+    """The first player's strategies. Q-learning takes the first of equally good actions, if that is safe."""
+    board = tables.board
+    first, offered = board.first_choice(0), board.offered[0]
+    shares = tables.strategies[0, : len(offered)]
+    played = np.flatnonzero(shares)
+    if tables.method == "q-learning" and tables.discount < 1:  # Undiscounted, a fixed choice may circle.
+        played = played[np.searchsorted(played, first[:-1])]
+    state = owners(first)[played]
+    probability = shares[played] / np.bincount(state, shares[played])[state]
+    first_entry = offsets(np.bincount(state, minlength=len(board.states)))
+    return TablePolicy(board.states, board.actions[0], first_entry, offered[played], probability, terminal)
+
+
+def objective_values(tables: QTables, goal: Goal) -> tuple[Floats, Floats] | tuple[None, None]:
+    """Q-learning's own estimates (S,) and (S, A) of the objective, in the user's units."""
+    if goal.objective is None:
+        return None, None
+    scale = goal.unit(tables.discount) * (1 if goal.maximize else -1)
+    return frozen(scale * tables.values[0] + 0.0), frozen(
+        scale * tables.board.table(0, tables.q[0], -np.inf) + 0.0
+    )
