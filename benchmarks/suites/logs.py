@@ -1,8 +1,8 @@
 """From a large log to a verdict.
 
 A Parquet log of 10,000,000 rows has 50 states, 4 actions and 3 noisy objectives. Polars scans it and groups
-it by state, action and next state, on the faster of its engines; the counts are checked to agree. Memory is the
-peak of a fresh process that reads the log and reaches a verdict.
+it by state, action and next state, on the faster of its engines; the counts are checked to agree. Memory is
+the peak of a fresh process that reads the log and reaches a verdict.
 """
 
 import subprocess

@@ -9,7 +9,7 @@ import pytest
 
 import saddlepoint as sd
 from benchmarks.logged import random_model, simulate
-from saddlepoint.formats import log_columns, log_order, log_sums
+from saddlepoint.formats import log_columns, log_order, log_sample
 from saddlepoint.models.limits import LIMITS
 from saddlepoint.models.log import ENDED, UNRECORDED
 
@@ -143,7 +143,7 @@ def test_the_order_of_the_rows_changes_nothing(frame, small_batches, dropped):
 def test_the_sample_is_the_end_of_the_same_order_however_small_it_is(frame, small_batches, monkeypatch):
     one_run = frame.select("state", "action", "a")
     whole = sd.Log(frame)
-    monkeypatch.setattr(log_sums, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr(log_sample, "SAMPLE_ROWS", 50)
     assert np.array_equal(sd.Log(frame).sample.rewards, whole.sample.rewards[-50:])
     assert outcomes(sd.Log(frame)) == outcomes(whole)
     assert np.array_equal(sd.Log(one_run).sample.rewards[:, 0], frame["a"][-50:])
@@ -151,6 +151,12 @@ def test_the_sample_is_the_end_of_the_same_order_however_small_it_is(frame, smal
 
 def test_a_gap_in_an_episode_is_a_warning(read):
     assert "log.csv, row 2, the next state is not" in read(PLAIN.replace("1,worn,", "1,new,")).warnings[0]
+
+
+def test_names_that_differ_only_in_letter_case_are_a_warning(read):
+    assert read(PLAIN.replace("2,new,run", "2,new,RUN")).warnings == (
+        '"RUN" and "run" count as different actions.',
+    )
 
 
 def test_available_actions_may_be_a_list_a_dict_or_a_function(read):

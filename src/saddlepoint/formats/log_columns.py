@@ -101,8 +101,10 @@ def _numeric(table: Table, used: Sequence[str]) -> list[str]:
             "or saddlepoint solve. If it is a log, name its objectives."
         )
     others = [header for header in table.columns if header not in used]
-    top = table.rows.head(20).collect()
-    others = [name for name in others if not _dated(top[name].drop_nulls())]
+    schema = table.rows.collect_schema()
+    if not all(schema[name].is_numeric() for name in others):
+        top = table.rows.head(20).collect()
+        others = [name for name in others if not _dated(top[name].drop_nulls())]
     remarks = table.remarks(others)
     if not (objectives := [name for name in others if name not in remarks]):
         raise InputError(

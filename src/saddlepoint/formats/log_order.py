@@ -17,7 +17,7 @@ SORTED_CELLS = 80_000_000
 
 _DATES = [
     day + clock
-    for day in ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y")
+    for day in ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y")
     for clock in (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", "")
 ]
 
@@ -84,7 +84,7 @@ def _times(table: Table, frame: pl.DataFrame, header: str) -> pl.Series:
     cells = frame[header]
     if cells.dtype.is_temporal() or cells.dtype.is_numeric():
         return cells.to_physical().cast(pl.Float64 if cells.dtype.is_float() else pl.Int64, strict=False)
-    text = cells.cast(pl.String).str.strip_chars().str.replace("T", " ", literal=True)
+    text = cells.cast(pl.String).str.strip_chars().str.replace(r"(\d)T(\d)", "$1 $2")
     times = text.cast(pl.Float64, strict=False).fill_nan(None)
     for form in _DATES:
         if times.has_nulls():
@@ -98,6 +98,6 @@ def _times(table: Table, frame: pl.DataFrame, header: str) -> pl.Series:
     for at in times.is_null().arg_true().head(1):
         raise InputError(
             f"{table.place(frame[ROW][at])}: the cell under {quoted(header)} holds {quoted(cells[at])}, "
-            "which is no number, and no date with a single reading. Write dates as 2024-12-31 23:59:59."
+            "which is not a number or a date of known form. Write dates as 2024-12-31 23:59:59."
         )
     return times

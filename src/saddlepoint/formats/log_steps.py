@@ -12,7 +12,7 @@ from saddlepoint.formats.log_columns import Columns
 from saddlepoint.formats.log_order import EPISODE
 from saddlepoint.formats.naming import distinct, encode
 from saddlepoint.formats.tables import ROW
-from saddlepoint.models.arrays import Indices, Mask, frozen
+from saddlepoint.models.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.limits import within_limit
 from saddlepoint.models.log import ENDED, UNRECORDED
@@ -28,7 +28,8 @@ class Steps:
     successor: Indices
     first: Mask  # the row starts an episode
     unit: np.ndarray  # int64, shared by rows that must stay together when the log is shuffled
-    frame: pl.DataFrame  # with the rewards and `ROW`
+    row: np.ndarray  # in the file
+    rewards: list[Floats]  # by objective
 
 
 class Numbering:
@@ -145,7 +146,8 @@ class Episodes:
         if not columns.episode:
             episode = self._units + np.cumsum(first | bool(self.scattered))
             self._units = int(episode[-1])
-        return Steps(state, action, successor, first, episode, frame)
+        rewards = [frozen(frame[name].to_numpy()) for name in columns.objectives]
+        return Steps(state, action, successor, first, episode, frame[ROW].to_numpy(), rewards)
 
     def _numbered(
         self, frame: pl.DataFrame, ahead: pl.DataFrame | None

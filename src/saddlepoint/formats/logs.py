@@ -1,5 +1,6 @@
 """Reads a log of past decisions, in one pass and in bounded memory."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Unpack
@@ -9,8 +10,9 @@ import polars as pl
 
 from saddlepoint.formats.log_columns import HEADERS, ColumnNames, Columns, listed
 from saddlepoint.formats.log_order import OutOfOrder, as_filed, sorted_by_episode
+from saddlepoint.formats.log_sample import Reservoir
 from saddlepoint.formats.log_steps import Episodes, Steps
-from saddlepoint.formats.log_sums import Reservoir, Sums
+from saddlepoint.formats.log_sums import Sums
 from saddlepoint.formats.naming import as_meant
 from saddlepoint.formats.opening import reading
 from saddlepoint.formats.table_rows import POLARS_FAULTS
@@ -56,7 +58,7 @@ def read_log(path: Any, actions: Any = None, *, start: Any = None, **names: Unpa
 
 
 def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> dict[str, Any]:
-    episodes, sums, reservoir = Episodes(columns), Sums(columns), Reservoir(columns.objectives)
+    episodes, sums, reservoir = Episodes(columns), Sums(columns), Reservoir(len(columns.objectives))
     name, rows, starts = columns.table.name, 0, np.zeros(0)
     for steps in _one_ahead(episodes.steps(frames)):
         reservoir.add(steps, sums.add(steps))
@@ -85,7 +87,7 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         "extremes": sums.extremes,
         "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
         "offered": offered,
-        "warnings": _warnings(episodes),
+        "warnings": (*_warnings(episodes), *_look_alikes(states), *_look_alikes(logged)),
     }
 
 
@@ -148,6 +150,17 @@ def _check_offered(tally: Tally, offered: Any, states: Labels, actions: Labels, 
                 f"{place}: action {quoted(actions[action])} is taken in state {quoted(states[state])}, but "
                 "is not among the `actions` that are said to be available. Add it, or mend the log."
             )
+
+
+def _look_alikes(labels: Labels) -> Iterator[str]:
+    """Names stay as typed, but one that differs from another only as a slip would is worth a word."""
+    seen: dict[str, str] = {}
+    for name in labels:
+        if isinstance(name, str):
+            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            if other is not name:
+                yield f"{quoted(other)} and {quoted(name)} count as different {labels.what}s."
+                return
 
 
 def _warnings(episodes: Episodes) -> tuple[str, ...]:

@@ -10,14 +10,7 @@ from saddlepoint.models.arrays import Floats, Indices, Mask
 from saddlepoint.models.episodes import start_distribution
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels
-from saddlepoint.models.limits import LIMITS
 from saddlepoint.models.transitions import Transitions
-
-LIMITS |= {
-    "states in a log": 5_000_000,
-    "actions in a log": 100_000,
-    "distinct transitions in a log": 50_000_000,
-}
 
 # Successors that are not states.
 ENDED = -1

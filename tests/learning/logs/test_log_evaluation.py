@@ -77,7 +77,7 @@ def test_a_policy_that_does_not_fit_is_refused(frame):
 
 
 def warnings_about(frame):
-    return " ".join(sd.learn(sd.Log(frame), discount=0.9, maximize="a").warnings)
+    return " ".join(sd.evaluate(sd.Log(frame), lambda state: 0, discount=0.9).warnings)
 
 
 def test_a_sound_log_with_rare_events_raises_no_warning(frame):
@@ -95,3 +95,7 @@ def test_a_system_that_changed_is_noticed(frame):
     assert '"b" differs between early and late rows' in warnings_about(
         frame.with_columns(pl.col("b") + (pl.col("episode") > 1000) / 10)
     )
+
+
+def test_a_column_that_the_goal_does_not_name_raises_no_warning(frame):
+    assert not sd.learn(sd.Log(frame.with_row_index("line")), discount=0.9, maximize="a").warnings

@@ -13,6 +13,7 @@ from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.log import Tally
 from saddlepoint.models.oracle import Response
 from saddlepoint.models.result import Status
+from saddlepoint.planning.evaluation import totals
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.budget import Budget
@@ -26,6 +27,8 @@ LEAST_ROWS = 5
 _COVERAGES = ((0.0, False), (0.05, True), (0.25, True), (0.6, True))
 # The targets are tightened by the expected width of their bounds, and this many standard errors.
 CAUTIONS = (1.5, 5.0)
+# The shares of the logged behaviour in a blend.
+_HEDGES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
 _TOL = 1e-4
 
 
@@ -56,8 +59,8 @@ class Region:
         outcome = play(goal, self.planner, _TOL, Budget(), self._known)
         self._known = outcome.responses
         played = goal if outcome.optimised else goal.without_objective()
-        strategy, totals = realise(self.planner, played, outcome, _TOL)
-        return Plan(replace(strategy, pair=self.pair[strategy.pair]), totals, outcome.status == Status.MET)
+        strategy, earned = realise(self.planner, played, outcome, _TOL)
+        return Plan(replace(strategy, pair=self.pair[strategy.pair]), earned, outcome.status == Status.MET)
 
 
 class Proposer:
@@ -90,19 +93,36 @@ class Proposer:
             spare += not any(plans)
             if any(plans):
                 yield max(filter(None, plans), key=lambda plan: plan.totals[0]).strategy
-        margins = [self._margin(plan, expected) for _, plan, expected in safest]
-        if max(margins) < 0:
-            # No bound is expected to hold, so the nearest policy is the one that does best by the estimate.
-            hopeful, margins = (
-                safest[int(np.argmax(margins))][1],
-                [self._margin(each[1], None) for each in safest],
-            )
-            if spare and max(margins) >= 0:
-                yield hopeful.strategy
-                region, plan, _ = safest[int(np.argmax(margins))]
-                yield region.plan((plan.totals[1:] - goal.levels) / 3, optimise=True).strategy
+        _, surest, expected = max(safest, key=lambda each: self._margin(*each[1:]))
+        region, nearest, _ = max(safest, key=lambda each: self._margin(each[1], None))
+        if self._margin(nearest, None) < 0:
+            yield nearest.strategy
+            return
+        if self._margin(surest, expected) < 0:
+            hedged = [(surest, expected), *self._hedged(nearest)]
+            surest, expected = max(hedged, key=lambda each: self._margin(*each))
+        # Forecasts err on the wide side, so a policy that falls a little short of its own is still checked.
+        hopeless = self._margin(surest, replace(expected, width=expected.width / 2)) < 0
+        if spare or not hopeless:
+            yield surest.strategy
+        if hopeless or (spare and self._margin(surest, expected) < 0):
+            # No bound is expected to hold, so the last word is the policy that does best by the estimate.
+            slack = nearest.totals[1:] - goal.levels
+            yield (region.plan(slack / 3, optimise=True) if goal.has_objective else nearest).strategy
+
+    def _hedged(self, plan: Plan) -> Iterator[tuple[Plan, Forecast]]:
+        """Blends with the logged behaviour, which spread a policy over more rows than it would use alone."""
+        estimate, own, pairs = self.estimate, plan.strategy, self.estimate.pairs
+        trusted = estimate.count * (estimate.count >= LEAST_ROWS)
+        logged = Strategy.from_flows(pairs.state, np.arange(len(trusted)), trusted, pairs.first_pair[:-1])
+        node, pair = np.append(own.node, logged.node), np.append(own.pair, logged.pair)
+        for share in _HEDGES:
+            flow = np.append((1 - share) * own.probability, share * logged.probability)
+            blend = Strategy.from_flows(node, pair, flow, pairs.first_pair[:-1])
+            blended = Plan(blend, self._rows @ totals(estimate.model, blend), met=False)
+            if self._margin(blended, None) < 0:
                 return
-        yield safest[int(np.argmax(margins))][1].strategy
+            yield blended, self._forecast(blended)
 
     def _margin(self, plan: Plan, expected: Forecast | None) -> float:
         slack = plan.totals[1:] - self._goal.levels - (0 if expected is None else expected.width)

@@ -5,7 +5,7 @@ If the state holds all that matters, nothing in the past foretells how a step di
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
+from saddlepoint.models.arrays import Floats, Mask
 from saddlepoint.models.errors import quoted
 from saddlepoint.models.log import UNRECORDED, Record
 
@@ -16,8 +16,8 @@ _ALARM = 5.0  # standard errors; a sound log passes all the tests but for about 
 _BUCKETS = 65_521  # a prime, into which pairs and what came before them are hashed
 
 
-def contradictions(log: Record) -> tuple[str, ...]:
-    """Warnings, with those found while the log was read."""
+def contradictions(log: Record, watched: Mask | None = None) -> tuple[str, ...]:
+    """Warnings, with those found while the log was read. `watched` (J,) limits them to some objectives."""
     tally, sample = log.tally, log.sample.last(_MOST_ROWS)
     pair, successor = tally.pair[sample.outcome], tally.successor[sample.outcome]
     counted = (np.bincount(pair, successor != UNRECORDED)[pair] >= _LEAST_ROWS) & (successor != UNRECORDED)
@@ -32,8 +32,9 @@ def contradictions(log: Record) -> tuple[str, ...]:
     groups = {name: (pair * 40_503 + past * 257) % _BUCKETS for name, past in pasts.items()}
     # Random scores turn the next state into numbers, whose means move if its distribution does.
     scores = np.random.default_rng(0).standard_normal((2, len(log.states) + 2))[:, successor]
+    columns = np.arange(len(log.objectives)) if watched is None else np.flatnonzero(watched)
     responses = [
-        *zip(map(quoted, log.objectives[:_MOST_OBJECTIVES]), sample.rewards.T, strict=False),
+        *((quoted(log.objectives[at]), sample.rewards[:, at]) for at in columns[:_MOST_OBJECTIVES]),
         *(("the next state", score) for score in scores),
     ]
     memories, drifts, time = [], [], rows.centred(sample.position.astype(np.float64), counted)

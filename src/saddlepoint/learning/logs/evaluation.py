@@ -10,7 +10,7 @@ from saddlepoint.learning.logs.contradictions import contradictions
 from saddlepoint.learning.logs.estimate import Choices, Estimate
 from saddlepoint.learning.logs.replay import Replay, Replayed
 from saddlepoint.learning.logs.setting import Setting, Terms
-from saddlepoint.models.arrays import Floats, owners
+from saddlepoint.models.arrays import Floats, Mask, owners
 from saddlepoint.models.errors import InputError, quoted, unknown
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.labels import Labels, as_label
@@ -53,7 +53,12 @@ def evaluate_on_log(
 
 
 def logged_values(
-    setting: Setting, everything: Estimate, estimated: Floats, replayed: Replayed, unit: float
+    setting: Setting,
+    everything: Estimate,
+    estimated: Floats,
+    replayed: Replayed,
+    unit: float,
+    watched: Mask | None = None,
 ) -> LoggedValues:
     """`estimated` totals in the user's units, with all that goes with them."""
     names = setting.log.objectives
@@ -63,7 +68,7 @@ def logged_values(
     behaviour = unit * totals(everything.model, everything.logged()) + 0.0
     values.behaviour = dict(zip(names, behaviour.tolist(), strict=True))
     values.confidence, values.assumptions = setting.confidence, setting.assumptions
-    values.warnings = contradictions(setting.log)
+    values.warnings = contradictions(setting.log, watched)
     if setting.discount == 1:
         values.assumptions += (f"totals run to at most {replayed.limit:,} steps of an episode.",)
         if replayed.unfinished > 1e-3:

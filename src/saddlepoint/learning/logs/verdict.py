@@ -38,7 +38,9 @@ def learn_from_log(log: Record, goal: Goal, **terms: Unpack[Terms]) -> Result:
         split = Split(setting)
         choices, replayed = split.choose(linear, checking_risk)
     fair = split.fair_estimate()
-    values = logged_values(setting, everything, totals(fair.model, fair.strategy(choices)), replayed, unit)
+    in_goal = np.vstack([linear.direction, linear.rows]).any(axis=0)
+    estimated = totals(fair.model, fair.strategy(choices))
+    values = logged_values(setting, everything, estimated, replayed, unit, in_goal)
     earned = np.array(list(values.values())) / unit
     assert values.intervals is not None
     bounds = np.array(list(values.intervals.values())).T / unit
