@@ -11,7 +11,6 @@ import numpy as np
 from saddlepoint.api.alignment import aligned
 from saddlepoint.api.evaluate import as_policy
 from saddlepoint.learning.model_episodes import episode_totals
-from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError, whole_number
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.limits import within_limit
@@ -106,7 +105,7 @@ def _steps_that_count(discount: float) -> float:
     return math.inf if discount == 1 else math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1
 
 
-def _runner(model: MDP, policy: Policy) -> tuple[Strategy, Floats]:
+def _runner(model: MDP, policy: Policy) -> tuple[Strategy, np.ndarray]:
     """The policy on the model's pairs, and (S,) where its episodes begin."""
     if not isinstance(policy, TablePolicy):
         raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")

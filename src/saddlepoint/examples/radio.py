@@ -16,7 +16,8 @@ ACTIONS = tuple(
     for scheduler in ("guarantee", "round robin", "max rate")
 )
 GUARANTEED = 1.0  # Mbit/s that a call needs
-CLEAR_RATE, FADED_RATE = 1.5, 0.375  # Mbit/s from the whole cell, for each user that it can hold
+CLEAR_RATE, FADED_RATE = 1.6, 0.42  # the most Mbit/s from the whole cell, for each user that it can hold
+DIVERSITY = 0.3  # the share of those rates that comes from having many users to choose among
 REQUESTS = 0.21  # calls a minute, for each user that the cell can hold
 HANG_UP, FADE, RECOVER = 1 / 3, 1.0, 2.0  # for each user, a minute
 
@@ -72,7 +73,11 @@ def radio(users: int = 40) -> MDP:
 
 def _schedules(clear: np.ndarray, faded: np.ndarray, users: int) -> tuple[Floats, Floats]:
     """(S, 3) for each scheduler, the cell's bit rate and the users who get their guaranteed rate."""
-    clear_rate, faded_rate = CLEAR_RATE * users, FADED_RATE * users
+    # With more users to pick from, the scheduler finds one on a peak of fast fading more often.
+    clear_rate, faded_rate = (
+        rate * users * (1 + DIVERSITY * np.log((1 + count) / (1 + users)) / np.log(1 + users))
+        for rate, count in ((CLEAR_RATE, clear), (FADED_RATE, faded))
+    )
     # The guarantee scheduler serves as many faded users as fit beside the clear ones.
     served = np.minimum(faded, (clear_rate - GUARANTEED * clear) * faded_rate // (clear_rate * GUARANTEED))
     airtimes = [served * GUARANTEED / faded_rate, faded / np.maximum(clear + faded, 1), 0.0 * faded]

@@ -64,7 +64,7 @@ class Equilibrium:
         """A header, then a row for each player, or in a Markov game, for each of the first states."""
         if self.states is None:
             parts = zip(self.players, self.values or (), self.strategies, self.actions, strict=True)
-            rows = [[player, _number(value), _mixture(*played)] for player, value, *played in parts]
+            rows = [[name, _number(value), _mixture(mix, actions)] for name, value, mix, actions in parts]
             return [["player", "value", "plays"], *rows]
         rows = [
             ["state", *(f"{printable(each)} {what}" for each in self.players for what in ("value", "plays"))]

@@ -100,7 +100,7 @@ class Spread:
         return rows if missed else [row[:-1] for row in rows]
 
     def notes(self) -> list[str]:
-        notes = ["Targets are on expected values, so single outcomes fall on both sides of them."]
+        notes = ["Targets are on expected values, and promise nothing about a single outcome."]
         notes *= self.missed_any > 0
         if self.cut_off:
             notes.append(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from saddlepoint.models.arrays import offsets
 from saddlepoint.models.equilibrium import Equilibrium
@@ -57,7 +58,7 @@ def plot(result: Plottable) -> Figure:
 
 def figure_of(*strips: Panel) -> Figure:
     heights = [strip.height for strip in strips]
-    figure = _Figure((_WIDTH, sum(heights)), layout="constrained")
+    figure = _Figure((_WIDTH, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
     parts = figure.subfigures(len(strips), squeeze=False, height_ratios=heights)
     for strip, part in zip(strips, parts[:, 0], strict=True):
         strip.draw(part)
@@ -90,7 +91,7 @@ def panels(found: Plottable) -> dict[str, Panel]:
 def _result_panels(result: Result) -> dict[str, Panel]:
     found = {}
     if count := min(len(result.goal.targets), value_plots.MOST_PANELS) * bool(result.values):
-        found["targets"] = Panel(0.95 * count, lambda part: value_plots.draw_targets(part, result))
+        found["targets"] = Panel(1.0 * count, lambda part: value_plots.draw_targets(part, result))
     found |= _policy_panel(result.closest, "Policy" if result.status == Status.MET else "Closest policy")
     if result.curve:
         height = 2.5 * math.ceil(len(value_plots.featured(result)) / 3)

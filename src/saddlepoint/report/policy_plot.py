@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
@@ -48,7 +48,7 @@ def draw_shares(axes: Axes, actions: Labels, shares: Floats, title: str, unit: s
     axes.set_yticks(range(len(shown)), [literal(actions[action], 24) for action in shown])
     axes.set(xlim=(0, 1.2 * shares.max()), ylim=(len(shown) - 0.4, -0.6))
     rest = np.count_nonzero(shares) - np.count_nonzero(shares[shown])
-    tidy(axes, title, unit + f" ({rest:,} rarer actions are left out)" * bool(rest), numbers="x")
+    tidy(axes, title, unit + f" (rarer actions left out: {rest:,})" * bool(rest), numbers="x")
 
 
 def _draw_table(axes: Axes, policy: TablePolicy, title: str) -> None:
@@ -150,11 +150,8 @@ def _paint(axes: Axes, picture: np.ndarray, actions: Labels, extent: tuple) -> N
     """`picture` holds an action for each cell, or -1 where there is no state."""
     cells = np.full(picture.shape, np.nan)
     cells[picture >= 0] = _colours(axes, picture[picture >= 0], actions)
-    palette = ListedColormap(ACTION_COLOURS)
-    scale = {"vmin": -0.5, "vmax": palette.N - 0.5}
-    axes.imshow(
-        cells, palette, aspect="auto", interpolation="nearest", origin="lower", extent=extent, **scale
-    )  # type: ignore[arg-type]
+    palette, norm = ListedColormap(ACTION_COLOURS), Normalize(-0.5, len(ACTION_COLOURS) - 0.5)
+    axes.imshow(cells, palette, norm, aspect="auto", interpolation="nearest", origin="lower", extent=extent)
 
 
 def _colours(axes: Axes, taken: np.ndarray, actions: Labels) -> np.ndarray:

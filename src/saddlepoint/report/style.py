@@ -40,7 +40,7 @@ def tidy(axes: Axes, title: str = "", x: str = "", y: str = "", *, numbers: str 
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(color=GREY, labelcolor=INK, labelsize=8.5)
     for axis in (axes.xaxis,) * ("x" in numbers) + (axes.yaxis,) * ("y" in numbers):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
 
 

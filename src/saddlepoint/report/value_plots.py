@@ -85,7 +85,7 @@ def draw_spread(figure: SubFigure, spread: Spread) -> None:
             axes.vlines(values[0], 0, shares.sum(), BLUE, linewidth=3)
             axes.set_xlim(values[0] + np.array([-0.1, 0.1]) * (abs(values[0]) or 1))
         else:
-            axes.hist(values, _bins(values), weights=shares, color=BLUE)
+            axes.hist(values, _bins(values).tolist(), weights=shares, color=BLUE)
         for target in spread.targets_on(name):
             axes.axvline(target.number, color=INK, linestyle="--", linewidth=1)
         ends = axes.get_xlim()
@@ -140,7 +140,7 @@ def draw_frontier(figure: SubFigure, frontier: Frontier) -> None:
             tip = end + 0.3 * ray / np.abs(ray / frontier.sizes).max()
             axes.plot(*np.array([end, tip]).T, "--", color=BLUE)
     else:
-        bar = figure.colorbar(axes.scatter(*points.T[:2], 22, points[:, 2], zorder=2))
+        bar = figure.colorbar(axes.scatter(points[:, 0], points[:, 1], 22, points[:, 2], zorder=2))
         bar.set_label(names[2], fontsize=9)
         bar.ax.tick_params(labelsize=8.5)
     axes.grid(color=PALE)
