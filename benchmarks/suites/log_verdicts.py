@@ -3,7 +3,7 @@
 Seeded logs come from random models with 4 actions and 3 objectives, whose rewards are exact, coin flips or
 normal with deviation 0.5. Verdicts and intervals at 95 % confidence are judged by exact evaluation. The best
 margins of the targets run from -30 % to 60 %, and half of the goals also have an objective. A thin log has
-500 to 5,000 rows of lopsided behaviour; in the third kind, one action is never tried in each state.
+500 to 20,000 rows of lopsided behaviour; in the third kind, one action is never tried in each state.
 """
 
 from collections import Counter
@@ -26,7 +26,7 @@ def trial(kind: str, seed: int) -> Counter:
     behaviour = rng.dirichlet(np.full(4, 0.5 if kind == KINDS[1] else 20), len(model.states))
     if kind == KINDS[2]:
         behaviour[np.arange(len(behaviour)), rng.integers(4, size=len(behaviour))] = 0
-    episodes = rng.integers(20, 200) if kind == KINDS[1] else 4000
+    episodes = rng.integers(20, 800) if kind == KINDS[1] else 4000
     frame = simulate(model, behaviour, episodes, 25, seed, NOISES[seed % 3])
     margin = rng.choice([-0.3, -0.1, -0.01, 0.001, 0.03, 0.1, 0.3, 0.6])
     goal = targets_with_margin(model, margin)

@@ -68,7 +68,7 @@ class Reservoir:
         rewards = np.empty((len(rows), len(self._columns) - 3))
         for column, held in enumerate(self._columns[3:]):
             rewards[:, column] = held.take(rows)
-        return Sample(*map(frozen, (renumbered.take(outcome), rewards, first, row)))
+        return Sample(frozen(renumbered.take(outcome)), frozen(rewards), frozen(first), frozen(row))
 
 
 def _rows(runs: np.ndarray, length: np.ndarray) -> np.ndarray:

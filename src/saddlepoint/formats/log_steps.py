@@ -176,4 +176,4 @@ class Episodes:
 
 def _like(state: pl.Series, following: pl.Series) -> pl.Series:
     """A column that is empty throughout has no type of its own."""
-    return following.cast(state.dtype) if following.null_count() == len(following) else following
+    return following.cast(state.dtype) if following.dtype == pl.Null else following

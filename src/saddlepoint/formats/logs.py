@@ -126,6 +126,7 @@ def _offers(available: Any, states: Labels, logged: Labels, place: str) -> tuple
                 f"each state's list, not {quoted(names)}."
             )
         within_limit("actions in a log", len(names) if isinstance(names, range) else 0)
+        names = as_meant(list(names)) if isinstance(logged[0], int) else names
         known = [as_label(name) if (at := logged.find(name)) is None else logged[at] for name in names]
         return tuple(dict.fromkeys(numbers.setdefault(name, len(numbers)) for name in known))
 

@@ -99,3 +99,15 @@ def test_a_system_that_changed_is_noticed(frame):
 
 def test_a_column_that_the_goal_does_not_name_raises_no_warning(frame):
     assert not sd.learn(sd.Log(frame.with_row_index("line")), discount=0.9, maximize="a").warnings
+
+
+def test_last_rows_without_a_next_state_raise_no_warning():
+    chain = [[[0, 0.7, 0, 0.3]], [[0, 0.4, 0.3, 0.3]], [[0, 0.7, 0, 0.3]], [[0, 0, 0, 1]]]
+    model = sd.MDP(chain, np.ones((4, 1)), discount=0.9, start=0, terminal=[3])
+    assert not warnings_about(simulate(model, np.ones((4, 1)), 20_000, 4, seed=0).drop("next_state"))
+
+
+def test_a_few_short_episodes_do_not_show_that_all_are_short():
+    log = sd.Log(pl.DataFrame({"state": "s", "action": "go", "terminated": True, "cost": [1, 1, 1]}))
+    assert sd.evaluate(log, {"s": "go"}, discount=0.9).intervals["cost"][1] > 5
+    assert sd.evaluate(log, {"s": "go"}, discount=1).intervals["cost"][1] > 5

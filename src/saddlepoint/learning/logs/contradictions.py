@@ -20,7 +20,9 @@ def contradictions(log: Record, watched: Mask | None = None) -> tuple[str, ...]:
     """Warnings, with those found while the log was read. `watched` (J,) limits them to some objectives."""
     tally, sample = log.tally, log.sample.last(_MOST_ROWS)
     pair, successor = tally.pair[sample.outcome], tally.successor[sample.outcome]
-    counted = (np.bincount(pair, successor != UNRECORDED)[pair] >= _LEAST_ROWS) & (successor != UNRECORDED)
+    # Where last rows that go on lack a successor, keeping those that end would make last rows look special.
+    usable = (successor >= 0) | (UNRECORDED not in successor)
+    counted = usable & (np.bincount(pair, usable)[pair] >= _LEAST_ROWS)
     if not counted.any():
         return log.warnings
     rows = _Rows(pair)

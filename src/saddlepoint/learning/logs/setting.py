@@ -18,6 +18,8 @@ from saddlepoint.models.summary import number
 
 # With this many episodes, their number no longer limits the bounds much.
 _MANY_STARTS = 5_000
+# Fewer ended episodes say too little of how long episodes are, and of what is paid only as they end.
+_MANY_ENDS = 30
 
 
 class Terms(TypedDict, total=False):
@@ -67,7 +69,11 @@ class Setting:
             within_limit("steps in a horizon", limit := whole_number(limit, "episode_limit"))
         ranges, stated = _ranges(log, terms.get("ranges"))
         paid = log.extremes.any(axis=0)
-        final = paid & (np.abs(tally.sums) @ ~ended + tally.squares @ ~ended == 0)
+        final = (
+            paid
+            & (tally.count @ ended >= _MANY_ENDS)
+            & (np.abs(tally.sums) @ ~ended + tally.squares @ ~ended == 0)
+        )
         start, known, few, origin = _start(log, terms.get("start"), discount)
         assumptions = (
             "the state holds all that matters for what follows, including all that the logged choices "
@@ -98,8 +104,10 @@ class Setting:
 
     @cached_property
     def longest_episode(self) -> int:
-        first = self.log.sample.first
-        return int(np.diff(np.flatnonzero(first), prepend=0, append=len(first)).max())
+        """The steps in the longest logged episode, or at least 100 if few of them ended."""
+        first, tally = self.log.sample.first, self.log.tally
+        least = 1 if tally.count @ (tally.successor == ENDED) >= _MANY_ENDS else 100
+        return int(np.diff(np.flatnonzero(first), prepend=0, append=len(first)).max(initial=least))
 
     def discounted_steps(self, rows: int) -> int:
         """How far to replay: longer episodes leave less of the total unknown, but there are fewer of them."""

@@ -38,7 +38,7 @@ def learn_from_log(log: Record, goal: Goal, **terms: Unpack[Terms]) -> Result:
         split = Split(setting)
         choices, replayed = split.choose(linear, checking_risk)
     fair = split.fair_estimate()
-    in_goal = np.vstack([linear.direction, linear.rows]).any(axis=0)
+    in_goal = np.abs(linear.direction) + np.abs(linear.rows).sum(axis=0) > 0
     estimated = totals(fair.model, fair.strategy(choices))
     values = logged_values(setting, everything, estimated, replayed, unit, in_goal)
     earned = np.array(list(values.values())) / unit
