@@ -1,7 +1,7 @@
 """The three applications
 
-Each is solved for its own goal by one `saddlepoint solve example:...` command, timed from start to exit with the
-kernels already compiled. That includes building the model. A run is cut off after 25 seconds.
+Each is solved for its own goal by one `saddlepoint solve example:...` command, timed from start to exit
+with the kernels already compiled. That includes building the model. A run is cut off after 25 seconds.
 """
 
 import subprocess

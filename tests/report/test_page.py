@@ -107,6 +107,21 @@ def test_a_conflict_is_shown_on_the_frontier_between_its_targets(opened):
     assert "The nearest targets that hold" in page.find("main").text
 
 
+def test_a_ratio_target_is_swept_around_the_result(opened):
+    model = sd.example("three-targets")
+    page = opened(sd.solve(model, maximize="first", at_least={"second / first": 1}), model)
+    page.click_point(-1)
+    assert page.texts("#point dd")[:2] == ["1.1", f"{1 / 2.1:.6g}"]
+
+
+def test_a_loop_is_drawn_as_a_ray_that_passes_the_result(opened):
+    rewards = {"profit": [[2, 0], [0, 0]], "cost": [[1, 0], [0, 0]]}
+    model = sd.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], rewards, discount=1, start=0, terminal=[1])
+    page = opened(sd.solve(model, maximize="profit", at_most={"cost": 3}), model)
+    ray, own = page.find("#chart [stroke-dasharray]").rect, page.find("#chart .own").rect
+    assert ray["x"] < own["x"] < ray["x"] + ray["width"] and ray["y"] < own["y"] < ray["y"] + ray["height"]
+
+
 def test_a_sweep_and_an_equilibrium_have_pages_too(opened):
     page = opened(
         sd.sweep(sd.example("three-targets"), maximize="first", at_least={"second": [0.25, 0.5, 2]})

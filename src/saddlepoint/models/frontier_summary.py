@@ -6,6 +6,8 @@ from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.result import Status
 from saddlepoint.models.summary import aligned, meaning, number, wrapped
 
+IN_PYTHON = "policies[i] earns points[i], and policy_at(point) any point between them."
+
 
 def verdict(frontier: Frontier) -> str:
     """What was found, and how near it is to the whole frontier."""
@@ -60,7 +62,7 @@ def notes(frontier: Frontier) -> list[str]:
     ]
     return [
         *loops,
-        "policies[i] earns points[i], and policy_at(point) any point between them.",
+        IN_PYTHON,
         meaning(frontier),
         *(f"Assumes: {each}" for each in frontier.assumptions),
         *(f"Warning: {each}" for each in frontier.warnings),

@@ -19,7 +19,12 @@ def number(value: float, digits: int = 6) -> str:
 
 def printable(label: Any) -> str:
     """A user's label with its control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(label))
+    text = str(label)
+    return (
+        text
+        if text.isprintable()
+        else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    )
 
 
 def verdict(result: Result) -> str:

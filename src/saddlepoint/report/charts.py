@@ -12,6 +12,7 @@ from saddlepoint.models.result import Result, Status
 from saddlepoint.models.summary import number, printable
 from saddlepoint.models.sweep import Sweep
 from saddlepoint.report.listing import Listings
+from saddlepoint.report.value_plots import ray_segments
 
 
 def chart_of(
@@ -38,6 +39,8 @@ def chart_of(
             for axis, name in enumerate(names)
             if target.name == name or target.parts(list(result.values)) == (name, None)
         ]
+    if isinstance(found, Frontier):
+        chart["rays"] = ray_segments(found, np.array(own) if "own" in chart else None).tolist()
     return chart | {"names": list(map(printable, names))}
 
 

@@ -112,7 +112,8 @@ class _Page:
             self.section("The frontier", _asset("chart.html"))
             self.section("Ranges", table(frontier_summary.ranges_table(frontier)))
             self.section("The policy", self.policy_table())
-            self.section("What this rests on", paragraphs(frontier_summary.notes(frontier)))
+            notes = (each for each in frontier_summary.notes(frontier) if each != frontier_summary.IN_PYTHON)
+            self.section("What this rests on", paragraphs(notes))
 
     def show_sweep(self, sweep: Sweep) -> None:
         self.status, self.headline = sweep.status, sweep.headline()

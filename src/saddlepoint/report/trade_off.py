@@ -1,9 +1,7 @@
 """The trade-off that explains a result: the one behind its conflict, or behind its dearest target."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from saddlepoint.api.frontier import frontier
 from saddlepoint.formats.fields import by_kind
@@ -13,11 +11,13 @@ from saddlepoint.models.goal import Target, objective_named
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.result import Result, Status
 from saddlepoint.models.sweep import Sweep
-from saddlepoint.targets.sweep import sweep
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.progress import listening, report
+from saddlepoint.targets.solving import solve_goal
 
 # A chart needs less accuracy than a verdict, and must not take long.
 _TOL, _SECONDS = 1e-4, 10.0
-_RATIOS = np.linspace(0.9, 1.1, 11)
+_CHANGES = (-0.02, 0.02, -0.04, 0.04, -0.07, 0.07, -0.1, 0.1)  # of a ratio, as shares
 
 
 def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
@@ -29,15 +29,9 @@ def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
     signs: dict[str, float] = {}
     if goal.objective is not None and not (infeasible and len(targets) > 1):
         signs[objective_named(goal.objective, names)] = 1 if goal.maximize else -1
-    common: dict[str, Any] = {"per_step": goal.per_step, "tol": _TOL, "time_limit": _SECONDS}
     try:
         if signs and targets and targets[0].parts(names)[1] is not None:
-            swept, limits = targets[0], _by_kind(goal.targets)
-            around = (result.relaxed or limits)[swept.kind].get(swept.name, swept.number)
-            limits[swept.kind][swept.name] = around * _RATIOS
-            common["maximize" if goal.maximize else "minimize"] = goal.objective
-            common["time_limit"] /= len(_RATIOS) / 2  # It is for each number, and most need far less.
-            return sweep(model, **limits, **common, warm_start=result)
+            return _swept(model, result, targets[0])
         for target in list(targets):
             above, below = target.parts(names)
             if below is None and above not in signs and len(signs) < 2:
@@ -46,10 +40,32 @@ def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
         if len(signs) < 2:
             return None
         lessened = [name for name, sign in signs.items() if sign < 0]
-        return frontier(model, list(signs)[::-1], minimize=lessened, **_by_kind(targets), **common)
+        others: dict[str, Any] = by_kind({target.key: target.number for target in targets})
+        return frontier(
+            model,
+            list(signs)[::-1],
+            minimize=lessened,
+            **others,
+            per_step=goal.per_step,
+            tol=_TOL,
+            time_limit=_SECONDS,
+        )
     except (InputError, SolverError):  # Without the target, the objective may have no bound.
         return None
 
 
-def _by_kind(targets: Iterable[Target]) -> dict[str, Any]:
-    return by_kind({target.key: target.number for target in targets})
+def _swept(model: MDP, result: Result, target: Target) -> Sweep:
+    """Works outwards from the target, or the nearest one that holds, for as long as time allows."""
+    middle = (result.relaxed or {}).get(target.kind, {}).get(target.name, target.number)
+    budget, results = Budget(_SECONDS), [result]
+    for change in _CHANGES:
+        if not budget.remains():
+            break
+        report("tracing the trade-off", len(results) - 1, len(_CHANGES))
+        moved = replace(target, number=middle * (1 + change))
+        goal = replace(
+            result.goal, targets=tuple(moved if each == target else each for each in result.goal.targets)
+        )
+        with listening(None):
+            results.append(solve_goal(model, goal, _TOL, budget, results[-1]))
+    return Sweep(target.key, tuple(results))

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import SubFigure
 
+from saddlepoint.models.arrays import Floats
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.goal import Target
 from saddlepoint.models.result import Result, Status
@@ -93,7 +94,7 @@ def draw_spread(figure: SubFigure, spread: Spread) -> None:
             axes.axvspan(ends[target.sign < 0], target.number, color=RED, alpha=0.1, linewidth=0, zorder=0)
         axes.set(xlim=ends, ylim=(0, None))
         tidy(axes, literal(name, 28), y="% of outcomes")
-        axes.locator_params("x", nbins=3)
+        axes.locator_params("x", nbins=4 if np.abs(values).max() >= 1e4 else 6)
 
 
 def spread_panels(spread: Spread) -> list[str]:
@@ -135,10 +136,8 @@ def draw_frontier(figure: SubFigure, frontier: Frontier) -> None:
         axes.vlines(x, *frontier.intervals[:, 1].T, color=GREY, linewidth=0.8, zorder=1)
     if len(names) == 2:
         axes.plot(*points.T, "o-", color=BLUE, markersize=5 if len(points) < 50 else 2.5)
-        for ray in frontier.rays:
-            end = points[(points @ (ray / frontier.sizes**2)).argmax()]
-            tip = end + 0.3 * ray / np.abs(ray / frontier.sizes).max()
-            axes.plot(*np.array([end, tip]).T, "--", color=BLUE)
+        for segment in ray_segments(frontier):
+            axes.plot(*segment.T, "--", color=BLUE)
     else:
         bar = figure.colorbar(axes.scatter(points[:, 0], points[:, 1], 22, points[:, 2], zorder=2))
         bar.set_label(names[2], fontsize=9)
@@ -146,6 +145,21 @@ def draw_frontier(figure: SubFigure, frontier: Frontier) -> None:
     axes.grid(color=PALE)
     axes.set_axisbelow(True)
     tidy(axes, "Frontier", names[0], names[1])
+
+
+def ray_segments(frontier: Frontier, past: Floats | None = None) -> Floats:
+    """(r, 2, J) a stretch of each ray, from the vertex that it leaves to beyond the point `past`."""
+    segments = np.empty((len(frontier.rays), 2, len(frontier.sizes)))
+    for segment, ray in zip(segments, frontier.rays, strict=True):
+        along = (
+            ray / frontier.sizes**2 / np.sum((ray / frontier.sizes) ** 2)
+        )  # measures in lengths of the ray
+        vertex = frontier.points[(frontier.points @ along).argmax()]
+        length = max(
+            0.3 / np.abs(ray / frontier.sizes).max(), 0 if past is None else 1.3 * (past - vertex) @ along
+        )
+        segment[:] = vertex, vertex + length * ray
+    return segments
 
 
 def _draw_parallel(axes: Axes, frontier: Frontier) -> None:

@@ -38,6 +38,7 @@ function startChart(chart) {
   }));
   const all = chart.own ? [...points, chart.own] : points;
   const targets = chart.targets ?? [];
+  const rays = chart.rays ?? [];
   let chosen = chart.own ?? points[0];
   let ring;
 
@@ -72,6 +73,7 @@ function startChart(chart) {
     const axes = [byId("across").selectedIndex, byId("up").selectedIndex];
     const extent = (axis) => [
       ...all.flatMap((point) => point.intervals?.[axis] ?? [point.values[axis]]),
+      ...rays.map(([, tip]) => tip[axis]),
       ...targets.filter((target) => target.axis === axis).map((target) => target.number),
     ];
     const x = scale(extent(axes[0]), FRAME.left, FRAME.right);
@@ -83,7 +85,9 @@ function startChart(chart) {
       if (target.axis === axes[1]) drawTarget(target, null, y);
     }
     for (const point of all) [point.cx, point.cy] = [x(point.values[axes[0]]), y(point.values[axes[1]])];
-    if (chart.joined) shape("polyline", { class: "curve", points: points.map(({ cx, cy }) => `${cx},${cy}`).join(" ") });
+    const through = (corners) => corners.map((values) => `${x(values[axes[0]])},${y(values[axes[1]])}`).join(" ");
+    if (chart.joined) shape("polyline", { class: "curve", points: through(chart.points) });
+    for (const ray of rays) shape("polyline", { class: "curve", "stroke-dasharray": "6 4", points: through(ray) });
     for (const { cx, cy, intervals } of points) {
       if (intervals) {
         const [[x1, x2], [y1, y2]] = [intervals[axes[0]].map(x), intervals[axes[1]].map(y)];
