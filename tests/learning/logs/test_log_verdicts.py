@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import saddlepoint as sd
+from benchmarks import families
 from benchmarks.logged import random_model, simulate, targets_with_margin
 from benchmarks.suites.log_verdicts import KINDS, large_log_is_met, trial
 
@@ -167,3 +168,11 @@ def test_a_result_survives_saving(frame, tmp_path):
 def test_bad_terms_are_refused(frame, options, message):
     with pytest.raises(sd.InputError, match=message):
         sd.learn(sd.Log(frame.head(100)), maximize="a", **options)
+
+
+def test_a_policy_that_would_lean_on_few_rows_is_blended_with_the_logged_behaviour():
+    """The best policy on a grid keeps to a few cells, whose rows are too few to show what it earns."""
+    model = families.grid(20, objectives=3).model()
+    log = sd.Log(simulate(model, np.full((400, 4), 0.25), 5000, 200, seed=0))
+    result = sd.learn(log, discount=0.99, at_least={"r1": 52})
+    assert result.behaviour["r1"] < 52 <= sd.evaluate(model, result.policy)["r1"]

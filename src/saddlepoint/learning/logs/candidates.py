@@ -29,6 +29,8 @@ _COVERAGES = ((0.0, False), (0.05, True), (0.25, True), (0.6, True))
 CAUTIONS = (1.5, 5.0)
 # The shares of the logged behaviour in a blend.
 _HEDGES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
+# The shares of a bold policy in a mixture with the surest.
+_VENTURES = (0.7, 0.45, 0.25, 0.1)
 _TOL = 1e-4
 
 
@@ -87,20 +89,20 @@ class Proposer:
             yield next(regions).plan(0, optimise=True).strategy
             return
         safest = [(region, *self.safest(region)) for region in regions]
-        spare = 0
-        for caution in CAUTIONS if goal.has_objective else ():
-            plans = [self._boldest(region, expected, caution) for region, _, expected in safest]
-            spare += not any(plans)
-            if any(plans):
-                yield max(filter(None, plans), key=lambda plan: plan.totals[0]).strategy
-        _, surest, expected = max(safest, key=lambda each: self._margin(*each[1:]))
         region, nearest, _ = max(safest, key=lambda each: self._margin(each[1], None))
         if self._margin(nearest, None) < 0:
             yield nearest.strategy
             return
+        _, surest, expected = max(safest, key=lambda each: self._margin(*each[1:]))
         if self._margin(surest, expected) < 0:
             hedged = [(surest, expected), *self._hedged(nearest)]
             surest, expected = max(hedged, key=lambda each: self._margin(*each))
+        spare = 0
+        for caution in CAUTIONS if goal.has_objective else ():
+            plans = [self._boldest(each, own, caution, (surest, expected)) for each, _, own in safest]
+            spare += not any(plans)
+            if any(plans):
+                yield max(filter(None, plans), key=lambda plan: plan.totals[0]).strategy
         # Forecasts err on the wide side, so a policy that falls a little short of its own is still checked.
         hopeless = self._margin(surest, replace(expected, width=expected.width / 2)) < 0
         if spare or not hopeless:
@@ -143,16 +145,38 @@ class Proposer:
                 return balanced, own
         return plain, expected
 
-    def _boldest(self, region: Region, expected: Forecast, caution: float) -> Plan | None:
+    def _boldest(
+        self, region: Region, expected: Forecast, caution: float, surest: tuple[Plan, Forecast]
+    ) -> Plan | None:
         """The best policy whose bounds are expected to hold. Widths depend on the policy, so it retries."""
         for _ in range(3):
             plan = region.plan(expected.width + caution * expected.noise, optimise=True)
             if not plan.met:
-                return None
-            expected = self._forecast(plan)
-            if np.all(plan.totals[1:] - self._goal.levels >= expected.width + caution * expected.noise / 2):
+                break
+            if self._clears(plan, expected := self._forecast(plan), caution):
                 return plan
-        return None
+        safe, expected = surest
+        if not self._clears(safe, expected, caution):
+            return None
+        # The best policies lean on too few rows, so go only part of the way from the surest towards one.
+        bold = region.plan(expected.width + caution * expected.noise, optimise=True)
+        mixtures = (
+            self._mixture(safe, bold, share) for share in _VENTURES if bold.totals[0] > safe.totals[0]
+        )
+        return next((each for each in mixtures if self._clears(each, self._forecast(each), caution)), None)
+
+    def _clears(self, plan: Plan, expected: Forecast, caution: float) -> bool:
+        return bool(
+            np.all(plan.totals[1:] - self._goal.levels >= expected.width + caution * expected.noise / 2)
+        )
+
+    def _mixture(self, safe: Plan, bold: Plan, share: float) -> Plan:
+        """The policy whose occupancy, and so whose totals, lie `share` of the way from `safe` to `bold`."""
+        estimate, shares = self.estimate, np.array([1 - share, share])
+        flow = shares @ [estimate.visits(plan.strategy, estimate.model.discount) for plan in (safe, bold)]
+        elsewhere = safe.strategy.pair[safe.strategy.first_entry[:-1]]
+        strategy = Strategy.from_flows(estimate.pairs.state, np.arange(len(flow)), flow, elsewhere)
+        return Plan(strategy, shares @ [safe.totals, bold.totals], met=True)
 
     def regions(self) -> Iterator[Region]:
         estimate, pairs, thin = self.estimate, self.estimate.pairs, self._in_thin

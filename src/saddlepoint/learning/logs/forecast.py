@@ -43,10 +43,13 @@ def forecast(
         ) @ squared_weights + deviations @ start
         # An episode of random length may weigh this many times the mean, which makes the bets smaller.
         reach = clearance * (1 if scheme.survival == 1 else (1 - setting.discount) / (1 - decay))
-        mean = reach - clearance * _unseen(estimate, strategy, scheme, limit, count, supply)
+        unseen = _unseen(estimate, strategy, scheme, limit, count, supply)
+        mean = reach - clearance * unseen
         bounds = lower_bound(count, count * mean, count * (mean**2 + variance), math.log(risk * scheme.risk))
-        own = np.minimum(reach - bounds.max(axis=0), clearance)
-        noise = np.where(own < width, np.sqrt(variance / count[bounds.argmax(axis=0), 0]), noise)
+        own, best = np.minimum(reach - bounds.max(axis=0), clearance), bounds.argmax(axis=0)
+        # Which queues run dry is a matter of a few rows, so that part of the width is the least sure.
+        error = np.sqrt(variance / count[best, 0]) + clearance * unseen[best, 0] / 2
+        noise = np.where(own < width, error, noise)
         width = np.minimum(width, own)
     width += [start_allowance(setting, each, risk) for each in values]
     return Forecast(width, noise + width / 20)
