@@ -1,0 +1,1 @@
+"""Learning from a simulator: exploring, estimating a model, and checking on fresh episodes."""
