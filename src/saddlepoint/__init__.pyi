@@ -6,6 +6,7 @@ from .api.spread import spread as spread
 from .checks.exploitability import exploitability as exploitability
 from .checks.verify import verify as verify
 from .environments.dynamics import from_gymnasium as from_gymnasium
+from .environments.model_environment import to_gymnasium as to_gymnasium
 from .environments.parallel_model import to_pettingzoo as to_pettingzoo
 from .examples.catalogue import example as example
 from .formats.logs import Log as Log

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -44,7 +44,12 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
 
         policy = _runnable(policy, source.states, source.actions, source.terminal)
         return evaluate_on_log(source, policy, per_step=per_step, **sampling)
-    raise InputError(f"evaluate needs a model, an environment or a log, not {type(source).__name__}.")
+    from saddlepoint.learning.sampling.evaluation import evaluate_by_sampling
+
+    if isinstance(policy, Result):
+        sampling = {**sampling, "discount": policy.discount} if sampling.get("discount") is None else sampling
+        sampling = sampling if sampling.get("objectives") else {**sampling, "objectives": list(policy.values) or None}
+    return evaluate_by_sampling(source, _runnable(policy), per_step, cast(Any, sampling))
 
 
 def _runnable(policy: Any, *layout: Any) -> Any:

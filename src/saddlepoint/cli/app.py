@@ -11,6 +11,7 @@ from saddlepoint.cli.equilibrium import equilibrium
 from saddlepoint.cli.evaluate import evaluate
 from saddlepoint.cli.example import example
 from saddlepoint.cli.frontier import frontier
+from saddlepoint.cli.learn import learn
 from saddlepoint.cli.learn_equilibrium import learn_equilibrium
 from saddlepoint.cli.output import Exit, show
 from saddlepoint.cli.solve import solve
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (solve, evaluate, spread, verify, frontier, sweep, equilibrium, learn_equilibrium, example):
+for command in (solve, learn, evaluate, spread, verify, frontier, sweep, equilibrium, learn_equilibrium, example):
     app.command()(command)
 
 

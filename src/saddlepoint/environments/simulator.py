@@ -1,246 +1,220 @@
-"""Any environment, factory or model behind one interface: numbered actions in, checked rewards out."""
+"""Any Gymnasium environment, as named and checked reward vectors."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.wrappers import TimeLimit
+from gymnasium import spaces
 
-from saddlepoint.environments.model_environment import ModelEnvironment
-from saddlepoint.environments.spaces import allowed_actions, is_continuous, listed_states, raw_actions
+from saddlepoint.environments.registry import make
 from saddlepoint.environments.vector import single
-from saddlepoint.models.arrays import Floats, Mask
+from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels, as_label
 from saddlepoint.models.limits import LARGEST_REWARD, within_limit
-from saddlepoint.models.mdp import MDP
-
-_STEPS_TO_FIND_A_COST = 200
-
-
-class SimulatorError(InputError):
-    """The simulator failed. From `learn`, `result` and `experience` hold what was learned until then."""
-
-    result: Any = None
-    experience: Any = None
+from saddlepoint.models.sightings import Allowed, sighting
 
 
 class Simulator:
-    """`source` is an environment, a function that makes one, or an `MDP`, which is seen in its own labels.
+    """Wraps an environment, a function that makes one, or an ID. It takes one step to see what is paid.
 
-    `objectives` names the rewards, `actions` lists the actions to use, and `wanted` are the names that the
-    caller will ask for. Finding the form of the rewards takes `trial_steps` steps, usually one.
+    A cost, from a six-value step or from `info["cost"]`, is the last objective. `actions` are the values to
+    choose among in a continuous action space. `names` are those that the goal uses.
     """
 
     def __init__(
-        self, source: Any, objectives: Any = None, actions: Any = None, wanted: Collection[str] = ()
+        self, source: Any, objectives: Any = None, actions: Any = None, names: Iterable[str] = ()
     ) -> None:
-        self.model = source.including(wanted) if isinstance(source, MDP) else None
-        if self.model is not None and actions is not None:
-            raise InputError("A model has its own actions: leave out `actions`.")
-        self._source = source if self.model is None else self.model
-        self._environment = environment = _open(self._source)
-        self.observation_space, self.action_space = environment.observation_space, environment.action_space
-        self.continuous = is_continuous(self.observation_space)
-        self.raw_actions = raw_actions(self.action_space, actions)
-        self.time_limit = _time_limit(environment)
-        if self.model is None:
-            self.states = Labels(listed_states(self.observation_space), "state")  # known beforehand, if any
-            self.actions = Labels.checked(self.raw_actions, len(self.raw_actions), "action")
-        else:
-            self.states, self.actions = self.model.states, self.model.actions
-        self._keys: tuple[Any, ...] = ()  # of a reward that is a dict
-        self.has_cost, self.trial_steps, self._time = False, 0, 0
-        given = None if objectives is None else _names(objectives)
-        self.objectives = self._find_objectives(given, "cost" in wanted)
-        self._width = len(self.objectives) - self.has_cost
-        self.declared = _declared_ranges(environment, self._width, len(self.objectives))
+        self._source, self._env = source, None
+        env = self.env
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.actions = _actions(self.action_space, actions)
+        self.limit: int | None = _time_limit(env)
+        self.info: Any = {}  # of the latest reset or step
+        self.reset(0)
+        outcome = self._guarded("step", env.step, self.raw_action(self.actions[(self.allowed() or (0,))[0]]))
+        if not isinstance(outcome, tuple) or len(outcome) not in (5, 6):
+            raise InputError(
+                "The environment's step must return observation, reward, terminated, truncated and info."
+            )
+        self._keys = list(outcome[1]) if isinstance(outcome[1], Mapping) else None
+        size = len(self._keys) if self._keys else int(np.size(outcome[1]))
+        own = self._keys or getattr(env.unwrapped, "objectives", None)
+        own = (
+            own
+            if isinstance(own, Sequence) and len(own) == size
+            else ["reward"]
+            if size == 1
+            else [f"r{j}" for j in range(size)]
+        )
+        given = (
+            list(own)
+            if objectives is None
+            else [objectives]
+            if isinstance(objectives, str)
+            else list(objectives)
+        )
+        offers_cost = len(outcome) == 6 or "cost" in outcome[-1]
+        asks_cost = "cost" not in given and "cost" in names if len(given) == size else given[-1:] == ["cost"]
+        self._has_cost = asks_cost or (offers_cost and ("cost" not in given or len(given) > size))
+        given += ["cost"] * (self._has_cost and len(given) == size)
+        self.objectives = tuple(map(str, Labels.checked(given, size + self._has_cost, "objective")))
+        self.declared = _declared_ranges(env, size, len(self.objectives))
 
-    def reset(self, seed: int | None = None) -> Any:
-        """Start an episode, and return its first observation."""
-        if self._environment is None:
-            self._environment = _open(self._source)
-        try:
-            answer = self._environment.reset(seed=seed)
-        except Exception as error:
-            raise SimulatorError(f"The environment's reset raised {error!r}.") from error
-        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
-            raise SimulatorError("The environment's reset must return (observation, info), as in Gymnasium.")
-        self._observation, self._info, self._time = *answer, 0
-        return answer[0] if self.model is None else self._info["state"]
-
-    def step(self, action: int) -> tuple[Any, list[float], bool, bool]:
-        """Take `raw_actions[action]`. Returns the observation, J rewards, terminated and truncated.
-
-        An environment that sets both flags itself has reached its time limit, which is truncation. Both come
-        back only where it ended on the last step of a `TimeLimit`, so that either may be the truth.
-        """
-        return self.step_raw(self.raw_actions[action])
-
-    def step_raw(self, action: Any) -> tuple[Any, list[float], bool, bool]:
-        """Like `step`, for an action in the environment's own form."""
-        try:
-            answer = self._environment.step(action)
-        except Exception as error:
-            raise self._fault(action, f"raised {error!r}") from error
-        try:
-            observation, reward, terminated, truncated, info = answer if len(answer) == 5 else _five(answer)
-            if type(reward) is np.ndarray and reward.ndim == 1:
-                rewards = reward.tolist()
-            else:
-                rewards = [reward] if type(reward) is float else self._entries(reward)
-            if len(rewards) != self._width:
-                raise ValueError(f"the reward has {len(rewards)} entries, where it had {self._width}")
-            if self.has_cost:
-                rewards.append(float(info.get("cost", 0.0)))
-            if not math.hypot(*rewards) <= LARGEST_REWARD:
-                paid = dict(zip(self.objectives, rewards, strict=True))
-                raise ValueError(f"rewards must be finite numbers, not NaN or infinite, and these are {paid}")
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise self._fault(action, f"gave an answer that cannot be used: {error}") from None
-        self._observation, self._info = observation, info
-        self._time += 1
-        if truncated and self._time != self.time_limit:
-            terminated = False
-        return observation if self.model is None else info["state"], rewards, terminated, truncated
-
-    def allowed(self) -> Mask:
-        """(A,) the actions that may be taken now, in an episode that is not over."""
-        try:
-            return allowed_actions(self._observation, self._info, self.action_space, self.raw_actions)
-        except InputError as error:
-            raise SimulatorError(str(error)) from None
-
-    def close(self) -> None:
-        """Close an environment that was made here. The user's own stays open."""
-        if self._environment is not None and _is_factory(self._source):
-            getattr(self._environment, "close", lambda: None)()
-            self._environment = None
+    @property
+    def env(self) -> Any:
+        if self._env is None:
+            source = self._source
+            made = make(source) if isinstance(source, str) else source
+            if callable(made) and (isinstance(made, type) or not hasattr(made, "step")):
+                made = self._guarded("constructor", made)
+            if hasattr(made, "possible_agents") or type(made).__name__.endswith("Game"):
+                raise InputError("This is a game between agents: use learn_equilibrium.")
+            if not all(
+                hasattr(made, name)
+                for name in ("reset", "step", "observation_space", "action_space", "unwrapped")
+            ):
+                raise InputError(
+                    f"A {type(made).__name__} is not a Gymnasium environment, a function that makes one, an MDP or a Log."
+                )
+            self._env = single(made)
+        return self._env
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own environment from the source."""
-        return {**vars(self), "_environment": None, "_observation": None, "_info": {}}
+        return {**vars(self), "_env": None, "info": {}}
 
-    def _fault(self, action: Any, cause: str) -> SimulatorError:
-        return SimulatorError(
-            f"At step {self._time} of an episode, after observation {quoted(as_label(self._observation))} "
-            f"and action {quoted(as_label(action))}, the environment {cause}."
+    @property
+    def continuous(self) -> bool:
+        return _is_continuous(self.observation_space)
+
+    def raw_action(self, label: Any) -> Any:
+        """What the environment takes for an action's label."""
+        space = self.action_space
+        return (
+            label
+            if isinstance(space, spaces.Discrete) or space.shape is None
+            else np.array(label, space.dtype).reshape(space.shape)
         )
 
-    def _entries(self, reward: Any) -> list[float]:
-        if isinstance(reward, int | np.number):
-            return [float(reward)]
-        if isinstance(reward, Mapping):
-            if reward.keys() != set(self._keys):
-                raise ValueError(f"the reward has the keys {list(reward)}, where it had {list(self._keys)}")
-            reward = [reward[key] for key in self._keys]
-        return [float(entry) for entry in np.ravel(reward)]
+    def allowed(self) -> Allowed:
+        """The positions of the actions on offer after the latest reset or step, or None without a mask."""
+        if isinstance(self.info, dict) and "admissible_actions" in self.info:
+            return tuple(sorted(map(self.actions.index, self.info["admissible_actions"])))
+        return sighting(self.observation, self.info)[1]
 
-    def _find_objectives(self, given: tuple[str, ...] | None, cost_wanted: bool) -> tuple[str, ...]:
-        names = self.model.objectives if self.model else self._try_out(given, cost_wanted)
-        within_limit("objectives", len(names))
-        if given is None:
-            return names
-        if self.has_cost and len(given) == len(names) - 1 and "cost" not in given:
-            return (*given, "cost")
-        if len(given) != len(names):
-            raise InputError(f"objectives has {len(given)} names, but the reward has {len(names)} entries.")
-        return given
+    def reset(self, seed: int | None) -> Any:
+        self.observation, self.info = self._guarded("reset", lambda: _pair(self.env.reset(seed=seed)))
+        return self.observation
 
-    def _try_out(self, given: tuple[str, ...] | None, cost_wanted: bool) -> tuple[str, ...]:
-        """The rewards' own names, from one step, or more while a cost that is asked for has not shown."""
-        rng, over = np.random.default_rng(0), True
-        while True:
-            if over:
-                self.reset(self.trial_steps)
-            action = self.raw_actions[rng.choice(np.flatnonzero(self.allowed()))]
-            try:
-                answer = self._environment.step(action)
-            except Exception as error:
-                raise self._fault(action, f"raised {error!r}") from error
-            try:
-                self._observation, reward, terminated, truncated, self._info = _five(answer)
-                self._keys = tuple(reward) if isinstance(reward, Mapping) else ()
-                width, reported = len(self._entries(reward)), "cost" in self._info
-            except (TypeError, ValueError) as error:
-                raise self._fault(action, f"gave an answer that cannot be used: {error}") from None
-            self.trial_steps, over = self.trial_steps + 1, terminated or truncated
-            names = tuple(map(str, self._keys or _attribute(self._environment, "objectives") or ()))
-            if len(names) != width:
-                names = ("reward",) if width == 1 else tuple(f"reward_{entry}" for entry in range(width))
-            in_reward = "cost" in (given or names)[:width]
-            named = given is not None and given[width:] == ("cost",)
-            self.has_cost = (reported or named) and not in_reward
-            if self.has_cost or in_reward or not cost_wanted or self.trial_steps == _STEPS_TO_FIND_A_COST:
-                return (*names, "cost") if self.has_cost else names
+    def step(self, action: Any) -> tuple[Any, list[float], bool, bool]:
+        """The observation, rewards, and whether the episode has ended or was cut off. Both flags mean cut off."""
+        try:
+            outcome = self._env.step(action)  # type: ignore[union-attr]
+            reward, self.info = outcome[1], outcome[-1]
+            paid = (
+                reward.tolist() if type(reward) is np.ndarray and reward.ndim == 1 else self._listed(reward)
+            )
+            if self._has_cost:
+                paid.append(float(outcome[2] if len(outcome) == 6 else self.info.get("cost", 0.0)))
+            sound = len(paid) == len(self.objectives) and -LARGEST_REWARD <= sum(paid) <= LARGEST_REWARD
+        except Exception as error:
+            raise InputError(f"{self._place(action)} failed: {type(error).__name__}: {error}") from error
+        if not sound:
+            cause = (
+                "finite numbers"
+                if len(paid) == len(self.objectives)
+                else f"of length {len(self.objectives)}, as at first"
+            )
+            raise InputError(
+                f"{self._place(action)} paid {quoted(paid)}. Rewards must be {cause}, and not NaN."
+            )
+        self.observation = outcome[0]
+        return outcome[0], paid, outcome[-3] and not outcome[-2], outcome[-2]
+
+    def _listed(self, reward: Any) -> list[float]:
+        if self._keys:
+            return [float(reward[key]) for key in self._keys]
+        return [float(reward)] if isinstance(reward, float | int) else np.ravel(reward).astype(float).tolist()
+
+    def _place(self, action: Any) -> str:
+        return f"The environment's step from state {quoted(as_label(self.observation))} with action {quoted(action)}"
+
+    @staticmethod
+    def _guarded(what: str, call: Any, *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The environment's {what} failed: {type(error).__name__}: {error}") from error
 
 
-def _five(answer: Any) -> Any:
-    """A step's answer, with the cost of a six-value one moved into its info."""
-    if len(answer) not in (5, 6):
-        raise ValueError(
-            f"step returned {len(answer)} values, not (observation, reward, terminated, truncated, info)"
+def _pair(answer: Any) -> tuple[Any, Any]:
+    observation, info = answer
+    return observation, info
+
+
+def _actions(space: Any, grid: Any) -> Labels:
+    if isinstance(space, spaces.Discrete):
+        numbers = Labels(range(int(space.start), int(space.start + space.n)), "action")
+        within_limit("actions", len(numbers))
+        return (
+            numbers
+            if grid is None
+            else Labels.checked([numbers[numbers.index(each)] for each in grid], len(grid), "action")
         )
-    return answer if len(answer) == 5 else (*answer[:2], *answer[3:5], {**answer[5], "cost": answer[2]})
-
-
-def _names(objectives: Any) -> tuple[str, ...]:
-    names = (objectives,) if isinstance(objectives, str) or not np.iterable(objectives) else tuple(objectives)
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError(f"objectives must be distinct names, one for each reward, not {objectives!r}.")
-    return names
-
-
-def _is_factory(source: Any) -> bool:
-    return callable(source) and (isinstance(source, type) or not hasattr(source, "step"))
-
-
-def _open(source: Any) -> Any:
-    if isinstance(source, MDP):
-        return ModelEnvironment(source)
-    try:
-        environment = source() if _is_factory(source) else source
-    except Exception as error:
-        raise SimulatorError(f"The function that makes the environment raised {error!r}.") from error
-    if isinstance(environment, gymnasium.vector.VectorEnv):
-        return single(environment)
-    spaces = (getattr(environment, name, None) for name in ("observation_space", "action_space"))
-    if not all(isinstance(space, gymnasium.Space) for space in spaces):
+    if (
+        grid is None
+        and isinstance(space, spaces.MultiDiscrete)
+        and np.prod(space.nvec, dtype=float) <= 10_000
+    ):
+        grid = [np.ravel(space.start) + each for each in np.ndindex(*np.ravel(space.nvec))]
+    if grid is None or not len(grid) or space.shape is None:
         raise InputError(
-            "A simulator is a Gymnasium environment with an observation_space and an action_space, "
-            f"a function that makes one, or an MDP; this is a {type(environment).__name__}."
+            f"The action space is {quoted(space)}, which is continuous or cannot be listed. "
+            "Give the actions to choose among, as in actions=[0, 0.5, 1]."
         )
-    return environment
+    for each in grid:
+        if np.size(each) != np.prod(space.shape):
+            raise InputError(
+                f"The action {quoted(each)} does not have the action space's shape, {space.shape}."
+            )
+    return Labels.checked(
+        [np.ravel(np.array(each, float if space.dtype.kind == "f" else int)) for each in grid],
+        len(grid),
+        "action",
+    )
 
 
-def _layers(environment: Any) -> list[Any]:
-    """The environment's wrappers from the outside in, and then what they wrap."""
-    inner = _layers(environment.env) if isinstance(environment, gymnasium.Wrapper) else []
-    return [environment, *inner]
+def _is_continuous(space: Any) -> bool:
+    if isinstance(space, spaces.Dict):
+        return any(_is_continuous(part) for name, part in space.spaces.items() if name != "action_mask")
+    if isinstance(space, spaces.Tuple):
+        return any(map(_is_continuous, space.spaces))
+    return isinstance(space, spaces.Box) and space.dtype.kind == "f"
 
 
-def _attribute(environment: Any, name: str) -> Any:
-    found = (getattr(layer, name, None) for layer in _layers(environment))
-    return next((value for value in found if value is not None), None)
+def _layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    return [env, *_layers(env.env)] if env is not env.unwrapped and hasattr(env, "env") else [env]
 
 
-def _time_limit(environment: Any) -> int | None:
-    limits = [layer._max_episode_steps for layer in _layers(environment) if isinstance(layer, TimeLimit)]
-    return min(limits, default=None)
+def _time_limit(env: Any) -> int | None:
+    limits = [vars(layer).get("_max_episode_steps") for layer in _layers(env)]
+    return min(filter(None, limits), default=None)
 
 
-def _declared_ranges(environment: Any, width: int, objectives: int) -> Floats:
-    """(2, J) infinite where nothing is declared. A wrapper that changes rewards hides what lies inside."""
-    ends = np.tile([[-np.inf], [np.inf]], objectives)
-    for layer in _layers(environment):
-        space, pair = getattr(layer, "reward_space", None), getattr(layer, "reward_range", None)
-        if isinstance(space, gymnasium.spaces.Box) and space.low.size == width:
-            ends[:, :width] = space.low.ravel(), space.high.ravel()
-        elif width == 1 and np.shape(pair) == (2,):
-            ends[:, 0] = pair
-        elif not isinstance(layer, gymnasium.RewardWrapper):
-            continue
-        break
-    return ends
+def _declared_ranges(env: Any, size: int, count: int) -> Floats:
+    """(2, J) NaN where no finite range is declared, or a wrapper may have changed the rewards since."""
+    from gymnasium import RewardWrapper
+
+    ranges = np.full((2, count), np.nan)
+    for layer in _layers(env):
+        space = vars(layer).get("reward_space")
+        ends = (space.low, space.high) if isinstance(space, spaces.Box) else vars(layer).get("reward_range")
+        if ends is not None and np.size(ends) == 2 * size:
+            ranges[:, :size] = np.reshape(ends, (2, size))
+        if ends is not None or isinstance(layer, RewardWrapper):
+            break
+    return np.where(np.isfinite(ranges), ranges, np.nan)

@@ -1,51 +1,43 @@
-"""A vector environment as a single one, whose episodes hold no false step from an automatic reset."""
+"""One environment out of a vector environment."""
 
 from typing import Any
 
 import gymnasium
-import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import iterate
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 
-def single(vector: VectorEnv) -> gymnasium.Env:
-    """One of the copies: made anew where that loses no wrapper, which saves stepping the others."""
-    makers = getattr(vector, "env_fns", None) if vector.unwrapped is vector else None
-    return makers[0]() if makers else _FirstCopy(vector)
+def single(env: Any) -> Any:
+    """`env` itself, or the first copy in a vector of them."""
+    if not isinstance(env, VectorEnv):
+        return env
+    return env.envs[0] if isinstance(env, SyncVectorEnv) else _FirstCopy(env)
 
 
 class _FirstCopy(gymnasium.Env):
-    """Gives every copy the same action, and reports on the first."""
+    """Every episode begins with a reset of the whole vector, so an automatic reset is never taken for a step."""
 
     def __init__(self, vector: VectorEnv) -> None:
-        self.vector = vector
-        self.observation_space = vector.single_observation_space
-        self.action_space = vector.single_action_space
-        self.reward_space = getattr(vector.unwrapped, "reward_space", None)
-        self.resets_itself = vector.metadata.get("autoreset_mode") != AutoresetMode.DISABLED
+        self._vector = vector
+        self.observation_space, self.action_space = (
+            vector.single_observation_space,
+            vector.single_action_space,
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        return self._first(*self.vector.reset(seed=seed))
+        observations, infos = self._vector.reset(seed=seed)
+        return next(iterate(self._vector.observation_space, observations)), _first(infos)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        actions = np.stack([action] * self.vector.num_envs)
-        observations, rewards, terminated, truncated, infos = self.vector.step(actions)
-        over = terminated | truncated
-        observation, info = self._first(observations, infos)
-        if over[0] and "final_obs" in info:
-            observation, info = info["final_obs"], info.get("final_info", {})
-        elif over[1:].any() and not over[0] and not self.resets_itself:
-            self.vector.reset(options={"reset_mask": over})
-        return observation, rewards[0], bool(terminated[0]), bool(truncated[0]), info
-
-    def _first(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        return next(iterate(self.vector.observation_space, observations)), _first_info(infos)
+        space, count = self.action_space, self._vector.num_envs
+        actions = concatenate(space, [action] * count, create_empty_array(space, count))
+        observations, rewards, terminated, truncated, infos = self._vector.step(actions)
+        info = _first(infos)
+        observation = info.get("final_obs", next(iterate(self._vector.observation_space, observations)))
+        return observation, rewards[0], bool(terminated[0]), bool(truncated[0]), info.get("final_info", info)
 
 
-def _first_info(infos: dict[str, Any]) -> dict[str, Any]:
-    """Beside each key, `_key` says which copies have it."""
-    return {
-        key: _first_info(value) if isinstance(value, dict) else value[0]
-        for key, value in infos.items()
-        if infos.get(f"_{key}", [False])[0]
-    }
+def _first(infos: dict[str, Any]) -> dict[str, Any]:
+    """A vector's infos hold an array for each key, and under "_key" a mask of the copies that set it."""
+    present = [key for key in infos if f"_{key}" in infos and infos[f"_{key}"][0]]
+    return {key: _first(infos[key]) if isinstance(infos[key], dict) else infos[key][0] for key in present}

@@ -42,6 +42,8 @@ SAVED_TYPES = {
     "Frontier": "frontier",
     "Sweep": "sweep",
     "Board": "board",
+    "Experience": "experience",
+    "Counts": "experience",
     "QTables": "q_tables",
     "Tally": "learned_equilibrium",
     "GameExperience": "learned_equilibrium",

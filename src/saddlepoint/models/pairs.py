@@ -59,6 +59,12 @@ class Pairs:
         """(J,) each objective's largest expected reward in magnitude."""
         return frozen(np.maximum(self.rewards.max(axis=1), -self.rewards.min(axis=1)))
 
+    @property
+    def reward_ranges(self) -> Floats:
+        """(2, J) the least and the most that one step pays."""
+        paid = self.rewards if self.outcome_rewards is None else self.outcome_rewards
+        return np.array([paid.min(axis=1), paid.max(axis=1)])
+
     @cached_property
     def transitions(self) -> "csr_array":
         """(L, S) the same memory, as a SciPy matrix."""

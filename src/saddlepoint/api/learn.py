@@ -1,0 +1,148 @@
+"""`learn`: a policy and a verdict from a simulator or a log."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from saddlepoint.models.errors import InputError, quoted, unknown
+from saddlepoint.models.goal import Goal, GoalArguments
+from saddlepoint.models.log import Record
+from saddlepoint.models.result import Result
+
+METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
+
+
+def learn(
+    source: Any,
+    *,
+    discount: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    confidence: float = 0.95,
+    method: Any = "auto",
+    objectives: Sequence[str] | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    resume: Any = None,
+    n_jobs: int = 1,
+    scheduler: Any = None,
+    actions: Any = None,
+    episode_limit: int | None = None,
+    start: Any = None,
+    regressor: Any = None,
+    step_size: Any = None,
+    exploration: float | None = None,
+    **goal: Unpack[GoalArguments],
+) -> Result:
+    """Learn a policy that meets the targets, and say at `confidence` whether it does.
+
+    `source` is a Gymnasium environment or a function that makes one, an `MDP` that is used only as a
+    simulator, or a `Log`. The goal is stated as for `solve`. A simulator is run for at most `steps` steps
+    (500,000 by default), checking included, on `n_jobs` processes or the Dask cluster of `scheduler`.
+
+    `objectives` names the entries of a vector reward, and `ranges` says what one step can pay of each.
+    `actions` is the grid for a continuous action space. At discount 1, totals run to `episode_limit` steps.
+    `resume` is an earlier result, its experience or its file. `start` is for logs, `regressor` for the
+    fitted method, and `step_size` and `exploration` for "q-learning" and "minimax-q". `method` may also be
+    a learner of your own.
+    """
+    asked, source = Goal.parse(goal), _opened(source)
+    if isinstance(resume, str | os.PathLike):
+        from saddlepoint.formats.saving import load
+
+        resume = load(resume)
+    if isinstance(resume, Result):
+        discount = resume.discount if discount is None else discount
+        if (resume := resume.experience) is None:
+            raise InputError("That result holds no experience to resume from.")
+    learner = None if isinstance(method, str) else method
+    if learner is None and method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if method == "auto" and resume is not None:
+        method = {"Experience": "model-based", "QTables": getattr(resume, "method", None)}.get(
+            type(resume).__name__, "fitted"
+        )
+    if learner is not None or (method == "auto" and regressor is not None):
+        method = "fitted"
+    if method not in ("q-learning", "minimax-q"):
+        _refuse(f"the method {quoted(method)}", step_size=step_size, exploration=exploration)
+    if method != "fitted":
+        _refuse(f"the method {quoted(method)}", regressor=regressor)
+    terms: Any = {
+        "discount": discount,
+        "seed": seed,
+        "confidence": confidence,
+        "ranges": ranges,
+        "episode_limit": episode_limit,
+    }
+    if isinstance(source, Record):
+        _refuse(
+            "a log",
+            resume=resume,
+            objectives=objectives,
+            actions=actions,
+            scheduler=scheduler,
+            learner=learner,
+        )
+        return _from_log(source, asked, method, regressor, terms | {"start": start})
+    _refuse("a simulator, which draws its own", start=start)
+    terms |= {
+        "steps": steps,
+        "objectives": objectives,
+        "actions": actions,
+        "n_jobs": n_jobs,
+        "scheduler": scheduler,
+    }
+
+    from saddlepoint.learning.sampling.sampler import open_simulator
+
+    simulator = open_simulator(source, asked, terms)
+    asked, continuous = asked.complete(simulator.objectives), getattr(simulator, "continuous", False)
+    if method == "fitted" or (method == "auto" and continuous):
+        from saddlepoint.learning.fitted.online import learn_fitted
+
+        return learn_fitted(simulator, asked, terms, resume, regressor=regressor, learner=learner)
+    if continuous:
+        raise InputError(
+            f"The observations are continuous, {quoted(simulator.observation_space)}, and the method "
+            f'{quoted(method)} keeps a table of states. Use method="fitted", or round them to whole numbers.'
+        )
+    if method in ("q-learning", "minimax-q"):
+        from saddlepoint.learning.temporal.targets import learn_temporal
+
+        return learn_temporal(simulator, asked, terms, resume, method, step_size, exploration)
+    from saddlepoint.learning.tabular.learner import learn_model_based
+
+    return learn_model_based(simulator, asked, terms, resume)
+
+
+def _opened(source: Any) -> Any:
+    """A table or its file is a log."""
+    is_file = isinstance(source, os.PathLike) or (
+        isinstance(source, str) and os.path.splitext(source)[1][1:].isalpha()
+    )  # noqa: PTH122
+    if is_file or type(source).__name__ in ("DataFrame", "LazyFrame"):
+        from saddlepoint.formats.logs import read_log
+
+        return read_log(source)
+    return source.removeprefix("gym:") if isinstance(source, str) else source
+
+
+def _refuse(where: str, **given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(f"{name} does not apply to {where}.")
+
+
+def _from_log(log: Record, goal: Goal, method: str, regressor: Any, terms: Any) -> Result:
+    if method in ("q-learning", "minimax-q"):
+        raise InputError(f"{method} needs a simulator. For a log, leave the method out.")
+    if method == "fitted" or (method == "auto" and log.measured):
+        from saddlepoint.learning.fitted.offline import learn_from_measurements
+
+        _refuse("a log of measured states", start=terms["start"], ranges=terms["ranges"])
+        return learn_from_measurements(
+            log, goal, discount=terms["discount"], seed=terms["seed"], regressor=regressor
+        )
+    from saddlepoint.learning.logs.verdict import learn_from_log
+
+    return learn_from_log(log, goal, **terms)

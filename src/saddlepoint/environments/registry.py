@@ -1,0 +1,24 @@
+"""Makes an environment from its ID."""
+
+import contextlib
+import importlib
+import io
+from typing import Any
+
+from saddlepoint.models.errors import InputError, quoted
+
+
+def make(name: str) -> Any:
+    """A Gymnasium, MO-Gymnasium or ICU-Sepsis environment. Their packages register them on import."""
+    import gymnasium
+
+    if name not in gymnasium.registry:
+        # The old gym, which ICU-Sepsis imports, prints a notice.
+        with contextlib.suppress(ModuleNotFoundError), contextlib.redirect_stderr(io.StringIO()):
+            importlib.import_module("icu_sepsis" if name.startswith("Sepsis/") else "mo_gymnasium")
+    try:
+        return gymnasium.make(name, disable_env_checker=True)  # That checker refuses vector rewards.
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Gymnasium cannot make {quoted(name)}: {error} For MO-Gymnasium's, install mo-gymnasium."
+        ) from error

@@ -1,0 +1,1 @@
+"""Runs policies in a simulator, and turns their episodes into intervals and verdicts."""

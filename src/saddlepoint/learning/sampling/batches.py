@@ -1,0 +1,55 @@
+"""A batch of episodes: a pure function of a policy and a seed, which any worker can run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats
+from saddlepoint.models.errors import InputError
+from saddlepoint.models.experience import Counts
+from saddlepoint.models.sightings import Allowed
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    policy: Any
+    seed: int
+    steps: int  # no episode begins after this many
+    allowance: int  # no step is taken after this many
+    length: int  # the most steps in an episode
+    exploring: bool  # an unknown state gets a random action, and an episode may be cut short to fit
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """What a worker sends back."""
+
+    totals: Floats  # (episodes, J) discounted
+    lengths: np.ndarray  # (episodes,)
+    ended: np.ndarray  # (episodes,)
+    extremes: Floats  # (2, J)
+    # From a model, in its own numbers. From an environment, states are positions in `states`, and a pair is
+    # state * actions + action.
+    counts: Counts | None = None
+    states: list[tuple[Any, Allowed]] = field(default_factory=list)
+    error: InputError | None = None  # what stopped the batch early
+
+    @classmethod
+    def of(
+        cls, paid: Floats, lengths: np.ndarray, ended: np.ndarray, discount: float, *rest: Any
+    ) -> "Summary":
+        """From the rewards (J, steps) of consecutive episodes."""
+        episode = np.repeat(np.arange(len(lengths)), lengths)
+        step = np.arange(len(episode)) - (np.cumsum(lengths) - lengths)[episode]
+        weights = (discount ** np.arange(lengths.max(initial=0)))[step]
+        totals = np.array(
+            [np.bincount(episode, weights * row, len(lengths)) for row in paid], dtype=np.float64
+        ).T
+        return cls(
+            totals,
+            lengths,
+            ended,
+            np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)]),
+            *rest,
+        )

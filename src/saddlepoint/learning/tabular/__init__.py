@@ -1,0 +1,1 @@
+"""The default learner for a simulator with countable states: explore, estimate, solve, check."""
