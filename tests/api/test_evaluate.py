@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -94,3 +95,15 @@ def test_a_state_that_is_never_reached_needs_no_action():
 def test_a_policy_that_does_not_fit_is_refused(policy, message):
     with pytest.raises(sd.InputError, match=message):
         sd.evaluate(MODEL, policy)
+
+
+def test_a_simulator_takes_arrays_and_functions_too():
+    def make():
+        return gymnasium.make("FrozenLake-v1", is_slippery=False)
+
+    # Down, down, right, down, right, right: the goal is reached on the sixth step.
+    actions = np.array([1, 0, 0, 0, 1, 0, 0, 0, 2, 1, 0, 0, 0, 2, 2, 0])
+    for policy in (actions, np.eye(4)[actions], dict(enumerate(actions)), actions.__getitem__):
+        values = sd.evaluate(make, policy, discount=0.9, steps=1000, seed=0)
+        assert values["reward"] == pytest.approx(0.9**5)
+        assert values.intervals["reward"][0] <= 0.9**5 + 1e-9 <= values.intervals["reward"][1] + 2e-9

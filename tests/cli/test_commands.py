@@ -164,3 +164,13 @@ def test_a_policy_is_evaluated_on_a_log_beside_what_was_logged(run):
     assert 0.5 < fields["intervals"]["sales"][0] <= 1 <= fields["intervals"]["sales"][1]
     assert "95 % interval" in run("evaluate log.csv policy.csv --discount 0.5")[1]
     assert "does not apply to a log" in run("evaluate log.csv policy.csv --horizon 3")[2]
+
+
+def test_an_environment_is_evaluated_exactly_unless_steps_are_given(run):
+    run("solve gym:CliffWalking-v1 --discount 0.99 --out result.json")
+    exact, sampled = (
+        json.loads(run(f"evaluate gym:CliffWalking-v1 result.json --json {options}")[1])
+        for options in ("", "--steps 5000 --seed 0")
+    )
+    assert [each["values"]["reward"] for each in (exact, sampled)] == pytest.approx([-12.2478977] * 2)
+    assert ("intervals" in exact, "intervals" in sampled) == (False, True)

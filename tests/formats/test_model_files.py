@@ -174,7 +174,7 @@ def test_a_written_matrix_game_reads_back_the_same(tmp_path, suffix):
 def test_what_a_format_cannot_hold_is_refused(tmp_path):
     with pytest.raises(sd.InputError, match=r"must end in \.csv"):
         sd.write(sd.example("nosde"), tmp_path / "a.drn")
-    with pytest.raises(sd.InputError, match='own column "State"'):
+    with pytest.raises(sd.InputError, match='objective named "State"'):
         sd.write(sd.MDP([[[1]]], {"State": [[1]]}, discount=0.5), tmp_path / "a.csv")
     with pytest.raises(sd.InputError, match="Rename that state"):
         sd.write(sd.example("coin-flip", start="A"), tmp_path / "a.csv")

@@ -100,6 +100,7 @@ def test_an_error_gives_the_row_that_a_spreadsheet_shows(saved, rows, message):
         (b"", "a.csv", "is empty"),
         (b"next_state,share\ncaf\xe9,1\n", "a.csv", "not UTF-8"),
         (b"next_state,share,share\n", "a.csv", 'two columns are named "share"'),
+        (b"next_state,share,^a$\n", "a.csv", "cannot be named"),
         (b"nxt_state,share\n", "a.csv", 'Did you mean "nxt_state"'),
         (b"next_state,share\n", "a.xlsx", "as an xlsx workbook"),
         (b"next_state,share\n", "a.parquet", "Cannot read"),

@@ -48,7 +48,11 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
 
     if isinstance(policy, Result):
         sampling = {**sampling, "discount": policy.discount} if sampling.get("discount") is None else sampling
-        sampling = sampling if sampling.get("objectives") else {**sampling, "objectives": list(policy.values) or None}
+        sampling = (
+            sampling
+            if sampling.get("objectives")
+            else {**sampling, "objectives": list(policy.values) or None}
+        )
     return evaluate_by_sampling(source, _runnable(policy), per_step, cast(Any, sampling))
 
 

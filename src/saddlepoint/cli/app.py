@@ -28,7 +28,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (solve, learn, evaluate, spread, verify, frontier, sweep, equilibrium, learn_equilibrium, example):
+for command in (
+    solve,
+    learn,
+    evaluate,
+    spread,
+    verify,
+    frontier,
+    sweep,
+    equilibrium,
+    learn_equilibrium,
+    example,
+):
     app.command()(command)
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from saddlepoint.cli import log_options, options
+from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_model
 from saddlepoint.models.errors import InputError
@@ -14,9 +14,6 @@ if TYPE_CHECKING:
     from saddlepoint.models.result import Values
 
 Given = Annotated[Path, Argument(metavar="POLICY", help="A policy's table, or a saved result.")]
-Steps = Annotated[
-    int | None, Option(metavar="NUMBER", help="Sample gym:ID for this many steps, even if it has a model.")
-]
 
 
 def evaluate(
@@ -28,9 +25,12 @@ def evaluate(
     average: options.Average = False,
     start: options.Start = None,
     terminal: options.Terminal = None,
-    steps: Steps = None,
+    steps: simulator_options.Steps = None,
     seed: options.Seed = None,
     confidence: options.Confidence = 0.95,
+    objectives: simulator_options.Objectives = None,
+    ranges: simulator_options.Ranges = None,
+    episode_limit: simulator_options.EpisodeLimit = None,
     actions: log_options.Actions = None,
     state_column: log_options.StateColumns = None,
     action_column: log_options.ActionColumn = None,
@@ -43,23 +43,40 @@ def evaluate(
 ) -> None:
     """Find what a given policy earns.
 
-    A model gives exact values; an environment or a log gives estimates with intervals. For a saved result,
-    the discount or horizon is its own, unless one is given.
+    A model gives exact values, and so does an environment that publishes one, unless --steps is given.
+    Sampling or a log gives estimates with intervals. A saved result brings its own discount or horizon.
     """
     import saddlepoint as sd
 
     given = sd.load(policy)
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
         discount, horizon, average = given.discount, given.horizon, given.average
-    sampling: dict[str, Any] = {"discount": discount, "seed": seed, "confidence": confidence}
+    sampling = simulator_options.terms_from(objectives, ranges, episode_limit, 1, None)
+    sampling |= {"discount": discount, "seed": seed, "confidence": confidence}
     with sd.show_progress():
         if log_options.is_log(source):
-            _refuse("a log", horizon=horizon, average=average, terminal=terminal, steps=steps)
+            _refuse(
+                "a log",
+                horizon=horizon,
+                average=average,
+                terminal=terminal,
+                steps=steps,
+                objectives=objectives,
+            )
             columns = state_column, action_column, next_state_column, episode_column, terminated_column
             log = log_options.open_log(source, actions, start, *columns, time_column, objective_column)
             values = sd.evaluate(log, given, per_step=per_step, **sampling)
+        elif source.startswith("gym:") and (steps or not _has_model(source)):
+            _refuse("a sampled environment", horizon=horizon, average=average, start=start, terminal=terminal)
+            sampling |= {"steps": steps, "actions": simulator_options.grid_from(actions)}
+            values = sd.evaluate(source.removeprefix("gym:"), given, per_step=per_step, **sampling)
         else:
-            _refuse("a model, which is evaluated exactly", steps=steps)
+            _refuse(
+                "a model, which is evaluated exactly",
+                steps=steps,
+                objectives=objectives,
+                episode_limit=episode_limit,
+            )
             model = open_model(source, discount, start, terminal, horizon, average)
             values = sd.evaluate(model.including(terminal or ()), given, per_step=per_step)
     if as_json:
@@ -68,10 +85,18 @@ def evaluate(
         show(_described(values))
 
 
+def _has_model(source: str) -> bool:
+    from saddlepoint.environments.dynamics import publishes_dynamics
+    from saddlepoint.environments.registry import make
+
+    with make(source.removeprefix("gym:")) as env:
+        return publishes_dynamics(env)
+
+
 def _refuse(kind: str, **given: Any) -> None:
     for name, value in given.items():
         if value:
-            raise InputError(f"--{name} does not apply to {kind}.")
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}.")
 
 
 def _described(values: "Values") -> str:

@@ -38,6 +38,11 @@ def name_in(cell: str) -> str | None:
     return unicodedata.normalize("NFC", cell.strip()) or None
 
 
+def is_pattern(header: str) -> bool:
+    """Whether Polars would take a column's name for a pattern that selects others."""
+    return header == "*" or (header.startswith("^") and header.endswith("$"))
+
+
 def in_player_order(headers: list[str]) -> list[str]:
     """Two columns of payoffs stand in the players' order, unless they are numbered 2 and 1."""
     numbers = [re.findall(r"\d+", header) for header in headers]

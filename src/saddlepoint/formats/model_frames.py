@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from saddlepoint.formats.cells import is_pattern
 from saddlepoint.formats.model_tables import END, HEADERS, START, TERMINAL
 from saddlepoint.formats.tables import ROW
 from saddlepoint.models.arrays import Floats, owners
@@ -55,6 +56,6 @@ def _start_rows(states: Labels, start: Floats) -> np.ndarray | None:
 
 def _writable(objectives: Sequence[str]) -> Sequence[str]:
     for name in objectives:
-        if name_key(name) in map(name_key, HEADERS):
-            raise InputError(f"A table has its own column {quoted(name)}. Rename that objective.")
+        if name_key(name) in map(name_key, HEADERS) or is_pattern(name):
+            raise InputError(f"A table cannot have an objective named {quoted(name)}. Rename it.")
     return objectives

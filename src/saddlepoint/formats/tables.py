@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from saddlepoint.formats.cells import name_in
+from saddlepoint.formats.cells import is_pattern, name_in
 from saddlepoint.formats.grids import Grid, text_grid, workbook_grid
 from saddlepoint.formats.naming import encode
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file, reading
@@ -51,7 +51,7 @@ def _text_table(name: str, grid: Grid, expected: Collection[str], has_header: bo
     named = [(header, position) for header, position in zip(headers, positions, strict=False) if header]
     # Without an expected header this may be a row of payoffs, where repeats are no fault.
     if not expected or set(map(name_key, expected)) & {name_key(header) for header, _ in named}:
-        _check_distinct(name, (header for header, _ in named))
+        _check_headers(name, (header for header, _ in named))
     position_of = dict(named)
     selected = [pl.col(position).alias(header) for header, position in position_of.items()]
     if named and (spill := positions[int(named[-1][1]) :]):
@@ -72,16 +72,18 @@ def _typed_table(name: str, frame: pl.LazyFrame, first_row: int) -> Table:
         schema = frame.collect_schema()
     headers = {header: header.strip() for header in schema}
     numeric = {headers[header] for header, kind in schema.items() if kind.is_numeric()}
-    _check_distinct(name, headers.values())
+    _check_headers(name, headers.values())
     rows = frame.rename(headers).with_row_index(ROW, first_row)
     return Table(name, tuple(filter(None, headers.values())), rows, numeric)
 
 
-def _check_distinct(name: str, headers: Iterable[str]) -> None:
+def _check_headers(name: str, headers: Iterable[str]) -> None:
     seen: set[str] = set()
     for header in headers:
         if header in seen:
             raise InputError(f"{name}: two columns are named {quoted(header)}. Rename or delete one.")
+        if is_pattern(header):
+            raise InputError(f"{name}: a column cannot be named {quoted(header)}. Rename it.")
         seen.add(header)
 
 
@@ -92,7 +94,7 @@ def _from_pandas(frame: Any) -> pl.LazyFrame:
         if any(name not in (None, *frame.columns) for name in frame.index.names)
         else frame
     )
-    _check_distinct("the frame", map(str, frame.columns))
+    _check_headers("the frame", map(str, frame.columns))
     columns = []
     for name, column in frame.items():
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
