@@ -187,3 +187,10 @@ def test_a_mixture_comes_back_whole_and_earns_its_members_shares(reloaded):
 def test_a_learned_equilibrium_comes_back_with_its_experience(reloaded):
     learned = sd.learn_equilibrium(sd.example("van-der-wal"), steps=200, seed=0)
     assert_same(learned, reloaded(learned))
+
+
+@pytest.mark.parametrize("method", ["model-based", "q-learning"])
+def test_a_learned_result_comes_back_with_its_curve_and_experience(reloaded, method):
+    result = sd.learn(sd.example("coin-flip"), at_least={"first": 0.3}, steps=3000, seed=0, method=method)
+    assert result.experience is not None
+    assert_same(result, reloaded(result))
