@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import warnings
 from typing import Any
 
 from saddlepoint.models.errors import InputError, quoted
@@ -17,7 +18,9 @@ def make(name: str) -> Any:
         with contextlib.suppress(ModuleNotFoundError), contextlib.redirect_stderr(io.StringIO()):
             importlib.import_module("icu_sepsis" if name.startswith("Sepsis/") else "mo_gymnasium")
     try:
-        return gymnasium.make(name, disable_env_checker=True)  # That checker refuses vector rewards.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*precision lowered")  # about MO-Gymnasium's own spaces
+            return gymnasium.make(name, disable_env_checker=True)  # That checker refuses vector rewards.
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
         raise InputError(
             f"Gymnasium cannot make {quoted(name)}: {error} For MO-Gymnasium's, install mo-gymnasium."

@@ -111,6 +111,15 @@ class Goal:
             )
         return replace(self, objective=objectives[0])
 
+    def relaxed_to(self, values: Mapping[str, float]) -> dict[str, dict[str, float]]:
+        """The targets as keywords, with each that `values` miss moved to what they reach."""
+        relaxed: dict[str, dict[str, float]] = {"at_least": {}, "at_most": {}}
+        for target in self.targets:
+            reached = target.measure(values)
+            missed = target.sign * (target.number - reached) > 1e-9 * abs(target.number)
+            relaxed[target.kind][target.name] = reached if missed else target.number
+        return relaxed
+
     def unit(self, discount: float, horizon: int | None = None, average: bool = False) -> float:
         """What a total is multiplied by to be in the user's units."""
         if not self.per_step or average:

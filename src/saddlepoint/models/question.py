@@ -35,11 +35,11 @@ class Question:
     def linear(self, near: Floats | None = None) -> LinearGoal:
         return self.goal.linear(self.model.objectives, self.model.pairs.largest_rewards, self.unit, near)
 
-    def prices(self, weights: Floats, totals: Floats) -> dict[TargetKey, float]:
+    def prices(self, weights: Floats, totals: Floats, unit: float | None = None) -> dict[TargetKey, float]:
         """The change in the objective for each unit that a target's number is raised, from its weight."""
         objectives, sign, prices = self.model.objectives, 1 if self.goal.maximize else -1, {}
         for target, weight in zip(self.goal.targets, weights, strict=True):
             below = target.parts(objectives)[1]
-            per_unit = 1.0 if below is None else self.unit * totals[objectives.index(below)]
+            per_unit = 1.0 if below is None else (unit or self.unit) * totals[objectives.index(below)]
             prices[target.key] = float(-sign * target.sign * weight * per_unit) + 0.0
         return prices

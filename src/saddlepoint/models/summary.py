@@ -165,8 +165,8 @@ def meaning(found: Any) -> str:
 def basis(result: Result) -> list[str]:
     """What the numbers are, and what they rest on."""
     sentence = meaning(result)
-    if result.gap is not None and result.goal.objective is not None:
-        sentence += f" {result.goal.objective} is within {result.gap:.1g} of its best, as a share."
+    if result.gap is not None and result.gap < 1 and result.goal.objective is not None:
+        sentence += f" {result.goal.objective} is within {100 * result.gap:.2g} % of its best."
     if not result.values:
         sentence += " The model has no start, so they are in state_values."
     return [

@@ -61,13 +61,10 @@ def _play(
 
 def _refusal(question: Question, totals: Floats, proof: Proof) -> dict[str, Any]:
     values = dict(zip(question.model.objectives, (question.unit * totals).tolist(), strict=True))
-    relaxed: dict[str, dict[str, float]] = {"at_least": {}, "at_most": {}}
-    for target, slack in zip(question.goal.targets, question.linear(totals).slacks(totals), strict=True):
-        relaxed[target.kind][target.name] = target.measure(values) if slack < -1e-9 else target.number
     conflict = tuple(
         target.key for target, weight in zip(question.goal.targets, proof.multipliers, strict=True) if weight
     )
-    return {"status": Status.INFEASIBLE, "conflict": conflict, "relaxed": relaxed}
+    return {"status": Status.INFEASIBLE, "conflict": conflict, "relaxed": question.goal.relaxed_to(values)}
 
 
 def _verdict(

@@ -1,0 +1,83 @@
+"""Verdicts from a simulator.
+
+200 seeded random problems of 20 states, 4 actions and 3 objectives at discount 0.9, with 2,000,000 steps at
+confidence 0.95, judged by exact evaluation. Half have five successors a pair, half all twenty. The targets
+are set so that the best margin is as stated. Then public environments, with the steps that each run used.
+"""
+
+import numpy as np
+
+import saddlepoint as sd
+from benchmarks import families
+from benchmarks.measure import Figure
+
+PROBLEMS, STEPS = 200, 2_000_000
+
+ENVIRONMENTS = {
+    "deep-sea-treasure, treasure at least 12 and time at least -8": (
+        "deep-sea-treasure-v0",
+        {"objectives": ["treasure", "time"], "discount": 0.99, "at_least": {"treasure": 12, "time": -8}},
+    ),
+    "resource-gathering, gold and gem at least 0.75, deaths at least -0.05": (
+        "resource-gathering-v0",
+        {
+            "objectives": ["death", "gold", "gem"],
+            "discount": 0.99,
+            "at_least": {"death": -0.05, "gold": 0.75, "gem": 0.75},
+        },
+    ),
+    "fishwood, fish at least 0.4 and wood at least 4, which needs a random choice": (
+        "fishwood-v0",
+        {"objectives": ["fish", "wood"], "discount": 0.9, "at_least": {"fish": 0.4, "wood": 4}},
+    ),
+}
+
+
+def posed(seed, margin):
+    """A model and targets whose best margin is `margin`: they scale a point of its frontier."""
+    model = families.garnet(20, 3, 0.9, actions=4, successors=5 if seed % 2 else 60, seed=seed).model()
+    best = sd.solve(model, at_least=dict.fromkeys(model.objectives, 5.0))
+    return model, dict.fromkeys(model.objectives, 5.0 * (1 + best.margin) / (1 + margin))
+
+
+def judged(seed, margin, steps=STEPS, **objective):
+    """The verdict, and whether it is wrong."""
+    model, targets = posed(seed, margin)
+    result = sd.learn(model, at_least=targets, steps=steps, seed=seed, **objective)
+    values = sd.evaluate(model, result.closest)
+    wrong = {"met": any(values[name] < targets[name] for name in targets), "infeasible": margin >= 0}
+    return result.status, wrong.get(result.status, False)
+
+
+def run():
+    cases = [(0.05, "met", 0.95, {}), (0.05, "met", 0.95, {"maximize": "r0"}), (-0.1, "infeasible", 0.9, {})]
+    for margin, wanted, goal, objective in cases:
+        verdicts = [judged(seed, margin, **objective) for seed in range(PROBLEMS)]
+        share = np.mean([status == wanted for status, _ in verdicts])
+        job = f"best margin {margin:+.0%}{', with an objective' * bool(objective)}"
+        yield Figure(
+            job,
+            f"{sum(wrong for _, wrong in verdicts)} wrong",
+            "",
+            f"{share:.1%} {wanted}",
+            f"{goal:.0%}",
+            share >= goal,
+        )
+    near = [judged(seed, (0.005, 0.001, -0.001, -0.005)[seed // 2 % 4]) for seed in range(PROBLEMS)]
+    share, decided = np.mean([wrong for _, wrong in near]), sum(status != "undecided" for status, _ in near)
+    yield Figure(
+        "best margin ±0.1% and ±0.5%",
+        f"{decided} decided",
+        "",
+        f"{share:.1%} wrong",
+        "5% at most",
+        share <= 0.05,
+    )
+    for job, (name, terms) in ENVIRONMENTS.items():
+        result = sd.learn(name, **terms, seed=0)
+        yield Figure(job, f"{result.steps:,} steps", "", result.status, "met", result.status == "met")
+    model, doses = sd.example("icu-sepsis"), {"fluids": 17.010893, "vasopressors": 3.235949}
+    result = sd.learn(model, maximize="survival", at_most=doses, steps=5_000_000, seed=0)
+    survival = sd.evaluate(model, result.closest)["survival"]
+    job = f"ICU-Sepsis, doses at most the clinicians': true survival {survival:.3f}"
+    yield Figure(job, f"{result.steps:,} steps", "", result.status, "met", result.status == "met")

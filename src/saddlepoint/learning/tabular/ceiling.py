@@ -1,0 +1,87 @@
+"""An optimistic bound on what any policy earns, which holds for all weights and at all times together.
+
+Each pair has an interval for the probability of every outcome seen, a limit on the probability of all
+outcomes not yet seen, and an interval for each mean reward. An unseen state may be worth the most there is.
+"""
+
+import numpy as np
+
+from saddlepoint.learning.logs.betting import lower_bound
+from saddlepoint.learning.sampling.sampler import Sampler
+from saddlepoint.models.arrays import Floats, sums_by
+
+_MOST_SWEEPS = 3_000
+
+
+class Ceiling:
+    def __init__(self, sampler: Sampler, risk: float) -> None:
+        self._sampler, self._ranges = sampler, sampler.ranges
+        experience = sampler.memory.experience
+        counts, self._first_pair = experience.counts, experience.first_pair
+        # Row 0 is the start, and row i + 1 is pair i. The end of an episode is a last state.
+        self._row, self._successor, rows = counts.pair + 1, counts.successor, len(experience.action) + 1
+        tries, place = sums_by(self._row, counts.count, rows), np.arange(rows) + 100.0
+        # These shares sum to 1 however many pairs are yet to be met. Each has three kinds of bound.
+        log_risk = np.log(risk / 3 * 100 / (place * (place + 1)))
+        self._tried, self._share = tries > 0, counts.count / tries[self._row]
+        self._least, self._most = _probabilities(counts.count, tries[self._row], log_risk[self._row])
+        # Each try finds a new outcome with at least the probability that is still unseen.
+        self._unseen = np.minimum(
+            (np.bincount(self._row, minlength=rows) - log_risk) / (1 - np.exp(-1)) / tries.clip(1), 1
+        )
+        sums, squares = (
+            np.array([sums_by(self._row, each, rows) for each in by]) for by in (counts.sums, counts.squares)
+        )
+        each_risk, bounds = log_risk - np.log(2 * len(sums)), []
+        for sign, end in zip((1, -1), self._ranges.ends[:, :, None], strict=True):
+            distance, spread = sign * (sums - tries * end), squares - 2 * end * sums + tries * end**2
+            bounds.append(
+                end
+                + sign * lower_bound(tries + 0 * sums, distance.clip(0), spread.clip(0), each_risk + 0 * sums)
+            )
+        self._rewards = np.array(bounds)
+
+    def bound(self, weights: Floats) -> float:
+        """No policy earns more of `weights @ rewards` from the start."""
+        sampler, top = self._sampler, float(self._ranges.span(weights)[1])
+        if weights[self._ranges.silent].any():
+            return np.inf
+        rewards = (weights[:, None] * self._rewards).max(axis=0).sum(axis=0)[1:]
+        # With a limit, values are for ever more steps to go. Without one they only fall, and each is a bound.
+        best = 0.0 if sampler.limit else top * sampler.reach(0)
+        values = np.full(len(self._first_pair) - 1, best)
+        for _ in range(sampler.limit or _MOST_SWEEPS) if len(values) else ():
+            scores = rewards + sampler.discount * self._ahead(values, best)[1:]
+            best = top + sampler.discount * best
+            before, values = values, np.minimum(np.maximum.reduceat(scores, self._first_pair[:-1]), best)
+            if (
+                not sampler.limit
+                and np.max(before - (values := np.minimum(values, before)))
+                <= 1e-5 * (1 - sampler.discount) * np.abs(values).max()
+            ):
+                break
+        return float(self._ahead(values, best)[0]) if len(values) else np.inf
+
+    def _ahead(self, values: Floats, best: float) -> Floats:
+        """The most that the next state's value can be on average, in each row. None is worth more than `best`."""
+        following, rows = np.append(values, 0.0)[self._successor], len(self._tried)
+        mean = sums_by(self._row, self._share * following, rows)
+        excess = following - mean[self._row]
+        seen = sums_by(self._row, excess * np.where(excess > 0, self._most, self._least), rows)
+        return np.where(self._tried, np.minimum(mean + seen + self._unseen * (best - mean), best), best)
+
+
+def _probabilities(count: Floats, tries: Floats, log_risk: Floats) -> tuple[Floats, Floats]:
+    """Intervals for outcomes seen `count` times in `tries`, however many outcomes a pair has.
+
+    An outcome of probability p takes the share p of the risk, in a Krichevsky-Trofimov mixture test. That
+    costs one sighting, and leaves (tries - 1) KL(q, p) <= beta, with KL(q, p) >= (q - p)^2 / (2 max(p, q)).
+    """
+    others = np.maximum(tries - 1, 1e-9)
+    share, reach = (count - 1) / others, (np.log(2 * np.e * tries**1.5 / count) - log_risk) / others
+
+    def ends(q: Floats) -> tuple[Floats, Floats]:
+        return q - np.sqrt(2 * q * reach), q + reach + np.sqrt(reach * (reach + 2 * q))
+
+    (low, high), (low_rest, high_rest) = ends(share), ends(1 - share)
+    return np.maximum(low, 1 - high_rest).clip(0), np.minimum(high, 1 - low_rest).clip(max=1)

@@ -1,0 +1,121 @@
+"""What a run of the default learner has shown, as a result."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.learning.sampling.judge import CEILING_RISK, Judge, Trial, rounded
+from saddlepoint.learning.sampling.sampler import Sampler
+from saddlepoint.learning.tabular.candidates import TOL, Candidate
+from saddlepoint.learning.tabular.ceiling import Ceiling
+from saddlepoint.learning.tabular.estimate import in_own_order
+from saddlepoint.models.arrays import Floats, frozen
+from saddlepoint.models.question import Question
+from saddlepoint.models.result import CurvePoint, Result, Status
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.progress import listening
+from saddlepoint.targets.answers import answer
+from saddlepoint.targets.conflict import narrow
+
+_MARKOV = "the observation holds all that matters for what follows. Only the gap and a conflict rest on this."
+
+
+class Conclusion:
+    def __init__(self, sampler: Sampler, judge: Judge) -> None:
+        self._sampler, self._judge = sampler, judge
+        self.curve: list[CurvePoint] = []
+
+    def _ceiling(self) -> Ceiling:
+        return Ceiling(self._sampler, CEILING_RISK * (1 - self._sampler.confidence))
+
+    def _limit(self, ceiling: Ceiling, direction: Floats, multipliers: Floats) -> float:
+        """No policy that meets the targets earns more of `direction`. With none, below 0 proves there is none."""
+        goal = self._judge.linear()
+        return ceiling.bound(direction + multipliers @ goal.rows) - float(multipliers @ goal.levels)
+
+    def refusal(self, found: Candidate) -> Result | None:
+        """The verdict "infeasible", if even the optimistic bound fails at the estimate's weights."""
+        sampler, judge, ceiling = self._sampler, self._judge, self._ceiling()
+        goal = judge.linear(found.totals)
+        if self._limit(ceiling, 0 * goal.direction, found.multipliers) >= 0:
+            return None
+        with listening(None):
+            fewer = narrow(goal, found.planner, found.outcome, TOL, Budget()).multipliers
+        proving = fewer if self._limit(ceiling, 0 * goal.direction, fewer) < 0 else found.multipliers
+        trial = judge.try_out(found.policy, min(sampler.left, max(sampler.used // 4, 30 * sampler.length)))
+        values = judge.values(trial) if trial.evidence.episodes else self.curve[-1].values
+        return self._result(
+            found,
+            trial,
+            status=Status.INFEASIBLE,
+            reason=None,
+            conflict=tuple(
+                target.key for target, weight in zip(judge.goal.targets, proving, strict=True) if weight
+            ),
+            relaxed=judge.goal.relaxed_to(values),
+        )
+
+    def verdict(self, found: Candidate, trial: Trial) -> Result:
+        judge, means = self._judge, trial.evidence.means
+        goal = judge.linear(means)
+        if judge.holds(trial) and goal.has_objective and found.outcome.optimised:
+            limit = self._limit(self._ceiling(), goal.direction, found.multipliers)
+            gap = max(
+                0.0, limit - judge.lower(goal.direction[None], trial.evidence, trial.risk)[0]
+            ) / goal.objective_size(means)
+            prices = Question(found.planner.model, judge.goal).prices(
+                found.multipliers, means, self._sampler.unit
+            )
+            return self._result(found, trial, gap=float(gap) if np.isfinite(gap) else None, prices=prices)
+        short = -float(goal.slacks(found.totals) * goal.sizes @ found.multipliers)
+        if judge.holds(trial) or short <= 0 or not trial.evidence.episodes or goal.margin(means) >= 0:
+            return self._result(found, trial)
+        doubt = short + self._limit(self._ceiling(), 0 * goal.direction, found.multipliers)
+        if not np.isfinite(doubt):
+            return self._result(found, trial)
+        # The bound's excess over the estimate shrinks like the root of the steps.
+        more = self._sampler.memory.steps * max((doubt / short) ** 2 - 1, 0.5)
+        reason = (
+            f"The targets look out of reach, by {-100 * goal.margin(found.totals):.2g} % on the estimated model, "
+            f"but a better policy is not ruled out. About {rounded(more)} more steps would settle it."
+        )
+        return self._result(found, trial, reason=reason)
+
+    def _result(self, found: Candidate, trial: Trial, **fields: Any) -> Result:
+        sampler = self._sampler
+        policy, rows = in_own_order(trial.policy, sampler.source)
+        result = self._judge.result(
+            trial, "model-based", closest=policy, experience=sampler.memory.experience, **fields
+        )
+        if not trial.evidence.episodes:
+            result = replace(
+                result,
+                values=self.curve[-1].values,
+                margin=self._judge.linear(found.totals).margin(found.totals) if result.goal.targets else None,
+            )
+        tables = {}
+        if result.goal.objective is not None:
+            estimated = answer(
+                Question(found.planner.model, replace(result.goal, per_step=False)),
+                found.planner,
+                found.strategy,
+                None,
+                status=result.status,
+            )
+            visited = np.append(
+                np.maximum.reduceat(found.estimate.tries, found.estimate.pairs.first_pair[:-1])[:-1] > 0,
+                False,
+            )
+            known = visited[rows] | (sampler.model.terminal if sampler.model else False)
+            tables = {
+                name: frozen(
+                    np.where(
+                        known, sampler.unit * np.asarray(getattr(estimated, name))[rows].T, np.nan
+                    ).T.copy()
+                )
+                for name in ("state_values", "q_values")
+            }
+        last = CurvePoint(sampler.memory.steps, dict(result.values), result.intervals)
+        markov = (_MARKOV,) if result.gap is not None or result.conflict else ()
+        return replace(result, curve=(*self.curve, last), assumptions=result.assumptions + markov, **tables)
