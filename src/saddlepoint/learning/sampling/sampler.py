@@ -125,7 +125,7 @@ class Sampler:
             within_limit("steps in a horizon", given := whole_number(given, "episode_limit"))
         own = (self.model.horizon or self.model.clock) if self.model else self.source.limit
         limit = min(filter(None, (given, own)), default=None)
-        if self.discount == 1 or self.horizon:
+        if self.discount == 1 or self.horizon or given:
             return limit or EPISODE_LIMIT, limit or EPISODE_LIMIT
         # Longer episodes leave less of the total unknown, but there are fewer of them.
         unknown_share = min(0.1, 30 / (1 - self.discount) / max(self.budget, 1))
