@@ -22,6 +22,14 @@ class Task:
     at_least: dict[str, float]
     at_most: dict[str, float] = field(default_factory=dict)
     actions: tuple[float, ...] | None = None
+    episode_limit: int | None = None  # totals end here; otherwise what follows a cut-off counts at its worst
+
+    def holds(self, totals: np.ndarray) -> bool:
+        """Whether mean totals, in the order of the objectives, meet every target."""
+        values = dict(zip(self.objectives, totals, strict=True))
+        return all(values[name] >= number for name, number in self.at_least.items()) and all(
+            values[name] <= number for name, number in self.at_most.items()
+        )
 
 
 class PaidOffCentre(gymnasium.Wrapper):
@@ -65,6 +73,7 @@ TASKS = {
         maximize="supply",
         at_least={"supply": -720, "flooding": -90},
         actions=tuple(range(0, 101, 10)),
+        episode_limit=100,
     ),
 }
 

@@ -1,8 +1,10 @@
+import contextlib
 import os
 import socket
 import sys
 import threading
 
+import gymnasium
 import mo_gymnasium
 import numpy as np
 import pytest
@@ -99,3 +101,44 @@ def test_a_scheduler_without_dask_names_the_extra(cluster, monkeypatch):
 def test_a_bad_number_of_jobs_is_refused(n_jobs):
     with pytest.raises(sd.InputError, match="n_jobs"):
         Workers(n_jobs)
+
+
+def offers(continuous, fatal_step=None, token=None):
+    """Makes a simulator whose process dies at `fatal_step`, if it is the one that can take `token`."""
+
+    class Offers(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 3, (1,)) if continuous else gymnasium.spaces.Discrete(3)
+        action_space = gymnasium.spaces.Discrete(2)
+        steps = 0
+
+        def draw(self):
+            self.size = 3 * self.np_random.random()
+            return np.float32([self.size]) if continuous else int(self.size)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return self.draw(), {}
+
+        def step(self, action):
+            self.steps += 1
+            if self.steps == fatal_step and os.getpid() != caller:
+                with contextlib.suppress(FileNotFoundError):
+                    token.unlink()
+                    os._exit(1)
+            rewards = np.array([action * self.size, action], dtype=float)
+            return self.draw(), rewards, self.np_random.random() < 0.2, False, {}
+
+    caller = os.getpid()
+    return Offers
+
+
+@pytest.mark.parametrize("continuous", [False, True], ids=["tabular", "fitted"])
+def test_neither_the_number_of_workers_nor_the_loss_of_one_changes_a_result(several, continuous, tmp_path):
+    def learned(source, **workers):
+        goal = {"objectives": ["income", "use"], "maximize": "income", "at_most": {"use": 1}}
+        result = sd.learn(source, **goal, discount=0.8, steps=3_000, seed=1, **workers)
+        return result.status, result.values, result.intervals, result.steps, result.closest.to_frame().rows()
+
+    (token := tmp_path / "token").touch()
+    assert learned(offers(continuous, 600, token), **several) == learned(offers(continuous))
+    assert not token.exists()

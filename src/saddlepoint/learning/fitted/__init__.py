@@ -1,0 +1,1 @@
+"""Learning where states are measurements: fitted Q-iteration as the oracle of the target game."""

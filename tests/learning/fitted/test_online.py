@@ -1,0 +1,113 @@
+import gymnasium
+import mo_gymnasium
+import numpy as np
+import pytest
+
+import saddlepoint as sd
+
+
+class Offers(gymnasium.Env):
+    """Five offers of uniform size. Taking a share of one earns that share of its size, and uses that share.
+
+    Taking all above x earns 5 * (1 - x ** 2) / 2 and uses 5 * (1 - x): with use at most 2, at best 1.6.
+    """
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,), dtype=np.float64)
+    action_space = gymnasium.spaces.Discrete(2)
+    reward_space = gymnasium.spaces.Box(0, 1, (2,))
+    calls = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.size = self.np_random.random(1)
+        return self.size, {}
+
+    def step(self, action):
+        Offers.calls += 1
+        share = np.ravel(action)[0]
+        rewards, self.size = np.array([share * self.size[0], share]), self.np_random.random(1)
+        return self.size, rewards, False, False, {}
+
+
+class PartOffers(Offers):
+    action_space = gymnasium.spaces.Box(0, 1, (1,))
+
+
+def learned(kind=Offers, **options):
+    goal = {"maximize": "income", "at_most": {"use": 2}}
+    defaults = {"objectives": ["income", "use"], "discount": 1, "steps": 20_000, "seed": 0}
+    return sd.learn(gymnasium.wrappers.TimeLimit(kind(), 5), **goal | defaults | options)
+
+
+def true_values(policy):
+    sizes = np.linspace(0, 1, 1001)
+    taken = policy.shares @ [[np.ravel(member([size]))[0] for size in sizes] for member in policy.members]
+    return {"income": 5 * np.mean(taken * sizes), "use": 5 * np.mean(taken)}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return learned()
+
+
+def test_a_binding_target_is_met_near_the_best_value(result):
+    truth = true_values(result.policy)
+    assert (result.status, result.method, result.gap) == ("met", "fitted", None)
+    assert truth["use"] <= 2
+    assert truth["income"] > 0.85 * 1.6
+    for name, (low, high) in result.intervals.items():
+        assert low <= truth[name] <= high
+
+
+def test_every_step_is_counted_and_the_budget_is_kept():
+    Offers.calls = 0
+    assert learned(steps=3_003).steps == Offers.calls <= 3_003
+
+
+def test_a_target_out_of_reach_is_undecided_and_never_infeasible():
+    result = learned(at_least={"income": 2}, steps=6_000)
+    assert result.status == "undecided"
+    assert "cannot prove" in result.reason
+
+
+def test_without_an_objective_it_stops_once_the_targets_are_met():
+    result = learned(maximize=None, at_least={"income": 0.8}, steps=100_000)
+    assert result.status == "met"
+    assert result.steps < 30_000
+
+
+def test_a_saved_policy_acts_as_before_and_its_experience_resumes(result, tmp_path):
+    sd.save(result, tmp_path / "offers.json")
+    loaded = sd.load(tmp_path / "offers.json")
+    assert true_values(loaded.policy) == true_values(result.policy)
+    resumed = learned(resume=loaded, at_most={"use": 3}, steps=6_000)
+    assert len(resumed.experience) > len(result.experience)
+    assert true_values(resumed.policy)["income"] > 1.6
+
+
+def test_continuous_actions_come_from_the_stated_grid():
+    action = learned(PartOffers, actions=[0, 0.5, 1], steps=4_000).closest.episode(0)([0.99])
+    assert PartOffers.action_space.contains(action)
+    with pytest.raises(sd.InputError, match="actions"):
+        learned(PartOffers)
+
+
+def test_a_users_learner_is_measured_and_mixed_like_any_other():
+    class Thresholds:
+        def train(self, environment, steps, seed):
+            """Two steps reveal the weights, as the reward is `a * size + b`."""
+            first = environment.reset(seed=seed)[0]
+            second, reward, *_ = environment.step(1)
+            slope = (environment.step(1)[1] - reward) / (second[0] - first[0])
+            return lambda size: int(reward + slope * (size[0] - first[0]) > 0)
+
+    truth = true_values(learned(method=Thresholds()).policy)
+    assert truth["use"] <= 2
+    assert truth["income"] > 0.85 * 1.6
+
+
+def test_a_goal_that_random_actions_never_reach_is_found():
+    """A car that never arrives has a time of -86.6."""
+    environment, names = mo_gymnasium.make("mo-mountaincar-v0"), ["time", "reverse", "forward"]
+    result = sd.learn(environment, objectives=names, maximize="time", discount=0.99, steps=12_000, seed=0)
+    assert result.values["time"] > -72
