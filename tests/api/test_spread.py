@@ -1,5 +1,6 @@
 import json
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy.stats import binom, geom
@@ -80,6 +81,35 @@ def test_a_ratio_leaves_out_episodes_with_no_denominator():
     )
     assert found.figures["heads / tosses"].mean() == pytest.approx(0.3, abs=0.01)
     assert found.missed_any == pytest.approx(0.35, abs=0.01)
+
+
+class Tosses(gym.Env):
+    """Pays 1 for each toss of a fair coin, until it comes up heads."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, self.np_random.random() < 0.5, False, {}
+
+
+def test_an_environment_is_simulated_too():
+    found = sd.spread(Tosses, lambda _: 0, discount=1, at_most={"reward": 2}, seed=0)
+    assert (found.episodes, found.cut_off) == (10_000, 0)
+    assert found.missed_any == pytest.approx(0.25, abs=0.015)
+
+
+def test_a_time_limit_cuts_off_a_discounted_total_but_ends_an_undiscounted_one():
+    limited = gym.wrappers.TimeLimit(Tosses(), 1)
+    assert sd.spread(limited, [0], discount=0.9, episodes=50).cut_off == 50
+    assert sd.spread(limited, [0], discount=1, episodes=50).cut_off == 0
+
+
+def test_no_episode_begins_after_the_steps_are_used():
+    assert sd.spread(coins(horizon=10), ["toss"], steps=255).episodes == 26
 
 
 @pytest.mark.parametrize(

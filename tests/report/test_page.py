@@ -140,6 +140,12 @@ def test_the_command_writes_a_page_whatever_the_verdict(tmp_path):
     assert main(["solve", "example:coin-flip", "--report", str(tmp_path / "page.csv")]) == 2
 
 
+def test_a_page_of_learning_shows_its_curve_and_the_spread(tmp_path):
+    path = tmp_path / "page.html"
+    assert main(["learn", "example:coin-flip", "--steps", "50000", "--seed", "0", "--report", str(path)]) == 0
+    assert all(f"<h2>{heading}</h2>" in path.read_text("utf-8") for heading in ("Learning", "The spread"))
+
+
 def test_notebooks_get_tables_in_which_names_stay_text(awkward):
     game = sd.MatrixGame([[1, 0], [0, 1]], action_names=(awkward.objectives, awkward.objectives))
     swept = sd.sweep(awkward.model, maximize=awkward.objectives[0], at_most={awkward.objectives[1]: [0, 1]})

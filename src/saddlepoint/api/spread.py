@@ -10,10 +10,14 @@ import numpy as np
 
 from saddlepoint.api.alignment import aligned
 from saddlepoint.api.evaluate import as_policy
-from saddlepoint.learning.model_episodes import episode_totals
+from saddlepoint.learning.sampling.environment_runs import EnvironmentRuns
+from saddlepoint.learning.sampling.model_runs import ModelRuns
+from saddlepoint.learning.sampling.outcomes import Effort, run_episodes, steps_that_count
+from saddlepoint.learning.sampling.sampler import Terms, sampling
 from saddlepoint.models.errors import InputError, whole_number
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.limits import within_limit
+from saddlepoint.models.log import Record
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.mixture import MixturePolicy
 from saddlepoint.models.policy import Policy, TablePolicy
@@ -21,14 +25,10 @@ from saddlepoint.models.question import Question
 from saddlepoint.models.result import Result
 from saddlepoint.models.spread import Spread
 from saddlepoint.planning.evaluation import occupancy, strategy_of
-from saddlepoint.planning.strategy import Strategy
-from saddlepoint.runtime.progress import report
 
 EPISODES, LENGTH = 10_000, 1_000
-# Unless told how many episodes to run, stop after this many steps, but not before the fewest episodes.
-_STEPS, _FEWEST = 30_000_000, 100
+_ON_A_MODEL, _IN_AN_ENVIRONMENT = Effort(EPISODES, 10_000_000, 30), Effort(EPISODES, 200_000, 10)
 _LONGEST_EPISODE = 2_000_000
-_NEGLIGIBLE = 1e-8  # a discounted episode is followed until a reward counts this little
 
 
 def spread(
@@ -39,77 +39,102 @@ def spread(
     at_most: Mapping[str, float] | None = None,
     per_step: bool | None = None,
     episodes: int | None = None,
+    steps: int | None = None,
     length: int | None = None,
     seed: int | None = None,
+    **terms: Any,
 ) -> Spread:
     """Simulate a policy: each objective's quantiles, and the share of episodes that miss each target.
 
-    `policy` is anything that `evaluate` takes. A `Result` brings its targets, unless others are given.
-    There are 10,000 `episodes` by default, or fewer if they are very long. For long-run averages, an
-    outcome is the mean over `length` steps (1,000 by default) of a process that has long been running.
+    `source` is an `MDP`, or an environment with `learn`'s `discount`, `objectives`, `actions` and
+    `episode_limit`. `policy` is anything that `evaluate` takes. A `Result` brings its targets, unless others
+    are given. There are 10,000 `episodes` by default, or fewer if they are long; none begins after `steps`.
+    For long-run averages, an outcome is the mean over `length` steps of a process that has long been running.
     """
     if isinstance(policy, str | os.PathLike):
         from saddlepoint.formats.saving import load
 
         policy = load(policy)
-    goal = policy.goal if isinstance(policy, Result) else Goal()
-    if at_least or at_most:
-        goal = replace(goal, targets=Goal.parse({"at_least": at_least, "at_most": at_most}).targets)
-    elif goal.targets and per_step not in (None, goal.per_step):
-        raise InputError("per_step would change the units of the result's targets: state the targets too.")
-    goal = goal if per_step is None else replace(goal, per_step=per_step)
+    if isinstance(source, Record):
+        raise InputError(
+            "A log cannot run a new policy, so it shows no spread. Give a model or an environment."
+        )
+    if length is not None and not (isinstance(source, MDP) and source.average):
+        raise InputError("length is for long-run averages: these episodes have their own.")
+    goal = _goal(policy, Goal.parse({"at_least": at_least, "at_most": at_most}), per_step)
+    effort = _ON_A_MODEL if isinstance(source, MDP) else _IN_AN_ENVIRONMENT
     if episodes is not None:
         within_limit("simulated episodes", episodes := whole_number(episodes, "episodes"))
+        effort = Effort(episodes, math.inf)
+    if steps is not None:
+        effort = Effort(effort.episodes, whole_number(steps, "steps"))
     rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))
+    terms = {name: value for name, value in terms.items() if value is not None}
     if not isinstance(source, MDP):
-        raise InputError(f"spread needs a model to simulate, not a {type(source).__name__}.")
+        return _in_environment(source, policy, goal, effort, terms, rng)
+    if terms:
+        raise InputError(f"A model is simulated as it was built: leave out {', '.join(terms)}.")
     model = source.including(policy.values) if isinstance(policy, Result) else source
     model = Question.pose(model, goal).model if goal.targets else model
+    if model.average:
+        length = whole_number(LENGTH if length is None else length, "length")
+        within_limit("steps in a horizon", length)
     return _on_model(
-        model, as_policy(policy, model.states, model.actions, model.terminal), goal, episodes, length, rng
+        model, as_policy(policy, model.states, model.actions, model.terminal), goal, effort, length, rng
+    )
+
+
+def _goal(policy: Any, stated: Goal, per_step: bool | None) -> Goal:
+    goal = policy.goal if isinstance(policy, Result) else stated
+    if goal.targets and not stated.targets and per_step not in (None, goal.per_step):
+        raise InputError("per_step would change the units of the result's targets: state the targets too.")
+    return replace(
+        goal, targets=stated.targets or goal.targets, per_step=goal.per_step if per_step is None else per_step
     )
 
 
 def _on_model(
-    model: MDP, policy: Policy, goal: Goal, episodes: int | None, length: int | None, rng: np.random.Generator
+    model: MDP, policy: Policy, goal: Goal, effort: Effort, length: int | None, rng: np.random.Generator
 ) -> Spread:
-    if length is not None and not model.average:
-        raise InputError("length is for long-run averages: this model's episodes have their own.")
-    if model.average:
-        within_limit(
-            "steps in a horizon", length := whole_number(LENGTH if length is None else length, "length")
-        )
-    needed = length or model.horizon or _steps_that_count(model.discount)
+    needed = length or model.horizon or steps_that_count(model.discount)
     limit = int(min(needed, _LONGEST_EPISODE))
-    members, shares = (
-        (policy.members, policy.shares) if isinstance(policy, MixturePolicy) else ((policy,), [1.0])
-    )
-    runners = [_runner(model, member) for member in members]
-    wanted, batches, steps, unfinished = episodes or EPISODES, [], 0, 0
-    done = 0
-    while done < wanted and (episodes or done < _FEWEST or steps < _STEPS):
-        report("simulating episodes", done, wanted)
-        # Batches are about as long as one look at Ctrl-C allows.
-        count = min(wanted - done, max(1, _LONGEST_EPISODE * done // steps if steps else 1))
-        for (strategy, start), own in zip(runners, rng.multinomial(count, shares), strict=True):
-            totals, taken, stopped = episode_totals(model, strategy, start, own, limit, rng)
-            batches.append(totals)
-            steps, unfinished = steps + taken, unfinished + stopped
-        done += count
+    mixture = policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
+    runs = []
+    for member in mixture.members:
+        if not isinstance(member, TablePolicy):
+            raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
+        strategy, running = strategy_of(model, aligned(member, model)), model
+        if model.average:
+            running = model.changed(start=np.bincount(model.pairs.state, occupancy(model, strategy).clip(0)))
+        runs.append(
+            run_episodes(ModelRuns(running, model.discount, counting=False), strategy, limit, effort, rng)
+        )
+    # Every member has run each episode, and one member's is drawn.
+    count = min(len(totals) for totals, _, _ in runs)
+    drawn = rng.choice(len(runs), count, p=mixture.shares / mixture.shares.sum()), np.arange(count)
+    totals, _, ended = (np.array([each[:count] for each in part])[drawn] for part in zip(*runs, strict=True))
     unit = 1 / length if length else Question(model, goal).unit
-    outcomes = dict(zip(model.objectives, unit * np.concatenate(batches).T, strict=True))
-    return Spread(outcomes=outcomes, goal=goal, length=length, cut_off=unfinished * (limit < needed))
+    outcomes = dict(zip(model.objectives, unit * totals.T, strict=True))
+    return Spread(outcomes=outcomes, goal=goal, length=length, cut_off=int(np.sum(~ended)) * (limit < needed))
 
 
-def _steps_that_count(discount: float) -> float:
-    return math.inf if discount == 1 else math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1
-
-
-def _runner(model: MDP, policy: Policy) -> tuple[Strategy, np.ndarray]:
-    """The policy on the model's pairs, and (S,) where its episodes begin."""
-    if not isinstance(policy, TablePolicy):
-        raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
-    strategy = strategy_of(model, aligned(policy, model))
-    if not model.average:
-        return strategy, model.needed_start
-    return strategy, np.bincount(model.pairs.state, occupancy(model, strategy).clip(0))
+def _in_environment(
+    source: Any, policy: Any, goal: Goal, effort: Effort, terms: dict[str, Any], rng: np.random.Generator
+) -> Spread:
+    if stray := terms.keys() - {"discount", "objectives", "actions", "episode_limit"}:
+        raise InputError(f"spread takes no {stray.pop()}.")
+    if isinstance(policy, Result):
+        terms = {"discount": policy.discount, "objectives": list(policy.values) or None} | terms
+    with sampling(source, goal, Terms(**terms), counting=False) as sampler:  # type: ignore[typeddict-item]
+        for target in goal.targets:
+            target.parts(sampler.objectives)
+        needed = sampler.limit or steps_that_count(sampler.discount)
+        limit = int(min(needed, terms.get("episode_limit", _LONGEST_EPISODE)))
+        runs = EnvironmentRuns(sampler.source, sampler.discount, counting=False)
+        runnable = policy if callable(policy) else as_policy(policy)
+        totals, lengths, ended = run_episodes(runs, runnable, limit, effort, rng)
+    # At discount 1, totals end at the limit that the environment or the user set.
+    chosen_limit = sampler.limit is not None and (sampler.source.limit or "episode_limit" in terms)
+    cut_off = 0 if chosen_limit else np.sum(~ended & ((lengths < needed) | (sampler.discount == 1)))
+    outcomes = dict(zip(sampler.objectives, sampler.unit * totals.T, strict=True))
+    return Spread(outcomes=outcomes, goal=goal, cut_off=int(cut_off))

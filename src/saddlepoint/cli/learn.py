@@ -82,7 +82,26 @@ def learn(
             if hasattr(error, "experience"):
                 _keep(error.experience, out)
             raise
-    finish(result, as_json, out, policy, page=lambda: write_page(report, result, source))
+    finish(
+        result,
+        as_json,
+        out,
+        policy,
+        page=report and partial(_write_page, report, result, source, opened, terms),
+    )
+
+
+def _write_page(path: Path, result: Any, source: str, opened: Any, terms: dict[str, Any]) -> None:
+    """A simulator's page shows the spread of fresh episodes, for a tenth as many steps again."""
+    import saddlepoint as sd
+    from saddlepoint.models.log import Record
+
+    spread = None
+    if not isinstance(opened, Record):
+        own = {name: terms.get(name) for name in ("actions", "episode_limit") if isinstance(opened, str)}
+        with sd.show_progress():
+            spread = sd.spread(opened, result, steps=max(1, result.steps // 10), seed=terms["seed"], **own)
+    write_page(path, result, source, spread=spread)
 
 
 def _keep(experience: Any, out: Path | None) -> None:

@@ -34,13 +34,13 @@ def show_json(fields: Any) -> None:
     print(as_json(fields), flush=True)
 
 
-def write_page(path: Path | None, result: Any, source: str, model: Any = None) -> None:
+def write_page(path: Path | None, result: Any, source: str, model: Any = None, spread: Any = None) -> None:
     """Write the page that --report asks for, if it does."""
     import saddlepoint as sd
 
     if path is not None:
         with sd.show_progress():
-            sd.write_report(result, path, model, title=Path(source).name)
+            sd.write_report(result, path, model, spread=spread, title=Path(source).name)
 
 
 def finish(

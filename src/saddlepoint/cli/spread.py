@@ -1,10 +1,10 @@
 """The `spread` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from saddlepoint.cli import options
+from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.evaluate import Given
 from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_model
@@ -25,12 +25,16 @@ def spread(
     at_most: options.AtMost = None,
     per_step: options.PerStep = False,
     episodes: Episodes = None,
+    steps: simulator_options.Steps = None,
     length: Length = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     average: options.Average = False,
     start: options.Start = None,
     terminal: options.Terminal = None,
+    objectives: simulator_options.Objectives = None,
+    episode_limit: simulator_options.EpisodeLimit = None,
+    actions: log_options.Actions = None,
     seed: options.Seed = None,
     as_json: options.Json = False,
 ) -> None:
@@ -41,16 +45,26 @@ def spread(
     given = sd.load(policy)
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
         discount, horizon, average = given.discount, given.horizon, given.average
+    terms = simulator_options.terms_from(objectives, None, episode_limit, 1, None)
+    terms["actions"] = simulator_options.grid_from(actions)
     with sd.show_progress():
+        # An environment is run itself, unless the options change the model that it publishes.
+        if source.startswith("gym:") and not (start or terminal or horizon or average):
+            opened: Any = source.removeprefix("gym:")
+            terms["discount"] = discount
+        else:
+            opened = open_model(source, discount, start, terminal, horizon, average)
         found = sd.spread(
-            open_model(source, discount, start, terminal, horizon, average),
+            opened,
             given,
             at_least=options.named_numbers("--at-least", at_least),
             at_most=options.named_numbers("--at-most", at_most),
             per_step=per_step or None,
             episodes=episodes,
+            steps=steps,
             length=length,
             seed=seed,
+            **terms,
         )
     if not as_json:
         show(found)

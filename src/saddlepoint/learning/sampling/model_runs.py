@@ -6,7 +6,7 @@ import numpy as np
 
 from saddlepoint.learning.sampling.batches import Batch, Summary
 from saddlepoint.learning.temporal.compiled import draw_outcome
-from saddlepoint.models.arrays import Floats, Indices, frozen
+from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.models.experience import ENDED, START, Counts
 from saddlepoint.models.mdp import MDP
 from saddlepoint.planning.strategy import Strategy
@@ -21,7 +21,8 @@ class _Lots(NamedTuple):
 
 
 class ModelRuns:
-    def __init__(self, model: MDP, discount: float) -> None:
+    def __init__(self, model: MDP, discount: float, counting: bool = True) -> None:
+        self.counting = counting
         self.model, self.discount, self._starts = model, discount, np.cumsum(model.needed_start)
 
     def __call__(self, batch: Batch) -> Summary:
@@ -38,10 +39,15 @@ class ModelRuns:
         episodes = _walk(*arguments, *world, batch.length, batch.exploring, path, starts, lengths)
         starts, lengths = starts[:episodes], lengths[:episodes]
         path = path[: lengths.sum()]
+        last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
+        if not self.counting:
+            by_outcome = pairs.outcome_rewards
+            if by_outcome is None:
+                by_outcome, path = pairs.rewards, np.searchsorted(pairs.first_outcome, path, "right") - 1
+            return Summary.of(by_outcome.take(path, axis=1), lengths, pairs.terminal[last], self.discount)
         outcome, position, count = np.unique(path, return_inverse=True, return_counts=True)
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
-        last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
         reached = np.append(pairs.successor[outcome], starts)
         rewards, times = np.pad(paid, ((0, 0), (0, episodes))), np.append(count, np.ones(episodes))
         counts = Counts(
