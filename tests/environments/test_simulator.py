@@ -80,9 +80,22 @@ def test_an_automatic_reset_is_not_a_transition(mode, wrap):
 
 
 def test_a_time_limit_with_both_flags_is_not_an_end():
-    values = sd.evaluate("fishwood-v0", lambda state: 1, discount=0.999, steps=40_000, seed=0)
-    assert values["r1"] == pytest.approx(900 * (1 - 0.999**200), rel=0.01)
-    assert values.intervals["r1"][0] < 900 < values.intervals["r1"][1]
+    values = sd.evaluate("fishwood-v0", lambda state: 1, discount=0.99, steps=100_000, seed=0)
+    assert values["r1"] == pytest.approx(90, rel=0.04)
+    assert values.intervals["r1"][0] < 90 < values.intervals["r1"][1]
+
+
+def test_an_episode_that_cannot_be_rejoined_leaves_its_rest_open():
+    limited = gymnasium.wrappers.TimeLimit(Corridor(), 2)
+    values = sd.evaluate(limited, lambda state: 0, discount=0.5, ranges={"r0": (0, 1)}, steps=2000, seed=0)
+    assert values.intervals["r0"][0] == 0 < 0.25 < values.intervals["r0"][1]
+
+
+def test_endless_episodes_at_discount_one_decide_nothing():
+    model = sd.MDP(np.ones((1, 1, 1)), [[1.0]], discount=1, start=0)
+    for goal in ({"at_most": {"reward": 5000}}, {"at_least": {"reward": 5000}}):
+        assert sd.learn(model, **goal, steps=50_000, seed=0).status == "undecided"
+    assert sd.learn(model, at_most={"reward": 20}, episode_limit=10, steps=50_000, seed=0).status == "met"
 
 
 def test_at_discount_one_totals_run_to_the_stated_limit():

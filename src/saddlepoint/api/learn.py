@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 from saddlepoint.models.errors import InputError, quoted, unknown
@@ -45,7 +46,7 @@ def learn(
     fitted method, and `step_size` and `exploration` for "q-learning" and "minimax-q". `method` may also be
     a learner of your own.
     """
-    asked, source = Goal.parse(goal), _opened(source)
+    asked, source = Goal.parse(goal), opened(source)
     if isinstance(resume, str | os.PathLike):
         from saddlepoint.formats.saving import load
 
@@ -64,9 +65,9 @@ def learn(
     if learner is not None or (method == "auto" and regressor is not None):
         method = "fitted"
     if method not in ("q-learning", "minimax-q"):
-        _refuse(f"the method {quoted(method)}", step_size=step_size, exploration=exploration)
+        refuse(f"the method {quoted(method)}", step_size=step_size, exploration=exploration)
     if method != "fitted":
-        _refuse(f"the method {quoted(method)}", regressor=regressor)
+        refuse(f"the method {quoted(method)}", regressor=regressor)
     terms: Any = {
         "discount": discount,
         "seed": seed,
@@ -75,7 +76,7 @@ def learn(
         "episode_limit": episode_limit,
     }
     if isinstance(source, Record):
-        _refuse(
+        refuse(
             "a log",
             resume=resume,
             objectives=objectives,
@@ -84,7 +85,7 @@ def learn(
             learner=learner,
         )
         return _from_log(source, asked, method, regressor, terms | {"start": start})
-    _refuse("a simulator, which draws its own", start=start)
+    refuse("a simulator, which draws its own", start=start)
     terms |= {
         "steps": steps,
         "objectives": objectives,
@@ -115,11 +116,11 @@ def learn(
     return learn_model_based(simulator, asked, terms, resume)
 
 
-def _opened(source: Any) -> Any:
+def opened(source: Any) -> Any:
     """A table or its file is a log."""
     is_file = isinstance(source, os.PathLike) or (
-        isinstance(source, str) and os.path.splitext(source)[1][1:].isalpha()
-    )  # noqa: PTH122
+        isinstance(source, str) and Path(source).suffix[1:].isalpha()
+    )
     if is_file or type(source).__name__ in ("DataFrame", "LazyFrame"):
         from saddlepoint.formats.logs import read_log
 
@@ -127,7 +128,7 @@ def _opened(source: Any) -> Any:
     return source.removeprefix("gym:") if isinstance(source, str) else source
 
 
-def _refuse(where: str, **given: Any) -> None:
+def refuse(where: str, **given: Any) -> None:
     for name, value in given.items():
         if value is not None:
             raise InputError(f"{name} does not apply to {where}.")
@@ -139,7 +140,7 @@ def _from_log(log: Record, goal: Goal, method: str, regressor: Any, terms: Any) 
     if method == "fitted" or (method == "auto" and log.measured):
         from saddlepoint.learning.fitted.offline import learn_from_measurements
 
-        _refuse("a log of measured states", start=terms["start"], ranges=terms["ranges"])
+        refuse("a log of measured states", start=terms["start"], ranges=terms["ranges"])
         return learn_from_measurements(
             log, goal, discount=terms["discount"], seed=terms["seed"], regressor=regressor
         )

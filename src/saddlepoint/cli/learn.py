@@ -82,13 +82,8 @@ def learn(
             if hasattr(error, "experience"):
                 _keep(error.experience, out)
             raise
-    finish(
-        result,
-        as_json,
-        out,
-        policy,
-        page=report and partial(_write_page, report, result, source, opened, terms),
-    )
+    page = partial(_write_page, report, result, source, opened, terms) if report else None
+    finish(result, as_json, out, policy, page=page)
 
 
 def _write_page(path: Path, result: Any, source: str, opened: Any, terms: dict[str, Any]) -> None:

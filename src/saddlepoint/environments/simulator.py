@@ -75,7 +75,8 @@ class Simulator:
                 for name in ("reset", "step", "observation_space", "action_space", "unwrapped")
             ):
                 raise InputError(
-                    f"A {type(made).__name__} is not a Gymnasium environment, a function that makes one, an MDP or a Log."
+                    f"A {type(made).__name__} is not a Gymnasium environment, "
+                    "a function that makes one, an MDP or a Log."
                 )
             self._env = single(made)
         return self._env
@@ -108,7 +109,7 @@ class Simulator:
         return self.observation
 
     def step(self, action: Any) -> tuple[Any, list[float], bool, bool]:
-        """The observation, rewards, and whether the episode has ended or was cut off. Both flags mean cut off."""
+        """The observation, rewards, and whether the episode ended or was cut off. Both mean cut off."""
         try:
             outcome = self._env.step(action)  # type: ignore[union-attr]
             reward, self.info = outcome[1], outcome[-1]
@@ -138,7 +139,8 @@ class Simulator:
         return [float(reward)] if isinstance(reward, float | int) else np.ravel(reward).astype(float).tolist()
 
     def _place(self, action: Any) -> str:
-        return f"The environment's step from state {quoted(as_label(self.observation))} with action {quoted(action)}"
+        state = quoted(as_label(self.observation))
+        return f"The environment's step from state {state} with action {quoted(action)}"
 
     @staticmethod
     def _guarded(what: str, call: Any, *arguments: Any) -> Any:
@@ -170,6 +172,8 @@ def _actions(space: Any, grid: Any) -> Labels:
         and np.prod(space.nvec, dtype=float) <= 10_000
     ):
         grid = [np.ravel(space.start) + each for each in np.ndindex(*np.ravel(space.nvec))]
+    if grid is None and isinstance(space, spaces.MultiBinary) and np.prod(space.shape) <= 13:
+        grid = list(np.ndindex(*[2] * int(np.prod(space.shape))))
     if grid is None or not len(grid) or space.shape is None:
         raise InputError(
             f"The action space is {quoted(space)}, which is continuous or cannot be listed. "

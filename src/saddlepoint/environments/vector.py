@@ -15,7 +15,7 @@ def single(env: Any) -> Any:
 
 
 class _FirstCopy(gymnasium.Env):
-    """Every episode begins with a reset of the whole vector, so an automatic reset is never taken for a step."""
+    """Every episode begins by resetting the whole vector, so an automatic reset is never taken for a step."""
 
     def __init__(self, vector: VectorEnv) -> None:
         self._vector = vector

@@ -1,11 +1,12 @@
 """A batch of episodes: a pure function of a policy and a seed, which any worker can run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
+from saddlepoint.models.arrays import Floats, sums_by
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.experience import Counts
 from saddlepoint.models.sightings import Allowed
@@ -34,22 +35,27 @@ class Summary:
     counts: Counts | None = None
     states: list[tuple[Any, Allowed]] = field(default_factory=list)
     error: InputError | None = None  # what stopped the batch early
+    detours: int = 0  # steps that were taken to rejoin a cut-off episode, and are no part of any total
+
+    @property
+    def steps(self) -> int:
+        return int(self.lengths.sum()) + self.detours
 
     @classmethod
     def of(
-        cls, paid: Floats, lengths: np.ndarray, ended: np.ndarray, discount: float, *rest: Any
+        cls,
+        paid: Floats,
+        lengths: np.ndarray,
+        ended: np.ndarray,
+        discount: float,
+        detours: Sequence[int] = (),
+        **rest: Any,
     ) -> "Summary":
-        """From the rewards (J, steps) of consecutive episodes."""
+        """From the rewards (J, steps) of consecutive episodes, with the steps `detours` in between."""
+        extremes = np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)])
         episode = np.repeat(np.arange(len(lengths)), lengths)
         step = np.arange(len(episode)) - (np.cumsum(lengths) - lengths)[episode]
         weights = (discount ** np.arange(lengths.max(initial=0)))[step]
-        totals = np.array(
-            [np.bincount(episode, weights * row, len(lengths)) for row in paid], dtype=np.float64
-        ).T
-        return cls(
-            totals,
-            lengths,
-            ended,
-            np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)]),
-            *rest,
-        )
+        counted = np.delete(paid, detours, axis=1) if detours else paid
+        totals = np.array([sums_by(episode, weights * row, len(lengths)) for row in counted]).T
+        return cls(totals, lengths, ended, extremes, detours=len(detours), **rest)

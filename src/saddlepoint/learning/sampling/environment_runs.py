@@ -1,8 +1,9 @@
 """Runs a batch in an environment that is written in Python, adding as little as it can to each step."""
 
 from bisect import bisect
-from collections.abc import Callable, Hashable
-from itertools import accumulate
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.experience import ENDED, START, Counts
 from saddlepoint.models.labels import as_label
 from saddlepoint.models.policy import Policy, TablePolicy
-from saddlepoint.models.sightings import Allowed
+from saddlepoint.models.sightings import Allowed, quick_key
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
@@ -21,87 +22,111 @@ if TYPE_CHECKING:
 Lot = tuple[int, list[tuple[int, Any]], list[float]]
 
 
+@dataclass(frozen=True, eq=False)
 class EnvironmentRuns:
-    """With `counting`, policies are tables and transitions are counted. Without, a policy is any callable."""
-
-    def __init__(self, simulator: "Simulator", discount: float, counting: bool) -> None:
-        self.simulator, self.discount, self.counting = simulator, discount, counting
+    simulator: "Simulator"
+    discount: float
+    counting: bool  # policies are tables and transitions are counted; otherwise a policy is any callable
+    rejoining: bool  # an episode that the environment cuts off goes on when a new one comes to the same state
 
     def __call__(self, batch: Batch) -> Summary:
-        simulator, rng = self.simulator, np.random.default_rng(batch.seed)
-        tape = _Tape(simulator, batch, rng)
-        seed: int | None = int(rng.integers(2**31))
-        lengths, ended, error, steps, width = [], [], None, 0, len(simulator.objectives)
-        while steps < batch.steps and (batch.exploring or steps + batch.length <= batch.allowance):
-            length, over = min(batch.length, batch.allowance - steps), False
+        tape = _Tape(self.simulator, batch, self.counting)
+        lengths: list[int] = []
+        ended, error, counted = [], None, 0
+        while (
+            not error
+            and tape.steps < batch.steps
+            and (batch.exploring or tape.steps + batch.length <= batch.allowance)
+        ):
+            ended.append(False)
             try:
-                observation, seed = simulator.reset(seed), None
-                over = (tape.count if self.counting else tape.follow)(observation, length)
+                ended[-1] = tape.episode(
+                    min(tape.steps + batch.length, batch.allowance), self.rejoining and not batch.exploring
+                )
             except InputError as raised:
                 error = raised
-            lengths.append(len(tape.paid) // width - steps)
-            ended.append(over)
-            steps += lengths[-1]
-            if error:
-                break
-        paid = np.array(tape.paid, dtype=np.float64).reshape(-1, width).T
+            lengths.append(tape.steps - len(tape.detours) - counted)
+            counted += lengths[-1]
+        paid = np.array(tape.paid, dtype=np.float64).reshape(-1, len(self.simulator.objectives)).T
         counts = tape.counts(paid) if self.counting else None
+        episodes = np.array(lengths, int), np.array(ended, bool)
         return Summary.of(
-            paid, np.array(lengths, int), np.array(ended, bool), self.discount, counts, tape.states, error
+            paid, *episodes, self.discount, tape.detours, counts=counts, states=tape.states, error=error
         )
 
 
 class _Tape:
     """Plays episodes, and notes what happens in flat lists."""
 
-    def __init__(self, simulator: "Simulator", batch: Batch, rng: np.random.Generator) -> None:
-        self._simulator, self._batch, self._rng = simulator, batch, rng
+    def __init__(self, simulator: "Simulator", batch: Batch, counting: bool) -> None:
+        self._simulator, self._batch, self._rng = simulator, batch, np.random.default_rng(batch.seed)
+        self._seed: int | None = int(self._rng.integers(2**31))
+        self._counting, self._act = counting, batch.policy
         self.paid: list[float] = []
+        self.detours: list[int] = []
         self.states: list[tuple[Any, Allowed]] = []
         self._moves: list[int] = []  # each step's pair and successor
         self._starts: list[int] = []
         self._lots: dict[Hashable, Lot] = {}
-        self._draws = iter(rng.random(batch.allowance).tolist())
+        self._draws = iter(self._rng.random(batch.allowance).tolist())
 
-    def follow(self, observation: Any, length: int) -> bool:
-        """One episode of any policy. Returns whether it ended."""
-        simulator, policy = self._simulator, self._batch.policy
-        act: Callable[[Any], Any] = policy.episode(self._rng) if isinstance(policy, Policy) else policy
+    @property
+    def steps(self) -> int:
+        return len(self.paid) // len(self._simulator.objectives)
+
+    def episode(self, last: int, rejoining: bool) -> bool:
+        """Play one episode, until `steps` is `last` at the latest. Returns whether it ended."""
+        play, policy = self._count if self._counting else self._follow, self._batch.policy
+        if not self._counting and isinstance(policy, Policy):
+            self._act = policy.episode(self._rng)
+        self._reset()
+        ended, cut = play(last - self.steps)
+        while rejoining and cut and self.steps < last:
+            left_off, over = as_label(self._simulator.observation), False
+            self._reset()
+            while not over and self.steps < last and as_label(self._simulator.observation) != left_off:
+                over = any(play(1))
+                self.detours.append(self.steps - 1)
+            ended, cut = (False, False) if over else play(last - self.steps)
+        return ended
+
+    def _reset(self) -> None:
+        observation, self._seed = self._simulator.reset(self._seed), None
+        if self._counting:
+            self._starts.append(self._lot(observation)[0])
+
+    def _follow(self, length: int) -> tuple[bool, bool]:
+        """Up to `length` steps of any policy. Returns whether the episode ended, or was cut off."""
+        simulator = self._simulator
         for _ in range(length):
-            observation, paid, ended, cut = simulator.step(simulator.raw_action(act(observation)))
+            _, paid, ended, cut = simulator.step(simulator.raw_action(self._act(simulator.observation)))
             self.paid += paid
             if ended or cut:
-                return bool(ended)
-        return False
+                return bool(ended), bool(cut)
+        return False, False
 
-    def count(self, observation: Any, length: int) -> bool:
-        """One episode of a table. Returns whether it ended."""
-        simulator, lots, rewards, moves = self._simulator, self._lots, self.paid, self._moves
-        step, find, is_array = simulator.step, lots.get, isinstance(observation, np.ndarray)
-        state, options, edges = self._lot(observation)
-        self._starts.append(state)
-        for _, draw in zip(range(length), self._draws, strict=False):
+    def _count(self, length: int) -> tuple[bool, bool]:
+        """The same for a table, noting each transition."""
+        simulator, rewards, moves = self._simulator, self.paid, self._moves
+        step, find, is_array = simulator.step, self._lots.get, isinstance(simulator.observation, np.ndarray)
+        state, options, edges = self._lot(simulator.observation)
+        for draw in islice(self._draws, length):
             pair, action = options[bisect(edges, draw)] if edges else options[0]
             observation, paid, ended, cut = step(action)
             if ended:
                 rewards += paid
                 moves += pair, ENDED
-                return True
+                return True, False
             plain = is_array and not simulator.info
             state, options, edges = (plain and find(observation.tobytes())) or self._lot(observation)
             rewards += paid
             moves += pair, state
             if cut:
-                break
-        return False
+                return False, True
+        return False, False
 
     def _lot(self, observation: Any) -> Lot:
-        info = self._simulator.info
-        key: Hashable = (
-            observation.tobytes() if isinstance(observation, np.ndarray) else as_label(observation)
-        )
-        if info and (mask := info.get("action_mask", info.get("admissible_actions"))) is not None:
-            key = key, mask.tobytes() if isinstance(mask, np.ndarray) else tuple(mask)
+        key = quick_key(observation, self._simulator.info)
         if (lot := self._lots.get(key)) is None:
             lot = self._lots[key] = self._new_lot(as_label(observation), self._simulator.allowed())
         return lot

@@ -18,14 +18,19 @@ class Evidence:
 
     products: Floats  # (J + 2, J + 2) the sum over episodes of that vector's outer product
     steps: float = 0
+    unfinished: int = 0  # episodes that ran into a limit which the user did not state
 
     @classmethod
     def none(cls, objectives: int) -> "Evidence":
         return cls(np.zeros((objectives + 2, objectives + 2)))
 
-    def adding(self, totals: Floats, tails: Floats, steps: float) -> "Evidence":
+    def adding(self, totals: Floats, tails: Floats, steps: float, unfinished: int = 0) -> "Evidence":
         vectors = np.column_stack([totals, tails, np.ones(len(totals))])
-        return Evidence(self.products + np.einsum("ni,nj->ij", vectors, vectors), self.steps + steps)
+        return Evidence(
+            self.products + np.einsum("ni,nj->ij", vectors, vectors),
+            self.steps + steps,
+            self.unfinished + unfinished,
+        )
 
     @property
     def episodes(self) -> float:

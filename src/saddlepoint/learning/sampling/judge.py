@@ -43,7 +43,7 @@ class Judge:
         return self.goal.linear(sampler.objectives, ranges.largest, sampler.unit, near)
 
     def risk(self, check: int) -> float:
-        """For each bound in the `check`-th trial. Over all trials there will ever be, these sum to the risk."""
+        """For each bound in the `check`-th trial. Over all trials to come, these sum to the risk."""
         bounds = 2 * len(self.sampler.objectives) + len(self._ratios)
         return (1 - self.sampler.confidence) * (1 - CEILING_RISK) / (check * (check + 1)) / bounds
 
@@ -61,9 +61,8 @@ class Judge:
     def holds(self, trial: Trial, steps: float | None = None) -> bool:
         """Whether every target is shown to hold, or would be after `steps` like those so far."""
         goal, evidence = self.linear(), trial.evidence if steps is None else trial.evidence.over(steps)
-        return trial.evidence.episodes > 0 and bool(
-            np.all(self.lower(goal.rows, evidence, trial.risk) >= goal.levels)
-        )
+        whole = evidence.episodes > 0 and not (evidence.unfinished and self.goal.targets)
+        return whole and bool(np.all(self.lower(goal.rows, evidence, trial.risk) >= goal.levels))
 
     def values(self, trial: Trial) -> Values:
         sampler, each = self.sampler, np.eye(len(self.sampler.objectives))
@@ -81,11 +80,21 @@ class Judge:
         values.assumptions = (
             "episodes are independent, and the simulator behaves as the real system does.",
             sampler.ranges.describe(),
-            f"totals run to at most {sampler.limit:,} steps."
-            if sampler.limit
-            else f"nothing of an episode after it is cut off, at {sampler.length:,} steps at the latest: the intervals allow for any rewards in range.",
+            self._on_cut_offs(trial.evidence),
         )
         return values
+
+    def _on_cut_offs(self, evidence: Evidence) -> str:
+        sampler = self.sampler
+        if sampler.limit:
+            cut = f", which cut off {evidence.unfinished:,} episodes" if evidence.unfinished else ""
+            return f"totals run to at most {sampler.limit:,} steps{cut}."
+        rejoined = (
+            "a time limit is no end: such an episode goes on from a later visit to the same observation, and "
+        )
+        return (
+            f"{rejoined * sampler.rejoining}what is paid after at most {sampler.length:,} steps is in range."
+        )
 
     def result(self, trial: Trial, method: str, **fields: Any) -> Result:
         """Met or undecided, by the trial alone. `fields` add to that, or overrule it."""
@@ -114,21 +123,39 @@ class Judge:
     def why_not(self, trial: Trial) -> str:
         sampler, goal, evidence = self.sampler, self.linear(), trial.evidence
         if not evidence.episodes:
-            return f"No steps were left to check a policy. An episode can take {sampler.length:,}: allow about {100 * sampler.length:,} more steps."
+            return (
+                f"No steps were left to check a policy. An episode can take {sampler.length:,}: "
+                f"allow about {100 * sampler.length:,} more steps."
+            )
+        if evidence.unfinished:
+            return (
+                f"Some episodes had not ended after {sampler.limit:,} steps. Give an episode_limit, "
+                "to say how far totals run, or a discount below 1."
+            )
         for name in np.array(sampler.objectives)[sampler.ranges.silent & goal.rows.any(axis=0)]:
             return (
                 f"{quoted(str(name))} has only ever paid 0, so nothing bounds what it might pay. "
-                f"State its range, as in ranges={{{quoted(str(name))}: (0, 1)}}, or take more steps to see it paid."
+                f"State its range, as in ranges={{{quoted(str(name))}: (0, 1)}}, "
+                "or take more steps to see it paid."
             )
         short = (self.lower(goal.rows, evidence, trial.risk) - goal.levels) / goal.sizes
         target = self.goal.targets[int(np.argmin(short))]
         opening = f"The policy's {target.name} is about {number(target.measure(self.values(trial)), 4)}"
         for factor in 1.5 ** np.arange(1, 50):
             if self.holds(trial, factor * evidence.steps):
-                return f"{opening}, too near to {target.number:g} to be sure. About {rounded(factor * evidence.steps)} more steps would settle it."
+                return (
+                    f"{opening}, too near to {target.number:g} to be sure. "
+                    f"About {rounded(factor * evidence.steps)} more steps would settle it."
+                )
         if goal.margin(evidence.means) >= 0:
-            return f"{opening}, but what could be paid after episodes are cut off leaves {target.number:g} in doubt. Longer episodes would settle it, or a lower discount."
-        return f"{opening}, which misses {target.number:g}. Other policies are not ruled out: {rounded(3 * sampler.budget)} more steps may find one."
+            return (
+                f"{opening}, but what could be paid after episodes are cut off leaves {target.number:g} "
+                "in doubt. More steps allow longer episodes; or give an episode_limit, to end totals there."
+            )
+        return (
+            f"{opening}, which misses {target.number:g}. Other policies are not ruled out: "
+            f"{rounded(3 * sampler.budget)} more steps may find one."
+        )
 
 
 def rounded(steps: float) -> str:

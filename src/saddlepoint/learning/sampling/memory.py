@@ -34,7 +34,8 @@ class Memory:
         if earlier is not None:
             if earlier.objectives != fresh.objectives or earlier.actions != fresh.actions:
                 raise InputError(
-                    f"resume comes from a simulator with other actions or objectives ({', '.join(earlier.objectives)})."
+                    f"resume comes from a simulator with other actions or objectives "
+                    f"({', '.join(earlier.objectives)})."
                 )
             same = np.array_equal(earlier.first_pair, layout[1]) and np.array_equal(earlier.action, layout[2])
             if self._numbered and not same:
@@ -58,7 +59,7 @@ class Memory:
         self._every_action = () if self._numbered else tuple(range(len(source.actions)))
 
     def add(self, summary: Summary) -> None:
-        self.steps += int(summary.lengths.sum())
+        self.steps += summary.steps
         self.extremes = np.array(
             [
                 np.minimum(self.extremes[0], summary.extremes[0]),

@@ -57,7 +57,7 @@ class ModelRuns:
             times * rewards,
             times * rewards**2,
         )
-        return Summary.of(paid[:, position], lengths, pairs.terminal[last], self.discount, counts)
+        return Summary.of(paid[:, position], lengths, pairs.terminal[last], self.discount, counts=counts)
 
 
 @kernel

@@ -111,26 +111,30 @@ class Sampler:
         self._ranges = Ranges.given(
             terms.get("ranges"), self.objectives, model.pairs.reward_ranges if model else source.declared
         )
+        given = terms.get("episode_limit")
+        if given is not None:
+            within_limit("steps in a horizon", given := whole_number(given, "episode_limit"))
+        own = (model.horizon or model.clock) if model else source.limit
+        limit = min(filter(None, (given, own)), default=None)
         # Totals run to `limit` steps, if there is one. An episode is followed for at most `length`.
-        self.limit, self.length = self._limits(terms.get("episode_limit"))
+        self.limit = (limit or EPISODE_LIMIT) if self.discount == 1 or self.horizon or given else None
+        self.rejoining = not (self.limit or model or source.continuous)
+        self.length = self.limit or min(self._steps_that_count(), 10**9 if self.rejoining else limit or 10**9)
+        # A limit of our own choosing stands in for the end of the episode only until one runs into it.
+        self.limit_is_ours, self.overran = bool(self.limit and not limit), False
         self.typical = float(min(self.length, 20))  # the mean length of the latest episodes
         if model:
             from saddlepoint.learning.sampling.model_runs import ModelRuns
         self._runs = (
-            ModelRuns(model, self.discount) if model else EnvironmentRuns(source, self.discount, counting)
+            ModelRuns(model, self.discount)
+            if model
+            else EnvironmentRuns(source, self.discount, counting, self.rejoining)
         )
 
-    def _limits(self, given: int | None) -> tuple[int | None, int]:
-        if given is not None:
-            within_limit("steps in a horizon", given := whole_number(given, "episode_limit"))
-        own = (self.model.horizon or self.model.clock) if self.model else self.source.limit
-        limit = min(filter(None, (given, own)), default=None)
-        if self.discount == 1 or self.horizon or given:
-            return limit or EPISODE_LIMIT, limit or EPISODE_LIMIT
-        # Longer episodes leave less of the total unknown, but there are fewer of them.
+    def _steps_that_count(self) -> int:
+        """Longer episodes leave less of the total unknown, but there are fewer of them."""
         unknown_share = min(0.1, 30 / (1 - self.discount) / max(self.budget, 1))
-        enough = math.ceil(math.log(unknown_share, self.discount)) if self.discount else 1
-        return None, min(enough, limit or enough)
+        return math.ceil(math.log(unknown_share, self.discount)) if self.discount else 1
 
     @property
     def left(self) -> int:
@@ -161,10 +165,12 @@ class Sampler:
         for summary in self.episodes(policy, steps):
             # Under an episode limit, the environment's own cut-off is where totals end.
             whole = summary.ended | (self.limit is not None and self.model is None)
-            evidence = evidence.adding(
-                summary.totals, np.where(whole, 0, self.reach(summary.lengths)), summary.lengths.sum()
-            )
+            tails = np.where(whole, 0, self.reach(summary.lengths))
+            evidence = evidence.adding(summary.totals, tails, summary.steps, self._overruns(summary))
         return evidence
+
+    def _overruns(self, summary: Summary) -> int:
+        return int(np.sum(~summary.ended & (summary.lengths == self.limit))) if self.limit_is_ours else 0
 
     def episodes(self, policy: Any, steps: int) -> Iterator[Summary]:
         """Batches of whole episodes, of about `steps` steps in all."""
@@ -175,7 +181,7 @@ class Sampler:
         goal, spare = self.used + min(steps, self.left), 0 if exploring else length - 1
         while self.used < goal and self.left > spare:
             wanted = min(goal - self.used, _MOST_BATCHES * _LONGEST_BATCH)
-            # The batches do not depend on the workers. A power of 2 divides evenly among most numbers of them.
+            # The batches do not depend on the workers. A power of 2 divides evenly among most.
             fitting = min(
                 wanted / max(self.typical, 2000 if self.model else 25),
                 self.left / (2 * spare + 1),
@@ -192,7 +198,8 @@ class Sampler:
             for summary in self.workers.map(_run_batch, self._runs, batches):
                 self.memory.add(summary)
                 # An episode that has ended before it begins still uses up a step.
-                self.used += max(int(summary.lengths.sum()), len(summary.lengths))
+                self.used += max(summary.steps, len(summary.lengths))
+                self.overran |= self._overruns(summary) > 0
                 episodes += len(summary.lengths)
                 if summary.error:
                     raise summary.error

@@ -63,7 +63,7 @@ class Ceiling:
         return float(self._ahead(values, best)[0]) if len(values) else np.inf
 
     def _ahead(self, values: Floats, best: float) -> Floats:
-        """The most that the next state's value can be on average, in each row. None is worth more than `best`."""
+        """The most that the next state is worth on average, in each row. None is worth over `best`."""
         following, rows = np.append(values, 0.0)[self._successor], len(self._tried)
         mean = sums_by(self._row, self._share * following, rows)
         excess = following - mean[self._row]

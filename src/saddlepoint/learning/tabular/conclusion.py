@@ -30,7 +30,7 @@ class Conclusion:
         return Ceiling(self._sampler, CEILING_RISK * (1 - self._sampler.confidence))
 
     def _limit(self, ceiling: Ceiling, direction: Floats, multipliers: Floats) -> float:
-        """No policy that meets the targets earns more of `direction`. With none, below 0 proves there is none."""
+        """No policy that meets the targets earns more of `direction`. For none, below 0 refutes them."""
         goal = self._judge.linear()
         return ceiling.bound(direction + multipliers @ goal.rows) - float(multipliers @ goal.levels)
 
@@ -38,12 +38,16 @@ class Conclusion:
         """The verdict "infeasible", if even the optimistic bound fails at the estimate's weights."""
         sampler, judge, ceiling = self._sampler, self._judge, self._ceiling()
         goal = judge.linear(found.totals)
-        if self._limit(ceiling, 0 * goal.direction, found.multipliers) >= 0:
+        if sampler.overran or self._limit(ceiling, 0 * goal.direction, found.multipliers) >= 0:
             return None
         with listening(None):
             fewer = narrow(goal, found.planner, found.outcome, TOL, Budget()).multipliers
         proving = fewer if self._limit(ceiling, 0 * goal.direction, fewer) < 0 else found.multipliers
-        trial = judge.try_out(found.policy, min(sampler.left, max(sampler.used // 4, 30 * sampler.length)))
+        trial = judge.try_out(
+            found.policy, min(sampler.left, max(sampler.used // 4, sampler.budget // 50, 30 * sampler.length))
+        )
+        if sampler.overran:  # Longer episodes might meet the targets.
+            return None
         values = judge.values(trial) if trial.evidence.episodes else self.curve[-1].values
         return self._result(
             found,
@@ -77,8 +81,9 @@ class Conclusion:
         # The bound's excess over the estimate shrinks like the root of the steps.
         more = self._sampler.memory.steps * max((doubt / short) ** 2 - 1, 0.5)
         reason = (
-            f"The targets look out of reach, by {-100 * goal.margin(found.totals):.2g} % on the estimated model, "
-            f"but a better policy is not ruled out. About {rounded(more)} more steps would settle it."
+            f"The targets look out of reach, by {-100 * goal.margin(found.totals):.2g} % on the "
+            f"estimated model, but a better policy is not ruled out. "
+            f"About {rounded(more)} more steps would settle it."
         )
         return self._result(found, trial, reason=reason)
 

@@ -60,7 +60,7 @@ def _best(estimate: Estimate, rewards: Floats, discount: float) -> np.ndarray:
 
 
 def _straying(estimate: Estimate, choice: np.ndarray, share: float) -> TablePolicy:
-    """Follows `choice`, but for a `share` of the steps prefers rarely tried actions. Untried ones come first."""
+    """Follows `choice`, but prefers rare actions for a `share` of the steps. Untried ones come first."""
     state, tries = estimate.pairs.state, estimate.tries
     untried = sums_by(state, tries == 0)[state] > 0
     # A little of everything, so that an untried action that goes nowhere does not hold the episode.

@@ -84,7 +84,7 @@ class _Run:
         return trial if judge.holds(trial) else None
 
     def _settle(self, found: Candidate, weights: Floats) -> Result:
-        """Check the estimate's best policy. If it is too near a target, ask for as much room as that shows."""
+        """Check the estimate's best policy. If it is too near a target, ask for the room that shows."""
         sampler, judge, conclusion = self._sampler, self._judge, self._conclusion
         if not found.feasible and judge.linear(found.totals).margin(found.totals) < -0.02:
             # Only more exploration can prove that, or find the policy that was missed.
@@ -113,7 +113,7 @@ class _Run:
                 break
 
     def _room(self, found: Candidate, trial: Trial, caution: float) -> Floats:
-        """(m,) by how much the estimate must clear each target for the remaining steps to show that it holds."""
+        """(m,) by how much the estimate must clear each target for the steps left to show that it holds."""
         sampler, judge, rows = self._sampler, self._judge, self._judge.linear().rows
         coming = trial.evidence.over(0.8 * sampler.left)
         width = rows @ coming.means - judge.lower(rows, coming, judge.risk(sampler.memory.checks + 1))
