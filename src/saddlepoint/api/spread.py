@@ -130,7 +130,7 @@ def _in_environment(
             target.parts(sampler.objectives)
         needed = sampler.limit or steps_that_count(sampler.discount)
         limit = int(min(needed, terms.get("episode_limit", _LONGEST_EPISODE)))
-        runs = EnvironmentRuns(sampler.source, sampler.discount, counting=False)
+        runs = EnvironmentRuns(sampler.source, sampler.discount, counting=False, rejoining=False)
         runnable = policy if callable(policy) else as_policy(policy)
         totals, lengths, ended = run_episodes(runs, runnable, limit, effort, rng)
     # At discount 1, totals end at the limit that the environment or the user set.

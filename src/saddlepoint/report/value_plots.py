@@ -43,7 +43,8 @@ def draw_targets(figure: SubFigure, result: Result) -> None:
         value, (above, below) = target.measure(result.values), target.parts(list(result.values))
         interval = (result.intervals or {}).get(above if below is None else target.name, (value, value))
         finite = [each for each in (value, target.number, *interval) if math.isfinite(each)]
-        reach = 1.3 * max(abs(each - target.number) for each in finite)
+        distances = [abs(each - target.number) for each in finite]
+        reach = 1.3 * min(max(distances), 4 * distances[0] or math.inf)  # A wide interval runs off the scale.
         reach = max(reach, 0.05 * abs(target.number)) or 1
         low, high = target.number - reach, target.number + reach
         axes.axvspan(target.number, high if target.sign > 0 else low, color=GREEN, alpha=0.13, linewidth=0)
@@ -66,13 +67,14 @@ def draw_curve(figure: SubFigure, result: Result) -> None:
         above, below = figure_of.parts(list(result.curve[0].values))
         key = above if below is None else name
         bands = np.array([(point.intervals or {}).get(key, (np.nan, np.nan)) for point in result.curve])
-        axes.fill_between(steps, *bands.T, color=BLUE, alpha=0.15, linewidth=0)
         axes.plot(steps, [figure_of.measure(point.values) for point in result.curve], ".-", color=BLUE)
         for target in result.goal.targets:
             if target.name == name:
                 axes.axhline(target.number, color=GREEN, linestyle="--", linewidth=1)
+        axes.set_ylim(axes.get_ylim())  # An interval may be far wider than the whole curve.
+        axes.vlines(steps, *np.clip(bands, *axes.get_ylim()).T, BLUE, linewidth=4, alpha=0.2)
         tidy(axes, literal(name, 28), "steps")
-        axes.locator_params("x", nbins=3)
+        axes.locator_params("x", nbins=3 if len(names) > 1 else 7)
 
 
 def draw_spread(figure: SubFigure, spread: Spread) -> None:
