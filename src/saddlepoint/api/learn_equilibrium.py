@@ -1,5 +1,7 @@
 """`learn_equilibrium`: an equilibrium of a game that can only be played."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -32,44 +34,35 @@ def learn_equilibrium(
     "nash-q" and "q-learning", take `step_size` and `exploration`. An environment's `discount` is 0.95 unless
     it is given. `resume` takes an earlier answer, and adds `steps` to its experience.
     """
-    if callable(source) and (isinstance(source, type) or not hasattr(source, "possible_agents")):
-        env = source()
-        try:
-            return learn_equilibrium(
-                _checked(env),
-                steps=steps,
-                seed=seed,
-                method=method,
-                discount=discount,
-                resume=resume,
-                step_size=step_size,
-                exploration=exploration,
+    with _opened(source) as game:
+        earlier = _earlier(game, method, discount, resume)
+        if earlier.method == _MODEL_BASED and not (step_size is None and exploration is None):
+            raise InputError(
+                f"step_size and exploration belong to {', '.join(METHODS)}. The default needs neither."
             )
-        finally:
-            getattr(env, "close", lambda: None)()
-    earlier = _earlier(_checked(source), method, discount, resume)
-    if earlier.method == _MODEL_BASED and not (step_size is None and exploration is None):
-        raise InputError(
-            f"step_size and exploration belong to {', '.join(METHODS)}. The default needs neither."
+        learner = (
+            Learner(earlier.method, 2, earlier.discount, step_size, exploration)
+            if earlier.method in METHODS
+            else None
         )
-    learner = (
-        Learner(earlier.method, 2, earlier.discount, step_size, exploration)
-        if earlier.method in METHODS
-        else None
-    )
-    # With the steps so far in the seed, a resumed run does not draw the same samples again.
-    rng = np.random.default_rng(None if seed is None else [whole_number(seed, "seed", 0), earlier.steps])
-    run = Run(learner, earlier, whole_number(steps, "steps", 0 if earlier.steps else 1), rng)
-    return learn_on_game(source, run) if isinstance(source, MarkovGame) else learn_on_environment(source, run)
+        # With the steps so far in the seed, a resumed run does not draw the same samples again.
+        rng = np.random.default_rng(None if seed is None else [whole_number(seed, "seed", 0), earlier.steps])
+        run = Run(learner, earlier, whole_number(steps, "steps", 0 if earlier.steps else 1), rng)
+        return learn_on_game(game, run) if isinstance(game, MarkovGame) else learn_on_environment(game, run)
 
 
-def _checked(source: Any) -> Any:
-    if isinstance(source, MarkovGame) or hasattr(source, "possible_agents"):
-        return source
-    raise InputError(
-        "learn_equilibrium takes a MarkovGame or a PettingZoo parallel environment, "
-        f"not {type(source).__name__}. For a matrix game use `equilibrium`, and for one agent `learn`."
-    )
+@contextmanager
+def _opened(source: Any) -> Iterator[Any]:
+    """The game or environment. One that is made here is also closed here."""
+    made = callable(source) and (isinstance(source, type) or not hasattr(source, "possible_agents"))
+    game = source() if made else source
+    if not isinstance(game, MarkovGame) and not hasattr(game, "possible_agents"):
+        raise InputError(
+            "learn_equilibrium takes a MarkovGame or a PettingZoo parallel environment, "
+            f"not {type(game).__name__}. For a matrix game use `equilibrium`, and for one agent `learn`."
+        )
+    with closing(game) if made and hasattr(game, "close") else nullcontext():
+        yield game
 
 
 def _earlier(source: Any, method: str, discount: Any, resume: Any) -> GameExperience:

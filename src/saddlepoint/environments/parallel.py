@@ -1,14 +1,13 @@
 """A PettingZoo parallel environment of two agents, with numbered states and checked rewards."""
 
 from collections.abc import Hashable
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from saddlepoint.models.arrays import Indices
-from saddlepoint.models.board import Board
+from saddlepoint.models.board import Board, GrowingBoard
 from saddlepoint.models.errors import InputError, finite_number, quoted
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.limits import LARGEST_REWARD, within_limit
@@ -30,17 +29,9 @@ class Match:
         within_limit("actions", len(self.actions[0]) * len(self.actions[1]), "Both agents' actions, combined")
         for agent in self.agents:
             _require_countable(env.observation_space(agent), agent)
-        self.sizes: list[tuple[int, int]] = []
-        self._offered: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
-        self._numbers: dict[Hashable, int] = {}  # by label
+        self.board = GrowingBoard(self.actions, known)
         self._met: dict[Hashable, int] = {}  # by both agents' sightings
         self._live = self.agents
-        if known is not None:
-            if known.actions != self.actions:
-                raise InputError("resume comes from an environment with other actions than this one.")
-            rows, columns = (np.split(known.offered[k], known.first_choice(k)[1:-1]) for k in range(2))
-            for label, *offered in zip(known.states, rows, columns, strict=False):
-                self._add(label, tuple(tuple(each.tolist()) for each in offered))
 
     def reset(self) -> int:
         seed, self._seed, self._live = self._seed, None, self.agents
@@ -54,7 +45,7 @@ class Match:
 
     def step(self, state: int, row: int, column: int) -> tuple[int, tuple[float, float], bool]:
         """Play positions among the actions on offer. Returns the next state or -1, rewards, and over."""
-        (rows, columns), (first, second), live = self._offered[state], self.agents, self._live
+        (rows, columns), (first, second), live = self.board.offers[state], self.agents, self._live
         actions = {first: self.actions[0].items[rows[row]], second: self.actions[1].items[columns[column]]}
         if len(live) < 2:
             actions = {live[0]: actions[live[0]]}
@@ -67,7 +58,7 @@ class Match:
             return (self._state(observations, infos), rewards, cut) if self._live else (-1, rewards, True)
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            place = f"state {quoted(list(self._numbers)[state])}, actions {quoted(actions)}"
+            place = f"state {quoted(list(self.board.numbers)[state])}, actions {quoted(actions)}"
             raise InputError(f"The environment's step failed in {place}. {cause}") from error
 
     def _reward(self, paid: Any, agent: Any) -> float:
@@ -85,13 +76,12 @@ class Match:
                 for each in self.agents
             ]
         )
-        if (state := self._met.get(seen, -1)) < 0:
+        if (state := self._met.get(seen)) is None:
             (first, rows), (second, columns) = seen
-            offered = self._offer(0, rows), self._offer(1, columns)
-            for label in (first, second), (first, second, rows, columns):
-                state = self._numbers[label] if label in self._numbers else self._add(label, offered)
-                if self._offered[state] == offered:
-                    break
+            offer = self._offer(0, rows), self._offer(1, columns)
+            if (state := self.board.number((first, second), offer)) is None:
+                state = self.board.number((first, second, rows, columns), offer)
+            assert state is not None  # The masks in that label decide the offer.
             self._met[seen] = state
         return state
 
@@ -104,27 +94,12 @@ class Match:
             )
         return tuple(range(count)) if allowed is None else allowed or (0,)
 
-    def _add(self, label: Hashable, offered: Any) -> int:
-        within_limit("states reached by a step function", len(self.sizes) + 1)
-        self._numbers[label] = len(self.sizes)
-        self._offered.append(offered)
-        self.sizes.append((len(offered[0]), len(offered[1])))
-        return self._numbers[label]
-
-    def board(self) -> Board:
-        """The states met so far."""
-        rows, columns = (
-            np.fromiter(chain.from_iterable(each[k] for each in self._offered), np.int32) for k in range(2)
-        )
-        sizes = np.array(self.sizes, np.int32).reshape(-1, 2)
-        return Board(Labels(self._numbers, "state"), self.actions, sizes, (rows, columns))
-
     def shown_states(self) -> tuple[Labels, Indices]:
         """The states as a user would number them, and the place of each state met among those.
 
         Agents who always see the same have that observation as the label, and if it is `Discrete`, its order.
         """
-        labels: list[Any] = list(self._numbers)
+        labels: list[Any] = list(self.board.numbers)
         if all(len(label) == 2 and label[0] == label[1] for label in labels):
             labels = [label[0] for label in labels]
             space = self.env.observation_space(self.agents[0])

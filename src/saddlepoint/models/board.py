@@ -1,14 +1,20 @@
 """The states that a learner knows of, and the actions that each offers to each player."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Indices, offsets, owners
+from saddlepoint.models.errors import InputError
 from saddlepoint.models.labels import Labels
+from saddlepoint.models.limits import within_limit
 from saddlepoint.models.markov_game import MarkovGame
 from saddlepoint.models.mdp import MDP
+
+Offer = tuple[tuple[int, ...], tuple[int, ...]]  # the actions that a state offers to each player
 
 NOBODY = Labels(range(1), "action")  # the second player's actions, where an agent is alone
 
@@ -75,3 +81,35 @@ class Board:
             and np.array_equal(self.sizes, other.sizes)
             and all(map(np.array_equal, self.offered, other.offered))
         )
+
+
+class GrowingBoard:
+    """Numbers an environment's states as they are met, after those `known` from an earlier run."""
+
+    def __init__(self, actions: tuple[Labels, Labels], known: Board | None) -> None:
+        self.actions = actions
+        self.numbers: dict[Hashable, int] = {}
+        self.offers: list[Offer] = []
+        self.sizes: list[tuple[int, int]] = []
+        if known is not None:
+            if known.actions != actions:
+                raise InputError("resume comes from an environment with other actions than this one.")
+            rows, columns = (np.split(known.offered[k], known.first_choice(k)[1:])[:-1] for k in range(2))
+            for label, first, second in zip(known.states, rows, columns, strict=True):
+                self.number(label, (tuple(first.tolist()), tuple(second.tolist())))
+
+    def number(self, label: Hashable, offer: Offer) -> int | None:
+        """The state's number, or None if it is known to offer other actions."""
+        if label not in self.numbers:
+            within_limit("states reached by a step function", len(self.sizes) + 1)
+            self.numbers[label] = len(self.sizes)
+            self.offers.append(offer)
+            self.sizes.append((len(offer[0]), len(offer[1])))
+        return self.numbers[label] if self.offers[self.numbers[label]] == offer else None
+
+    def so_far(self) -> Board:
+        rows, columns = (
+            np.fromiter(chain.from_iterable(each[k] for each in self.offers), np.int32) for k in range(2)
+        )
+        sizes = np.array(self.sizes, np.int32).reshape(-1, 2)
+        return Board(Labels(self.numbers, "state"), self.actions, sizes, (rows, columns))

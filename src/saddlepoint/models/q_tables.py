@@ -23,7 +23,11 @@ class QTables:
     values: Floats  # (2, S)
     strategies: Floats  # (2, C) by choice; the shorter row is padded
     stage_games: dict[str, int] = field(default_factory=dict)  # Nash-Q: how many of each kind it solved
-    goal: Goal | None = None  # what the rewards were made from, for a lone agent
+
+    # Only `learn` sets these.
+    goal: Goal | None = None  # what the rewards were made from
+    extremes: Floats | None = None  # (2, J) the least and the most that a step has paid, and 0
+    checks: int = 0  # policies checked so far, each of which has used up a part of the risk
 
     def __post_init__(self) -> None:
         board = self.board
@@ -33,6 +37,7 @@ class QTables:
             and self.strategies.shape == (2, max(map(len, board.offered)))
             and all(np.isfinite(each).all() for each in (self.q, self.values, self.strategies))
             and np.all(self.visits >= 0)
+            and min(self.steps, self.checks) >= 0
         ):
             raise ValueError("the Q-tables do not fit their states and actions")
 

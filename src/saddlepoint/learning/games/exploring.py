@@ -14,7 +14,7 @@ class Recorder:
     """A match whose outcomes are counted as it is played. Memory grows with the distinct outcomes only."""
 
     def __init__(self, match: Match, earlier: Tally | None, zero_sum: bool) -> None:
-        self.match, self.sizes, self._zero_sum = match, match.sizes, zero_sum
+        self.match, self.sizes, self._zero_sum = match, match.board.sizes, zero_sum
         self.starts: dict[int, float] = {}
         self.outcomes: dict[tuple[int, int, int], list[float]] = {}  # by state, joint position and successor
         if earlier is not None:
@@ -49,7 +49,7 @@ class Recorder:
         return successor, rewards, over
 
     def tally(self) -> Tally:
-        board = self.match.board()
+        board = self.match.board.so_far()
         state, position, successor = np.array(list(self.outcomes), np.int32).reshape(-1, 3).T
         figures = np.array(list(self.outcomes.values())).reshape(-1, 5).T
         starts = np.zeros(len(board.states))

@@ -68,7 +68,7 @@ def learn_on_environment(env: Any, run: Run) -> LearnedEquilibrium:
         )
 
     if learner is not None:
-        learner.begin(match.board(), earlier.tables)
+        learner.begin(match.board.so_far(), earlier.tables)
     try:
         if learner is None:
             interact(Novelty.learner(earlier.discount), Novelty(recorder), run.steps, run.rng)

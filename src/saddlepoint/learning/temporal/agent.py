@@ -1,7 +1,6 @@
 """A lone agent's goal as the rewards of Q-learning or of the target game, and the policy that comes of it."""
 
 from dataclasses import replace
-from operator import mul
 
 import numpy as np
 
@@ -33,22 +32,15 @@ def require_suitable(method: str, goal: Goal, discount: float) -> None:
         raise InputError("minimax-q needs a discount below 1. The default method takes undiscounted totals.")
 
 
-class Payoff:
-    """What a step's reward vector pays the learner, when its opponent picks a column."""
-
-    def __init__(self, method: str, goal: LinearGoal, discount: float) -> None:
-        self.weights = goal.direction[None] if goal.has_objective else goal.rows
-        levels = goal.levels if method == "minimax-q" else np.zeros(1)
-        self._rows, self._shares = self.weights.tolist(), np.outer([1 - discount, 1], levels).tolist()
-
-    def __call__(self, rewards: tuple[float, ...], column: int, ended: bool) -> float:
-        return sum(map(mul, self._rows[column], rewards)) - self._shares[ended][column]
+def reward_weights(goal: LinearGoal) -> Floats:
+    """(columns, J) what the learner is paid of each reward: the objective's, or else each target's."""
+    return goal.direction[None] if goal.has_objective else goal.rows
 
 
 def train_on_model(
     learner: Learner, model: MDP, goal: Goal, earlier: QTables | None, steps: int, rng: np.random.Generator
 ) -> QTables:
-    """The model serves as a simulator. Episodes begin at its start, or without one in any state."""
+    """The model serves as a simulator. Episodes begin at its start."""
     if model.horizon is not None or model.average:
         raise InputError(f"{learner.method} takes a discount, and neither a horizon nor long-run averages.")
     if learner.method == "minimax-q":
@@ -61,9 +53,7 @@ def train_on_model(
         )
         board, simulator = Board.of(game), Simulator.of(game.pairs, np.eye(2), model.start)
     else:
-        weights = Payoff(
-            learner.method, goal.linear(model.objectives, model.pairs.largest_rewards), 0
-        ).weights
+        weights = reward_weights(goal.linear(model.objectives, model.pairs.largest_rewards))
         board, simulator = (
             Board.of(model),
             Simulator.of(model.pairs, np.vstack([weights, 0 * weights]), model.start),
@@ -87,11 +77,12 @@ def learned_policy(tables: QTables, terminal: Mask) -> TablePolicy:
     return TablePolicy(board.states, board.actions[0], first_entry, offered[played], probability, terminal)
 
 
-def objective_values(tables: QTables, goal: Goal) -> tuple[Floats, Floats] | tuple[None, None]:
+def objective_values(
+    tables: QTables, goal: Goal, terminal: Mask
+) -> tuple[Floats, Floats] | tuple[None, None]:
     """Q-learning's own estimates (S,) and (S, A) of the objective, in the user's units."""
     if goal.objective is None:
         return None, None
     scale = goal.unit(tables.discount) * (1 if goal.maximize else -1)
-    return frozen(scale * tables.values[0] + 0.0), frozen(
-        scale * tables.board.table(0, tables.q[0], -np.inf) + 0.0
-    )
+    q_values = np.where(terminal[:, None], 0.0, tables.board.table(0, tables.q[0], -np.inf))
+    return frozen(scale * tables.values[0] + 0.0), frozen(scale * q_values + 0.0)

@@ -33,6 +33,7 @@ def interact(learner: Learner, world: World, steps: int, rng: np.random.Generato
     # Finding the compiled version by its arguments' types at every step would take longer than the update.
     example = (learner.rule, learner.tables, state, actions, rewards, state, rewards)
     advance = _advance.compile(tuple(map(typeof, example)))  # type: ignore[attr-defined]
+    step = world.step
     for done in range(0, steps, _CHUNK):
         report(f"Learning by {learner.method}", done, steps)
         for draws in zip(*rng.random((2, min(_CHUNK, steps - done))).tolist(), strict=True):
@@ -41,7 +42,7 @@ def interact(learner: Learner, world: World, steps: int, rng: np.random.Generato
                 _keep_up(learner, sizes)
                 opening = rng.random(), rng.random()
                 actions = advance(learner.rule, learner.tables, END, actions, rewards, state, opening)
-            successor, rewards, over = world.step(state, *actions)
+            successor, rewards, over = step(state, actions[0], actions[1])
             if successor >= learner.n_states:
                 _keep_up(learner, sizes)
             actions = advance(learner.rule, learner.tables, state, actions, rewards, successor, draws)
