@@ -72,7 +72,8 @@ def draw_curve(figure: SubFigure, result: Result) -> None:
             if target.name == name:
                 axes.axhline(target.number, color=GREEN, linestyle="--", linewidth=1)
         axes.set_ylim(axes.get_ylim())  # An interval may be far wider than the whole curve.
-        axes.vlines(steps, *np.clip(bands, *axes.get_ylim()).T, BLUE, linewidth=4, alpha=0.2)
+        low, high = np.clip(bands, *axes.get_ylim()).T
+        axes.vlines(steps, low, high, BLUE, linewidth=4, alpha=0.2)
         tidy(axes, literal(name, 28), "steps")
         axes.locator_params("x", nbins=3 if len(names) > 1 else 7)
 
