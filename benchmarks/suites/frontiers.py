@@ -40,5 +40,5 @@ def run():
         theirs, points = timed(lambda arrays=arrays: storm_frontier(arrays))
         assert front.gap * np.linalg.norm(front.sizes) <= PRECISION
         lead = (front.points @ directions).max(axis=0) - (points @ directions).max(axis=0)
-        assert -PRECISION <= lead.min() and lead.max() <= 2 * PRECISION
+        assert lead.min() >= -PRECISION and lead.max() <= 2 * PRECISION
         yield speedup(f"{name}, precision {PRECISION}: {len(front.points)} points", ours, "Storm", theirs, 20)

@@ -53,3 +53,19 @@ def test_sweep_solves_for_evenly_spaced_numbers(run):
 @pytest.mark.parametrize(("target", "expected"), [("late=1", 2), ("late=1..", 2), ("late=-2..-1", 3)])
 def test_sweep_refuses_a_missing_range_and_reports_one_that_is_all_infeasible(run, target, expected):
     assert run("sweep", f"--maximize profit --at-most {target}")[0] == expected
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_frontier_samples_an_environment(capsys):
+    pytest.importorskip("mo_gymnasium")
+    arguments = "frontier gym:deep-sea-treasure-v0 --discount 0.99 --objectives gold,time --steps 2000 --json"
+    assert main(arguments.split()) == 0
+    fields = json.loads(capsys.readouterr().out)
+    assert fields["objectives"] == ["gold", "time"] and len(fields["points"]) == 10
+
+
+def test_frontier_reads_a_log(tmp_path, capsys):
+    rows = (f"{k},start,{k % 2},end,true,{k % 2},{1 - k % 2}" for k in range(200))
+    (tmp_path / "log.csv").write_text("\n".join(["episode,state,action,next_state,terminated,a,b", *rows]))
+    assert main(["frontier", str(tmp_path / "log.csv"), "--discount", "1", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["points"] == pytest.approx(np.array([[0, 1], [1, 0]]))

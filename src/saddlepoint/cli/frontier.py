@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from saddlepoint.cli import options
+from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.output import Exit, show, show_json, write_page
 from saddlepoint.cli.sources import open_model
+from saddlepoint.models.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.models.frontier import Frontier
@@ -38,16 +39,53 @@ def frontier(
     terminal: options.Terminal = None,
     tol: Tol = None,
     time_limit: options.TimeLimit = None,
+    steps: simulator_options.Steps = None,
+    seed: options.Seed = None,
+    confidence: options.Confidence = 0.95,
+    objectives: simulator_options.Objectives = None,
+    ranges: simulator_options.Ranges = None,
+    episode_limit: simulator_options.EpisodeLimit = None,
+    jobs: simulator_options.Jobs = 1,
+    actions: log_options.Actions = None,
+    state_column: log_options.StateColumns = None,
+    action_column: log_options.ActionColumn = None,
+    next_state_column: log_options.NextStateColumns = None,
+    episode_column: log_options.EpisodeColumn = None,
+    terminated_column: log_options.TerminatedColumn = None,
+    time_column: log_options.TimeColumn = None,
+    objective_column: log_options.ObjectiveColumns = None,
     as_json: options.Json = False,
     out: options.Out = None,
     report: options.Report = None,
 ) -> None:
-    """Show the achievable trade-off between two or more objectives."""
+    """Show the achievable trade-off between two or more objectives.
+
+    SOURCE is a model, a log, or gym:ID, which is used as a simulator.
+    """
     import saddlepoint as sd
 
+    terms = simulator_options.terms_from(objectives, ranges, episode_limit, jobs, None)
+    terms |= {"reward_names": terms.pop("objectives", None), "steps": steps, "seed": seed}
     with sd.show_progress():
+        if (simulated := source.startswith("gym:")) or log_options.is_log(source):
+            if horizon or average or terminal or (start and simulated):
+                raise InputError(
+                    "--horizon, --average, --terminal and, for gym:ID, --start apply only to a model."
+                )
+            columns = state_column, action_column, next_state_column, episode_column, terminated_column
+            opened: Any = (
+                source
+                if simulated
+                else log_options.open_log(source, actions, start, *columns, time_column, objective_column)
+            )
+            terms |= {
+                "discount": discount,
+                "actions": simulator_options.grid_from(actions) if simulated else None,
+            }
+        else:
+            opened = open_model(source, discount, start, terminal, horizon, average)
         front = sd.frontier(
-            open_model(source, discount, start, terminal, horizon, average),
+            opened,
             [*maximize, *(minimize or ())] if maximize else None,
             minimize=minimize or (),
             at_least=options.named_numbers("--at-least", at_least),
@@ -55,6 +93,8 @@ def frontier(
             per_step=per_step,
             tol=tol,
             time_limit=time_limit,
+            confidence=confidence,
+            **terms,
         )
     if out is not None:
         sd.save(front, out)

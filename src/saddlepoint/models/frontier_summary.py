@@ -17,11 +17,13 @@ def verdict(frontier: Frontier) -> str:
     under = f" with {' and '.join(map(str, targets))}" if targets else ""
     sentence = f"Frontier{under}: {count:,} {'point' if count == 1 else 'points'}"
     if gap is not None:
-        sure = "" if frontier.confidence is None else f", with {100 * frontier.confidence:g} % confidence"
+        sure = ", if the assumption below holds" * bool(frontier.assumptions)
+        if frontier.confidence is not None:
+            sure = f", with {100 * frontier.confidence:g} % confidence"
         near = (
             "complete" if gap < 1e-8 else f"within {gap:.2g} of complete, as a share of each objective's span"
         )
-        sentence += f", {near}{sure}"
+        sentence += f", {near}{sure}" if gap < 1 else ". Much better policies are not ruled out"
     return f"{sentence}." if frontier.status == Status.MET else f"{sentence}. {frontier.reason}"
 
 

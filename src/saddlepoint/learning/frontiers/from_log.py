@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from saddlepoint.learning.frontiers.measured import Measured, measured_frontier, spread_weights
+from saddlepoint.learning.frontiers.measured import EFFORT, Measured, measured_frontier, spread_weights
 from saddlepoint.learning.logs.candidates import CAUTIONS
 from saddlepoint.learning.logs.ceiling import Ceiling
 from saddlepoint.learning.logs.choosing import Split, policy_for
@@ -21,9 +21,6 @@ from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.targets.frontiers.request import Request
 from saddlepoint.targets.frontiers.solving import empty_frontier, model_frontier
-
-# Calls of the oracle for each objective. Every further point widens the intervals of all.
-_EFFORT = 25
 
 
 def log_frontier(log: Record, request: Request, **terms: Unpack[Terms]) -> Frontier:
@@ -59,7 +56,7 @@ def log_frontier(log: Record, request: Request, **terms: Unpack[Terms]) -> Front
         ):
             measures = (np.array([each[name] for name in names]) for each in (values, values.intervals))
             candidates.append(Measured(policy_for(log, choices), *measures))
-    estimated = model_frontier(everything.model.changed(objectives=log.objectives), request, _EFFORT)
+    estimated = model_frontier(everything.model.changed(objectives=log.objectives), request, EFFORT)
     if not candidates or not len(estimated.points):
         return empty_frontier(learn_from_log(log, goal, **terms), names, axes)
 
@@ -72,7 +69,7 @@ def log_frontier(log: Record, request: Request, **terms: Unpack[Terms]) -> Front
         estimated,
         weights / unit,
         limits,
-        goal=goal,
+        request,
         steps=log.rows,
         assumptions=values.assumptions,
         warnings=values.warnings,
@@ -84,7 +81,7 @@ def log_frontier(log: Record, request: Request, **terms: Unpack[Terms]) -> Front
 def _proposed(
     split: Split, request: Request, targets: LinearGoal, both: LinearGoal, risk: float
 ) -> tuple[list[Choices], Estimate]:
-    """The vertices of the estimated frontier, under targets tightened by the expected width of their bounds."""
+    """The vertices of the estimated frontier, under targets tightened by their expected bounds."""
     proposer = split.proposer(both, risk)
     regions, levels = list(proposer.regions()), [targets.levels]
     region = regions[0]
@@ -98,9 +95,11 @@ def _proposed(
     width = len(both.levels) - len(targets.levels)
     names, held = model.objectives[1 : 1 + width], model.objectives[1 + width :]
     for numbers in levels:
-        goal = Goal(targets=tuple(map(Target, held, ["at_least"] * len(held), numbers.tolist())))
+        goal = Goal(
+            targets=tuple(Target(name, "at_least", float(numbers[at])) for at, name in enumerate(held))
+        )
         for policy in model_frontier(
-            model, replace(request, objectives=names, minimize=(), goal=goal), _EFFORT
+            model, replace(request, objectives=names, minimize=(), goal=goal), EFFORT
         ).policies:
             strategy = strategy_of(model, policy)
             proposed.append(proposer.choices(replace(strategy, pair=region.pair[strategy.pair])))

@@ -1,6 +1,5 @@
 """Makes a frontier of policies whose values were measured, and bounds its gap from their intervals."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,13 @@ import numpy as np
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.policy import Policy
+from saddlepoint.models.result import Status
 from saddlepoint.targets.frontiers.corners import Corners
 from saddlepoint.targets.frontiers.outer import Outer
+from saddlepoint.targets.frontiers.request import Request
+
+# Calls of the oracle for each objective. Every further point widens the intervals of all.
+EFFORT = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,12 @@ class Measured:
 
 
 def measured_frontier(
-    candidates: Sequence[Measured], estimated: Frontier, weights: Floats, limits: Floats, **fields: Any
+    candidates: list[Measured],
+    estimated: Frontier,
+    weights: Floats,
+    limits: Floats,
+    request: Request,
+    **fields: Any,
 ) -> Frontier:
     """The candidates that are vertices as measured. `estimated` gives the objectives, sizes and ranges."""
     signs, sizes = estimated.signs, estimated.sizes
@@ -34,9 +43,11 @@ def measured_frontier(
     )
     points, intervals = np.array([each.values for each in kept]), np.array([each.intervals for each in kept])
     assured = (intervals * signs[:, None]).min(axis=2) / sizes
+    reason = estimated.reason if request.budget.remains() else "The time limit ran out. Allow more time."
     return Frontier(
-        status=estimated.status,
-        reason=estimated.reason,
+        status=Status.UNDECIDED if reason else Status.MET,
+        reason=reason,
+        goal=request.goal,
         objectives=estimated.objectives,
         minimize=estimated.minimize,
         points=points,
@@ -56,7 +67,7 @@ def measured_frontier(
 
 
 def spread_weights(estimated: Frontier, more: int = 6) -> Floats:
-    """(m, J) where to bound all policies: each objective alone, and the first mixtures that tracing needed."""
+    """(m, J) where to bound all policies: each objective alone, and the first mixtures traced."""
     mixed = estimated.weights[(np.abs(estimated.weights) * estimated.sizes).max(axis=1) < 0.99]
     return np.vstack([np.diag(estimated.signs / estimated.sizes), mixed[:more]])
 

@@ -18,8 +18,8 @@ class Corners:
 
     def __init__(self, point: Floats) -> None:
         width = len(point)
-        self._rng = np.random.default_rng(0)
-        self._labels = self._rng.integers(2**63, size=width + 1, dtype=np.uint64)
+        self._bits = np.random.PCG64(0)
+        self._labels = self._bits.random_raw(width + 1)
         # Weights and height. The first J corners each leave one wall for the point.
         self._places: Floats = np.eye(width + 1)
         self._places[:width, width] = point
@@ -56,43 +56,48 @@ class Corners:
     def add(self, values: Floats, ray: bool, noise: float) -> None:
         """Cut off the corners at which a point or ray earns more than `noise` too much."""
         width, face = self._width, len(self._labels)
-        self._labels = np.append(self._labels, self._rng.integers(2**63, dtype=np.uint64))
-        excess = self._places[: self._count] @ np.append(values, 0 if ray else -1)
+        self._labels = np.concatenate([self._labels, self._bits.random_raw(1)])
+        excess = self._places[: self._count] @ np.array([*values, 0 if ray else -1])
         is_cut = excess > noise
         cut = np.flatnonzero(is_cut)
-        row, slot = np.nonzero(~is_cut[self._twins[cut] // width])
-        lost, twin = cut[row], self._twins[cut[row], slot]
-        kept, new = twin // width, np.arange(len(row))
+        twins = self._twins.take(cut, axis=0).ravel()
+        crossing = np.flatnonzero(~is_cut[twins // width])
+        row, slot = np.divmod(crossing, width)
+        lost, twin = cut[row], twins[crossing]
+        kept, outward = twin // width, np.arange(len(row)) * width + slot
 
         of_lost, of_kept = np.maximum(-excess[kept], 0), excess[lost]
-        places = of_lost[:, None] * self._places[lost] + of_kept[:, None] * self._places[kept]
+        places = of_lost[:, None] * self._places.take(lost, axis=0)
+        places += of_kept[:, None] * self._places.take(kept, axis=0)
         ceilings = of_lost * np.where(of_lost > 0, self._ceilings[lost], 0) + of_kept * self._ceilings[kept]
-        total = places[:, :-1].sum(axis=1)
+        total = places[:, :-1] @ np.ones(width)
         total = np.where(total > 0, total, places[:, -1])
-        faces = self._faces[lost]
-        faces[new, slot] = face
+        faces = self._faces.take(lost, axis=0)
+        faces.put(outward, face)
 
-        rows = self._rows(cut, len(new))
+        rows = self._rows(cut, len(row))
         self._places[rows], self._ceilings[rows] = places / total[:, None], ceilings / total
         self._faces[rows] = faces
         # Two new corners share an edge if they share all faces but one, and so the sum of those labels.
-        labels, inner = self._labels[faces], faces != face
-        edges = rows[:, None] * width + np.arange(width)
-        paired = edges[inner][np.argsort((labels.sum(axis=1, keepdims=True) - labels)[inner])]
-        ends, far_ends = np.append(paired[::2], edges[new, slot]), np.append(paired[1::2], twin)
-        self._twins.flat[ends], self._twins.flat[far_ends] = far_ends, ends
+        labels, inner = self._labels.take(faces), np.flatnonzero(faces != face)
+        edges = (rows[:, None] * width + np.arange(width)).ravel()
+        paired = edges[inner[(np.einsum("cj->c", labels)[:, None] - labels).take(inner).argsort()]]
+        for ends, far_ends in ((paired[::2], paired[1::2]), (edges[outward], twin)):
+            self._twins.put(ends, far_ends)
+            self._twins.put(far_ends, ends)
 
     def _rows(self, freed: np.ndarray, needed: int) -> np.ndarray:
         """Room for new corners, first where others were cut off."""
         spare, first = freed[needed:], self._count
-        self._places[spare], self._ceilings[spare] = np.arange(self._width + 1) == self._width, 0
+        if len(spare):
+            self._places[spare], self._ceilings[spare] = np.arange(self._width + 1) == self._width, 0
         self._count += max(0, needed - len(freed))
         if self._count > len(self._places):
             self._places, self._ceilings, self._faces, self._twins = (
                 np.resize(array, (2 * self._count, *array.shape[1:]))
                 for array in (self._places, self._ceilings, self._faces, self._twins)
             )
-        return np.append(freed[:needed], np.arange(first, self._count))
+        return np.concatenate([freed[:needed], np.arange(first, self._count)])
 
     def vertices(self, values: Floats, is_ray: Mask, noise: float) -> Mask:
         """Which of all that was added is needed: a point alone at its best weights, or a ray on a corner."""

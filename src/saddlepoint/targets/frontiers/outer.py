@@ -12,6 +12,7 @@ class Outer:
     """The values x with `weights @ x <= limits`."""
 
     def __init__(self, width: int) -> None:
+        self.work = 0  # about the microseconds that `ceiling` has taken, but the same on every run
         self._rows: list[Floats] = []
         self._columns = np.arange(width, dtype=np.int32)
         self._program: highspy.Highs | None = None
@@ -34,7 +35,7 @@ class Outer:
             self._program.setOptionValue("small_matrix_value", 1e-12)
             self._program.setOptionValue("primal_feasibility_tolerance", _TOLERANCE)
             self._program.addRows(width, weights, weights, 0, 0 * columns, columns[:0], np.empty(0))
-        program = self._program
+        program, self.work = self._program, self.work + 200 + len(self._rows)
         for row in self._rows[program.getNumCol() :]:
             program.addCol(row[-1], 0, np.inf, width, columns, row[:-1])
         for column, weight in enumerate(weights.tolist()):

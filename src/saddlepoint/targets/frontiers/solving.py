@@ -37,8 +37,13 @@ _SHARED_WITH_RESULTS = (
 )
 
 
-def model_frontier(model: MDP, request: Request, effort: int | None = None) -> Frontier:
-    """`effort` is how many calls of the oracle to spend on each objective, if no `tol` was asked for."""
+def model_frontier(
+    model: MDP, request: Request, effort: int | None = None, room: Floats | float = 0.0
+) -> Frontier:
+    """`effort` is how many calls of the oracle to spend on each objective, if no `tol` was asked for.
+
+    `room` (m,) is how far beyond each target the totals must be.
+    """
     model = model.including(request.names)
     names, axes = request.axes(model.objectives)
     question = Question.pose(model, replace(request.goal, objective=names[0]))
@@ -51,6 +56,7 @@ def model_frontier(model: MDP, request: Request, effort: int | None = None) -> F
     warnings = getattr(oracle, "warnings", ())
     if goal.targets:
         targets = question.linear().without_objective()
+        targets = replace(targets, levels=targets.levels + room)
         held = play(targets, oracle, _TARGET_TOL, budget, verdict_only=True)
         if held.status != Status.MET:
             return empty_frontier(solve_goal(model, goal, _TARGET_TOL, budget), names, axes)

@@ -18,8 +18,8 @@ _TIE_BREAK = 1e-6
 # With many objectives a few points have very many corners. These count corners times objectives.
 _CROWDED = 25_000
 _FULL = 10_000_000
-# With more answers than this in it, the outer bound is slower to ask than a small model.
-_MOST_BOUNDS = 1_000
+# The outer bound grows with every answer, until it is slower to ask than the oracle.
+_OUTER_WORK = 2_000_000
 
 
 class EndlessGain(Exception):
@@ -96,7 +96,11 @@ class Tracer:
         """
         corners, width = self.corners, len(self.axes)
         tol, level, heading = max(tol, 10 * self.noise), 0.5, 1
-        while budget.remains() and self.calls < effort and len(corners) * width < _FULL:
+
+        def may_go_on() -> bool:
+            return budget.remains() and self.calls < effort and len(corners) * width < _FULL
+
+        while may_go_on():
             report(f"frontier: {len(self.added):,} points, gap {corners.gaps.max():.1e}")
             queue, before = np.flatnonzero(corners.gaps > level), len(self.added)
             if screen is not None and len(queue):
@@ -106,20 +110,33 @@ class Tracer:
             heading = -heading if len(queue) else heading
             queue = queue[np.lexsort(heading * corners.weights[queue].T)]
             for corner, height in zip(queue.tolist(), corners.heights[queue].tolist(), strict=True):
-                if not budget.remains() or self.calls >= effort or len(corners) * width >= _FULL:
+                if corners.heights[corner] != height:  # It was cut off, and its row is another's now.
+                    continue
+                if not may_go_on():
                     break
-                if corners.heights[corner] == height and (screen or self._in_doubt(corner, level)):
+                if self._remains(corner, tol) if screen else self._in_doubt(corner, level):
                     self._visit(corner, tol, tol if len(corners) * width < _CROWDED else level)
             if len(self.added) == before:
                 if level <= tol:
                     break
                 level = max(tol, min(level, corners.gaps.max()) / 2)
-        return self._finish()
+        if screen is not None:  # The ceilings are then what the gap rests on.
+            rows = np.column_stack([corners.weights, corners.ceilings])
+            return self._finish(rows[corners.weights.any(axis=1)])
+        return self._finish(self.outer.rows)
+
+    def _remains(self, corner: int, tol: float) -> bool:
+        """Whether a corner whose ceiling is exact survives the answer with ties broken, as few do."""
+        height, untied = self.corners.heights[corner], self._untied(self.corners.weights[corner])
+        if self.corners.weights[corner] @ self._scaled(untied) <= height + tol:
+            return True
+        self._add(untied)
+        return False
 
     def _in_doubt(self, corner: int, level: float) -> bool:
         """Whether the outer bound, which is cheaper to ask than the oracle, leaves a gap above `level`."""
         corners = self.corners
-        if level > 1e5 * max(self.noise, 1e-11) and self.calls < _MOST_BOUNDS:
+        if level > 1e5 * max(self.noise, 1e-11) and self.outer.work < _OUTER_WORK:
             corners.ceilings[corner] = min(
                 corners.ceilings[corner], self.outer.ceiling(corners.weights[corner])
             )
@@ -156,7 +173,7 @@ class Tracer:
             response = self.oracle.best_response((weights / self.sizes) @ self.axes, accuracy)
         if response.bound is not None and np.isfinite(response.bound) and weights.max() > 0:
             self.outer.add(weights, response.bound)
-        return replace(response, potential=None)
+        return response if response.potential is None else replace(response, potential=None)
 
     def _untied(self, weights: Floats) -> Response:
         return self._ask(np.maximum(weights, _TIE_BREAK), _TIE_BREAK / 1000)
@@ -171,12 +188,11 @@ class Tracer:
         if response.ray and self.corners.weights.max(axis=0).min() < 1e-12:
             raise EndlessGain(response)
 
-    def _finish(self) -> Trace:
+    def _finish(self, bounds: Floats) -> Trace:
         corners, is_ray = self.corners, np.array([each.ray for each in self.added])
         needed = corners.vertices(
             np.array([self._scaled(each) for each in self.added]), is_ray, max(self.noise, 2e-11)
         )
-        bounds = self.outer.rows
         return Trace(
             [self.added[each] for each in np.flatnonzero(needed & ~is_ray)],
             [self.added[each] for each in np.flatnonzero(needed & is_ray)],

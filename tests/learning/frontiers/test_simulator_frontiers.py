@@ -1,0 +1,124 @@
+import gymnasium
+import numpy as np
+import pytest
+
+import saddlepoint as sd
+
+
+class Table(gymnasium.Env):
+    """Draws from the arrays of a model. Its last state ends the episode."""
+
+    def __init__(self, transitions, rewards, start=(0,)):
+        self.edges, self.rewards, self.start = np.cumsum(transitions, axis=2), np.array(rewards, float), start
+        self.observation_space = gymnasium.spaces.Discrete(len(transitions))
+        self.action_space = gymnasium.spaces.Discrete(self.edges.shape[1])
+        self.steps = 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.start[self.np_random.integers(len(self.start))]
+        return self.state, {}
+
+    def step(self, action):
+        paid, self.steps = self.rewards[:, self.state, action], self.steps + 1
+        self.state = int(self.edges[self.state, action].searchsorted(self.np_random.random(), "right"))
+        return self.state, paid, self.state == len(self.edges) - 1, False, {}
+
+
+def random_task(seed, start=(0,)):
+    rng = np.random.default_rng(seed)
+    transitions = 0.6 * rng.dirichlet(np.ones(4), (4, 2)) + 0.4 * np.eye(4)[3]
+    rewards = rng.random((3, 4, 2))
+    named = {f"r{j}": table for j, table in enumerate(rewards)}
+    model = sd.MDP(transitions, named, discount=0.9, start=np.eye(4)[list(start)].mean(axis=0), terminal=[3])
+    return Table(transitions, rewards, start), model
+
+
+def true_values(model, front):
+    return np.array([list(sd.evaluate(model, policy.probabilities).values()) for policy in front.policies])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("name", "steps"), [("deep-sea-treasure-v0", 8000), ("fruit-tree-v0", 800)])
+def test_published_fronts_are_found_whole_with_no_false_point(name, steps):
+    env = pytest.importorskip("mo_gymnasium").make(name)
+    front = sd.frontier(env, discount=0.99, steps=steps, seed=0)
+    assert front.points == pytest.approx(
+        np.array(sorted(map(list, env.unwrapped.pareto_front(0.99)))), abs=1e-4
+    )
+    assert front.status == "met" and front.steps <= steps
+    for point, policy in zip(front.points, front.policies, strict=True):
+        observation, earned, weight, ended = env.reset()[0], 0, 1.0, False
+        while not ended:
+            observation, paid, ended, _, _ = env.step(policy(observation))
+            earned, weight = earned + weight * paid, 0.99 * weight
+        assert earned == pytest.approx(point, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_map_left_unfinished_is_undecided_and_has_only_true_points():
+    env = pytest.importorskip("mo_gymnasium").make("fruit-tree-v0")
+    front = sd.frontier(env, discount=0.99, steps=100, seed=0)
+    assert front.status == "undecided" and front.gap is None and len(front.points) == 16
+    assert (
+        np.abs(front.points[:, None] - env.unwrapped.pareto_front(0.99)).max(axis=2).min(axis=1).max() < 1e-4
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_simulator_gives_intervals_and_bounds_that_hold(seed):
+    env, model = random_task(seed, start=(0, 1) if seed else (0,))
+    front, exact = (
+        sd.frontier(env, ["r0", "r1"], discount=0.9, steps=20_000, seed=seed),
+        sd.frontier(model, ["r0", "r1"]),
+    )
+    truth, weights = true_values(model, front)[:, :2], np.linspace([0, 1], [1, 0], 9).T
+    assert env.steps == front.steps <= 20_000
+    assert np.all((front.intervals[..., 0] <= truth) & (truth <= front.intervals[..., 1]))
+    assert np.all(front.weights @ exact.points.T <= front.limits[:, None])
+    assert (truth @ weights).max(axis=0) == pytest.approx((exact.points @ weights).max(axis=0), abs=0.02)
+
+
+def test_a_rare_outcome_is_not_mistaken_for_a_deterministic_simulator():
+    """The first action pays 1, but one time in 50 it leads on to a loss of 40."""
+    transitions = np.array([[[0, 0.02, 0.98], [0, 0, 1]], *[[[0, 0, 1]] * 2] * 2])
+    env = Table(transitions, [[[1, 0], [-40, -40], [0, 0]], [[0, 1], [0, 0], [0, 0]]])
+    front = sd.frontier(env, discount=1, episode_limit=2, steps=20_000, seed=0)
+    assert front.confidence == 0.95 and front.points[:, 0].max() < 0.6
+
+
+def test_every_sampled_point_meets_the_targets():
+    env, model = random_task(4)
+    level = np.mean(sd.frontier(model).ranges["r2"]) * 1.1
+    front = sd.frontier(env, ["a", "b", "c"], at_most={"c": level}, discount=0.9, steps=60_000, seed=0)
+    assert front.status == "met" and front.objectives == ("a", "b")
+    assert true_values(model, front)[:, 2].max() <= level
+
+
+def test_targets_out_of_reach_leave_a_simulator_without_points():
+    env, _ = random_task(0)
+    front = sd.frontier(env, at_least={"r2": 50}, discount=0.9, steps=5000, seed=0)
+    assert front.status == "infeasible" and not len(front.points)
+
+
+def test_at_discount_one_totals_run_to_the_episode_limit():
+    endless = np.array([[[1, 0], [1, 0]], [[0, 1], [0, 1]]])
+    env = Table(endless, [[[1, 0], [0, 0]], [[0, 2], [0, 0]]])
+    front = sd.frontier(env, discount=1, episode_limit=5, steps=50)
+    assert front.points.tolist() == [[0, 10], [5, 0]]
+    assert front.policies[0].episode(0)(0) == 1
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3, 10, 40])
+def test_a_handful_of_steps_never_claims_a_narrow_gap(steps):
+    try:
+        front = sd.frontier(random_task(0)[0], discount=0.9, steps=steps, seed=0)
+    except sd.InputError as error:
+        assert "more steps" in str(error)
+    else:
+        assert front.status == "undecided" or front.gap is None or front.gap > 1
+
+
+def test_continuous_observations_are_refused():
+    with pytest.raises(sd.InputError, match="continuous"):
+        sd.frontier(gymnasium.make("CartPole-v1"), discount=0.9)
