@@ -25,7 +25,8 @@ class Simulator:
     def __init__(
         self, source: Any, objectives: Any = None, actions: Any = None, names: Iterable[str] = ()
     ) -> None:
-        self._source, self._env = source, None
+        self._source = source
+        self._env: Any = None
         env = self.env
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.actions = _actions(self.action_space, actions)
@@ -105,20 +106,24 @@ class Simulator:
         return sighting(self.observation, self.info)[1]
 
     def reset(self, seed: int | None) -> Any:
-        self.observation, self.info = self._guarded("reset", lambda: _pair(self.env.reset(seed=seed)))
+        env = self.env
+        try:
+            self.observation, self.info = env.reset(seed=seed)
+        except Exception as error:
+            raise InputError(f"The environment's reset failed: {type(error).__name__}: {error}") from error
         return self.observation
 
     def step(self, action: Any) -> tuple[Any, list[float], bool, bool]:
         """The observation, rewards, and whether the episode ended or was cut off. Both mean cut off."""
         try:
-            outcome = self._env.step(action)  # type: ignore[union-attr]
+            outcome = self._env.step(action)
             reward, self.info = outcome[1], outcome[-1]
             paid = (
                 reward.tolist() if type(reward) is np.ndarray and reward.ndim == 1 else self._listed(reward)
             )
             if self._has_cost:
                 paid.append(float(outcome[2] if len(outcome) == 6 else self.info.get("cost", 0.0)))
-            sound = len(paid) == len(self.objectives) and -LARGEST_REWARD <= sum(paid) <= LARGEST_REWARD
+            sound = len(paid) == len(self.objectives) and abs(sum(paid)) <= LARGEST_REWARD
         except Exception as error:
             raise InputError(f"{self._place(action)} failed: {type(error).__name__}: {error}") from error
         if not sound:
@@ -150,11 +155,6 @@ class Simulator:
             raise
         except Exception as error:
             raise InputError(f"The environment's {what} failed: {type(error).__name__}: {error}") from error
-
-
-def _pair(answer: Any) -> tuple[Any, Any]:
-    observation, info = answer
-    return observation, info
 
 
 def _actions(space: Any, grid: Any) -> Labels:

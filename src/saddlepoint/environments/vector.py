@@ -30,7 +30,8 @@ class _FirstCopy(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         space, count = self.action_space, self._vector.num_envs
-        actions = concatenate(space, [action] * count, create_empty_array(space, count))
+        empty: Any = create_empty_array(space, count)
+        actions = concatenate(space, [action] * count, empty)
         observations, rewards, terminated, truncated, infos = self._vector.step(actions)
         info = _first(infos)
         observation = info.get("final_obs", next(iterate(self._vector.observation_space, observations)))

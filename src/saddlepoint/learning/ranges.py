@@ -71,7 +71,7 @@ class Ranges:
     @property
     def silent(self) -> Mask:
         """(J,) objectives that have only ever paid 0, and of which no more is known."""
-        return np.isnan(self.known).any(axis=0) & ~self.observed.any(axis=0)
+        return np.isnan(self.known[0] + self.known[1]) & (self.observed[0] == 0) & (self.observed[1] == 0)
 
     def span(self, rows: Floats) -> tuple[Floats, Floats]:
         """The least and the most that one step can pay of `rows @ rewards`."""

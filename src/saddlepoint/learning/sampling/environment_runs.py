@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,8 +19,12 @@ from saddlepoint.models.sightings import Allowed, quick_key
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
 
-# A state's number in the batch, its pairs with their raw actions, and where their shares of 0 to 1 meet.
-Lot = tuple[int, list[tuple[int, Any]], list[float]]
+# A state's actions, each as a number and in raw form, and where their shares of 0 to 1 meet.
+Options = tuple[list[tuple[int, Any]], list[float]]
+Lot = tuple[int, list[tuple[int, Any]], list[float]]  # the same after the state's number in the batch
+
+# What each policy does on seeing an observation. It is worked out once, and serves all its batches.
+_KNOWN: WeakKeyDictionary[Any, dict[Hashable, tuple[tuple[Hashable, Allowed], Options]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +37,18 @@ class EnvironmentRuns:
     def __call__(self, batch: Batch) -> Summary:
         tape = _Tape(self.simulator, batch, self.counting)
         lengths: list[int] = []
-        ended, error, counted = [], None, 0
-        while (
-            not error
-            and tape.steps < batch.steps
-            and (batch.exploring or tape.steps + batch.length <= batch.allowance)
-        ):
-            ended.append(False)
+        ended, error, steps, counted = [], None, 0, 0
+        rejoining, spare = self.rejoining and not batch.exploring, 0 if batch.exploring else batch.length - 1
+        while steps < batch.steps and steps + spare < batch.allowance and not error:
             try:
-                ended[-1] = tape.episode(
-                    min(tape.steps + batch.length, batch.allowance), self.rejoining and not batch.exploring
-                )
+                ended.append(tape.episode(min(batch.length, batch.allowance - steps), rejoining))
             except InputError as raised:
+                ended.append(False)
                 error = raised
-            lengths.append(tape.steps - len(tape.detours) - counted)
+            steps = tape.steps
+            lengths.append(steps - len(tape.detours) - counted)
             counted += lengths[-1]
-        paid = np.array(tape.paid, dtype=np.float64).reshape(-1, len(self.simulator.objectives)).T
+        paid = np.fromiter(tape.paid, np.float64).reshape(-1, len(self.simulator.objectives)).T
         counts = tape.counts(paid) if self.counting else None
         episodes = np.array(lengths, int), np.array(ended, bool)
         return Summary.of(
@@ -61,26 +62,27 @@ class _Tape:
     def __init__(self, simulator: "Simulator", batch: Batch, counting: bool) -> None:
         self._simulator, self._batch, self._rng = simulator, batch, np.random.default_rng(batch.seed)
         self._seed: int | None = int(self._rng.integers(2**31))
-        self._counting, self._act = counting, batch.policy
+        self._counting, self._act, self._width = counting, batch.policy, len(simulator.objectives)
+        self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
         self.paid: list[float] = []
         self.detours: list[int] = []
         self.states: list[tuple[Any, Allowed]] = []
-        self._moves: list[int] = []  # each step's pair and successor
+        self._moves: list[int] = []  # each step's state, action and successor
         self._starts: list[int] = []
         self._lots: dict[Hashable, Lot] = {}
         self._draws = iter(self._rng.random(batch.allowance).tolist())
 
     @property
     def steps(self) -> int:
-        return len(self.paid) // len(self._simulator.objectives)
+        return len(self.paid) // self._width
 
-    def episode(self, last: int, rejoining: bool) -> bool:
-        """Play one episode, until `steps` is `last` at the latest. Returns whether it ended."""
-        play, policy = self._count if self._counting else self._follow, self._batch.policy
-        if not self._counting and isinstance(policy, Policy):
+    def episode(self, length: int, rejoining: bool) -> bool:
+        """Play one episode of at most `length` steps. Returns whether it ended."""
+        play, last = self._count if self._counting else self._follow, len(self.paid) // self._width + length
+        if not self._counting and isinstance(policy := self._batch.policy, Policy):
             self._act = policy.episode(self._rng)
         self._reset()
-        ended, cut = play(last - self.steps)
+        ended, cut = play(length)
         while rejoining and cut and self.steps < last:
             left_off, over = as_label(self._simulator.observation), False
             self._reset()
@@ -93,7 +95,8 @@ class _Tape:
     def _reset(self) -> None:
         observation, self._seed = self._simulator.reset(self._seed), None
         if self._counting:
-            self._starts.append(self._lot(observation)[0])
+            self._now = self._lot(observation)
+            self._starts.append(self._now[0])
 
     def _follow(self, length: int) -> tuple[bool, bool]:
         """Up to `length` steps of any policy. Returns whether the episode ended, or was cut off."""
@@ -107,36 +110,41 @@ class _Tape:
 
     def _count(self, length: int) -> tuple[bool, bool]:
         """The same for a table, noting each transition."""
-        simulator, rewards, moves = self._simulator, self.paid, self._moves
-        step, find, is_array = simulator.step, self._lots.get, isinstance(simulator.observation, np.ndarray)
-        state, options, edges = self._lot(simulator.observation)
+        simulator, rewards, moves, lot = self._simulator, self.paid, self._moves, self._now
+        step, find, is_array = simulator.step, self._lots.get, type(simulator.observation) is np.ndarray
+        cut = False
         for draw in islice(self._draws, length):
-            pair, action = options[bisect(edges, draw)] if edges else options[0]
+            state, options, edges = lot
+            number, action = options[bisect(edges, draw)] if edges else options[0]
             observation, paid, ended, cut = step(action)
             if ended:
                 rewards += paid
-                moves += pair, ENDED
+                moves += state, number, ENDED
                 return True, False
-            plain = is_array and not simulator.info
-            state, options, edges = (plain and find(observation.tobytes())) or self._lot(observation)
+            lot = (is_array and not simulator.info and find(observation.tobytes())) or self._lot(observation)
             rewards += paid
-            moves += pair, state
+            moves += state, number, lot[0]
             if cut:
-                return False, True
-        return False, False
+                break
+        self._now = lot
+        return False, bool(cut)
 
     def _lot(self, observation: Any) -> Lot:
         key = quick_key(observation, self._simulator.info)
         if (lot := self._lots.get(key)) is None:
-            lot = self._lots[key] = self._new_lot(as_label(observation), self._simulator.allowed())
+            if key not in self._known:
+                seen = as_label(observation), self._simulator.allowed()
+                self._known[key] = seen, self._options(*seen)
+            seen, options = self._known[key]
+            lot = self._lots[key] = len(self.states), *options
+            self.states.append(seen)
         return lot
 
-    def _new_lot(self, label: Hashable, allowed: Allowed) -> Lot:
-        simulator, policy, state = self._simulator, self._batch.policy, len(self.states)
+    def _options(self, label: Hashable, allowed: Allowed) -> Options:
+        simulator, policy = self._simulator, self._batch.policy
         assert isinstance(policy, TablePolicy)
         if allowed and allowed[-1] >= len(simulator.actions):
             raise InputError(f"The action mask of state {quoted(label)} is longer than the list of actions.")
-        self.states.append((label, allowed))
         if (row := policy.states.find(label)) is not None:
             entries = slice(policy.first_entry[row], policy.first_entry[row + 1])
             actions, shares = policy.action[entries].tolist(), policy.probability[entries].tolist()
@@ -145,12 +153,12 @@ class _Tape:
             shares = [1 / len(actions)] * len(actions)
         else:
             actions, shares = [policy.unseen_action or 0], [1.0]
-        first = state * len(simulator.actions)
-        options = [(first + action, simulator.raw_action(simulator.actions[action])) for action in actions]
-        return state, options, list(accumulate(shares[:-1]))
+        raw = [(action, simulator.raw_action(simulator.actions[action])) for action in actions]
+        return raw, list(accumulate(shares[:-1]))
 
     def counts(self, paid: np.ndarray) -> Counts:
-        pair, successor = np.array(self._moves, dtype=np.int32).reshape(-1, 2).T
+        state, action, successor = np.fromiter(self._moves, np.int32).reshape(-1, 3).T
+        pair = state * np.int32(len(self._simulator.actions)) + action
         starts = np.array(self._starts, dtype=np.int32)
         rewards = np.hstack([paid, np.zeros((len(paid), len(starts)))])
         pair, successor = np.append(pair, np.full_like(starts, START)), np.append(successor, starts)

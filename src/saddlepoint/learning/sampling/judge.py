@@ -108,14 +108,13 @@ class Judge:
             "assumptions": values.assumptions,
             "steps": sampler.used,
         }
-        horizon = sampler.model and (sampler.model.horizon or sampler.model.clock)
         return Result(
             goal=self.goal,
             values=values,
             intervals=values.intervals,
             method=method,
             discount=sampler.discount,
-            horizon=horizon,
+            horizon=sampler.own_horizon,
             confidence=sampler.confidence,
             **(found | fields),
         )

@@ -18,26 +18,18 @@ class Memory:
     def __init__(self, source: Any, earlier: Experience | None) -> None:
         """`source` is an `MDP` or a `Simulator`."""
         self._numbered, width = isinstance(source, MDP), len(source.objectives)
-        layout = (
-            (source.states, source.pairs.first_pair, source.pairs.action)
-            if self._numbered
-            else (Labels((), "state"), offsets([]), np.empty(0, dtype=np.int32))
-        )
-        fresh = Experience(
-            layout[0],
-            source.actions,
-            source.objectives,
-            *layout[1:],
-            Counts.empty(width),
-            np.zeros((2, width)),
-        )
+        states, first_pair, action = Labels((), "state"), offsets([]), np.empty(0, dtype=np.int32)
+        if self._numbered:
+            states, first_pair, action = source.states, source.pairs.first_pair, source.pairs.action
+        nothing = Counts.empty(width), np.zeros((2, width))
+        fresh = Experience(states, source.actions, source.objectives, first_pair, action, *nothing)
         if earlier is not None:
             if earlier.objectives != fresh.objectives or earlier.actions != fresh.actions:
                 raise InputError(
                     f"resume comes from a simulator with other actions or objectives "
                     f"({', '.join(earlier.objectives)})."
                 )
-            same = np.array_equal(earlier.first_pair, layout[1]) and np.array_equal(earlier.action, layout[2])
+            same = np.array_equal(earlier.first_pair, first_pair) and np.array_equal(earlier.action, action)
             if self._numbered and not same:
                 raise InputError("resume comes from a simulator with other states than this model's.")
         self._kept = (
@@ -107,5 +99,7 @@ def _renumbered(counts: Counts, numbers: list[int], keys: np.ndarray, actions: i
     wanted = number[counts.pair // actions] * actions + counts.pair % actions
     pair = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     kept = began | (keys[pair] == wanted)
-    ends = np.where(began, START, pair).astype(np.int32), number[counts.successor].astype(np.int32)
-    return Counts(*(each[..., kept] for each in (*ends, counts.count, counts.sums, counts.squares)))
+    pair, successor = np.where(began, START, pair).astype(np.int32), number[counts.successor].astype(np.int32)
+    return Counts(
+        pair[kept], successor[kept], counts.count[kept], counts.sums[:, kept], counts.squares[:, kept]
+    )

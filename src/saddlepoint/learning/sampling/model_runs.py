@@ -49,7 +49,10 @@ class ModelRuns:
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
         reached = np.append(pairs.successor[outcome], starts)
-        rewards, times = np.pad(paid, ((0, 0), (0, episodes))), np.append(count, np.ones(episodes))
+        rewards, times = (
+            np.pad(paid, ((0, 0), (0, episodes))),
+            np.append(count, np.ones(episodes)).astype(np.float64),
+        )
         counts = Counts(
             np.append(pair, np.full(episodes, START)).astype(np.int32),
             np.where(pairs.terminal[reached], ENDED, reached).astype(np.int32),

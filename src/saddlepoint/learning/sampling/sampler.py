@@ -97,7 +97,8 @@ class Sampler:
         discount, steps, seed = terms.get("discount"), terms.get("steps"), terms.get("seed")
         self.discount = criterion(model.discount if model and discount is None else discount, None, False)[0]
         self.horizon = model.horizon if model else None
-        self.unit = goal.unit(self.discount, model and (model.horizon or model.clock))
+        self.own_horizon = (model.horizon or model.clock) if model else None
+        self.unit = goal.unit(self.discount, self.own_horizon)
         self.confidence = finite_number(terms.get("confidence", 0.95), "confidence")
         if not 0 < self.confidence < 1:
             raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {self.confidence:g}.")
@@ -114,7 +115,7 @@ class Sampler:
         given = terms.get("episode_limit")
         if given is not None:
             within_limit("steps in a horizon", given := whole_number(given, "episode_limit"))
-        own = (model.horizon or model.clock) if model else source.limit
+        own = self.own_horizon if model else source.limit
         limit = min(filter(None, (given, own)), default=None)
         # Totals run to `limit` steps, if there is one. An episode is followed for at most `length`.
         self.limit = (limit or EPISODE_LIMIT) if self.discount == 1 or self.horizon or given else None

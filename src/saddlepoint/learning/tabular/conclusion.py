@@ -10,7 +10,7 @@ from saddlepoint.learning.sampling.sampler import Sampler
 from saddlepoint.learning.tabular.candidates import TOL, Candidate
 from saddlepoint.learning.tabular.ceiling import Ceiling
 from saddlepoint.learning.tabular.estimate import in_own_order
-from saddlepoint.models.arrays import Floats, frozen
+from saddlepoint.models.arrays import Floats, frozen, sums_by
 from saddlepoint.models.question import Question
 from saddlepoint.models.result import CurvePoint, Result, Status
 from saddlepoint.runtime.budget import Budget
@@ -99,28 +99,21 @@ class Conclusion:
                 values=self.curve[-1].values,
                 margin=self._judge.linear(found.totals).margin(found.totals) if result.goal.targets else None,
             )
-        tables = {}
         if result.goal.objective is not None:
-            estimated = answer(
-                Question(found.planner.model, replace(result.goal, per_step=False)),
-                found.planner,
-                found.strategy,
-                None,
-                status=result.status,
-            )
-            visited = np.append(
-                np.maximum.reduceat(found.estimate.tries, found.estimate.pairs.first_pair[:-1])[:-1] > 0,
-                False,
-            )
-            known = visited[rows] | (sampler.model.terminal if sampler.model else False)
-            tables = {
-                name: frozen(
-                    np.where(
-                        known, sampler.unit * np.asarray(getattr(estimated, name))[rows].T, np.nan
-                    ).T.copy()
-                )
-                for name in ("state_values", "q_values")
-            }
+            result = replace(result, **self._estimated_values(found, result, rows))
         last = CurvePoint(sampler.memory.steps, dict(result.values), result.intervals)
         markov = (_MARKOV,) if result.gap is not None or result.conflict else ()
-        return replace(result, curve=(*self.curve, last), assumptions=result.assumptions + markov, **tables)
+        return replace(result, curve=(*self.curve, last), assumptions=result.assumptions + markov)
+
+    def _estimated_values(self, found: Candidate, result: Result, rows: np.ndarray) -> dict[str, Any]:
+        """The objective's value by state and action on the estimate, for its states `rows`."""
+        sampler, estimate = self._sampler, found.estimate
+        question = Question(found.planner.model, replace(result.goal, per_step=False))
+        estimated = answer(question, found.planner, found.strategy, None, status=result.status)
+        left = sums_by(estimate.pairs.state, estimate.tries)[rows] > 0
+        known = left | (sampler.model.terminal if sampler.model else False)
+        scale = np.where(known, sampler.unit, np.nan)
+        return {
+            "state_values": frozen(scale * np.asarray(estimated.state_values)[rows]),
+            "q_values": frozen(scale[:, None] * np.asarray(estimated.q_values)[rows]),
+        }

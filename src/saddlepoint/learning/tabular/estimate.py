@@ -111,12 +111,10 @@ def in_own_order(policy: TablePolicy, simulator: Any) -> tuple[TablePolicy, np.n
 
     Also the old row of each new one, or -1 for a state that was never seen.
     """
-    space, seen = getattr(simulator, "observation_space", None), len(policy.states)
-    numbers = (
-        range(int(space.start), int(space.start + space.n))
-        if type(space).__name__ == "Discrete"
-        else range(0)
-    )  # type: ignore[union-attr]
+    space: Any = getattr(simulator, "observation_space", None)
+    seen, numbers = len(policy.states), range(0)
+    if type(space).__name__ == "Discrete":
+        numbers = range(int(space.start), int(space.start + space.n))
     if not 0 < len(numbers) <= max(100 * seen, 100_000) or not all(
         type(each) is int and each in numbers for each in policy.states
     ):

@@ -83,7 +83,7 @@ class _Run:
         self._pursue(trial, 0.8)
         return trial if judge.holds(trial) else None
 
-    def _settle(self, found: Candidate, weights: Floats) -> Result:
+    def _settle(self, found: Candidate, weights: Floats | None) -> Result:
         """Check the estimate's best policy. If it is too near a target, ask for the room that shows."""
         sampler, judge, conclusion = self._sampler, self._judge, self._conclusion
         if not found.feasible and judge.linear(found.totals).margin(found.totals) < -0.02:
