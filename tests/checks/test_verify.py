@@ -44,6 +44,12 @@ ALTERATIONS = {
     "policy": lambda result: {"closest": shifted(result)},
     "values": lambda result: {"values": {**result.values, "gain": 1.001 * result.values["gain"]}},
     "state values": lambda result: {"state_values": result.state_values + 0.01},
+    "values, under cover of intervals": lambda result: {
+        "values": {**result.values, "gain": 99.0},
+        "intervals": {"gain": (0.0, 100.0)},
+    },
+    "values, under cover of tol": lambda result: {"values": {**result.values, "gain": 99.0}, "tol": 1e9},
+    "gap": lambda result: {"gap": 0.1},
     "margin": lambda result: {"margin": 0.1},
     "prices": lambda result: {"prices": {key: 2 * price for key, price in result.prices.items()}},
     "verdict": lambda result: {"status": sd.Status.INFEASIBLE, "conflict": (("cost", "at_most"),)},

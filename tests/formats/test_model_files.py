@@ -81,6 +81,11 @@ def test_a_column_of_remarks_is_no_objective_but_one_of_prices_is_an_error(read)
         read("a,go,a,1,1,$5\n", header)
 
 
+def test_a_column_of_true_and_false_pays_one_and_zero(read):
+    header = "state,action,next_state,probability,late\n"
+    assert read("a,x,a,1,TRUE\na,y,a,1,False\n", header).pairs.rewards.tolist() == [[1, 0]]
+
+
 def test_a_pandas_frame_reads_like_its_file(read):
     rows = "start,,a,1,\na,0,a,0.5,1\na,0,end,0.5,2\n"
     frame = pd.read_csv(io.StringIO(HEADER + rows))

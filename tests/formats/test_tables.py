@@ -86,6 +86,7 @@ def test_marks_in_numbers_are_read_where_the_table_settles_them(saved, cells, nu
         ("a;about 3\n", "row 4: .* not a finite number"),
         ("a;1;2\n", "row 4: there are more cells than headers"),
         ("a;1\n" * 500 + "a;1;2\n", "row 504: there are more cells than headers"),
+        ('a;1\n5" pipe;1\nc;1\n', "row 5: a quotation mark"),
         ('a;1\n"b;1\nc;1\n', "row 5: a quotation mark"),
     ],
 )

@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,9 +50,11 @@ def test_a_model_does_not_change_with_the_arrays_it_was_built_from():
         model.discount = 0.5
 
 
-def test_a_terminal_state_pays_nothing_whatever_its_rows_say():
+@pytest.mark.parametrize("rewards", [[[2], [7]], [[[0, 2]], [[np.nan, np.inf]]]])
+@pytest.mark.parametrize("terminal", [[1], np.array(1)])
+def test_a_terminal_state_pays_nothing_whatever_its_rows_say(rewards, terminal):
     transitions = np.array([[[0, 1.0]], [[np.nan, -3]]])
-    model = sd.MDP(transitions, [[2], [7]], discount=0.9, start=0, terminal=[1])
+    model = sd.MDP(transitions, rewards, discount=0.9, start=0, terminal=terminal)
     assert sd.solve(model).values["reward"] == pytest.approx(2)
 
 
@@ -99,6 +103,11 @@ def with_row(row):
         ({"start": [0.5, 0.5]}, "2 probabilities, but there are 4 states"),
         ({"terminal": ["end"]}, 'no state "end"'),
         ({"state_names": "aabc"}, '"a" is given twice'),
+        ({"state_names": 4}, "must be a list of names"),
+        ({"state_names": [{0}, {1}, {2}, {3}]}, "not hashable"),
+        ({"start": [[1, 0], [0], [0], [0]]}, "equal length"),
+        ({"available": [[1, 0], [1]]}, "equal length"),
+        ({"rewards": np.where(np.arange(48).reshape(4, 3, 4) == 21, np.nan, 0)}, "state 1, action 2 is nan"),
         ({"horizon": 2.5}, "whole number"),
         ({"average": True}, "not discounted"),
     ],
@@ -118,3 +127,54 @@ def test_a_pair_listed_twice_is_refused():
 def test_a_step_function_that_yields_the_wrong_thing_is_told_so(outcomes):
     with pytest.raises(sd.InputError, match=r"step\(0, 0\)|not hashable"):
         sd.MDP.from_function(lambda state, action: outcomes, start=0, actions=[0], discount=0.5)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [(0.25, 0.75), pl.Series([0.25, 0.75]), pd.Series([0.25, 0.75]), pd.Series({"b": 0.75, "a": 0.25})],
+)
+def test_a_start_distribution_comes_by_position_or_by_name(start):
+    model = sd.MDP(np.full((2, 1, 2), 0.5), [[0], [1]], discount=0.5, start=start, state_names="ab")
+    assert model.start.tolist() == [0.25, 0.75]
+
+
+@pytest.mark.parametrize(
+    "change", [{"actions": 3}, {"actions": [[0], [1]]}, {"actions": lambda state: None}, {"start": [0]}]
+)
+def test_a_step_function_with_unusable_actions_or_start_is_told_so(change):
+    options = {"start": 0, "actions": [0], "discount": 0.5, **change}
+    with pytest.raises(sd.InputError, match="hashable"):
+        sd.MDP.from_function(lambda state, action: [(1, 0, 0)], **options)
+
+
+def test_a_horizon_bounds_states_that_would_grow_without_end():
+    def step(wealth, stake):
+        return [(0.6, wealth + stake, stake), (0.4, wealth - stake, -stake)]
+
+    model = sd.MDP.from_function(step, start=0, actions=[0, 1, 1], horizon=10)
+    result = sd.solve(model)
+    assert len(model.states) == 11**2
+    assert result.values["reward"] == pytest.approx(10 * 0.2)
+    assert result.policy(-3, step=5) == 1
+    assert sd.verify(model, result)
+
+
+def test_a_short_horizon_keeps_few_states_as_they_are():
+    model = sd.MDP.from_function(lambda at, go: [(1, (at + 1) % 50, at)], start=0, actions=[0], horizon=2)
+    assert sd.solve(model).state_values[10] == pytest.approx(10 + 11)
+
+
+def test_the_time_reaches_an_optional_argument_and_the_actions():
+    def step(state, action, t=0):
+        yield 1, state, action * t
+
+    model = sd.MDP.from_function(step, start=0, actions=lambda state, t: range(t + 1), horizon=4)
+    assert sd.solve(model).values["reward"] == pytest.approx(0 + 1 + 4 + 9)
+
+
+def test_a_terminal_state_is_an_objective_where_steps_depend_on_time():
+    def step(state, action, t):
+        return [(0.5, "working", t), (0.5, "failed", 0)]
+
+    model = sd.MDP.from_function(step, start="working", actions=[0], horizon=3, terminal="failed")
+    assert sd.solve(model, minimize="failed").values["failed"] == pytest.approx(7 / 8)

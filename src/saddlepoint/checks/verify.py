@@ -47,6 +47,7 @@ def _require(holds: bool | np.bool_ | np.ndarray, otherwise: str) -> None:
 
 def _check(question: Question, result: Result) -> None:
     model, exact, tol = question.model, result.confidence is None, result.tol or 1e-6
+    _require(0 < tol <= 0.5, "the tolerance is not one that solve takes")
     policy = PolicyValues(model, result.closest)
     totals = None if model.start is None else policy.from_start()
     goal = question.linear(totals)
@@ -54,6 +55,8 @@ def _check(question: Question, result: Result) -> None:
         _check_values(question, result, totals, tol)
     if exact and goal.has_objective:
         _check_states(question, result, policy.by_state(goal.direction), tol)
+        closed = result.gap is not None and 0 <= result.gap <= tol
+        _require(closed or result.status != Status.MET, "the stated gap is not within the tolerance")
     if totals is None:
         _require(result.status == Status.MET, "a goal without targets cannot be infeasible")
     elif result.status == Status.INFEASIBLE:
@@ -97,8 +100,9 @@ def _check_values(question: Question, result: Result, totals: Floats, tol: float
     _require(
         set(result.values) == set(model.objectives), "the values are not those of the model's objectives"
     )
+    intervals = {} if result.confidence is None else result.intervals or {}
     for name, total, largest in zip(model.objectives, totals, model.pairs.largest_rewards, strict=True):
-        low, high = (result.intervals or {}).get(name, (result.values[name],) * 2)
+        low, high = intervals.get(name, (result.values[name],) * 2)
         value, room = question.unit * total, question.unit * tol * max(abs(total), SMALLEST_SIZE * largest)
         _require(
             low - room <= value <= high + room,

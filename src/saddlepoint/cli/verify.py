@@ -40,7 +40,8 @@ def verify(
     if as_json:
         show_json({"verified": fault is None, "status": result.status, "objection": fault})
     elif fault is None:
-        show(f'Verified: the verdict "{result.status}" holds on {source}.')
+        within = f" The tolerance is {result.tol:g}." if result.tol else ""
+        show(f'Verified: the verdict "{result.status}" holds on {source}.{within}')
     else:
         show(f"Not verified: {fault}")
     raise typer.Exit(Exit.MET if fault is None else Exit.FAILED)

@@ -64,7 +64,9 @@ def any_number(cells: pl.Series) -> bool:
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return True
     textual = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-    return textual and cells.cast(pl.String).str.contains(r"(?i)^\W*(\d|(nan|inf|n/?a)\s*$)|^#").any()
+    return (
+        textual and cells.cast(pl.String).str.contains(r"(?i)^\W*(\d|(nan|inf|n/?a|true|false)\s*$)|^#").any()
+    )
 
 
 def proves_decimal(cells: pl.Series, mark: str) -> bool:
@@ -84,8 +86,11 @@ def ambiguous(cells: pl.Series, marks: str) -> pl.Series:
     return _trimmed(cells).str.contains(rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}\s*%?$").fill_null(False)
 
 
-def numbers_in(cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
-    """Text such as "0.25", "25%", "1/4", "0,25" or "1,234.5" as floats; null if it is none or ambiguous."""
+def numbers_in(cells: pl.Series, decimal_comma: bool = False, truths: bool = False) -> pl.Series:
+    """Text such as "0.25", "25%", "1/4", "0,25" or "1,234.5" as floats; null if it is none or ambiguous.
+
+    With `truths`, "TRUE" is 1 and "FALSE" 0, as in a frame.
+    """
     text = pl.col("text")
     plain = (
         pl.when(text.str.contains(_DECIMAL_COMMA))
@@ -101,6 +106,8 @@ def numbers_in(cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
     number = (
         pl.when(pl.lit(ambiguous(cells, "." if decimal_comma else ",")))
         .then(None)
+        .when(text.str.contains("(?i)^(true|false)$") & truths)
+        .then(text.str.to_lowercase() == "true")
         .when(text.str.ends_with("%"))
         .then(text.str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False) / 100)
         .when(text.str.contains("/", literal=True))

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 
 import polars as pl
@@ -87,15 +87,22 @@ def _separators(lines: Sequence[str]) -> list[str]:
 
 def malformed_row(path: Path, separator: str, width: int) -> InputError | None:
     """What is wrong with a text file that Polars refused, since Polars does not say in which row."""
-    number = 0
+    number, stray = 0, 0
     with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        lines, copies = tee(file)
+        reader, line = csv.reader(lines, delimiter=separator, strict=True), 0
         try:
-            for number, row in enumerate(csv.reader(file, delimiter=separator, strict=True), 1):
+            for number, row in enumerate(reader, 1):
                 if len(row) > width:
                     return too_many_cells(f"{path}, row {number}")
+                # Python takes the mark in 5" pipe as it stands, and Polars as the opening of a quotation.
+                if "".join(islice(copies, reader.line_num - line)).count('"') % 2 and any(row[1:]):
+                    stray = stray or number
+                line = reader.line_num
         except csv.Error:
-            return InputError(f"{path}, row {number + 1}: a quotation mark is stray or never closed.")
-    return None
+            stray = number + 1
+    advice = 'a quotation mark is stray or never closed. Write a name such as 5" pipe as "5"" pipe".'
+    return InputError(f"{path}, row {stray}: {advice}") if stray else None
 
 
 def too_many_cells(place: str) -> InputError:

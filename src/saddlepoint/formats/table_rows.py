@@ -206,7 +206,8 @@ class Table:
         unclear = self._unclear_marks()
         for text, number in zip(given, plain, strict=True):
             if text.dtype == pl.String and ("." in unclear or _lost_some(number, text)):
-                number = cells.numbers_in(text, "," not in unclear).set(cells.ambiguous(text, unclear), None)
+                number = cells.numbers_in(text, "," not in unclear, truths=True)
+                number = number.set(cells.ambiguous(text, unclear), None)
             yield number if math.isfinite(number.sum()) else number.set(~number.is_finite(), None)
 
 

@@ -33,7 +33,10 @@ def as_floats(values: Any, what: str) -> Floats:
 
 def as_indices(values: Any, what: str, limit: int) -> Indices:
     """`values` as a new one-dimensional array of whole numbers from 0 to `limit - 1`."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{what} must be a flat list of whole numbers.") from None
     if array.ndim != 1:
         raise InputError(f"{what} must be one-dimensional, not of shape {array.shape}.")
     if array.dtype.kind not in "iu" and not (array.dtype.kind == "f" and np.all(array == np.floor(array))):

@@ -1,6 +1,7 @@
 """Enumerates the states that a step function can reach."""
 
 import inspect
+import math
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sized
 from typing import Any
@@ -16,18 +17,71 @@ from saddlepoint.runtime.progress import report
 
 Step = Callable[..., Iterable[tuple[float, Hashable, Any]]]
 
+# Past a horizon, enumeration may add as many states again and this many more, in case they are all.
+_SPARE_STATES = 10_000
+
+
+def enumerate_states(
+    step: Step, starts: Mapping[Any, float], actions: Any, terminal: Any, horizon: int | None
+) -> tuple["Enumeration", Rows]:
+    """The reachable states and their rows.
+
+    The states are `(t, state)` if the functions take the time, or if only the horizon keeps them few.
+    """
+    if not callable(step):
+        raise InputError(f"step must be a function of a state and an action, not {quoted(step)}.")
+    listed = [] if callable(actions) else _distinct_actions(actions, "actions")
+    offer, ended = actions if callable(actions) else lambda state: listed, _membership(terminal)
+    timed = _takes_time(step, 2, horizon), _takes_time(offer, 1, horizon)
+    if not any(timed):
+        found = Enumeration(starts, listed, offer, ended)
+        if (rows := found.expand(step, horizon)) is not None:
+            return found, rows
+    if horizon is None:
+        raise InputError(
+            "step must take (state, action), and actions (state). Only with a horizon may they take t too."
+        )
+
+    def timed_step(now: tuple[int, Any], action: Any) -> Iterator[tuple[float, Hashable, Any]]:
+        outcomes = step(now[1], action, now[0]) if timed[0] else step(now[1], action)
+        for outcome in outcomes if isinstance(outcomes, Iterable) else [outcomes]:
+            if not isinstance(outcome, Sized) or len(outcome) != 3:
+                raise _bad_outcome(now[1], action, outcome)
+            yield outcome[0], (now[0] + 1, outcome[1]), outcome[2]
+
+    found = Enumeration(
+        {(0, state): probability for state, probability in starts.items()},
+        listed,
+        lambda now: offer(now[1], now[0]) if timed[1] else offer(now[1]),
+        lambda now: now[0] == horizon or ended(now[1]),
+    )
+    rows = found.expand(timed_step)
+    assert rows is not None
+    found.clock = horizon
+    for number, (_, state) in enumerate(found.states):
+        if found.ended[number] and ended(state):
+            found.groups.setdefault(str(state), []).append(number)
+    return found, rows
+
 
 class Enumeration:
     """Numbers states and actions as a step function reveals them."""
 
-    def __init__(self, starts: Iterable[Any], actions: Any, terminal: Any) -> None:
+    def __init__(
+        self,
+        starts: Mapping[Any, float],
+        listed: list[Any],
+        offer: Callable[[Any], Any],
+        is_terminal: Callable[[Any], bool],
+    ) -> None:
+        self.starts = starts
         self.states: list[Any] = []
         self.ended: list[bool] = []
+        self.clock: int | None = None  # the horizon, if the states are (t, state)
+        self.groups: dict[str, list[int]] = {}  # then, each terminal state's numbers at all times
         self._numbers: dict[Hashable, int] = {}
-        listed = None if callable(actions) else list(actions)
-        self._available = actions if listed is None else lambda state: listed
-        self._actions = {action: number for number, action in enumerate(dict.fromkeys(listed or ()))}
-        self._is_terminal = _membership(terminal)
+        self._listed, self._offer, self._is_terminal = listed, offer, is_terminal
+        self._actions = {action: number for number, action in enumerate(listed)}
         for state in starts:
             self.number(state)
 
@@ -48,11 +102,23 @@ class Enumeration:
     def labels(self) -> tuple[Labels, Labels]:
         return Labels(map(as_label, self.states), "state"), Labels(self._actions or [0], "action")
 
-    def expand(self, step: Step) -> Rows:
-        """The rows of every reachable state. An objective that an outcome leaves out pays 0 there."""
+    def _available(self, state: Any) -> list[Any]:
+        return self._listed or _distinct_actions(self._offer(state), "actions({})", state)
+
+    def expand(self, step: Step, horizon: int | None = None) -> Rows | None:
+        """The rows of every reachable state, or None if far too many of them lie past the `horizon`.
+
+        An objective that an outcome leaves out pays 0 there.
+        """
         indices, probabilities = array("i"), array("d")
         columns: dict[str, array[float]] = {}
+        depth, next_layer, most = 0, len(self.states), math.inf
         for number, state in enumerate(self.states):
+            if number == next_layer:
+                depth, next_layer = depth + 1, len(self.states)
+                most = 2 * next_layer + _SPARE_STATES if depth == horizon else most
+            if len(self.states) > most:
+                return None
             for action in () if self.ended[number] else self._available(state):
                 code, before = self._actions.setdefault(action, len(self._actions)), len(probabilities)
                 outcomes = step(state, action)
@@ -81,39 +147,27 @@ class Enumeration:
         )
 
 
-def depends_on_time(step: Step) -> bool:
-    """Whether `step` needs a third argument."""
-    if not callable(step):
-        raise InputError(f"step must be a function of a state and an action, not {quoted(step)}.")
+def _takes_time(function: Callable[..., Any], arguments: int, horizon: int | None) -> bool:
+    """Whether `function` needs one more argument, or under a horizon, has an optional one for the time."""
     try:
-        inspect.signature(step).bind(None, None)
+        signature = inspect.signature(function)
+    except ValueError:  # A built-in, such as range.
+        return False
+    try:
+        signature.bind(*[None] * arguments)
     except TypeError:
         return True
-    return False
+    return horizon is not None and list(signature.parameters)[arguments:][:1] in (["t"], ["time"])
 
 
-def with_clock(
-    step: Step, starts: Mapping[Any, float], actions: Any, terminal: Any, horizon: int | None
-) -> tuple[Step, dict[Any, float], Any, Callable[[Any], bool]]:
-    """The same problem over states `(t, state)`, which ends at the horizon."""
-    if horizon is None:
+def _distinct_actions(actions: Any, source: str, state: Any = None) -> list[Any]:
+    try:
+        return list(dict.fromkeys(actions))
+    except TypeError:
         raise InputError(
-            "step must take (state, action). Only with a horizon may it take (state, action, t)."
-        )
-    ended = _membership(terminal)
-
-    def timed_step(now: tuple[int, Any], action: Any) -> Iterator[tuple[float, Hashable, Any]]:
-        for outcome in step(now[1], action, now[0]):
-            if not isinstance(outcome, Sized) or len(outcome) != 3:
-                raise _bad_outcome(now[1], action, outcome)
-            yield outcome[0], (now[0] + 1, outcome[1]), outcome[2]
-
-    return (
-        timed_step,
-        {(0, state): probability for state, probability in starts.items()},
-        (lambda now: actions(now[1])) if callable(actions) else actions,
-        lambda now: now[0] == horizon or ended(now[1]),
-    )
+            f"{source.format(quoted(state))} must be a list of hashable values, such as names, numbers "
+            f"or tuples, not {quoted(actions)}."
+        ) from None
 
 
 def _membership(terminal: Any) -> Callable[[Any], bool]:
@@ -122,7 +176,8 @@ def _membership(terminal: Any) -> Callable[[Any], bool]:
         return terminal
     if isinstance(terminal, str) or not isinstance(terminal, Iterable):
         return {terminal}.__contains__
-    return {*terminal, *([terminal] if isinstance(terminal, tuple) and terminal else [])}.__contains__
+    whole = [terminal] if isinstance(terminal, tuple) and terminal else []
+    return {*map(as_label, terminal), *map(as_label, whole)}.__contains__
 
 
 def _bad_outcome(state: Any, action: Any, outcome: Any) -> InputError:

@@ -1,6 +1,6 @@
 """Checks where episodes start and end, and how their rewards add up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,13 @@ def start_distribution(start: Any, states: Labels) -> Floats | None:
     """(S,) from a state, a dict of probabilities by state, or a probability for every state."""
     if start is None:
         return None
-    whole = isinstance(start, list | tuple | np.ndarray) and np.ndim(
-        np.empty(0) if isinstance(start, tuple) else start
-    )
-    if whole and len(start) == len(states) and not (isinstance(start, tuple) and start in states):
-        distribution = as_floats(start, "start")
-    elif whole and not isinstance(start, tuple) and start not in states:
-        raise InputError(f"start has {len(start):,} probabilities, but there are {len(states):,} states.")
+    if _lists_probabilities(start, states):
+        distribution = _listed_probabilities(start, states)
     else:
         distribution = np.zeros(len(states))
-        for state, probability in start.items() if isinstance(start, Mapping) else [(start, 1.0)]:
+        for state, probability in start.items() if hasattr(start, "keys") else [(start, 1.0)]:
             what = f"The start probability of state {quoted(state)}"
             distribution[states.index(state)] += finite_number(probability, what)
-    if distribution.shape != (len(states),):
-        raise InputError(f"start has shape {distribution.shape}, not ({len(states)},).")
     if not np.all(valid := distribution >= 0):
         state = int(np.argmin(valid))
         raise InputError(f"The start probability of state {quoted(states[state])} is {distribution[state]}.")
@@ -38,12 +31,35 @@ def start_distribution(start: Any, states: Labels) -> Floats | None:
     return frozen(distribution / distribution.sum())
 
 
+def _lists_probabilities(start: Any, states: Labels) -> bool:
+    """A sequence may also be one state's name. A tuple is taken for that first, a list or array last."""
+    if isinstance(start, tuple):
+        return len(start) == len(states) and start not in states
+    if isinstance(start, list) or (getattr(start, "shape", ()) and not _named_series(start, states)):
+        return len(start) == len(states) or start not in states
+    return False
+
+
+def _named_series(start: Any, states: Labels) -> bool:
+    """Whether `start` is a pandas Series that says which state each probability belongs to."""
+    return hasattr(start, "keys") and any(state in states for state in start.index)
+
+
+def _listed_probabilities(start: Any, states: Labels) -> Floats:
+    distribution = as_floats(start, "start")
+    if distribution.ndim != 1:
+        raise InputError(f"start has shape {distribution.shape}, not ({len(states)},).")
+    if len(distribution) != len(states):
+        raise InputError(f"start has {len(start):,} probabilities, but there are {len(states):,} states.")
+    return distribution
+
+
 def terminal_mask(terminal: Any, states: Labels, groups: Mapping[str, np.ndarray] | None = None) -> Mask:
     """(S,) from a mask, or from one or several states or names of `groups` of states."""
     mask = np.zeros(len(states), dtype=np.bool_)
     if terminal is None:
         return mask
-    if isinstance(terminal, str) or not isinstance(terminal, Iterable):
+    if isinstance(terminal, str) or not np.iterable(terminal):
         terminal = [terminal]
     elif isinstance(terminal, tuple) and terminal and not all(each in states for each in terminal):
         terminal = [terminal] if terminal in states else terminal

@@ -54,6 +54,9 @@ class Labels(Sequence[Any]):
         labels = names if isinstance(names, Labels) else cls(map(as_label, names), what)
         if len(labels) != count:
             raise InputError(f"There are {count:,} {what}s but {len(labels):,} {what} names.")
+        for label in () if labels is names else labels:
+            if type(label) not in (int, str) and not isinstance(label, Hashable):
+                raise InputError(f"The {what} name {quoted(label)} is not hashable: use text or a tuple.")
         if labels is not names and len(labels._positions) != count:
             repeated = Counter(labels.items).most_common(1)[0][0]
             raise InputError(f"The {what} name {quoted(repeated)} is given twice.")

@@ -35,17 +35,17 @@ def dense_rows(transitions: Any, rewards: Any, layout: str, available: Any) -> t
     by_outcome = any(array.ndim == 3 for array in named.values())
     offered = np.ones((n_states, n_actions), dtype=np.bool_)
     if available is not None:
-        if np.shape(available) != offered.shape:
-            raise InputError(f"available has shape {np.shape(available)}, not (S, A) = {offered.shape}.")
-        offered = np.array(available, dtype=np.bool_)
+        marks = as_floats(available, "available")
+        if marks.shape != offered.shape:
+            raise InputError(f"available has shape {marks.shape}, not (S, A) = {offered.shape}.")
+        offered = marks != 0
     offered = offered[state, action]
     for name, array in named.items():
         if array.shape == full_shape:
             offered &= ~np.isneginf(array).all(axis=2).ravel()
-            if np.isnan(array).any():
-                where = tuple(np.argwhere(np.isnan(array))[0].tolist())
-                raise InputError(f"The reward {quoted(name)} is NaN at index {where}.")
-            named[name] = array.reshape(matrix.shape)[pair, matrix.indices]
+            table = array.reshape(matrix.shape)
+            # A NaN spoils its whole pair, so that it is refused with the pair's name unless that is terminal.
+            named[name] = np.where(np.isnan(table).any(axis=1)[pair], np.nan, table[pair, matrix.indices])
             continue
         if array.shape == (n_states, n_actions):
             by_pair = array[state, action]

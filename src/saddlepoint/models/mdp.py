@@ -1,15 +1,15 @@
 """A known Markov decision process with several objectives."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Mask, frozen, owners
-from saddlepoint.models.enumeration import Enumeration, Step, depends_on_time, with_clock
+from saddlepoint.models.enumeration import Step, enumerate_states
 from saddlepoint.models.episodes import criterion, start_distribution, terminal_mask
-from saddlepoint.models.errors import InputError
+from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.layouts import dense_rows, outcome_rows, pair_rows
 from saddlepoint.models.limits import within_limit
@@ -47,7 +47,7 @@ class MDP:
     start: Floats | None
     horizon: int | None
     average: bool
-    clock: int | None  # the horizon of a step function that depends on time; its states are (step, state)
+    clock: int | None  # the horizon of a step function whose states carry the time, as (step, state)
     groups: Mapping[str, np.ndarray]
 
     def __init__(
@@ -98,18 +98,21 @@ class MDP:
         start = options.get("start")
         if start is None:
             raise InputError("A step function needs a start: a state, or a dict of probabilities by state.")
-        starts = start if isinstance(start, Mapping) else {start: 1.0}
-        terminal, clock = options.get("terminal", ()), None
-        if depends_on_time(step):
-            options["discount"], clock, _ = criterion(
-                options.get("discount"), options.pop("horizon", None), options.get("average", False)
+        if not isinstance(start, Mapping | Hashable):
+            raise InputError(
+                f"start must be a hashable state, such as a tuple, or a dict of probabilities by state, "
+                f"not {quoted(start)}."
             )
-            step, starts, actions, terminal = with_clock(step, starts, actions, terminal, clock)
-        found = Enumeration(starts, actions, terminal)
-        rows = found.expand(step)
+        starts = start if isinstance(start, Mapping) else {start: 1.0}
+        discount, horizon, _ = criterion(
+            options.get("discount"), options.get("horizon"), options.get("average", False)
+        )
+        found, rows = enumerate_states(step, starts, actions, options.get("terminal", ()), horizon)
         options["state_names"], options["action_names"] = found.labels()
-        options["start"], options["terminal"] = starts, np.array(found.ended)
-        return cls.__new__(cls)._build(rows, len(found.states), None, options).changed(clock=clock)
+        options["start"], options["terminal"] = found.starts, np.array(found.ended)
+        if found.clock:
+            options["discount"], options["horizon"], options["groups"] = discount, None, found.groups
+        return cls.__new__(cls)._build(rows, len(found.states), None, options).changed(clock=found.clock)
 
     def _build(self, rows: Rows, n_states: int | None, n_actions: int | None, options: Options) -> Self:
         if stray := options.keys() - Options.__annotations__.keys():
@@ -187,6 +190,8 @@ class MDP:
 def _labels(names: Any, count: int | None, what: str, *used: np.ndarray) -> Labels:
     """Labels for `count` things, or if that is not known, for all that are named or used."""
     if names is not None and not isinstance(names, Labels):
+        if not isinstance(names, Iterable):
+            raise InputError(f"{what}_names must be a list of names, not {quoted(names)}.")
         names = list(names)
     if count is None:
         count = max(0 if names is None else len(names), *(int(each.max(initial=0)) + 1 for each in used))

@@ -82,16 +82,20 @@ class TablePolicy(Policy):
         row = self.states.find((step, state)) if self.clocked else None
         row = self.states.find(state) if row is None else row
         if row is None:
+            if self.clocked and step is None:
+                raise InputError(
+                    "This policy depends on time: pass step, or run it with policy.episode(rng)."
+                )
             if self.unseen_action is None:
                 raise unknown("state", state, self.states)
             return self.actions[self.unseen_action]
         if self.horizon is not None:
-            if step is None or not 0 <= step < self.horizon:
+            if step is None or not 0 <= step < self.horizon or step % 1:
                 raise InputError(
                     f"This policy depends on time: pass step from 0 to {self.horizon - 1}, not {step}, "
                     "or run it with policy.episode(rng)."
                 )
-            row += step * len(self.states)
+            row += int(step) * len(self.states)
         entry, last = int(self.first_entry[row]), int(self.first_entry[row + 1]) - 1
         if entry < last:
             draw = np.random.default_rng(rng).random()
