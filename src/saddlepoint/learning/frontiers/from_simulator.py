@@ -53,7 +53,8 @@ def simulator_frontier(simulator: Any, request: Request, terms: Terms) -> Fronti
     held = learn_model_based(
         simulator, request.goal, terms | {"steps": sampler.left}, sampler.memory.experience
     )
-    return empty_frontier(replace(held, steps=sampler.used + held.steps), names, axes)
+    steps = sampler.used + max(0, held.steps - 1)  # Both count the step that showed what is paid.
+    return empty_frontier(replace(held, steps=steps), names, axes)
 
 
 def _sampled(sampler: Sampler, judge: Judge, request: Request) -> Frontier | None:

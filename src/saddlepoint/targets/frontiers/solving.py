@@ -146,9 +146,7 @@ def empty_frontier(held: Result, names: tuple[str, ...], axes: Floats) -> Fronti
     """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
     nothing, reason = np.empty((0, len(names))), " ".join([verdict(held), *trade_offs(held)])
     if held.status == Status.MET:
-        reason = (
-            "Undecided. The targets can be met, but with too little to spare to show it for a whole frontier."
-        )
+        reason = "Undecided. The targets can be met, but more samples are needed to show it for a frontier."
     return Frontier(
         status=Status.INFEASIBLE if held.status == Status.INFEASIBLE else Status.UNDECIDED,
         reason=reason,
