@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -8,6 +10,7 @@ from saddlepoint.games.lemke_howson import lemke_howson
 from saddlepoint.games.linear_program import by_highs
 from saddlepoint.games.simplex import solve_zero_sum
 from saddlepoint.games.tableau import workspace
+from saddlepoint.runtime.budget import Budget
 
 
 def regret(A, B, x, y):
@@ -87,10 +90,33 @@ def test_a_large_sparse_game_goes_to_highs():
     assert found.values[0] == pytest.approx(1e-9 / (1 / prizes).sum(), rel=1e-8)
 
 
+def test_a_game_solved_in_parts_has_the_same_value_and_heeds_the_time_limit(monkeypatch):
+    monkeypatch.setattr("saddlepoint.games.equilibrium._WORK_PER_CALL", 5_000)
+    A = np.random.default_rng(4).random((40, 50))
+    found = sd.equilibrium(sd.MatrixGame(A))
+    assert (found.method, found.values[0]) == ("simplex", pytest.approx(value_by_linear_program(A)))
+    with pytest.raises(sd.SolverError, match=r"in 0 s .the time_limit.*could gain"):
+        sd.equilibrium(sd.MatrixGame(A), time_limit=0)
+
+
+def test_highs_stops_when_time_is_up():
+    assert by_highs(np.random.default_rng(4).random((300, 300)), Budget(0)) is None
+
+
+def test_a_terminal_state_is_shown_without_an_action(tmp_path):
+    names = (["stay"], ["go"])
+    game = sd.MarkovGame([[[[0, 1]]]] * 2, [[[3]]] * 2, discount=0.5, terminal=[1], action_names=names)
+    sd.save(sd.equilibrium(game), tmp_path / "found.json")
+    assert sd.load(tmp_path / "found.json").table()[1:] == [
+        ["0", "3", "stay", "-3", "go"],
+        ["1", "0", "(ended)", "0", "(ended)"],
+    ]
+
+
 def test_each_fallback_finds_an_equilibrium_of_a_degenerate_game():
     for A, B in games(40, noise=0):
         assert regret(A, B, *by_exact_path(sd.MatrixGame(A, B), pivots=1000)) < 1e-14
-        assert regret(A, -A, *by_highs(A * 1e-9 + 1e-3)) < 1e-8
+        assert regret(A, -A, *by_highs(A * 1e-9 + 1e-3, Budget())) < 1e-8
 
 
 def test_a_huge_penalty_does_not_blur_the_payoffs_that_matter():
@@ -104,6 +130,27 @@ def test_each_player_is_measured_in_their_own_units():
         assert regret(A, B, *sd.equilibrium(sd.MatrixGame(A * 1e12, B * 1e-9)).strategies) < 1e-9
 
 
+def test_a_player_with_small_units_is_not_hidden_behind_the_other(monkeypatch):
+    def gives_up(A, B, m, n, x, y, *_):
+        x[:], y[:] = 1 / m, 1 / n
+        return 1.0
+
+    monkeypatch.setattr("saddlepoint.games.equilibrium.lemke_howson", gives_up)
+    A, B = np.eye(21), np.tile(np.arange(21.0), (21, 1))
+    x, y = sd.equilibrium(sd.MatrixGame(A, B * 1e-9)).strategies
+    assert x[-1] == y[-1] == 1
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 2**62), (1, -(10**30)), (Fraction(1, 10**20), 1)])
+def test_exact_payoffs_that_floats_cannot_tell_apart_still_decide_the_game(unit, offset):
+    A = [[offset + unit * payoff for payoff in row] for row in [[3, -1], [-2, 1]]]
+    for game in (sd.MatrixGame(A), sd.MatrixGame(A, [[-payoff for payoff in row] for row in A])):
+        found = sd.equilibrium(game)
+        assert np.array(found.strategies) == pytest.approx(np.array([[3, 4], [2, 5]]) / 7)
+        assert found.values == pytest.approx((offset, -offset))
+        assert sd.exploitability(game, ([1, 0], [1, 0])) / unit == pytest.approx(4)
+
+
 def test_a_tight_tolerance_is_met_on_nearly_degenerate_games():
     for A, B in games(100, noise=1e-10):
         for game in (sd.MatrixGame(A), sd.MatrixGame(A, B)):
@@ -112,7 +159,7 @@ def test_a_tight_tolerance_is_met_on_nearly_degenerate_games():
 
 
 def test_a_tolerance_below_rounding_raises_and_says_how_near_it_came():
-    with pytest.raises(sd.SolverError, match=r"exploited by \d.*e-1\d"):
+    with pytest.raises(sd.SolverError, match=r"could gain \d.*e-1\d"):
         sd.equilibrium(sd.MatrixGame(np.random.default_rng(3).random((15, 15))), tol=1e-30)
 
 

@@ -65,6 +65,8 @@ def equilibrium_fields(found: "Equilibrium", exact: bool) -> dict[str, Any]:
     }
     if found.states is not None:
         fields |= {"states": list(found.states), "state_values": found.state_values, "bound": found.bound}
+    if found.states is not None and found.terminal is not None:
+        fields["terminal"] = [found.states[state] for state in found.terminal.nonzero()[0]]
     if exact:
         fields |= {
             "exact_strategies": [list(map(str, strategy)) for strategy in found.strategies],

@@ -49,7 +49,7 @@ def equilibria(game: MatrixGame, *, exact: bool = False) -> list[Equilibrium]:
 def _extreme_pairs(game: MatrixGame) -> list[tuple[Strategy, Strategy]]:
     if max(game.shape) > MOST_ACTIONS:
         raise TooLarge(f"a player has more than {MOST_ACTIONS:,} actions")
-    rows, columns = undominated(game.A, game.B)
+    rows, columns = undominated(*game.shifted)
     if len(rows) * len(columns) > MOST_UNDOMINATED_OUTCOMES:
         raise TooLarge(f"more than {MOST_UNDOMINATED_OUTCOMES:,} outcomes are undominated")
     one, other = exact_players(game)
@@ -65,7 +65,7 @@ def _marked(game: MatrixGame, x: Strategy, y: Strategy, corners: list[Point], ex
     return Equilibrium(
         strategies=(x.fractions.copy(), y.fractions.copy()) if exact else rounded,
         values=(y.opponents_value(exact), x.opponents_value(exact)),
-        exploitability=matrix_gains(game.A, game.B, *rounded)[0],
+        exploitability=matrix_gains(*game.shifted, *rounded)[0],
         actions=game.actions,
         players=game.players,
         method="vertex enumeration",

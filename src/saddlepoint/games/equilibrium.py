@@ -8,11 +8,12 @@ import numpy as np
 from saddlepoint.checks.exploitability import matrix_gains
 from saddlepoint.games.lemke_howson import lemke_howson
 from saddlepoint.games.linear_program import by_highs
-from saddlepoint.games.simplex import solve_zero_sum
+from saddlepoint.games.shortfall import not_found
+from saddlepoint.games.simplex import PIVOTS_PER_ACTION, advance, solve_zero_sum
 from saddlepoint.games.tableau import workspace
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.equilibrium import Equilibrium
-from saddlepoint.models.errors import InputError, SolverError, finite_number, number_between
+from saddlepoint.models.errors import InputError, finite_number, number_between
 from saddlepoint.models.markov_game import MarkovGame
 from saddlepoint.models.matrix_game import MatrixGame
 from saddlepoint.runtime.budget import Budget
@@ -26,6 +27,7 @@ _LAST_RESORT_EXACT = 10_000  # outcomes
 
 _FIRST_ROUND = 2_000_000_000  # tableau entries, or about a second; each further round doubles it
 _ROUNDS = 6
+_WORK_PER_CALL = 500_000_000  # tableau entries, of the simplex method
 
 Candidate = tuple[str, tuple[Floats, Floats] | None]
 
@@ -35,8 +37,8 @@ def equilibrium(
 ) -> Equilibrium:
     """A Nash equilibrium, stationary in a Markov game.
 
-    No player gains more than `tol` times the range of payoffs by deviating. If no method reaches that, or
-    none has after `time_limit` seconds, a `SolverError` says how near the best came.
+    No player gains more than `tol` times their range of payoffs by deviating. If no method reaches that,
+    or none has after `time_limit` seconds, a `SolverError` says how near the best came.
     """
     if not 0 < (tol := finite_number(tol, "tol")) < 1:
         raise InputError(f"tol is a share of the range of payoffs, so it must be between 0 and 1, not {tol}.")
@@ -54,51 +56,65 @@ def equilibrium(
     nearest, budget = math.inf, Budget(time_limit)
     for method, strategies in _candidates(game, tol, budget):
         if strategies is not None:
-            gain, one, other, spread = matrix_gains(game.A, game.B, *strategies)
-            if gain <= tol * spread:
+            gain, one, other, share = matrix_gains(*game.shifted, *strategies)
+            if share <= tol:
                 return Equilibrium(
                     strategies=strategies,
-                    values=(one, other),
+                    values=(one + game.offsets[0], other + game.offsets[1]),
                     exploitability=gain,
                     actions=game.actions,
                     players=game.players,
                     method=method,
                 )
-            nearest = min(nearest, gain / spread)
-            if not budget.remains():
-                break
-    raise SolverError(
-        f"No equilibrium was found to tol={tol:g}. The best strategies can be exploited by {nearest:.2g} "
-        "of the range of payoffs: a tol above that accepts them."
-    )
+            nearest = min(nearest, share)
+        if not budget.remains():
+            break
+    raise not_found(tol, nearest, None if budget.remains() else time_limit)
 
 
 def _candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[Candidate]:
     """Strategies by one method after another, the likely fastest first."""
-    A, (m, n), zero_sum = game.A, game.shape, _opposed(game)
+    A, (m, n), zero_sum = game.shifted[0], game.shape, _opposed(game)
     highs_first = zero_sum and min(m, n) >= 500 and (min(m, n) > 2_000 or np.count_nonzero(A) < 0.02 * A.size)
     if highs_first:
-        yield "HiGHS", by_highs(A)
+        yield "HiGHS", by_highs(A, budget)
 
-    x, y = np.empty(m), np.empty(n)
-    if zero_sum:
-        gap = solve_zero_sum(A.flatten(), m, n, x, y, False, workspace(m, n))[1]
-        error = gap and gap / (A.item(A.argmax()) - A.item(A.argmin()))
+    if zero_sum and m * n * min(m, n) > _WORK_PER_CALL:
+        yield "simplex", _simplex_in_parts(A, budget)
     else:
-        error = _follow_paths(game, x, y, tol, budget)
-    if error > _ROUNDING and A.size <= _ALWAYS_EXACT:
-        yield _exactly(game)
-    yield "simplex" if zero_sum else "Lemke-Howson", (x, y)
+        x, y = np.empty(m), np.empty(n)
+        error = _simplex(A, x, y) if zero_sum else _follow_paths(game, x, y, tol, budget)
+        if error > _ROUNDING and A.size <= _ALWAYS_EXACT:
+            yield _exactly(game)
+        yield "simplex" if zero_sum else "Lemke-Howson", (x, y)
 
     if zero_sum and not highs_first:
-        yield "HiGHS", by_highs(A)
+        yield "HiGHS", by_highs(A, budget)
     if A.size <= _LAST_RESORT_EXACT:
         yield _exactly(game)
 
 
+def _simplex(A: Floats, x: Floats, y: Floats) -> float:
+    """Put the strategies in x and y, and return their gap as a share of the range of payoffs."""
+    m, n = A.shape
+    gap = solve_zero_sum(A.flatten(), m, n, x, y, False, workspace(m, n))[1]
+    return gap and gap / (A.item(A.argmax()) - A.item(A.argmin()))
+
+
+def _simplex_in_parts(A: Floats, budget: Budget) -> tuple[Floats, Floats]:
+    """A few pivots at a time, so that Ctrl-C and the time limit work."""
+    (m, n), payoffs, pivots = A.shape, A.flatten(), max(1, _WORK_PER_CALL // A.size)
+    x, y, work = np.empty(m), np.empty(n), workspace(m, n)
+    for done in range(0, PIVOTS_PER_ACTION * (m + n), pivots):
+        if advance(payoffs, x, y, done == 0, pivots, work) or not budget.remains():
+            break
+        report("Simplex pivots", done + pivots)
+    return x, y
+
+
 def _follow_paths(game: MatrixGame, x: Floats, y: Floats, tol: float, budget: Budget) -> float:
     """Lemke-Howson paths from ever new labels, in rounds, so that Ctrl-C and the time limit work."""
-    (m, n), A, B = game.shape, game.A.flatten(), game.B.flatten()
+    (m, n), A, B = game.shape, game.shifted[0].flatten(), game.shifted[1].flatten()
     pivots = min(_FIRST_ROUND // (m * n), 100 * (m + n))
     for done in range(_ROUNDS):
         regret = lemke_howson(A, B, m, n, x, y, done * (m + n) // _ROUNDS, pivots << done, workspace(m, n))
@@ -110,7 +126,7 @@ def _follow_paths(game: MatrixGame, x: Floats, y: Floats, tol: float, budget: Bu
 
 def _opposed(game: MatrixGame) -> bool:
     """Whether it is zero-sum or, if large enough to matter, a zero-sum game in other units."""
-    A, B = game.A, game.B
+    A, B = game.shifted
     if game.given[1] is None:
         return True
     if A.size <= _ALWAYS_EXACT or A.item(B.argmax()) != A.min():

@@ -7,12 +7,22 @@ are y, and n to n + m - 1 the slacks. `names` holds the variable of each row, th
 
 import numpy as np
 
-from saddlepoint.games.tableau import at, inner_kernel, jitter, lean_kernel, normalise, padded, pivot
+from saddlepoint.games.tableau import (
+    at,
+    extremes,
+    inner_kernel,
+    jitter,
+    lean_kernel,
+    normalise,
+    padded,
+    pivot,
+)
 from saddlepoint.models.arrays import Floats
 
 _ROUNDING = 1e-14
 _ACCEPTED_GAP = 1e-11  # as a share of the range of payoffs
 _ATTEMPTS = 5
+PIVOTS_PER_ACTION = 20  # more than this means a cycle
 _STEEPEST_EDGE_FROM = 128  # rows; below, choosing a better edge costs more than the pivots that it saves
 
 
@@ -52,12 +62,28 @@ def solve_zero_sum(
             tolerance *= 50.0
             for i in range(m):
                 tableau[at(i * stride + n)] += tolerance * jitter(attempt * m + i)
-        _climb(tableau, m, n, stride, names, tolerance)
+        _climb(tableau, m, n, stride, names, tolerance, PIVOTS_PER_ACTION * (m + n))
         _read(tableau, m, n, stride, names, x, y)
         floor, ceiling = _guarantees(payoffs, m, n, low, x, y)
         if ceiling - floor <= max(_ACCEPTED_GAP, 10.0 * tolerance) * (high - low):
             break
     return low + 0.5 * (floor + ceiling), max(ceiling - floor, 0.0)
+
+
+@lean_kernel
+def advance(
+    payoffs: Floats, x: Floats, y: Floats, fresh: bool, pivots: int, work: tuple[Floats, np.ndarray]
+) -> bool:
+    """Take up to `pivots` more on a game too large for one call, and say whether x and y are now optimal."""
+    tableau, names = work
+    m, n = len(x), len(y)
+    stride = padded(n + 1)
+    if fresh:
+        low, high = extremes(payoffs, m * n)
+        _load(payoffs, m, n, low, high, tableau, stride, names)
+    ended = _climb(tableau, m, n, stride, names, _ROUNDING, pivots)
+    _read(tableau, m, n, stride, names, x, y)
+    return ended
 
 
 @inner_kernel
@@ -115,11 +141,14 @@ def _restore(tableau: Floats, m: int, n: int, stride: int, names: np.ndarray, x:
 
 
 @inner_kernel
-def _climb(tableau: Floats, m: int, n: int, stride: int, names: np.ndarray, tolerance: float) -> None:
-    for _ in range(20 * (m + n)):
+def _climb(
+    tableau: Floats, m: int, n: int, stride: int, names: np.ndarray, tolerance: float, pivots: int
+) -> bool:
+    """Whether the climb ended within `pivots`."""
+    for _ in range(pivots):
         column = _entering(tableau, m, n, stride, tolerance)
         if column < 0:
-            return
+            return True
         # Among rows that nearly tie in the ratio test, the tolerance favours the largest pivot.
         row, tightest = -1, 0.0
         for i in range(m):
@@ -127,9 +156,10 @@ def _climb(tableau: Floats, m: int, n: int, stride: int, names: np.ndarray, tole
             if rate > tightest:
                 row, tightest = i, rate
         if row < 0:
-            return
+            return True
         tableau[at(row * stride + n)] = max(tableau[at(row * stride + n)], 0.0)
         _exchange(tableau, m, stride, names, row, column)
+    return False
 
 
 @inner_kernel

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
+from saddlepoint.models.arrays import Floats, Mask
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.markup import for_notebook
 from saddlepoint.models.summary import aligned, number, printable, wrapped
@@ -14,6 +14,7 @@ PLAYERS = ("Player 1", "Player 2")
 
 _STATES_SHOWN = 10
 _ACTIONS_SHOWN = 12
+_ENDED = "(ended)"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,6 +30,7 @@ class Equilibrium:
 
     # Only Markov games have these.
     states: Labels | None = None
+    terminal: Mask | None = None  # (S,) where play has ended; the strategies there are placeholders
     state_values: Floats | None = None  # (2, S)
     bound: float | None = None  # zero-sum: proven distance of the state values from the game's
     steps: int = 0  # simulator steps used
@@ -71,9 +73,11 @@ class Equilibrium:
         ]
         for state in range(min(len(self.states), most_states)):
             rows.append([printable(self.states[state])])
+            ended = self.terminal is not None and self.terminal[state]
             for player in range(2):
                 value = "" if self.state_values is None else _number(self.state_values[player][state])
-                rows[-1] += [value, _mixture(self.strategies[player][state], self.actions[player])]
+                played = _ENDED if ended else _mixture(self.strategies[player][state], self.actions[player])
+                rows[-1] += [value, played]
         return rows
 
     def notes(self) -> list[str]:

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,8 @@ from saddlepoint.models.equilibrium import PLAYERS
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels
 from saddlepoint.models.limits import LARGEST_REWARD
+
+_LEAST_SPREAD = 1e-3  # as a share of the payoffs' size; below it, rounding them blurs their differences
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -31,6 +34,8 @@ class MatrixGame:
     players: tuple[str, str]
     title: str
     given: tuple[np.ndarray, np.ndarray | None]  # A and B, as exact numbers where they came as such
+    shifted: tuple[Floats, Floats]  # A and B less `offsets`, which were taken off before rounding
+    offsets: tuple[float, float]  # 0, unless floats cannot hold the differences between exact payoffs
 
     def __init__(
         self,
@@ -43,11 +48,13 @@ class MatrixGame:
     ) -> None:
         fields = vars(self)
         fields["A"], first = _checked(A, "A")
+        shifted, offset = _shifted(self.A, first)
         if B is None:
-            fields["B"], second = 0.0 - self.A, None
-            self.B.setflags(write=False)
+            fields["B"], second = _negated(self.A), None
+            other_shifted, other_offset = self.B if shifted is self.A else _negated(shifted), 0.0 - offset
         else:
             fields["B"], second = _checked(B, "B")
+            other_shifted, other_offset = _shifted(self.B, second)
             if second.shape != first.shape:
                 raise InputError(
                     f"A has shape {first.shape} but B has shape {second.shape}. "
@@ -65,6 +72,7 @@ class MatrixGame:
             one, other = _one_each(player_names, "player_names")
             player_names = (str(one), str(other))
         fields.update(actions=actions, players=player_names, title=str(title), given=(first, second))
+        fields.update(shifted=(shifted, other_shifted), offsets=(offset, other_offset))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -72,7 +80,9 @@ class MatrixGame:
 
     @property
     def zero_sum(self) -> bool:
-        return self.given[1] is None or np.array_equal(self.A, -self.B)
+        if self.given[1] is None:
+            return True
+        return np.array_equal(self.A, -self.B) and np.array_equal(self.shifted[0], -self.shifted[1])
 
     def __repr__(self) -> str:
         title = f"{self.title!r}, " if self.title else ""
@@ -89,6 +99,24 @@ def _one_each(pair: Any, what: str) -> tuple[Any, Any]:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise InputError(f"{what} must be a pair, with one entry for each player.")
     return pair[0], pair[1]
+
+
+def _negated(payoffs: Floats) -> Floats:
+    negated = 0.0 - payoffs
+    negated.setflags(write=False)
+    return negated
+
+
+def _shifted(floats: Floats, given: np.ndarray) -> tuple[Floats, float]:
+    """The payoffs less an offset, and that offset: the first payoff if they are exact and close, else 0."""
+    size = abs(floats.item(0))
+    may_be_rounded = given.dtype.kind == "O" or (given.dtype.kind in "iu" and size >= 2**52)
+    if not may_be_rounded or np.ptp(floats) >= _LEAST_SPREAD * size:
+        return floats, 0.0
+    exact = [Fraction(each.item() if isinstance(each, np.generic) else each) for each in given.flat]
+    shifted = np.array([float(each - exact[0]) for each in exact]).reshape(floats.shape)
+    shifted.setflags(write=False)
+    return shifted, floats.item(0)
 
 
 def _checked(payoffs: Any, name: str) -> tuple[Floats, np.ndarray]:

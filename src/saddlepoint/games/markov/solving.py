@@ -8,6 +8,7 @@ from saddlepoint.checks.deviations import deviations, resolution
 from saddlepoint.games.markov.general_sum import general_sum_candidates
 from saddlepoint.games.markov.stages import Candidate, Stages
 from saddlepoint.games.markov.zero_sum import zero_sum_candidates
+from saddlepoint.games.shortfall import not_found
 from saddlepoint.models.arrays import Floats, frozen
 from saddlepoint.models.equilibrium import Equilibrium
 from saddlepoint.models.errors import SolverError
@@ -40,11 +41,7 @@ def markov_equilibrium(game: MarkovGame, tol: float, time_limit: float | None = 
         if (passed and nearest <= _EXACT * finest) or passed > _EXTRA_CANDIDATES or not budget.remains():
             break
     if best is None:
-        within = "" if budget.remains() else f" in {seconds:g} s (the time_limit)"
-        raise SolverError(
-            f"No equilibrium was found to tol={tol:g}{within}. In the nearest strategies, a player could "
-            f"gain {nearest:.3g} times their range of payoffs: a tol above that accepts them."
-        )
+        raise not_found(tol, nearest, None if budget.remains() else seconds)
     return best
 
 
@@ -70,6 +67,7 @@ def _equilibrium(
         actions=game.actions,
         method=method,
         states=game.states,
+        terminal=game.terminal,
         state_values=frozen(values),
         bound=bound if game.zero_sum else None,
     )

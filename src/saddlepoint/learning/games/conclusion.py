@@ -22,6 +22,7 @@ def conclude_on_game(game: MarkovGame, experience: GameExperience) -> LearnedEqu
         exploitability=exploitability,
         actions=game.actions,
         states=game.states,
+        terminal=game.terminal,
         state_values=frozen(values),
         places=np.arange(len(game.states), dtype=np.int32),
         warnings=warnings,
