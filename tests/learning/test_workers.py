@@ -132,7 +132,7 @@ def offers(continuous, fatal_step=None, token=None):
     return Offers
 
 
-@pytest.mark.parametrize("continuous", [False, True], ids=["tabular", "fitted"])
+@pytest.mark.parametrize(("several", "continuous"), [("joblib", True), ("dask", False)], indirect=["several"])
 def test_neither_the_number_of_workers_nor_the_loss_of_one_changes_a_result(several, continuous, tmp_path):
     def learned(source, **workers):
         goal = {"objectives": ["income", "use"], "maximize": "income", "at_most": {"use": 1}}

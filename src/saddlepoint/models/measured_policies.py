@@ -115,7 +115,7 @@ class GridPolicy(MeasuredPolicy):
     def to_frame(self) -> "pl.DataFrame":
         """The action at each point of the grid. Measurements that it ignores are left empty."""
         used = self.axes.any(axis=1)
-        states = np.full((len(self.grid), len(used)), np.nan)
+        states = np.full((len(self.grid), len(self.axes)), np.nan)
         states[:, used] = self.grid.points() @ np.linalg.inv(self.axes[used])
         columns = {f"at {name}": states[:, axis] for axis, name in enumerate(self.signature.names)}
         return self._frame(columns, self.scores.argmax(axis=1)).fill_nan(None)

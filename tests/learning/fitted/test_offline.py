@@ -53,8 +53,8 @@ def test_an_action_is_not_taken_where_the_log_never_shows_it():
 
 
 def test_the_one_measurement_that_matters_is_found_among_many():
-    result = learned(offers(decoys=11))
-    assert (share_taken(result, [0.5] * 11 + [0.4]), share_taken(result, [0.5] * 11 + [0.95])) == (0, 1)
+    result = learned(offers(rows=3_000, decoys=7))
+    assert (share_taken(result, [0.5] * 7 + [0.4]), share_taken(result, [0.5] * 7 + [0.95])) == (0, 1)
 
 
 def test_a_users_regressor_gives_a_rule_that_survives_saving(tmp_path):

@@ -14,7 +14,7 @@ from saddlepoint.models.policy import Policy
 from saddlepoint.models.transitions import Transitions
 from saddlepoint.runtime.progress import report
 
-_MOST_BATCHES = 64
+_MOST_BATCHES, _SHORTEST_BATCH = 64, 25
 _KEPT_STEPS = 3_000  # of one call of `run`; past them, workers send back totals alone
 _UNSEEN = 0.01  # the discounted weight that a training episode may leave out
 _FEWEST_EPISODES = 6
@@ -114,7 +114,9 @@ class Episodes:
     def run(self, policy: Policy | None, steps: int, slips: float = 0.0) -> Floats:
         """(episodes, J + 1) totals, and the tail that the check would allow for: at least one episode."""
         sampler = self.sampler
-        count = max(1, min(round(steps / self.length), _MOST_BATCHES, self.affordable // 2))
+        count = max(
+            1, min(round(steps / max(self.length, _SHORTEST_BATCH)), _MOST_BATCHES, self.affordable // 2)
+        )
         count = 2 ** int(math.log2(count))  # divides evenly among the usual numbers of workers
         batches = [
             _Batch(policy, slips, seed, steps // count, sampler.left // (2 * count), _KEPT_STEPS // count)

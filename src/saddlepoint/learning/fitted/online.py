@@ -109,4 +109,4 @@ def _continue_from(earlier: Any, episodes: Episodes, signature: Signature) -> No
         )
     episodes.spend(0, earlier.rewards)
     # The same seed must not lead the check back to episodes that were learned from.
-    sampler.rng = np.random.default_rng([sampler.rng.integers(2**63), len(earlier)])
+    sampler.rng = np.random.default_rng([int(sampler.rng.integers(2**63)), len(earlier)])

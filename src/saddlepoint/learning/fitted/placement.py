@@ -31,7 +31,7 @@ def relevant(steps: Transitions, rng: np.random.Generator) -> np.ndarray:
         return explained[:-1].reshape(-1, count).sum(axis=0)
 
     scores = np.sum(
-        [bearing(each, states, following) for each in (*steps.rewards.T, 1.0 * steps.terminated)], axis=0
+        [bearing(each, states, following) for each in np.c_[steps.rewards, steps.terminated].T], axis=0
     )
     chosen: list[int] = []
     while len(chosen) < MOST_AXES and scores.max() > _RELEVANT:

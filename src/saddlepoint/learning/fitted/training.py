@@ -83,11 +83,12 @@ class Training(Budget):
 
     def _play(self, budget: Budget) -> Outcome:
         known = [candidate.response for candidate in self._oracle.candidates]
-        return play(self._tightened, self._oracle, _TOLERANCE, budget, known)
+        # The game would announce "met" from estimates, which only the check may do.
+        with listening(None):
+            return play(self._tightened, self._oracle, _TOLERANCE, budget, known)
 
     def _plan(self) -> Plan:
-        with listening(None):
-            members = self._play(Budget(0)).members
+        members = self._play(Budget(0)).members
         return Plan([each.policy for _, each in members], np.array([share for share, _ in members]))
 
     def _measure(self, steps: int) -> Plan:
