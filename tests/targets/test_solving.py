@@ -173,3 +173,14 @@ def test_a_bad_goal_is_named(goal, message):
 def test_targets_need_a_start():
     with pytest.raises(sd.InputError, match="need a start"):
         sd.solve(sd.MDP(np.ones((1, 1, 1)), [[1.0]], discount=0.5), at_least={"reward": 1})
+
+
+@pytest.mark.parametrize("discount", [0.999, 0.99999])
+@pytest.mark.parametrize("targets", [{}, {"gain": 1}])
+def test_a_cost_of_zero_is_proved_best_beside_a_trap_that_costs_for_ever(discount, targets):
+    transitions = [[[1, 0], [0.5, 0.5]], [[0, 1], [0, 1]]]
+    rewards = {"risk": [[0, 0], [1, 1]], "gain": [[1, 2], [0, 0]]}
+    model = sd.MDP(transitions, rewards, discount=discount, start=0)
+    result = sd.solve(model, minimize="risk", at_least=targets)
+    assert (result.status, result.values["risk"]) == ("met", 0)
+    assert sd.verify(model, result)

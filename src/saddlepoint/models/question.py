@@ -35,6 +35,11 @@ class Question:
     def linear(self, near: Floats | None = None) -> LinearGoal:
         return self.goal.linear(self.model.objectives, self.model.pairs.largest_rewards, self.unit, near)
 
+    @property
+    def never_gains(self) -> bool:
+        """Whether no step improves the objective, so that values of 0 bound every policy without rounding."""
+        return bool(self.model.pairs.weighted(self.linear().direction).max() <= 0)
+
     def prices(self, weights: Floats, totals: Floats, unit: float | None = None) -> dict[TargetKey, float]:
         """The change in the objective for each unit that a target's number is raised, from its weight."""
         objectives, sign, prices = self.model.objectives, 1 if self.goal.maximize else -1, {}

@@ -1,5 +1,6 @@
 """Targets on a known model: play the game, make one policy of the mixture, and judge that afresh."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ def meet_targets(question: Question, planner: Planner, tol: float, aim: float, e
     """`aim` is the gap to play for, and `earlier` what a result before this one found."""
     goal, outcome = _play(question, planner, tol, aim, known_policies(planner, earlier))
     proof = outcome.proof
+    if outcome.optimised and proof and proof.limit > 0 and question.never_gains:
+        proof = Proof(0.0, np.zeros_like(proof.multipliers), np.zeros_like(proof.potential))
+        outcome = replace(outcome, proof=proof)
     if outcome.status == Status.INFEASIBLE:
         strategy, totals = realise(planner, *nearest(goal, planner, outcome, tol, planner.budget), tol)
         proof = narrow(goal, planner, outcome, tol, planner.budget)

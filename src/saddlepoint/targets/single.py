@@ -24,26 +24,27 @@ def optimise(question: Question, planner: Planner, tol: float, aim: float) -> Re
         goal.direction, lambda values: 0.9 * aim * max(abs(value(values)), goal.least_size / 1000)
     )
     gap = float(plan.above + plan.below) / max(abs(value(plan.values)), goal.least_size)
-    met, strategy = gap <= tol, Strategy.always(plan.choice)
-    earned = None
+    strategy, potential, earned = Strategy.always(plan.choice), plan.potential, None
+    known = (plan.values if model.horizon is None else potential.ravel()) if gap <= tol else None
     if model.start is not None:
         # The plan's bounds hold for its own policy too, so one objective needs no second solve.
-        earned = (
-            goal.direction * value(plan.values)
-            if met and len(model.objectives) == 1
-            else totals(model, strategy)
-        )
+        alone = known is not None and len(model.objectives) == 1
+        earned = goal.direction * value(plan.values) if alone else totals(model, strategy)
+        behind = max(0.0, -float(goal.direction @ earned)) / goal.objective_size(earned)
+        if behind <= tol < gap and question.never_gains:
+            gap, potential = behind, np.zeros_like(potential)
+    met = gap <= tol
     return answer(
         question,
         planner,
         strategy,
         earned,
-        (plan.values if model.horizon is None else plan.potential.ravel()) if met else None,
+        known,
         status=Status.MET if met else Status.UNDECIDED,
         reason=None
         if met
         else why_undecided(planner, f"the objective might still be {gap:.2g} of its size from the best"),
         gap=gap,
-        certificate=Certificate({}, plan.potential, planner.ranks),
+        certificate=Certificate({}, potential, planner.ranks),
         tol=tol,
     )
