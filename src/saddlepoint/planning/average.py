@@ -7,11 +7,14 @@ from saddlepoint.planning.chain import largest
 from saddlepoint.planning.discounted import DiscountedPlanner
 from saddlepoint.planning.limit import Limit
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.planning.relative import RelativeValues
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.progress import report
 
 # Gains that differ by less than this share of the largest reward count as equal.
 _SAME_GAIN = 1e-12
+# With this many outcomes, it pays to try first whether the best gain is the same from every state.
+_LARGE = 20_000
 
 
 class AveragePlanner(Planner):
@@ -19,8 +22,17 @@ class AveragePlanner(Planner):
 
     def _begin(self) -> None:
         self._limit: Limit | None = None
+        large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
+        self._relative = RelativeValues(self) if large else None
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        if self._relative and (plan := self._relative.plan(weights, accuracy, self.hasty)):
+            self.choice = plan.choice
+            return plan
+        self._relative = None
+        return self._exact_plan(weights, accuracy)
+
+    def _exact_plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         rewards, state = self.pairs.weighted(weights), self.pairs.state
         scale = float(np.abs(weights) @ self.pairs.largest_rewards)
         limit, seen = self._limit or self._first_guess(weights, scale), set()
@@ -67,4 +79,6 @@ class AveragePlanner(Planner):
             if self._limit and choice is self.choice
             else Limit(self.pairs, Strategy.always(choice))
         )
+        if self._relative and limit.count == 1 and (shares := self._relative.stationary(choice)) is not None:
+            return shares * limit.recurrent
         return limit.visits(self.model.needed_start)

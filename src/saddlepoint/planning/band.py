@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.models.pairs import Pairs
+from saddlepoint.planning.graph import fans_out, neighbours
 from saddlepoint.runtime.compiling import kernel
 
 # Past this, a general sparse factorisation is faster and smaller.
@@ -35,14 +36,10 @@ def band_of(pairs: Pairs) -> Band | None:
     if pairs not in BANDS:
         edges = pairs.first_outcome[pairs.first_pair]
         place = np.arange(pairs.n_states, dtype=np.int32)
-        if (width := _width(edges, pairs.successor, place)) > 4:
-            from scipy.sparse import csgraph, csr_array
+        if (width := _width(edges, pairs.successor, place)) > 4 and not fans_out(pairs, 16 * _WIDEST):
+            from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-            links = csr_array(
-                (np.ones(edges[-1], np.bool_), pairs.successor, edges), (len(place),) * 2, copy=True
-            )
-            links.sum_duplicates()
-            other = np.argsort(csgraph.reverse_cuthill_mckee(links)).astype(np.int32)
+            other = np.argsort(reverse_cuthill_mckee(neighbours(pairs), symmetric_mode=True)).astype(np.int32)
             width, place = min(
                 (width, place), (_width(edges, pairs.successor, other), other), key=lambda each: each[0]
             )

@@ -8,6 +8,33 @@ from saddlepoint.runtime.compiling import kernel
 
 
 @kernel(fastmath=REORDER)
+def apply(
+    first: int,
+    last: int,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    improved: Floats,
+    choice: Indices,
+) -> None:
+    """Write T values and the first pair that attains it, for states `first` to `last`."""
+    for state in range(np.uintp(first), np.uintp(last)):
+        chosen, best = np.uint32(first_pair[state]), -np.inf
+        for row in range(chosen, np.uint32(first_pair[state + np.uintp(1)])):
+            total = 0.0
+            for outcome in range(np.uint32(first_outcome[row]), np.uint32(first_outcome[row + np.uint32(1)])):
+                total += probability[outcome] * values[np.uint32(successor[outcome])]
+            total = rewards[row] + discount * total
+            chosen = np.uint32(row) if total > best else chosen
+            best = total if total > best else best
+        improved[state], choice[state] = best, chosen
+
+
+@kernel(fastmath=REORDER)
 def improve(
     first: int,
     last: int,

@@ -1,20 +1,21 @@
 """The Markov chain of one strategy, and the two linear systems that it poses."""
 
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.models.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.models.errors import SolverError
 from saddlepoint.models.pairs import Pairs
-from saddlepoint.planning import sweeps
-from saddlepoint.planning.band import BANDS, BandFactors, band_of
+from saddlepoint.planning import corrections, sweeps
+from saddlepoint.planning.elimination import (
+    Elimination,
+    Factors,
+    known_elimination,
+    own_elimination,
+    shared_elimination,
+)
 from saddlepoint.planning.strategy import Strategy
+from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.threads import over_ranges
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -38,13 +39,19 @@ class Chain:
     ) -> None:
         self._pairs, self._discount = pairs, discount
         self._mixes_fast = discount < 1 and stopped is None and not pairs.terminal.any()
-        self._factoring_paid = 0.0
+        self._factors: Factors | None = None
+        self._own_cost = 0.0  # of general sparse factors, when last estimated
+        self._elimination: Elimination | None = known_elimination(pairs)
+        # How many chains in a row had to be factorised.
+        self._streak = int(self._elimination is not None and discount > 0.9995)
         size, edges = pairs.n_states, pairs.first_outcome
         begins = self._room(offsets(edges[strategy.pair + 1] - edges[strategy.pair])[strategy.first_entry])
-        self._matrix = (begins, begins[:-1].copy(), np.empty(begins[-1], np.int32), np.empty(begins[-1]))
+        self._matrix = sweeps.Matrix(
+            begins, begins[:-1].copy(), np.zeros(begins[-1], np.int32), np.zeros(begins[-1])
+        )
         # (S,) the diagonal of I - discount * P.
         self.leaving, self._order = np.ones(size), np.arange(size, dtype=np.int32)
-        self._unordered = size
+        self._unordered, self._stale_steps = size, 0
         self._gather(strategy, self._order if stopped is None else self._order[~stopped])
 
     def _room(self, needed: Indices) -> Indices:
@@ -53,15 +60,13 @@ class Chain:
     def _gather(self, strategy: Strategy, states: Indices) -> None:
         pairs = self._pairs
         model = (pairs.first_outcome, pairs.successor, pairs.probability, self._discount)
-        work = 4 * len(states) * (1 + len(self._matrix[3]) // pairs.n_states)
+        work = 4 * len(states) * (1 + len(self._matrix.entries) // pairs.n_states)
         over_ranges(
             sweeps.gather, len(states), work, states, *strategy.table, *model, *self._matrix, self.leaving
         )
-        self._entries = int(self._matrix[1].sum() - self._matrix[0][:-1].sum()) + 2 * pairs.n_states
+        self._entries = int(self._matrix.ends.sum() - self._matrix.begins[:-1].sum()) + 2 * pairs.n_states
         self._unordered += len(states)
-        self._swept = 0.0
-        self._factors: Any = None
-        self._factoring_cost: float | None = None
+        self._swept, self._stale = 0.0, True
 
     def back_up(self, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:
         """(S,) rewards + discount * P values, and the least and most that this adds to `values`."""
@@ -70,8 +75,14 @@ class Chain:
         lows, highs = zip(*over_ranges(sweeps.back_up, len(values), self._entries, *arguments), strict=True)
         return after, min(lows), max(highs)
 
-    def values(self, rewards: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        """(S,) v = rewards + discount * P v, to a largest `residual`, or to rounding."""
+    def values(
+        self,
+        rewards: Floats,
+        guess: Floats | None = None,
+        residual: float = 0.0,
+        budget: Budget | None = None,
+    ) -> Floats:
+        """(S,) v = rewards + discount * P v, to a largest `residual`, to rounding, or until `budget` ends."""
         values, spread = np.zeros(len(rewards)) if guess is None else guess, np.inf
         # Where a chain soon forgets its start, what plain sweeps leave is a constant, known in closed form.
         while self._mixes_fast and residual:
@@ -79,14 +90,17 @@ class Chain:
             self._mixes_fast, spread = high - low < 0.75 * spread, high - low
             if spread <= 2 * residual:
                 return values + self._discount / (1 - self._discount) * (low + high) / 2
-        return self._solve(False, rewards / self.leaving, values, residual)
+        return self._solve(False, rewards / self.leaving, values, residual, budget or Budget())
+
+    def potential(self, rewards: Floats) -> Floats:
+        return self.values(rewards, None, 1e-5 * float(np.ptp(rewards)))
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(S,) y = source + discount * P' y, to a total `residual`, or to rounding."""
         start = np.zeros(len(source)) if guess is None else guess * self.leaving
-        return self._solve(True, source, start, residual) / self.leaving
+        return self._solve(True, source, start, residual, Budget()) / self.leaving
 
-    def _solve(self, transposed: bool, b: Floats, x: Floats, wanted: float) -> Floats:
+    def _solve(self, transposed: bool, b: Floats, x: Floats, wanted: float, budget: Budget) -> Floats:
         """Iterative refinement of x = b + C x."""
 
         def norm(vector: Floats) -> float:
@@ -99,91 +113,77 @@ class Chain:
 
         if not b.any():
             return np.zeros(len(b))
-        band = BANDS.get(self._pairs)
-        if self._factors is None and band and band.cost < 20 * self._entries:
-            self._factors = BandFactors(band, *self._matrix)
-        if self._factors is None and self._pairs.directed and self._unordered > len(x) / 100:
-            sweeps.downstream_first(*self._matrix, self._order, np.empty(len(x), np.int32))
-            self._unordered = 0
         left = residual_of(x)
-        size, iterations, failures = norm(left), 16, 0
-        while size > max(wanted, rounding := 4 * EPSILON * norm(x)):
-            reduction = max(0.5 * max(wanted, rounding) / size, 1e-13)
-            better = self._correction(transposed, left, size, reduction, iterations, plain=failures % 2 == 1)
+        size, failures = norm(left), 0
+        while size > max(wanted, rounding := 4 * EPSILON * norm(x)) and budget.remains():
+            if size > 50 * rounding:
+                self._reconsider(failures)
+            left /= size
+            better = self._correction(
+                transposed, left, max(0.5 * max(wanted, rounding) / size, 1e-13), failures
+            )
+            better *= size
             better += x
-            remainder = residual_of(better)
-            before, after = size, norm(remainder)
-            if after < before or (np.isfinite(after) and (failures % 2 or self._factors is not None)):
-                x, left, size = better, remainder, after
-            if after < 0.9 * before:
+            left = residual_of(better)
+            before, after = size, norm(left)
+            if after < before or (np.isfinite(after) and (failures % 2 or not self._stale)):
+                x, size = better, after
+            else:
+                left = residual_of(x)
+            if self._stale and self._factors is not None and not after <= max(wanted, 1e-3 * before):
+                self._factors = None
+            elif after < 0.9 * before:
                 failures = 0
             elif size < 200 * EPSILON * norm(x):
                 break
             else:
                 failures += 1
-            if size > max(wanted, 200 * EPSILON * norm(x)):
-                self._reconsider(failures)
-                iterations = int(max(16, min(2 * iterations, _CHUNK / 4 / self._entries)))
+        if self._factors is None and self._swept:
+            self._streak = 0
         return x
 
-    def _correction(
-        self, transposed: bool, left: Floats, size: float, reduction: float, iterations: int, plain: bool
-    ) -> Floats:
+    def _correction(self, transposed: bool, left: Floats, reduction: float, failures: int) -> Floats:
         """About (I - C)^-1 left. Plain sweeps cannot break down, so they follow a Krylov run that did."""
         if self._factors is not None:
-            return self._factors.solve(left, "T" if transposed else "N")
-        system = (*self._matrix, self._order, transposed)
-        work = np.zeros((7, len(left)))
-        x, r, scaled, _, _, shadow, _ = work
-        np.divide(left, size, out=scaled)
-        if plain:
-            for _ in range(2 * iterations):
-                sweeps.relax(*system, *((x, scaled) if transposed else (scaled, x)))
-            self._swept += 4 * iterations * self._entries
-            return x * size
-        if transposed:
-            r[:] = scaled
+            if not self._stale:
+                return self._factors.solve(left, "T" if transposed else "N")
+            x, steps = corrections.by_stale_factors(self._matrix, self._factors, transposed, left, reduction)
+            self._stale_steps += steps - 1
+            return x
+        if self._pairs.directed and self._unordered > len(left) / 100:
+            sweeps.downstream_first(*self._matrix, self._order, np.empty(len(left), np.int32))
+            self._unordered = 0
+        iterations = int(max(16, min(self._swept, _CHUNK) / 4 / self._entries))
+        system = (self._matrix, self._order, transposed, left)
+        if failures % 2:
+            x, count = corrections.by_sweeps(*system, 2 * iterations), 4 * iterations
         else:
-            sweeps.relax(*system, scaled, r)
-        np.multiply(r, _jitter(len(r)), out=shadow)
-        shadow += np.abs(shadow).mean() * _jitter(len(r))
-        self._swept += 2 * self._entries * sweeps.stabilised_gradients(*system, reduction, iterations, work)
-        if transposed:
-            # The residual that is left gets its two sweeps for nothing.
-            x += r
-            scaled[:] = 0
-            sweeps.relax(*system, scaled, x)
-            return scaled * size
-        return (x + r) * size
+            x, count = corrections.by_gradients(*system, reduction, iterations)
+        self._swept += count * self._entries
+        return x
 
     def _reconsider(self, failures: int) -> None:
-        """Factorise once sweeping has cost as much as factoring would, or sooner if that paid last time."""
-        if self._factors is None and self._swept > 60 * self._entries and (band := band_of(self._pairs)):
-            if self._swept > band.cost:
-                self._factors = BandFactors(band, *self._matrix)
-                return
-        elif self._factors is None:
-            patience = self._swept * (4 if self._factoring_paid else 1)
-            if patience > max(self._factoring_paid, 120 * self._entries) or failures > 20:
-                from saddlepoint.planning.factors import factoring_cost, factorise
-
-                cost = self._factoring_cost = self._factoring_cost or factoring_cost(self.links())
-                if patience > cost or (failures > 20 and cost < 1e12):
-                    self._factors, self._factoring_paid = factorise(self.links()), cost
-                    return
-        if failures > (200 if self._factors is None else 24):
+        """Factorise once sweeping has cost as much as that would, and sooner if it keeps coming to that."""
+        if failures > (200 if self._stale else 24):
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
-
-    def links(self) -> "csr_array":
-        """(S, S) C, which has an entry wherever one state may lead to another."""
-        from scipy.sparse import csr_array
-
-        begins, ends, columns, entries = self._matrix
-        edges = offsets(ends - begins[:-1])
-        used = np.arange(edges[-1]) + np.repeat(begins[:-1] - edges[:-1], np.diff(edges))
-        matrix = csr_array((entries[used], columns[used], edges), shape=(len(ends), len(ends)))
-        matrix.eliminate_zeros()
-        return matrix
+        if not self._stale:
+            return
+        if self._elimination is None and self._swept > 60 * self._entries:
+            self._elimination = shared_elimination(self._pairs)
+        cheap = self._elimination is not None and self._elimination.cost < 20 * self._entries
+        if self._factors is not None and not cheap and self._stale_steps < 2 * corrections.STALE_STEPS:
+            return
+        self._factors, elimination = None, self._elimination
+        # Now and then sweeps get another chance.
+        credit = (self._swept + 20 * self._entries) * 4 ** (self._streak % 8)
+        if elimination is None and (
+            credit > max(140 * self._entries, min(self._own_cost, 1e11) / 2) or failures > 20
+        ):
+            elimination = own_elimination(self._matrix)
+            self._own_cost = elimination.cost
+        if elimination and (credit > elimination.cost or (failures > 20 and elimination.cost < 1e12)):
+            self._factors, self._stale, self._stale_steps = elimination.factorise(self._matrix), False, 0
+            self._streak += 1 if self._streak % 8 < 7 else 2
 
 
 class ChoiceChain(Chain):
@@ -200,16 +200,11 @@ class ChoiceChain(Chain):
             longest = np.maximum.reduceat(lengths, self._pairs.first_pair[:-1])
         return offsets(longest)
 
-    def switch(self, choice: Indices) -> int:
-        """Follow `choice` from now on. Returns in how many states it differs from the one before."""
-        changed = np.flatnonzero(choice != self.strategy.pair).astype(np.int32)
+    def switch(self, choice: Indices, discount: float | None = None) -> None:
+        """Follow `choice` from now on, and with another `discount` if one is given."""
+        discount = self._discount if discount is None else discount
+        changed = np.flatnonzero((choice != self.strategy.pair) | (discount != self._discount))
         if len(changed):
-            self.strategy.pair[:] = choice
-            self._gather(self.strategy, changed)
-        return len(changed)
-
-
-@lru_cache(maxsize=2)
-def _jitter(size: int) -> Floats:
-    """Fixed numbers from 0.5 to 1.5 with no pattern that a model could share."""
-    return frozen(0.5 + (np.arange(size) * 0.6180339887498949) ** 2 % 1)
+            self._factors = self._factors if discount == self._discount else None
+            self.strategy.pair[:], self._discount = choice, discount
+            self._gather(self.strategy, changed.astype(np.int32))

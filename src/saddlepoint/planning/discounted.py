@@ -5,7 +5,6 @@ from itertools import count
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Indices
-from saddlepoint.models.oracle import Response
 from saddlepoint.planning import bellman
 from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
@@ -20,11 +19,16 @@ class DiscountedPlanner(Planner):
     """With d = T v - v, the best values lie between v + min(d) / (1 - discount) and the same with max(d)."""
 
     def _begin(self) -> None:
-        self._chain: ChoiceChain | None = None
-        self._values = self._swept_values = np.zeros(self.pairs.n_states)
-        self._ceiling, self._rise, self._magnitude = np.zeros(len(self.pairs.action)), 0.0, 0.0
-        self._scale, self._hasty = 1.0, False
+        self._values = np.zeros(self.pairs.n_states)
+        self._scale = 1.0
         self._visits: Floats | None = None
+        self.rest()
+
+    def rest(self) -> None:
+        self._chain: ChoiceChain | None = None
+        # Zeros take no memory until they are written to, and are the ceilings of values of zero.
+        self._ceiling, self._rise, self._magnitude = np.zeros(len(self.pairs.action)), 0.0, 0.0
+        self._swept_values = np.zeros(self.pairs.n_states)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         discount, rewards = self.model.discount, self.pairs.weighted(weights)
@@ -34,14 +38,14 @@ class DiscountedPlanner(Planner):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
             forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
             enough = 0.2 * (1 - discount) * accuracy(values)
-            values = chain.values(rewards[self.choice], values, max(forcing * spread, enough))
+            values = chain.values(rewards[self.choice], values, max(forcing * spread, enough), self.budget)
             values, low, high = self._sweep(chain, rewards, values)
             spread, rounding = high - low, 4 * EPSILON * largest(values)
             patience = 4 if spread < 0.5 * least_spread or spread > 1e3 * rounding else patience - 1
             least_spread = min(least_spread, spread)
             if spread <= max((1 - discount) * accuracy(values), rounding) or not patience:
                 break
-            if not self.budget.remains() or (self._hasty and self._likely_gain(values) <= accuracy(values)):
+            if not self.budget.remains() or (self.hasty and self._likely_gain(values) <= accuracy(values)):
                 break
             if reach or iteration % 12 == 0:
                 reach = self._look_further(chain, rewards, values, spread, reach or 1)
@@ -53,16 +57,9 @@ class DiscountedPlanner(Planner):
         above, below = (discount * np.array([high - shift, shift - low]) + rounding) / (1 - discount)
         return Plan(self.choice.copy(), values, values, above, below)
 
-    def good_response(self, weights: Floats, accuracy: float) -> Response:
-        """Stops when little is to be gained where the last policy went, though the bound may not show it."""
-        self._hasty = self._visits is not None
-        try:
-            return self.best_response(weights, accuracy)
-        finally:
-            self._hasty = False
-
     def _likely_gain(self, improved: Floats) -> float:
-        assert self._visits is not None
+        if self._visits is None:
+            return np.inf
         change = improved - self._swept_values
         change = np.abs(change - change.mean())
         return max(float(np.einsum("s,s->", self._visits, change)), change.mean() / (1 - self.model.discount))

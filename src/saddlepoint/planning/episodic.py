@@ -137,8 +137,10 @@ class EpisodicPlanner(Planner):
         self._chain.switch(choice)
         return self._chain.visits(self.model.needed_start)
 
-    def flows(self, mixture: Sequence[tuple[float, Response]]) -> tuple[np.ndarray, np.ndarray, Floats]:
-        _, pair, flow = super().flows([(share, each) for share, each in mixture if not each.ray])
+    def flows(
+        self, mixture: Sequence[tuple[float, Response]], among: Mask | bool = True
+    ) -> tuple[np.ndarray, np.ndarray, Floats]:
+        _, pair, flow = super().flows([(share, each) for share, each in mixture if not each.ray], among)
         loops = [(share, each.policy) for share, each in mixture if each.ray]
         pair = np.concatenate([pair, *(loop.pairs for _, loop in loops)])
         return (
@@ -162,8 +164,12 @@ class EpisodicPlanner(Planner):
         self._chain.switch(self._ending)
         return np.append(heading, self._ending), np.append(going, self._chain.visits(left))
 
-    def strategy(self, node: np.ndarray, pair: np.ndarray, flow: Floats) -> Strategy:
+    def strategy(
+        self, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Indices | None = None
+    ) -> Strategy:
         """As for any planner, but a loop that nothing flows out of gives way to a policy that ends."""
-        strategy = super().strategy(node, pair, flow)
+        strategy = super().strategy(node, pair, flow, otherwise)
         stuck = (self.graph.towards(self._ends, self._taken(strategy.pair))[1] < 0) & ~self._doomed
-        return super().strategy(node, pair, np.where(stuck[node], 0, flow)) if stuck.any() else strategy
+        if not stuck.any():
+            return strategy
+        return super().strategy(strategy.node, strategy.pair, strategy.probability * ~stuck[strategy.node])

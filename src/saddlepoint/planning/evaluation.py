@@ -25,6 +25,9 @@ class Process(Protocol):
     def values(self, rewards: Floats) -> Floats:
         """(nodes,) the value from each node, of rewards by node."""
 
+    def potential(self, rewards: Floats) -> Floats:
+        """(nodes,) to a few digits, what it is worth to be in one node instead of another."""
+
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(nodes,) the weight of each node's reward in the value from `source`."""
 
@@ -56,6 +59,8 @@ class _Episodes:
             )
         return values
 
+    potential = values
+
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         pairs, strategy, limit = self._model.pairs, self._strategy, self._limit
         paying = limit.recurrent[strategy.node] & pairs.rewards[:, strategy.pair].any(axis=0)
@@ -70,8 +75,16 @@ class _Episodes:
         return limit.until_recurrent.visits(source)
 
 
+def next_step(model: MDP, nodes: np.ndarray) -> np.ndarray:
+    """For each of `nodes`, what to add to the number of a successor state to get its node."""
+    return (nodes // len(model.states) + 1) * len(model.states) * (model.horizon is not None)
+
+
 def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     """(J,) the totals that `flow` through each of `pair` earns."""
+    if 4 * np.count_nonzero(flow) < len(flow):
+        pair, flow = pair[flowing := np.flatnonzero(flow)], flow[flowing]
+    pair = pair.astype(np.intp, copy=False)  # Or `take` would convert it for each objective.
     return np.array([np.einsum("l,l->", rewards.take(pair), flow) for rewards in pairs.rewards])
 
 

@@ -1,12 +1,17 @@
 """Which states can lead to which, whatever the probabilities."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from saddlepoint.models.arrays import Indices, Mask, frozen, owners
 from saddlepoint.models.pairs import Pairs
+from saddlepoint.planning.strategy import spans
 from saddlepoint.runtime.compiling import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Graph:
@@ -60,6 +65,29 @@ class Graph:
             rank[lost] = rank.max() + 1
             _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
         return rank, allowed & (rank[pairs.state] == 0)
+
+
+def fans_out(pairs: Pairs, width: int) -> bool:
+    """Whether some number of steps from one state, up to 8, first reaches more than `width` states."""
+    seen, level = np.zeros(pairs.n_states, dtype=np.bool_), np.array([pairs.n_states // 2])
+    for _ in range(8):
+        seen[level] = True
+        begins, ends = (pairs.first_outcome[pairs.first_pair[each]] for each in (level, level + 1))
+        level = pairs.successor[spans(begins, ends)]
+        if len(level := np.unique(level[~seen[level]])) > width:
+            return True
+    return False
+
+
+def neighbours(pairs: Pairs) -> "csr_array":
+    """(S, S) marks the states of which either may lead to the other."""
+    from scipy.sparse import csr_array
+
+    edges = pairs.first_outcome[pairs.first_pair]
+    links = csr_array((np.ones(edges[-1], np.bool_), pairs.successor, edges), (pairs.n_states,) * 2)
+    links = links.T.tocsr()  # This sorts each row, in linear time.
+    links.sum_duplicates()
+    return links + links.T
 
 
 def _breadth_first(

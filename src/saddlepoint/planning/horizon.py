@@ -36,10 +36,10 @@ class HorizonPlanner(Planner):
         choice, potential = np.empty(self._shape, dtype=np.int32), np.empty(self._shape)
         values = np.zeros(self.pairs.n_states)
         for step in reversed(range(steps)):
-            scores = self.pairs.transitions @ (self.model.discount * values)
-            scores += rewards
-            choice[step] = self.greedy(scores if self._only is None else self._masked(scores, step))
-            values = potential[step] = scores[choice[step]]
+            choice[step], values = self.sweep(
+                rewards if self._only is None else self._masked(rewards, step), values
+            )
+            potential[step] = values
             if step % 64 == 63:
                 report("backward induction", steps - step, steps)
         self.choice = choice.ravel()

@@ -34,8 +34,8 @@ class Limit:
     @cached_property
     def _anchors(self) -> np.ndarray:
         """(S,) marks a much visited state in each class, so that returns to it are well conditioned."""
-        visits = Chain(self._pairs, self._strategy, 0.999).visits(
-            self.recurrent / self.recurrent.sum(), None, 1e-5
+        visits = Chain(self._pairs, self._strategy, 1 - 1e-6).visits(
+            self.recurrent / self.recurrent.sum(), None, 1e-3
         )
         order = np.lexsort((-visits, self.label))
         anchors = np.zeros(len(visits), dtype=np.bool_)
@@ -76,6 +76,9 @@ class Limit:
         """(S,) h = excess + P h with a stationary mean of 0 in each class, for rewards less their gains."""
         anchored = self._until_anchored.values(np.where(self._anchors, 0, excess))
         return anchored - self.values(anchored)
+
+    def potential(self, rewards: Floats) -> Floats:
+        return self.bias(rewards - self.values(rewards))
 
     def shift(self, source: Floats) -> Floats:
         """(S,) how the shares of time change when flow within a class is redirected as `source` says."""

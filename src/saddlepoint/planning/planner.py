@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.models.arrays import Floats, Indices, Mask
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.oracle import Response
 from saddlepoint.planning import bellman
@@ -15,6 +15,7 @@ from saddlepoint.planning.evaluation import earnings, process_of
 from saddlepoint.planning.graph import Graph
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.threads import over_ranges
 
 # How far from the best a plan may be, given the values (S,) found so far.
 Accuracy = Callable[[Floats], float]
@@ -40,6 +41,7 @@ class Planner(ABC):
     choice: Indices  # the latest best response
     ranks: Indices | None = None  # for a `Certificate` at discount 1
     warnings: tuple[str, ...] = ()
+    hasty = False  # a plan may stop when little is to be gained where the last policy went
 
     def __init__(self, model: MDP, budget: Budget | None = None, residual: float = 0.0) -> None:
         self.model, self.pairs = model, model.pairs
@@ -83,22 +85,45 @@ class Planner(ABC):
 
     def good_response(self, weights: Floats, accuracy: float) -> Response:
         """A cheaper answer where the planner has one, whose bound may be weak."""
-        return self.best_response(weights, accuracy)
+        self.hasty = True
+        try:
+            return self.best_response(weights, accuracy)
+        finally:
+            self.hasty = False
 
-    def flows(self, mixture: Sequence[tuple[float, Response]]) -> tuple[np.ndarray, np.ndarray, Floats]:
-        """The occupancy measure of a mixture, as nodes, pairs and flows. A pair may be listed again."""
+    def rest(self) -> None:  # noqa: B027
+        """Give back the memory that only makes the next answer faster."""
+
+    def flows(
+        self, mixture: Sequence[tuple[float, Response]], among: Mask | bool = True
+    ) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """A mixture's occupancy measure `among` some nodes, as nodes, pairs and flows. Pairs may repeat."""
         nodes, pairs, flows = [], [], []
         for share, response in mixture:
             visits = self.visits(response.policy, self.residual / 100)
-            visited = np.flatnonzero(visits > 1e-14 * visits.max()).astype(np.int32)
+            visited = np.flatnonzero(among & (visits > 1e-14 * visits.max())).astype(np.int32)
             nodes.append(visited)
             pairs.append(response.policy[visited])
             flows.append(share * visits[visited])
         return np.concatenate(nodes), np.concatenate(pairs), np.concatenate(flows)
 
-    def strategy(self, node: np.ndarray, pair: np.ndarray, flow: Floats) -> Strategy:
-        """The strategy with these flows, which acts as the latest best response where nothing flows."""
-        return Strategy.from_flows(node, pair, flow, self.choice)
+    def mixed(self, mixture: Sequence[tuple[float, Response]]) -> Strategy:
+        """The strategy with the occupancy measure of a mixture of choices."""
+        differing = np.any([response.policy != self.choice for _, response in mixture], axis=0)
+        return self.strategy(*self.flows(mixture, differing))
+
+    def strategy(
+        self, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Indices | None = None
+    ) -> Strategy:
+        """The strategy with these flows. Where nothing flows it takes `otherwise`, or the latest choice."""
+        return Strategy.from_flows(node, pair, flow, self.choice if otherwise is None else otherwise)
+
+    def reweighted(self, strategy: Strategy, entries: np.ndarray, flow: Floats) -> Strategy:
+        """`strategy` with `flow` through `entries`, which are all those of some randomised nodes."""
+        weights, listed = strategy.probability.copy(), strategy.entries_of(strategy.randomised)
+        weights[entries], otherwise = flow, strategy.pair[strategy.first_entry[:-1]]
+        otherwise[strategy.node[entries]] = self.choice[strategy.node[entries]]
+        return self.strategy(strategy.node[listed], strategy.pair[listed], weights[listed], otherwise)
 
     @cached_property
     def graph(self) -> Graph:
@@ -127,6 +152,13 @@ class Planner(ABC):
         return type(self)(
             self.model.changed(pairs=self.pairs.keep(kept)), self.budget, self.residual
         ), np.flatnonzero(kept)
+
+    def sweep(self, rewards: Floats, values: Floats) -> tuple[Indices, Floats]:
+        """(S,) the greedy choice at `values`, and T values."""
+        choice, improved = np.empty(len(values), dtype=np.int32), np.empty(len(values))
+        arguments = (*self.layout, rewards, self.model.discount, values, improved, choice)
+        over_ranges(bellman.apply, len(values), len(self.pairs.successor), *arguments)
+        return choice, improved
 
     def greedy(self, scores: Floats) -> Indices:
         """(S,) the pair with the highest score in each state."""

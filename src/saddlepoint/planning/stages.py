@@ -24,6 +24,8 @@ class Stages:
             _pass_on(max(0, last - self._stride), last, False, *self._layout, values)
         return values
 
+    potential = values
+
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(nodes,) discounted visits, from a source on the first step's states or on all nodes."""
         visits = np.zeros(self._nodes)

@@ -9,6 +9,12 @@ from saddlepoint.models.arrays import Floats, Indices, Mask, frozen, offsets, ow
 from saddlepoint.models.pairs import Pairs
 
 
+def spans(begins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The numbers from each of `begins` up to its end, one run after another."""
+    edges = offsets(ends - begins)
+    return np.repeat(begins - edges[:-1], ends - begins) + np.arange(edges[-1])
+
+
 @dataclass(frozen=True, eq=False)
 class Strategy:
     """A sparse table with a row for each node: a state, or under a horizon, `step * S + state`."""
@@ -26,16 +32,15 @@ class Strategy:
     def from_flows(cls, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Indices) -> "Strategy":
         """Take each pair in proportion to its flow, and `otherwise[node]` where nothing flows."""
         flowing = flow > 0
-        idle = np.flatnonzero(np.bincount(node[flowing], minlength=len(otherwise)) == 0)
-        keys = np.append(node[flowing], idle).astype(np.int64) << 32 | np.append(
-            pair[flowing], otherwise[idle]
-        )
-        order = np.argsort(keys, kind="stable")
-        keys, flow = keys[order], np.append(flow[flowing], np.ones(len(idle)))[order]
-        begins = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        keys, flow = keys[begins], np.add.reduceat(flow, begins)
-        row = keys >> 32
-        return cls(offsets(np.bincount(row)), keys.astype(np.int32), flow / np.bincount(row, flow)[row])
+        keys, which = np.unique(node[flowing].astype(np.int64) << 32 | pair[flowing], return_inverse=True)
+        row, flow = keys >> 32, sums_by(which, flow[flowing])
+        counts = np.bincount(row, minlength=len(otherwise)).clip(1)
+        first_entry, taken = offsets(counts), np.repeat(otherwise, counts)
+        first = np.flatnonzero(np.diff(row, prepend=-1))
+        run = owners(np.append(first, len(row)))
+        entries, probability = first_entry[row] + np.arange(len(row)) - first[run], np.ones(len(taken))
+        taken[entries], probability[entries] = keys.astype(np.int32), flow / sums_by(run, flow)[run]
+        return cls(first_entry, taken, probability)
 
     @cached_property
     def node(self) -> Indices:
@@ -55,6 +60,10 @@ class Strategy:
     def randomised(self) -> np.ndarray:
         """The nodes with more than one entry."""
         return np.flatnonzero(np.diff(self.first_entry) > 1)
+
+    def entries_of(self, nodes: np.ndarray) -> np.ndarray:
+        """The entries of `nodes`, which are in order."""
+        return spans(self.first_entry[nodes], self.first_entry[nodes + 1])
 
     def taken(self, pairs: Pairs) -> Mask:
         """(L,) the pairs that may be taken."""

@@ -4,13 +4,36 @@ Row i of C has the `columns` and `entries` from `begins[i]` to `ends[i] - 1`. In
 unsigned types, which spares Numba's test for negative ones.
 """
 
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import kernel
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 # Lets sums be reordered and so vectorised, but keeps infinities and NaN meaningful.
 REORDER = {"reassoc", "contract"}
+
+
+class Matrix(NamedTuple):
+    """C. The room between one row's end and the next one's beginning holds zeros."""
+
+    begins: Indices  # (S + 1,)
+    ends: Indices  # (S,)
+    columns: Indices
+    entries: Floats
+
+    def sparse(self, compact: bool = False) -> "csr_array":
+        """The same memory as a SciPy matrix, or if `compact`, a copy without the zeros."""
+        from scipy.sparse import csr_array
+
+        matrix = csr_array((self.entries, self.columns, self.begins), (len(self.ends),) * 2, copy=compact)
+        if compact:
+            matrix.eliminate_zeros()
+        return matrix
 
 
 @kernel
@@ -48,6 +71,8 @@ def gather(
                 columns[filled], entries[filled] = reached, chance
                 filled += np.uintp(1)
                 leaving += chance
+        for outcome in range(filled, np.uintp(ends[state])):
+            entries[outcome] = 0.0
         ends[state], diagonal[state] = filled, 1.0
         if staying:
             diagonal[state] = 1 - discount + leaving
@@ -173,13 +198,19 @@ def stabilised_gradients(
 ) -> int:
     """BiCGSTAB on (I - M) x = r, with M from `relax`, until r has shrunk by `reduction`.
 
-    `work` holds x, r, p, v, t, the shadow residual and `relax`'s b. At first x and b are zero.
+    `work` holds x, r, p, v, t, the shadow residual and `relax`'s b. At first all but r are zero.
     Returns the number of calls to `relax`.
     """
     n = len(order)
     x, r, p, v, t, shadow, b = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
     rho, goal, beta, omega = 0.0, 0.0, 0.0, 0.0
+    mean = 0.0
     for i in range(n):
+        mean += abs(r[i]) / n
+    for i in range(n):
+        # Jitter has no pattern that a model could share, so the shadow is never orthogonal by design.
+        jitter = i * i * 0.3819660112501051
+        shadow[i] = (r[i] + mean) * (0.5 + jitter - np.floor(jitter))
         rho += shadow[i] * r[i]
         goal += (reduction * r[i]) ** 2
     for iteration in range(iterations):

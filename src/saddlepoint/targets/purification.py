@@ -8,14 +8,17 @@ from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.result import Status
-from saddlepoint.planning.evaluation import earnings, process_of
+from saddlepoint.planning.evaluation import earnings, next_step, process_of
 from saddlepoint.planning.planner import Planner
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.targets.play import play
+from saddlepoint.targets.rounding import rounded
 
 # Up to this many spare entries beyond the targets are removed one by one, at a linear solve each.
 _BATCH = 48
+# Linear solves over this many nodes in all take less time than rounding does.
+_FEW_NODES = 500_000
 
 
 def purify(planner: Planner, goal: LinearGoal, strategy: Strategy, totals: Floats, leeway: float) -> Strategy:
@@ -26,6 +29,8 @@ def purify(planner: Planner, goal: LinearGoal, strategy: Strategy, totals: Float
     margin = goal.margin(totals)
     floor = min(margin, 0.0) if goal.has_objective else margin
     held = replace(goal, levels=goal.levels + floor * goal.sizes)
+    if _spare(strategy) > max(3 * (len(goal.levels) + 2), _FEW_NODES / len(strategy.pair)):
+        strategy = rounded(planner, held, strategy, totals, leeway)
     strategy = _thin(planner, held, strategy, totals, leeway)
     while planner.budget.remains() and (spare := _spare(strategy)) > len(goal.levels):
         report(f"simplifying the policy: {spare:,} randomised choices")
@@ -45,7 +50,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
     process = process_of(model, strategy)
     flows = strategy.flows(process.visits(model.needed_start, None, planner.residual / 100))
     spare = np.flatnonzero(node[1:] == node[:-1])[: _BATCH + len(goal.levels)] + 1
-    entries = np.flatnonzero(np.isin(node, node[spare]))
+    entries = strategy.entries_of(np.unique(node[spare]))
 
     def measured(flows: Floats, entry_flows: Floats, levels: Floats | float) -> Floats:
         """The flows of `entries`, the slacks, and last the objective."""
@@ -57,10 +62,9 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
     residual = min(1e-5, planner.residual / max(flows[entries].sum(), 1e-300))
     shift = getattr(process, "shift", lambda source: process.visits(source, None, residual))
     directions = np.empty((len(spare), len(entries) + len(goal.levels) + 1))
-    for direction, entry in zip(directions, spare, strict=True):
+    for direction, entry, onward in zip(directions, spare, next_step(model, node[spare]), strict=True):
         # One more unit of flow through this entry, and one less through the one before.
         source = np.zeros(len(strategy.first_entry) - 1 + pairs.n_states)
-        onward = 0 if model.horizon is None else (node[entry] // pairs.n_states + 1) * pairs.n_states
         for sign, pair in ((1, strategy.pair[entry]), (-1, strategy.pair[entry - 1])):
             outcomes = slice(*pairs.first_outcome[pair : pair + 2])
             np.add.at(
@@ -73,10 +77,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
         direction[:] = measured(change, change[entries], 0.0)
     point = measured(flows, flows[entries], goal.levels)[:-1].clip(0)
     _walk(point, directions)
-    flows[entries] = point[: len(entries)]
-    # Elsewhere the probabilities stay as they are.
-    flows = np.where(np.isin(node, node[spare]), flows, strategy.probability)
-    return planner.strategy(node, strategy.pair, flows)
+    return planner.reweighted(strategy, entries, point[: len(entries)])
 
 
 def _walk(point: Floats, directions: Floats) -> None:

@@ -20,8 +20,12 @@ def realise(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) ->
         mixed, earned = stationary(planner, goal, outcome, tol)
         if goal.loss(earned, promised) > tol / 2:
             return mixed, earned
+    elif any(member.ray for _, member in outcome.members):
+        pair, flow = _entering_loops(planner, goal, outcome, tol / 4)
+        mixed = planner.strategy(planner.pairs.state[pair], pair, flow)
     else:
-        mixed = planner.strategy(*_flows(planner, goal, outcome, tol / 4))
+        mixed = planner.mixed(outcome.members)
+    planner.rest()
     pure = purify(planner, goal, mixed, promised, tol / 4)
     earned = totals(model, pure)
     if pure is not mixed and goal.loss(earned, promised) > 0.6 * tol:
@@ -30,23 +34,14 @@ def realise(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) ->
     return pure, earned
 
 
-def _flows(
-    planner: Planner, goal: LinearGoal, outcome: Outcome, leeway: float
-) -> tuple[np.ndarray, np.ndarray, Floats]:
-    node, pair, flow = planner.flows(outcome.members)
-    if not any(member.ray for _, member in outcome.members):
-        return node, pair, flow
-    pair, flow = _entering_loops(planner, goal, outcome, pair, flow, leeway)
-    return planner.pairs.state[pair], pair, flow
-
-
 def _entering_loops(
-    planner: Planner, goal: LinearGoal, outcome: Outcome, pair: np.ndarray, flow: Floats, leeway: float
+    planner: Planner, goal: LinearGoal, outcome: Outcome, leeway: float
 ) -> tuple[np.ndarray, Floats]:
-    """Adds as much of a way into each loop that the mixture never visits as the goal can afford."""
+    """The mixture's pairs and flows, with as much of a way into each unvisited loop as the goal affords."""
     from saddlepoint.planning.episodic import EpisodicPlanner
 
     assert isinstance(planner, EpisodicPlanner)
+    _, pair, flow = planner.flows(outcome.members)
     visited = planner.flows([(share, member) for share, member in outcome.members if not member.ray])[0]
     loops = [member.policy for _, member in outcome.members if member.ray]
     apart = [loop for loop in loops if not np.isin(planner.pairs.state[loop.pairs], visited).any()]

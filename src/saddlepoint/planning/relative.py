@@ -1,0 +1,87 @@
+"""Long-run averages of a large model whose best gain is the same from every state.
+
+For any h, with d = T h - h, no policy's gain exceeds max(d) and the greedy one's is at least min(d). So h
+may come from anywhere, and here it comes from chains with a slight discount, which need no classes.
+"""
+
+import numpy as np
+
+from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
+from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.runtime.progress import report
+
+# 1 - discount for corrections to h. Far from the answer, a short view keeps policies from swinging.
+_SHORT, _LONG = 1e-3, 1e-7
+# Iterations without progress after which the gain is taken to differ between states.
+_PATIENCE = 25
+_RESIDUAL = 1e-14
+
+
+class RelativeValues:
+    """Works for `planner`, and keeps h from one answer to the next."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._pairs = planner, planner.pairs
+        self._bias, self._scale = np.zeros(planner.pairs.n_states), 1.0
+        self._chain: ChoiceChain | None = None
+        self._visits: Floats | None = None
+
+    def plan(self, weights: Floats, accuracy: Accuracy, hasty: bool) -> Plan | None:
+        """None if the bounds do not meet. If `hasty`, it is enough that little is likely to be gained."""
+        planner, rewards = self._planner, self._pairs.weighted(weights)
+        scale = float(np.abs(weights) @ self._pairs.largest_rewards) or 1.0
+        bias, self._scale = self._bias * (scale / self._scale), scale
+        least, patience = np.inf, _PATIENCE
+        while True:
+            choice, improved = planner.sweep(rewards, bias)
+            change = improved - bias
+            low, high, rounding = change.min(), change.max(), 8 * EPSILON * (largest(bias) + scale)
+            gain, spread = np.full(len(bias), (low + high) / 2), high - low
+            wanted = accuracy(gain)
+            if spread <= max(wanted, 2 * rounding) or not planner.budget.remains():
+                break
+            if hasty and self._likely_gain(change) <= wanted:
+                break
+            patience, least = (_PATIENCE, spread) if spread < least / 2 else (patience - 1, least)
+            if not patience or spread > 1e9 * scale:
+                return None
+            change -= change.mean()
+            deviation = float(np.abs(change).mean())
+            leak = 10.0 ** np.round(np.log10(max(_LONG, min(_SHORT, 0.3 * deviation / scale))))
+            chain = self._following(choice, leak if leak > 1e-5 else _LONG)
+            bias += chain.values(change, None, max(0.05 * deviation, 0.1 * wanted), planner.budget)
+            for _ in range(2):  # Plain sweeps smooth the seams that a change of policy leaves.
+                bias = planner.sweep(rewards, bias)[1]
+            bias -= bias.mean()
+            report(f"policy iteration: within {spread:.3g} of the best")
+        self._bias, error = bias, spread / 2 + rounding
+        return Plan(choice, gain, np.stack([gain, bias]), error, error)
+
+    def _likely_gain(self, change: Floats) -> float:
+        if self._visits is None:
+            return np.inf
+        change = np.abs(change - change.mean())
+        return max(float(np.einsum("s,s->", self._visits, change)), change.mean())
+
+    def _following(self, choice: Indices, leak: float) -> ChoiceChain:
+        if self._chain is None:
+            self._chain = ChoiceChain(self._pairs, choice, 1 - leak)
+        self._chain.switch(choice, 1 - leak)
+        return self._chain
+
+    def stationary(self, choice: Indices) -> Floats | None:
+        """(S,) the stationary distribution of a choice with one class, or None if it is too slow to settle.
+
+        This is inverse iteration: each round starts from the discounted occupancy of the one before.
+        """
+        chain = self._following(choice, _LONG)
+        shares = self._planner.model.needed_start if self._visits is None else self._visits
+        for _ in range(8):
+            before, shares = shares, chain.visits(_LONG * shares, shares, _RESIDUAL).clip(0)
+            shares /= shares.sum()
+            # This is the flow that is out of balance.
+            if _LONG * np.abs(shares - before).sum() <= 10 * _RESIDUAL:
+                self._visits = shares
+                return shares
+        return None
