@@ -1,14 +1,13 @@
 """The `evaluate` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
 from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.output import show, show_json
-from saddlepoint.cli.sources import open_model
-from saddlepoint.models.errors import InputError
+from saddlepoint.cli.sources import open_source, refuse
 
 if TYPE_CHECKING:
     from saddlepoint.models.result import Values
@@ -52,33 +51,36 @@ def evaluate(
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
         discount, horizon, average = given.discount, given.horizon, given.average
     sampling = simulator_options.terms_from(objectives, ranges, episode_limit, 1, None)
-    sampling |= {"discount": discount, "seed": seed, "confidence": confidence}
+    columns = log_options.Columns(
+        state_column,
+        action_column,
+        next_state_column,
+        episode_column,
+        terminated_column,
+        time_column,
+        objective_column,
+    )
     with sd.show_progress():
-        if log_options.is_log(source):
-            _refuse(
-                "a log",
-                horizon=horizon,
-                average=average,
-                terminal=terminal,
-                steps=steps,
-                objectives=objectives,
-            )
-            columns = state_column, action_column, next_state_column, episode_column, terminated_column
-            log = log_options.open_log(source, actions, start, *columns, time_column, objective_column)
-            values = sd.evaluate(log, given, per_step=per_step, **sampling)
-        elif source.startswith("gym:") and (steps or not _has_model(source)):
-            _refuse("a sampled environment", horizon=horizon, average=average, start=start, terminal=terminal)
-            sampling |= {"steps": steps, "actions": simulator_options.grid_from(actions)}
-            values = sd.evaluate(source.removeprefix("gym:"), given, per_step=per_step, **sampling)
-        else:
-            _refuse(
+        simulated = source.startswith("gym:") and bool(steps or not _has_model(source))
+        opened, own = open_source(
+            source, discount, start, terminal, horizon, average, actions, columns, simulated=simulated
+        )
+        if isinstance(opened, sd.MDP):
+            refuse(
                 "a model, which is evaluated exactly",
                 steps=steps,
                 objectives=objectives,
                 episode_limit=episode_limit,
             )
-            model = open_model(source, discount, start, terminal, horizon, average)
-            values = sd.evaluate(model.including(terminal or ()), given, per_step=per_step)
+            values = sd.evaluate(opened.including(terminal or ()), given, per_step=per_step)
+        else:
+            if simulated:
+                sampling["steps"] = steps
+            else:
+                refuse("a log", steps=steps, objectives=objectives)
+            values = sd.evaluate(
+                opened, given, per_step=per_step, seed=seed, confidence=confidence, **sampling | own
+            )
     if as_json:
         show_json({"values": values, **vars(values)})
     else:
@@ -91,12 +93,6 @@ def _has_model(source: str) -> bool:
 
     with make(source.removeprefix("gym:")) as env:
         return publishes_dynamics(env)
-
-
-def _refuse(kind: str, **given: Any) -> None:
-    for name, value in given.items():
-        if value:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}.")
 
 
 def _described(values: "Values") -> str:

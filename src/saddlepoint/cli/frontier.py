@@ -7,8 +7,7 @@ from typer import Option
 
 from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.output import Exit, show, show_json, write_page
-from saddlepoint.cli.sources import open_model
-from saddlepoint.models.errors import InputError
+from saddlepoint.cli.sources import open_source
 
 if TYPE_CHECKING:
     from saddlepoint.models.frontier import Frontier
@@ -66,24 +65,17 @@ def frontier(
 
     terms = simulator_options.terms_from(objectives, ranges, episode_limit, jobs, None)
     terms |= {"reward_names": terms.pop("objectives", None), "steps": steps, "seed": seed}
+    columns = log_options.Columns(
+        state_column,
+        action_column,
+        next_state_column,
+        episode_column,
+        terminated_column,
+        time_column,
+        objective_column,
+    )
     with sd.show_progress():
-        if (simulated := source.startswith("gym:")) or log_options.is_log(source):
-            if horizon or average or terminal or (start and simulated):
-                raise InputError(
-                    "--horizon, --average, --terminal and, for gym:ID, --start apply only to a model."
-                )
-            columns = state_column, action_column, next_state_column, episode_column, terminated_column
-            opened: Any = (
-                source
-                if simulated
-                else log_options.open_log(source, actions, start, *columns, time_column, objective_column)
-            )
-            terms |= {
-                "discount": discount,
-                "actions": simulator_options.grid_from(actions) if simulated else None,
-            }
-        else:
-            opened = open_model(source, discount, start, terminal, horizon, average)
+        opened, own = open_source(source, discount, start, terminal, horizon, average, actions, columns)
         front = sd.frontier(
             opened,
             [*maximize, *(minimize or ())] if maximize else None,
@@ -94,7 +86,7 @@ def frontier(
             tol=tol,
             time_limit=time_limit,
             confidence=confidence,
-            **terms,
+            **terms | own,
         )
     if out is not None:
         sd.save(front, out)

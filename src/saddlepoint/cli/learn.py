@@ -8,8 +8,7 @@ from typer import Option
 
 from saddlepoint.cli import log_options, options, simulator_options, temporal_options
 from saddlepoint.cli.output import finish, show, write_page
-from saddlepoint.cli.sources import open_model
-from saddlepoint.models.errors import InputError
+from saddlepoint.cli.sources import open_source
 
 Method = Annotated[str, Option(metavar="NAME", help="auto, model-based, fitted, q-learning or minimax-q.")]
 Resume = Annotated[Path | None, Option(metavar="FILE", help="Go on from a saved result or experience.")]
@@ -62,20 +61,28 @@ def learn(
     terms = simulator_options.terms_from(objectives, ranges, episode_limit, jobs, scheduler)
     terms |= {"discount": discount, "steps": steps, "seed": seed, "confidence": confidence}
     terms |= {"step_size": temporal_options.step_size_from(step_size), "exploration": exploration}
+    columns = log_options.Columns(
+        state_column,
+        action_column,
+        next_state_column,
+        episode_column,
+        terminated_column,
+        time_column,
+        objective_column,
+    )
     with sd.show_progress():
-        if source.startswith("gym:") or log_options.is_log(source):
-            if horizon or terminal or (start and source.startswith("gym:")):
-                raise InputError(
-                    "--horizon, --terminal and, for an environment, --start apply only to a model."
-                )
-            columns = state_column, action_column, next_state_column, episode_column, terminated_column
-            opened: Any = partial(
-                log_options.open_log, source, actions, start, *columns, time_column, objective_column
-            )
-            opened = source if source.startswith("gym:") else opened()
-            terms["actions"] = simulator_options.grid_from(actions) if opened is source else None
-        else:
-            opened = open_model(source, discount, start, terminal, horizon)
+        opened, own = open_source(
+            source,
+            discount,
+            start,
+            terminal,
+            horizon,
+            False,
+            actions,
+            columns,
+            for_markov_games="learn-equilibrium",
+        )
+        terms |= own
         try:
             result = sd.learn(opened, **goal, **terms, method=method, resume=resume)
         except BaseException as error:

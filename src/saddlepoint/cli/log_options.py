@@ -1,6 +1,6 @@
 """The options that say how to read a log. Importing this must stay instant."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -26,6 +26,18 @@ ObjectiveColumns = Annotated[
 ]
 
 
+class Columns(NamedTuple):
+    """The columns that the options name, by the keywords of `read_log`."""
+
+    state: list[str] | None = None
+    action: str | None = None
+    next_state: list[str] | None = None
+    episode: str | None = None
+    terminated: str | None = None
+    time: str | None = None
+    objectives: list[str] | None = None
+
+
 def is_log(source: str) -> bool:
     """Whether a command's SOURCE is a table, and not that of a model."""
     from saddlepoint.formats.opening import TABLE_SUFFIXES
@@ -39,30 +51,9 @@ def is_log(source: str) -> bool:
     return not table.find("probability") or any(map(table.find, ("episode", "terminated")))
 
 
-def open_log(
-    source: str,
-    actions: str | None = None,
-    start: str | None = None,
-    state: list[str] | None = None,
-    action: str | None = None,
-    next_state: list[str] | None = None,
-    episode: str | None = None,
-    terminated: str | None = None,
-    time: str | None = None,
-    objectives: list[str] | None = None,
-) -> "Log":
+def open_log(source: str, actions: str | None, start: str | None, columns: Columns) -> "Log":
     """A start of several columns is written with commas between its parts."""
     from saddlepoint.formats.logs import read_log
 
-    return read_log(
-        source,
-        None if actions is None else [name.strip() for name in actions.split(",")],
-        state=state,
-        action=action,
-        next_state=next_state,
-        episode=episode,
-        terminated=terminated,
-        time=time,
-        objectives=objectives,
-        start=start,
-    )
+    available = None if actions is None else [name.strip() for name in actions.split(",")]
+    return read_log(source, available, start=start, **columns._asdict())

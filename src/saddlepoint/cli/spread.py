@@ -1,13 +1,13 @@
 """The `spread` command."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.evaluate import Given
 from saddlepoint.cli.output import show, show_json
-from saddlepoint.cli.sources import open_model
+from saddlepoint.cli.sources import open_source
 
 Episodes = Annotated[
     int | None, Option(metavar="NUMBER", help="How many to simulate. Default: up to 10,000.")
@@ -46,14 +46,12 @@ def spread(
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
         discount, horizon, average = given.discount, given.horizon, given.average
     terms = simulator_options.terms_from(objectives, None, episode_limit, 1, None)
-    terms["actions"] = simulator_options.grid_from(actions)
+    # An environment is run itself, unless the options change the model that it publishes.
+    simulated = not (start or terminal or horizon or average)
     with sd.show_progress():
-        # An environment is run itself, unless the options change the model that it publishes.
-        if source.startswith("gym:") and not (start or terminal or horizon or average):
-            opened: Any = source.removeprefix("gym:")
-            terms["discount"] = discount
-        else:
-            opened = open_model(source, discount, start, terminal, horizon, average)
+        opened, own = open_source(
+            source, discount, start, terminal, horizon, average, actions, simulated=simulated
+        )
         found = sd.spread(
             opened,
             given,
@@ -64,7 +62,7 @@ def spread(
             steps=steps,
             length=length,
             seed=seed,
-            **terms,
+            **terms | own,
         )
     if not as_json:
         show(found)
