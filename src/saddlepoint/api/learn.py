@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from saddlepoint.models.arrays import frozen
 from saddlepoint.models.errors import InputError, quoted, unknown
 from saddlepoint.models.goal import Goal, GoalArguments
 from saddlepoint.models.log import Record
+from saddlepoint.models.mdp import MDP
 from saddlepoint.models.result import Result
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
+_NO_START = "the model has no start, so the values are averages over the states that have not ended."
 
 
 def learn(
@@ -96,8 +100,21 @@ def learn(
 
     from saddlepoint.learning.sampling.sampler import open_simulator
 
-    simulator = open_simulator(source, asked, terms)
-    asked, continuous = asked.complete(simulator.objectives), getattr(simulator, "continuous", False)
+    simulator, options = open_simulator(source, asked, terms), (regressor, learner, step_size, exploration)
+    asked = asked.complete(simulator.objectives)
+    if isinstance(simulator, MDP) and simulator.start is None and not asked.targets:
+        live = ~simulator.terminal | simulator.terminal.all()
+        everywhere = simulator.changed(start=frozen(live / live.sum()))
+        result = _from_simulator(everywhere, asked, method, terms, resume, options)
+        return replace(result, warnings=(*result.warnings, _NO_START))
+    return _from_simulator(simulator, asked, method, terms, resume, options)
+
+
+def _from_simulator(
+    simulator: Any, asked: Goal, method: str, terms: Any, resume: Any, options: Any
+) -> Result:
+    regressor, learner, step_size, exploration = options
+    continuous = getattr(simulator, "continuous", False)
     if method == "fitted" or (method == "auto" and continuous):
         from saddlepoint.learning.fitted.online import learn_fitted
 

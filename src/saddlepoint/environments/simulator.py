@@ -1,10 +1,12 @@
 """Any Gymnasium environment, as named and checked reward vectors."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import hypot
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import RewardWrapper, spaces
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from saddlepoint.environments.registry import make
 from saddlepoint.environments.vector import single
@@ -13,6 +15,8 @@ from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.labels import Labels, as_label
 from saddlepoint.models.limits import LARGEST_REWARD, within_limit
 from saddlepoint.models.sightings import Allowed, sighting
+
+_ARRAY = np.ndarray  # looked up at every step
 
 
 class Simulator:
@@ -33,10 +37,17 @@ class Simulator:
         self.limit: int | None = _time_limit(env)
         self.info: Any = {}  # of the latest reset or step
         self.reset(0)
-        outcome = self._guarded("step", env.step, self.raw_action(self.actions[(self.allowed() or (0,))[0]]))
-        if not isinstance(outcome, tuple) or len(outcome) not in (5, 6):
+        outcome = self._guarded(
+            "step", self._step, self.raw_action(self.actions[(self.allowed() or (0,))[0]])
+        )
+        if (
+            not isinstance(outcome, tuple)
+            or len(outcome) not in (5, 6)
+            or not isinstance(outcome[-1], Mapping)
+        ):
             raise InputError(
-                "The environment's step must return observation, reward, terminated, truncated and info."
+                "The environment's step must return observation, reward, terminated, truncated and info, "
+                "which is a dict."
             )
         self._keys = list(outcome[1]) if isinstance(outcome[1], Mapping) else None
         size = len(self._keys) if self._keys else int(np.size(outcome[1]))
@@ -60,6 +71,7 @@ class Simulator:
         self._has_cost = asks_cost or (offers_cost and ("cost" not in given or len(given) > size))
         given += ["cost"] * (self._has_cost and len(given) == size)
         self.objectives = tuple(map(str, Labels.checked(given, size + self._has_cost, "objective")))
+        self._width = len(self.objectives)
         self.declared = _declared_ranges(env, size, len(self.objectives))
 
     @property
@@ -80,11 +92,12 @@ class Simulator:
                     "a function that makes one, an MDP or a Log."
                 )
             self._env = single(made)
+            self._step, self._allowance = _untimed(self._env)
         return self._env
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own environment from the source."""
-        return {**vars(self), "_env": None, "info": {}}
+        return {**vars(self), "_env": None, "_step": None, "info": {}}
 
     @property
     def continuous(self) -> bool:
@@ -106,7 +119,7 @@ class Simulator:
         return sighting(self.observation, self.info)[1]
 
     def reset(self, seed: int | None) -> Any:
-        env = self.env
+        env, self._left = self.env, self._allowance
         try:
             self.observation, self.info = env.reset(seed=seed)
         except Exception as error:
@@ -116,32 +129,38 @@ class Simulator:
     def step(self, action: Any) -> tuple[Any, list[float], bool, bool]:
         """The observation, rewards, and whether the episode ended or was cut off. Both mean cut off."""
         try:
-            outcome = self._env.step(action)
-            reward, self.info = outcome[1], outcome[-1]
-            paid = (
-                reward.tolist() if type(reward) is np.ndarray and reward.ndim == 1 else self._listed(reward)
-            )
+            outcome = self._step(action)
+            if len(outcome) == 5:
+                observation, reward, ended, cut, self.info = outcome
+            else:
+                observation, reward, _, ended, cut, self.info = outcome
+            kind = type(reward)
+            if kind is _ARRAY and reward.ndim == 1:
+                paid = reward.tolist()
+            else:
+                paid = [reward] if kind is float or kind is int else self._listed(reward)
             if self._has_cost:
                 paid.append(float(outcome[2] if len(outcome) == 6 else self.info.get("cost", 0.0)))
-            sound = len(paid) == len(self.objectives) and abs(sum(paid)) <= LARGEST_REWARD
+            sound = len(paid) == self._width and hypot(*paid) <= LARGEST_REWARD
         except Exception as error:
             raise InputError(f"{self._place(action)} failed: {type(error).__name__}: {error}") from error
         if not sound:
             cause = (
-                "finite numbers"
-                if len(paid) == len(self.objectives)
-                else f"of length {len(self.objectives)}, as at first"
+                f"finite numbers within {LARGEST_REWARD:g}, and not NaN"
+                if len(paid) == self._width
+                else f"of length {self._width}, as at first"
             )
-            raise InputError(
-                f"{self._place(action)} paid {quoted(paid)}. Rewards must be {cause}, and not NaN."
-            )
-        self.observation = outcome[0]
-        return outcome[0], paid, outcome[-3] and not outcome[-2], outcome[-2]
+            raise InputError(f"{self._place(action)} paid {quoted(paid)}. Rewards must be {cause}.")
+        self.observation = observation
+        self._left -= 1
+        if cut:
+            return observation, paid, False, True
+        return observation, paid, ended, not (ended or self._left)
 
     def _listed(self, reward: Any) -> list[float]:
         if self._keys:
             return [float(reward[key]) for key in self._keys]
-        return [float(reward)] if isinstance(reward, float | int) else np.ravel(reward).astype(float).tolist()
+        return [float(reward)] if isinstance(reward, np.generic) else np.ravel(reward).astype(float).tolist()
 
     def _place(self, action: Any) -> str:
         state = quoted(as_label(self.observation))
@@ -204,6 +223,16 @@ def _layers(env: Any) -> list[Any]:
     return [env, *_layers(env.env)] if env is not env.unwrapped and hasattr(env, "env") else [env]
 
 
+def _untimed(env: Any) -> tuple[Any, int]:
+    """The step beneath an outermost `TimeLimit`, and that limit or -1.
+
+    Through the wrapper, a real ending on the last step would look like a cut-off that sets both flags.
+    """
+    if type(env) is not TimeLimit:
+        return env.step, -1
+    return (env.env.env if type(env.env) is OrderEnforcing else env.env).step, env._max_episode_steps
+
+
 def _time_limit(env: Any) -> int | None:
     limits = [vars(layer).get("_max_episode_steps") for layer in _layers(env)]
     return min(filter(None, limits), default=None)
@@ -211,8 +240,6 @@ def _time_limit(env: Any) -> int | None:
 
 def _declared_ranges(env: Any, size: int, count: int) -> Floats:
     """(2, J) NaN where no finite range is declared, or a wrapper may have changed the rewards since."""
-    from gymnasium import RewardWrapper
-
     ranges = np.full((2, count), np.nan)
     for layer in _layers(env):
         space = vars(layer).get("reward_space")

@@ -6,7 +6,7 @@ import pytest
 
 import saddlepoint as sd
 from benchmarks.logged import random_model, simulate
-from saddlepoint.learning.logs.betting import lower_bound
+from saddlepoint.learning.betting import lower_bound
 
 EVEN = np.full((6, 4), 0.25)
 

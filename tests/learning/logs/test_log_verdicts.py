@@ -161,7 +161,7 @@ def test_a_result_survives_saving(frame, tmp_path):
         ({}, "A discount is needed"),
         ({"discount": 1}, "no episode in this log is terminated"),
         ({"discount": 0.9, "confidence": 95}, "confidence must be"),
-        ({"discount": 0.9, "ranges": {"a": (0, 0.5)}}, "outside their stated range"),
+        ({"discount": 0.9, "ranges": {"a": (0, 0.5)}}, "outside its stated range"),
         ({"discount": 0.9, "ranges": {"a": 1}}, r"must be \(low, high\)"),
     ],
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.learning.logs.betting import lower_bound
+from saddlepoint.learning.betting import lower_bound
 from saddlepoint.learning.logs.estimate import Estimate
 from saddlepoint.learning.logs.setting import Setting
 from saddlepoint.models.arrays import Floats

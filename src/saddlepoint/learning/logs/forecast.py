@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.learning.logs.betting import lower_bound
+from saddlepoint.learning.betting import lower_bound
 from saddlepoint.learning.logs.estimate import Estimate
 from saddlepoint.learning.logs.replay import Replay, Scheme, start_allowance
 from saddlepoint.models.arrays import Floats

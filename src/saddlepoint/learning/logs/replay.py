@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.learning.logs.betting import lower_bound, lower_ratio
+from saddlepoint.learning.betting import lower_bound, lower_ratio
 from saddlepoint.learning.logs.estimate import Choices, Estimate, first_entries, pair_keys
 from saddlepoint.learning.logs.setting import Setting
 from saddlepoint.models.arrays import Floats, Indices, offsets

@@ -8,13 +8,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from saddlepoint.learning.ranges import Ranges
 from saddlepoint.models.arrays import Floats, Mask
 from saddlepoint.models.episodes import criterion
 from saddlepoint.models.errors import InputError, finite_number, quoted, unknown, whole_number
-from saddlepoint.models.goal import objective_named
-from saddlepoint.models.limits import LARGEST_REWARD, within_limit
+from saddlepoint.models.limits import within_limit
 from saddlepoint.models.log import ENDED, Record
-from saddlepoint.models.summary import number
 
 # With this many episodes, their number no longer limits the bounds much.
 _MANY_STARTS = 5_000
@@ -67,7 +66,7 @@ class Setting:
             if discount < 1:
                 raise InputError("For a log, episode_limit applies at discount 1 only. Leave it out.")
             within_limit("steps in a horizon", limit := whole_number(limit, "episode_limit"))
-        ranges, stated = _ranges(log, terms.get("ranges"))
+        ranges = Ranges.given(terms.get("ranges"), log.objectives).widened(log.extremes)
         paid = log.extremes.any(axis=0)
         final = (
             paid
@@ -79,12 +78,12 @@ class Setting:
             "the state holds all that matters for what follows, including all that the logged choices "
             "rested on, and the system has not changed.",
             *origin,
-            _describe_ranges(log.objectives, ranges, stated, final),
+            ranges.describe(final),
         )
         seed = whole_number(terms.get("seed") or 0, "seed", 0)
-        silent = ~paid & ~stated
+        ends, silent = ranges.ends, ranges.silent
         return cls(
-            log, discount, start, known, few, confidence, seed, ranges, final, silent, limit, assumptions
+            log, discount, start, known, few, confidence, seed, ends, final, silent, limit, assumptions
         )
 
     @property
@@ -123,27 +122,6 @@ def spanned(rows: Floats, intervals: Floats) -> tuple[Floats, Floats]:
     return ends.min(axis=-2).sum(axis=-1), ends.max(axis=-2).sum(axis=-1)
 
 
-def _ranges(log: Record, given: Any) -> tuple[Floats, Mask]:
-    ranges, stated = log.extremes.copy(), np.zeros(len(log.objectives), dtype=np.bool_)
-    if given is not None and not isinstance(given, Mapping):
-        raise InputError(f'ranges must be a dict such as {{"cost": (0, 10)}}, not {quoted(given)}.')
-    for name, ends in (given or {}).items():
-        column = log.objectives.index(objective_named(str(name), log.objectives))
-        if np.shape(ends) != (2,):
-            raise InputError(f"The range of {quoted(name)} must be (low, high), not {quoted(ends)}.")
-        low, high = (finite_number(end, f"Each end of the range of {quoted(name)}") for end in ends)
-        least, most = log.extremes[:, column]
-        if low > least or high < most:
-            raise InputError(
-                f"The log has rewards {quoted(name)} from {least:g} to {most:g}, outside their stated range "
-                f"of {low:g} to {high:g}. Widen the range."
-            )
-        if max(-low, high) > LARGEST_REWARD:
-            raise InputError(f"The range of {quoted(name)} is past the limit of {LARGEST_REWARD:g}.")
-        ranges[:, column], stated[column] = (low, high), True
-    return np.array([ranges[0].clip(max=0), ranges[1].clip(min=0)]), stated
-
-
 def _start(log: Record, given: Any, discount: float) -> tuple[Floats, bool, bool, tuple[str, ...]]:
     """The start, whether it is known, whether it rests on few episodes, and what that assumes."""
     if (start := log.given_start(given)) is not None:
@@ -160,13 +138,3 @@ def _start(log: Record, given: Any, discount: float) -> tuple[Floats, bool, bool
     else:
         assumption = "episodes begin as the logged ones did, independently of each other."
     return log.starts / episodes, len(used) == 1, few and len(used) > 1, (assumption,)
-
-
-def _describe_ranges(names: tuple[str, ...], ranges: Floats, stated: Mask, final: Mask) -> str:
-    parts = [
-        f"{name} from {number(low, 4)} to {number(high, 4)}"
-        + ", only as an episode ends" * bool(at_end)
-        + (" (as stated)" if is_stated else " (as observed)")
-        for name, (low, high), is_stated, at_end in zip(names, ranges.T, stated, final, strict=True)
-    ]
-    return f"a step pays {'; '.join(parts)}."

@@ -36,6 +36,7 @@ class Summary:
     states: list[tuple[Any, Allowed]] = field(default_factory=list)
     error: InputError | None = None  # what stopped the batch early
     detours: int = 0  # steps that were taken to rejoin a cut-off episode, and are no part of any total
+    cut_offs: Sequence[int] = ()  # the lengths of the episodes that the environment cut off
 
     @property
     def steps(self) -> int:

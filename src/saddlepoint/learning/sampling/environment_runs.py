@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from saddlepoint.learning.sampling.batches import Batch, Summary
+from saddlepoint.learning.sampling.unseen import action_when_unseen
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.experience import ENDED, START, Counts
 from saddlepoint.models.labels import as_label
@@ -52,7 +53,14 @@ class EnvironmentRuns:
         counts = tape.counts(paid) if self.counting else None
         episodes = np.array(lengths, int), np.array(ended, bool)
         return Summary.of(
-            paid, *episodes, self.discount, tape.detours, counts=counts, states=tape.states, error=error
+            paid,
+            *episodes,
+            self.discount,
+            tape.detours,
+            counts=counts,
+            states=tape.states,
+            error=error,
+            cut_offs=tape.cut_offs,
         )
 
 
@@ -66,6 +74,7 @@ class _Tape:
         self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
         self.paid: list[float] = []
         self.detours: list[int] = []
+        self.cut_offs: list[int] = []
         self.states: list[tuple[Any, Allowed]] = []
         self._moves: list[int] = []  # each step's state, action and successor
         self._starts: list[int] = []
@@ -83,6 +92,8 @@ class _Tape:
             self._act = policy.episode(self._rng)
         self._reset()
         ended, cut = play(length)
+        if cut:
+            self.cut_offs.append(self.steps - last + length)
         while rejoining and cut and self.steps < last:
             left_off, over = as_label(self._simulator.observation), False
             self._reset()
@@ -152,7 +163,7 @@ class _Tape:
             actions = list(allowed or range(len(simulator.actions)))
             shares = [1 / len(actions)] * len(actions)
         else:
-            actions, shares = [policy.unseen_action or 0], [1.0]
+            actions, shares = [action_when_unseen(policy, allowed)], [1.0]
         raw = [(action, simulator.raw_action(simulator.actions[action])) for action in actions]
         return raw, list(accumulate(shares[:-1]))
 

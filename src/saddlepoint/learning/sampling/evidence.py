@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from saddlepoint.learning.logs.betting import lower_bound
+from saddlepoint.learning.betting import lower_bound
 from saddlepoint.learning.ranges import Ranges
 from saddlepoint.models.arrays import Floats
 

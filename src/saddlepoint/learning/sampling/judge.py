@@ -88,7 +88,8 @@ class Judge:
         sampler = self.sampler
         if sampler.limit:
             cut = f", which cut off {evidence.unfinished:,} episodes" if evidence.unfinished else ""
-            return f"totals run to at most {sampler.limit:,} steps{cut}."
+            own = "" if sampler.lifetime[0] == sampler.limit else ", or until the environment cuts them off"
+            return f"totals run to at most {sampler.limit:,} steps{cut}{own}."
         rejoined = (
             "a time limit is no end: such an episode goes on from a later visit to the same observation, and "
         )
@@ -140,11 +141,21 @@ class Judge:
         short = (self.lower(goal.rows, evidence, trial.risk) - goal.levels) / goal.sizes
         target = self.goal.targets[int(np.argmin(short))]
         opening = f"The policy's {target.name} is about {number(target.measure(self.values(trial)), 4)}"
+        tight = int(np.argmin(short))
+        if goal.levels[tight] == sampler.ranges.span(goal.rows[tight])[1] * sampler.reach(0):
+            return (
+                f"{opening}. No policy can do better than {target.number:g}, and no number of steps "
+                "shows that a miss never happens. Leave the target a little room."
+            )
         for factor in 1.5 ** np.arange(1, 50):
             if self.holds(trial, factor * evidence.steps):
                 return (
-                    f"{opening}, too near to {target.number:g} to be sure. "
-                    f"About {rounded(factor * evidence.steps)} more steps would settle it."
+                    (
+                        f"{opening}, too near to {target.number:g} to be sure. "
+                        f"About {rounded(factor * evidence.steps)} more steps would settle it."
+                    )
+                    + " So may an episode_limit, which narrows what an episode could pay."
+                    * sampler.limit_is_ours
                 )
         if goal.margin(evidence.means) >= 0:
             return (

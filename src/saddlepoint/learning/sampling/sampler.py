@@ -1,6 +1,7 @@
 """Spends a budget of steps in a simulator, on any number of workers, with the same episodes for a seed."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypedDict
@@ -123,6 +124,8 @@ class Sampler:
         self.length = self.limit or min(self._steps_that_count(), 10**9 if self.rejoining else limit or 10**9)
         # A limit of our own choosing stands in for the end of the episode only until one runs into it.
         self.limit_is_ours, self.overran = bool(self.limit and not limit), False
+        self._cut_offs: Counter[int] = Counter()  # by length, those before the limit
+        self._longest = 0
         self.typical = float(min(self.length, 20))  # the mean length of the latest episodes
         if model:
             from saddlepoint.learning.sampling.model_runs import ModelRuns
@@ -135,7 +138,8 @@ class Sampler:
     def _steps_that_count(self) -> int:
         """Longer episodes leave less of the total unknown, but there are fewer of them."""
         unknown_share = min(0.1, 30 / (1 - self.discount) / max(self.budget, 1))
-        return math.ceil(math.log(unknown_share, self.discount)) if self.discount else 1
+        steps = math.ceil(math.log(unknown_share, self.discount)) if self.discount else 1
+        return min(steps, max(self.budget // 10, 1000))  # A check sets aside the steps of a whole episode.
 
     @property
     def left(self) -> int:
@@ -144,6 +148,17 @@ class Sampler:
     @property
     def ranges(self) -> Ranges:
         return self._ranges.widened(self.memory.extremes)
+
+    @property
+    def lifetime(self) -> tuple[int | None, bool]:
+        """The steps that totals run to, on average, and whether that is the same in every episode.
+
+        An environment may cut its episodes off before the limit, without having declared that it does.
+        """
+        cuts = self._cut_offs
+        if not cuts:
+            return self.limit, True
+        return round(sum(steps * cuts[steps] for steps in cuts) / cuts.total()), min(cuts) >= self._longest
 
     def reach(self, steps: Any) -> Any:
         """How many times its range an objective can still pay after `steps` of an episode, discounted."""
@@ -201,6 +216,9 @@ class Sampler:
                 # An episode that has ended before it begins still uses up a step.
                 self.used += max(summary.steps, len(summary.lengths))
                 self.overran |= self._overruns(summary) > 0
+                if self.limit:
+                    self._cut_offs.update(each for each in summary.cut_offs if each < self.limit)
+                    self._longest = int(summary.lengths.max(initial=self._longest))
                 episodes += len(summary.lengths)
                 if summary.error:
                     raise summary.error

@@ -50,16 +50,18 @@ def candidate(sampler: Sampler, goal: LinearGoal) -> Candidate:
     """The best policy for `goal` on the pairs that the experience can vouch for, or the nearest to it."""
     estimate = Estimate(sampler)
     model = estimate.model(estimate.pairs.keep(estimate.trusted), sampler.discount, sampler.horizon)
-    if not model.episodic:
+    steps = sampler.lifetime[0]
+    if steps is None or sampler.horizon or steps == sampler.own_horizon or sampler.discount**steps < 1e-3:
         return _solved(estimate, model, goal)
+    reach = sampler.reach(0) - sampler.reach(steps)
     try:
         found = _solved(estimate, model, goal)
-        if occupancy(model, found.strategy).sum() < sampler.length / 2:
+        if occupancy(model, found.strategy).sum() < reach / 2:
             return found
     except (InputError, SolverError):  # Episodes need not end, or a loop pays.
         pass
     # Where the limit ends episodes, a stationary policy sees it as a discount with the same mean length.
-    return _solved(estimate, model.changed(discount=1 - 1 / sampler.length), goal)
+    return _solved(estimate, model.changed(discount=1 - 1 / reach), goal)
 
 
 def _solved(estimate: Estimate, model: MDP, goal: LinearGoal) -> Candidate:

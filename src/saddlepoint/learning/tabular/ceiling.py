@@ -6,11 +6,11 @@ outcomes not yet seen, and an interval for each mean reward. An unseen state may
 
 import numpy as np
 
-from saddlepoint.learning.logs.betting import lower_bound
+from saddlepoint.learning.betting import lower_bound
 from saddlepoint.learning.sampling.sampler import Sampler
 from saddlepoint.models.arrays import Floats, sums_by
 
-_MOST_SWEEPS = 3_000
+_MOST_SWEEPS, _LONGEST_LIMIT = 3_000, 10_000
 
 
 class Ceiling:
@@ -44,23 +44,34 @@ class Ceiling:
     def bound(self, weights: Floats) -> float:
         """No policy earns more of `weights @ rewards` from the start."""
         sampler, top = self._sampler, float(self._ranges.span(weights)[1])
-        if weights[self._ranges.silent].any():
+        if weights[self._ranges.silent].any() or len(self._first_pair) == 1:
             return np.inf
         rewards = (weights[:, None] * self._rewards).max(axis=0).sum(axis=0)[1:]
-        # With a limit, values are for ever more steps to go. Without one they only fall, and each is a bound.
-        best = 0.0 if sampler.limit else top * sampler.reach(0)
+        if sampler.limit:
+            return self._within_limit(rewards, top, sampler.limit)
+        # These values only fall, and each is a bound.
+        best = top * sampler.reach(0)
         values = np.full(len(self._first_pair) - 1, best)
-        for _ in range(sampler.limit or _MOST_SWEEPS) if len(values) else ():
-            scores = rewards + sampler.discount * self._ahead(values, best)[1:]
-            best = top + sampler.discount * best
-            before, values = values, np.minimum(np.maximum.reduceat(scores, self._first_pair[:-1]), best)
-            if (
-                not sampler.limit
-                and np.max(before - (values := np.minimum(values, before)))
-                <= 1e-5 * (1 - sampler.discount) * np.abs(values).max()
-            ):
+        for _ in range(_MOST_SWEEPS):
+            before, values = values, np.minimum(self._swept(rewards, values, best), values)
+            if np.max(before - values) <= 1e-5 * (1 - sampler.discount) * np.abs(values).max():
                 break
-        return float(self._ahead(values, best)[0]) if len(values) else np.inf
+        return float(self._ahead(values, best)[0])
+
+    def _within_limit(self, rewards: Floats, top: float, limit: int) -> float:
+        """By values for ever more steps to go. Steps past those that are swept pay the `top`."""
+        sampler, (lifetime, steady) = self._sampler, self._sampler.lifetime
+        steps = lifetime if lifetime and steady else limit
+        # An episode that may be cut off at any time may be cut off whenever that is best.
+        floor, best, values = -np.inf if steady else 0.0, 0.0, np.zeros(len(self._first_pair) - 1)
+        for _ in range(swept := min(steps, _LONGEST_LIMIT)):
+            values, best = self._swept(rewards, values, best), top + sampler.discount * best
+            values = values.clip(floor, best)
+        return float(self._ahead(values, best)[0] + top * (sampler.reach(swept) - sampler.reach(steps)))
+
+    def _swept(self, rewards: Floats, values: Floats, best: float) -> Floats:
+        scores = rewards + self._sampler.discount * self._ahead(values, best)[1:]
+        return np.maximum.reduceat(scores, self._first_pair[:-1])
 
     def _ahead(self, values: Floats, best: float) -> Floats:
         """The most that the next state is worth on average, in each row. None is worth over `best`."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.learning.sampling.judge import CEILING_RISK, Judge, Trial, rounded
 from saddlepoint.learning.sampling.sampler import Sampler
+from saddlepoint.learning.sampling.unseen import as_checked
 from saddlepoint.learning.tabular.candidates import TOL, Candidate
 from saddlepoint.learning.tabular.ceiling import Ceiling
 from saddlepoint.learning.tabular.estimate import in_own_order
@@ -46,7 +47,8 @@ class Conclusion:
         trial = judge.try_out(
             found.policy, min(sampler.left, max(sampler.used // 4, sampler.budget // 50, 30 * sampler.length))
         )
-        if sampler.overran:  # Longer episodes might meet the targets.
+        # The trial may be the first to show that episodes last longer, or are cut off sooner.
+        if sampler.overran or (sampler.limit and not sampler.model and not self._bears_out(trial, proving)):
             return None
         values = judge.values(trial) if trial.evidence.episodes else self.curve[-1].values
         return self._result(
@@ -59,6 +61,11 @@ class Conclusion:
             ),
             relaxed=judge.goal.relaxed_to(values),
         )
+
+    def _bears_out(self, trial: Trial, multipliers: Floats) -> bool:
+        nothing = np.zeros(len(self._sampler.objectives))
+        seen = trial.evidence.episodes > 0 or not self._sampler.limit_is_ours
+        return seen and self._limit(self._ceiling(), nothing, multipliers) < 0
 
     def verdict(self, found: Candidate, trial: Trial) -> Result:
         judge, means = self._judge, trial.evidence.means
@@ -89,7 +96,8 @@ class Conclusion:
 
     def _result(self, found: Candidate, trial: Trial, **fields: Any) -> Result:
         sampler = self._sampler
-        policy, rows = in_own_order(trial.policy, sampler.source)
+        policy, rows = in_own_order(as_checked(trial.policy, sampler.memory.experience), sampler.source)
+        rows = np.where(rows < len(trial.policy.states), rows, -1)
         result = self._judge.result(
             trial, "model-based", closest=policy, experience=sampler.memory.experience, **fields
         )

@@ -121,7 +121,7 @@ def in_own_order(policy: TablePolicy, simulator: Any) -> tuple[TablePolicy, np.n
         return policy, np.arange(seen)
     place, rows = np.array(policy.states.items, dtype=np.int64) - numbers.start, np.full(len(numbers), -1)
     rows[place] = np.arange(seen)
-    default = np.full(len(numbers), policy.unseen_action)
+    default = np.full(len(numbers), policy.unseen_action, dtype=np.int32)
     table = Strategy.from_flows(place[owners(policy.first_entry)], policy.action, policy.probability, default)
     terminal = np.zeros(len(numbers), dtype=np.bool_)
     return TablePolicy(

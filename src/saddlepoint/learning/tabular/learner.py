@@ -1,5 +1,6 @@
 """The default for `learn`: explore, solve the estimate, tighten the targets, and check on fresh episodes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.experience import Experience
 from saddlepoint.models.goal import Goal
+from saddlepoint.models.policy import TablePolicy
 from saddlepoint.models.result import CurvePoint, Result
 
 # Shares of the budget that have been spent when the estimate is solved. The rest is for checking.
@@ -28,6 +30,10 @@ def learn_model_based(source: Any, goal: Goal, terms: Terms, earlier: Any) -> Re
         return _Run(sampler, Judge(sampler, goal)).result()
 
 
+def _same(one: TablePolicy, other: TablePolicy) -> bool:
+    return np.array_equal(one.action, other.action) and np.array_equal(one.probability, other.probability)
+
+
 class _Run:
     def __init__(self, sampler: Sampler, judge: Judge) -> None:
         self._sampler, self._judge = sampler, judge
@@ -41,7 +47,7 @@ class _Run:
             wanted = int(stage * total) - self._before - sampler.used
             if wanted <= 0 and stage < _STAGES[-1]:
                 continue
-            explore(sampler, wanted, weights)
+            self._explore(wanted, weights)
             found = self._solve()
             goal = judge.linear(found.totals)
             weights = goal.direction * found.feasible + found.multipliers @ goal.rows
@@ -55,6 +61,11 @@ class _Run:
             ):
                 return conclusion.verdict(found, trial)
         return self._settle(found, weights)
+
+    def _explore(self, steps: int, weights: Floats | None) -> None:
+        """But keep back the steps of a few whole episodes, without which nothing can be checked."""
+        sampler = self._sampler
+        explore(sampler, min(steps, sampler.left - min(3 * sampler.length, sampler.budget // 2)), weights)
 
     def _solve(self, room: Floats | None = None) -> Candidate:
         sampler, goal = self._sampler, self._judge.linear()
@@ -88,20 +99,45 @@ class _Run:
         sampler, judge, conclusion = self._sampler, self._judge, self._conclusion
         if not found.feasible and judge.linear(found.totals).margin(found.totals) < -0.02:
             # Only more exploration can prove that, or find the policy that was missed.
-            explore(sampler, int(0.85 * sampler.left), weights)
+            self._explore(int(0.85 * sampler.left), weights)
             found = self._solve()
             if not found.feasible and (refusal := conclusion.refusal(found)):
                 return refusal
         trial = judge.try_out(found.policy, sampler.left // 8 if judge.goal.targets else sampler.left)
+        room = None
         for share, caution in ((0.3, 1.5), (1.0, 2.0)):
             self._pursue(trial)
-            if judge.holds(trial) or not trial.evidence.episodes or sampler.left < trial.evidence.steps:
+            if judge.holds(trial) or not trial.evidence.episodes or self._spare < trial.evidence.steps:
                 break
-            found = self._solve(self._room(found, trial, caution))
+            found = self._solve(room := self._room(found, trial, caution))
             trial = judge.try_out(found.policy, int(share * sampler.left))
         if not judge.holds(trial):
             judge.go_on(trial, sampler.left)
+        elif judge.goal.objective is not None:
+            found, trial = self._improved(found, trial, weights, room)
         return conclusion.verdict(found, trial)
+
+    @property
+    def _spare(self) -> int:
+        """The steps in which a check can still begin an episode."""
+        return self._sampler.left - self._sampler.length
+
+    def _improved(
+        self, found: Candidate, trial: Trial, weights: Floats | None, room: Floats | None
+    ) -> tuple[Candidate, Trial]:
+        """Spend what a trial that holds has left on a better policy, or else on narrower intervals."""
+        sampler, judge = self._sampler, self._judge
+        if (steps := self._spare - 2 * int(trial.evidence.steps)) > 0:
+            explore(sampler, steps, weights)
+            other, direction = self._solve(room), judge.linear().direction
+            if not _same(other.policy, trial.policy):
+                rival = judge.try_out(other.policy, sampler.left)
+                gain = direction @ (rival.evidence.means - trial.evidence.means)
+                better = judge.holds(rival) and gain > -2 * trial.evidence.errors(direction[None])[0]
+                return (other, rival) if better else (found, trial)
+        longer = replace(trial)
+        judge.go_on(longer, sampler.left)
+        return found, longer if judge.holds(longer) else trial
 
     def _pursue(self, trial: Trial, share: float = 1.0) -> None:
         """Go on with a trial for as long as a `share` of the steps that are left promises to settle it."""
