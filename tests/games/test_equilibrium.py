@@ -8,7 +8,7 @@ import saddlepoint as sd
 from saddlepoint.games.exact_path import by_exact_path
 from saddlepoint.games.lemke_howson import lemke_howson
 from saddlepoint.games.linear_program import by_highs
-from saddlepoint.games.simplex import solve_zero_sum
+from saddlepoint.games.simplex import advance, solve_zero_sum
 from saddlepoint.games.tableau import workspace
 from saddlepoint.runtime.budget import Budget
 
@@ -73,6 +73,13 @@ def test_large_games_are_solved(shape):
     A, B = np.random.default_rng(2).normal(size=(2, *shape))
     assert regret(A, -A, *sd.equilibrium(sd.MatrixGame(A)).strategies) < 1e-9
     assert regret(A, B, *sd.equilibrium(sd.MatrixGame(A, B)).strategies) < 1e-9
+
+
+def test_a_large_game_of_wins_and_losses_does_not_stall():
+    A = np.random.default_rng(2).integers(0, 2, (600, 600)).astype(float)
+    x, y = np.empty(600), np.empty(600)
+    assert advance(A.ravel(), x, y, True, 2_400, workspace(600, 600))
+    assert regret(A, -A, x, y) < 1e-10
 
 
 def test_large_games_of_opposed_or_nearly_opposed_players_are_solved():

@@ -3,6 +3,9 @@
 With the payoffs mapped onto [1, 2] as M, it maximises sum(y) subject to M y <= 1 and y >= 0. The solution
 and its duals, each scaled to sum to 1, are optimal for the column and the row player. Variables 0 to n - 1
 are y, and n to n + m - 1 the slacks. `names` holds the variable of each row, then of each column.
+
+A large game with many ties can stall at one vertex for thousands of pivots. So it has two right-hand sides:
+the climb follows one, which it perturbs if it stalls, and the answer is read from the true one.
 """
 
 import numpy as np
@@ -23,7 +26,8 @@ _ROUNDING = 1e-14
 _ACCEPTED_GAP = 1e-11  # as a share of the range of payoffs
 _ATTEMPTS = 5
 PIVOTS_PER_ACTION = 20  # more than this means a cycle
-_STEEPEST_EDGE_FROM = 128  # rows; below, choosing a better edge costs more than the pivots that it saves
+_LARGE = 128  # rows; below, choosing a better edge costs more than the pivots that it saves
+_STALL, _PERTURBATION = 30, 1e-10  # pivots in a row that go nowhere, and what then parts the ties
 
 
 @lean_kernel
@@ -52,7 +56,7 @@ def solve_zero_sum(
             y[at(j)] = j == column
         return floor, 0.0
 
-    stride, floor, ceiling, tolerance = padded(n + 1), 0.0, 0.0, _ROUNDING
+    stride, floor, ceiling, tolerance = padded(_answers(m, n) + 1), 0.0, 0.0, _ROUNDING
     for attempt in range(0 if warm else 1, _ATTEMPTS):
         _load(payoffs, m, n, low, high, tableau, stride, names)
         if attempt == 0 and not _restore(tableau, m, n, stride, names, x, y):
@@ -60,8 +64,7 @@ def solve_zero_sum(
         if attempt > 1:
             # Tiny pivots or a cycle spoiled the last attempt: move the constraints apart and ignore more.
             tolerance *= 50.0
-            for i in range(m):
-                tableau[at(i * stride + n)] += tolerance * jitter(attempt * m + i)
+            _perturb(tableau, m, n, stride, tolerance, attempt)
         _climb(tableau, m, n, stride, names, tolerance, PIVOTS_PER_ACTION * (m + n))
         _read(tableau, m, n, stride, names, x, y)
         floor, ceiling = _guarantees(payoffs, m, n, low, x, y)
@@ -77,13 +80,25 @@ def advance(
     """Take up to `pivots` more on a game too large for one call, and say whether x and y are now optimal."""
     tableau, names = work
     m, n = len(x), len(y)
-    stride = padded(n + 1)
+    stride = padded(_answers(m, n) + 1)
     if fresh:
         low, high = extremes(payoffs, m * n)
         _load(payoffs, m, n, low, high, tableau, stride, names)
     ended = _climb(tableau, m, n, stride, names, _ROUNDING, pivots)
     _read(tableau, m, n, stride, names, x, y)
     return ended
+
+
+@inner_kernel
+def _answers(m: int, n: int) -> int:
+    """The column of the true right-hand side."""
+    return n + (m >= _LARGE)
+
+
+@inner_kernel
+def _perturb(tableau: Floats, m: int, n: int, stride: int, size: float, seed: int) -> None:
+    for i in range(m):
+        tableau[at(i * stride + n)] += size * jitter(seed * m + i)
 
 
 @inner_kernel
@@ -145,7 +160,10 @@ def _climb(
     tableau: Floats, m: int, n: int, stride: int, names: np.ndarray, tolerance: float, pivots: int
 ) -> bool:
     """Whether the climb ended within `pivots`."""
-    for _ in range(pivots):
+    stalled = 0
+    for step in range(pivots):
+        if stalled == _STALL and m >= _LARGE:
+            _perturb(tableau, m, n, stride, _PERTURBATION, step)
         column = _entering(tableau, m, n, stride, tolerance)
         if column < 0:
             return True
@@ -157,6 +175,7 @@ def _climb(
                 row, tightest = i, rate
         if row < 0:
             return True
+        stalled = stalled + 1 if tableau[at(row * stride + n)] < _PERTURBATION / 100 else 0
         tableau[at(row * stride + n)] = max(tableau[at(row * stride + n)], 0.0)
         _exchange(tableau, m, stride, names, row, column)
     return False
@@ -166,7 +185,7 @@ def _climb(
 def _entering(tableau: Floats, m: int, n: int, stride: int, tolerance: float) -> int:
     """The column along whose edge the objective rises fastest, or -1 at the optimum."""
     costs, column = m * stride, -1
-    if m < _STEEPEST_EDGE_FROM:
+    if m < _LARGE:
         best = -tolerance
         for j in range(n):
             if tableau[at(costs + j)] < best:
@@ -195,8 +214,9 @@ def _read(tableau: Floats, m: int, n: int, stride: int, names: np.ndarray, x: Fl
         if names[at(m + j)] >= n and tableau[at(m * stride + j)] > _ROUNDING:
             x[at(names[at(m + j)] - n)] = tableau[at(m * stride + j)]
     for i in range(m):
-        if names[at(i)] < n and tableau[at(i * stride + n)] > _ROUNDING:
-            y[at(names[at(i)])] = tableau[at(i * stride + n)]
+        weight = tableau[at(i * stride + _answers(m, n))]
+        if names[at(i)] < n and weight > _ROUNDING:
+            y[at(names[at(i)])] = weight
     normalise(x, m)
     normalise(y, n)
 
