@@ -207,9 +207,10 @@ def test_every_name_survives_its_cell(name, typed):
     assert name_in(cell_for(name, typed=typed)) == name
 
 
-@pytest.mark.parametrize("spell", [int, str])
-def test_names_are_numbered_in_order_of_first_use(spell):
-    drawn = [None if n == 5 else spell(n) for n in np.random.default_rng(0).integers(9000, size=30_000)]
+@pytest.mark.parametrize("missing", [5, None])
+@pytest.mark.parametrize("spell", [int, str, lambda n: int(n) - 7, lambda n: int(n) << 40])
+def test_names_are_numbered_in_order_of_first_use(spell, missing):
+    drawn = [None if n == missing else spell(n) for n in np.random.default_rng(0).integers(9000, size=30_000)]
     expected = [name for name in dict.fromkeys(drawn) if name is not None]
     names, columns = encode(pl.Series(drawn[:100]), pl.Series(drawn[100:]))
     assert names == expected

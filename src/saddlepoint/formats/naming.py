@@ -1,7 +1,7 @@
 """Between a table's columns of names and the numbers that stand for them."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,10 @@ def distinct(*columns: pl.Series) -> tuple[pl.Series, list[np.ndarray]]:
         common = number if all(kind.is_numeric() for kind in kinds) else pl.String
         columns = tuple(column.cast(common) for column in columns)
     joined = pl.concat([column.alias("name") for column in columns], rechunk=False)
+    cuts = np.cumsum([len(column) for column in columns])[:-1]
+    if _are_counts(joined):
+        names, position = _number_counts(joined)
+        return names, np.split(position, cuts)
     # Text is known by a 128-bit hash, which is several times faster than comparing it.
     if joined.dtype.is_integer() and joined.dtype != pl.Int128 and not joined.has_nulls():
         key = check = joined.to_numpy().astype(np.int64, copy=False).view(np.uint64)
@@ -43,7 +47,35 @@ def distinct(*columns: pl.Series) -> tuple[pl.Series, list[np.ndarray]]:
     if names.has_nulls():
         null = names.is_null().arg_true()[0]
         names, position = names.drop_nulls(), np.where(position == null, -1, position - (position > null))
-    return names, np.split(position, np.cumsum([len(column) for column in columns])[:-1])
+    return names, np.split(position, cuts)
+
+
+def _are_counts(names: pl.Series) -> bool:
+    """Whether these are whole numbers small enough to index an array."""
+    if not names.dtype.is_integer() or names.has_nulls() or names.is_empty():
+        return False
+    return cast(int, names.max()) < len(names) and cast(int, names.min()) >= 0
+
+
+def _number_counts(names: pl.Series) -> tuple[pl.Series, Indices]:
+    """The distinct names by first use, and each row's number. Chunk by chunk, so nothing is copied."""
+    numbers = np.full(cast(int, names.max()) + 1, -1, dtype=np.int32)
+    position, row, count = np.empty(len(names), dtype=np.int32), 0, 0
+    for chunk in names.cast(pl.Int64).get_chunks():
+        count = _look_up(frozen(chunk.to_numpy()), numbers, count, position[row:])
+        row += len(chunk)
+    return pl.Series("name", np.argsort(numbers)[len(numbers) - count :], names.dtype), position
+
+
+@kernel
+def _look_up(names: np.ndarray, numbers: Indices, count: int, position: Indices) -> int:
+    """Gives each new name the next of the `numbers`, of which `count` are taken. Returns the new count."""
+    for row in range(len(names)):
+        if numbers[names[row]] < 0:
+            numbers[names[row]] = count
+            count += 1
+        position[row] = numbers[names[row]]
+    return count
 
 
 @kernel

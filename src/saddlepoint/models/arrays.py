@@ -31,8 +31,8 @@ def as_floats(values: Any, what: str) -> Floats:
         raise InputError(f"{what} must be real numbers in rows of equal length: {error}") from None
 
 
-def as_indices(values: Any, what: str, limit: int) -> Indices:
-    """`values` as a new one-dimensional array of whole numbers from 0 to `limit - 1`."""
+def as_indices(values: Any, what: str, limit: int, copy: bool = True) -> Indices:
+    """`values` as a one-dimensional array of whole numbers from 0 to `limit - 1`."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -44,7 +44,7 @@ def as_indices(values: Any, what: str, limit: int) -> Indices:
     if array.size and (array.min() < 0 or array.max() >= limit):
         row = int(np.argmax((array < 0) | (array >= limit)))
         raise InputError(f"{what}[{row}] is {array[row]}, outside 0 to {limit - 1:,}.")
-    return array.astype(np.int32)
+    return array.astype(np.int32, order="C", copy=copy)
 
 
 def offsets(counts: Any) -> Indices:

@@ -136,9 +136,9 @@ def outcome_rows(
     place: Callable[[np.ndarray], str] | None = None,
 ) -> Rows:
     """Rows from one entry for each outcome, in any order. `place` says where entries, by position, stand."""
-    state = as_indices(states, "states", LIMITS["states"])
-    action = as_indices(actions, "actions", LIMITS["actions"])
-    successor = as_indices(next_states, "next_states", LIMITS["states"])
+    state = as_indices(states, "states", LIMITS["states"], copy=False)
+    action = as_indices(actions, "actions", LIMITS["actions"], copy=False)
+    successor = as_indices(next_states, "next_states", LIMITS["states"], copy=False)
     probability, named = as_floats(probabilities, "probabilities"), named_rewards(rewards)
     arrays: dict[str, np.ndarray] = {
         "actions": action,
@@ -147,14 +147,14 @@ def outcome_rows(
     }
     _one_for_each(len(state), "outcome", arrays, named)
     within_limit("transitions", len(state))
-    keys = state.astype(np.int64) << 32 | action
-    order = None if np.all(keys[1:] >= keys[:-1]) else np.argsort(keys, kind="stable")
-    if order is not None:
-        keys, successor, probability = keys[order], successor[order], probability[order]
+    order, begins = None, _runs(state, action)
+    if np.any(np.diff(state[begins].astype(np.int64) << 32 | action[begins]) < 0):
+        order = np.argsort(state.astype(np.int64) << 32 | action, kind="stable")
+        state, action, successor = state[order], action[order], successor[order]
+        probability = probability[order]
         named = {name: array[order] for name, array in named.items()}
-    begins = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
-    first_outcome = np.append(begins, len(keys)).astype(np.int32)
-    heads = begins if order is None else order[begins]
+        begins = _runs(state, action)
+    first_outcome = np.append(begins, len(state)).astype(np.int32)
 
     def place_of_row(row: int, outcome: int | None) -> str:
         assert place is not None
@@ -162,7 +162,12 @@ def outcome_rows(
         return place(entries if order is None else order[entries])
 
     locate = place_of_row if place else None
-    return Rows(state[heads], action[heads], first_outcome, successor, probability, named, True, locate)
+    return Rows(state[begins], action[begins], first_outcome, successor, probability, named, True, locate)
+
+
+def _runs(state: Indices, action: Indices) -> np.ndarray:
+    """Where each run of entries with one state and action begins."""
+    return np.flatnonzero(np.append(len(state) > 0, (state[1:] != state[:-1]) | (action[1:] != action[:-1])))
 
 
 def _one_for_each(

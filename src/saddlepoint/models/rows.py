@@ -56,8 +56,10 @@ def check_rows(rows: Rows, states: Labels, actions: Labels, terminal: Mask) -> P
             raise fault(row, at if rows.by_outcome else None, f"reward {quoted(name)}", cause)
     if not rows.by_outcome:
         return Pairs(first_pair, action, first_outcome, successor, probability, rewards)
-    expected, varies = _expected_rewards(first_outcome, probability, rewards)
-    return Pairs(first_pair, action, first_outcome, successor, probability, expected, varies)
+    expected = np.empty((len(rewards), len(action)))
+    varies = [_expect(first_outcome, probability, *each) for each in zip(rewards, expected, strict=True)]
+    by_outcome = rewards if any(varies) else None
+    return Pairs(first_pair, action, first_outcome, successor, probability, expected, by_outcome)
 
 
 Fault = Callable[[int, int | None, str, str], InputError]
@@ -186,20 +188,16 @@ def wrong_sum(probabilities: Floats) -> str:
     return f"sum to {total:.9g}, not 1.{hint}"
 
 
-def _expected_rewards(
-    first_outcome: Indices, probability: Floats, rewards: Floats
-) -> tuple[Floats, Floats | None]:
-    """Each pair's expected rewards, and those by outcome unless they say no more."""
-    lengths = np.diff(first_outcome)
-    live = lengths > 0
-    begins = first_outcome[:-1][live]
-    expected = np.zeros((len(rewards), len(lengths)))
+@kernel
+def _expect(first_outcome: Indices, probability: Floats, paid: Floats, mean: Floats) -> bool:
+    """Fills in each pair's `mean` reward. Returns whether any pair's outcomes pay differently."""
     varies = False
-    for mean, paid in zip(expected, rewards, strict=True):
+    for pair in range(len(mean)):
+        begin, end = np.uintp(first_outcome[pair]), np.uintp(first_outcome[pair + 1])
         # Measured from the first outcome, a reward that does not vary stays exact.
-        mean[live] = paid[begins]
-        excess = paid - np.repeat(mean, lengths)
-        if excess.any():
-            varies = True
-            mean[live] += np.add.reduceat(excess * probability, begins)
-    return expected, rewards if varies else None
+        base, excess = paid[begin] if begin < end else 0.0, 0.0
+        for outcome in range(begin, end):
+            excess += probability[outcome] * (paid[outcome] - base)
+            varies |= paid[outcome] != base
+        mean[pair] = base + excess
+    return varies
