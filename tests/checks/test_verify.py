@@ -95,3 +95,7 @@ def test_a_certificate_cannot_rule_out_states_that_end():
     result = sd.solve(paying(0))
     forged = replace(result.certificate, ranks=np.array([0, 1, 0], dtype=np.int32))
     assert not sd.verify(paying(9), replace(result, certificate=forged, state_values=np.array([1.0, 9, 0])))
+
+
+def test_values_from_a_start_are_not_vouched_for_on_a_model_without_one(model):
+    assert not sd.verify(model.changed(start=None), sd.solve(model, maximize="gain"))

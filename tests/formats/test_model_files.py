@@ -176,6 +176,12 @@ def test_a_written_matrix_game_reads_back_the_same(tmp_path, suffix):
     assert (game.A.tolist(), game.B.tolist()) == ([[1, 2, 3], [4, 5, 6]], [[0, 0, 1], [2, 0, 0]])
 
 
+def test_numbered_actions_stay_numbers_in_parquet_beside_a_terminal_state(tmp_path):
+    model = sd.MDP(np.full((2, 2, 2), 0.5), [[0, 1], [0, 0]], discount=0.5, terminal=[1])
+    sd.write(model, tmp_path / "model.parquet")
+    assert sd.solve(sd.read(tmp_path / "model.parquet", discount=0.5)).policy(0) == 1
+
+
 def test_what_a_format_cannot_hold_is_refused(tmp_path):
     with pytest.raises(sd.InputError, match=r"must end in \.csv"):
         sd.write(sd.example("nosde"), tmp_path / "a.drn")

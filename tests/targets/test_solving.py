@@ -184,3 +184,16 @@ def test_a_cost_of_zero_is_proved_best_beside_a_trap_that_costs_for_ever(discoun
     result = sd.solve(model, minimize="risk", at_least=targets)
     assert (result.status, result.values["risk"]) == ("met", 0)
     assert sd.verify(model, result)
+
+
+def test_where_no_stationary_policy_is_best_the_closest_still_meets_the_targets():
+    # Staying pays for ever and leaving is final, so a stationary policy averages 1 or 0.
+    rewards = {"gain": [[1, 0], [0, 0]], "cost": [[1, 0], [0, 0]]}
+    model = sd.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], rewards, average=True, start=0)
+    result = sd.solve(model, maximize="gain", at_most={"cost": 0.5})
+    assert (result.status, result.values["cost"]) == ("undecided", 0)
+
+
+def test_a_share_short_of_one_is_not_printed_as_all():
+    model = sd.MDP(np.ones((1, 2, 1)), {"gain": [[1, 0]], "cost": [[1, 0]]}, discount=0, start=0)
+    assert "0 (0.01 %) or 1 (otherwise)" in str(sd.solve(model, maximize="gain", at_most={"cost": 1e-4}))

@@ -11,7 +11,7 @@ from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import SMALLEST_SIZE
 from saddlepoint.models.mdp import MDP
 from saddlepoint.models.question import Question
-from saddlepoint.models.result import Result, Status
+from saddlepoint.models.result import Certificate, Result, Status
 
 
 def verify(model: MDP, result: Result) -> bool:
@@ -47,6 +47,7 @@ def _require(holds: bool | np.bool_ | np.ndarray, otherwise: str) -> None:
 
 def _check(question: Question, result: Result) -> None:
     model, exact, tol = question.model, result.confidence is None, result.tol or 1e-6
+    _require(isinstance(result.certificate, Certificate | None), "the certificate is not one")
     _require(0 < tol <= 0.5, "the tolerance is not one that solve takes")
     policy = PolicyValues(model, result.closest)
     totals = None if model.start is None else policy.from_start()
@@ -59,6 +60,7 @@ def _check(question: Question, result: Result) -> None:
         _require(closed or result.status != Status.MET, "the stated gap is not within the tolerance")
     if totals is None:
         _require(result.status == Status.MET, "a goal without targets cannot be infeasible")
+        _require(not result.values, "the result states values from a start, and the model has none")
     elif result.status == Status.INFEASIBLE:
         weights, limit = _limit(question, result, totals, 0 * goal.direction)
         _require(limit < 0, "the certificate does not prove that the targets cannot be met")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.cells import in_player_order
-from saddlepoint.formats.naming import in_numeric_order
+from saddlepoint.formats.naming import as_meant, in_numeric_order
 from saddlepoint.formats.tables import ROW, Table
 from saddlepoint.models.arrays import Mask
 from saddlepoint.models.episodes import terminal_mask
@@ -44,7 +44,9 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
     elif start is None and START in names:
         start = START
     actions = [_used(own, TERMINAL, [steps[column]]) for column, own in rows.actions.items()]
-    action_names = tuple(Labels(own, "action") for own, _ in actions)
+    # In a column of one type, TERMINAL turns numbered actions into text.
+    retyped = table.grid is None and len(ended) > 0
+    action_names = tuple(Labels(as_meant(own) if retyped else own, "action") for own, _ in actions)
     options.update(start=start, terminal=terminal, state_names=states)
     objectives = in_player_order(rows.objectives) if is_game else rows.objectives
     kind: Any = MarkovGame if is_game else MDP

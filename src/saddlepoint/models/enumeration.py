@@ -31,7 +31,8 @@ def enumerate_states(
     if not callable(step):
         raise InputError(f"step must be a function of a state and an action, not {quoted(step)}.")
     listed = [] if callable(actions) else _distinct_actions(actions, "actions")
-    offer, ended = actions if callable(actions) else lambda state: listed, _membership(terminal)
+    offer: Callable[..., Any] = actions if callable(actions) else lambda state: listed
+    ended = _membership(terminal)
     timed = _takes_time(step, 2, horizon), _takes_time(offer, 1, horizon)
     if not any(timed):
         found = Enumeration(starts, listed, offer, ended)

@@ -35,7 +35,8 @@ def _lists_probabilities(start: Any, states: Labels) -> bool:
     """A sequence may also be one state's name. A tuple is taken for that first, a list or array last."""
     if isinstance(start, tuple):
         return len(start) == len(states) and start not in states
-    if isinstance(start, list) or (getattr(start, "shape", ()) and not _named_series(start, states)):
+    is_array = len(getattr(start, "shape", ())) > 0
+    if isinstance(start, list) or (is_array and not _named_series(start, states)):
         return len(start) == len(states) or start not in states
     return False
 

@@ -131,7 +131,7 @@ def randomisation(result: Result, most: int = 5) -> list[str]:
         step, state = divmod(int(row), len(policy.states))
         entries = range(*policy.first_entry[row : row + 2])
         draws = [
-            f"{policy.actions[policy.action[entry]]} ({100 * policy.probability[entry]:.3g} %)"
+            f"{policy.actions[policy.action[entry]]} ({_share(policy.probability[entry])})"
             for entry in entries[:6]
         ]
         when = f"step {step}, " if policy.horizon else ""
@@ -139,6 +139,11 @@ def randomisation(result: Result, most: int = 5) -> list[str]:
             f"  {when}state {policy.states[state]}: action {' or '.join(draws)}{' ...' * (len(entries) > 6)}"
         )
     return lines + ["  ..."] * (len(rows) > most)
+
+
+def _share(probability: float) -> str:
+    """A share short of 1 is never rounded to 100 %."""
+    return "otherwise" if probability >= 0.9995 else f"{100 * probability:.3g} %"
 
 
 def meaning(found: Any) -> str:

@@ -33,6 +33,14 @@ def stationary(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float)
         flows = _linked(planner, goal, outcome, linking, tol) if linking else (pair, flow)
         if flows is not None and (routed := _routed(planner, goal, *flows, tol)) is not None:
             candidates.append((routed, totals(model, routed)))
+    meeting = [each for each in outcome.responses if goal.margin(each.values) >= -tol]
+    if meeting and goal.loss(best()[1], promised) > tol / 2:
+        # Short of the optimum, a policy that meets the targets alone is the closest.
+        _, pair, flow = planner.flows(
+            [(1.0, min(meeting, key=lambda each: goal.loss(each.values, promised)))]
+        )
+        alone = planner.strategy(planner.pairs.state[pair], pair, flow)
+        candidates.append((alone, totals(model, alone)))
     return best()
 
 
