@@ -58,3 +58,12 @@ def test_an_optimum_that_no_stationary_policy_attains_is_undecided():
     result = sd.solve(model, at_least={"left": 0.5, "right": 0.5})
     assert result.status == "undecided"
     assert "no stationary policy" in result.reason
+
+
+def test_no_time_under_a_horizon_leaves_a_gap_that_holds():
+    rng = np.random.default_rng(0)
+    model = sd.MDP(rng.dirichlet(np.ones(6) / 9, (6, 3)), {"a": rng.random((6, 3))}, horizon=9, start=0)
+    hurried, best = sd.solve(model, time_limit=0), sd.solve(model).values["a"]
+    assert hurried.status == "undecided" and "time limit" in hurried.reason
+    assert hurried.values["a"] <= best <= hurried.certificate.values[0, 0]
+    assert best - hurried.values["a"] <= hurried.gap * best < best

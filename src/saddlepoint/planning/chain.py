@@ -43,7 +43,7 @@ class Chain:
         self._own_cost = 0.0  # of general sparse factors, when last estimated
         self._elimination: Elimination | None = known_elimination(pairs)
         # How many chains in a row had to be factorised.
-        self._streak = int(self._elimination is not None and discount > 0.9995)
+        self._streak = 3 if self._elimination and discount > 0.9995 else 0
         size, edges = pairs.n_states, pairs.first_outcome
         begins = self._room(offsets(edges[strategy.pair + 1] - edges[strategy.pair])[strategy.first_entry])
         self._matrix = sweeps.Matrix(
@@ -116,7 +116,7 @@ class Chain:
         left = residual_of(x)
         size, failures = norm(left), 0
         while size > max(wanted, rounding := 4 * EPSILON * norm(x)) and budget.remains():
-            if size > 50 * rounding:
+            if size > 50 * rounding or (self._stale and self._factors is not None):
                 self._reconsider(failures)
             left /= size
             better = self._correction(
@@ -168,22 +168,22 @@ class Chain:
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
         if not self._stale:
             return
-        if self._elimination is None and self._swept > 60 * self._entries:
-            self._elimination = shared_elimination(self._pairs)
-        cheap = self._elimination is not None and self._elimination.cost < 20 * self._entries
-        if self._factors is not None and not cheap and self._stale_steps < 2 * corrections.STALE_STEPS:
+        if self._swept > 60 * self._entries:
+            self._elimination = shared_elimination(self._pairs, dissect=self._swept > 150 * self._entries)
+        elimination = self._elimination
+        cheap = elimination is not None and elimination.cost < 20 * self._entries
+        worn = self._stale_steps > 2 * corrections.STALE_STEPS
+        if self._factors is not None and self._streak >= 3 and not cheap and not worn:
             return
-        self._factors, elimination = None, self._elimination
-        # Now and then sweeps get another chance.
-        credit = (self._swept + 20 * self._entries) * 4 ** (self._streak % 8)
-        if elimination is None and (
-            credit > max(140 * self._entries, min(self._own_cost, 1e11) / 2) or failures > 20
-        ):
+        self._factors, credit = None, (self._swept + 20 * self._entries) * 2**self._streak
+        doubted = credit > max(170 * self._entries, min(self._own_cost, 1e11) / 2)
+        if elimination is None and (doubted or failures > 20):
             elimination = own_elimination(self._matrix)
             self._own_cost = elimination.cost
         if elimination and (credit > elimination.cost or (failures > 20 and elimination.cost < 1e12)):
             self._factors, self._stale, self._stale_steps = elimination.factorise(self._matrix), False, 0
-            self._streak += 1 if self._streak % 8 < 7 else 2
+            # Now and then sweeps get another chance.
+            self._streak = self._streak + 1 if self._streak < 6 else 1
 
 
 class ChoiceChain(Chain):

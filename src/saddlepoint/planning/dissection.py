@@ -5,6 +5,7 @@ Every action's moves count, so one dissection serves all policies.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -31,22 +32,22 @@ class Dissection:
     first_member: Indices  # (fronts + 1,)
     members: Indices  # the places of each front's pivots, and then of its border
 
-    @property
+    @cached_property
     def shapes(self) -> tuple[np.ndarray, np.ndarray]:
         """(fronts,) the numbers of pivots and of members."""
         return np.diff(self.first_pivot).astype(np.int64), np.diff(self.first_member).astype(np.int64)
 
-    @property
+    @cached_property
     def fill(self) -> int:
         """The entries of each triangular factor."""
         pivots, members = self.shapes
         return int(pivots @ (2 * members - pivots - 1) // 2)
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """About how many entries a sweep could visit in the time of one elimination."""
         pivots, members = self.shapes
-        return float((members**3 - (members - pivots) ** 3).sum() / 30 + 12 * self.fill)
+        return float((members**3 - (members - pivots) ** 3).sum() / 30 + 16 * self.fill)
 
 
 # What has been found out about each model; None where it has no small separators.

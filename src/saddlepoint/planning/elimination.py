@@ -36,10 +36,10 @@ def known_elimination(pairs: Pairs) -> Elimination | None:
     return min(found, key=lambda each: each.cost, default=None)
 
 
-def shared_elimination(pairs: Pairs) -> Elimination | None:
-    """The same, after looking for a narrow band and for small separators."""
+def shared_elimination(pairs: Pairs, dissect: bool) -> Elimination | None:
+    """The same, after looking for a narrow band and if `dissect`, for small separators."""
     band = band_of(pairs)
-    if pairs.n_states >= _LEAST_DISSECTED and not (band and band.width <= 16):
+    if dissect and pairs.n_states >= _LEAST_DISSECTED and not (band and band.width <= 16):
         dissection_of(pairs)
     return known_elimination(pairs)
 

@@ -34,14 +34,21 @@ class HorizonPlanner(Planner):
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         rewards, steps = self.pairs.weighted(weights), self._shape[0]
         choice, potential = np.empty(self._shape, dtype=np.int32), np.empty(self._shape)
-        values = np.zeros(self.pairs.n_states)
+        values, shortfall = np.zeros(self.pairs.n_states), 0.0
         for step in reversed(range(steps)):
+            later = values
             choice[step], values = self.sweep(
-                rewards if self._only is None else self._masked(rewards, step), values
+                rewards if self._only is None else self._masked(rewards, step), later
             )
             potential[step] = values
+            if step and self._only is None and not self.budget.remains():
+                # Earlier steps repeat this choice. Each adds an amount within the range of what this one did.
+                added, counts = values - later, np.cumsum(self.model.discount ** np.arange(1, step + 1))
+                choice[:step], potential[:step] = choice[step], values + added.max() * counts[::-1, None]
+                values, shortfall = potential[0], float(np.ptp(added) * counts[-1])
+                break
             if step % 64 == 63:
                 report("backward induction", steps - step, steps)
         self.choice = choice.ravel()
         rounding = 2 * steps * EPSILON * largest(potential)
-        return Plan(self.choice, values, potential, rounding, rounding)
+        return Plan(self.choice, values, potential, rounding, shortfall + rounding)

@@ -4,6 +4,8 @@ For any h, with d = T h - h, no policy's gain exceeds max(d) and the greedy one'
 may come from anywhere, and here it comes from chains with a slight discount, which need no classes.
 """
 
+import math
+
 import numpy as np
 
 from saddlepoint.models.arrays import Floats, Indices
@@ -48,7 +50,8 @@ class RelativeValues:
                 return None
             change -= change.mean()
             deviation = float(np.abs(change).mean())
-            leak = 10.0 ** np.round(np.log10(max(_LONG, min(_SHORT, 0.3 * deviation / scale))))
+            # In powers of ten, so that the chain and its factors often stay as they are.
+            leak = 10.0 ** round(math.log10(max(_LONG, min(_SHORT, 0.3 * deviation / scale))))
             chain = self._following(choice, leak if leak > 1e-5 else _LONG)
             bias += chain.values(change, None, max(0.05 * deviation, 0.1 * wanted), planner.budget)
             for _ in range(2):  # Plain sweeps smooth the seams that a change of policy leaves.

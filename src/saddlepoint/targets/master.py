@@ -120,6 +120,8 @@ class Master:
             self._program.clearSolver()
             self._program.setOptionValue("simplex_strategy", 4 if attempt % 2 else 1)
             if attempt % 2:
+                if self.floor is not None:  # At the very best margin, rounding may leave no mixture at all.
+                    self._program.changeColBounds(0, self.floor - 10.0 ** (attempt // 2 - 10), self.floor)
                 for kind in ("primal", "dual"):
                     self._program.setOptionValue(f"{kind}_feasibility_tolerance", 10.0 ** (attempt // 2 - 9))
         raise SolverError(

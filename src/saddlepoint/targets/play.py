@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from saddlepoint.models.arrays import Floats
+from saddlepoint.models.errors import SolverError
 from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.oracle import Oracle, Response
 from saddlepoint.models.result import Status
@@ -157,7 +158,10 @@ class _Game:
                 limit = float(response.bound - query.point / goal.sizes @ goal.levels)
                 if limit < (proof.limit if proof else np.inf):
                     proof = Proof(limit, query.point / goal.sizes, response.potential)
-            before, mixture = mixture, master.solve()
+            try:
+                before, mixture = mixture, master.solve()
+            except SolverError:  # The mixture so far stands, and the gap says how good it is.
+                break
             prices = goal.direction * before.held + before.multipliers @ goal.rows
             gain = float(prices @ (response.values - (not response.ray) * before.totals))
             noticed = (
@@ -172,6 +176,6 @@ class _Game:
 
 def _progress(policies: int, mixture: Mixture, proof: Proof | None, size: float) -> str:
     state = "targets met" if mixture.held else f"margin {mixture.value:.2g}"
-    return f"{policies} policies, {state}" + (
+    return f"{policies} {'policy' if policies == 1 else 'policies'}, {state}" + (
         f", gap {(proof.limit - mixture.value) / size:.1g}" if proof else ""
     )
