@@ -63,7 +63,7 @@ def _extreme_pairs(game: MatrixGame) -> list[tuple[Strategy, Strategy]]:
 def _marked(game: MatrixGame, x: Strategy, y: Strategy, corners: list[Point], exact: bool) -> Equilibrium:
     rounded = np.array(x.probabilities), np.array(y.probabilities)
     return Equilibrium(
-        strategies=(x.fractions.copy(), y.fractions.copy()) if exact else rounded,
+        strategies=(x.fractions(), y.fractions()) if exact else rounded,
         values=(y.opponents_value(exact), x.opponents_value(exact)),
         exploitability=matrix_gains(*game.shifted, *rounded)[0],
         actions=game.actions,

@@ -1,17 +1,16 @@
 """Each player's side of a matrix game in whole numbers, and their exact mixed strategies."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache
+from itertools import repeat
 from operator import mul
 
 import numpy as np
 
 from saddlepoint.games.rationals import ExactPayoffs, Ratio, exact_payoffs
 from saddlepoint.models.matrix_game import MatrixGame
-
-_NEVER = Fraction(0)
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Player:
     earns: list[list[int]]
     pays: list[list[int]]
     opponent: ExactPayoffs
+    fraction: Callable[[int, int], Fraction]  # cached: `Fraction` is slow, and a game's shares repeat
 
     @property
     def shift(self) -> int:
@@ -40,7 +40,10 @@ def exact_players(game: MatrixGame) -> tuple[Player, Player]:
     (A, B), (m, n) = exact_payoffs(game), game.shape
     earns, pays = ([list(column) for column in zip(*each.steps, strict=True)] for each in (A, B))
     rows, columns = range(m), range(m, m + n)
-    return Player(rows, columns, earns, pays, B), Player(columns, rows, B.steps, A.steps, A)
+    fraction = cache(Fraction)
+    return Player(rows, columns, earns, pays, B, fraction), Player(
+        columns, rows, B.steps, A.steps, A, fraction
+    )
 
 
 class Strategy:
@@ -55,14 +58,13 @@ class Strategy:
         # What the opponent's best response earns, in steps.
         self.concedes = sum(map(mul, player.pays[reply - player.replies.start], self.weights)), total
 
-    @cached_property
     def fractions(self) -> np.ndarray:
-        shares = (Fraction(weight, self.total) if weight else _NEVER for weight in self.weights)
-        return np.fromiter(shares, dtype=object)
+        shares = map(self.player.fraction, self.weights, repeat(self.total))
+        return np.fromiter(shares, dtype=object, count=len(self.weights))
 
     def opponents_value(self, exact: bool) -> Fraction | float:
         above, below = self.player.opponent.payoff(self.concedes)
-        return Fraction(above, below) if exact else above / below
+        return self.player.fraction(above, below) if exact else above / below
 
     def concedes_all(self) -> bool:
         """Whether the opponent can earn their largest payoff."""
