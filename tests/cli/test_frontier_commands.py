@@ -69,3 +69,27 @@ def test_frontier_reads_a_log(tmp_path, capsys):
     (tmp_path / "log.csv").write_text("\n".join(["episode,state,action,next_state,terminated,a,b", *rows]))
     assert main(["frontier", str(tmp_path / "log.csv"), "--discount", "1", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["points"] == pytest.approx(np.array([[0, 1], [1, 0]]))
+    main(["frontier", str(tmp_path / "log.csv"), "--discount", "1"])
+    assert "Better policies are not ruled out" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "goal"), [("frontier", "--minimize late"), ("sweep", "--maximize profit --at-most late=0..3")]
+)
+def test_a_file_that_cannot_be_written_does_not_cost_the_answer(run, tmp_path, monkeypatch, command, goal):
+    def full_disk(*_):
+        raise sd.InputError("Cannot write: the disk is full.")
+
+    monkeypatch.setattr(sd, "save", full_disk)
+    status, text = run(command, f"{goal} --out", str(tmp_path / "out.json"))
+    assert status == 2 and "Cannot write" in text and "waste" in text
+
+
+def test_a_ratio_as_an_objective_points_to_a_sweep(run):
+    status, text = run("frontier", "--maximize profit/late --minimize waste")
+    assert status == 2 and "Sweep a target" in " ".join(text.split())
+
+
+def test_a_model_is_within_any_limit_on_steps(run):
+    fields = json.loads(run("frontier", "--maximize profit --minimize late --steps 5 --json")[1])
+    assert fields["points"] == [[0, 0], [3, 1], [4, 3]] and fields["steps"] == 0

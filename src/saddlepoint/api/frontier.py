@@ -1,7 +1,6 @@
 """`frontier`: the trade-off between objectives, from a model, a simulator or a log."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from saddlepoint.api.learn import opened, refuse
@@ -45,11 +44,12 @@ def frontier(
 
     `source` is an `MDP`, or a simulator or log as for `learn`, whose keywords then apply. `reward_names`
     names the entries of a simulator's vector reward, and so do `objectives` that it does not know.
+    A model or a log takes no `steps`, so it is within any limit on them.
     """
     goal = Goal.parse({"at_least": at_least, "at_most": at_most, "per_step": per_step})
     request, source = Request.parse(objectives, minimize, goal, tol, time_limit), opened(source)
     terms: dict[str, Any] = {"discount": discount, "ranges": ranges, "episode_limit": episode_limit}
-    simulating: dict[str, Any] = {"steps": steps, "reward_names": reward_names, "actions": actions}
+    simulating: dict[str, Any] = {"reward_names": reward_names, "actions": actions}
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
@@ -73,8 +73,20 @@ def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, t
     simulator = Simulator(source, reward_names, actions, request.names)
     if simulator.continuous:
         raise InputError(f"The observations are continuous. {_NO_TABLE}")
-    asked, own = request.objectives or (), simulator.objectives
-    if reward_names is None and len(asked) == len(own) and not all(matching(name, own) for name in asked):
-        request.axes(asked)  # Refuses a name that is given twice.
-        simulator.objectives, request = asked, replace(request, objectives=None)
+    if reward_names is None and request.objectives:
+        request.axes(known := _renamed(simulator.objectives, request.objectives))  # Refuses a repeated name.
+        simulator.objectives = known
     return simulator_frontier(simulator, request, terms)
+
+
+def _renamed(own: tuple[str, ...], asked: tuple[str, ...]) -> tuple[str, ...]:
+    """A simulator's objectives, under the `asked` names if those are new ones for its reward's entries."""
+    if all(matching(name, own) for name in asked):
+        return own
+    # A cost from `info` follows the entries, and the mere name "cost" makes a simulator look for one.
+    entries, beside = own[: len(asked)], own[len(asked) :]
+    if len(entries) < len(asked) or beside not in ((), ("cost",)):
+        return own
+    if any(matching(name, entries) not in (None, entry) for name, entry in zip(asked, entries, strict=True)):
+        return own  # Its own names in another order, with one mistyped: renaming would swap their meanings.
+    return (*asked, *("cost in info" if matching(name, asked) else name for name in beside))

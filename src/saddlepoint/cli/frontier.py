@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Option
 
 from saddlepoint.cli import log_options, options, simulator_options
-from saddlepoint.cli.output import Exit, show, show_json, write_page
+from saddlepoint.cli.output import finish_trade_off
 from saddlepoint.cli.sources import open_source
 
 if TYPE_CHECKING:
@@ -88,14 +87,7 @@ def frontier(
             confidence=confidence,
             **terms | own,
         )
-    if out is not None:
-        sd.save(front, out)
-    if as_json:
-        show_json(_fields(front))
-    else:
-        show(front)
-    write_page(report, front, source)
-    raise typer.Exit(Exit[front.status.name])
+    finish_trade_off(front, _fields(front) if as_json else None, out, report, source)
 
 
 def _fields(front: "Frontier") -> dict[str, Any]:

@@ -75,3 +75,19 @@ def finish(
     if page is not None:
         page()
     raise typer.Exit(Exit[result.status.name])
+
+
+def finish_trade_off(found: Any, fields: Any, out: Path | None, report: Path | None, source: str) -> None:
+    """Like `finish`, for a `Frontier` or a `Sweep`. `fields` are printed as JSON in its place, if given."""
+    import saddlepoint as sd
+
+    try:
+        if out is not None:
+            sd.save(found, out)
+    finally:
+        if fields is None:
+            show(found)
+        else:
+            show_json(fields)
+    write_page(report, found, source)
+    raise typer.Exit(Exit[found.status.name])

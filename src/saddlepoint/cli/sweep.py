@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from saddlepoint.cli import options
-from saddlepoint.cli.output import Exit, show, show_json, write_page
+from saddlepoint.cli.output import finish_trade_off
 from saddlepoint.cli.sources import open_model
 from saddlepoint.models.errors import InputError
 
@@ -60,14 +60,8 @@ def sweep(
     with sd.show_progress():
         model = open_model(source, discount, start, terminal, horizon, average)
         swept = sd.sweep(model, **goal, tol=tol, time_limit=time_limit)
-    if out is not None:
-        sd.save(swept, out)
-    if as_json:
-        show_json({"name": swept.target[0], "kind": kind, "rows": swept.rows()})
-    else:
-        show(swept)
-    write_page(report, swept, source)
-    raise typer.Exit(Exit[swept.status.name])
+    fields = {"name": swept.target[0], "kind": kind, "rows": swept.rows()} if as_json else None
+    finish_trade_off(swept, fields, out, report, source)
 
 
 def _ends(targets: list[str] | None, end: int) -> list[str]:

@@ -24,12 +24,15 @@ def verdict(frontier: Frontier) -> str:
             "complete" if gap < 1e-8 else f"within {gap:.2g} of complete, as a share of each objective's span"
         )
         sentence += f", {near}{sure}" if gap < 1 else ". Much better policies are not ruled out"
+    elif frontier.status == Status.MET:
+        sentence += ". Better policies are not ruled out"
     return f"{sentence}." if frontier.status == Status.MET else f"{sentence}. {frontier.reason}"
 
 
 def ranges_table(frontier: Frontier) -> list[list[str]]:
     """A header, then for each objective its range along the frontier and over all policies."""
-    rows = [["objective", "goal", "on the frontier", "achievable"]]
+    proven = frontier.intervals is None and frontier.gap is not None
+    rows = [["objective", "goal", "on the frontier", "achievable" if proven else "achievable, as estimated"]]
     for name, values, rays in zip(frontier.objectives, frontier.points.T, frontier.rays.T, strict=True):
         ends = (-np.inf if any(rays < 0) else values.min(), np.inf if any(rays > 0) else values.max())
         spans = (" to ".join(map(number, each)) for each in (ends, frontier.ranges[name]))

@@ -90,7 +90,9 @@ def test_a_rare_outcome_is_not_mistaken_for_a_deterministic_simulator():
 def test_every_sampled_point_meets_the_targets():
     env, model = random_task(4)
     level = np.mean(sd.frontier(model).ranges["r2"]) * 1.1
-    front = sd.frontier(env, ["a", "b", "c"], at_most={"c": level}, discount=0.9, steps=60_000, seed=0)
+    front = sd.frontier(
+        env, reward_names=["a", "b", "c"], at_most={"c": level}, discount=0.9, steps=60_000, seed=0
+    )
     assert front.status == "met" and front.objectives == ("a", "b")
     assert true_values(model, front)[:, 2].max() <= level
 
@@ -122,3 +124,42 @@ def test_a_handful_of_steps_never_claims_a_narrow_gap(steps):
 def test_continuous_observations_are_refused():
     with pytest.raises(sd.InputError, match="continuous"):
         sd.frontier(gymnasium.make("CartPole-v1"), discount=0.9)
+
+
+def one_choice(**attributes):
+    env = Table(np.array([[[0, 1]] * 2] * 2), [[[1, 4], [0, 0]], [[2, 3], [0, 0]]])
+    vars(env).update(attributes)
+    return env
+
+
+@pytest.mark.parametrize("names", [("profit", "cost"), ("cost", "profit"), ("profit", "late")])
+def test_objectives_name_the_entries_of_the_reward_in_order(names):
+    front = sd.frontier(one_choice(), names, minimize=names[1], discount=0.9, steps=20)
+    assert front.objectives == names and front.points.tolist() == [[1, 2], [4, 3]]
+
+
+def test_an_objective_with_a_target_keeps_its_column():
+    env, _ = random_task(4)
+    front = sd.frontier(env, ["a", "b", "c"], at_most={"c": 50}, discount=0.9, steps=5000, seed=0)
+    assert front.objectives == ("a", "b", "c")
+
+
+def test_a_simulators_own_names_are_never_swapped():
+    env = one_choice(objectives=["profit", "late"])
+    assert sd.frontier(env, ["late", "profit"], discount=0.9, steps=20).points.tolist() == [[3, 4]]
+    with pytest.raises(sd.InputError, match='Did you mean "profit"'):
+        sd.frontier(env, ["late", "proft"], discount=0.9, steps=20)
+
+
+def test_a_gap_that_the_samples_cannot_show_is_undecided():
+    front = sd.frontier(random_task(0)[0], tol=1e-3, discount=0.9, steps=3000, seed=0)
+    assert front.gap > 1e-3 and front.status == "undecided" and len(front.points)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(2))
+def test_routes_through_rarely_tried_actions_are_found_on_few_steps(seed):
+    env = pytest.importorskip("mo_gymnasium").make("resource-gathering-v0")
+    front = sd.frontier(env, discount=0.9, steps=30_000, seed=seed)
+    published = np.array(env.unwrapped.pareto_front(0.9))
+    assert front.points.max(axis=0) == pytest.approx(published.max(axis=0), abs=0.05)

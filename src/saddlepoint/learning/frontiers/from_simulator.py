@@ -14,7 +14,7 @@ from saddlepoint.learning.tabular.ceiling import Ceiling
 from saddlepoint.learning.tabular.estimate import Estimate, in_own_order
 from saddlepoint.learning.tabular.exploration import explore
 from saddlepoint.learning.tabular.learner import learn_model_based
-from saddlepoint.models.arrays import Floats
+from saddlepoint.models.arrays import Floats, Mask
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.policy import TablePolicy
@@ -26,6 +26,7 @@ from saddlepoint.targets.frontiers.solving import empty_frontier, model_frontier
 _ENOUGH_TRIES = 300
 _FEWEST_EPISODES = 30
 _PILOTS = 3
+_REHEARSALS = 4
 
 
 def simulator_frontier(simulator: Any, request: Request, terms: Terms) -> Frontier:
@@ -43,6 +44,7 @@ def simulator_frontier(simulator: Any, request: Request, terms: Terms) -> Fronti
         for weights in (None, *scaled, scaled.mean(axis=0)):
             if request.budget.remains():
                 explore(sampler, share if weights is None else share // (len(axes) + 1), weights)
+        _rehearse(sampler, request)
         if (front := _sampled(sampler, judge, request)) is not None:
             return front
     if not request.goal.targets:
@@ -57,12 +59,29 @@ def simulator_frontier(simulator: Any, request: Request, terms: Terms) -> Fronti
     return empty_frontier(replace(held, steps=steps), names, axes)
 
 
+def _rehearse(sampler: Sampler, request: Request) -> None:
+    """Runs the policies that look best on all that was tried, until the actions they take can be trusted.
+
+    Exploration spreads its steps thinly, and one rarely tried action on the way would rule out a whole route.
+    """
+    for _ in range(_REHEARSALS):
+        estimate = Estimate(sampler)
+        tried = estimate.trusted | (estimate.tries > 0)
+        if np.array_equal(tried, estimate.trusted) or not request.budget.remains():
+            return
+        if not (policies := _affordable(sampler, _traced(sampler, estimate, tried, request))):
+            return
+        sampler.explore([_table(estimate, each) for each in policies], sampler.left // 12, sampler.length)
+
+
 def _sampled(sampler: Sampler, judge: Judge, request: Request) -> Frontier | None:
     """Traces the estimate, and keeps the vertices that fresh episodes show to meet the targets."""
     estimate = Estimate(sampler)
-    estimated = chosen = _traced(sampler, estimate, request)
+    estimated = chosen = _traced(sampler, estimate, estimate.trusted, request)
     if len(estimated.points) and request.goal.targets:
-        chosen = _traced(sampler, estimate, request, _room(sampler, judge, estimate, estimated))
+        chosen = _traced(
+            sampler, estimate, estimate.trusted, request, _room(sampler, judge, estimate, estimated)
+        )
     policies = _affordable(sampler, chosen)
     candidates, each = [], sampler.left // max(1, len(policies))
     for policy in policies:
@@ -99,8 +118,10 @@ def _sampled(sampler: Sampler, judge: Judge, request: Request) -> Frontier | Non
     )
 
 
-def _traced(sampler: Sampler, estimate: Estimate, request: Request, room: Floats | float = 0.0) -> Frontier:
-    model = estimate.model(estimate.pairs.keep(estimate.trusted), sampler.discount)
+def _traced(
+    sampler: Sampler, estimate: Estimate, usable: Mask, request: Request, room: Floats | float = 0.0
+) -> Frontier:
+    model = estimate.model(estimate.pairs.keep(usable), sampler.discount)
     if model.episodic:
         try:
             if not len((front := model_frontier(model, request, EFFORT, room)).rays):

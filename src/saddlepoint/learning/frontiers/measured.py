@@ -43,7 +43,10 @@ def measured_frontier(
     )
     points, intervals = np.array([each.values for each in kept]), np.array([each.intervals for each in kept])
     assured = (intervals * signs[:, None]).min(axis=2) / sizes
+    gap = _gap(assured, weights * signs * sizes, limits)
     reason = estimated.reason if request.budget.remains() else "The time limit ran out. Allow more time."
+    if not reason and request.tol is not None and (gap is None or gap > request.tol):
+        reason = f"The samples do not bound the gap by {request.tol:g}. Give more of them, or a larger tol."
     return Frontier(
         status=Status.UNDECIDED if reason else Status.MET,
         reason=reason,
@@ -53,7 +56,7 @@ def measured_frontier(
         points=points,
         policies=tuple(each.policy for each in kept),
         intervals=intervals,
-        gap=_gap(assured, weights * signs * sizes, limits),
+        gap=gap,
         sizes=sizes,
         ranges={
             name: (min(low, float(values.min())), max(high, float(values.max())))

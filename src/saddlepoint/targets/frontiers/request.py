@@ -9,6 +9,7 @@ import numpy as np
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.errors import InputError, number_between, quoted
 from saddlepoint.models.goal import Goal, objective_named
+from saddlepoint.models.labels import matching
 from saddlepoint.runtime.budget import Budget
 
 # Beyond this, even one point for each objective can make millions of facets.
@@ -40,6 +41,16 @@ class Request:
 
     def axes(self, known: Sequence[str]) -> tuple[tuple[str, ...], Floats]:
         """The frontier's objectives, and a row for each that picks it from `known`, negated if minimised."""
+        for name in (*(self.objectives or ()), *self.minimize):
+            if (
+                "/" in name
+                and all(matching(part.strip(), known) for part in name.split("/"))
+                and name not in known
+            ):
+                raise InputError(
+                    f"The ratio {quoted(name)} cannot be an objective of a frontier. Sweep a target on it, "
+                    "or trace the frontier of its two parts."
+                )
         minimised = [objective_named(name, known) for name in self.minimize]
         if self.objectives is None:
             parts = [target.parts(known) for target in self.goal.targets]
