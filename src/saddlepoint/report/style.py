@@ -45,10 +45,6 @@ def tidy(axes: Axes, title: str = "", x: str = "", y: str = "", *, numbers: str 
 
 
 def _tick(value: float) -> str:
-    return (
-        f"{value:,.10g}"
-        if 1e4 <= abs(value) < 1e9
-        else number(value, 8)
-        if abs(value) < 1e4
-        else f"{value:.8g}"
-    )
+    if abs(value) < 1e4:
+        return number(value, 8)
+    return f"{value:,.10g}" if abs(value) < 1e9 else f"{value:.8g}"

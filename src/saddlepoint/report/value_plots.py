@@ -85,7 +85,7 @@ def draw_spread(figure: SubFigure, spread: Spread) -> None:
     for axes, name in zip(_panels(figure, len(names)), names, strict=True):
         values, counts = np.unique(figures[name], return_counts=True)
         shares = 100 * counts / spread.episodes
-        if np.ptp(values) <= 1e-6 * np.abs(values).max():
+        if not _varies(values):
             axes.vlines(values[0], 0, shares.sum(), BLUE, linewidth=3)
             axes.set_xlim(values[0] + np.array([-0.1, 0.1]) * (abs(values[0]) or 1))
         else:
@@ -103,19 +103,23 @@ def draw_spread(figure: SubFigure, spread: Spread) -> None:
 def spread_panels(spread: Spread) -> list[str]:
     """The figures to draw: those with targets are the last to be left out."""
     figures = spread.figures
-    varying = [name for name, each in figures.items() if np.ptp(each) > 1e-6 * np.abs(each).max()]
+    varying = [name for name, each in figures.items() if _varies(each)]
     kept = list(dict.fromkeys([*filter(spread.targets_on, figures), *varying]) or figures)[:MOST_PANELS]
     return [name for name in figures if name in kept]
+
+
+def _varies(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) > 1e-6 * np.abs(values).max())
 
 
 def _bins(values: np.ndarray) -> np.ndarray:
     """If `values` lie on a lattice, each bin must hold equally many of its points, or bars are ragged."""
     gaps, span = np.diff(values), np.ptp(values)
     unit = gaps[gaps > 1e-9 * span].min()
-    width = unit * math.ceil(span / unit / 40) if span / unit > 12 else unit
-    if span / unit <= 12:  # A few distinct outcomes get thin bars, each centred on its value.
-        width = unit / math.ceil(20 * unit / span)
-        unit = width
+    if span / unit > 12:
+        width = unit * math.ceil(span / unit / 40)
+    else:  # A few distinct outcomes get thin bars, each centred on its value.
+        width = unit = unit / math.ceil(20 * unit / span)
     return values[0] - unit / 2 + width * np.arange(math.floor((span + unit / 2) / width) + 2)
 
 
@@ -154,9 +158,8 @@ def ray_segments(frontier: Frontier, past: Floats | None = None) -> Floats:
     """(r, 2, J) a stretch of each ray, from the vertex that it leaves to beyond the point `past`."""
     segments = np.empty((len(frontier.rays), 2, len(frontier.sizes)))
     for segment, ray in zip(segments, frontier.rays, strict=True):
-        along = (
-            ray / frontier.sizes**2 / np.sum((ray / frontier.sizes) ** 2)
-        )  # measures in lengths of the ray
+        # Measures in lengths of the ray.
+        along = ray / frontier.sizes**2 / np.sum((ray / frontier.sizes) ** 2)
         vertex = frontier.points[(frontier.points @ along).argmax()]
         length = max(
             0.3 / np.abs(ray / frontier.sizes).max(), 0 if past is None else 1.3 * (past - vertex) @ along
@@ -188,15 +191,15 @@ def draw_sweep(figure: SubFigure, sweep: Sweep) -> None:
     results = [sweep[each] for each in np.argsort(sweep.numbers)]
     numbers, objective = np.sort(sweep.numbers), results[0].goal.objective
     status = np.array([result.status for result in results])
-    series = {"margin": [np.nan if each.margin is None else each.margin for each in results]}
-    if objective is not None:
-        prices = [each.prices.get(sweep.target, np.nan) for each in results]
-        series = {
-            literal(objective): [each.values[objective] for each in results],
-            "price of the target ": prices,
-        }
+    if objective is None:
+        series = [("margin", [np.nan if each.margin is None else each.margin for each in results])]
+    else:
+        series = [
+            (literal(objective), [each.values[objective] for each in results]),
+            ("price of the target", [each.prices.get(sweep.target, np.nan) for each in results]),
+        ]
     for axes, (title, values) in zip(
-        figure.subplots(1, len(series), sharex=True, squeeze=False)[0], series.items(), strict=True
+        figure.subplots(1, len(series), sharex=True, squeeze=False)[0], series, strict=True
     ):
         axes.plot(numbers, np.where(status == Status.MET, values, np.nan), "o-", color=BLUE, markersize=4)
         for verdict, colour in ((Status.INFEASIBLE, RED), (Status.UNDECIDED, GREY)):
