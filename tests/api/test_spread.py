@@ -103,7 +103,11 @@ def test_an_environment_is_simulated_too():
 
 
 def test_a_time_limit_cuts_off_a_discounted_total_but_ends_an_undiscounted_one():
-    limited = gym.wrappers.TimeLimit(Tosses(), 1)
+    class Tails(Tosses):
+        def step(self, action):
+            return 0, 1.0, False, False, {}
+
+    limited = gym.wrappers.TimeLimit(Tails(), 1)
     assert sd.spread(limited, [0], discount=0.9, episodes=50).cut_off == 50
     assert sd.spread(limited, [0], discount=1, episodes=50).cut_off == 0
 
