@@ -16,7 +16,7 @@ def make(name: str) -> Any:
     if name not in gymnasium.registry:
         # The old gym, which ICU-Sepsis imports, prints a notice.
         with contextlib.suppress(ModuleNotFoundError), contextlib.redirect_stderr(io.StringIO()):
-            importlib.import_module("icu_sepsis" if name.startswith("Sepsis/") else "mo_gymnasium")
+            importlib.import_module("icu_sepsis" if "Sepsis/" in name else "mo_gymnasium")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")  # about MO-Gymnasium's own spaces

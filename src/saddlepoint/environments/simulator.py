@@ -119,7 +119,8 @@ class Simulator:
         return sighting(self.observation, self.info)[1]
 
     def reset(self, seed: int | None) -> Any:
-        env, self._left = self.env, self._allowance
+        env = self.env if self._env is None else self._env
+        self._left = self._allowance
         try:
             self.observation, self.info = env.reset(seed=seed)
         except Exception as error:
@@ -227,10 +228,10 @@ def _untimed(env: Any) -> tuple[Any, int]:
     """The step beneath an outermost `TimeLimit`, and that limit or -1.
 
     Through the wrapper, a real ending on the last step would look like a cut-off that sets both flags.
+    `OrderEnforcing` only costs time, since every episode here begins with a reset.
     """
-    if type(env) is not TimeLimit:
-        return env.step, -1
-    return (env.env.env if type(env.env) is OrderEnforcing else env.env).step, env._max_episode_steps
+    inner, limit = (env.env, env._max_episode_steps) if type(env) is TimeLimit else (env, -1)
+    return (inner.env if type(inner) is OrderEnforcing else inner).step, limit
 
 
 def _time_limit(env: Any) -> int | None:

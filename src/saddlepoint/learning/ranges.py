@@ -43,11 +43,10 @@ class Ranges:
     def widened(self, observed: Floats) -> "Ranges":
         """With rewards seen from `observed[0]` to `observed[1]`. A stated range has to hold them."""
         ranges = replace(self, observed=observed)
-        low, high = self.known[0].clip(max=0), self.known[1].clip(min=0)
-        # Single precision may round a reward past the range that was meant.
-        outside = self.stated & ((observed[0] < low * (1 + 1e-6)) | (observed[1] > high * (1 + 1e-6)))
-        for column in np.flatnonzero(outside):
-            seen = observed[int(observed[1, column] > high[column]), column]
+        # Single precision may round a reward past the range that was meant. An ended episode pays 0.
+        past = [[-1], [1]] * (observed - self.known) > 1e-6 * np.abs(self.known)
+        for side, column in np.argwhere(past & self.stated & (observed != 0)):
+            seen = observed[side, column]
             raise InputError(
                 f"A reward {quoted(self.objectives[column])} of {seen:g} is outside its stated range of "
                 f"{self.known[0, column]:g} to {self.known[1, column]:g}. Widen the range."

@@ -1,5 +1,6 @@
 """Runs a batch in an environment that is written in Python, adding as little as it can to each step."""
 
+from array import array
 from bisect import bisect
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -37,21 +38,14 @@ class EnvironmentRuns:
 
     def __call__(self, batch: Batch) -> Summary:
         tape = _Tape(self.simulator, batch, self.counting)
-        lengths: list[int] = []
-        ended, error, steps, counted = [], None, 0, 0
-        rejoining, spare = self.rejoining and not batch.exploring, 0 if batch.exploring else batch.length - 1
-        while steps < batch.steps and steps + spare < batch.allowance and not error:
-            try:
-                ended.append(tape.episode(min(batch.length, batch.allowance - steps), rejoining))
-            except InputError as raised:
-                ended.append(False)
-                error = raised
-            steps = tape.steps
-            lengths.append(steps - len(tape.detours) - counted)
-            counted += lengths[-1]
-        paid = np.fromiter(tape.paid, np.float64).reshape(-1, len(self.simulator.objectives)).T
+        error = None
+        try:
+            tape.play(self.rejoining and not batch.exploring)
+        except InputError as raised:
+            error = raised
+        paid = np.frombuffer(tape.paid).reshape(-1, len(self.simulator.objectives)).T
         counts = tape.counts(paid) if self.counting else None
-        episodes = np.array(lengths, int), np.array(ended, bool)
+        episodes = tape.lengths(), np.array(tape.ended, bool)
         return Summary.of(
             paid,
             *episodes,
@@ -72,7 +66,9 @@ class _Tape:
         self._seed: int | None = int(self._rng.integers(2**31))
         self._counting, self._act, self._width = counting, batch.policy, len(simulator.objectives)
         self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
-        self.paid: list[float] = []
+        self.paid = array("d")
+        self.ended: list[bool] = []
+        self._begun: list[int] = []  # where each episode begins in `paid`
         self.detours: list[int] = []
         self.cut_offs: list[int] = []
         self.states: list[tuple[Any, Allowed]] = []
@@ -85,16 +81,32 @@ class _Tape:
     def steps(self) -> int:
         return len(self.paid) // self._width
 
-    def episode(self, length: int, rejoining: bool) -> bool:
-        """Play one episode of at most `length` steps. Returns whether it ended."""
-        play, last = self._count if self._counting else self._follow, len(self.paid) // self._width + length
-        if not self._counting and isinstance(policy := self._batch.policy, Policy):
-            self._act = policy.episode(self._rng)
-        self._reset()
-        ended, cut = play(length)
-        if cut:
-            self.cut_offs.append(self.steps - last + length)
-        while rejoining and cut and self.steps < last:
+    def lengths(self) -> np.ndarray:
+        bounds = np.array([*self._begun, len(self.paid)]) // self._width
+        return np.diff(bounds - np.searchsorted(self.detours, bounds))
+
+    def play(self, rejoining: bool) -> None:
+        """Play the batch's episodes."""
+        batch, paid, width, ends = self._batch, self.paid, self._width, self.ended
+        play, steps = self._count if self._counting else self._follow, 0
+        stop = min(batch.steps, batch.allowance - (0 if batch.exploring else batch.length - 1))
+        while steps < stop:
+            self._begun.append(len(paid))
+            ends.append(False)
+            length = min(batch.length, batch.allowance - steps)
+            if not self._counting and isinstance(batch.policy, Policy):
+                self._act = batch.policy.episode(self._rng)
+            self._reset()
+            ends[-1], cut = play(length)
+            if cut:
+                self.cut_offs.append(self.steps - steps)
+                ends[-1] = rejoining and self._rejoin(steps + length)
+            steps = len(paid) // width
+
+    def _rejoin(self, last: int) -> bool:
+        """Go on with an episode that was cut off, up to the tape's step `last`. Returns whether it ended."""
+        play, ended, cut = self._count if self._counting else self._follow, False, True
+        while cut and self.steps < last:
             left_off, over = as_label(self._simulator.observation), False
             self._reset()
             while not over and self.steps < last and as_label(self._simulator.observation) != left_off:
@@ -104,24 +116,26 @@ class _Tape:
         return ended
 
     def _reset(self) -> None:
-        observation, self._seed = self._simulator.reset(self._seed), None
+        simulator = self._simulator
+        observation, self._seed = simulator.reset(self._seed), None
         if self._counting:
-            self._now = self._lot(observation)
-            self._starts.append(self._now[0])
+            is_plain = type(observation) is np.ndarray and not simulator.info
+            self._now = lot = (is_plain and self._lots.get(observation.tobytes())) or self._lot(observation)
+            self._starts.append(lot[0])
 
     def _follow(self, length: int) -> tuple[bool, bool]:
         """Up to `length` steps of any policy. Returns whether the episode ended, or was cut off."""
         simulator = self._simulator
         for _ in range(length):
             _, paid, ended, cut = simulator.step(simulator.raw_action(self._act(simulator.observation)))
-            self.paid += paid
+            self.paid.fromlist(paid)
             if ended or cut:
                 return bool(ended), bool(cut)
         return False, False
 
     def _count(self, length: int) -> tuple[bool, bool]:
         """The same for a table, noting each transition."""
-        simulator, rewards, moves, lot = self._simulator, self.paid, self._moves, self._now
+        simulator, note, moves, lot = self._simulator, self.paid.fromlist, self._moves, self._now
         step, find, is_array = simulator.step, self._lots.get, type(simulator.observation) is np.ndarray
         cut = False
         for draw in islice(self._draws, length):
@@ -129,11 +143,11 @@ class _Tape:
             number, action = options[bisect(edges, draw)] if edges else options[0]
             observation, paid, ended, cut = step(action)
             if ended:
-                rewards += paid
+                note(paid)
                 moves += state, number, ENDED
                 return True, False
             lot = (is_array and not simulator.info and find(observation.tobytes())) or self._lot(observation)
-            rewards += paid
+            note(paid)
             moves += state, number, lot[0]
             if cut:
                 break

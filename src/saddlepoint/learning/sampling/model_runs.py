@@ -41,10 +41,11 @@ class ModelRuns:
         path = path[: lengths.sum()]
         last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
         if not self.counting:
-            by_outcome = pairs.outcome_rewards
-            if by_outcome is None:
-                by_outcome, path = pairs.rewards, np.searchsorted(pairs.first_outcome, path, "right") - 1
-            return Summary.of(by_outcome.take(path, axis=1), lengths, pairs.terminal[last], self.discount)
+            if pairs.outcome_rewards is None:
+                earned = pairs.rewards.take(np.searchsorted(pairs.first_outcome, path, "right") - 1, axis=1)
+            else:
+                earned = pairs.outcome_rewards.take(path, axis=1)
+            return Summary.of(earned, lengths, pairs.terminal[last], self.discount)
         outcome, position, count = np.unique(path, return_inverse=True, return_counts=True)
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
