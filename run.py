@@ -31,10 +31,11 @@ def main(command):
     group = ["--group", GROUPS[command[0]]] if command[0] in GROUPS else []
     if command[0] == "benchmarks":
         command = ["python", "-m", *command]
+    # Python caches the bytecode of what is used, which is much quicker than compiling every library first.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    uv = [PROGRAMS / "uv", "run", "--quiet", "--no-compile-bytecode", "--project", ROOT]
     try:
-        return subprocess.run(
-            [PROGRAMS / "uv", "run", "--quiet", "--project", ROOT, *group, *command], check=False
-        ).returncode
+        return subprocess.run([*uv, *group, *command], env=environment, check=False).returncode
     except KeyboardInterrupt:
         return 130
 

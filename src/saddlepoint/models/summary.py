@@ -54,7 +54,9 @@ def table(result: Result) -> list[list[str]]:
     def row(name: str, asked: str, target: Target | None = None) -> list[str]:
         measure = (target or Target(name, "at_least", 0)).measure
         above, below = (target or Target(name, "at_least", 0)).parts(names)
-        interval = (result.intervals or {}).get(above if below is None else name)
+        interval = (
+            (result.intervals or {}).get(above if below is None else name) if result.confidence else None
+        )
         return [
             name,
             asked,

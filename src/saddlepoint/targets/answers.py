@@ -48,12 +48,14 @@ def answer(
         table[model.terminal] = 0
         return frozen(sign * unit * table + 0.0)
 
+    values = (
+        {} if totals is None else dict(zip(model.objectives, (unit * totals + 0.0).tolist(), strict=True))
+    )
     return Result(
         goal=question.goal,
         closest=policy_of(model, strategy),
-        values={}
-        if totals is None
-        else dict(zip(model.objectives, (unit * totals + 0.0).tolist(), strict=True)),
+        values=values,
+        intervals={name: (value, value) for name, value in values.items()},
         state_values=(lambda: frozen(sign * unit * node_values()[:size] + 0.0)) if sign else None,
         q_values=q_values if sign else None,
         margin=goal.margin(totals) if totals is not None and question.goal.targets else None,

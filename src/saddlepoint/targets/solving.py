@@ -40,7 +40,9 @@ def solve(
         )
     if warm_start is not None and not hasattr(warm_start, "found"):
         raise InputError(f"warm_start must be an earlier result, not {type(warm_start).__name__}.")
-    budget = Budget(None if time_limit in (None, np.inf) else number_between(time_limit, "time_limit", 0, np.inf))
+    budget = Budget(
+        None if time_limit in (None, np.inf) else number_between(time_limit, "time_limit", 0, np.inf)
+    )
     return solve_goal(model, Goal.parse(goal), number_between(tol, "tol", 1e-12, 0.5), budget, warm_start)
 
 
