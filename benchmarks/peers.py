@@ -19,8 +19,8 @@ def quantecon_values(arrays: Arrays, epsilon: float, sweeps: int) -> np.ndarray:
     return problem.solve("mpi", epsilon=epsilon, max_iter=10**6, k=sweeps).v
 
 
-def highs_optimum(arrays: Arrays, goal: dict, time_limit: float) -> float | None:
-    """The occupancy LP by interior point, without crossover. None if time runs out."""
+def highs_optimum(arrays: Arrays, goal: dict) -> float:
+    """The occupancy LP by interior point, without crossover."""
     import highspy
 
     n_pairs, n_states = arrays.transitions.shape
@@ -36,13 +36,17 @@ def highs_optimum(arrays: Arrays, goal: dict, time_limit: float) -> float | None
     program.a_matrix_.start_, program.a_matrix_.index_ = matrix.indptr, matrix.indices
     program.a_matrix_.value_ = matrix.data
     solver = highspy.Highs()
-    options = {"output_flag": False, "solver": "ipm", "run_crossover": "off", "time_limit": time_limit}
-    for option, value in (options | {"ipm_optimality_tolerance": 1e-6}).items():
+    options = {
+        "output_flag": False,
+        "solver": "ipm",
+        "run_crossover": "off",
+        "ipm_optimality_tolerance": 1e-6,
+    }
+    for option, value in options.items():
         solver.setOptionValue(option, value)
     solver.passModel(program)
     solver.run()
-    finished = solver.getModelStatus() != highspy.HighsModelStatus.kTimeLimit
-    return -solver.getInfo().objective_function_value if finished else None
+    return -solver.getInfo().objective_function_value
 
 
 def storm_model(arrays: Arrays):
@@ -90,18 +94,17 @@ def storm_optimum(arrays: Arrays, goal: dict) -> float:
     )
 
 
-def _timed_storm(arrays: Arrays, goal: dict) -> tuple[float, float]:
-    import stormpy  # noqa: F401  Importing is not timed.
-
-    return timed(lambda: storm_optimum(arrays, goal))
+def _timed(peer, arrays: Arrays, goal: dict) -> tuple[float, float]:
+    return timed(lambda: peer(arrays, goal))
 
 
 def best_target_peer(arrays: Arrays, goal: dict, patience: float) -> tuple[str, float, float | None]:
     """The name, time and optimum of the faster of Storm and HiGHS, or `patience` if both take longer."""
     best = ("Storm and HiGHS, both stopped at", patience, None)
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        pool.apply(_timed_storm, (garnet(5, 2), {"at_least": {"r1": 0}}))
-        with contextlib.suppress(multiprocessing.TimeoutError):
-            best = ("Storm", *pool.apply_async(_timed_storm, (arrays, goal)).get(patience))
-    took, optimum = timed(lambda: highs_optimum(arrays, goal, best[1]))
-    return best if optimum is None or took > best[1] else ("HiGHS", took, optimum)
+    for name, peer in (("HiGHS", highs_optimum), ("Storm", storm_optimum)):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.apply(_timed, (peer, garnet(5, 2), {"at_least": {"r1": 0}}))  # Importing is not timed.
+            with contextlib.suppress(multiprocessing.TimeoutError):
+                took, optimum = pool.apply_async(_timed, (peer, arrays, goal)).get(best[1])
+                best = (name, took, optimum)
+    return best

@@ -1,7 +1,8 @@
 """One objective on a known model.
 
 Timed from the arrays to the values of every state, checking the model included, at a relative accuracy of
-1e-6. QuantEcon runs modified policy iteration with the best of 5, 20 and 100 evaluation sweeps.
+1e-6. QuantEcon runs modified policy iteration with the best of 5, 20 and 100 evaluation sweeps; 5 is
+left out where 20 is already much slower than 100.
 """
 
 import statistics
@@ -22,14 +23,18 @@ CASES = {
 }
 
 
-def times(arrays):
+def times(arrays, within=1.0):
     """Ours, and QuantEcon's."""
     sd.solve(arrays.model())
-    ours, values = fastest(lambda: sd.solve(arrays.model()).state_values)
+    ours, values = fastest(lambda: sd.solve(arrays.model()).state_values, within=within)
     accuracy = 1e-6 * np.abs(values).max()
     quantecon_values(families.garnet(50), 1e-3, 5)
-    runs = [fastest(lambda k=k: quantecon_values(arrays, accuracy, k), within=1) for k in (5, 20, 100)]
-    peer, theirs = min(runs, key=lambda run: run[0])
+    peer = np.inf
+    for sweeps in (100, 20, 5):
+        took, theirs = fastest(lambda k=sweeps: quantecon_values(arrays, accuracy, k), within=within)
+        if took > 1.5 * peer:
+            break
+        peer = min(peer, took)
     np.testing.assert_allclose(values, theirs, rtol=0, atol=2 * accuracy)
     return ours, peer
 

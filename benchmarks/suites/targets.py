@@ -3,8 +3,11 @@
 Four objectives: the first is maximised with the others held at 99 % of what the equal-weights optimum earns.
 Each solver is timed from the arrays to its answer. saddlepoint runs at tol 1e-6, Storm at its default
 precision of 1e-4, and the occupancy LP in HiGHS (interior point, no crossover) at 1e-6. A peer is stopped
-once it is slower than the other. A second question lowers each target by 1 % and passes `warm_start`.
+once it is slower than the other, or after 12 s if the goal's ratio is passed by then; the ratio is then a
+lower limit. A second question lowers each target by 1 % and passes `warm_start`.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,15 +24,16 @@ CASES = {
 }
 
 
-def compared(job, arrays, least_ratio, patience=90.0):
+def compared(job, arrays, least_ratio, patience=12.0):
     goal = arrays.goal()
     sd.solve(arrays.model(), **goal)
     ours, result = fastest(lambda: sd.solve(arrays.model(), **goal))
     assert sd.verify(arrays.model(), result)
-    name, took, optimum = best_target_peer(arrays, goal, patience)
+    name, took, optimum = best_target_peer(arrays, goal, max(patience, 1.1 * least_ratio * ours))
     if optimum is not None:
         np.testing.assert_allclose(result.values["r0"], optimum, rtol=1e-3 if name == "Storm" else 1e-5)
-    return speedup(job, ours, name, took, least_ratio)
+    figure = speedup(job, ours, name, took, least_ratio)
+    return figure if optimum is not None else replace(figure, measured=f"over {figure.measured}")
 
 
 def second_question(job, arrays):

@@ -123,3 +123,11 @@ def test_arriving_in_a_terminal_state_is_an_objective():
 def test_evaluating_a_policy_that_stays_in_a_paying_loop_names_it():
     with pytest.raises(sd.InputError, match=r'undefined.*action "farm"'):
         sd.evaluate(model_of(FARM), {"a": "farm"})
+
+
+@pytest.mark.parametrize("steps", [1e3, 1e9])
+def test_a_loop_is_taken_as_often_as_a_large_target_asks(steps):
+    moves, paid = np.array([[[1.0, 0], [0, 1]], [[0, 1], [0, 1]]]), np.array([[1.0, 0], [0, 0]])
+    model = sd.MDP(moves, {"pay": paid, "cost": paid}, discount=1, start=0, terminal=[1])
+    assert sd.solve(model, minimize="cost", at_least={"pay": steps}).values["cost"] == pytest.approx(steps)
+    assert sd.solve(model, maximize="pay", at_most={"cost": steps}).values["pay"] == pytest.approx(steps)

@@ -79,6 +79,8 @@ class AveragePlanner(Planner):
             if self._limit and choice is self.choice
             else Limit(self.pairs, Strategy.always(choice))
         )
-        if self._relative and limit.count == 1 and (shares := self._relative.stationary(choice)) is not None:
+        shares = self._relative.stationary(choice) if self._relative and limit.count == 1 else None
+        # Transient states that are left very rarely can look like part of the limit.
+        if shares is not None and shares[~limit.recurrent].sum() < 1e-10:
             return shares * limit.recurrent
         return limit.visits(self.model.needed_start)

@@ -21,6 +21,10 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 # Entries that one call of a kernel may visit, so that Ctrl-C is noticed within a second.
 _CHUNK = 3e8
+# After so many sweeps it is worth looking for a band, and for other ways to factorise.
+_SLOW, _SLOWER = 60, 150
+# Old factors are kept as a preconditioner once this many chains in a row were factorised.
+_HABIT = 3
 
 
 def largest(vector: Floats) -> float:
@@ -43,7 +47,7 @@ class Chain:
         self._own_cost = 0.0  # of general sparse factors, when last estimated
         self._elimination: Elimination | None = known_elimination(pairs)
         # How many chains in a row had to be factorised.
-        self._streak = 3 if self._elimination and discount > 0.9995 else 0
+        self._streak = _HABIT if self._elimination and discount > 0.9995 else 0
         size, edges = pairs.n_states, pairs.first_outcome
         begins = self._room(offsets(edges[strategy.pair + 1] - edges[strategy.pair])[strategy.first_entry])
         self._matrix = sweeps.Matrix(
@@ -168,22 +172,23 @@ class Chain:
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
         if not self._stale:
             return
-        if self._swept > 60 * self._entries:
-            self._elimination = shared_elimination(self._pairs, dissect=self._swept > 150 * self._entries)
+        if self._swept > _SLOW * self._entries:
+            self._elimination = shared_elimination(self._pairs, dissect=self._swept > _SLOWER * self._entries)
         elimination = self._elimination
         cheap = elimination is not None and elimination.cost < 20 * self._entries
         worn = self._stale_steps > 2 * corrections.STALE_STEPS
-        if self._factors is not None and self._streak >= 3 and not cheap and not worn:
+        if self._factors is not None and self._streak >= _HABIT and not cheap and not worn:
             return
         self._factors, credit = None, (self._swept + 20 * self._entries) * 2**self._streak
-        doubted = credit > max(170 * self._entries, min(self._own_cost, 1e11) / 2)
+        # An estimate for general factors takes time too, so the last one stands until it is in reach.
+        doubted = credit > max((_SLOWER + 20) * self._entries, min(self._own_cost, 1e11) / 2)
         if elimination is None and (doubted or failures > 20):
             elimination = own_elimination(self._matrix)
             self._own_cost = elimination.cost
         if elimination and (credit > elimination.cost or (failures > 20 and elimination.cost < 1e12)):
             self._factors, self._stale, self._stale_steps = elimination.factorise(self._matrix), False, 0
             # Now and then sweeps get another chance.
-            self._streak = self._streak + 1 if self._streak < 6 else 1
+            self._streak = self._streak + 1 if self._streak < 2 * _HABIT else 1
 
 
 class ChoiceChain(Chain):

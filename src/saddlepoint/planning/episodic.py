@@ -131,7 +131,13 @@ class EpisodicPlanner(Planner):
         try:
             return super().best_response(weights, accuracy)
         except PayingLoop as found:
-            return Response(found.loop, earnings(self.pairs, found.loop.pairs, found.loop.flow), ray=True)
+            loop = found.loop
+            earned, moved = (
+                earnings(self.pairs, loop.pairs, loop.flow),
+                np.abs(self.pairs.rewards[:, loop.pairs]) @ loop.flow,
+            )
+            # What rounding leaves of rewards that cancel would add up over enough steps.
+            return Response(loop, np.where(np.abs(earned) > _LEAST_GAIN * moved, earned, 0), ray=True)
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         self._chain.switch(choice)

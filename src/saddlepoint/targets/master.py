@@ -46,7 +46,7 @@ class Master:
         self.responses: list[Response] = []
         self.floor: float | None = None
         self._values = np.empty((0, len(goal.direction)))
-        self._is_policy = np.empty(0, dtype=np.bool_)
+        self._is_policy, self._steps = np.empty(0, dtype=np.bool_), np.empty(0)
         self._reference = np.zeros(len(goal.direction))
         self._rows = np.arange(len(goal.levels) + 1, dtype=np.int32)
         self._program = highspy.Highs()
@@ -66,9 +66,11 @@ class Master:
         goal, count, height = self.goal, len(responses), len(self._rows)
         values = np.reshape([each.values for each in responses], (count, len(goal.direction)))
         is_policy = np.array([not each.ray for each in responses], dtype=np.bool_)
-        columns = np.column_stack(
-            [is_policy, (values @ goal.rows.T - np.outer(is_policy, goal.levels)) / goal.sizes]
-        )
+        slacks = (values @ goal.rows.T - np.outer(is_policy, goal.levels)) / goal.sizes
+        # One step of a loop may be next to nothing beside a target, so a loop's column stands for many.
+        reach = (np.abs(values) @ np.abs(goal.rows.T) / goal.sizes).max(axis=1, initial=0.0)
+        steps = 1 / np.where(is_policy | (reach == 0), 1, np.minimum(reach, 1))
+        columns, values = np.column_stack([is_policy, slacks * steps[:, None]]), values * steps[:, None]
         begins, zeros = np.arange(0, columns.size, height, dtype=np.int32), np.zeros(count)
         entries = (columns.size, begins, np.tile(self._rows, count), columns.ravel())
         self._program.addCols(count, zeros, zeros, zeros + np.inf, *entries)
@@ -77,7 +79,7 @@ class Master:
             each if each.potential is None else replace(each, potential=None) for each in responses
         ]
         self._values = np.vstack([self._values, values])
-        self._is_policy = np.append(self._is_policy, is_policy)
+        self._is_policy, self._steps = np.append(self._is_policy, is_policy), np.append(self._steps, steps)
 
     def cap(self, margin: float) -> None:
         """Ask for no more than this margin."""
@@ -106,7 +108,7 @@ class Master:
         self._reference = totals = shares @ self._values
         multipliers = np.maximum(-np.array(solution.row_dual[1:]), 0) * scale / goal.sizes
         value = goal.margin(totals) if self.floor is None else float(goal.direction @ totals)
-        return Mixture(shares, totals, value, multipliers, self.floor is not None)
+        return Mixture(shares * self._steps, totals, value, multipliers, self.floor is not None)
 
     def _run(self) -> bool:
         """Whether the optimum is finite. Nearly equal columns can defeat one simplex method of the two."""
