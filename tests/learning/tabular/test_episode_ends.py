@@ -5,6 +5,9 @@ from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
 
 import saddlepoint as sd
+from saddlepoint.learning.sampling.judge import Judge
+from saddlepoint.learning.sampling.sampler import sampling
+from saddlepoint.models.goal import Goal
 
 
 class Scripted(gymnasium.Env):
@@ -99,3 +102,30 @@ def test_a_model_without_a_start_is_learned_in_every_state():
     result = sd.learn(model, steps=5000, seed=0)
     assert result.state_values == pytest.approx([2, 4], rel=1e-3)
     assert "no start" in result.warnings[0]
+
+
+def test_an_episode_is_rejoined_though_the_first_attempt_ends():
+    def fork(env, action):
+        if env.time == 1:
+            return 1, 0.0, env.np_random.random() < 0.5, False, {}
+        return 1, 1.0, False, False, {}
+
+    values = sd.evaluate(TimeLimit(Scripted(fork), 5), lambda state: 0, discount=0.8, steps=40_000, seed=0)
+    assert values["reward"] == pytest.approx(2, abs=0.12)
+    assert values.intervals["reward"][0] <= 2 <= values.intervals["reward"][1]
+
+
+def test_a_reason_names_the_target_that_is_missed():
+    def wide(env, action):
+        return 0, np.array([1.0, 0.49]), True, False, {}
+
+    goal = Goal.parse({"at_least": {"r0": 0.9, "r1": 0.5}})
+    terms = {"ranges": {"r0": (-100, 100), "r1": (0, 1)}, "discount": 0.5, "steps": 500, "seed": 0}
+    with sampling(Scripted(wide), goal, terms, counting=False) as sampler:
+        judge = Judge(sampler, goal)
+        assert "r1 is about 0.49, which misses 0.5" in judge.why_not(judge.try_out(lambda state: 0, 400))
+
+
+def test_totals_are_not_refuted_by_a_limit_that_no_episode_was_seen_to_keep():
+    model = sd.MDP([[[1 - 1e-4, 1e-4]], [[0, 1]]], [[1], [0]], discount=1, start=0, terminal=[1])
+    assert sd.learn(model, at_least={"reward": 5000}, steps=900, seed=0).status == "undecided"

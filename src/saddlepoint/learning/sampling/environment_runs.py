@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 Options = tuple[list[tuple[int, Any]], list[float]]
 Lot = tuple[int, list[tuple[int, Any]], list[float]]  # the same after the state's number in the batch
 
+_ATTEMPTS = 5  # to rejoin an episode; they are all in vain where the observation holds the time
+
 # What each policy does on seeing an observation. It is worked out once, and serves all its batches.
 _KNOWN: WeakKeyDictionary[Any, dict[Hashable, tuple[tuple[Hashable, Allowed], Options]]] = WeakKeyDictionary()
 
@@ -100,20 +102,35 @@ class _Tape:
             ends[-1], cut = play(length)
             if cut:
                 self.cut_offs.append(self.steps - steps)
-                ends[-1] = rejoining and self._rejoin(steps + length)
+                ends[-1] = rejoining and self._rejoin(length - self.cut_offs[-1])
             steps = len(paid) // width
 
-    def _rejoin(self, last: int) -> bool:
-        """Go on with an episode that was cut off, up to the tape's step `last`. Returns whether it ended."""
-        play, ended, cut = self._count if self._counting else self._follow, False, True
-        while cut and self.steps < last:
-            left_off, over = as_label(self._simulator.observation), False
-            self._reset()
-            while not over and self.steps < last and as_label(self._simulator.observation) != left_off:
-                over = any(play(1))
-                self.detours.append(self.steps - 1)
-            ended, cut = (False, False) if over else play(last - self.steps)
+    def _rejoin(self, left: int) -> bool:
+        """Go on with an episode that was cut off, for at most `left` steps. Returns whether it ended."""
+        ended, cut = False, True
+        while cut and left and self._return_to(as_label(self._simulator.observation)):
+            before = self.steps
+            ended, cut = self._play(min(left, self._batch.allowance - before))
+            left -= self.steps - before
         return ended
+
+    def _return_to(self, label: Hashable) -> bool:
+        """Play new episodes, which count for no total, until one shows this observation."""
+        last = min(self.steps + 2 * self._batch.length, self._batch.allowance)
+        for _ in range(_ATTEMPTS):
+            self._reset()
+            over = False
+            while not over and self.steps < last:
+                if as_label(self._simulator.observation) == label:
+                    return True
+                over = any(self._play(1))
+                self.detours.append(self.steps - 1)
+            if not over:
+                break
+        return False
+
+    def _play(self, length: int) -> tuple[bool, bool]:
+        return self._count(length) if self._counting else self._follow(length)
 
     def _reset(self) -> None:
         simulator = self._simulator

@@ -139,9 +139,10 @@ class Judge:
                 "or take more steps to see it paid."
             )
         short = (self.lower(goal.rows, evidence, trial.risk) - goal.levels) / goal.sizes
-        target = self.goal.targets[int(np.argmin(short))]
+        slacks = goal.slacks(evidence.means)
+        tight = int(np.argmin(slacks if slacks.min() < 0 else short))
+        target = self.goal.targets[tight]
         opening = f"The policy's {target.name} is about {number(target.measure(self.values(trial)), 4)}"
-        tight = int(np.argmin(short))
         if goal.levels[tight] == sampler.ranges.span(goal.rows[tight])[1] * sampler.reach(0):
             return (
                 f"{opening}. No policy can do better than {target.number:g}, and no number of steps "

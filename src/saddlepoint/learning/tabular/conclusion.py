@@ -48,7 +48,7 @@ class Conclusion:
             found.policy, min(sampler.left, max(sampler.used // 4, sampler.budget // 50, 30 * sampler.length))
         )
         # The trial may be the first to show that episodes last longer, or are cut off sooner.
-        if sampler.overran or (sampler.limit and not sampler.model and not self._bears_out(trial, proving)):
+        if sampler.overran or (sampler.limit and not self._bears_out(trial, proving)):
             return None
         values = judge.values(trial) if trial.evidence.episodes else self.curve[-1].values
         return self._result(
