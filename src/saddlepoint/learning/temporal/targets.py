@@ -7,16 +7,15 @@ import numpy as np
 
 from saddlepoint.learning.sampling.judge import Judge, Trial
 from saddlepoint.learning.sampling.sampler import Sampler, Terms, sampling
+from saddlepoint.learning.sampling.unseen import as_checked
 from saddlepoint.learning.temporal import agent
 from saddlepoint.learning.temporal.interpreted import interact
 from saddlepoint.learning.temporal.learner import Learner
 from saddlepoint.learning.temporal.solo import Solo
-from saddlepoint.models.arrays import frozen
 from saddlepoint.models.board import NOBODY
 from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.labels import Labels
-from saddlepoint.models.mdp import MDP
 from saddlepoint.models.q_tables import QTables
 from saddlepoint.models.result import Result
 
@@ -27,12 +26,6 @@ _FOR_TARGETS, _FOR_VALUES = 0.5, 0.1
 def learn_temporal(
     source: Any, goal: Goal, terms: Terms, earlier: Any, method: str, step_size: Any, exploration: Any
 ) -> Result:
-    warnings: tuple[str, ...] = ()
-    if isinstance(source, MDP) and source.start is None and not goal.targets and not source.terminal.all():
-        source = source.changed(start=frozen(~source.terminal / np.sum(~source.terminal)))
-        warnings = (
-            "the model has no start, so the values are averages over the states that have not ended.",
-        )
     with sampling(source, goal, terms) as sampler:
         agent.require_suitable(method, goal, sampler.discount)
         judge, learner = Judge(sampler, goal), Learner(method, 1, sampler.discount, step_size, exploration)
@@ -55,10 +48,15 @@ def learn_temporal(
             vars(error)["experience"] = _kept(tables, sampler)
             raise
         state_values, q_values = agent.objective_values(tables, goal, policy.terminal)
+        trial.policy = as_checked(policy, sampler.memory.experience)
+        if state_values is not None and q_values is not None:
+            new = len(trial.policy.states) - len(policy.states)
+            state_values = np.pad(state_values, (0, new), constant_values=np.nan)
+            q_values = np.pad(q_values, ((0, new), (0, 0)), constant_values=np.nan)
         result = judge.result(
             trial, method, state_values=state_values, q_values=q_values, experience=_kept(tables, sampler)
         )
-        return replace(result, warnings=warnings, reason=_why_missed(judge, trial, method) or result.reason)
+        return replace(result, reason=_why_missed(judge, trial, method) or result.reason)
 
 
 def _resume(sampler: Sampler, earlier: Any, goal: Goal, method: str) -> None:
