@@ -243,8 +243,10 @@ def _declared_ranges(env: Any, size: int, count: int) -> Floats:
     """(2, J) NaN where no finite range is declared, or a wrapper may have changed the rewards since."""
     ranges = np.full((2, count), np.nan)
     for layer in _layers(env):
-        space = vars(layer).get("reward_space")
-        ends = (space.low, space.high) if isinstance(space, spaces.Box) else vars(layer).get("reward_range")
+        space = getattr(layer, "reward_space", None)
+        ends = (
+            (space.low, space.high) if isinstance(space, spaces.Box) else getattr(layer, "reward_range", None)
+        )
         if ends is not None and np.size(ends) == 2 * size:
             ranges[:, :size] = np.reshape(ends, (2, size))
         if ends is not None or isinstance(layer, RewardWrapper):
