@@ -1,5 +1,6 @@
 import contextlib
 import os
+import random
 import socket
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import saddlepoint as sd
+from saddlepoint.environments.simulator import Simulator
 from saddlepoint.learning import workers as module
 from saddlepoint.learning.parcels import Parcel
 from saddlepoint.learning.workers import Workers
@@ -72,6 +74,38 @@ def test_a_copy_of_an_environment_keeps_the_settings_that_its_own_pickling_drops
     environment.unwrapped.time_limit = 7
     copy = Parcel(environment).open()
     assert (copy.reset(seed=0)[0].tolist(), copy.unwrapped.time_limit) == ([12.0], 7)
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_copies_of_a_simulator_never_replay_the_same_random_numbers(kind):
+    generator = kind(0)
+    copies = [Parcel([generator, generator]).open() for _ in range(3)]
+    assert all(first is second for first, second in copies)
+    assert len({first.random() for first, _ in copies}) == 3
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_environments_that_seed_themselves_start_differently_on_each_worker(kind):
+    class SelfSeeded(offers(True)):
+        def __init__(self):
+            self.parts = {"luck": kind(0)}
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return np.array([self.parts["luck"].random()]), {}
+
+    simulator = Simulator(SelfSeeded)
+    assert len({Parcel(simulator).open().reset(0)[0] for _ in range(3)}) == 3
+
+
+def test_a_users_policy_that_cannot_be_sent_is_refused(several):
+    class Locked:
+        def train(self, environment, steps, seed):
+            lock = threading.Lock()
+            return lambda _: int(lock.locked())
+
+    with pytest.raises(sd.InputError, match="policy cannot be sent"):
+        sd.learn(offers(True), maximize="r0", discount=0.8, steps=3_000, method=Locked(), **several)
 
 
 def test_a_users_client_is_left_open(cluster):

@@ -80,3 +80,12 @@ def test_a_mixture_lists_each_member_with_its_share():
     frame = MixturePolicy((spills_above_two(),) * 2, np.array([0.25, 0.75])).to_frame()
     assert frame.columns == ["member", "share", "at level", "at flow", "action"]
     assert frame.row(-1) == (1, 0.75, 4.0, 1.0, "spill")
+
+
+def test_named_measurements_are_never_read_from_other_keys():
+    actions = Labels(["wait"], "action")
+    named = Signature(("level", "flow"), actions)
+    assert named.read({"flow": 2, "level": 1}) == [1, 2]
+    with pytest.raises(sd.InputError, match='no "flow"'):
+        named.read({"flwo": 2, "level": 1})
+    assert Signature(("x0", "x1"), actions).read({"level": 1, "flow": 2}) == [2, 1]

@@ -1,16 +1,20 @@
 """Packs what the batches of a run share, such as an environment, and unpacks it once in each worker."""
 
+import gc
 import io
 import numbers
 import pickle
+import random
 import threading
 import uuid
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from saddlepoint.environments.simulator import Simulator
 from saddlepoint.models.errors import InputError
 
 _ADVICE = (
@@ -46,13 +50,37 @@ class Parcel:
 
 
 class _Packer(cloudpickle.Pickler):
-    """`EzPickle` keeps only some constructor arguments, so a worker could simulate another problem."""
+    """Copies a simulator so that each worker draws its own episodes of the same problem."""
 
     def reducer_override(self, item: Any) -> Any:
+        # Copies of a generator that `reset` does not seed would replay the same episodes on every worker.
+        if isinstance(item, np.random.BitGenerator) or type(item) in (np.random.RandomState, random.Random):
+            return type(item), ()
+        if isinstance(item, Simulator):
+            return _remade, (item.__getstate__(),)
+        # `EzPickle` keeps only some constructor arguments, so a worker could simulate another problem.
         if isinstance(item, EzPickle):
             settings = {name: value for name, value in vars(item).items() if _is_plain(value)}
             return _rebuild, (type(item), item.__getstate__(), settings)
         return super().reducer_override(item)
+
+
+def _remade(state: dict[str, Any]) -> Simulator:
+    """Its environment is made here, where a constructor may give its generators the same seed every time."""
+    simulator = Simulator.__new__(Simulator)
+    vars(simulator).update(state)
+    simulator.reset(0)  # As in the caller, so that a world drawn at the first reset is the same one.
+    waiting, seen = [simulator.env], set()
+    while waiting:
+        part = waiting.pop()
+        if issubclass(type(part), np.random.Generator):
+            part.bit_generator.state = type(part.bit_generator)().state
+        elif type(part) in (np.random.RandomState, random.Random):
+            part.seed()
+        elif id(part) not in seen and not issubclass(type(part), type | ModuleType | FunctionType):
+            seen.add(id(part))
+            waiting += gc.get_referents(part)
+    return simulator
 
 
 def _is_plain(value: Any) -> bool:

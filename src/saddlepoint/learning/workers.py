@@ -64,6 +64,20 @@ class Workers:
             return self._on_processes(function, self._send(shared), list(batches))
         return (function(shared, batch) for batch in batches)
 
+    def check_portable(self, function: Any) -> None:
+        """Refuse a user's policy that batches could not carry to other processes."""
+        if self._client is None and self._jobs == 1:
+            return
+        import cloudpickle
+
+        try:
+            cloudpickle.dumps(function)
+        except Exception as error:
+            raise InputError(
+                f"The policy cannot be sent to workers: {error}. "
+                "Let it hold only what it needs to act, or keep to one worker."
+            ) from error
+
     def _send(self, shared: Any) -> Any:
         from saddlepoint.learning.parcels import Parcel
 

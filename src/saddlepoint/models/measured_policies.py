@@ -31,6 +31,11 @@ def measurements(observation: Any) -> list[float]:
     return [float(observation)]
 
 
+def numbered(count: int) -> tuple[str, ...]:
+    """Names for a simulator's measurements, which have none of their own."""
+    return tuple(f"x{axis}" for axis in range(count))
+
+
 @dataclass(frozen=True, eq=False)
 class Signature:
     """What a policy takes and gives."""
@@ -41,8 +46,14 @@ class Signature:
 
     def read(self, observation: Any) -> list[float]:
         """The checked measurements, from a raw observation or a dict by name."""
-        if isinstance(observation, dict) and all(name in observation for name in self.names):
-            observation = [observation[name] for name in self.names]
+        if isinstance(observation, Mapping):
+            if not (missing := [name for name in self.names if name not in observation]):
+                observation = [observation[name] for name in self.names]
+            elif self.names != numbered(len(self.names)):  # The order of other keys would be a guess.
+                raise InputError(
+                    f"The state has no {quoted(missing[0])}. "
+                    f"Give {len(self.names)} finite numbers ({quoted(list(self.names))}), named or in order."
+                )
         try:
             state = measurements(observation)
             if len(state) == len(self.names) and math.isfinite(sum(state)):

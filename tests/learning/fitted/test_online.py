@@ -106,6 +106,21 @@ def test_a_users_learner_is_measured_and_mixed_like_any_other():
     assert truth["income"] > 0.85 * 1.6
 
 
+def test_a_users_learner_keeps_to_the_stated_actions():
+    class Always:
+        def __init__(self, position):
+            self.position = position
+
+        def train(self, environment, steps, seed):
+            assert environment.action_space == gymnasium.spaces.Discrete(2)
+            return lambda _: self.position
+
+    result = learned(PartOffers, actions=[0, 0.25], method=Always(np.array(1)), steps=2_000)
+    assert result.values["use"] == pytest.approx(5 * 0.25)
+    with pytest.raises(sd.InputError, match="position, from 0 to 1"):
+        learned(PartOffers, actions=[0, 0.25], method=Always(0.5), steps=2_000)
+
+
 def test_a_goal_that_random_actions_never_reach_is_found():
     """A car that never arrives has a time of -86.6."""
     environment, names = mo_gymnasium.make("mo-mountaincar-v0"), ["time", "reverse", "forward"]

@@ -15,7 +15,7 @@ from saddlepoint.learning.sampling.sampler import Terms, sampling
 from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.labels import Labels, as_label
-from saddlepoint.models.measured_policies import Signature, measurements
+from saddlepoint.models.measured_policies import Signature, measurements, numbered
 from saddlepoint.models.result import CurvePoint, Result
 from saddlepoint.models.transitions import Transitions
 
@@ -42,7 +42,7 @@ def learn_fitted(
         oracle: MeasuringOracle
         if signature is None:
             assert learner is not None
-            oracle = OwnOracle(episodes, learner)
+            oracle = OwnOracle(episodes, learner, listed=terms.get("actions") is not None)
         else:
             from saddlepoint.learning.fitted.oracle import FittedOracle
 
@@ -85,7 +85,7 @@ def _signature(simulator: Simulator) -> Signature:
             "The fitted method cannot follow action masks. Let the environment replace actions that it bars."
         )
     try:
-        names = tuple(f"x{axis}" for axis in range(len(measurements(observation))))
+        names = numbered(len(measurements(observation)))
     except (TypeError, ValueError):
         raise InputError(
             f"The fitted method needs observations that are numbers, not {quoted(observation)}."

@@ -1,6 +1,7 @@
 """A user's learner as the oracle of the target game."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, Protocol
 
 import gymnasium
@@ -22,13 +23,16 @@ class Learner(Protocol):
 
 
 class OwnOracle(MeasuringOracle):
-    def __init__(self, episodes: Episodes, learner: Learner) -> None:
+    """If the user has `listed` the actions, the learner chooses among them by position."""
+
+    def __init__(self, episodes: Episodes, learner: Learner, listed: bool) -> None:
         if isinstance(learner, type) or not callable(getattr(learner, "train", None)):
             raise InputError(
                 f"method must be a name, or an object with train(environment, steps, seed), not {learner!r}."
             )
         super().__init__(episodes, _SHARE)
-        self._learner = learner
+        self._learner, simulator = learner, episodes.sampler.source
+        self._grid = [simulator.raw_action(label) for label in simulator.actions] if listed else None
 
     def explore(self) -> None:
         """That is the learner's own business."""
@@ -36,22 +40,35 @@ class OwnOracle(MeasuringOracle):
     def propose(self, weights: Floats) -> Policy:
         sampler = self.episodes.sampler
         seed = int(sampler.rng.integers(2**31))
-        environment = _Weighted(self.episodes, weights / np.abs(weights).max(), seed)
+        environment = _Weighted(self.episodes, weights / np.abs(weights).max(), seed, self._grid)
         act = self._learner.train(environment, int(_SHARE * sampler.budget / _CALLS), seed)
         if not callable(act):
             raise InputError(f"train must return a function from an observation to an action, not {act!r}.")
-        return FunctionPolicy(act)
+        sampler.workers.check_portable(act)
+        grid = self._grid
+        return FunctionPolicy(act if grid is None else lambda observation: _chosen(grid, act(observation)))
+
+
+def _chosen(grid: list[Any], position: Any) -> Any:
+    if np.ndim(position) or position not in range(len(grid)):
+        raise InputError(
+            f"Given actions, your learner chooses one by its position, from 0 to {len(grid) - 1}, "
+            f"not {position!r}."
+        )
+    return copy(grid[int(position)])  # An environment may clip its action in place.
 
 
 class _Weighted(gymnasium.Env):
     """The simulator with one reward, whose steps count against the budget."""
 
-    def __init__(self, episodes: Episodes, weights: Floats, seed: int) -> None:
+    def __init__(self, episodes: Episodes, weights: Floats, seed: int, grid: list[Any] | None) -> None:
         self._episodes, self._simulator, self._weights = episodes, episodes.sampler.source, weights
         self._seed: int | None = seed
-        self._age = 0
+        self._age, self._grid = 0, grid
         self.observation_space = self._simulator.observation_space
-        self.action_space = self._simulator.action_space
+        self.action_space = (
+            self._simulator.action_space if grid is None else gymnasium.spaces.Discrete(len(grid))
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -64,6 +81,7 @@ class _Weighted(gymnasium.Env):
             raise InputError(
                 "Your learner has used up all the steps. Give more, or keep it to those that train is given."
             )
+        action = action if self._grid is None else _chosen(self._grid, action)
         observation, paid, ended, cut = self._simulator.step(action)
         self._episodes.spend(1, paid)
         self._age += 1
