@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -133,3 +135,11 @@ def test_a_tiny_budget_is_kept_and_decides_nothing(steps):
         assert result.status == "undecided"
         assert result.steps <= steps
         assert "more steps" in str(result).replace("\n ", "")
+
+
+def test_the_steps_that_undecided_asks_for_do_settle_it():
+    model, targets = posed(1, -0.1)
+    result = sd.learn(model, at_least=targets, steps=30_000, seed=0)
+    more = int(re.search(r"About ([\d,]+) more steps", result.reason)[1].replace(",", ""))
+    assert more < 1_000_000
+    assert sd.learn(model, at_least=targets, steps=2 * more, seed=0, resume=result).status == "infeasible"

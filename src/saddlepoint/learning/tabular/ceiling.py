@@ -4,6 +4,8 @@ Each pair has an interval for the probability of every outcome seen, a limit on 
 outcomes not yet seen, and an interval for each mean reward. An unseen state may be worth the most there is.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from saddlepoint.learning.betting import lower_bound
@@ -14,10 +16,12 @@ _MOST_SWEEPS, _LONGEST_LIMIT = 3_000, 10_000
 
 
 class Ceiling:
-    def __init__(self, sampler: Sampler, risk: float) -> None:
+    def __init__(self, sampler: Sampler, risk: float, times: float = 1.0) -> None:
+        """With `times`, a forecast: the bound if everything had been seen that many times as often."""
         self._sampler, self._ranges = sampler, sampler.ranges
         experience = sampler.memory.experience
-        counts, self._first_pair = experience.counts, experience.first_pair
+        seen, self._first_pair = experience.counts, experience.first_pair
+        counts = replace(seen, count=times * seen.count, sums=times * seen.sums, squares=times * seen.squares)
         # Row 0 is the start, and row i + 1 is pair i. The end of an episode is a last state.
         self._row, self._successor, rows = counts.pair + 1, counts.successor, len(experience.action) + 1
         tries, place = sums_by(self._row, counts.count, rows), np.arange(rows) + 100.0

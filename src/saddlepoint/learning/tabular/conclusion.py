@@ -14,6 +14,7 @@ from saddlepoint.learning.tabular.estimate import in_own_order
 from saddlepoint.models.arrays import Floats, frozen, sums_by
 from saddlepoint.models.question import Question
 from saddlepoint.models.result import CurvePoint, Result, Status
+from saddlepoint.models.summary import number
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening
 from saddlepoint.targets.answers import answer
@@ -27,8 +28,8 @@ class Conclusion:
         self._sampler, self._judge = sampler, judge
         self.curve: list[CurvePoint] = []
 
-    def _ceiling(self) -> Ceiling:
-        return Ceiling(self._sampler, CEILING_RISK * (1 - self._sampler.confidence))
+    def _ceiling(self, times: float = 1.0) -> Ceiling:
+        return Ceiling(self._sampler, CEILING_RISK * (1 - self._sampler.confidence), times)
 
     def _limit(self, ceiling: Ceiling, direction: Floats, multipliers: Floats) -> float:
         """No policy that meets the targets earns more of `direction`. For none, below 0 refutes them."""
@@ -82,17 +83,15 @@ class Conclusion:
         short = -float(goal.slacks(found.totals) * goal.sizes @ found.multipliers)
         if judge.holds(trial) or short <= 0 or not trial.evidence.episodes or goal.margin(means) >= 0:
             return self._result(found, trial)
-        doubt = short + self._limit(self._ceiling(), 0 * goal.direction, found.multipliers)
-        if not np.isfinite(doubt):
-            return self._result(found, trial)
-        # The bound's excess over the estimate shrinks like the root of the steps.
-        more = self._sampler.memory.steps * max((doubt / short) ** 2 - 1, 0.5)
-        reason = (
-            f"The targets look out of reach, by {-100 * goal.margin(found.totals):.2g} % on the "
-            f"estimated model, but a better policy is not ruled out. "
-            f"About {rounded(more)} more steps would settle it."
-        )
-        return self._result(found, trial, reason=reason)
+        for times in 2.0 ** np.array([1, 2, 3, 4, 6, 8, 10, 14]):
+            if self._limit(self._ceiling(times), 0 * goal.direction, found.multipliers) < 0:
+                reason = (
+                    f"The targets look out of reach, by {number(-100 * goal.margin(found.totals), 3)} % on the "
+                    "estimated model, but a better policy is not ruled out. "
+                    f"About {rounded((times - 1) * self._sampler.memory.steps)} more steps would settle it."
+                )
+                return self._result(found, trial, reason=reason)
+        return self._result(found, trial)
 
     def _result(self, found: Candidate, trial: Trial, **fields: Any) -> Result:
         sampler = self._sampler
