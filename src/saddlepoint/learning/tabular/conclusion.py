@@ -86,8 +86,8 @@ class Conclusion:
         for times in 2.0 ** np.array([1, 2, 3, 4, 6, 8, 10, 14]):
             if self._limit(self._ceiling(times), 0 * goal.direction, found.multipliers) < 0:
                 reason = (
-                    f"The targets look out of reach, by {number(-100 * goal.margin(found.totals), 3)} % on the "
-                    "estimated model, but a better policy is not ruled out. "
+                    f"The targets look out of reach, by {number(-100 * goal.margin(found.totals), 3)} % on "
+                    "the estimated model, but a better policy is not ruled out. "
                     f"About {rounded((times - 1) * self._sampler.memory.steps)} more steps would settle it."
                 )
                 return self._result(found, trial, reason=reason)

@@ -8,15 +8,17 @@ from saddlepoint.learning.sampling.sampler import Sampler
 from saddlepoint.learning.tabular.estimate import Estimate
 from saddlepoint.models.arrays import Floats, sums_by
 from saddlepoint.models.policy import TablePolicy
+from saddlepoint.planning.evaluation import occupancy
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.strategy import Strategy
 from saddlepoint.runtime.progress import listening
 
 
-def explore(sampler: Sampler, steps: int, weights: Floats | None) -> None:
+def explore(sampler: Sampler, steps: int, weights: Floats | None, evenly: bool = False) -> None:
     """Take about `steps` steps, in rounds that stay short for as long as they find new pairs.
 
-    `weights` on the objectives say what matters. With None, everything does alike.
+    `weights` on the objectives say what matters. With None, everything does alike. `evenly` takes more
+    care to leave no pair behind, because a bound on all policies is only as good as its least tried pair.
     """
     last, known, size = sampler.used + min(steps, sampler.left), -1, 0.0
     while sampler.used < last:
@@ -26,9 +28,22 @@ def explore(sampler: Sampler, steps: int, weights: Floats | None) -> None:
         size, known = max(growth * sampler.memory.steps, 400, 4 * sampler.typical), tried
         left = last - sampler.used
         length = max(50, round(4 / (1 - sampler.discount))) if sampler.discount < 1 else sampler.length
-        sampler.explore(
-            explorers(sampler, estimate, weights), left if 1.5 * size > left else int(size), length
-        )
+        taken = left if 1.5 * size > left else int(size)
+        policies = explorers(sampler, estimate, weights)
+        if evenly:
+            policies = policies[1::2] + _covering(estimate, taken, 1 - 2 / length if length > 4 else 0.5)
+        sampler.explore(policies, taken, length)
+
+
+def _covering(estimate: Estimate, steps: int, patience: float, count: int = 14) -> list[TablePolicy]:
+    """Policies that share `steps`, each making for what those before it will have left least tried."""
+    model, tries, policies = estimate.model(estimate.pairs, patience), estimate.tries + 1, []
+    for _ in range(count):
+        choice = _best(estimate, 1 / tries**2, patience)
+        policies.append(_straying(estimate, choice, 0.2))
+        flows = occupancy(model, Strategy.always(choice))
+        tries = tries + steps / count * flows / max(flows[:-1].sum(), 1)
+    return policies
 
 
 def explorers(sampler: Sampler, estimate: Estimate, weights: Floats | None) -> list[TablePolicy]:

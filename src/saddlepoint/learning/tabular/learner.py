@@ -42,16 +42,17 @@ class _Run:
     def result(self) -> Result:
         sampler, judge, conclusion, weights = self._sampler, self._judge, self._conclusion, None
         total = self._before + sampler.budget
+        doubtful = False
         for stage in _STAGES if judge.goal.targets else _STAGES_WITHOUT_TARGETS:
             # Earlier experience counts as exploration, so new targets go straight to the check.
             wanted = int(stage * total) - self._before - sampler.used
             if wanted <= 0 and stage < _STAGES[-1]:
                 continue
-            self._explore(wanted, weights)
+            self._explore(wanted, weights, evenly=doubtful)
             found = self._solve()
             goal = judge.linear(found.totals)
             weights = goal.direction * found.feasible + found.multipliers @ goal.rows
-            if not found.feasible and (refusal := conclusion.refusal(found)):
+            if (doubtful := not found.feasible) and (refusal := conclusion.refusal(found)):
                 return refusal
             if (
                 found.feasible
@@ -62,10 +63,12 @@ class _Run:
                 return conclusion.verdict(found, trial)
         return self._settle(found, weights)
 
-    def _explore(self, steps: int, weights: Floats | None) -> None:
+    def _explore(self, steps: int, weights: Floats | None, evenly: bool) -> None:
         """But keep back the steps of a few whole episodes, without which nothing can be checked."""
         sampler = self._sampler
-        explore(sampler, min(steps, sampler.left - min(3 * sampler.length, sampler.budget // 2)), weights)
+        explore(
+            sampler, min(steps, sampler.left - min(3 * sampler.length, sampler.budget // 2)), weights, evenly
+        )
 
     def _solve(self, room: Floats | None = None) -> Candidate:
         sampler, goal = self._sampler, self._judge.linear()
@@ -99,7 +102,7 @@ class _Run:
         sampler, judge, conclusion = self._sampler, self._judge, self._conclusion
         if not found.feasible and judge.linear(found.totals).margin(found.totals) < -0.02:
             # Only more exploration can prove that, or find the policy that was missed.
-            self._explore(int(0.85 * sampler.left), weights)
+            self._explore(int(0.85 * sampler.left), weights, evenly=True)
             found = self._solve()
             if not found.feasible and (refusal := conclusion.refusal(found)):
                 return refusal
