@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 import saddlepoint as sd
@@ -42,17 +43,20 @@ def separate_means(task: Task, policy: sd.Policy, episodes: int) -> np.ndarray:
     return totals / episodes
 
 
+def _one_seed(task: Task, seed: int) -> tuple[bool, np.ndarray, int, float]:
+    result, spent = learned(task, seed)
+    means = separate_means(task, result.closest, 300)
+    return result.status == "met" and task.holds(means), means, result.steps, spent
+
+
 def _study(name: str, task: Task, seeds: range, goal: int | None) -> Figure:
-    runs = [learned(task, seed) for seed in seeds]
-    means = [separate_means(task, result.closest, 300) for result, _ in runs]
-    confirmed = sum(
-        result.status == "met" and task.holds(each) for (result, _), each in zip(runs, means, strict=True)
-    )
+    runs = Parallel(n_jobs=-1)(delayed(_one_seed)(task, seed) for seed in seeds)
+    confirmed, means = sum(run[0] for run in runs), [run[1] for run in runs]
     values = ", ".join(
         f"{objective} {value:.1f}"
         for objective, value in zip(task.objectives, np.mean(means, axis=0), strict=True)
     )
-    steps, spent = np.median([(result.steps, spent) for result, spent in runs], axis=0)
+    steps, spent = np.median([run[2:] for run in runs], axis=0)
     return Figure(
         f"{name}: met and confirmed",
         f"{values}; median {steps:,.0f} steps, {seconds(spent)}",

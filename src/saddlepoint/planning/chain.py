@@ -55,7 +55,7 @@ class Chain:
         )
         # (S,) the diagonal of I - discount * P.
         self.leaving, self._order = np.ones(size), np.arange(size, dtype=np.int32)
-        self._unordered, self._stale_steps = size, 0
+        self._unordered, self._stale_steps, self._swept_ever = size, 0, 0
         self._gather(strategy, self._order if stopped is None else self._order[~stopped])
 
     def _room(self, needed: Indices) -> Indices:
@@ -164,6 +164,7 @@ class Chain:
         else:
             x, count = corrections.by_gradients(*system, reduction, iterations)
         self._swept += count * self._entries
+        self._swept_ever += count * self._entries
         return x
 
     def _reconsider(self, failures: int) -> None:
@@ -172,7 +173,8 @@ class Chain:
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
         if not self._stale:
             return
-        if self._swept > _SLOW * self._entries:
+        # Looking for an order that suits every policy takes several passes over the whole model.
+        if self._swept > _SLOW * self._entries and self._swept_ever > 8 * len(self._pairs.successor):
             self._elimination = shared_elimination(self._pairs, dissect=self._swept > _SLOWER * self._entries)
         elimination = self._elimination
         cheap = elimination is not None and elimination.cost < 20 * self._entries
