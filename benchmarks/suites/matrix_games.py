@@ -94,8 +94,8 @@ def all_equilibria(rng):
         (6, 6, 999, 50, None),
         (10, 10, 999, 20, 10),
         (12, 12, 999, 10, 10),
-        (10, 10, 2, 20, None),
-        (12, 12, 2, 10, None),
+        (10, 10, 2, 20, 10),
+        (12, 12, 2, 10, 10),
         (8, 60, 999, 2, None),
     ]:
         ours, peer, same = beside_lrsnash(rng.integers(0, top + 1, (count, 2, m, n)))

@@ -123,3 +123,4 @@ def run():
     for job, build in targeted.items():
         yield compared(f"targets, {job}", build(1), 10, patience=2.0)
         yield growth(job, build(1), build(10))
+    yield growth("chain of 5,000, discount 0.9999", families.chain(5000, 4), families.chain(50_000, 4))

@@ -25,7 +25,7 @@ FLAGS = "--discount 0.9 --maximize r0 --at-least r1=5.5 --at-least r2=5.5"
 
 # The command, which says its own peak memory as it ends.
 COMMAND = """import sys; from saddlepoint.cli.app import main
-status = main(sys.argv[1:])
+status = main()
 print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line), file=sys.stderr)
 sys.exit(status)"""
 
