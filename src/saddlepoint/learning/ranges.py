@@ -44,7 +44,7 @@ class Ranges:
         """With rewards seen from `observed[0]` to `observed[1]`. A stated range has to hold them."""
         ranges = replace(self, observed=observed)
         # Single precision may round a reward past the range that was meant. An ended episode pays 0.
-        past = [[-1], [1]] * (observed - self.known) > 1e-6 * np.abs(self.known)
+        past = np.array([[-1], [1]]) * (observed - self.known) > 1e-6 * np.abs(self.known)
         for side, column in np.argwhere(past & self.stated & (observed != 0)):
             seen = observed[side, column]
             raise InputError(
