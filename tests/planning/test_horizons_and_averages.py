@@ -65,5 +65,6 @@ def test_no_time_under_a_horizon_leaves_a_gap_that_holds():
     model = sd.MDP(rng.dirichlet(np.ones(6) / 9, (6, 3)), {"a": rng.random((6, 3))}, horizon=9, start=0)
     hurried, best = sd.solve(model, time_limit=0), sd.solve(model).values["a"]
     assert hurried.status == "undecided" and "time limit" in hurried.reason
-    assert hurried.values["a"] <= best <= hurried.certificate.values[0, 0]
+    rounding = 1e-12  # Here the hurried policy happens to be the best, summed in another order.
+    assert hurried.values["a"] - rounding <= best <= hurried.certificate.values[0, 0]
     assert best - hurried.values["a"] <= hurried.gap * best < best
