@@ -4,6 +4,7 @@ Each pair has an interval for the probability of every outcome seen, a limit on 
 outcomes not yet seen, and an interval for each mean reward. An unseen state may be worth the most there is.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -93,7 +94,7 @@ def _probabilities(count: Floats, tries: Floats, log_risk: Floats) -> tuple[Floa
     costs one sighting, and leaves (tries - 1) KL(q, p) <= beta, with KL(q, p) >= (q - p)^2 / (2 max(p, q)).
     """
     others = np.maximum(tries - 1, 1e-9)
-    share, reach = (count - 1) / others, (np.log(2 * np.e * tries**1.5 / count) - log_risk) / others
+    share, reach = (count - 1) / others, (np.log(2 * math.e * tries**1.5 / count) - log_risk) / others
 
     def ends(q: Floats) -> tuple[Floats, Floats]:
         return q - np.sqrt(2 * q * reach), q + reach + np.sqrt(reach * (reach + 2 * q))
