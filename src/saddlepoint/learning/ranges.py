@@ -13,6 +13,12 @@ from saddlepoint.models.limits import LARGEST_REWARD
 from saddlepoint.models.summary import number
 
 
+def spanned(rows: Floats, intervals: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest of `rows @ values`, for values within `intervals` (2, J)."""
+    ends = rows[..., None, :] * np.where(rows[..., None, :] == 0, 0, intervals)
+    return ends.min(axis=-2).sum(axis=-1), ends.max(axis=-2).sum(axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Ranges:
     """As the user stated them, else as the source declares them, else as observed."""
@@ -74,8 +80,7 @@ class Ranges:
 
     def span(self, rows: Floats) -> tuple[Floats, Floats]:
         """The least and the most that one step can pay of `rows @ rewards`."""
-        products = rows[..., None, :] * self.ends
-        return products.min(axis=-2).sum(axis=-1), products.max(axis=-2).sum(axis=-1)
+        return spanned(rows, self.ends)
 
     def describe(self, final: Mask | None = None) -> str:
         """An assumption. `final` marks objectives that are taken to be paid only as an episode ends."""

@@ -54,6 +54,14 @@ def whole_number(value: Any, what: str, least: int = 1) -> int:
     return int(value) if isinstance(value, numbers.Integral) else int(number)
 
 
+def confidence_level(value: Any) -> float:
+    """`value` as a probability that is neither 0 nor 1."""
+    confidence = finite_number(value, "confidence")
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {confidence:g}.")
+    return confidence
+
+
 def number_between(value: Any, what: str, low: float, high: float) -> float:
     """`value` as a float from `low` to `high`."""
     number = finite_number(value, what)

@@ -111,6 +111,15 @@ class Goal:
             )
         return replace(self, objective=objectives[0])
 
+    def check_ratios(self, objectives: Sequence[str], rewards: Floats) -> None:
+        """Refuse a ratio whose denominator can be negative. `rewards` has a row or a least by objective."""
+        for target in self.targets:
+            below = target.parts(objectives)[1]
+            if below is not None and rewards[objectives.index(below)].min() < 0:
+                raise InputError(
+                    f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
+                )
+
     def relaxed_to(self, values: Mapping[str, float]) -> dict[str, dict[str, float]]:
         """The targets as keywords, with each that `values` miss moved to what they reach."""
         relaxed: dict[str, dict[str, float]] = {"at_least": {}, "at_most": {}}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError, quoted
+from saddlepoint.models.errors import InputError
 from saddlepoint.models.goal import Goal, LinearGoal, TargetKey
 from saddlepoint.models.mdp import MDP
 
@@ -17,12 +17,7 @@ class Question:
     def pose(cls, model: MDP, goal: Goal) -> "Question":
         """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
         model = model.including(goal.names)
-        for target in goal.targets:
-            below = target.parts(model.objectives)[1]
-            if below is not None and model.pairs.rewards[model.objectives.index(below)].min() < 0:
-                raise InputError(
-                    f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
-                )
+        goal.check_ratios(model.objectives, model.pairs.rewards)
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
         return cls(model, goal.complete(model.objectives))

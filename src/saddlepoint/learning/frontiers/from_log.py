@@ -11,8 +11,9 @@ from saddlepoint.learning.logs.ceiling import Ceiling
 from saddlepoint.learning.logs.choosing import Split, policy_for
 from saddlepoint.learning.logs.estimate import Choices, Estimate
 from saddlepoint.learning.logs.evaluation import logged_values
-from saddlepoint.learning.logs.setting import Setting, Terms, spanned
-from saddlepoint.learning.logs.verdict import CEILING_RISK, check_ratios, learn_from_log
+from saddlepoint.learning.logs.setting import Setting, Terms
+from saddlepoint.learning.logs.verdict import CEILING_RISK, learn_from_log
+from saddlepoint.learning.ranges import spanned
 from saddlepoint.models.arrays import Floats
 from saddlepoint.models.frontier import Frontier
 from saddlepoint.models.goal import Goal, LinearGoal, Target
@@ -26,7 +27,7 @@ from saddlepoint.targets.frontiers.solving import empty_frontier, model_frontier
 def log_frontier(log: Record, request: Request, **terms: Unpack[Terms]) -> Frontier:
     setting, goal = Setting.of(log, terms), request.goal
     names, axes = request.axes(log.objectives)
-    check_ratios(setting, goal)
+    goal.check_ratios(setting.log.objectives, setting.ranges[0])
     unit, risk = goal.unit(setting.discount), 1 - setting.confidence
     checking_risk = risk * (1 - CEILING_RISK * (log.offered is not None))
     targets = goal.linear(log.objectives, np.abs(log.extremes).max(axis=0), unit)

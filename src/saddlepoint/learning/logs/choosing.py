@@ -5,7 +5,8 @@ import numpy as np
 from saddlepoint.learning.logs.candidates import Proposer, most_candidates
 from saddlepoint.learning.logs.estimate import Choices, Estimate, first_entries, tally_of
 from saddlepoint.learning.logs.replay import Replay, Replayed
-from saddlepoint.learning.logs.setting import Setting, spanned
+from saddlepoint.learning.logs.setting import Setting
+from saddlepoint.learning.ranges import spanned
 from saddlepoint.models.goal import LinearGoal
 from saddlepoint.models.log import Record
 from saddlepoint.models.policy import TablePolicy

@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from saddlepoint.learning.ranges import Ranges
+from saddlepoint.learning.ranges import Ranges, spanned
 from saddlepoint.models.arrays import Floats, Mask
 from saddlepoint.models.episodes import criterion
-from saddlepoint.models.errors import InputError, finite_number, quoted, unknown, whole_number
+from saddlepoint.models.errors import InputError, confidence_level, quoted, unknown, whole_number
 from saddlepoint.models.limits import within_limit
 from saddlepoint.models.log import ENDED, Record
 
@@ -58,9 +58,7 @@ class Setting:
                 "At discount 1 totals run until the episode ends, but no episode in this log is terminated. "
                 "Use a discount below 1, or mark the rows that end an episode in a column `terminated`."
             )
-        confidence = finite_number(terms.get("confidence", 0.95), "confidence")
-        if not 0 < confidence < 1:
-            raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {confidence:g}.")
+        confidence = confidence_level(terms.get("confidence", 0.95))
         limit = terms.get("episode_limit")
         if limit is not None:
             if discount < 1:
@@ -114,12 +112,6 @@ class Setting:
             return 1
         unknown_share = min(0.2, 20 / (1 - self.discount) / max(rows, 1))
         return math.ceil(math.log(unknown_share) / math.log(self.discount))
-
-
-def spanned(rows: Floats, intervals: Floats) -> tuple[Floats, Floats]:
-    """The least and the greatest of `rows @ values`, for values within `intervals` (2, J)."""
-    ends = rows[..., None, :] * np.where(rows[..., None, :] == 0, 0, intervals)
-    return ends.min(axis=-2).sum(axis=-1), ends.max(axis=-2).sum(axis=-1)
 
 
 def _start(log: Record, given: Any, discount: float) -> tuple[Floats, bool, bool, tuple[str, ...]]:

@@ -10,9 +10,9 @@ from saddlepoint.learning.logs.ceiling import Ceiling
 from saddlepoint.learning.logs.choosing import Split, policy_for
 from saddlepoint.learning.logs.estimate import Choices, Estimate
 from saddlepoint.learning.logs.evaluation import LoggedValues, logged_values
-from saddlepoint.learning.logs.setting import Setting, Terms, spanned
+from saddlepoint.learning.logs.setting import Setting, Terms
+from saddlepoint.learning.ranges import spanned
 from saddlepoint.models.arrays import Floats, frozen
-from saddlepoint.models.errors import InputError, quoted
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.log import Record
 from saddlepoint.models.result import Certificate, Result, Status
@@ -28,7 +28,7 @@ def learn_from_log(log: Record, goal: Goal, **terms: Unpack[Terms]) -> Result:
     setting, goal = Setting.of(log, terms), goal.complete(log.objectives)
     unit, risk = goal.unit(setting.discount), 1 - setting.confidence
     largest = np.abs(log.extremes).max(axis=0)
-    check_ratios(setting, goal)
+    goal.check_ratios(setting.log.objectives, setting.ranges[0])
     everything = Estimate(log.tally, setting.discount, setting.start)
     linear = goal.linear(log.objectives, largest, unit)
     checking_risk = risk * (1 - CEILING_RISK * (log.offered is not None))
@@ -78,14 +78,6 @@ def learn_from_log(log: Record, goal: Goal, **terms: Unpack[Terms]) -> Result:
         behaviour=values.behaviour,
         **fields,
     )
-
-
-def check_ratios(setting: Setting, goal: Goal) -> None:
-    names = setting.log.objectives
-    for target in goal.targets:
-        below = target.parts(names)[1]
-        if below is not None and setting.ranges[0, names.index(below)] < 0:
-            raise InputError(f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0.")
 
 
 def _tables(estimate: Estimate, choices: Choices, row: Floats, unit: float, n_actions: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.learning.sampling.evidence import Evidence
 from saddlepoint.learning.sampling.sampler import Sampler
 from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError, quoted
+from saddlepoint.models.errors import quoted
 from saddlepoint.models.goal import Goal, LinearGoal
 from saddlepoint.models.result import Result, Status, Values
 from saddlepoint.models.summary import number
@@ -34,12 +34,7 @@ class Judge:
 
     def linear(self, near: Floats | None = None) -> LinearGoal:
         sampler, ranges = self.sampler, self.sampler.ranges
-        for target in self._ratios:
-            below = str(target.parts(sampler.objectives)[1])
-            if ranges.ends[0, sampler.objectives.index(below)] < 0:
-                raise InputError(
-                    f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
-                )
+        self.goal.check_ratios(sampler.objectives, ranges.ends[0])
         return self.goal.linear(sampler.objectives, ranges.largest, sampler.unit, near)
 
     def risk(self, check: int) -> float:

@@ -15,7 +15,7 @@ from saddlepoint.learning.sampling.evidence import Evidence
 from saddlepoint.learning.sampling.memory import Memory
 from saddlepoint.learning.workers import Workers
 from saddlepoint.models.episodes import criterion
-from saddlepoint.models.errors import InputError, finite_number, unknown, whole_number
+from saddlepoint.models.errors import InputError, confidence_level, unknown, whole_number
 from saddlepoint.models.experience import Experience
 from saddlepoint.models.goal import Goal
 from saddlepoint.models.limits import within_limit
@@ -100,9 +100,7 @@ class Sampler:
         self.horizon = model.horizon if model else None
         self.own_horizon = (model.horizon or model.clock) if model else None
         self.unit = goal.unit(self.discount, self.own_horizon)
-        self.confidence = finite_number(terms.get("confidence", 0.95), "confidence")
-        if not 0 < self.confidence < 1:
-            raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {self.confidence:g}.")
+        self.confidence = confidence_level(terms.get("confidence", 0.95))
         self.budget = STEPS if steps is None else whole_number(steps, "steps", least=0)
         self.memory = Memory(source, earlier)
         # A run that is continued with the same seed must not see the same episodes again.
