@@ -18,8 +18,8 @@ from quantecon.optimize import minmax
 import saddlepoint as sd
 from benchmarks.lrsnash import profiles_in, profiles_of, run_lrsnash, write_game
 from benchmarks.measure import Figure, fastest, speedup
-from saddlepoint.games.simplex import solve_zero_sum
-from saddlepoint.games.tableau import workspace
+from saddlepoint.games.matrix.simplex import solve_zero_sum
+from saddlepoint.games.matrix.tableau import workspace
 
 
 def per_game(solve, games):

@@ -7,7 +7,7 @@ from scipy.stats import binom, geom
 
 import saddlepoint as sd
 from saddlepoint.cli.app import main
-from saddlepoint.models.mixture import MixturePolicy
+from saddlepoint.policies.mixture import MixturePolicy
 
 
 def coins(**criterion):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
-from saddlepoint.models.policy import TablePolicy
+from saddlepoint.policies.policy import TablePolicy
 
 CRITERIA = {
     "discount": {"discount": 0.9},

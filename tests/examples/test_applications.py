@@ -12,7 +12,7 @@ from saddlepoint.cli.app import main
 from saddlepoint.examples import advertising, factory, radio
 from saddlepoint.examples.catalogue import EXAMPLES
 from saddlepoint.examples.comparison import best_of, fixed_weights
-from saddlepoint.models.coordinates import coordinates
+from saddlepoint.problems.coordinates import coordinates
 
 SMALL = {
     "factory": {"stock": 14, "backlog": 6, "wear": 4},

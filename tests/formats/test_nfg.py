@@ -6,7 +6,7 @@ import pytest
 
 import saddlepoint as sd
 from saddlepoint.formats.nfg import parse_nfg, read_nfg, write_nfg
-from saddlepoint.games.rationals import exact_payoffs
+from saddlepoint.games.matrix.rationals import exact_payoffs
 
 PAYOFF_FORM = 'NFG 1 R "Two by three" { "Row" "" } { 2 3 }\n\n1 -1 2 -2  1/3 .5 4 -4\n5e0 -5 6.25 +6\n'
 OUTCOME_FORM = """NFG 1 R "A \\"quoted\\" { title }" { "Row" "Column" }

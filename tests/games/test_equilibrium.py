@@ -5,11 +5,11 @@ import pytest
 from scipy.optimize import linprog
 
 import saddlepoint as sd
-from saddlepoint.games.exact_path import by_exact_path
-from saddlepoint.games.lemke_howson import lemke_howson
-from saddlepoint.games.linear_program import by_highs
-from saddlepoint.games.simplex import advance, solve_zero_sum
-from saddlepoint.games.tableau import workspace
+from saddlepoint.games.matrix.exact_path import by_exact_path
+from saddlepoint.games.matrix.lemke_howson import lemke_howson
+from saddlepoint.games.matrix.linear_program import by_highs
+from saddlepoint.games.matrix.simplex import advance, solve_zero_sum
+from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.runtime.budget import Budget
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
-from saddlepoint.models.coordinates import coordinates
-from saddlepoint.models.grid import Grid
-from saddlepoint.models.labels import Labels
-from saddlepoint.models.measured_policies import GridPolicy, Signature
-from saddlepoint.models.mixture import MixturePolicy
-from saddlepoint.models.result import CurvePoint
+from saddlepoint.policies.continuous import GridPolicy, Signature
+from saddlepoint.policies.grid import Grid
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.problems.coordinates import coordinates
+from saddlepoint.problems.labels import Labels
+from saddlepoint.results.result import CurvePoint
 
 
 def drawn(found):

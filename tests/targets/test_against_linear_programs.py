@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
-from saddlepoint.targets import solving
+from saddlepoint.api import solve as solving
 from tests.targets.reference import as_goal, random_episodic, random_problem, random_targets
 
 KINDS = ("feasible", "tight", "infeasible")

@@ -3,11 +3,11 @@ import pytest
 
 import saddlepoint as sd
 from benchmarks import families
-from saddlepoint.models.goal import LinearGoal
 from saddlepoint.planning.evaluation import totals
 from saddlepoint.planning.oracles import oracle_for
-from saddlepoint.planning.strategy import Strategy
-from saddlepoint.targets.rounding import rounded
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.targets.realisation.rounding import rounded
 
 
 @pytest.mark.parametrize("criterion", [{"discount": 0.95}, {"horizon": 4}, {"average": True}])

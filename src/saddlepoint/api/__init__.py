@@ -1,1 +1,1 @@
-"""The verbs that choose a method by the kind of source."""
+"""The public verbs, which choose a source and ask it."""

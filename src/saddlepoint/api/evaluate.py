@@ -6,16 +6,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from saddlepoint.api.alignment import aligned
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.goal import Goal
-from saddlepoint.models.log import Record
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.mixture import MixturePolicy
-from saddlepoint.models.policy import Policy, TablePolicy
-from saddlepoint.models.result import Result, Values
 from saddlepoint.planning.evaluation import totals
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.results.result import Result, Values
+from saddlepoint.sources.known.alignment import aligned
+from saddlepoint.sources.log.summary import LogSummary
 
 
 def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: Any) -> Values:
@@ -30,7 +29,7 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
     holds a policy's table or a saved result. A simulator also takes a function of the observation.
     """
     if isinstance(policy, str | os.PathLike):
-        from saddlepoint.formats.saving import load
+        from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
     if isinstance(source, MDP):
@@ -39,12 +38,12 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
                 f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
             )
         return _exact(source, policy, per_step)
-    if isinstance(source, Record):
-        from saddlepoint.learning.logs.evaluation import evaluate_on_log
+    if isinstance(source, LogSummary):
+        from saddlepoint.sources.log.evaluation import evaluate_on_log
 
         policy = _runnable(policy, source.states, source.actions, source.terminal)
         return evaluate_on_log(source, policy, per_step=per_step, **sampling)
-    from saddlepoint.learning.sampling.evaluation import evaluate_by_sampling
+    from saddlepoint.sources.simulator.evaluation import evaluate_by_sampling
 
     if isinstance(policy, Result):
         sampling = {**sampling, "discount": policy.discount} if sampling.get("discount") is None else sampling
@@ -64,7 +63,7 @@ def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
     if isinstance(policy, Result):
         # Its goal may have made an objective of a terminal state.
         model = model.including(policy.values)
-    unit = Goal(per_step=per_step).unit(model.discount, model.horizon, model.average)
+    unit = model.criterion.unit(per_step)
     earned = _totals(model, as_policy(policy, model.states, model.actions, model.terminal))
     return Values(zip(model.objectives, (unit * earned).tolist(), strict=True))
 
@@ -88,8 +87,8 @@ def as_policy(given: Any, *layout: Any) -> Policy:
             "A function can only be run in a simulator or on a log. For a model, give its table: "
             "{state: function(state) for state in model.states}."
         )
-    from saddlepoint.formats import policy_tables
-    from saddlepoint.formats.tables import is_frame
+    from saddlepoint.formats.tables import policy_tables
+    from saddlepoint.formats.tables.reading import is_frame
 
     if is_frame(given):
         return policy_tables.read_policy(given)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from saddlepoint.api.learn import opened, refuse
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.goal import Goal
-from saddlepoint.models.labels import matching
-from saddlepoint.models.log import Record
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.labels import matching
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.frontiers.request import Request
 from saddlepoint.targets.frontiers.solving import model_frontier
 
@@ -55,8 +55,8 @@ def frontier(
         refuse("a known model", **terms, **simulating, start=start)
         return model_frontier(source, request)
     terms |= {"seed": seed, "confidence": confidence}
-    if isinstance(source, Record):
-        from saddlepoint.learning.frontiers.from_log import log_frontier
+    if isinstance(source, LogSummary):
+        from saddlepoint.sources.log.frontier import log_frontier
 
         refuse("a log", **simulating)
         if source.measured:
@@ -68,7 +68,7 @@ def frontier(
 
 def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, terms: Any) -> Frontier:
     from saddlepoint.environments.simulator import Simulator
-    from saddlepoint.learning.frontiers.from_simulator import simulator_frontier
+    from saddlepoint.sources.simulator.frontier import simulator_frontier
 
     simulator = Simulator(source, reward_names, actions, request.names)
     if simulator.continuous:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from saddlepoint.models.arrays import frozen
-from saddlepoint.models.errors import InputError, quoted, unknown
-from saddlepoint.models.goal import Goal, GoalArguments
-from saddlepoint.models.log import Record
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.result import Result
+from saddlepoint.problems.arrays import frozen
+from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.goal import Goal, GoalArguments
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.results.result import Result
+from saddlepoint.sources.log.summary import LogSummary
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
 _NO_START = "the model has no start, so the values are averages over the states that have not ended."
@@ -52,7 +52,7 @@ def learn(
     """
     asked, source = Goal.parse(goal), opened(source)
     if isinstance(resume, str | os.PathLike):
-        from saddlepoint.formats.saving import load
+        from saddlepoint.formats.saved.saving import load
 
         resume = load(resume)
     if isinstance(resume, Result):
@@ -79,7 +79,7 @@ def learn(
         "ranges": ranges,
         "episode_limit": episode_limit,
     }
-    if isinstance(source, Record):
+    if isinstance(source, LogSummary):
         refuse(
             "a log",
             resume=resume,
@@ -98,7 +98,7 @@ def learn(
         "scheduler": scheduler,
     }
 
-    from saddlepoint.learning.sampling.sampler import open_simulator
+    from saddlepoint.sources.simulator.sampler import open_simulator
 
     simulator, options = open_simulator(source, asked, terms), (regressor, learner, step_size, exploration)
     asked = asked.complete(simulator.objectives)
@@ -116,7 +116,7 @@ def _from_simulator(
     regressor, learner, step_size, exploration = options
     continuous = getattr(simulator, "continuous", False)
     if method == "fitted" or (method == "auto" and continuous):
-        from saddlepoint.learning.fitted.online import learn_fitted
+        from saddlepoint.sources.fitted.online import learn_fitted
 
         return learn_fitted(simulator, asked, terms, resume, regressor=regressor, learner=learner)
     if continuous:
@@ -125,10 +125,10 @@ def _from_simulator(
             f'{quoted(method)} keeps a table of states. Use method="fitted", or round them to whole numbers.'
         )
     if method in ("q-learning", "minimax-q"):
-        from saddlepoint.learning.temporal.targets import learn_temporal
+        from saddlepoint.sources.simulator.q_learning import learn_temporal
 
         return learn_temporal(simulator, asked, terms, resume, method, step_size, exploration)
-    from saddlepoint.learning.tabular.learner import learn_model_based
+    from saddlepoint.sources.simulator.learner import learn_model_based
 
     return learn_model_based(simulator, asked, terms, resume)
 
@@ -139,7 +139,7 @@ def opened(source: Any) -> Any:
         isinstance(source, str) and Path(source).suffix[1:].isalpha()
     )
     if is_file or type(source).__name__ in ("DataFrame", "LazyFrame"):
-        from saddlepoint.formats.logs import read_log
+        from saddlepoint.formats.logs.reading import read_log
 
         return read_log(source)
     return source.removeprefix("gym:") if isinstance(source, str) else source
@@ -151,16 +151,16 @@ def refuse(where: str, **given: Any) -> None:
             raise InputError(f"{name} does not apply to {where}.")
 
 
-def _from_log(log: Record, goal: Goal, method: str, regressor: Any, terms: Any) -> Result:
+def _from_log(log: LogSummary, goal: Goal, method: str, regressor: Any, terms: Any) -> Result:
     if method in ("q-learning", "minimax-q"):
         raise InputError(f"{method} needs a simulator. For a log, leave the method out.")
     if method == "fitted" or (method == "auto" and log.measured):
-        from saddlepoint.learning.fitted.offline import learn_from_measurements
+        from saddlepoint.sources.fitted.offline import learn_from_measurements
 
         refuse("a log of measured states", start=terms["start"], ranges=terms["ranges"])
         return learn_from_measurements(
             log, goal, discount=terms["discount"], seed=terms["seed"], regressor=regressor
         )
-    from saddlepoint.learning.logs.verdict import learn_from_log
+    from saddlepoint.sources.log.verdict import learn_from_log
 
     return learn_from_log(log, goal, **terms)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.learning.games.playing import Run, learn_on_environment, learn_on_game
-from saddlepoint.learning.temporal.learner import METHODS, Learner
-from saddlepoint.models.errors import InputError, number_between, unknown, whole_number
-from saddlepoint.models.learned_equilibrium import GameExperience, LearnedEquilibrium
-from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.multiagent.learned_equilibrium import GameExperience, LearnedEquilibrium
+from saddlepoint.multiagent.playing import Run, learn_on_environment, learn_on_game
+from saddlepoint.problems.errors import InputError, number_between, unknown, whole_number
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.td.learner import METHODS, Learner
 
 _MODEL_BASED = "model-based"
 _DEFAULT_DISCOUNT = 0.95

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.api.alignment import aligned
 from saddlepoint.api.evaluate import as_policy
-from saddlepoint.learning.sampling.environment_runs import EnvironmentRuns
-from saddlepoint.learning.sampling.model_runs import ModelRuns
-from saddlepoint.learning.sampling.outcomes import Effort, run_episodes, steps_that_count
-from saddlepoint.learning.sampling.sampler import Terms, sampling
-from saddlepoint.models.errors import InputError, whole_number
-from saddlepoint.models.goal import Goal
-from saddlepoint.models.limits import within_limit
-from saddlepoint.models.log import Record
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.mixture import MixturePolicy
-from saddlepoint.models.policy import Policy, TablePolicy
-from saddlepoint.models.question import Question
-from saddlepoint.models.result import Result
-from saddlepoint.models.spread import Spread
 from saddlepoint.planning.evaluation import occupancy, strategy_of
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.errors import InputError, whole_number
+from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.question import Question
+from saddlepoint.results.result import Result
+from saddlepoint.results.spread import Spread
+from saddlepoint.sources.known.alignment import aligned
+from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
+from saddlepoint.sources.simulator.rollouts.model_runs import ModelRuns
+from saddlepoint.sources.simulator.rollouts.outcomes import Effort, run_episodes, steps_that_count
+from saddlepoint.sources.simulator.sampler import Terms, sampling
 
 EPISODES, LENGTH = 10_000, 1_000
 _ON_A_MODEL, _IN_AN_ENVIRONMENT = Effort(EPISODES, 10_000_000, 30), Effort(EPISODES, 200_000, 10)
@@ -52,10 +52,10 @@ def spread(
     For long-run averages, an outcome is the mean over `length` steps of a process that has long been running.
     """
     if isinstance(policy, str | os.PathLike):
-        from saddlepoint.formats.saving import load
+        from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    if isinstance(source, Record):
+    if isinstance(source, LogSummary):
         raise InputError(
             "A log cannot run a new policy, so it shows no spread. Give a model or an environment."
         )
@@ -96,7 +96,7 @@ def _goal(policy: Any, stated: Goal, per_step: bool | None) -> Goal:
 def _on_model(
     model: MDP, policy: Policy, goal: Goal, effort: Effort, length: int | None, rng: np.random.Generator
 ) -> Spread:
-    needed = length or model.horizon or steps_that_count(model.discount)
+    needed = length or model.criterion.stages or steps_that_count(model.discount)
     limit = int(min(needed, _LONGEST_EPISODE))
     mixture = policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
     runs = []

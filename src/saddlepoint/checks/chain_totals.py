@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import kernel
 
 _REDUCTION = 1e-8
@@ -21,7 +21,7 @@ def chain_totals(chain: sparse.csr_array, rewards: Floats, discount: float, negl
     system = chain.indptr, chain.indices, chain.data, discount
 
     def iterated(steps: int) -> Floats | None:
-        totals = _stabilised_gradients(*system, target, enough, steps)
+        totals = bicgstab(*system, target, enough, steps)
         # The recurrence may drift from the true residual, or break down.
         residual = np.abs(target - totals + discount * (chain @ totals)).max()
         return totals if residual <= max(2 * enough, 1e-5) else None
@@ -50,7 +50,7 @@ def _steps_per_factorisation(chain: sparse.csr_array) -> int:
 
 
 @kernel
-def _stabilised_gradients(
+def bicgstab(
     first: Indices,
     successor: Indices,
     probability: Floats,

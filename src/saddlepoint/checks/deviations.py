@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from saddlepoint.checks.chain_totals import chain_totals
-from saddlepoint.models.arrays import Floats, Indices, frozen
-from saddlepoint.models.errors import SolverError
-from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.problems.arrays import Floats, Indices, frozen
+from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.runtime.compiling import kernel
 
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)

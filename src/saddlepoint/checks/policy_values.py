@@ -4,17 +4,17 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from saddlepoint.checks.ceiling import downstream
-from saddlepoint.models.arrays import Floats, Mask, owners
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.policy import Policy, TablePolicy
+from saddlepoint.checks.dual_bound import downstream
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats, Mask, owners
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
 
 
 class PolicyValues:
     def __init__(self, model: MDP, policy: Policy) -> None:
         self._model, size = model, len(model.states)
-        if not isinstance(policy, TablePolicy) or policy.horizon not in (None, model.horizon):
+        if not isinstance(policy, TablePolicy) or policy.horizon not in (None, model.criterion.stages):
             raise InputError("the policy is not a table for this model")
         step, own_state = np.divmod(owners(policy.first_entry), len(policy.states))
         state = model.states.positions_of(policy.states)[own_state]
@@ -46,8 +46,8 @@ class PolicyValues:
         """(S, k) for rewards (L, k)."""
         model, table, size = self._model, self._table, len(self._model.states)
         values = np.zeros((size, rewards.shape[1]))
-        if model.horizon:
-            for step in reversed(range(model.horizon)):
+        if model.criterion.stages:
+            for step in reversed(range(model.criterion.stages)):
                 now = table[step * size : (step + 1) * size] if table.shape[0] > size else table
                 values = now @ (rewards + model.discount * (model.pairs.transitions @ values))
             return values
@@ -55,7 +55,7 @@ class PolicyValues:
         if model.average:
             return _gains(chain, paid)
         endless = np.zeros(size, dtype=np.bool_)
-        if model.episodic:
+        if model.criterion.kind == "total":
             endless = downstream(chain.T, ~downstream(chain.T, model.terminal))
         return np.where(
             endless[:, None], np.nan, _until(endless, model.discount * chain, paid * ~endless[:, None])

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.checks.ceiling import ceiling
+from saddlepoint.checks.dual_bound import dual_bound
 from saddlepoint.checks.policy_values import PolicyValues
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.goal import SMALLEST_SIZE
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.question import Question
-from saddlepoint.models.result import Certificate, Result, Status
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import SMALLEST_SIZE
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.question import Question
+from saddlepoint.results.result import Certificate, Result, Status
 
 
 def verify(model: MDP, result: Result) -> bool:
@@ -27,11 +27,7 @@ def objection(model: MDP, result: Result) -> str | None:
         )
     if result.status not in (Status.MET, Status.INFEASIBLE):
         return "an undecided result claims nothing"
-    if (model.discount, model.horizon or model.clock, model.average) != (
-        result.discount,
-        result.horizon,
-        result.average,
-    ):
+    if model.criterion != result.criterion:
         return "the result is for another discount, horizon or average"
     try:
         _check(Question.pose(model, result.goal), result)
@@ -125,11 +121,11 @@ def _check_states(question: Question, result: Result, earned: Floats, tol: float
     stated = np.asarray(result.state_values, float) * goal.direction.sum() / question.unit
     _require(stated.shape == earned.shape, "the state values are not for this model's states")
     _require(
-        (np.abs(stated - earned) <= room) | (np.isnan(stated) & question.model.episodic),
+        (np.abs(stated - earned) <= room) | (np.isnan(stated) & (question.model.criterion.kind == "total")),
         "the policy does not earn the state values",
     )
     if question.model.start is None:
-        best = ceiling(question.model, result.certificate, goal.direction)
+        best = dual_bound(question.model, result.certificate, goal.direction)
         _require(best - earned <= room, "the certificate does not prove the policy best in every state")
 
 
@@ -150,5 +146,5 @@ def _limit(question: Question, result: Result, totals: Floats, direction: Floats
     stated = result.certificate.weights if result.certificate else {}
     weights = np.array([stated.get(target.key, 0.0) for target in question.goal.targets], float)
     _require(weights >= 0, "the certificate has a negative weight")
-    best = ceiling(question.model, result.certificate, direction + weights @ goal.rows)
+    best = dual_bound(question.model, result.certificate, direction + weights @ goal.rows)
     return weights, float(start[start > 0] @ best[start > 0] - weights @ goal.levels)

@@ -18,7 +18,7 @@ from saddlepoint.cli.solve import solve
 from saddlepoint.cli.spread import spread
 from saddlepoint.cli.sweep import sweep
 from saddlepoint.cli.verify import verify
-from saddlepoint.models.errors import InputError, NoPolicyError, SolverError
+from saddlepoint.problems.errors import InputError, NoPolicyError, SolverError
 
 # Plain help, because importing Rich to draw it would take longer than all the rest.
 app = typer.Typer(

@@ -7,10 +7,10 @@ from typer import Option
 from saddlepoint.cli import options
 from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_problem
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
-    from saddlepoint.models.equilibrium import Equilibrium
+    from saddlepoint.results.equilibrium import Equilibrium
 
 All = Annotated[bool, Option("--all", help="List every extreme equilibrium of a matrix game, exactly.")]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Give up the search for one then.")]

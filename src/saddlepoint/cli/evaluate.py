@@ -10,7 +10,7 @@ from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_source, refuse
 
 if TYPE_CHECKING:
-    from saddlepoint.models.result import Values
+    from saddlepoint.results.result import Values
 
 Given = Annotated[Path, Argument(metavar="POLICY", help="A policy's table, or a saved result.")]
 
@@ -96,7 +96,8 @@ def _has_model(source: str) -> bool:
 
 
 def _described(values: "Values") -> str:
-    from saddlepoint.models.summary import aligned, number
+    from saddlepoint.problems.wording import number
+    from saddlepoint.report.text.result import aligned
 
     columns = {"objective": list(values), "value": list(map(number, values.values()))}
     if values.intervals and values.confidence:

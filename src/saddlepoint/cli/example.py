@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from saddlepoint.cli import options
 from saddlepoint.cli.output import show
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
-    from saddlepoint.models.goal import GoalArguments
+    from saddlepoint.problems.goal import GoalArguments
 
 Name = Annotated[str | None, Argument(metavar="[NAME]", help="An example, with any sizes: soccer,rows=6.")]
 Export = Annotated[

@@ -9,7 +9,7 @@ from saddlepoint.cli.output import finish_trade_off
 from saddlepoint.cli.sources import open_source
 
 if TYPE_CHECKING:
-    from saddlepoint.models.frontier import Frontier
+    from saddlepoint.results.frontier import Frontier
 
 Maximize = Annotated[
     list[str] | None,

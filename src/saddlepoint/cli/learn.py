@@ -96,10 +96,10 @@ def learn(
 def _write_page(path: Path, result: Any, source: str, opened: Any, terms: dict[str, Any]) -> None:
     """A simulator's page shows the spread of fresh episodes, for a tenth as many steps again."""
     import saddlepoint as sd
-    from saddlepoint.models.log import Record
+    from saddlepoint.sources.log.summary import LogSummary
 
     spread = None
-    if not isinstance(opened, Record):
+    if not isinstance(opened, LogSummary):
         own = {name: terms.get(name) for name in ("actions", "episode_limit") if isinstance(opened, str)}
         with sd.show_progress():
             spread = sd.spread(opened, result, steps=max(1, result.steps // 10), seed=terms["seed"], **own)

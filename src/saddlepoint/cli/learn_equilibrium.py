@@ -10,7 +10,7 @@ from saddlepoint.cli.equilibrium import equilibrium_fields
 from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_problem
 from saddlepoint.cli.temporal_options import Exploration, StepSize, step_size_from
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 Source = Annotated[
     str, Argument(metavar="SOURCE", help="A Markov game's file, example:NAME or pettingzoo:ID.")
@@ -69,8 +69,8 @@ def learn_equilibrium(
 
 
 def _open_game(source: str, discount: float | None, start: str | None, terminal: list[str] | None) -> Any:
-    from saddlepoint.models.markov_game import MarkovGame
-    from saddlepoint.models.matrix_game import MatrixGame
+    from saddlepoint.problems.markov_game import MarkovGame
+    from saddlepoint.problems.matrix_game import MatrixGame
 
     if source.startswith("pettingzoo:"):
         from saddlepoint.environments.parallel import make_parallel

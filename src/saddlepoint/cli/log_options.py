@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Option
 
 if TYPE_CHECKING:
-    from saddlepoint.formats.logs import Log
+    from saddlepoint.formats.logs.reading import Log
 
 
 def _option(name: str, meaning: str, metavar: str = "COLUMN") -> Any:
@@ -44,8 +44,8 @@ def is_log(source: str) -> bool:
 
     if source.startswith(("example:", "gym:")) or not source.lower().endswith(tuple(TABLE_SUFFIXES)):
         return False
-    from saddlepoint.formats.log_columns import HEADERS
-    from saddlepoint.formats.tables import open_table
+    from saddlepoint.formats.logs.columns import HEADERS
+    from saddlepoint.formats.tables.reading import open_table
 
     table = open_table(source, (*HEADERS, "probability"))
     return not table.find("probability") or any(map(table.find, ("episode", "terminated")))
@@ -53,7 +53,7 @@ def is_log(source: str) -> bool:
 
 def open_log(source: str, actions: str | None, start: str | None, columns: Columns) -> "Log":
     """A start of several columns is written with commas between its parts."""
-    from saddlepoint.formats.logs import read_log
+    from saddlepoint.formats.logs.reading import read_log
 
     available = None if actions is None else [name.strip() for name in actions.split(",")]
     return read_log(source, available, start=start, **columns._asdict())

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from saddlepoint.models.errors import InputError, finite_number, quoted
+from saddlepoint.problems.errors import InputError, finite_number, quoted
 
 if TYPE_CHECKING:
-    from saddlepoint.models.goal import GoalArguments
+    from saddlepoint.problems.goal import GoalArguments
 
 
 def writable(context: Context, path: Path | None) -> Path | None:
@@ -27,7 +27,7 @@ def writable(context: Context, path: Path | None) -> Path | None:
 
 def writable_table(context: Context, path: Path | None) -> Path | None:
     if path is not None:
-        from saddlepoint.formats.table_writing import table_suffix
+        from saddlepoint.formats.tables.writing import table_suffix
 
         table_suffix(path)
     return writable(context, path)
@@ -133,7 +133,7 @@ def _number(text: str) -> Any:
     except ValueError:
         import polars as pl
 
-        from saddlepoint.formats.cells import numbers_in
+        from saddlepoint.formats.tables.cells import numbers_in
 
         number = numbers_in(pl.Series([text]))[0]
         return text if number is None else number

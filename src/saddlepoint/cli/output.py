@@ -29,7 +29,7 @@ def show(text: Any, *, error: bool = False) -> None:
 
 def show_json(fields: Any) -> None:
     """Print strict JSON: arrays become lists, and an infinity or NaN becomes null."""
-    from saddlepoint.formats.fields import as_json
+    from saddlepoint.formats.saved.fields import as_json
 
     print(as_json(fields), flush=True)
 
@@ -56,7 +56,7 @@ def finish(
     `page` writes a report. It comes last, so that the answer does not wait for it.
     """
     import saddlepoint as sd
-    from saddlepoint.formats.fields import result_fields
+    from saddlepoint.formats.saved.fields import result_fields
 
     try:
         if out is not None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from saddlepoint.cli.options import named_numbers
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 Steps = Annotated[int | None, Option(metavar="NUMBER", help="The most steps to take in a simulator.")]
 Objectives = Annotated[

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from saddlepoint.cli.log_options import Columns, is_log, open_log
 from saddlepoint.cli.simulator_options import grid_from
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
-    from saddlepoint.models.mdp import MDP
+    from saddlepoint.problems.mdp import MDP
 
 _USUAL_COLUMNS = Columns()
 
@@ -83,7 +83,7 @@ def refuse(kind: str, **given: Any) -> None:
 
 
 def _model(problem: Any, source: str, for_markov_games: str) -> "MDP":
-    from saddlepoint.models.mdp import MDP
+    from saddlepoint.problems.mdp import MDP
 
     if isinstance(problem, MDP):
         return problem

@@ -40,7 +40,7 @@ def spread(
 ) -> None:
     """Simulate a policy: quantiles, and how often each target is missed."""
     import saddlepoint as sd
-    from saddlepoint.models.spread import LEVELS
+    from saddlepoint.results.spread import LEVELS
 
     given = sd.load(policy)
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
@@ -67,7 +67,7 @@ def spread(
     if not as_json:
         show(found)
         return
-    from saddlepoint.formats.fields import by_kind
+    from saddlepoint.formats.saved.fields import by_kind
 
     counts = {"episodes": found.episodes, "length": found.length, "cut_off": found.cut_off}
     misses = {"missed": by_kind(found.missed), "missed_any": found.missed_any}

@@ -7,7 +7,7 @@ import typer
 from saddlepoint.cli import options
 from saddlepoint.cli.output import finish_trade_off
 from saddlepoint.cli.sources import open_model
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 Count = Annotated[
     int,

@@ -8,7 +8,7 @@ import typer
 from saddlepoint.cli import options
 from saddlepoint.cli.output import Exit, show, show_json
 from saddlepoint.cli.sources import open_model
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 Saved = Annotated[Path, typer.Argument(metavar="RESULT", help="A result that solve --out saved.")]
 

@@ -5,10 +5,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from saddlepoint.models.episodes import start_distribution, terminal_mask
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.labels import Labels
-from saddlepoint.models.mdp import MDP, Options
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.mdp import MDP, Options
 
 Outcomes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # states, actions, successors, probabilities
 

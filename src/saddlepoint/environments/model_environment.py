@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from saddlepoint.models.errors import InputError, quoted
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.mdp import MDP
 
 
 def to_gymnasium(model: MDP) -> "ModelEnvironment":

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from saddlepoint.models.arrays import Indices
-from saddlepoint.models.board import Board, GrowingBoard
-from saddlepoint.models.errors import InputError, finite_number, quoted
-from saddlepoint.models.labels import Labels
-from saddlepoint.models.limits import LARGEST_REWARD, within_limit
-from saddlepoint.models.sightings import Allowed, sighting
+from saddlepoint.environments.action_masks import Allowed, masked_observation
+from saddlepoint.problems.arrays import Indices
+from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
+from saddlepoint.problems.state_action_index import GrowingIndex, StateActionIndex
 
 _GONE = None, ()  # what an agent sees whose episode has ended while the other's goes on
 
@@ -22,14 +22,14 @@ class Match:
     Where a pair comes again with other masks, it is a new state, and the masks join its label.
     """
 
-    def __init__(self, env: Any, seed: int, known: Board | None = None) -> None:
+    def __init__(self, env: Any, seed: int, known: StateActionIndex | None = None) -> None:
         self.env, self.agents = env, _agents(env)
         self._seed: int | None = seed  # for the first reset only
         self.actions = _actions(env, self.agents[0]), _actions(env, self.agents[1])
         within_limit("actions", len(self.actions[0]) * len(self.actions[1]), "Both agents' actions, combined")
         for agent in self.agents:
             _require_countable(env.observation_space(agent), agent)
-        self.board = GrowingBoard(self.actions, known)
+        self.index = GrowingIndex(self.actions, known)
         self._met: dict[Hashable, int] = {}  # by both agents' sightings
         self._live = self.agents
 
@@ -45,7 +45,7 @@ class Match:
 
     def step(self, state: int, row: int, column: int) -> tuple[int, tuple[float, float], bool]:
         """Play positions among the actions on offer. Returns the next state or -1, rewards, and over."""
-        (rows, columns), (first, second), live = self.board.offers[state], self.agents, self._live
+        (rows, columns), (first, second), live = self.index.offers[state], self.agents, self._live
         actions = {first: self.actions[0].items[rows[row]], second: self.actions[1].items[columns[column]]}
         if len(live) < 2:
             actions = {live[0]: actions[live[0]]}
@@ -58,7 +58,7 @@ class Match:
             return (self._state(observations, infos), rewards, cut) if self._live else (-1, rewards, True)
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            place = f"state {quoted(list(self.board.numbers)[state])}, actions {quoted(actions)}"
+            place = f"state {quoted(list(self.index.numbers)[state])}, actions {quoted(actions)}"
             raise InputError(f"The environment's step failed in {place}. {cause}") from error
 
     def _reward(self, paid: Any, agent: Any) -> float:
@@ -72,15 +72,15 @@ class Match:
     def _state(self, observations: Any, infos: Any) -> int:
         seen = tuple(
             [
-                sighting(observations[each], infos.get(each)) if each in self._live else _GONE
+                masked_observation(observations[each], infos.get(each)) if each in self._live else _GONE
                 for each in self.agents
             ]
         )
         if (state := self._met.get(seen)) is None:
             (first, rows), (second, columns) = seen
             offer = self._offer(0, rows), self._offer(1, columns)
-            if (state := self.board.number((first, second), offer)) is None:
-                state = self.board.number((first, second, rows, columns), offer)
+            if (state := self.index.number((first, second), offer)) is None:
+                state = self.index.number((first, second, rows, columns), offer)
             assert state is not None  # The masks in that label decide the offer.
             self._met[seen] = state
         return state
@@ -99,7 +99,7 @@ class Match:
 
         Agents who always see the same have that observation as the label, and if it is `Discrete`, its order.
         """
-        labels: list[Any] = list(self.board.numbers)
+        labels: list[Any] = list(self.index.numbers)
         if all(len(label) == 2 and label[0] == label[1] for label in labels):
             labels = [label[0] for label in labels]
             space = self.env.observation_space(self.agents[0])

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from saddlepoint.models.errors import InputError, quoted, whole_number
-from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.problems.errors import InputError, quoted, whole_number
+from saddlepoint.problems.markov_game import MarkovGame
 
 try:
     from pettingzoo import ParallelEnv

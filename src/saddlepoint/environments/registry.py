@@ -6,7 +6,7 @@ import io
 import warnings
 from typing import Any
 
-from saddlepoint.models.errors import InputError, quoted
+from saddlepoint.problems.errors import InputError, quoted
 
 
 def make(name: str) -> Any:

@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium import RewardWrapper, spaces
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
+from saddlepoint.environments.action_masks import Allowed, masked_observation
 from saddlepoint.environments.registry import make
 from saddlepoint.environments.vector import single
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError, quoted
-from saddlepoint.models.labels import Labels, as_label
-from saddlepoint.models.limits import LARGEST_REWARD, within_limit
-from saddlepoint.models.sightings import Allowed, sighting
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.labels import Labels, as_label
+from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 
 _ARRAY = np.ndarray  # looked up at every step
 
@@ -116,7 +116,7 @@ class Simulator:
         """The positions of the actions on offer after the latest reset or step, or None without a mask."""
         if isinstance(self.info, dict) and "admissible_actions" in self.info:
             return tuple(sorted(map(self.actions.index, self.info["admissible_actions"])))
-        return sighting(self.observation, self.info)[1]
+        return masked_observation(self.observation, self.info)[1]
 
     def reset(self, seed: int | None) -> Any:
         env = self.env if self._env is None else self._env

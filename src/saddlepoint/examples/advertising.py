@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from saddlepoint.examples.tabulation import grid, names, rounded_by_lot, tabulated
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.coordinates import coordinates
-from saddlepoint.models.errors import whole_number
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.coordinates import coordinates
+from saddlepoint.problems.errors import whole_number
+from saddlepoint.problems.mdp import MDP
 
 BIDS = np.array([0, 2, 4, 6, 9])  # for a thousand impressions
 ACTIONS = ("pause", *(f"bid {bid}" for bid in BIDS[1:]))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from saddlepoint.models.episodes import criterion, start_distribution
-from saddlepoint.models.errors import InputError, finite_number, quoted, unknown, whole_number
-from saddlepoint.models.goal import GoalArguments
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown, whole_number
+from saddlepoint.problems.goal import GoalArguments
+from saddlepoint.problems.input.starts_and_ends import start_distribution
+from saddlepoint.problems.mdp import MDP
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,8 @@ def example(name: str, **size: Any) -> Any:
             else InputError(f"{name} takes no {key}.")
         )
     if size.keys() - {"start"}:
-        discount, horizon, average = criterion(
-            size.get("discount"), size.get("horizon"), size.get("average", False)
-        )
-        problem = problem.changed(discount=discount, horizon=horizon, average=average)
+        criterion = Criterion.checked(size.get("discount"), size.get("horizon"), size.get("average"))
+        problem = problem.changed(criterion=criterion)
     if "start" in size:
         problem = problem.changed(start=start_distribution(size["start"], problem.states))
     return problem

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.api.evaluate import evaluate
-from saddlepoint.models.goal import objective_named
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.result import Result
-from saddlepoint.models.summary import aligned, number
-from saddlepoint.targets.solving import solve
+from saddlepoint.api.solve import solve
+from saddlepoint.problems.goal import objective_named
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.wording import number
+from saddlepoint.report.text.result import aligned
+from saddlepoint.results.result import Result
 
 Candidates = Iterable[tuple[str, Any]]  # descriptions, each with a policy in a form that `evaluate` takes
 

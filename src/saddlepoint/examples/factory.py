@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from saddlepoint.examples.tabulation import grid, names, rounded_by_lot, tabulated
-from saddlepoint.models.coordinates import coordinates
-from saddlepoint.models.errors import whole_number
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.coordinates import coordinates
+from saddlepoint.problems.errors import whole_number
+from saddlepoint.problems.mdp import MDP
 
 ACTIONS = ("idle", "run", "overtime", "service", "repair")
 OUTPUT = np.array([0, 4, 6, 0, 0])  # pallets a shift

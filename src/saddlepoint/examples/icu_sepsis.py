@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from saddlepoint.environments.dynamics import admissible_outcomes
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.result import Result
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.results.result import Result
 
 LEVELS = 5
 DEATH, SURVIVAL, AFTERWARDS = 713, 714, 715

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.errors import whole_number
-from saddlepoint.models.limits import within_limit
-from saddlepoint.models.markov_game import MarkovGame
+from saddlepoint.problems.errors import whole_number
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.markov_game import MarkovGame
 
 Cell = tuple[int, int]
 Outcomes = Iterator[tuple[float, Hashable, float, float]]  # probability, next state and both rewards

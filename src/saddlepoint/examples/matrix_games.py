@@ -1,6 +1,6 @@
 """The matrix games in Gattami, "Markov Games and Multi-Objective Reinforcement Learning" (2018)."""
 
-from saddlepoint.models.matrix_game import MatrixGame
+from saddlepoint.problems.matrix_game import MatrixGame
 
 _SIDES = (("U", "D"), ("L", "R"))
 

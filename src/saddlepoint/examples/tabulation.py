@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Mask
-from saddlepoint.models.limits import within_limit
-from saddlepoint.models.mdp import MDP, Options
+from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.mdp import MDP, Options
 
 
 def grid(*sizes: int) -> np.ndarray:

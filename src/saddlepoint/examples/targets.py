@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.mdp import MDP
 
 Outcomes = Iterator[tuple[float, Any, dict[str, float]]]
 

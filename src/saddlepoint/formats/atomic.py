@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 
 @contextmanager

@@ -13,9 +13,8 @@ import numpy as np
 
 from saddlepoint.formats.atomic import write_text
 from saddlepoint.formats.opening import existing_file, reading
-from saddlepoint.models.equilibrium import PLAYERS
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.matrix_game import MatrixGame
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.matrix_game import PLAYERS, MatrixGame
 
 LARGEST_FILE = 200_000_000  # bytes
 MOST_OUTCOMES = 25_000_000

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 UNPACKED_BYTES = 2_000_000_000

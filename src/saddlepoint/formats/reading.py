@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file
-from saddlepoint.models.errors import InputError
+from saddlepoint.problems.errors import InputError
 
 
 def read(
@@ -34,11 +34,11 @@ def read(
         return _read_table(source, options)
     path = existing_file(source)
     if suffix == ".drn":
-        from saddlepoint.formats.drn import read_drn
+        from saddlepoint.formats.exchange.drn import read_drn
 
         return read_drn(path, **options)
     if suffix == ".umb":
-        from saddlepoint.formats.umb import read_umb
+        from saddlepoint.formats.exchange.umb import read_umb
 
         return read_umb(path, **options)
     if suffix == ".nfg":
@@ -52,8 +52,8 @@ def read(
 
 
 def _read_table(source: Any, options: dict[str, Any]) -> Any:
-    from saddlepoint.formats.model_tables import HEADERS, read_model_table
-    from saddlepoint.formats.tables import open_table
+    from saddlepoint.formats.tables.model_tables import HEADERS, read_model_table
+    from saddlepoint.formats.tables.reading import open_table
 
     table = open_table(source, HEADERS)
     if table.find("probability") is None and any(map(table.find, ("episode", "terminated"))):
@@ -63,7 +63,7 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
         )
     if any(map(table.find, ("state", "next_state", "probability"))):
         return read_model_table(table, **options)
-    from saddlepoint.formats.payoff_tables import read_payoff_table
+    from saddlepoint.formats.tables.payoff_tables import read_payoff_table
 
     try:
         return read_payoff_table(source)

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from saddlepoint.formats.model_frames import model_frame
-from saddlepoint.formats.table_writing import WRITTEN_TABLES, write_table
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.markov_game import MarkovGame
-from saddlepoint.models.matrix_game import MatrixGame
-from saddlepoint.models.mdp import MDP
+from saddlepoint.formats.tables.model_frames import model_frame
+from saddlepoint.formats.tables.writing import WRITTEN_TABLES, write_table
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.problems.matrix_game import MatrixGame
+from saddlepoint.problems.mdp import MDP
 
 
 def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) -> None:
@@ -26,11 +26,11 @@ def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) 
     suffix = Path(path).suffix.lower()
     match problem:
         case MDP() if suffix == ".drn":
-            from saddlepoint.formats.drn import write_drn
+            from saddlepoint.formats.exchange.drn import write_drn
 
             write_drn(problem, path)
         case MDP() if suffix == ".umb":
-            from saddlepoint.formats.umb import write_umb
+            from saddlepoint.formats.exchange.umb import write_umb
 
             write_umb(problem, path)
         case MatrixGame() if suffix == ".nfg":
@@ -41,7 +41,7 @@ def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) 
             own = {MDP: (".drn", ".umb"), MatrixGame: (".nfg",)}.get(type(problem), ())
             raise InputError(f"Cannot write {path}: the name must end in {', '.join(WRITTEN_TABLES + own)}.")
         case MatrixGame():
-            from saddlepoint.formats.payoff_tables import payoff_frame
+            from saddlepoint.formats.tables.payoff_tables import payoff_frame
 
             write_table(payoff_frame(problem), path)
         case _:

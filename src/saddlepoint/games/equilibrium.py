@@ -6,16 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from saddlepoint.checks.exploitability import matrix_gains
-from saddlepoint.games.lemke_howson import lemke_howson
-from saddlepoint.games.linear_program import by_highs
+from saddlepoint.games.matrix.lemke_howson import lemke_howson
+from saddlepoint.games.matrix.linear_program import by_highs
+from saddlepoint.games.matrix.simplex import PIVOTS_PER_ACTION, advance, solve_zero_sum
+from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.games.shortfall import not_found
-from saddlepoint.games.simplex import PIVOTS_PER_ACTION, advance, solve_zero_sum
-from saddlepoint.games.tableau import workspace
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.equilibrium import Equilibrium
-from saddlepoint.models.errors import InputError, finite_number, number_between
-from saddlepoint.models.markov_game import MarkovGame
-from saddlepoint.models.matrix_game import MatrixGame
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError, finite_number, number_between
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.problems.matrix_game import MatrixGame
+from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 
@@ -135,6 +135,6 @@ def _opposed(game: MatrixGame) -> bool:
 
 
 def _exactly(game: MatrixGame) -> Candidate:
-    from saddlepoint.games.exact_path import by_exact_path
+    from saddlepoint.games.matrix.exact_path import by_exact_path
 
     return "exact Lemke-Howson", by_exact_path(game, pivots=20_000_000 // (game.A.size + 100))

@@ -2,7 +2,7 @@
 
 import math
 
-from saddlepoint.models.errors import SolverError
+from saddlepoint.problems.errors import SolverError
 
 
 def not_found(tol: float, nearest: float, spent_limit: float | None) -> SolverError:

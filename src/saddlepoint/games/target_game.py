@@ -4,11 +4,11 @@ from typing import Unpack
 
 import numpy as np
 
-from saddlepoint.models.arrays import owners
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.goal import Goal, GoalArguments
-from saddlepoint.models.markov_game import MarkovGame
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.arrays import owners
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import Goal, GoalArguments
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.problems.mdp import MDP
 
 
 def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
@@ -26,13 +26,13 @@ def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
         raise InputError(
             "target_game takes at_least and at_most targets, and nothing to maximize or minimize."
         )
-    if model.discount == 1 or model.horizon is not None:
+    if model.discount == 1 or model.criterion.stages is not None:
         raise InputError(
             "target_game needs a discount below 1 and no horizon. `solve` takes the other kinds."
         )
     model = model.including(goal.names)
     pairs, discount, count = model.pairs, model.discount, len(goal.targets)
-    linear = goal.linear(model.objectives, pairs.largest_rewards, goal.unit(discount))
+    linear = goal.linear(model.objectives, pairs.largest_rewards, model.criterion.unit(goal.per_step))
     # Paying by outcome shows a learner no more than samples of the model would.
     pair = owners(pairs.first_outcome)
     paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
-from saddlepoint.planning.chain import largest
+from saddlepoint.linalg.chain import largest
+from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.discounted import DiscountedPlanner
-from saddlepoint.planning.limit import Limit
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.planning.relative import RelativeValues
-from saddlepoint.planning.strategy import Strategy
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.runtime.progress import report
 
 # Gains that differ by less than this share of the largest reward count as equal.
@@ -21,12 +22,12 @@ class AveragePlanner(Planner):
     """If P g <= g and r + P h <= g + h + e for every pair, no policy's average exceeds g + e."""
 
     def _begin(self) -> None:
-        self._limit: Limit | None = None
+        self._classes: RecurrentClasses | None = None
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
         self._relative = RelativeValues(self) if large else None
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
-        if self._relative and (plan := self._relative.plan(weights, accuracy, self.hasty)):
+        if self._relative and (plan := self._relative.plan(weights, accuracy, self.inexact)):
             self.choice = plan.choice
             return plan
         self._relative = None
@@ -35,10 +36,10 @@ class AveragePlanner(Planner):
     def _exact_plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         rewards, state = self.pairs.weighted(weights), self.pairs.state
         scale = float(np.abs(weights) @ self.pairs.largest_rewards)
-        limit, seen = self._limit or self._first_guess(weights, scale), set()
+        classes, seen = self._classes or self._first_guess(weights, scale), set()
         while True:
-            gain = limit.values(rewards[self.choice])
-            bias = limit.bias(rewards[self.choice] - gain)
+            gain = classes.values(rewards[self.choice])
+            bias = classes.bias(rewards[self.choice] - gain)
             drop = gain[state] - self._ahead(gain)
             advantage = rewards + self._ahead(bias) - (gain + bias)[state]
             keeping, rising = drop <= _SAME_GAIN * scale, drop.min() < -_SAME_GAIN * scale
@@ -50,7 +51,7 @@ class AveragePlanner(Planner):
             settled = not rising and scores.max() <= accuracy(gain) / 2
             if settled or hash(choice.tobytes()) in seen or not self.budget.remains():
                 break
-            limit = self._follow(choice)
+            classes = self._follow(choice)
             report(f"policy iteration: {len(seen)} policies")
         # Adding a multiple of the gain to the bias outweighs the advantage of any pair that loses gain.
         bias = bias + np.max(advantage[~keeping] / drop[~keeping], initial=0.0) * gain
@@ -64,23 +65,23 @@ class AveragePlanner(Planner):
             self.pairs.terminal[self.pairs.state], values[self.pairs.state], self.pairs.transitions @ values
         )
 
-    def _first_guess(self, weights: Floats, scale: float) -> Limit:
+    def _first_guess(self, weights: Floats, scale: float) -> RecurrentClasses:
         """A patient discounted optimum, which is cheap and avoids traps that are slow to evaluate."""
-        patient = DiscountedPlanner(self.model.changed(discount=0.999, average=False), self.budget)
+        patient = DiscountedPlanner(self.model.changed(criterion=Criterion(0.999)), self.budget)
         return self._follow(patient.plan(weights, lambda _: scale).choice)
 
-    def _follow(self, choice: Indices) -> Limit:
-        self.choice, self._limit = choice, Limit(self.pairs, Strategy.always(choice))
-        return self._limit
+    def _follow(self, choice: Indices) -> RecurrentClasses:
+        self.choice, self._classes = choice, RecurrentClasses(self.pairs, Strategy.always(choice))
+        return self._classes
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
-        limit = (
-            self._limit
-            if self._limit and choice is self.choice
-            else Limit(self.pairs, Strategy.always(choice))
+        classes = (
+            self._classes
+            if self._classes and choice is self.choice
+            else RecurrentClasses(self.pairs, Strategy.always(choice))
         )
-        shares = self._relative.stationary(choice) if self._relative and limit.count == 1 else None
-        # Transient states that are left very rarely can look like part of the limit.
-        if shares is not None and shares[~limit.recurrent].sum() < 1e-10:
-            return shares * limit.recurrent
-        return limit.visits(self.model.needed_start)
+        shares = self._relative.stationary(choice) if self._relative and classes.count == 1 else None
+        # Transient states that are left very rarely can look recurrent.
+        if shares is not None and shares[~classes.recurrent].sum() < 1e-10:
+            return shares * classes.recurrent
+        return classes.visits(self.model.needed_start)

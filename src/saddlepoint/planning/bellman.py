@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices, Mask
-from saddlepoint.planning.sweeps import REORDER
+from saddlepoint.linalg.gauss_seidel import REORDER
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.runtime.compiling import kernel
 
 
@@ -47,27 +47,27 @@ def improve(
     values: Floats,
     improved: Floats,
     choice: Indices,
-    ceiling: Floats,
+    action_bounds: Floats,
     rise: float,
 ) -> tuple[float, float]:
     """Raise `improved` from what `choice` earns to T values, in states `first` to `last`.
 
-    `ceiling[pair] + rise` is an upper limit on discount * P(pair) v, kept from when it was last worked
-    out, so most pairs are passed over once the values settle. Returns the range of T values - values.
+    `action_bounds[pair] + rise` bounds discount * P(pair) v, kept from when it was last worked
+    out, which eliminates most actions once the values settle. Returns the range of T values - values.
     """
     low, high = np.inf, -np.inf
     for state in range(np.uintp(first), np.uintp(last)):
         held = chosen = np.uint32(choice[state])
         best = improved[state]
-        ceiling[held] = best - rewards[held] - rise
+        action_bounds[held] = best - rewards[held] - rise
         for row in range(np.uint32(first_pair[state]), np.uint32(first_pair[state + np.uintp(1)])):
-            if rewards[row] + ceiling[row] > best - rise and row != held:
+            if rewards[row] + action_bounds[row] > best - rise and row != held:
                 total = 0.0
                 for outcome in range(
                     np.uint32(first_outcome[row]), np.uint32(first_outcome[row + np.uint32(1)])
                 ):
                     total += probability[outcome] * values[np.uint32(successor[outcome])]
-                ceiling[row] = discount * total - rise
+                action_bounds[row] = discount * total - rise
                 total = rewards[row] + discount * total
                 chosen = np.uint32(row) if total > best else chosen
                 best = total if total > best else best

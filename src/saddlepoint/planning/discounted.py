@@ -4,10 +4,10 @@ from itertools import count
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.linalg.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning import bellman
-from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.progress import report
 from saddlepoint.runtime.threads import over_ranges
 
@@ -26,8 +26,8 @@ class DiscountedPlanner(Planner):
 
     def rest(self) -> None:
         self._chain: ChoiceChain | None = None
-        # Zeros take no memory until they are written to, and are the ceilings of values of zero.
-        self._ceiling, self._rise, self._magnitude = np.zeros(len(self.pairs.action)), 0.0, 0.0
+        # Zeros take no memory until they are written to, and are the action bounds of values of zero.
+        self._action_bounds, self._rise, self._magnitude = np.zeros(len(self.pairs.action)), 0.0, 0.0
         self._swept_values = np.zeros(self.pairs.n_states)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
@@ -45,7 +45,7 @@ class DiscountedPlanner(Planner):
             least_spread = min(least_spread, spread)
             if spread <= max((1 - discount) * accuracy(values), rounding) or not patience:
                 break
-            if not self.budget.remains() or (self.hasty and self._likely_gain(values) <= accuracy(values)):
+            if not self.budget.remains() or (self.inexact and self._likely_gain(values) <= accuracy(values)):
                 break
             if reach or iteration % 12 == 0:
                 reach = self._look_further(chain, rewards, values, spread, reach or 1)
@@ -85,11 +85,19 @@ class DiscountedPlanner(Planner):
         self._rise += self.model.discount * float((values - self._swept_values).max())
         self._swept_values, size = values, largest(values)
         self._magnitude = max(self._magnitude, size, abs(self._rise))
-        if self._magnitude > 16 * size:  # Ceilings kept from larger numbers would be too coarse.
-            self._ceiling.fill(np.inf)
+        if self._magnitude > 16 * size:  # Bounds kept from larger numbers would be too coarse.
+            self._action_bounds.fill(np.inf)
             self._rise, self._magnitude = 0.0, size
         improved = chain.back_up(rewards[self.choice], values)[0]
-        arguments = (rewards, self.model.discount, values, improved, self.choice, self._ceiling, self._rise)
+        arguments = (
+            rewards,
+            self.model.discount,
+            values,
+            improved,
+            self.choice,
+            self._action_bounds,
+            self._rise,
+        )
         ranges = over_ranges(
             bellman.improve, len(values), len(self.pairs.successor), *self.layout, *arguments
         )
@@ -101,7 +109,7 @@ class DiscountedPlanner(Planner):
         """Follow up the latest changes for `reach` sweeps' work. Returns the next reach, 0 if in vain."""
         changed = np.flatnonzero(self.choice != chain.strategy.pair)
         threshold = max(1e-6 * spread, 16 * EPSILON * largest(values))
-        more = self.spread_news(changed, reach * len(values), rewards, values, self.choice, threshold)
+        more = self.prioritised_sweep(changed, reach * len(values), rewards, values, self.choice, threshold)
         return min(2 * reach, 64) if more > (2 + reach) * len(changed) else 0
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:

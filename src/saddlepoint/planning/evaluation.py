@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, offsets, owners, sums_by
-from saddlepoint.models.errors import InputError, quoted
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.pairs import Pairs
-from saddlepoint.models.policy import Policy, TablePolicy
-from saddlepoint.planning.chain import Chain
-from saddlepoint.planning.graph import Graph
+from saddlepoint.linalg.chain import Chain
+from saddlepoint.linalg.graph import Graph
+from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.loops import name_loop
-from saddlepoint.planning.stages import Stages
-from saddlepoint.planning.strategy import Strategy
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
 
 if TYPE_CHECKING:
-    from saddlepoint.planning.limit import Limit
+    from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 
 
 class Process(Protocol):
@@ -33,26 +33,26 @@ class Process(Protocol):
 
 
 def process_of(model: MDP, strategy: Strategy) -> Process:
-    if model.horizon is not None:
+    if model.criterion.stages is not None:
         return Stages(model.pairs, strategy, model.discount)
     if model.discount < 1:
         return Chain(model.pairs, strategy, model.discount)
-    from saddlepoint.planning.limit import Limit
+    from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 
-    limit = Limit(model.pairs, strategy)
-    return limit if model.average else _Episodes(model, strategy, limit)
+    classes = RecurrentClasses(model.pairs, strategy)
+    return classes if model.average else _Episodes(model, strategy, classes)
 
 
 class _Episodes:
     """Undiscounted totals. A loop that pays nothing adds nothing; one that pays leaves them undefined."""
 
-    def __init__(self, model: MDP, strategy: Strategy, limit: "Limit") -> None:
-        self._model, self._strategy, self._limit = model, strategy, limit
+    def __init__(self, model: MDP, strategy: Strategy, classes: "RecurrentClasses") -> None:
+        self._model, self._strategy, self._classes = model, strategy, classes
 
     def values(self, rewards: Floats) -> Floats:
         """NaN wherever the total is undefined."""
-        values = self._limit.until_recurrent.values(np.where(self._limit.recurrent, 0, rewards))
-        paying = np.flatnonzero(self._limit.recurrent & (rewards != 0))
+        values = self._classes.until_recurrent.values(np.where(self._classes.recurrent, 0, rewards))
+        paying = np.flatnonzero(self._classes.recurrent & (rewards != 0))
         if len(paying):
             values[Graph(self._model.pairs).towards(paying, self._strategy.taken(self._model.pairs))[0]] = (
                 np.nan
@@ -62,22 +62,22 @@ class _Episodes:
     potential = values
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        pairs, strategy, limit = self._model.pairs, self._strategy, self._limit
-        paying = limit.recurrent[strategy.node] & pairs.rewards[:, strategy.pair].any(axis=0)
+        pairs, strategy, classes = self._model.pairs, self._strategy, self._classes
+        paying = classes.recurrent[strategy.node] & pairs.rewards[:, strategy.pair].any(axis=0)
         if paying.any():
             paying &= Graph(pairs).reached(np.flatnonzero(source), strategy.taken(pairs))[strategy.node]
         if paying.any():
-            label = limit.label[strategy.node]
+            label = classes.label[strategy.node]
             loop = name_loop(self._model, strategy.pair[label == label[np.argmax(paying)]])
             raise InputError(
                 f"At discount 1 this policy's total is undefined: it can stay for ever in {loop}."
             )
-        return limit.until_recurrent.visits(source)
+        return classes.until_recurrent.visits(source)
 
 
 def next_step(model: MDP, nodes: np.ndarray) -> np.ndarray:
     """For each of `nodes`, what to add to the number of a successor state to get its node."""
-    return (nodes // len(model.states) + 1) * len(model.states) * (model.horizon is not None)
+    return (nodes // len(model.states) + 1) * len(model.states) * (model.criterion.stages is not None)
 
 
 def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
@@ -113,7 +113,12 @@ def policy_of(model: MDP, strategy: Strategy) -> TablePolicy:
     """A strategy in the user's labels."""
     table = (strategy.first_entry, model.pairs.action[strategy.pair], strategy.probability)
     return TablePolicy(
-        model.states, model.actions, *table, model.terminal, model.horizon, clocked=bool(model.clock)
+        model.states,
+        model.actions,
+        *table,
+        model.terminal,
+        model.criterion.stages,
+        clocked=model.criterion.clocked,
     )
 
 
@@ -132,6 +137,6 @@ def strategy_of(model: MDP, policy: Policy | Strategy) -> Strategy:
     if pair.min() < 0:
         action, where = model.actions[policy.action[pair.argmin()]], model.states[state[pair.argmin()]]
         raise InputError(f"Action {quoted(action)} of the policy is not available in state {quoted(where)}.")
-    steps = (model.horizon or 1) // (policy.horizon or 1)
+    steps = (model.criterion.stages or 1) // (policy.horizon or 1)
     first_entry = offsets(np.tile(np.diff(policy.first_entry), steps))
     return Strategy(first_entry, np.tile(pair, steps), np.tile(policy.probability, steps))

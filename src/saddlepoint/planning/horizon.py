@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.planning.chain import EPSILON, largest
+from saddlepoint.linalg.chain import EPSILON, largest
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.problems.arrays import Floats
 from saddlepoint.runtime.progress import report
 
 
 class HorizonPlanner(Planner):
     def _begin(self) -> None:
         self._only: tuple[np.ndarray, np.ndarray] | None = None
-        assert self.model.horizon is not None
-        self._shape = (self.model.horizon, self.pairs.n_states)
+        assert self.model.criterion.stages is not None
+        self._shape = (self.model.criterion.stages, self.pairs.n_states)
 
     def restricted(self, node: np.ndarray, pair: np.ndarray) -> tuple[Planner, np.ndarray]:
         planner, ours = super().restricted(node, pair)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
-from saddlepoint.models.errors import quoted
-from saddlepoint.models.mdp import MDP
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False)

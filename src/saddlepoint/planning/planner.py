@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices, Mask
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.oracle import Response
+from saddlepoint.linalg.graph import Graph
 from saddlepoint.planning import bellman
 from saddlepoint.planning.evaluation import earnings, process_of
-from saddlepoint.planning.graph import Graph
-from saddlepoint.planning.strategy import Strategy
+from saddlepoint.planning.oracle import Response
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.threads import over_ranges
 
@@ -41,7 +41,7 @@ class Planner(ABC):
     choice: Indices  # the latest best response
     ranks: Indices | None = None  # for a `Certificate` at discount 1
     warnings: tuple[str, ...] = ()
-    hasty = False  # a plan may stop when little is to be gained where the last policy went
+    inexact = False  # a plan may stop when little is to be gained where the last policy went
 
     def __init__(self, model: MDP, budget: Budget | None = None, residual: float = 0.0) -> None:
         self.model, self.pairs = model, model.pairs
@@ -85,11 +85,11 @@ class Planner(ABC):
 
     def good_response(self, weights: Floats, accuracy: float) -> Response:
         """A cheaper answer where the planner has one, whose bound may be weak."""
-        self.hasty = True
+        self.inexact = True
         try:
             return self.best_response(weights, accuracy)
         finally:
-            self.hasty = False
+            self.inexact = False
 
     def rest(self) -> None:  # noqa: B027
         """Give back the memory that only makes the next answer faster."""
@@ -129,7 +129,7 @@ class Planner(ABC):
     def graph(self) -> Graph:
         return Graph(self.pairs)
 
-    def spread_news(
+    def prioritised_sweep(
         self,
         seeds: np.ndarray,
         updates: int,

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
-from saddlepoint.planning.chain import EPSILON, ChoiceChain, largest
+from saddlepoint.linalg.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.progress import report
 
 # 1 - discount for corrections to h. Far from the answer, a short view keeps policies from swinging.
@@ -29,8 +29,8 @@ class RelativeValues:
         self._chain: ChoiceChain | None = None
         self._visits: Floats | None = None
 
-    def plan(self, weights: Floats, accuracy: Accuracy, hasty: bool) -> Plan | None:
-        """None if the bounds do not meet. If `hasty`, it is enough that little is likely to be gained."""
+    def plan(self, weights: Floats, accuracy: Accuracy, inexact: bool) -> Plan | None:
+        """None if the bounds do not meet. If `inexact`, it is enough that little is likely to be gained."""
         planner, rewards = self._planner, self._pairs.weighted(weights)
         scale = float(np.abs(weights) @ self._pairs.largest_rewards) or 1.0
         bias, self._scale = self._bias * (scale / self._scale), scale
@@ -43,7 +43,7 @@ class RelativeValues:
             wanted = accuracy(gain)
             if spread <= max(wanted, 2 * rounding) or not planner.budget.remains():
                 break
-            if hasty and self._likely_gain(change) <= wanted:
+            if inexact and self._likely_gain(change) <= wanted:
                 break
             patience, least = (_PATIENCE, spread) if spread < least / 2 else (patience - 1, least)
             if not patience or spread > 1e9 * scale:

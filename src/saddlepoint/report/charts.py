@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.goal import Target
-from saddlepoint.models.policy import Policy
-from saddlepoint.models.result import Result, Status
-from saddlepoint.models.summary import number, printable
-from saddlepoint.models.sweep import Sweep
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.goal import Target
+from saddlepoint.problems.wording import number, printable
 from saddlepoint.report.listing import Listings
 from saddlepoint.report.value_plots import ray_segments
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
+from saddlepoint.results.sweep import Sweep
 
 
 def chart_of(

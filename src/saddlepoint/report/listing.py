@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.equilibrium import Equilibrium
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.policy import Policy, TablePolicy
-from saddlepoint.models.summary import number, printable
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.wording import number, printable
+from saddlepoint.results.equilibrium import Equilibrium
 
 MOST_ROWS = 500_000
 MOST_CHOICES = 30_000_000  # rows times steps, in all the policies of a page

@@ -14,20 +14,21 @@ import matplotlib as mpl
 
 from saddlepoint.api.spread import spread as simulate
 from saddlepoint.formats.atomic import write_text
-from saddlepoint.models import frontier_summary, summary
-from saddlepoint.models.equilibrium import Equilibrium
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.markup import paragraphs, table, text
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.policy import TablePolicy
-from saddlepoint.models.result import Result, Status
-from saddlepoint.models.spread import Spread
-from saddlepoint.models.sweep import Sweep
+from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
 from saddlepoint.report.charts import chart_of
 from saddlepoint.report.listing import Listings
 from saddlepoint.report.plots import Panel, figure_of, panels
+from saddlepoint.report.text import frontier as frontier_summary
+from saddlepoint.report.text import result as summary
+from saddlepoint.report.text.markup import paragraphs, table, text
 from saddlepoint.report.trade_off import trade_off
+from saddlepoint.results.equilibrium import Equilibrium
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
+from saddlepoint.results.spread import Spread
+from saddlepoint.results.sweep import Sweep
 from saddlepoint.runtime.progress import report
 
 

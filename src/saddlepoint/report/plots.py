@@ -9,18 +9,18 @@ import numpy as np
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from saddlepoint.models.arrays import offsets
-from saddlepoint.models.equilibrium import Equilibrium
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.policy import Policy, TablePolicy
-from saddlepoint.models.result import Result, Status
-from saddlepoint.models.spread import Spread
-from saddlepoint.models.summary import number
-from saddlepoint.models.sweep import Sweep
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import offsets
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.wording import number
 from saddlepoint.report import value_plots
 from saddlepoint.report.policy_plot import draw_policy, draw_shares, drawable
 from saddlepoint.report.style import literal
+from saddlepoint.results.equilibrium import Equilibrium
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
+from saddlepoint.results.spread import Spread
+from saddlepoint.results.sweep import Sweep
 
 Plottable = Result | Frontier | Sweep | Equilibrium | Spread | Policy
 

@@ -6,12 +6,12 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from saddlepoint.models.arrays import Floats, owners
-from saddlepoint.models.coordinates import coordinates
-from saddlepoint.models.labels import Labels
-from saddlepoint.models.measured_policies import GridPolicy, TreePolicy
-from saddlepoint.models.mixture import MixturePolicy
-from saddlepoint.models.policy import Policy, TablePolicy
+from saddlepoint.policies.continuous import GridPolicy, TreePolicy
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats, owners
+from saddlepoint.problems.coordinates import coordinates
+from saddlepoint.problems.labels import Labels
 from saddlepoint.report.style import ACTION_COLOURS, BLUE, INK, literal, tidy
 
 _NAMED_STATES = 24

@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from saddlepoint.models.summary import number, printable
+from saddlepoint.problems.wording import number, printable
 
 INK, GREY, PALE = "#1d2733", "#66717f", "#e3e7ec"
 BLUE, GREEN, RED = "#2563a8", "#1b7f5a", "#c0392f"

@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from saddlepoint.api.frontier import frontier
-from saddlepoint.formats.fields import by_kind
-from saddlepoint.models.errors import InputError, SolverError
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.goal import Target, objective_named
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.result import Result, Status
-from saddlepoint.models.sweep import Sweep
+from saddlepoint.api.solve import solve_goal
+from saddlepoint.formats.saved.fields import by_kind
+from saddlepoint.problems.errors import InputError, SolverError
+from saddlepoint.problems.goal import Target, objective_named
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
+from saddlepoint.results.sweep import Sweep
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
-from saddlepoint.targets.solving import solve_goal
 
 # A chart needs less accuracy than a verdict, and must not take long.
 _TOL, _SECONDS = 1e-4, 10.0

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import SubFigure
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.goal import Target
-from saddlepoint.models.result import Result, Status
-from saddlepoint.models.spread import Spread
-from saddlepoint.models.summary import number
-from saddlepoint.models.sweep import Sweep
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import Target
+from saddlepoint.problems.wording import number
 from saddlepoint.report.style import BLUE, GREEN, GREY, INK, PALE, RED, literal, tidy
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
+from saddlepoint.results.spread import Spread
+from saddlepoint.results.sweep import Sweep
 
 MOST_PANELS = 9
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,6 +26,14 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
             return cast(Function, numba.njit(**settings)(function))
 
     return compile_lazily if function is None else compile_lazily(function)
+
+
+# For kernels that allocate nothing: counting references to their arrays would cost more than a small game.
+lean_kernel = kernel(_nrt=False)
+inner_kernel = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+# An unsigned index spares Numba's test for a negative one.
+at = np.uint64
 
 
 class _CompileNotice(event.Listener):

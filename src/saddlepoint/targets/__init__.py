@@ -1,1 +1,1 @@
-"""The game over policies: certificates, conflicts and frontiers."""
+"""The target game over whole policies, and the verdict that follows from it."""

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.models.goal import LinearGoal
-from saddlepoint.models.oracle import Oracle
-from saddlepoint.models.result import Status
+from saddlepoint.planning.oracle import Oracle
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.play import Outcome, Proof, play
 

@@ -6,8 +6,8 @@ response's slacks, and on a large model it is nearly smooth. Without an objectiv
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.goal import LinearGoal
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import LinearGoal
 
 # A step over which g bends by less than this share of its size shows single kinks, not curvature.
 _LEAST_BEND = 3e-7

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import highspy
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import SolverError
-from saddlepoint.models.goal import LinearGoal
-from saddlepoint.models.oracle import Response
+from saddlepoint.planning.oracle import Response
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.goal import LinearGoal
 
 _Status = highspy.HighsModelStatus
 _OPTIONS: dict[str, bool | float | str] = {

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.goal import LinearGoal
-from saddlepoint.models.oracle import Response
+from saddlepoint.planning.oracle import Response
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.targets.dual_model import DualModel
 from saddlepoint.targets.master import Mixture
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import SolverError
-from saddlepoint.models.goal import LinearGoal
-from saddlepoint.models.oracle import Oracle, Response
-from saddlepoint.models.result import Status
+from saddlepoint.planning.oracle import Oracle, Response
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.targets.master import Master, Mixture

@@ -14,7 +14,7 @@ import numpy as np
 from saddlepoint.games.markov.linearisation import Linearisation
 from saddlepoint.games.markov.polishing import normalised, polish
 from saddlepoint.games.markov.stages import Candidate
-from saddlepoint.models.arrays import Floats
+from saddlepoint.problems.arrays import Floats
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 

@@ -13,10 +13,9 @@ from scipy import linalg, sparse
 
 from saddlepoint.games.markov.small_systems import invert
 from saddlepoint.games.markov.stages import Layout, Stages
-from saddlepoint.games.tableau import at
-from saddlepoint.models.arrays import Floats, Indices, offsets, owners
-from saddlepoint.planning.factors import factoring_cost
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.linalg.sparse_lu import factoring_cost
+from saddlepoint.problems.arrays import Floats, Indices, offsets, owners
+from saddlepoint.runtime.compiling import at, kernel
 
 _ALWAYS_DENSE = 100  # states
 

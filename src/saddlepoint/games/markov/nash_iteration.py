@@ -9,8 +9,8 @@ import numpy as np
 
 from saddlepoint.games.markov.stage_equilibria import best_pure, earned, least_paying, on_same_supports
 from saddlepoint.games.markov.stages import Candidate, Layout, Stages, stage_payoffs
-from saddlepoint.games.tableau import workspace
-from saddlepoint.models.arrays import Floats, Indices, Mask
+from saddlepoint.games.matrix.tableau import workspace
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.runtime.progress import report

@@ -4,8 +4,8 @@ import numpy as np
 
 from saddlepoint.games.markov.linearisation import Linearisation
 from saddlepoint.games.markov.stages import Candidate
-from saddlepoint.models.arrays import Floats
-from saddlepoint.planning.chain import EPSILON
+from saddlepoint.linalg.chain import EPSILON
+from saddlepoint.problems.arrays import Floats
 
 _STEPS = 60
 _PATIENCE = 4  # steps that may pass without progress

@@ -1,7 +1,7 @@
 """Linear algebra for matrices too small to be worth a call to LAPACK."""
 
-from saddlepoint.games.tableau import at, lean_kernel
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.runtime.compiling import at, lean_kernel
 
 
 @lean_kernel

@@ -9,11 +9,11 @@ from saddlepoint.games.markov.general_sum import general_sum_candidates
 from saddlepoint.games.markov.stages import Candidate, Stages
 from saddlepoint.games.markov.zero_sum import zero_sum_candidates
 from saddlepoint.games.shortfall import not_found
-from saddlepoint.models.arrays import Floats, frozen
-from saddlepoint.models.equilibrium import Equilibrium
-from saddlepoint.models.errors import SolverError
-from saddlepoint.models.markov_game import MarkovGame
-from saddlepoint.planning.chain import EPSILON
+from saddlepoint.linalg.chain import EPSILON
+from saddlepoint.problems.arrays import Floats, frozen
+from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.runtime.budget import Budget
 
 DEFAULT_SECONDS = 600

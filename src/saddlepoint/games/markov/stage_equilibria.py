@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from saddlepoint.games.lemke_howson import lemke_howson
 from saddlepoint.games.markov.small_systems import invert
-from saddlepoint.games.tableau import at, jitter, lean_kernel
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.games.matrix.lemke_howson import lemke_howson
+from saddlepoint.games.matrix.tableau import jitter
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.runtime.compiling import at, lean_kernel
 
 _TIE = 1e-14
 _PIVOTS = 500  # for each action

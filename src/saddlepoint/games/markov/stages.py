@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saddlepoint.games.tableau import at, inner_kernel, lean_kernel
-from saddlepoint.models.arrays import Floats, Indices
-from saddlepoint.models.markov_game import MarkovGame
-from saddlepoint.planning.chain import EPSILON, Chain
-from saddlepoint.planning.strategy import Strategy
+from saddlepoint.linalg.chain import EPSILON, Chain
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.runtime.compiling import at, inner_kernel, lean_kernel
 
 
 class Layout(NamedTuple):

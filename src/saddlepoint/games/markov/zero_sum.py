@@ -11,11 +11,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from saddlepoint.games.markov.stages import Candidate, Layout, Stages, advantage, stage_payoffs
-from saddlepoint.games.simplex import solve_zero_sum
-from saddlepoint.games.tableau import inner_kernel, lean_kernel, workspace
-from saddlepoint.models.arrays import Floats, Indices
+from saddlepoint.games.matrix.simplex import solve_zero_sum
+from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.planning.bellman import greedy
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.compiling import inner_kernel, lean_kernel
 from saddlepoint.runtime.progress import report
 
 _FIRST_LEAP, _SHORT_LEAP = 24.0, 2.0  # factors on the horizon

@@ -7,9 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Indices
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.oracle import Response
+from saddlepoint.planning.oracle import Response
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.compiling import kernel
 
 # In a larger model the planner's cost for each call is small beside the pass itself.
@@ -29,7 +29,7 @@ class AcyclicOracle:
         pairs = model.pairs
         if (
             model.average
-            or model.horizon
+            or model.criterion.stages
             or len(pairs.successor) > _MOST_OUTCOMES
             or not pairs.terminal.any()
         ):
@@ -41,7 +41,7 @@ class AcyclicOracle:
         except CycleError:
             return None
 
-    def ceilings(self, weights: Floats) -> Floats:
+    def upper_bounds(self, weights: Floats) -> Floats:
         """(m,) the most that any policy earns under each row of `weights`."""
         # In blocks, so that the scores stay in the processor's cache.
         blocks = np.array_split(weights, 1 + len(weights) * len(self._pairs.action) // 50_000)

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.goal import SMALLEST_SIZE, LinearGoal
-from saddlepoint.models.mixture import MixturePolicy
-from saddlepoint.models.oracle import Response
-from saddlepoint.models.policy import Policy
-from saddlepoint.models.result import Status
 from saddlepoint.planning.evaluation import policy_of
+from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.oracles import oracle_for
-from saddlepoint.planning.strategy import Strategy
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
+from saddlepoint.results.result import Status
+from saddlepoint.sources.known.reuse import Found
 from saddlepoint.targets.frontiers.targeted import members_of
 from saddlepoint.targets.master import Mixture
 from saddlepoint.targets.play import Outcome
-from saddlepoint.targets.realisation import realise
-from saddlepoint.targets.reuse import Found
+from saddlepoint.targets.realisation.realise import realise
 
 _TOL = 1e-7
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask
 
 
 class Corners:
@@ -23,7 +23,7 @@ class Corners:
         # Weights and height. The first J corners each leave one wall for the point.
         self._places: Floats = np.eye(width + 1)
         self._places[:width, width] = point
-        self._ceilings: Floats = np.append(np.full(width, np.inf), 0)
+        self._upper_bounds: Floats = np.append(np.full(width, np.inf), 0)
         self._faces = np.where(np.eye(width + 1, width), width, np.arange(width))
         # The edge that leaves face k of corner c is c * J + k, and its twin is that edge from its far end.
         corner, slot = np.indices((width + 1, width))
@@ -45,13 +45,13 @@ class Corners:
         return self._places[: self._count, -1]
 
     @property
-    def ceilings(self) -> Floats:
+    def upper_bounds(self) -> Floats:
         """(N,) no policy earns more. Lower them in place; new corners inherit theirs by convexity."""
-        return self._ceilings[: self._count]
+        return self._upper_bounds[: self._count]
 
     @property
     def gaps(self) -> Floats:
-        return self.ceilings - self.heights
+        return self.upper_bounds - self.heights
 
     def add(self, values: Floats, ray: bool, noise: float) -> None:
         """Cut off the corners at which a point or ray earns more than `noise` too much."""
@@ -69,14 +69,16 @@ class Corners:
         of_lost, of_kept = np.maximum(-excess[kept], 0), excess[lost]
         places = of_lost[:, None] * self._places.take(lost, axis=0)
         places += of_kept[:, None] * self._places.take(kept, axis=0)
-        ceilings = of_lost * np.where(of_lost > 0, self._ceilings[lost], 0) + of_kept * self._ceilings[kept]
+        upper_bounds = (
+            of_lost * np.where(of_lost > 0, self._upper_bounds[lost], 0) + of_kept * self._upper_bounds[kept]
+        )
         total = places[:, :-1] @ np.ones(width)
         total = np.where(total > 0, total, places[:, -1])
         faces = self._faces.take(lost, axis=0)
         faces.put(outward, face)
 
         rows = self._rows(cut, len(row))
-        self._places[rows], self._ceilings[rows] = places / total[:, None], ceilings / total
+        self._places[rows], self._upper_bounds[rows] = places / total[:, None], upper_bounds / total
         self._faces[rows] = faces
         # Two new corners share an edge if they share all faces but one, and so the sum of those labels.
         labels, inner = self._labels.take(faces), np.flatnonzero(faces != face)
@@ -90,12 +92,12 @@ class Corners:
         """Room for new corners, first where others were cut off."""
         spare, first = freed[needed:], self._count
         if len(spare):
-            self._places[spare], self._ceilings[spare] = np.arange(self._width + 1) == self._width, 0
+            self._places[spare], self._upper_bounds[spare] = np.arange(self._width + 1) == self._width, 0
         self._count += max(0, needed - len(freed))
         if self._count > len(self._places):
-            self._places, self._ceilings, self._faces, self._twins = (
+            self._places, self._upper_bounds, self._faces, self._twins = (
                 np.resize(array, (2 * self._count, *array.shape[1:]))
-                for array in (self._places, self._ceilings, self._faces, self._twins)
+                for array in (self._places, self._upper_bounds, self._faces, self._twins)
             )
         return np.concatenate([freed[:needed], np.arange(first, self._count)])
 

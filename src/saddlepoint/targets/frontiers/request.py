@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError, number_between, quoted
-from saddlepoint.models.goal import Goal, objective_named
-from saddlepoint.models.labels import matching
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError, number_between, quoted
+from saddlepoint.problems.goal import Goal, objective_named
+from saddlepoint.problems.labels import matching
 from saddlepoint.runtime.budget import Budget
 
 # Beyond this, even one point for each objective can make millions of facets.

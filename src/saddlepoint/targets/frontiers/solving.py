@@ -4,24 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.errors import InputError
-from saddlepoint.models.frontier import Frontier
-from saddlepoint.models.mdp import MDP
-from saddlepoint.models.oracle import Oracle
-from saddlepoint.models.question import Question
-from saddlepoint.models.result import Result, Status
-from saddlepoint.models.summary import trade_offs, verdict
+from saddlepoint.api.solve import solve_goal
 from saddlepoint.planning.loops import name_loop
+from saddlepoint.planning.oracle import Oracle
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.question import Question
+from saddlepoint.report.text.result import trade_offs, verdict
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.blending import Blender
 from saddlepoint.targets.frontiers.request import Request
 from saddlepoint.targets.frontiers.targeted import TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.play import play
-from saddlepoint.targets.solving import solve_goal
 
 _TARGET_TOL = 1e-6
 _EXACT = 1e-9
@@ -30,9 +30,7 @@ _SHARED_WITH_RESULTS = (
     "steps",
     "assumptions",
     "warnings",
-    "discount",
-    "horizon",
-    "average",
+    "criterion",
     "confidence",
 )
 
@@ -82,7 +80,7 @@ def _ambition(model: MDP, request: Request, width: int, effort: int | None) -> t
     """The gap to aim for, and how many calls of the oracle to spend on it."""
     if request.tol is not None:
         return request.tol, np.inf
-    work = len(model.pairs.successor) * (model.horizon or 1)
+    work = len(model.pairs.successor) * (model.criterion.stages or 1)
     calls = max(100 * width, 2e7 / (work + 4_000) / (5 if request.goal.targets else 1))
     return _EXACT if work < 20_000 else 1e-6, effort * width if effort else calls
 
@@ -122,9 +120,7 @@ def _answer(
         limits=traced.limits,
         goal=request.goal,
         warnings=warnings,
-        discount=model.discount,
-        horizon=model.horizon or model.clock,
-        average=model.average,
+        criterion=model.criterion,
         found=found,
     )
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.goal import SMALLEST_SIZE, LinearGoal
-from saddlepoint.models.oracle import Oracle, Response
+from saddlepoint.planning.oracle import Oracle, Response
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.master import Master
 from saddlepoint.targets.play import play

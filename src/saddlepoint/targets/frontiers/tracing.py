@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from saddlepoint.models.arrays import Floats
-from saddlepoint.models.goal import SMALLEST_SIZE
-from saddlepoint.models.oracle import Oracle, Response
+from saddlepoint.planning.oracle import Oracle, Response
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.corners import Corners
-from saddlepoint.targets.frontiers.outer import Outer
+from saddlepoint.targets.frontiers.outer_approximation import OuterApproximation
 
 # The weight that an objective without any is given, so that a tie never goes to a dominated policy.
 _TIE_BREAK = 1e-6
@@ -52,8 +52,8 @@ class Tracer:
     def __init__(self, oracle: Oracle, axes: Floats, largest_rewards: Floats) -> None:
         self.oracle, self.axes, self.calls = oracle, axes, 0
         self.sizes = np.abs(axes) @ np.where(largest_rewards > 0, largest_rewards, 1.0)
-        self.outer = Outer(len(axes))
-        # By weights: the ceiling, and the response if it may yet be added.
+        self.outer = OuterApproximation(len(axes))
+        # By weights: the upper bound, and the response if it may yet be added.
         self.answers: dict[bytes, tuple[float, Response | None]] = {}
         self._survey()
 
@@ -75,13 +75,13 @@ class Tracer:
         seen = np.array([self.axes @ each.values for each in (*anchors, *best, *worst) if not each.ray])
         magnitude = np.maximum(np.abs(seen[: len(anchors)]).max(axis=0), SMALLEST_SIZE * self.sizes)
         spans = [np.ptp(seen[: len(anchors)], axis=0), np.ptp(seen, axis=0)]
-        ceilings = np.array([np.inf if each.bound is None else each.bound for each in best]) * self.sizes
+        upper_bounds = np.array([np.inf if each.bound is None else each.bound for each in best]) * self.sizes
         self.sizes = np.select([span > 1e-10 * magnitude for span in spans], spans, magnitude)
         self.sizes = np.maximum(self.sizes, 1e-6 * magnitude)
         self.noise = 1e-13 * float((magnitude / self.sizes).max())
         self.added, self.corners = anchors[:1], Corners(self._scaled(anchors[0]))
-        self.corners.ceilings[: len(units)] = ceilings / self.sizes
-        surveyed, self.outer = self.outer.rows, Outer(len(units))
+        self.corners.upper_bounds[: len(units)] = upper_bounds / self.sizes
+        surveyed, self.outer = self.outer.rows, OuterApproximation(len(units))
         for row in surveyed:
             weights = row[:-1] * self.sizes / rough_sizes
             self.outer.add(weights / weights.sum(), row[-1] / weights.sum())
@@ -92,7 +92,7 @@ class Tracer:
         """Narrow the gap to `tol`, or as far as `effort` calls of the oracle do.
 
         A level is halved again and again, and each time the corners whose gap may be above it are visited.
-        `screen` finds the ceilings of many corners at once.
+        `screen` finds the upper_bounds of many corners at once.
         """
         corners, width = self.corners, len(self.axes)
         tol, level, heading = max(tol, 10 * self.noise), 0.5, 1
@@ -104,7 +104,9 @@ class Tracer:
             report(f"frontier: {len(self.added):,} points, gap {corners.gaps.max():.1e}")
             queue, before = np.flatnonzero(corners.gaps > level), len(self.added)
             if screen is not None and len(queue):
-                corners.ceilings[queue] = screen.ceilings((corners.weights[queue] / self.sizes) @ self.axes)
+                corners.upper_bounds[queue] = screen.upper_bounds(
+                    (corners.weights[queue] / self.sizes) @ self.axes
+                )
                 queue = queue[corners.gaps[queue] > level]
             # Back and forth in order of weights, so that each answer is near the one before.
             heading = -heading if len(queue) else heading
@@ -120,13 +122,13 @@ class Tracer:
                 if level <= tol:
                     break
                 level = max(tol, min(level, corners.gaps.max()) / 2)
-        if screen is not None:  # The ceilings are then what the gap rests on.
-            rows = np.column_stack([corners.weights, corners.ceilings])
+        if screen is not None:  # The upper bounds are then what the gap rests on.
+            rows = np.column_stack([corners.weights, corners.upper_bounds])
             return self._finish(rows[corners.weights.any(axis=1)])
         return self._finish(self.outer.rows)
 
     def _remains(self, corner: int, tol: float) -> bool:
-        """Whether a corner whose ceiling is exact survives the answer with ties broken, as few do."""
+        """Whether a corner whose upper bound is exact survives the answer with ties broken, as few do."""
         height, untied = self.corners.heights[corner], self._untied(self.corners.weights[corner])
         if self.corners.weights[corner] @ self._scaled(untied) <= height + tol:
             return True
@@ -137,35 +139,35 @@ class Tracer:
         """Whether the outer bound, which is cheaper to ask than the oracle, leaves a gap above `level`."""
         corners = self.corners
         if level > 1e5 * max(self.noise, 1e-11) and self.outer.work < _OUTER_WORK:
-            corners.ceilings[corner] = min(
-                corners.ceilings[corner], self.outer.ceiling(corners.weights[corner])
+            corners.upper_bounds[corner] = min(
+                corners.upper_bounds[corner], self.outer.upper_bound(corners.weights[corner])
             )
-        return bool(corners.ceilings[corner] - corners.heights[corner] > level)
+        return bool(corners.upper_bounds[corner] - corners.heights[corner] > level)
 
     def _visit(self, corner: int, tol: float, worthwhile: float) -> None:
-        """Lower the corner's ceiling to within `worthwhile` of its height, or cut it off."""
+        """Lower the corner's upper bound to within `worthwhile` of its height, or cut it off."""
         corners = self.corners
         weights, height = corners.weights[corner].copy(), corners.heights[corner]
         key = weights.round(13).tobytes()
         if key not in self.answers:
             answer = self._ask(weights, tol / 4)
             self.answers[key] = np.inf if answer.bound is None else answer.bound, answer
-        ceiling, response = self.answers[key]
-        corners.ceilings[corner] = min(corners.ceilings[corner], ceiling)
+        upper_bound, response = self.answers[key]
+        corners.upper_bounds[corner] = min(corners.upper_bounds[corner], upper_bound)
         if response is None:
             return
         gain = weights @ self._scaled(response) - (0 if response.ray else height)
-        if response.ray or (ceiling - height > worthwhile and gain > tol / 4):
+        if response.ray or (upper_bound - height > worthwhile and gain > tol / 4):
             if not response.ray and weights.min() < _TIE_BREAK**2:
                 untied = self._untied(weights)
                 self._add(untied)
-                if untied.ray or weights @ self._scaled(untied) < ceiling - tol:
+                if untied.ray or weights @ self._scaled(untied) < upper_bound - tol:
                     self._add(response)
             else:
                 self._add(response)
-        elif ceiling - height > tol:
+        elif upper_bound - height > tol:
             return
-        self.answers[key] = ceiling, None
+        self.answers[key] = upper_bound, None
 
     def _ask(self, weights: Floats, accuracy: float) -> Response:
         self.calls += 1

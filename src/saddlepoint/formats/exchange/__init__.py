@@ -1,0 +1,1 @@
+"""The formats of model checkers: DRN and UMB."""

@@ -1,0 +1,201 @@
+"""A model as model checkers hold it: numbered states, choices and branches, with labels on states.
+
+DRN and UMB are two spellings of this. What they cannot say, such as names of states, goes in a comment.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.formats.opening import DAMAGE
+from saddlepoint.formats.saved.codec import Decoder, Encoder
+from saddlepoint.problems.arrays import Floats, offsets, owners
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.input.starts_and_ends import terminal_mask
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.mdp import MDP
+
+COMMENT = "saddlepoint names: "
+INITIAL, TERMINAL = "init", "terminal"
+
+
+@dataclass(frozen=True)
+class Explicit:
+    first_choice: np.ndarray  # (S + 1,)
+    first_branch: np.ndarray  # (C + 1,)
+    target: np.ndarray  # (B,)
+    probability: Floats  # (B,)
+    action: np.ndarray  # (C,) positions in `action_names`
+    action_names: list[str]  # empty where a choice has no name
+    rewards: dict[str, Floats]  # each (C,), or each (B,)
+    labels: dict[str, np.ndarray]  # state numbers by label, `INITIAL` among them
+    comment: str = ""
+
+
+def refuse_type(name: Any, kind: str) -> InputError:
+    return InputError(
+        f"{name} holds a model of type {kind}. Only MDPs with numeric probabilities can be read."
+    )
+
+
+def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **options: Any) -> MDP:
+    """`place` turns numbers of branches into the opening of an error."""
+    if not np.all(np.diff(explicit.first_branch) > 0):
+        state = owners(explicit.first_choice)[np.argmin(np.diff(explicit.first_branch) > 0)]
+        raise InputError(f"{name}: an action of state {state} has no successors.")
+    n_states = len(explicit.first_choice) - 1
+    if len(beyond := np.flatnonzero((explicit.target < 0) | (explicit.target >= n_states))):
+        raise InputError(f"{place(beyond[:1])}: there is no state {explicit.target[beyond[0]]}.")
+    initial = explicit.labels.get(INITIAL, np.empty(0))
+    start: Any = int(initial[0]) if len(initial) == 1 else None
+    if ours := explicit.comment.startswith(COMMENT):
+        try:
+            explicit, states, actions, start = _with_own_names(explicit, start)
+        except DAMAGE:
+            raise InputError(
+                f"{name}: the comment {COMMENT!r} no longer fits the model. Delete it."
+            ) from None
+        action = explicit.action
+    else:
+        states = Labels(range(n_states), "state")
+        actions, action = _distinct_actions(explicit)
+    terminal = terminal_mask(options.get("terminal"), states, explicit.labels).copy()
+    terminal[explicit.labels.get(TERMINAL, []) if ours else []] = True
+    if options.get("start") is not None:
+        start = options["start"]
+        if isinstance(start, str) and start not in states and len(explicit.labels.get(start, ())) == 1:
+            start = states[explicit.labels[start][0]]
+    options.update(start=start, terminal=terminal)
+    choice = owners(explicit.first_branch)
+    rewards = explicit.rewards or {"steps": np.ones(len(choice))}
+    return MDP.from_outcomes(
+        owners(explicit.first_choice)[choice],
+        action[choice],
+        explicit.target,
+        explicit.probability,
+        {
+            objective: paid if len(paid) == len(choice) else paid[choice]
+            for objective, paid in rewards.items()
+        },
+        place=place,
+        state_names=states,
+        action_names=actions,
+        groups=explicit.labels,
+        **options,
+    )
+
+
+def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:
+    """A choice keeps its name. Without one it is its position in its state; a repeated "go" is "go#2"."""
+    state = owners(explicit.first_choice)
+    position = np.arange(len(state)) - explicit.first_choice[state]
+    names, action = explicit.action_names, explicit.action.astype(np.int64)
+    if all(re.fullmatch(r"\d*", name) for name in names):
+        return Labels(range(position.max(initial=0) + 1), "action"), position
+    order = np.lexsort((action, state))
+    opens = np.append(True, (np.diff(state[order]) != 0) | (np.diff(action[order]) != 0))
+    repeat = np.empty_like(position)
+    repeat[order] = np.arange(len(order)) - np.flatnonzero(opens)[np.cumsum(opens) - 1]
+    suffix = np.where(np.array([not name for name in names])[action], position, repeat)
+    keys, action = np.unique(action << 32 | suffix, return_inverse=True)
+    spelled = (
+        f"{names[number]}#{count + 1}" if names[number] and count else names[number] or str(count)
+        for number, count in zip((keys >> 32).tolist(), (keys & 0xFFFFFFFF).tolist(), strict=True)
+    )
+    return Labels.checked(spelled, len(keys), "action"), action
+
+
+def _with_own_names(explicit: Explicit, start: int | None) -> tuple[Explicit, Labels, Labels, Any]:
+    """Undoes what `explicit_from` did to fit the format."""
+    notes = json.loads(explicit.comment.removeprefix(COMMENT))
+    decoder = Decoder(notes)
+    states, actions, objectives = (decoder.decode({"$labels": position}) for position in range(3))
+    extra = len(explicit.first_choice) - 1 - len(states)
+    if extra not in (0, 1) or (extra and start != len(states)):
+        raise ValueError("the number of states has changed")
+    within_limit("actions", len(actions))
+    choices = explicit.first_choice[len(states)]
+    branches = explicit.first_branch[choices]
+    if explicit.target[:branches].max(initial=0) >= len(states):
+        raise ValueError("the state that draws the start is entered")
+    drawn = np.bincount(explicit.target[branches:], explicit.probability[branches:], len(states))
+    numbers = dict(zip(_identifiers(actions), range(len(actions)), strict=True)) | {"": 0}
+    paid = {
+        own: explicit.rewards[name] for own, name in zip(objectives, _identifiers(objectives), strict=True)
+    }
+    if len(paid) != len(explicit.rewards):
+        raise ValueError("a reward model was added")
+    by_choice = len(explicit.action)
+    renamed = replace(
+        explicit,
+        first_choice=explicit.first_choice[: len(states) + 1],
+        first_branch=explicit.first_branch[: choices + 1],
+        target=explicit.target[:branches],
+        probability=explicit.probability[:branches],
+        action=np.array([numbers[name] for name in explicit.action_names])[explicit.action[:choices]],
+        rewards={own: each[: choices if len(each) == by_choice else branches] for own, each in paid.items()},
+        labels={label: members[members < len(states)] for label, members in explicit.labels.items()},
+    )
+    return renamed, states, actions, drawn if extra else None if start is None else states[start]
+
+
+def explicit_from(model: MDP) -> Explicit:
+    """A terminal state loops and is labelled. A start distribution is drawn by one more state, for free."""
+    pairs, n_states = model.pairs, len(model.states)
+    ended = np.flatnonzero(model.terminal)
+    looping = pairs.first_pair[ended]
+    lengths, action = np.diff(pairs.first_outcome), pairs.action.copy()
+    lengths[looping], action[looping] = 1, len(model.actions)
+    target = np.insert(pairs.successor, pairs.first_outcome[looping], ended)
+    probability = np.insert(pairs.probability, pairs.first_outcome[looping], 1.0)
+    counts, rewards = np.diff(pairs.first_pair), pairs.rewards
+    initial = np.arange(n_states) if model.start is None else np.flatnonzero(model.start)
+    if model.start is not None and len(initial) > 1:
+        counts, lengths = np.append(counts, 1), np.append(lengths, len(initial))
+        target, probability = np.append(target, initial), np.append(probability, model.start[initial])
+        action, rewards = np.append(action, len(model.actions)), np.pad(rewards, ((0, 0), (0, 1)))
+        initial = np.array([n_states])
+    named = {state: np.array([at]) for at in ended if isinstance(state := model.states[at], str)}
+    labels = {
+        name: members for name, members in {**named, **model.groups}.items() if _IDENTIFIER.fullmatch(name)
+    }
+    labels.pop(TERMINAL, None)
+    labels |= {INITIAL: initial} | ({TERMINAL: ended} if len(ended) else {})
+    encoder = Encoder()
+    encoder.encode([model.states, model.actions, Labels(model.objectives, "objective")])
+    return Explicit(
+        offsets(counts),
+        *_merged(offsets(lengths), target, probability, len(counts)),
+        action,
+        [*_identifiers(model.actions), ""],
+        dict(zip(_identifiers(model.objectives), rewards, strict=True)),
+        labels,
+        COMMENT + json.dumps(encoder.labels),
+    )
+
+
+def _merged(
+    first: np.ndarray, target: np.ndarray, probability: Floats, n_states: int
+) -> tuple[Any, Any, Any]:
+    """Storm wants each choice's targets distinct and in order."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array((probability, target, first), shape=(len(first) - 1, n_states))
+    matrix.sum_duplicates()
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+_IDENTIFIER = re.compile(r"[\w-]+", re.ASCII)
+
+
+def _identifiers(labels: Iterable[Any]) -> list[str]:
+    """Distinct names that a model checker can parse: "late orders" becomes "late_orders"."""
+    names = ["_".join(_IDENTIFIER.findall(str(label))) or "_" for label in labels]
+    uses = Counter(names)
+    return names if len(uses) == len(names) else [f"{name}_{at}" for at, name in enumerate(names)]

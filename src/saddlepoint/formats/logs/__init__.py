@@ -1,0 +1,1 @@
+"""Reads a log of past decisions."""

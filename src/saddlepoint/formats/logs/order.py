@@ -1,0 +1,103 @@
+"""Brings each episode's rows together and in order of time, in bounded memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from saddlepoint.formats.logs.columns import BATCH_ROWS, Columns
+from saddlepoint.formats.tables.cells import numbers_in
+from saddlepoint.formats.tables.reading import ROW, Table
+from saddlepoint.problems.errors import InputError, quoted
+
+EPISODE = "\0episode"  # a number that stands for the episode's name
+_TIME = "\0time"
+# A log that is out of order is sorted about this many cells at a time, and read once for each such part.
+SORTED_CELLS = 80_000_000
+
+_DATES = [
+    day + clock
+    for day in ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y")
+    for clock in (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", "")
+]
+
+
+class OutOfOrder(Exception):
+    """The file's own order turned out not to do."""
+
+
+def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
+    """The batches in the file's order, which is the common case. May raise `OutOfOrder`, even at the end."""
+    seen: list[np.ndarray] = []
+    last = None
+    for frame in _keyed(columns):
+        keys = frame.select(pl.col(EPISODE), *([pl.col(_TIME)] if columns.time else []))
+        joined = keys if last is None else pl.concat([last, keys])
+        episode, last = joined[EPISODE].to_numpy(), keys.tail(1)
+        changes = episode[1:] != episode[:-1]
+        if columns.time and (np.diff(joined[_TIME].to_numpy())[~changes] < 0).any():
+            raise OutOfOrder
+        begun = episode[1:][changes] if seen else np.append(episode[0], episode[1:][changes])
+        _check_distinct(begun)
+        seen.append(begun)
+        yield frame
+    if len(seen) > 1:
+        _check_distinct(np.concatenate(seen))
+
+
+def _check_distinct(episodes: np.ndarray) -> None:
+    if not np.all(episodes[1:] > episodes[:-1]):
+        ordered = np.sort(episodes)
+        if np.any(ordered[1:] == ordered[:-1]):
+            raise OutOfOrder
+
+
+def sorted_by_episode(columns: Columns) -> Iterator[pl.DataFrame]:
+    table = columns.table
+    cells = table.rows.select(pl.len()).collect().item() * len(table.columns) if columns.episode else 0
+    parts = cells // SORTED_CELLS + 1
+    for part in range(parts):
+        frame = pl.concat(each.filter(pl.col(EPISODE).hash() % parts == part) for each in _keyed(columns))
+        yield from frame.sort(EPISODE, *[_TIME] * bool(columns.time), ROW).iter_slices(BATCH_ROWS)
+
+
+def _keyed(columns: Columns) -> Iterator[pl.DataFrame]:
+    for frame in columns.batches():
+        if len(frame):
+            episode = _numbers(frame[columns.episode]) if columns.episode else pl.lit(0, pl.Int64)
+            times = [_times(columns.table, frame, columns.time).alias(_TIME)] if columns.time else []
+            yield frame.with_columns(episode.alias(EPISODE), *times)
+
+
+def _numbers(episodes: pl.Series) -> pl.Series:
+    """A whole number stands for itself, whether it was saved as text or not; any other name is hashed."""
+    if episodes.dtype.is_integer():
+        return episodes.cast(pl.Int64, wrap_numerical=True)
+    if episodes.dtype.is_nested() or episodes.dtype == pl.Binary:
+        return episodes.hash().reinterpret(signed=True)
+    text = episodes.cast(pl.String)
+    hashed, whole = text.hash().reinterpret(signed=True), text.cast(pl.Int64, strict=False)
+    return whole.zip_with((whole.cast(pl.String) == text).fill_null(False), hashed)
+
+
+def _times(table: Table, frame: pl.DataFrame, header: str) -> pl.Series:
+    cells = frame[header]
+    if cells.dtype.is_temporal() or cells.dtype.is_numeric():
+        return cells.to_physical().cast(pl.Float64 if cells.dtype.is_float() else pl.Int64, strict=False)
+    text = cells.cast(pl.String).str.strip_chars().str.replace(r"(\d)T(\d)", "$1 $2")
+    times = text.cast(pl.Float64, strict=False).fill_nan(None)
+    for form in _DATES:
+        if times.has_nulls():
+            dates = text.str.to_datetime(form, time_unit="us", strict=False)
+            # A year of two digits means that the parts stand in some other order.
+            times = times.fill_null(dates.dt.epoch("us").cast(pl.Float64).set(dates.dt.year() < 1000, None))
+    if times.has_nulls():
+        times = times.fill_null(text.str.to_time("%H:%M:%S%.f", strict=False).to_physical())
+        times = times.fill_null(text.str.to_time("%H:%M", strict=False).to_physical())
+        times = times.fill_null(numbers_in(text.set(text.str.contains("/"), None)))
+    for at in times.is_null().arg_true().head(1):
+        raise InputError(
+            f"{table.place(frame[ROW][at])}: the cell under {quoted(header)} holds {quoted(cells[at])}, "
+            "which is not a number or a date of known form. Write dates as 2024-12-31 23:59:59."
+        )
+    return times

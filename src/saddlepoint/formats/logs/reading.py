@@ -1,0 +1,179 @@
+"""Reads a log of past decisions, in one pass and in bounded memory."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from saddlepoint.formats.logs.columns import HEADERS, ColumnNames, Columns, listed
+from saddlepoint.formats.logs.order import OutOfOrder, as_filed, sorted_by_episode
+from saddlepoint.formats.logs.sample import Reservoir
+from saddlepoint.formats.logs.steps import Episodes, Steps
+from saddlepoint.formats.logs.sums import Sums
+from saddlepoint.formats.opening import reading
+from saddlepoint.formats.tables.naming import as_meant
+from saddlepoint.formats.tables.reading import open_table
+from saddlepoint.formats.tables.rows import POLARS_FAULTS
+from saddlepoint.problems.arrays import Indices
+from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.labels import Labels, as_label
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.runtime.progress import report
+from saddlepoint.sources.log.summary import LogSummary, Tally
+
+
+class Log(LogSummary):
+    """Recorded episodes, from a Polars or pandas frame or from a file. See `read_log` for the arguments."""
+
+    def __init__(
+        self, frame: Any, actions: Any = None, *, start: Any = None, **names: Unpack[ColumnNames]
+    ) -> None:
+        for stray in names.keys() - ColumnNames.__annotations__.keys():
+            raise unknown("keyword", stray, ["actions", "start", *ColumnNames.__annotations__])
+        table = open_table(frame, [*HEADERS, *(name for each in names.values() for name in listed(each))])
+        with reading(table.name, *POLARS_FAULTS):
+            columns = Columns.of(table, names)
+            try:
+                fields = _read(columns, as_filed(columns), actions)
+            except OutOfOrder:
+                fields = _read(columns, sorted_by_episode(columns), actions)
+        super().__init__(**fields, start=start)
+        if start is not None:
+            self.given_start(start)
+
+
+def read_log(path: Any, actions: Any = None, *, start: Any = None, **names: Unpack[ColumnNames]) -> Log:
+    """A log from a .csv, .tsv, .xlsx or .parquet file, or from a frame. A file may be larger than memory.
+
+    The columns are `episode, state, action, next_state, terminated`, then one for each objective; only
+    `state`, `action` and an objective are needed. The keywords of `ColumnNames` map other headers.
+
+    `actions` says what was available: a list, or a dict or function that gives each state's list. Without
+    it a log never yields "infeasible". `start` replaces the states in which the logged episodes began.
+    """
+    return Log(path, actions, start=start, **names)
+
+
+def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> dict[str, Any]:
+    episodes, sums, reservoir = Episodes(columns), Sums(columns), Reservoir(len(columns.objectives))
+    name, rows, starts = columns.table.name, 0, np.zeros(0)
+    for steps in _one_ahead(episodes.steps(frames)):
+        reservoir.add(steps, sums.add(steps))
+        begun = np.bincount(steps.state[steps.first], minlength=len(starts))
+        starts, rows = np.pad(starts, (0, len(begun) - len(starts))) + begun, rows + len(steps.state)
+        report(f"reading {name}: {rows:,} rows")
+    if not rows:
+        raise InputError(f"{name} has no rows below its header.")
+    states, state_numbers = _in_order(list(episodes.states.numbers), "state", len(columns.state) > 1)
+    logged, action_numbers = _in_order(list(episodes.actions.numbers), "action")
+    actions, offered = _offers(available, states, logged, name)
+    tally, renumbered = sums.tally(
+        state_numbers, actions.positions_of(logged).astype(np.int32)[action_numbers]
+    )
+    if offered is not None:
+        _check_offered(tally, offered, states, actions, name)
+    has_episodes = columns.episode or (starts.sum() > 1 and not episodes.scattered)
+    return {
+        "states": states,
+        "actions": actions,
+        "objectives": tuple(columns.objectives),
+        "state_columns": tuple(columns.state),
+        "rows": rows,
+        "tally": tally,
+        "sample": reservoir.sample(renumbered),
+        "extremes": sums.extremes,
+        "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
+        "offered": offered,
+        "warnings": (*_warnings(episodes), *_look_alikes(states), *_look_alikes(logged)),
+    }
+
+
+def _one_ahead(batches: Iterator[Steps]) -> Iterator[Steps]:
+    """Reads the next batch on another thread, while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (steps := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield steps
+
+
+def _in_order(names: list[Any], what: str, composite: bool = False) -> tuple[Labels, Indices]:
+    """Sorted labels, so that the order of the rows changes nothing, and the position of each name."""
+    if composite:
+        names = list(zip(*(as_meant(list(part)) for part in zip(*names, strict=True)), strict=True))
+    else:
+        names = as_meant(names)
+    try:
+        order = sorted(range(len(names)), key=names.__getitem__)
+    except TypeError:
+        order = sorted(range(len(names)), key=lambda at: str(names[at]))
+    return Labels(map(names.__getitem__, order), what), np.argsort(order).astype(np.int32)
+
+
+def _offers(available: Any, states: Labels, logged: Labels, place: str) -> tuple[Labels, Any]:
+    """All actions, and the numbers of those that each state offers, or None where that is not known."""
+    if available is None:
+        return logged, None
+    numbers: dict[Any, int] = {}
+
+    def numbered(names: Any) -> tuple[int, ...]:
+        if isinstance(names, str | Mapping) or not isinstance(names, Iterable):
+            raise InputError(
+                "actions must list the actions that were available, or be a dict or function that gives "
+                f"each state's list, not {quoted(names)}."
+            )
+        within_limit("actions in a log", len(names) if isinstance(names, range) else 0)
+        names = as_meant(list(names)) if isinstance(logged[0], int) else names
+        known = [as_label(name) if (at := logged.find(name)) is None else logged[at] for name in names]
+        return tuple(dict.fromkeys(numbers.setdefault(name, len(numbers)) for name in known))
+
+    if isinstance(available, Mapping):
+        by_state = {states.find(state): numbered(names) for state, names in available.items()}
+        offered = tuple(map(by_state.get, range(len(states))))
+    elif callable(available):
+        offered = tuple(numbered(available(state)) for state in states)
+    else:
+        offered = (numbered(available),) * len(states)
+    numbered(logged)
+    within_limit("actions in a log", len(numbers), place)
+    return Labels(numbers, "action"), offered
+
+
+def _check_offered(tally: Tally, offered: Any, states: Labels, actions: Labels, place: str) -> None:
+    for state, action in zip(
+        tally.state[tally.heads].tolist(), tally.action[tally.heads].tolist(), strict=True
+    ):
+        if offered[state] is not None and action not in offered[state]:
+            raise InputError(
+                f"{place}: action {quoted(actions[action])} is taken in state {quoted(states[state])}, but "
+                "is not among the `actions` that are said to be available. Add it, or mend the log."
+            )
+
+
+def _look_alikes(labels: Labels) -> Iterator[str]:
+    """Names stay as typed, but one that differs from another only as a slip would is worth a word."""
+    seen: dict[str, str] = {}
+    for name in labels:
+        if isinstance(name, str):
+            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            if other is not name:
+                yield f"{quoted(other)} and {quoted(name)} count as different {labels.what}s."
+                return
+
+
+def _warnings(episodes: Episodes) -> tuple[str, ...]:
+    warnings, columns = [], episodes.columns
+    if episodes.breaks and not episodes.scattered:
+        warnings.append(
+            f"In {episodes.breaks:,} rows, first in {columns.table.place(episodes.first_break)}, the next "
+            "state is not the state of the episode's next row. Rows may be missing or out of order."
+        )
+    if columns.episode and not columns.terminated:
+        warnings.append(
+            'The log has no column "terminated", so every episode counts as cut off, not ended. If episodes '
+            "end, add that column, or name it with `terminated`."
+        )
+    return tuple(warnings)

@@ -1,0 +1,1 @@
+"""Models, games and policies in CSV, xlsx, Parquet and frames."""

@@ -1,0 +1,61 @@
+"""The table of a model or a Markov game, for writing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from saddlepoint.formats.tables.cells import is_pattern
+from saddlepoint.formats.tables.model_tables import END, HEADERS, START, TERMINAL
+from saddlepoint.formats.tables.reading import ROW
+from saddlepoint.problems.arrays import Floats, owners
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.labels import Labels, name_key
+from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.problems.mdp import MDP
+
+
+def model_frame(problem: MDP | MarkovGame) -> pl.DataFrame:
+    """The table that `read_model_table` turns back into `problem`, but for its discount or horizon."""
+    pairs, start = problem.pairs, problem.start
+    pair = owners(pairs.first_outcome)
+    rewards = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards
+    if isinstance(problem, MDP):
+        actions = {"action": (problem.actions, pairs.action)}
+        objectives = _writable(problem.objectives)
+    else:
+        own = np.divmod(pairs.action, len(problem.actions[1]))
+        actions = dict(zip(("action_1", "action_2"), zip(problem.actions, own, strict=True), strict=True))
+        objectives = ["reward"] if np.array_equal(rewards[0], -rewards[1]) else ["reward_1", "reward_2"]
+    states = problem.states.column()
+    columns = {
+        ROW: pairs.state[pair],
+        "state": states.gather(pairs.state[pair]),
+        **{name: labels.column().gather(own[pair]) for name, (labels, own) in actions.items()},
+        "next_state": states.gather(pairs.successor),
+        "probability": pairs.probability,
+    }
+    parts = [pl.DataFrame(columns | dict(zip(objectives, rewards, strict=False)))]
+    reached = np.bincount(pairs.successor, minlength=len(states)) > 0
+    ending = np.flatnonzero(pairs.terminal & ~(reached & (states.cast(pl.String) == END).to_numpy()))
+    if len(ending):
+        parts.append(pl.DataFrame({ROW: ending, "state": states[ending], next(iter(actions)): TERMINAL}))
+    if start is not None and (starting := _start_rows(problem.states, start)) is not None:
+        shares = {"next_state": states[starting], "probability": start[starting]}
+        parts.append(pl.DataFrame({ROW: -1, "state": START, **shares}))
+    return pl.concat(parts, how="diagonal_relaxed").sort(ROW, maintain_order=True).drop(ROW)
+
+
+def _start_rows(states: Labels, start: Floats) -> np.ndarray | None:
+    """The states of the start distribution, or None if the state named `START` says it all."""
+    named = states.find(START)
+    if named is not None and start[named] != 1:
+        raise InputError(f'In a table, episodes begin in the state named "{START}". Rename that state.')
+    return np.flatnonzero(start) if named is None else None
+
+
+def _writable(objectives: Sequence[str]) -> Sequence[str]:
+    for name in objectives:
+        if name_key(name) in map(name_key, HEADERS) or is_pattern(name):
+            raise InputError(f"A table cannot have an objective named {quoted(name)}. Rename it.")
+    return objectives

@@ -1,0 +1,107 @@
+"""The one reader of tables: CSV, TSV, xlsx, Parquet, and Polars and pandas frames."""
+
+import os
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file, reading
+from saddlepoint.formats.tables.cells import is_pattern, name_in
+from saddlepoint.formats.tables.grids import Grid, text_grid, workbook_grid
+from saddlepoint.formats.tables.naming import encode
+from saddlepoint.formats.tables.rows import POLARS_FAULTS, ROW, SPILL, Table
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.labels import name_key
+
+__all__ = ["ROW", "TABLE_SUFFIXES", "Table", "encode", "is_frame", "open_table"]
+
+
+def is_frame(source: Any) -> bool:
+    pandas = any(kind.__module__.startswith("pandas") for kind in type(source).__mro__)
+    return isinstance(source, pl.DataFrame | pl.LazyFrame) or (pandas and hasattr(source, "columns"))
+
+
+def open_table(source: Any, expected: Collection[str] = (), *, has_header: bool = True) -> Table:
+    """A file or frame as a `Table`, having read no more than its header where the format allows.
+
+    The `expected` headers tell the header row from a title above it, and the right sheet from others.
+    Without `has_header`, a file's columns are "1", "2" and so on, and only a title is passed over.
+    """
+    if is_frame(source):
+        frame = source.lazy() if isinstance(source, pl.DataFrame | pl.LazyFrame) else _from_pandas(source)
+        return _typed_table("the frame", frame, first_row=0)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a file's path, or a Polars or pandas frame, not {type(source).__name__}.")
+    path = existing_file(source)
+    suffix = path.suffix.lower()
+    if suffix not in TABLE_SUFFIXES:
+        raise InputError(f"{path} is not a table: the name must end in .csv, .tsv, .xlsx or .parquet.")
+    if suffix == ".parquet":
+        return _typed_table(str(path), pl.scan_parquet(path.absolute(), glob=False), first_row=1)
+    with reading(path, *POLARS_FAULTS):
+        grid = (workbook_grid if suffix.startswith(".xls") else text_grid)(path, expected, has_header)
+        return _text_table(str(path), grid, expected, has_header)
+
+
+def _text_table(name: str, grid: Grid, expected: Collection[str], has_header: bool) -> Table:
+    positions = grid.cells.collect_schema().names()
+    headers = [name_in(cell or "") for cell in grid.header] if has_header else positions
+    named = [(header, position) for header, position in zip(headers, positions, strict=False) if header]
+    # Without an expected header this may be a row of payoffs, where repeats are no fault.
+    if not expected or set(map(name_key, expected)) & {name_key(header) for header, _ in named}:
+        _check_headers(name, (header for header, _ in named))
+    position_of = dict(named)
+    selected = [pl.col(position).alias(header) for header, position in position_of.items()]
+    if named and (spill := positions[int(named[-1][1]) :]):
+        selected.append(pl.concat_str(spill, ignore_nulls=True).alias(SPILL))
+
+    def rows(floats: Collection[str]) -> pl.LazyFrame:
+        scan = grid.with_floats
+        cells = scan({position_of[header] for header in floats}) if scan and floats else grid.cells
+        return cells.select(selected).with_row_index(ROW, grid.first_row)
+
+    digits = {str(at) for row in grid.sample for at, cell in enumerate(row, 1) if cell and cell[0].isdigit()}
+    numeric = {header for header, position in named if position in digits}
+    return Table(name, tuple(position_of), rows(()), numeric, grid, rows if grid.with_floats else None)
+
+
+def _typed_table(name: str, frame: pl.LazyFrame, first_row: int) -> Table:
+    with reading(name, *POLARS_FAULTS):
+        schema = frame.collect_schema()
+    headers = {header: header.strip() for header in schema}
+    numeric = {headers[header] for header, kind in schema.items() if kind.is_numeric()}
+    _check_headers(name, headers.values())
+    rows = frame.rename(headers).with_row_index(ROW, first_row)
+    return Table(name, tuple(filter(None, headers.values())), rows, numeric)
+
+
+def _check_headers(name: str, headers: Iterable[str]) -> None:
+    seen: set[str] = set()
+    for header in headers:
+        if header in seen:
+            raise InputError(f"{name}: two columns are named {quoted(header)}. Rename or delete one.")
+        if is_pattern(header):
+            raise InputError(f"{name}: a column cannot be named {quoted(header)}. Rename it.")
+        seen.add(header)
+
+
+def _from_pandas(frame: Any) -> pl.LazyFrame:
+    """Column by column, because Polars' own conversion needs PyArrow for text."""
+    frame = (
+        frame.reset_index()
+        if any(name not in (None, *frame.columns) for name in frame.index.names)
+        else frame
+    )
+    _check_headers("the frame", map(str, frame.columns))
+    columns = []
+    for name, column in frame.items():
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
+            columns.append(pl.Series(str(name), column.to_numpy()))
+            continue
+        values = column.astype(object).where(column.notna(), None).tolist()
+        if set(map(type, values)) - {type(None)} not in ({str}, {int}, {float}, {bool}, {int, float}):
+            values = [None if value is None else str(value) for value in values]
+        columns.append(pl.Series(str(name), values, strict=False))
+    return pl.LazyFrame(columns)

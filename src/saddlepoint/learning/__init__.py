@@ -1,1 +1,0 @@
-"""Experience to policies: learners and confidence bounds."""

@@ -1,1 +1,0 @@
-"""Learning where states are measurements: fitted Q-iteration as the oracle of the target game."""

@@ -1,1 +1,0 @@
-"""Runs policies in a simulator, and turns their episodes into intervals and verdicts."""

@@ -1,1 +1,0 @@
-"""The default learner for a simulator with countable states: explore, estimate, solve, check."""

@@ -1,0 +1,107 @@
+"""Gaussian elimination for models such as queues, whose states line up so that all moves are short."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from saddlepoint.linalg.graph import fans_out, neighbours
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.pairs import Pairs
+from saddlepoint.runtime.compiling import kernel
+
+# Past this, a general sparse factorisation is faster and smaller.
+_WIDEST = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A place for each state, such that no pair leads more than `width` places away."""
+
+    place: Indices
+    width: int
+
+    @property
+    def cost(self) -> float:
+        """About how many entries a sweep could visit in the time of one elimination."""
+        return len(self.place) * (30 + self.width * (4 + self.width / 2))
+
+
+# What has been found out about each model; None where it has no narrow band.
+BANDS: WeakKeyDictionary[Pairs, Band | None] = WeakKeyDictionary()
+
+
+def band_of(pairs: Pairs) -> Band | None:
+    """Tries the states' own order, and then reverse Cuthill-McKee."""
+    if pairs not in BANDS:
+        edges = pairs.first_outcome[pairs.first_pair]
+        place = np.arange(pairs.n_states, dtype=np.int32)
+        if (width := _width(edges, pairs.successor, place)) > 4 and not fans_out(pairs, 16 * _WIDEST):
+            from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+            other = np.argsort(reverse_cuthill_mckee(neighbours(pairs), symmetric_mode=True)).astype(np.int32)
+            width, place = min(
+                (width, place), (_width(edges, pairs.successor, other), other), key=lambda each: each[0]
+            )
+        BANDS[pairs] = Band(place, width) if width <= _WIDEST else None
+    return BANDS[pairs]
+
+
+class BandFactors:
+    """LU factors of I - C, with the interface of SuperLU's."""
+
+    def __init__(self, band: Band, begins: Indices, ends: Indices, columns: Indices, entries: Floats) -> None:
+        self._place, self._table = band.place, np.zeros((len(ends), 2 * band.width + 1))
+        _eliminate(begins, ends, columns, entries, band.place, self._table)
+
+    def solve(self, b: Floats, trans: str) -> Floats:
+        x = np.empty(len(b))
+        x[self._place] = b
+        _substitute(self._table, trans == "T", x)
+        return x[self._place]
+
+
+@kernel
+def _width(edges: Indices, successor: Indices, place: Indices) -> int:
+    width = 1
+    for state in range(len(place)):
+        for outcome in range(edges[state], edges[state + 1]):
+            width = max(width, abs(place[successor[outcome]] - place[state]))
+    return width
+
+
+@kernel
+def _eliminate(
+    begins: Indices, ends: Indices, columns: Indices, entries: Floats, place: Indices, table: Floats
+) -> None:
+    """Row i of `table` holds columns i - w to i + w: the negated L, the inverse pivot, the negated U."""
+    n, w = len(ends), table.shape[1] // 2
+    for state in range(n):
+        for entry in range(begins[state], ends[state]):
+            table[place[state], w + place[columns[entry]] - place[state]] += entries[entry]
+    for k in range(n):
+        table[k, w] = inverse = 1 / (1 - table[k, w])
+        for below in range(1, min(w, n - 1 - k) + 1):
+            table[k + below, w - below] = factor = table[k + below, w - below] * inverse
+            if factor > 1e-200:
+                for right in range(1, w + 1):
+                    table[np.uintp(k + below), np.uintp(w - below + right)] += (
+                        factor * table[np.uintp(k), np.uintp(w + right)]
+                    )
+
+
+@kernel
+def _substitute(table: Floats, transposed: bool, x: Floats) -> None:
+    n, w = len(x), table.shape[1] // 2
+    for k in range(n):
+        if abs(x[k]) < 1e-200:
+            x[k] = 0.0
+        if transposed:
+            x[k] *= table[k, w]
+        for step in range(1, min(w, n - 1 - k) + 1):
+            x[k + step] += x[k] * (table[k, w + step] if transposed else table[k + step, w - step])
+    for k in range(n - 1, -1, -1):
+        total = x[k]
+        for step in range(1, min(w, n - 1 - k) + 1):
+            total += x[k + step] * (table[k + step, w - step] if transposed else table[k, w + step])
+        x[k] = 0.0 if abs(total) < 1e-200 else total if transposed else total * table[k, w]

@@ -1,0 +1,53 @@
+"""Chooses how a chain is factorised, and says beforehand what that costs, in entries that a sweep visits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from saddlepoint.linalg.banded import BANDS, BandFactors, band_of
+from saddlepoint.linalg.dissection import DISSECTIONS, dissection_of
+from saddlepoint.linalg.gauss_seidel import Matrix
+from saddlepoint.linalg.multifrontal import FrontFactors
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.pairs import Pairs
+
+# A smaller model is not worth the time that dissection takes to compile.
+_LEAST_DISSECTED = 1500
+
+
+class Factors(Protocol):
+    def solve(self, b: Floats, trans: str) -> Floats:
+        """(I - C)^-1 b, or if `trans` is "T", with C transposed."""
+
+
+@dataclass(frozen=True)
+class Elimination:
+    cost: float
+    factorise: Callable[[Matrix], Factors]
+
+
+def known_elimination(pairs: Pairs) -> Elimination | None:
+    """The cheapest that has been found to suit every policy of a model."""
+    found = []
+    if band := BANDS.get(pairs):
+        found.append(Elimination(band.cost, lambda matrix: BandFactors(band, *matrix)))
+    if dissection := DISSECTIONS.get(pairs):
+        found.append(Elimination(dissection.cost, lambda matrix: FrontFactors(dissection, matrix.sparse())))
+    return min(found, key=lambda each: each.cost, default=None)
+
+
+def shared_elimination(pairs: Pairs, dissect: bool) -> Elimination | None:
+    """The same, after looking for a narrow band and if `dissect`, for small separators."""
+    band = band_of(pairs)
+    if dissect and pairs.n_states >= _LEAST_DISSECTED and not (band and band.width <= 16):
+        dissection_of(pairs)
+    return known_elimination(pairs)
+
+
+def own_elimination(matrix: Matrix) -> Elimination:
+    """General sparse factors, in an order that is found afresh for each chain."""
+    from saddlepoint.linalg.sparse_lu import factoring_cost, factorise
+
+    return Elimination(
+        factoring_cost(matrix.sparse(compact=True)), lambda each: factorise(each.sparse(compact=True))
+    )

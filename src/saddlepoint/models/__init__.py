@@ -1,1 +1,0 @@
-"""Problems, goals, policies, results and their validation."""

@@ -1,0 +1,136 @@
+"""Policies: what to do in each state, in the user's own labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, Indices, Mask, as_floats, frozen, offsets, owners
+from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
+from saddlepoint.problems.labels import Labels
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Randomness = np.random.Generator | int | None
+
+
+class Policy(ABC):
+    """Any policy. `episode` is the one way to run every kind."""
+
+    @abstractmethod
+    def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
+        """Draw an action for a state or raw observation."""
+
+    @abstractmethod
+    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
+        """A function from states to actions, for one episode."""
+
+    @property
+    @abstractmethod
+    def probabilities(self) -> Floats:
+        """(S, A), or (T, S, A) under a horizon."""
+
+    @abstractmethod
+    def to_frame(self) -> "pl.DataFrame":
+        """The policy as a table."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TablePolicy(Policy):
+    """A sparse table with a row for each state, or under a horizon, for each `step * S + state`."""
+
+    states: Labels
+    actions: Labels
+    first_entry: Indices  # (rows + 1,) row i has entries first_entry[i] to first_entry[i + 1] - 1
+    action: Indices  # (entries,)
+    probability: Floats  # (entries,) positive, and summing to 1 in each row
+    terminal: Mask  # (S,) states that need no action, and are left out of tables
+    horizon: int | None = None
+    unseen_action: int | None = None  # taken in a state that is not in `states`; None makes that an error
+    clocked: bool = False  # the states are (step, state), and `step` fills in the first part
+
+    @classmethod
+    def from_probabilities(
+        cls, probabilities: Any, states: Labels, actions: Labels, terminal: Mask | None = None
+    ) -> "TablePolicy":
+        """From an array (S, A) or (T, S, A), which is checked except in terminal states."""
+        array = as_floats(probabilities, "The policy's probabilities")
+        shape = (len(states), len(actions))
+        if array.ndim not in (2, 3) or array.shape[-2:] != shape:
+            raise InputError(f"The policy has shape {array.shape}, not (S, A) = {shape}.")
+        terminal = np.zeros(len(states), dtype=np.bool_) if terminal is None else terminal
+        table = np.where(terminal[:, None], np.arange(len(actions)) == 0, array).reshape(-1, len(actions))
+        totals = table.sum(axis=1)
+        if not np.all(valid := (table >= 0).all(axis=1) & (np.abs(totals - 1) <= SUM_TOLERANCE)):
+            bad = int(np.argmin(valid))
+            cause = wrong_sum(table[bad]) if np.all(table[bad] >= 0) else "must not be negative or NaN."
+            raise InputError(
+                f"The policy's probabilities in state {quoted(states[bad % len(states)])} {cause}"
+            )
+        row, action = np.nonzero(table)
+        entries = (offsets(np.count_nonzero(table, axis=1)), action.astype(np.int32))
+        horizon = len(array) if array.ndim == 3 else None
+        return cls(states, actions, *entries, table[row, action] / totals[row], terminal, horizon)
+
+    def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
+        row = self.states.find((step, state)) if self.clocked else None
+        row = self.states.find(state) if row is None else row
+        if row is None:
+            if self.clocked and step is None:
+                raise InputError(
+                    "This policy depends on time: pass step, or run it with policy.episode(rng)."
+                )
+            if self.unseen_action is None:
+                raise unknown("state", state, self.states)
+            return self.actions[self.unseen_action]
+        if self.horizon is not None:
+            if step is None or not 0 <= step < self.horizon or step % 1:
+                raise InputError(
+                    f"This policy depends on time: pass step from 0 to {self.horizon - 1}, not {step}, "
+                    "or run it with policy.episode(rng)."
+                )
+            row += int(step) * len(self.states)
+        entry, last = int(self.first_entry[row]), int(self.first_entry[row + 1]) - 1
+        if entry < last:
+            draw = np.random.default_rng(rng).random()
+            while entry < last and (draw := draw - self.probability[entry]) >= 0:
+                entry += 1
+        return self.actions[self.action[entry]]
+
+    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
+        generator, steps = np.random.default_rng(rng), count()
+        return lambda state: self(state, generator, step=next(steps))
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        table = np.zeros((len(self.first_entry) - 1, len(self.actions)))
+        table[owners(self.first_entry), self.action] = self.probability
+        return frozen(table if self.horizon is None else table.reshape(self.horizon, len(self.states), -1))
+
+    @property
+    def randomised(self) -> np.ndarray:
+        """The rows in which more than one action may be drawn."""
+        return np.flatnonzero(np.diff(self.first_entry) > 1)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Columns `state`, `action` and `probability`, after `step` under a horizon."""
+        import polars as pl
+
+        step, state = np.divmod(owners(self.first_entry), len(self.states))
+        columns = {
+            "state": self.states.column().gather(state),
+            "action": self.actions.column().gather(self.action),
+            "probability": self.probability,
+        }
+        frame = pl.DataFrame(columns if self.horizon is None else {"step": step, **columns})
+        return frame.filter(pl.Series(~self.terminal[state]))
+
+    def __repr__(self) -> str:
+        steps = f" over {self.horizon:,} steps" if self.horizon else ""
+        return f"Policy({len(self.states):,} states{steps}, randomised in {len(self.randomised):,})"

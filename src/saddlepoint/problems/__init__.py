@@ -1,0 +1,1 @@
+"""What a user poses: models, games, criteria and goals."""

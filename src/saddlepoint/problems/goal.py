@@ -1,0 +1,211 @@
+"""What a user asks for, in their own units and as linear inequalities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown
+from saddlepoint.problems.labels import matching
+
+Kind = Literal["at_least", "at_most"]
+TargetKey = tuple[str, Kind]
+
+# A size is at least this share of the objective's largest reward, so that a target of 0 works.
+SMALLEST_SIZE = 1e-3
+
+
+class GoalArguments(TypedDict, total=False):
+    """The keywords that state a goal, the same for every verb."""
+
+    maximize: str | None
+    minimize: str | None
+    at_least: Mapping[str, float] | None
+    at_most: Mapping[str, float] | None
+    per_step: bool
+
+
+def objective_named(name: str, objectives: Sequence[str]) -> str:
+    """The objective that a user means, whatever their letter case and spacing."""
+    found = matching(name, objectives)
+    if found is None:
+        raise unknown("objective", name, objectives)
+    return found
+
+
+@dataclass(frozen=True)
+class Target:
+    """A limit on one objective, or on the ratio of two, written "revenue / cost"."""
+
+    name: str
+    kind: Kind
+    number: float
+
+    @property
+    def key(self) -> TargetKey:
+        return self.name, self.kind
+
+    @property
+    def sign(self) -> float:
+        return 1.0 if self.kind == "at_least" else -1.0
+
+    def parts(self, objectives: Sequence[str]) -> tuple[str, str | None]:
+        """The objective, and the one it is divided by if this is a ratio."""
+        above, slash, below = (part.strip() for part in self.name.partition("/"))
+        if slash and matching(self.name, objectives) is None:
+            return objective_named(above, objectives), objective_named(below, objectives)
+        return objective_named(self.name, objectives), None
+
+    def measure(self, values: Mapping[str, float]) -> float:
+        """The figure that this target limits, from values by objective."""
+        above, below = self.parts(list(values))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return values[above] if below is None else float(np.divide(values[above], values[below]))
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.kind.replace('_', ' ')} {self.number:.7g}"
+
+
+@dataclass(frozen=True)
+class Goal:
+    """An optional objective and any number of targets."""
+
+    objective: str | None = None
+    maximize: bool = True
+    targets: tuple[Target, ...] = ()
+    per_step: bool = False
+
+    @classmethod
+    def parse(cls, arguments: GoalArguments) -> "Goal":
+        if stray := arguments.keys() - GoalArguments.__annotations__.keys():
+            raise unknown("keyword", stray.pop(), GoalArguments.__annotations__)
+        maximize, minimize = arguments.get("maximize"), arguments.get("minimize")
+        if maximize is not None and minimize is not None:
+            raise InputError("Give maximize or minimize, not both. State the other as a target.")
+        objective = minimize if maximize is None else maximize
+        if objective is not None and not isinstance(objective, str):
+            raise InputError(f"The objective must be one name, not {objective!r}. State others as targets.")
+        targets = _targets("at_least", arguments.get("at_least")) + _targets(
+            "at_most", arguments.get("at_most")
+        )
+        return cls(objective, minimize is None, targets, bool(arguments.get("per_step")))
+
+    @property
+    def names(self) -> list[str]:
+        """Every name that the goal may mean as an objective."""
+        named = [self.objective] if self.objective else []
+        for target in self.targets:
+            named += [target.name, *(part.strip() for part in target.name.split("/"))]
+        return list(dict.fromkeys(named))
+
+    def complete(self, objectives: Sequence[str]) -> "Goal":
+        """This goal, or if it is empty, to maximise the only objective."""
+        if self.objective is not None or self.targets:
+            return self
+        if len(objectives) > 1:
+            raise InputError(
+                f"There are several objectives ({', '.join(objectives)}): "
+                "say which to maximize or minimize, or give targets."
+            )
+        return replace(self, objective=objectives[0])
+
+    def check_ratios(self, objectives: Sequence[str], rewards: Floats) -> None:
+        """Refuse a ratio whose denominator can be negative. `rewards` has a row or a least by objective."""
+        for target in self.targets:
+            below = target.parts(objectives)[1]
+            if below is not None and rewards[objectives.index(below)].min() < 0:
+                raise InputError(
+                    f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
+                )
+
+    def relaxed_to(self, values: Mapping[str, float]) -> dict[str, dict[str, float]]:
+        """The targets as keywords, with each that `values` miss moved to what they reach."""
+        relaxed: dict[str, dict[str, float]] = {"at_least": {}, "at_most": {}}
+        for target in self.targets:
+            reached = target.measure(values)
+            missed = target.sign * (target.number - reached) > 1e-9 * abs(target.number)
+            relaxed[target.kind][target.name] = reached if missed else target.number
+        return relaxed
+
+    def linear(
+        self,
+        objectives: Sequence[str],
+        largest_rewards: Floats,
+        unit: float = 1.0,
+        near: Floats | None = None,
+    ) -> "LinearGoal":
+        """The goal as inequalities on the totals of `objectives`.
+
+        A ratio's slack is a share of its number where the denominator is as in the totals `near`.
+        """
+        column = {name: position for position, name in enumerate(objectives)}
+        direction = np.zeros(len(objectives))
+        if self.objective is not None:
+            direction[column[objective_named(self.objective, objectives)]] = 1.0 if self.maximize else -1.0
+        rows, levels = np.zeros((len(self.targets), len(objectives))), np.zeros(len(self.targets))
+        sizes = np.zeros(len(self.targets))
+        for row, target in enumerate(self.targets):
+            above, below = target.parts(objectives)
+            rows[row, column[above]] = target.sign
+            if below is None:
+                levels[row] = target.sign * target.number / unit
+            else:
+                rows[row, column[below]] -= target.sign * target.number
+                sizes[row] = 0 if near is None else abs(target.number * near[column[below]])
+        sizes = np.maximum(sizes + np.abs(levels), SMALLEST_SIZE * np.abs(rows) @ largest_rewards)
+        least_size = SMALLEST_SIZE * float(np.abs(direction) @ largest_rewards)
+        return LinearGoal(direction, rows, levels, np.where(sizes > 0, sizes, 1.0), least_size or 1.0)
+
+
+def _targets(kind: Kind, numbers: Any) -> tuple[Target, ...]:
+    if numbers is None:
+        return ()
+    if not isinstance(numbers, Mapping):
+        raise InputError(f'{kind} must be a dict such as {{"volume": 40}}, not {numbers!r}.')
+    return tuple(
+        Target(str(name), kind, finite_number(number, f"The target {kind} {quoted(name)}"))
+        for name, number in numbers.items()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class LinearGoal:
+    """Maximise `direction @ totals` subject to `rows @ totals >= levels`, for totals (J,) from the start."""
+
+    direction: Floats  # (J,) all zero where there is no objective
+    rows: Floats  # (m, J)
+    levels: Floats  # (m,)
+    sizes: Floats  # (m,) what each target's slack is a share of
+    least_size: float  # the objective's size is its value, or this if that is smaller
+
+    @property
+    def has_objective(self) -> bool:
+        return bool(self.direction.any())
+
+    def slacks(self, totals: Floats) -> Floats:
+        """(m,) by how much each target is met, as a share of its size."""
+        return (self.rows @ totals - self.levels) / self.sizes
+
+    def margin(self, totals: Floats) -> float:
+        """The smallest slack; infinite without targets."""
+        return float(self.slacks(totals).min(initial=np.inf))
+
+    def objective_size(self, totals: Floats) -> float:
+        return max(abs(float(self.direction @ totals)), self.least_size)
+
+    def loss(self, totals: Floats, instead_of: Floats) -> float:
+        """By what share `totals` fall behind other totals, in margin or in the objective."""
+        margin = self.margin(instead_of)
+        kept = min(margin, 0.0) if self.has_objective else margin
+        behind = self.direction @ (instead_of - totals) / self.objective_size(instead_of)
+        return max(float(behind), (kept - self.margin(totals)) / max(1.0, abs(kept)))
+
+    def without_objective(self) -> "LinearGoal":
+        return self.only(range(len(self.levels)))
+
+    def only(self, targets: Sequence[int]) -> "LinearGoal":
+        """Some of the targets, without the objective."""
+        kept = list(targets)
+        return LinearGoal(0 * self.direction, self.rows[kept], self.levels[kept], self.sizes[kept], 1.0)

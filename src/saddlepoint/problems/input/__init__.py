@@ -1,0 +1,1 @@
+"""Checks the arrays and functions that users bring, and turns them into state-action pairs."""

@@ -1,0 +1,126 @@
+"""Users' own names for states and actions, and the numbers that stand for them inside."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from saddlepoint.problems.errors import InputError, quoted, unknown
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def as_label(value: Any) -> Hashable:
+    """A raw observation as a hashable value: arrays and lists become tuples, a dict its sorted items."""
+    if type(value) in (int, str):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list) or type(value) is tuple:
+        return tuple(map(as_label, value))
+    if isinstance(value, Mapping):
+        return tuple((key, as_label(value[key])) for key in sorted(value, key=str))
+    return value
+
+
+def name_key(name: str) -> str:
+    """What a header or objective is matched by: "Next State" and "next_state" are the same."""
+    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def matching(name: str, names: Collection[str]) -> str | None:
+    """`name` if it is among `names`, else the only one with its key, else None."""
+    alike = [name] if name in names else [each for each in names if name_key(each) == name_key(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+class Labels(Sequence[Any]):
+    """Distinct labels in order. A `range` is kept as it is, so numbered states take no memory."""
+
+    def __init__(self, labels: Iterable[Hashable], what: str) -> None:
+        self.what = what
+        self.items: Sequence[Any] = labels if isinstance(labels, range) else tuple(labels)
+
+    @classmethod
+    def checked(cls, names: Iterable[Any] | None, count: int, what: str) -> "Labels":
+        """`count` labels from a user's names, or the numbers from 0 if there are none."""
+        if names is None:
+            return cls(range(count), what)
+        labels = names if isinstance(names, Labels) else cls(map(as_label, names), what)
+        if len(labels) != count:
+            raise InputError(f"There are {count:,} {what}s but {len(labels):,} {what} names.")
+        for label in () if labels is names else labels:
+            if type(label) not in (int, str) and not isinstance(label, Hashable):
+                raise InputError(f"The {what} name {quoted(label)} is not hashable: use text or a tuple.")
+        if labels is not names and len(labels._positions) != count:
+            repeated = Counter(labels.items).most_common(1)[0][0]
+            raise InputError(f"The {what} name {quoted(repeated)} is given twice.")
+        return labels
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return dict(zip(self.items, range(len(self.items)), strict=True))
+
+    @cached_property
+    def _positions_by_text(self) -> dict[str, int]:
+        return {str(label): position for position, label in enumerate(self.items)}
+
+    def find(self, label: Any) -> int | None:
+        """The position of a label or raw observation, else of the label that prints the same, else None."""
+        label = as_label(label)
+        if isinstance(self.items, range):
+            number = int(label) if isinstance(label, str) and _is_integer(label) else label
+            found = isinstance(number, int | float) and number % 1 == 0 and int(number) in self.items
+            return self.items.index(int(number)) if found else None
+        position = self._positions.get(label) if isinstance(label, Hashable) else None
+        return self._positions_by_text.get(str(label)) if position is None else position
+
+    def index(self, label: Any) -> int:  # type: ignore[override]
+        """Like `find`, but a missing label is an `InputError` that suggests the nearest one."""
+        position = self.find(label)
+        if position is None:
+            raise unknown(self.what, label, self.items)
+        return position
+
+    def positions_of(self, others: "Labels") -> np.ndarray:
+        """Where each of `others` stands among these labels, or -1."""
+        if others == self:
+            return np.arange(len(self))
+        return np.array([-1 if (found := self.find(label)) is None else found for label in others])
+
+    def column(self) -> "pl.Series":
+        """For a table: whole numbers stay numbers, and every other label becomes its text."""
+        import polars as pl
+
+        whole = isinstance(self.items, range) or all(
+            type(label) is int and abs(label) < 2**63 for label in self
+        )
+        return pl.Series(self.items if whole else [str(label) for label in self])
+
+    def __contains__(self, label: Any) -> bool:
+        return self.find(label) is not None
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.items[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __eq__(self, other: object) -> bool:
+        items = other.items if isinstance(other, Labels) else other
+        return isinstance(items, Sequence) and (self.items == items or tuple(self.items) == tuple(items))
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} {self.what}s: " + ", ".join(map(quoted, self[:8])) + ", ..." * (len(self) > 8)
+
+
+def _is_integer(text: str) -> bool:
+    return text.isascii() and len(text) < 20 and text.removeprefix("-").isdigit() and str(int(text)) == text

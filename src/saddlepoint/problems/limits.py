@@ -1,0 +1,27 @@
+"""Stated limits on the size of a problem. Input past one is refused before it is built."""
+
+from saddlepoint.problems.errors import InputError
+
+LIMITS = {
+    "states": 100_000_000,
+    "actions": 10_000_000,
+    "objectives": 1_000,
+    "transitions": 2_000_000_000,
+    "states reached by a step function": 5_000_000,
+    "steps in a horizon": 1_000_000,
+    "states times steps in a horizon": 200_000_000,
+    "states in a log": 5_000_000,
+    "actions in a log": 100_000,
+    "distinct transitions in a log": 50_000_000,
+    "simulated episodes": 10_000_000,
+}
+
+# Sums and squares of rewards must stay finite.
+LARGEST_REWARD = 1e100
+
+
+def within_limit(what: str, count: int, place: str = "") -> None:
+    """Refuse `count` of `what`, a key of `LIMITS`, if that is too many."""
+    if count > LIMITS[what]:
+        prefix = f"{place}: " if place else ""
+        raise InputError(f"{prefix}{count:,} {what} are past the limit of {LIMITS[what]:,}.")

@@ -1,0 +1,205 @@
+"""A known Markov decision process with several objectives."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypedDict, Unpack
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, Mask, frozen, owners
+from saddlepoint.problems.criterion import Criterion, UnderCriterion
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
+from saddlepoint.problems.input.rows import Rows, check_rows
+from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
+from saddlepoint.problems.input.step_functions import Step, enumerate_states
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.pairs import Pairs
+
+
+class Options(TypedDict, total=False):
+    """What every constructor of an `MDP` takes besides the dynamics."""
+
+    discount: float | None  # 0 to 1; at 1, values are totals until the episode ends
+    start: Any  # a state, a dict of probabilities by state, or (S,) probabilities
+    terminal: Any  # states, names of groups, or an (S,) mask: these pay nothing, whatever their rows say
+    horizon: int | None  # values are totals over this many steps
+    average: bool  # values are long-run averages
+    state_names: Iterable[Any] | None
+    action_names: Iterable[Any] | None
+    groups: Mapping[str, Any] | None  # state numbers by label, as model checkers keep them
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class MDP(UnderCriterion):
+    """A model that was validated once and never changes.
+
+    `transitions` is (S, A, S), or (A, S, S) with `layout="ASS"`. `rewards` is (S, A), shaped like the
+    transitions, or a dict of those by objective. A reward of -inf, or False in `available` (S, A),
+    marks an action that a state does not offer. For the other arguments see `Options`.
+    """
+
+    states: Labels
+    actions: Labels
+    objectives: tuple[str, ...]
+    pairs: Pairs
+    criterion: Criterion
+    start: Floats | None
+    groups: Mapping[str, np.ndarray]
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        *,
+        layout: str = "SAS",
+        available: Any = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self._build(*dense_rows(transitions, rewards, layout, available), options)
+
+    @classmethod
+    def from_pairs(
+        cls, states: Any, actions: Any, transitions: Any, rewards: Any, **options: Unpack[Options]
+    ) -> Self:
+        """From a row for each available pair: two (L,) integer arrays, a sparse (L, S), and rewards (L,)."""
+        return cls.__new__(cls)._build(*pair_rows(states, actions, transitions, rewards), None, options)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        states: Any,
+        actions: Any,
+        next_states: Any,
+        probabilities: Any,
+        rewards: Any,
+        *,
+        place: Callable[[np.ndarray], str] | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """From (N,) arrays with an entry for each outcome, in any order. States and actions are numbers.
+
+        `place` turns positions in these arrays into the opening of an error, such as "plant.csv, row 3".
+        """
+        rows = outcome_rows(states, actions, next_states, probabilities, rewards, place)
+        return cls.__new__(cls)._build(rows, None, None, options)
+
+    @classmethod
+    def from_function(cls, step: Step, *, actions: Any, **options: Unpack[Options]) -> Self:
+        """From `step(state, action)`, which yields `(probability, next_state, rewards)`.
+
+        The states are those reachable from `start`: a state, or a dict of probabilities by state.
+        `actions` is a list or a function of the state; `terminal` a collection or a test of the state.
+        Under a horizon, `step(state, action, t)` may depend on the time, counted from 0.
+        """
+        start = options.get("start")
+        if start is None:
+            raise InputError("A step function needs a start: a state, or a dict of probabilities by state.")
+        if not isinstance(start, Mapping | Hashable):
+            raise InputError(
+                f"start must be a hashable state, such as a tuple, or a dict of probabilities by state, "
+                f"not {quoted(start)}."
+            )
+        starts = start if isinstance(start, Mapping) else {start: 1.0}
+        criterion = _criterion(options)
+        found, rows = enumerate_states(step, starts, actions, options.get("terminal", ()), criterion.horizon)
+        options["state_names"], options["action_names"] = found.labels()
+        options["start"], options["terminal"] = found.starts, np.array(found.ended)
+        if found.clock:
+            options["discount"], options["horizon"], options["groups"] = (
+                criterion.discount,
+                None,
+                found.groups,
+            )
+        model = cls.__new__(cls)._build(rows, len(found.states), None, options)
+        return model.changed(criterion=replace(criterion, clocked=bool(found.clock)))
+
+    def _build(self, rows: Rows, n_states: int | None, n_actions: int | None, options: Options) -> Self:
+        if stray := options.keys() - Options.__annotations__.keys():
+            Labels(Options.__annotations__, "option").index(stray.pop())
+        criterion = _criterion(options)
+        states = _labels(options.get("state_names"), n_states, "state", rows.state, rows.successor)
+        actions = _labels(options.get("action_names"), n_actions, "action", rows.action)
+        within_limit("states times steps in a horizon", len(states) * (criterion.horizon or 0))
+        groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
+        pairs = check_rows(rows, states, actions, terminal_mask(options.get("terminal"), states, groups))
+        vars(self).update(
+            states=states,
+            actions=actions,
+            objectives=tuple(rows.rewards),
+            pairs=pairs,
+            criterion=criterion,
+            start=start_distribution(options.get("start"), states),
+            groups=groups,
+        )
+        return self
+
+    @property
+    def terminal(self) -> Mask:
+        """(S,) the states in which an episode has ended."""
+        return self.pairs.terminal
+
+    @property
+    def needed_start(self) -> Floats:
+        """(S,) the start distribution, for work that cannot be done without one."""
+        if self.start is None:
+            raise InputError(
+                "This model has no start. Give `start`: a state, or a probability for each state."
+            )
+        return self.start
+
+    def changed(self, **fields: Any) -> Self:
+        """The same model with other fields, which the caller vouches for: nothing is checked again."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **fields)
+        return other
+
+    def including(self, names: Iterable[str]) -> Self:
+        """This model with an objective that pays 1 on arrival for each terminal state or group in `names`."""
+        model = self
+        for name in names:
+            state = None if name in model.objectives else self.states.find(name)
+            members = self.groups.get(name, [] if state is None else [state])
+            if name not in model.objectives and (name in self.groups or state is not None):
+                if not self.terminal[members].all():
+                    raise InputError(f'"{name}" can be an objective only if it is named in `terminal`.')
+                model = model.changed(
+                    pairs=_paying(model.pairs, members), objectives=(*model.objectives, name)
+                )
+        return model
+
+    def __repr__(self) -> str:
+        adding = "long-run averages" if self.average else f"discount {self.discount:g}"
+        return (
+            f"MDP({len(self.states):,} states, {len(self.actions):,} actions, "
+            f"objectives {', '.join(self.objectives)}; {adding}"
+            + (f", horizon {self.horizon})" if self.horizon else ")")
+        )
+
+
+def _criterion(options: Options) -> Criterion:
+    return Criterion.checked(options.get("discount"), options.get("horizon"), options.get("average", False))
+
+
+def _labels(names: Any, count: int | None, what: str, *used: np.ndarray) -> Labels:
+    """Labels for `count` things, or if that is not known, for all that are named or used."""
+    if names is not None and not isinstance(names, Labels):
+        if not isinstance(names, Iterable):
+            raise InputError(f"{what}_names must be a list of names, not {quoted(names)}.")
+        names = list(names)
+    if count is None:
+        count = max(0 if names is None else len(names), *(int(each.max(initial=0)) + 1 for each in used))
+    return Labels.checked(names, count, what)
+
+
+def _paying(pairs: Pairs, members: Any) -> Pairs:
+    """`pairs` with one more objective, which pays 1 on arrival in any of the states `members`."""
+    paid = np.isin(pairs.successor, members).astype(np.float64)
+    expected = np.bincount(owners(pairs.first_outcome), paid * pairs.probability, len(pairs.action))
+    by_outcome = pairs.outcome_rewards
+    if by_outcome is None:
+        by_outcome = np.repeat(pairs.rewards, np.diff(pairs.first_outcome), axis=1)
+    return replace(
+        pairs, rewards=np.vstack([pairs.rewards, expected]), outcome_rewards=np.vstack([by_outcome, paid])
+    )

@@ -1,0 +1,99 @@
+"""The sparse layout that every solver reads: one row for each available state-action pair."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """L pairs in order of state and then action, with N outcomes in all. Every array is read-only.
+
+    Every state has a pair. A terminal state has exactly one, with no outcomes and no reward.
+    Every other pair's probabilities are positive and sum to 1; a successor may appear more than once.
+    """
+
+    first_pair: Indices  # (S + 1,) state s has pairs first_pair[s] to first_pair[s + 1] - 1
+    action: Indices  # (L,)
+    first_outcome: Indices  # (L + 1,) likewise, the outcomes of each pair
+    successor: Indices  # (N,)
+    probability: Floats  # (N,)
+    rewards: Floats  # (J, L) expected, by objective
+    outcome_rewards: Floats | None = None  # (J, N), where rewards depend on the outcome
+
+    def __post_init__(self) -> None:
+        for name, array in vars(self).items():
+            if array is not None:
+                object.__setattr__(self, name, frozen(array))
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    @cached_property
+    def state(self) -> Indices:
+        """(L,) the state of each pair."""
+        return frozen(owners(self.first_pair))
+
+    @cached_property
+    def terminal(self) -> Mask:
+        """(S,) the states in which an episode has ended."""
+        first = self.first_pair[:-1]
+        return frozen(self.first_outcome[first] == self.first_outcome[first + 1])
+
+    @cached_property
+    def directed(self) -> bool:
+        """Whether most probability lies in outcomes that are likelier than not, judged from a sample."""
+        sample = self.probability[:: len(self.probability) // 4096 * 2 + 1]
+        return bool(sample[sample > 0.5].sum() > 0.55 * sample.sum())
+
+    @cached_property
+    def largest_rewards(self) -> Floats:
+        """(J,) each objective's largest expected reward in magnitude."""
+        return frozen(np.maximum(self.rewards.max(axis=1), -self.rewards.min(axis=1)))
+
+    @property
+    def reward_ranges(self) -> Floats:
+        """(2, J) the least and the most that one step pays."""
+        paid = self.rewards if self.outcome_rewards is None else self.outcome_rewards
+        return np.array([paid.min(axis=1), paid.max(axis=1)])
+
+    @cached_property
+    def transitions(self) -> "csr_array":
+        """(L, S) the same memory, as a SciPy matrix."""
+        from scipy.sparse import csr_array
+
+        shape = (len(self.action), self.n_states)
+        return csr_array((self.probability, self.successor, self.first_outcome), shape=shape)
+
+    def weighted(self, weights: Floats) -> Floats:
+        """(L,) the reward of each pair under `weights` on the objectives."""
+        return np.einsum("j,jl->l", weights, self.rewards)
+
+    def find(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The pair of each state and action, or -1 where that action is not available."""
+        keys = self.state.astype(np.int64) << 32 | self.action
+        wanted = states.astype(np.int64) << 32 | actions
+        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where(keys[found] == wanted, found, -1)
+
+    def keep(self, kept: Mask) -> "Pairs":
+        """Only the pairs marked in `kept`, which must leave one in every state."""
+        lengths = np.diff(self.first_outcome)
+        outcomes = np.repeat(kept, lengths)
+        return Pairs(
+            offsets(kept)[self.first_pair],
+            self.action[kept],
+            offsets(lengths[kept]),
+            self.successor[outcomes],
+            self.probability[outcomes],
+            self.rewards.compress(kept, axis=1),
+            None if self.outcome_rewards is None else self.outcome_rewards.compress(outcomes, axis=1),
+        )

@@ -1,0 +1,45 @@
+"""A goal posed on a known model."""
+
+from dataclasses import dataclass
+
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import Goal, LinearGoal, TargetKey
+from saddlepoint.problems.mdp import MDP
+
+
+@dataclass(frozen=True)
+class Question:
+    model: MDP
+    goal: Goal
+
+    @classmethod
+    def pose(cls, model: MDP, goal: Goal) -> "Question":
+        """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
+        model = model.including(goal.names)
+        goal.check_ratios(model.objectives, model.pairs.rewards)
+        if goal.targets and model.start is None:
+            raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
+        return cls(model, goal.complete(model.objectives))
+
+    @property
+    def unit(self) -> float:
+        """What a total is multiplied by to be in the user's units."""
+        return self.model.criterion.unit(self.goal.per_step)
+
+    def linear(self, near: Floats | None = None) -> LinearGoal:
+        return self.goal.linear(self.model.objectives, self.model.pairs.largest_rewards, self.unit, near)
+
+    @property
+    def never_gains(self) -> bool:
+        """Whether no step improves the objective, so that values of 0 bound every policy without rounding."""
+        return bool(self.model.pairs.weighted(self.linear().direction).max() <= 0)
+
+    def prices(self, weights: Floats, totals: Floats, unit: float | None = None) -> dict[TargetKey, float]:
+        """The change in the objective for each unit that a target's number is raised, from its weight."""
+        objectives, sign, prices = self.model.objectives, 1 if self.goal.maximize else -1, {}
+        for target, weight in zip(self.goal.targets, weights, strict=True):
+            below = target.parts(objectives)[1]
+            per_unit = 1.0 if below is None else (unit or self.unit) * totals[objectives.index(below)]
+            prices[target.key] = float(-sign * target.sign * weight * per_unit) + 0.0
+        return prices

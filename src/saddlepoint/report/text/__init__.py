@@ -1,0 +1,1 @@
+"""Results in plain words and tables, for the terminal, notebooks and pages."""

@@ -1,0 +1,173 @@
+"""A result in plain words and a table, for the terminal and for pages."""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.problems.goal import Target, objective_named
+from saddlepoint.problems.wording import number, printable
+from saddlepoint.results.result import Result, Status
+
+
+def verdict(result: Result) -> str:
+    """The verdict in a sentence."""
+    goal = result.goal
+    if result.status == Status.UNDECIDED:
+        return f"Undecided. {result.reason}"
+    sure = "" if result.confidence is None else f", with {100 * result.confidence:g} % confidence"
+    if result.status == Status.INFEASIBLE:
+        clash = [str(target) for target in goal.targets if target.key in result.conflict]
+        if len(clash) < 2:
+            return f"Infeasible{sure}: no policy has {clash[0] if clash else 'all the targets'}."
+        return f"Infeasible{sure}: no policy has {', '.join(clash[:-1])} and {clash[-1]} together."
+    parts = [f"every target holds{sure}"] if goal.targets else []
+    if goal.objective is not None and result.confidence is None:
+        allowed = "they allow" if goal.targets else "any policy earns"
+        parts.append(f"{goal.objective} is the {'most' if goal.maximize else 'least'} that {allowed}")
+    return f"Met: {', and '.join(parts) or 'there are no targets, and this is the best policy found'}."
+
+
+def table(result: Result) -> list[list[str]]:
+    """A header, then a row for the objective, each target, and each other objective."""
+    goal, values, names = result.goal, result.values, list(result.values)
+    if not values:
+        return []
+
+    def row(name: str, asked: str, target: Target | None = None) -> list[str]:
+        measure = (target or Target(name, "at_least", 0)).measure
+        above, below = (target or Target(name, "at_least", 0)).parts(names)
+        interval = (
+            (result.intervals or {}).get(above if below is None else name) if result.confidence else None
+        )
+        return [
+            name,
+            asked,
+            number(measure(values), 4 if result.confidence else 6),
+            " to ".join(number(end, 4) for end in interval) if interval else "",
+            number(measure(result.behaviour), 4) if result.behaviour else "",
+            _standing(result, target) if target else "",
+        ]
+
+    rows = [row(goal.objective, "maximise" if goal.maximize else "minimise")] if goal.objective else []
+    rows += [
+        row(each.name, f"{each.kind.replace('_', ' ')} {number(each.number, 7)}", each)
+        for each in goal.targets
+    ]
+    shown = {objective_named(goal.objective, names)} if goal.objective else set()
+    shown |= {above for above, below in (target.parts(names) for target in goal.targets) if below is None}
+    rows += [row(name, "") for name in names if name not in shown]
+    header = [
+        "objective",
+        "goal",
+        "value" if result.status == Status.MET else "closest",
+        "interval",
+        "as logged",
+        "",
+    ]
+    used = [column for column in range(len(header)) if any(each[column] for each in rows)]
+    return [[each[column] for column in used] for each in (header, *rows)]
+
+
+def _standing(result: Result, target: Target) -> str:
+    slack = target.sign * (target.measure(result.values) - target.number)
+    if math.isnan(slack):
+        return "0 / 0"
+    size = max(abs(target.number), 0 if target.number else 1e-3 * max(map(abs, result.values.values())))
+    if result.confidence is None and (
+        abs(slack) <= (result.tol or 0) * size or result.prices.get(target.key)
+    ):
+        return "binds"
+    return f"{number(slack, 3)} to spare" if slack >= 0 else f"misses by {number(-slack, 3)}"
+
+
+def trade_offs(result: Result) -> list[str]:
+    """What each binding target costs, or the nearest targets that hold."""
+    goal, lines = result.goal, []
+    for target in goal.targets:
+        if price := result.prices.get(target.key):
+            change = "adds" if price > 0 else "takes"
+            lines.append(
+                f"Raising the target on {target.name} {change} {number(abs(price), 4)} "
+                f"{'to' if price > 0 else 'from'} {goal.objective} per unit, at the margin."
+            )
+    if result.relaxed:
+        moved = [
+            f"{Target(target.name, target.kind, nearest)} (not {target.number:.7g})"
+            for target in goal.targets
+            if (nearest := result.relaxed[target.kind].get(target.name, target.number)) != target.number
+        ]
+        lines.append(f"The nearest targets that hold: {', '.join(moved)}.")
+    return lines
+
+
+def randomisation(result: Result, most: int = 5) -> list[str]:
+    """Where the policy draws its action by lot."""
+    policy = result.closest
+    if not isinstance(policy, TablePolicy):
+        return [f"{policy!r}. Run it with policy.episode(rng)."]
+    rows = policy.randomised
+    if not len(rows):
+        return ["The policy takes one fixed action in each state" + (" and step." if policy.horizon else ".")]
+    lines = [f"The policy randomises in {len(rows):,} of {np.count_nonzero(~policy.terminal):,} states:"]
+    if policy.horizon:
+        lines = [f"The policy randomises at {len(rows):,} of its states and steps:"]
+    for row in rows[:most]:
+        step, state = divmod(int(row), len(policy.states))
+        entries = range(*policy.first_entry[row : row + 2])
+        draws = [
+            f"{policy.actions[policy.action[entry]]} ({_share(policy.probability[entry])})"
+            for entry in entries[:6]
+        ]
+        when = f"step {step}, " if policy.horizon else ""
+        lines.append(
+            f"  {when}state {policy.states[state]}: action {' or '.join(draws)}{' ...' * (len(entries) > 6)}"
+        )
+    return lines + ["  ..."] * (len(rows) > most)
+
+
+def _share(probability: float) -> str:
+    """A share short of 1 is never rounded to 100 %."""
+    return "otherwise" if probability >= 0.9995 else f"{100 * probability:.3g} %"
+
+
+def meaning(found: Any) -> str:
+    """What the numbers of a result or a frontier are."""
+    kind = found.criterion.describe(found.goal.per_step)
+    return f"Values are {kind}" + (f", from {found.steps:,} steps." if found.steps else ".")
+
+
+def basis(result: Result) -> list[str]:
+    """What the numbers are, and what they rest on."""
+    sentence = meaning(result)
+    if result.gap is not None and result.gap < 1 and result.goal.objective is not None:
+        sentence += f" {result.goal.objective} is within {100 * result.gap:.2g} % of its best."
+    if not result.values:
+        sentence += " The model has no start, so they are in state_values."
+    return [
+        sentence,
+        *(f"Assumes: {each}" for each in result.assumptions),
+        *(f"Warning: {each}" for each in result.warnings),
+    ]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Rows of cells as lines with their columns lined up."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def wrapped(sentences: list[str]) -> list[str]:
+    return [textwrap.fill(printable(sentence), 100, subsequent_indent="  ") for sentence in sentences]
+
+
+def describe(result: Result) -> str:
+    blocks = [
+        wrapped(each)
+        for each in ([verdict(result)], trade_offs(result), randomisation(result), basis(result))
+    ]
+    blocks.insert(1, aligned(table(result)))
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)

@@ -1,0 +1,1 @@
+"""What the verbs return. The words that they print are in `report/text`."""

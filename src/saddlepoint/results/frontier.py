@@ -1,0 +1,162 @@
+"""The trade-off between several objectives: its vertices, their policies, and the bounds around it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.arrays import Floats, as_floats
+from saddlepoint.problems.criterion import Criterion, UnderCriterion
+from saddlepoint.problems.errors import InputError, NoPolicyError, finite_number, quoted
+from saddlepoint.problems.goal import Goal, objective_named
+from saddlepoint.results.result import Status
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A value for every objective in order, or for some of them by name.
+Point = Mapping[str, float] | Sequence[float] | Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Frontier(UnderCriterion):
+    """What `frontier` returns. Numbers are in the user's units, and columns in the order of `objectives`.
+
+    The inner bound is what mixtures of `points` earn, plus any multiple of `rays`. The outer bound is
+    `weights @ values <= limits`, which holds for every policy that meets the targets.
+    """
+
+    status: Status  # "infeasible" if the targets cannot hold; "undecided" if the gap is wider than was asked
+    objectives: tuple[str, ...]
+    minimize: tuple[str, ...]
+    points: Floats  # (n, J) the vertices, by rising first objective
+    policies: tuple[Policy, ...]  # (n,)
+    gap: float | None  # no policy beats the inner bound in every objective by more than gap * sizes
+    sizes: Floats  # (J,) about how far each objective varies along the frontier
+    ranges: dict[str, tuple[float, float]]  # the least and most that any policy earns; may be infinite
+    weights: Floats  # (m, J) negative for a minimised objective
+    limits: Floats  # (m,)
+    rays: Floats  # (r, J) at discount 1, directions in which loops extend the frontier without end
+    goal: Goal  # the targets, and whether values are per step
+    intervals: Floats | None = None  # (n, J, 2) where points are sampled; all hold together at `confidence`
+    reason: str | None = None  # why the status is not "met"
+    steps: int = 0
+    assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    criterion: Criterion
+    confidence: float | None = None
+    found: Any = None  # the policies that `solve(warm_start=frontier)` starts from; never saved
+
+    def __post_init__(self) -> None:
+        count, width = len(self.policies), len(self.objectives)
+        if not (
+            self.points.shape == (count, width)
+            and self.sizes.shape == self.rays.shape[1:] == (width,)
+            and self.weights.shape == (*self.limits.shape, width)
+            and (self.intervals is None or self.intervals.shape == (count, width, 2))
+        ):
+            raise InputError("A frontier needs a policy for each point, and a column for each objective.")
+
+    @property
+    def signs(self) -> Floats:
+        """(J,) 1 where an objective is maximised, and -1 where it is minimised."""
+        return np.array([-1.0 if name in self.minimize else 1.0 for name in self.objectives])
+
+    def point_at(self, point: Point) -> dict[str, float]:
+        """The values on the frontier that are no worse than `point`, and the best in what it leaves open."""
+        values = self._shares(point) @ np.vstack([self.points, self.rays])
+        return dict(zip(self.objectives, values.tolist(), strict=True))
+
+    def policy_at(self, point: Point) -> Policy:
+        """A policy that earns `point_at(point)`.
+
+        Between vertices it is one table if the model is at hand. Otherwise, as after `load`, it draws a
+        vertex's policy for each episode.
+        """
+        shares = self._shares(point)
+        used = np.flatnonzero(shares)
+        if len(used) == 1:
+            return self.policies[used[0]]
+        if self.found is not None:
+            return self.found.blend(shares)
+        if used[-1] >= len(self.points):
+            raise NoPolicyError(
+                "That point repeats a loop, which needs the model: pass it to solve as targets."
+            )
+        return MixturePolicy(tuple(self.policies[each] for each in used), shares[used])
+
+    def _shares(self, point: Point) -> Floats:
+        """(n + r,) how much of each vertex and ray makes up `point_at(point)`."""
+        from scipy.optimize import linprog
+
+        if not len(self.points):
+            raise NoPolicyError(f"The frontier is empty. {self.reason}")
+        scale, origin = self.signs / self.sizes, self.points[0]
+        wanted = (self._spelt_out(point) - origin) * scale
+        columns = (np.vstack([self.points - origin, self.rays]) * scale).T
+        named, is_point = ~np.isnan(wanted), np.arange(columns.shape[1]) < len(self.points)
+
+        def best(costs: Floats, most_shortfall: float | None) -> Any:
+            """The last variable is by how much the named objectives may fall short."""
+            rows = np.column_stack([-columns[named], -np.ones(named.sum())])
+            bounds = [(0, None)] * len(is_point) + [(0, most_shortfall)]
+            options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+            return linprog(costs, rows, -wanted[named], [[*is_point, 0]], [1], bounds, options=options).x
+
+        shares = best(np.append(0.0 * is_point, 1), None)
+        if shares[-1] > 1e-6:
+            nearest = shares[:-1] @ np.vstack([self.points, self.rays])
+            listed = ", ".join(
+                f"{name} {value:.7g}" for name, value in zip(self.objectives, nearest, strict=True)
+            )
+            raise InputError(f"That point lies beyond the frontier. The nearest on it has {listed}.")
+        # The named objectives break ties, so that the answer is never dominated.
+        for worth in (np.where(named, 1e-6, 1.0) if not named.all() else 1.0 * named, *self._bounded_worth()):
+            if (better := best(np.append(-worth @ columns, 0), shares[-1])) is not None:
+                shares = better
+                break
+        shares = np.where(shares[:-1] > 1e-11, shares[:-1], 0)
+        return shares / shares[is_point].sum()
+
+    def _bounded_worth(self) -> list[Floats]:
+        """Weights under which no ray gains, for when the open objectives can be traded without end."""
+        return [(np.abs(self.weights) * self.sizes).mean(axis=0)] if len(self.rays) else []
+
+    def _spelt_out(self, point: Point) -> Floats:
+        """(J,) NaN for an objective that `point` leaves open."""
+        if isinstance(point, Mapping):
+            given = {
+                objective_named(str(name), self.objectives): finite_number(
+                    value, f"The point's {quoted(name)}"
+                )
+                for name, value in point.items()
+            }
+            return np.array([given.get(name, np.nan) for name in self.objectives])
+        values = as_floats(point, "A point")
+        if values.shape != self.sizes.shape or not np.isfinite(values).all():
+            raise InputError(
+                f"A point is a finite value for each of {', '.join(self.objectives)}, or a dict of some."
+            )
+        return values
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each vertex, and a column for each objective."""
+        import polars as pl
+
+        return pl.DataFrame(dict(zip(self.objectives, self.points.T, strict=True)))
+
+    def __repr__(self) -> str:
+        from saddlepoint.report.text.frontier import describe
+
+        return describe(self)
+
+    def _repr_html_(self) -> str:
+        from saddlepoint.report.text.frontier import notes, points_table, ranges_table, verdict
+        from saddlepoint.report.text.markup import for_notebook
+
+        if not len(self.points):
+            return for_notebook(verdict(self), [], [])
+        return for_notebook(verdict(self), [ranges_table(self), points_table(self)], notes(self))

@@ -1,0 +1,137 @@
+"""A policy, its values and the verdict on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.criterion import Criterion, UnderCriterion
+from saddlepoint.problems.errors import NoPolicyError
+from saddlepoint.problems.goal import Goal, TargetKey
+from saddlepoint.problems.labels import matching
+
+
+class Status(StrEnum):
+    MET = "met"
+    INFEASIBLE = "infeasible"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Weights and a value function that bound every policy.
+
+    Take the reward `objective (negated if minimised) + sum of weight * target's objective (negated if at
+    most)`, leaving out the objective if the verdict is "infeasible". No policy earns more of that reward,
+    in total, than `values` and their Bellman residual allow.
+    """
+
+    weights: dict[TargetKey, float]  # none is negative
+    values: Floats  # (S,); (T, S) under a horizon; for averages (2, S), a gain and a bias
+    # At discount 1: (S,) 0 where the episode can be ended for sure, and elsewhere a rank from 1. Each
+    # action of a ranked state may lead to a lower rank, or can only lead to its own.
+    ranks: Indices | None = None
+
+
+class Values(dict[str, float]):
+    """Values by objective. Where they are sampled, `intervals` hold together at `confidence`."""
+
+    intervals: dict[str, tuple[float, float]] | None = None
+    confidence: float | None = None
+    assumptions: tuple[str, ...] = ()
+
+    def __missing__(self, name: str) -> float:
+        found = matching(name, self) if isinstance(name, str) else None
+        if found is None:
+            raise KeyError(name)
+        return self[found]
+
+
+@dataclass(frozen=True, eq=False)
+class CurvePoint:
+    """The values of the best policy after some number of steps."""
+
+    steps: int
+    values: dict[str, float]
+    intervals: dict[str, tuple[float, float]] | None = None
+
+
+class _Deferred:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, result: Any, owner: type) -> Floats | None:
+        if result is None:
+            return None
+        if callable(vars(result)[self.name]):
+            vars(result)[self.name] = vars(result)[self.name]()
+        return vars(result)[self.name]
+
+    def __set__(self, result: Any, value: Floats | Callable[[], Floats] | None) -> None:
+        vars(result)[self.name] = value
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(UnderCriterion):
+    """What `solve` and `learn` return. Numbers are in the user's units; print it to read the verdict."""
+
+    status: Status
+    goal: Goal
+    closest: Policy  # the best policy found, whatever the status
+    values: dict[str, float]  # by objective, for `closest`; empty if the model has no start
+    intervals: dict[str, tuple[float, float]] | None = None
+    state_values: _Deferred = _Deferred()  # (S,) the objective's value under `closest`
+    q_values: _Deferred = _Deferred()  # (S, A) the worst infinity where an action is not available
+    margin: float | None = None  # the smallest slack, as a share of the target's size
+    gap: float | None = None  # how far the objective may be from its best, as a share of its size
+    prices: dict[TargetKey, float] = field(default_factory=dict)
+    conflict: tuple[TargetKey, ...] = ()
+    relaxed: dict[str, dict[str, float]] | None = None
+    certificate: Certificate | None = None
+    reason: str | None = None  # why it is undecided, and what would settle it
+    steps: int = 0  # simulator steps or log rows used
+    assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    method: str = "exact"
+    criterion: Criterion
+    tol: float | None = None  # of an exact verdict
+    confidence: float | None = None  # of a sampled verdict
+    behaviour: dict[str, float] | None = None  # from a log: the values of what was done
+    curve: tuple[CurvePoint, ...] = ()
+    experience: Any = None  # what `learn(resume=result)` continues from
+    found: Any = None  # the policies that `solve(warm_start=result)` starts from; never saved
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", Values(self.values))
+
+    @property
+    def policy(self) -> Policy:
+        """The policy that meets the targets. Raises unless the status is "met"."""
+        if self.status == Status.MET:
+            return self.closest
+        advice = (
+            "No policy meets these targets: see result.conflict, and result.relaxed for targets that hold."
+            if self.status == Status.INFEASIBLE
+            else f"The targets are undecided. {self.reason}"
+        )
+        raise NoPolicyError(f"{advice} The best policy found is result.closest.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "state_values": self.state_values, "q_values": self.q_values}
+
+    def __repr__(self) -> str:
+        from saddlepoint.report.text.result import describe
+
+        return describe(self)
+
+    def _repr_html_(self) -> str:
+        from saddlepoint.report.text.markup import for_notebook
+        from saddlepoint.report.text.result import basis, randomisation, table, trade_offs, verdict
+
+        return for_notebook(
+            verdict(self), [table(self)], trade_offs(self) + randomisation(self) + basis(self)
+        )

@@ -1,0 +1,52 @@
+"""Policies as the target game sees them: by what they earned in real episodes."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from saddlepoint.planning.oracle import Response
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.sources.fitted.episodes import Episodes
+
+_TRIALS = 30
+
+
+@dataclass(eq=False)
+class Candidate:
+    policy: Policy
+    episodes: Floats  # (n, J + 1) as from `Episodes.run`
+
+    @property
+    def totals(self) -> Floats:
+        return self.episodes[:, :-1]
+
+    @property
+    def response(self) -> Response:
+        """Without a bound: a learner that found nothing better has not shown that nothing is."""
+        return Response(self, self.totals.mean(axis=0))
+
+
+class MeasuringOracle(ABC):
+    """An oracle that measures each policy it proposes. `share` of all steps are for its search."""
+
+    def __init__(self, episodes: Episodes, share: float) -> None:
+        self.episodes, self.share = episodes, share
+        self.trial_steps = max(150, int(share * episodes.sampler.budget / _TRIALS))
+        self.candidates: list[Candidate] = []
+
+    @abstractmethod
+    def propose(self, weights: Floats) -> Policy: ...
+
+    @abstractmethod
+    def explore(self) -> None:
+        """Gather experience that no weights ask for."""
+
+    def best_response(self, weights: Floats, accuracy: float) -> Response:
+        policy = self.propose(weights)
+        self.candidates.append(Candidate(policy, self.episodes.run(policy, self.trial_steps)))
+        return self.candidates[-1].response
+
+    def measure_again(self, candidate: Candidate, steps: int) -> None:
+        candidate.episodes = np.vstack([candidate.episodes, self.episodes.run(candidate.policy, steps)])

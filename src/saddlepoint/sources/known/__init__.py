@@ -1,0 +1,1 @@
+"""A known model, whose values are exact."""

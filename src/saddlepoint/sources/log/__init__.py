@@ -1,0 +1,1 @@
+"""A log of past decisions: choose on some rows, and replay the others."""

@@ -1,0 +1,115 @@
+"""`evaluate` on a log: a given policy's values with intervals, beside those of what was done."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+
+from saddlepoint.planning.evaluation import totals
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats, Mask, owners
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.labels import Labels, as_label
+from saddlepoint.results.result import Values
+from saddlepoint.sources.log import advice
+from saddlepoint.sources.log.contradictions import contradictions
+from saddlepoint.sources.log.estimate import Choices, Estimate
+from saddlepoint.sources.log.replay import Replay, Replayed
+from saddlepoint.sources.log.setting import Setting, Terms
+from saddlepoint.sources.log.summary import LogSummary
+
+
+class LoggedValues(Values):
+    behaviour: dict[str, float]  # the estimated values of the logged behaviour
+    warnings: tuple[str, ...] = ()
+
+
+def evaluate_on_log(
+    log: LogSummary, policy: Policy | Callable[[Any], Any], *, per_step: bool = False, **terms: Unpack[Terms]
+) -> LoggedValues:
+    """The intervals hold for a policy that was not chosen by looking at this log."""
+    setting = Setting.of(log, terms)
+    unit, choices = Criterion(setting.discount).unit(per_step), _choices(log, policy)
+    estimate = Estimate(log.tally, setting.discount, setting.start, also=choices)
+    strategy, pairs = estimate.strategy(choices), estimate.pairs
+    visits = estimate.visits(strategy, setting.discount)
+    silent = np.append(log.visits > 0, False)
+    silent[choices.state] = False
+    for state in pairs.state[(visits > 1e-12) & silent[pairs.state]][:1]:
+        raise InputError(f"The policy comes to state {quoted(log.states[state])}, but has no action for it.")
+    risks = np.full(setting.ranges.shape, (1 - setting.confidence) / setting.ranges.size)
+    replayed = Replay(setting, log.sample).run(choices, estimate, risks)
+    values = logged_values(setting, estimate, totals(estimate.model, strategy), replayed, unit)
+    values.assumptions += ("the policy was not chosen by looking at this log.",)
+    blind = visits * ((estimate.count == 0) & (pairs.action < len(log.actions)))
+    if visits[(estimate.count == 0) & ~pairs.terminal[pairs.state]].sum() > 1e-3:
+        named = advice.scarcest(log, estimate, blind) or "actions that it never names"
+        values.warnings += (
+            f"The policy does what the log has no rows of: {named}. The intervals allow for any outcome "
+            "there, and the values are guesses.",
+        )
+    return values
+
+
+def logged_values(
+    setting: Setting,
+    everything: Estimate,
+    estimated: Floats,
+    replayed: Replayed,
+    unit: float,
+    watched: Mask | None = None,
+) -> LoggedValues:
+    """`estimated` totals in the user's units, with all that goes with them."""
+    names = setting.log.objectives
+    intervals = np.where(setting.silent, [[-np.inf], [np.inf]], replayed.intervals)
+    values = LoggedValues(zip(names, (unit * estimated.clip(*intervals) + 0.0).tolist(), strict=True))
+    values.intervals = dict(zip(names, map(tuple, (unit * intervals.T + 0.0).tolist()), strict=True))
+    behaviour = unit * totals(everything.model, everything.logged()) + 0.0
+    values.behaviour = dict(zip(names, behaviour.tolist(), strict=True))
+    values.confidence, values.assumptions = setting.confidence, setting.assumptions
+    values.warnings = contradictions(setting.log, watched)
+    if setting.discount == 1:
+        values.assumptions += (f"totals run to at most {replayed.limit:,} steps of an episode.",)
+        if replayed.unfinished > 1e-3:
+            values.warnings += (
+                f"{100 * replayed.unfinished:.2g} % of the replayed episodes had not ended after "
+                f"{replayed.limit:,} steps. For totals that run further, raise episode_limit.",
+            )
+    return values
+
+
+def _choices(log: LogSummary, policy: Any) -> Choices:
+    """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
+    live = np.flatnonzero(~log.terminal)
+    if not isinstance(policy, Policy):
+        taken = [as_label(policy(log.states[state])) for state in live]
+        names = Labels(dict.fromkeys(taken), "action")
+        action = np.array([names.index(each) for each in taken])
+        return _renumbered(log, Choices(live, action, np.ones(len(live))), names)
+    if not isinstance(policy, TablePolicy) or policy.horizon is not None or policy.clocked:
+        raise InputError(
+            "A log can evaluate a table of actions by state, not one that depends on time, or a fit."
+        )
+    row = owners(policy.first_entry)
+    state = log.states.positions_of(policy.states)[row]
+    kept = np.flatnonzero((state >= 0) & ~policy.terminal[row])
+    kept = kept[np.argsort(state[kept], kind="stable")]
+    choices = Choices(state[kept], policy.action[kept], policy.probability[kept])
+    if len(kept) and (shares := np.bincount(choices.state, choices.probability)).max() > 1.5:
+        raise InputError(f"The policy names state {quoted(log.states[shares.argmax()])} twice.")
+    if policy.unseen_action is not None:
+        choices = choices.otherwise(
+            Choices(live, np.full(len(live), policy.unseen_action), np.ones(len(live)))
+        )
+    return _renumbered(log, choices, policy.actions)
+
+
+def _renumbered(log: LogSummary, choices: Choices, names: Labels) -> Choices:
+    action = log.actions.positions_of(names)[choices.action]
+    if (len(action) and action.max() < 0) or (log.offered is not None and np.any(action < 0)):
+        stray = unknown("action", names[choices.action[action.argmin()]], log.actions)
+        raise InputError(f"The policy does not fit the log. {stray}")
+    return Choices(
+        choices.state, np.where(action < 0, len(log.actions) + choices.action, action), choices.probability
+    )

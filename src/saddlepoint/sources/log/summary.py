@@ -1,0 +1,150 @@
+"""What is kept of a log of past decisions: sums over all its rows, and a bounded sample of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.input.starts_and_ends import start_distribution
+from saddlepoint.problems.labels import Labels
+from saddlepoint.sources.fitted.transitions import Transitions
+
+# Successors that are not states.
+ENDED = -1
+UNRECORDED = -2  # The episode went on, but it was cut off before the log says where to.
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Sums over the rows of N distinct outcomes, in order of state and action."""
+
+    state: Indices  # (N,)
+    action: Indices  # (N,)
+    successor: Indices  # (N,)
+    count: Floats  # (N,)
+    sums: Floats  # (J, N) of rewards
+    squares: Floats  # (J, N) of their squares
+
+    @cached_property
+    def pair(self) -> np.ndarray:
+        """(N,) the number of each outcome's state-action pair, counted from 0."""
+        return np.cumsum(np.append(0, (np.diff(self.state) != 0) | (np.diff(self.action) != 0)))
+
+    @cached_property
+    def heads(self) -> np.ndarray:
+        """(pairs,) the first outcome of each pair."""
+        return np.flatnonzero(np.diff(self.pair, prepend=-1))
+
+    def plus(self, other: "Tally", weight: float | Floats) -> "Tally":
+        """With `weight` times the rows of another tally of the same outcomes."""
+        return replace(
+            self,
+            count=self.count + weight * other.count,
+            sums=self.sums + weight * other.sums,
+            squares=self.squares + weight * other.squares,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows as they were logged. The episodes are shuffled, so the order of a file tells nothing."""
+
+    outcome: Indices  # (R,) into the tally
+    rewards: Floats  # (R, J)
+    first: Mask  # (R,) the row starts an episode
+    position: np.ndarray  # (R,) where the row stood in the file
+
+    def last(self, rows: int) -> "Sample":
+        return Sample(*(column[max(0, len(self) - rows) :] for column in vars(self).values()))
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogSummary:
+    """A log that has been read. Its size does not grow with the number of rows."""
+
+    states: Labels
+    actions: Labels
+    objectives: tuple[str, ...]
+    state_columns: tuple[str, ...]
+    rows: int
+    tally: Tally
+    sample: Sample
+    extremes: Floats  # (2, J) the least and the greatest rewards
+    starts: Floats  # (S,) how many episodes began in each state; all 0 if the log does not say
+    start: Any  # as the user gave it, in place of `starts`
+    offered: tuple[tuple[int, ...] | None, ...] | None  # by state, the actions said to be available
+    warnings: tuple[str, ...]
+
+    @cached_property
+    def visits(self) -> np.ndarray:
+        """(S,) the number of rows in each state."""
+        return np.bincount(self.tally.state, self.tally.count, len(self.states))
+
+    @cached_property
+    def terminal(self) -> Mask:
+        """(S,) the states that were only ever seen at the end of an episode."""
+        terminal = self.visits + self.starts == 0
+        terminal[self.tally.successor[self.tally.successor >= 0]] = False
+        return terminal
+
+    def given_start(self, start: Any) -> Floats | None:
+        """(S,) the start that the user gave, or None if it is that of the logged episodes."""
+        start = self.start if start is None else start
+        if start is None and not self.starts.any():
+            raise InputError(
+                "This log does not say where episodes begin. Give `start`: a state, or a probability for "
+                "each state. If it has a column of episodes, name that with `episode`."
+            )
+        if isinstance(start, str) and len(self.state_columns) > 1:
+            parts = [part.strip() for part in start.split(",")]
+            start = next((state for state in self.states if list(map(str, state)) == parts), start)
+        return start_distribution(start, self.states)
+
+    @cached_property
+    def measured(self) -> bool:
+        """Whether the states are real numbers that seldom repeat, which a table cannot learn from."""
+        if np.count_nonzero(self.visits == 1) < max(20, len(self.states) / 2):
+            return False
+        return self._points is not None and bool((self._points % 1).any())
+
+    @cached_property
+    def _points(self) -> Floats | None:
+        try:
+            points = np.array(self.states.items, dtype=np.float64).reshape(len(self.states), -1)
+        except (TypeError, ValueError):
+            return None
+        return points if np.isfinite(points).all() else None
+
+    def measurements(self) -> Transitions:
+        """The sample, with its states as points."""
+        if self._points is None:
+            columns = ", ".join(map(quoted, self.state_columns))
+            raise InputError(
+                f"Fitted methods need states that are finite numbers, unlike those in {columns}."
+            )
+        tally, sample = self.tally, self.sample
+        state, successor = tally.state[sample.outcome], tally.successor[sample.outcome]
+        return Transitions(
+            self._points[state],
+            tally.action[sample.outcome],
+            self._points[np.where(successor < 0, state, successor)],
+            sample.rewards,
+            successor == ENDED,
+            sample.first,
+        ).rows(successor != UNRECORDED)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __repr__(self) -> str:
+        episodes = f" in {self.starts.sum():,.0f} episodes" if self.starts.any() else ""
+        return (
+            f"Log({self.rows:,} rows{episodes}, {len(self.states):,} states, {len(self.actions):,} actions, "
+            f"objectives {', '.join(self.objectives)})"
+        )

@@ -1,0 +1,1 @@
+"""A simulator with countable states: explore, estimate, and check on fresh episodes."""

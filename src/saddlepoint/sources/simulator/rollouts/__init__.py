@@ -1,0 +1,1 @@
+"""Runs seeded batches of episodes, here or on workers."""

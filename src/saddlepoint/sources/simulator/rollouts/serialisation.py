@@ -1,0 +1,99 @@
+"""Packs what the batches of a run share, such as an environment, and unpacks it once in each worker."""
+
+import gc
+import io
+import numbers
+import pickle
+import random
+import threading
+import uuid
+from types import FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from gymnasium.utils import EzPickle
+
+from saddlepoint.environments.simulator import Simulator
+from saddlepoint.problems.errors import InputError
+
+_ADVICE = (
+    "Pass a function that makes the environment, such as `lambda: gymnasium.make(...)`, install the same "
+    "packages on every worker, or keep to one worker."
+)
+
+# A Dask worker runs batches on several threads, and each needs an environment of its own.
+_opened = threading.local()
+
+
+class Serialised:
+    """A copy of `contents` for other processes."""
+
+    def __init__(self, contents: Any) -> None:
+        stream = io.BytesIO()
+        try:
+            _Packer(stream).dump(contents)
+        except Exception as error:
+            raise InputError(f"The simulator cannot be sent to workers: {error}. {_ADVICE}") from error
+        self._name = uuid.uuid4()
+        # joblib shares a large array through memory, where it would copy bytes for every batch.
+        self._packed = np.frombuffer(stream.getvalue(), dtype=np.uint8)
+
+    def open(self) -> Any:
+        if getattr(_opened, "name", None) != self._name:
+            try:
+                _opened.contents = pickle.loads(self._packed.data)
+            except Exception as error:
+                raise InputError(f"A worker could not rebuild the simulator: {error}. {_ADVICE}") from error
+            _opened.name = self._name
+        return _opened.contents
+
+
+class _Packer(cloudpickle.Pickler):
+    """Copies a simulator so that each worker draws its own episodes of the same problem."""
+
+    def reducer_override(self, item: Any) -> Any:
+        # Copies of a generator that `reset` does not seed would replay the same episodes on every worker.
+        if isinstance(item, np.random.BitGenerator) or type(item) in (np.random.RandomState, random.Random):
+            return type(item), ()
+        if isinstance(item, Simulator):
+            return _remade, (item.__getstate__(),)
+        # `EzPickle` keeps only some constructor arguments, so a worker could simulate another problem.
+        if isinstance(item, EzPickle):
+            settings = {name: value for name, value in vars(item).items() if _is_plain(value)}
+            return _rebuild, (type(item), item.__getstate__(), settings)
+        return super().reducer_override(item)
+
+
+def _remade(state: dict[str, Any]) -> Simulator:
+    """Its environment is made here, where a constructor may give its generators the same seed every time."""
+    simulator = Simulator.__new__(Simulator)
+    vars(simulator).update(state)
+    simulator.reset(0)  # As in the caller, so that a world drawn at the first reset is the same one.
+    waiting, seen = [simulator.env], set()
+    while waiting:
+        part = waiting.pop()
+        if issubclass(type(part), np.random.Generator):
+            part.bit_generator.state = type(part.bit_generator)().state
+        elif type(part) in (np.random.RandomState, random.Random):
+            part.seed()
+        elif id(part) not in seen and not issubclass(type(part), type | ModuleType | FunctionType):
+            seen.add(id(part))
+            waiting += gc.get_referents(part)
+    return simulator
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether `value` is data, and no handle on a physics engine or view of its memory."""
+    if isinstance(value, list | tuple | set | dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray):
+        return value.base is None and not value.dtype.hasobject
+    return isinstance(value, numbers.Number | np.generic | str)
+
+
+def _rebuild(kind: type[EzPickle], arguments: dict[str, Any], settings: dict[str, Any]) -> EzPickle:
+    environment = kind.__new__(kind)
+    environment.__setstate__(arguments)
+    vars(environment).update(settings)
+    return environment

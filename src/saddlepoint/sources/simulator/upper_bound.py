@@ -1,0 +1,103 @@
+"""An optimistic bound on what any policy earns, which holds for all weights and at all times together.
+
+Each pair has an interval for the probability of every outcome seen, a limit on the probability of all
+outcomes not yet seen, and an interval for each mean reward. An unseen state may be worth the most there is.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, sums_by
+from saddlepoint.sources.confidence import lower_bound
+from saddlepoint.sources.simulator.sampler import Sampler
+
+_MOST_SWEEPS, _LONGEST_LIMIT = 3_000, 10_000
+
+
+class Ceiling:
+    def __init__(self, sampler: Sampler, risk: float, times: float = 1.0) -> None:
+        """With `times`, a forecast: the bound if everything had been seen that many times as often."""
+        self._sampler, self._ranges = sampler, sampler.ranges
+        experience = sampler.memory.experience
+        seen, self._first_pair = experience.counts, experience.first_pair
+        counts = replace(seen, count=times * seen.count, sums=times * seen.sums, squares=times * seen.squares)
+        # Row 0 is the start, and row i + 1 is pair i. The end of an episode is a last state.
+        self._row, self._successor, rows = counts.pair + 1, counts.successor, len(experience.action) + 1
+        tries, place = sums_by(self._row, counts.count, rows), np.arange(rows) + 100.0
+        # These shares sum to 1 however many pairs are yet to be met. Each has three kinds of bound.
+        log_risk = np.log(risk / 3 * 100 / (place * (place + 1)))
+        self._tried, self._share = tries > 0, counts.count / tries[self._row]
+        self._least, self._most = _probabilities(counts.count, tries[self._row], log_risk[self._row])
+        # Each try finds a new outcome with at least the probability that is still unseen.
+        self._unseen = np.minimum(
+            (np.bincount(self._row, minlength=rows) - log_risk) / (1 - np.exp(-1)) / tries.clip(1), 1
+        )
+        sums, squares = (
+            np.array([sums_by(self._row, each, rows) for each in by]) for by in (counts.sums, counts.squares)
+        )
+        each_risk, bounds = log_risk - np.log(2 * len(sums)), []
+        for sign, end in zip((1, -1), self._ranges.ends[:, :, None], strict=True):
+            distance, spread = sign * (sums - tries * end), squares - 2 * end * sums + tries * end**2
+            bounds.append(
+                end
+                + sign * lower_bound(tries + 0 * sums, distance.clip(0), spread.clip(0), each_risk + 0 * sums)
+            )
+        self._rewards = np.array(bounds)
+
+    def bound(self, weights: Floats) -> float:
+        """No policy earns more of `weights @ rewards` from the start."""
+        sampler, top = self._sampler, float(self._ranges.span(weights)[1])
+        if weights[self._ranges.silent].any() or len(self._first_pair) == 1:
+            return np.inf
+        rewards = (weights[:, None] * self._rewards).max(axis=0).sum(axis=0)[1:]
+        if sampler.limit:
+            return self._within_limit(rewards, top, sampler.limit)
+        # These values only fall, and each is a bound.
+        best = top * sampler.reach(0)
+        values = np.full(len(self._first_pair) - 1, best)
+        for _ in range(_MOST_SWEEPS):
+            before, values = values, np.minimum(self._swept(rewards, values, best), values)
+            if np.max(before - values) <= 1e-5 * (1 - sampler.discount) * np.abs(values).max():
+                break
+        return float(self._ahead(values, best)[0])
+
+    def _within_limit(self, rewards: Floats, top: float, limit: int) -> float:
+        """By values for ever more steps to go. Steps past those that are swept pay the `top`."""
+        sampler, (lifetime, steady) = self._sampler, self._sampler.lifetime
+        steps = lifetime if lifetime and steady else limit
+        # An episode that may be cut off at any time may be cut off whenever that is best.
+        floor, best, values = -np.inf if steady else 0.0, 0.0, np.zeros(len(self._first_pair) - 1)
+        for _ in range(swept := min(steps, _LONGEST_LIMIT)):
+            values, best = self._swept(rewards, values, best), top + sampler.discount * best
+            values = values.clip(floor, best)
+        return float(self._ahead(values, best)[0] + top * (sampler.reach(swept) - sampler.reach(steps)))
+
+    def _swept(self, rewards: Floats, values: Floats, best: float) -> Floats:
+        scores = rewards + self._sampler.discount * self._ahead(values, best)[1:]
+        return np.maximum.reduceat(scores, self._first_pair[:-1])
+
+    def _ahead(self, values: Floats, best: float) -> Floats:
+        """The most that the next state is worth on average, in each row. None is worth over `best`."""
+        following, rows = np.append(values, 0.0)[self._successor], len(self._tried)
+        mean = sums_by(self._row, self._share * following, rows)
+        excess = following - mean[self._row]
+        seen = sums_by(self._row, excess * np.where(excess > 0, self._most, self._least), rows)
+        return np.where(self._tried, np.minimum(mean + seen + self._unseen * (best - mean), best), best)
+
+
+def _probabilities(count: Floats, tries: Floats, log_risk: Floats) -> tuple[Floats, Floats]:
+    """Intervals for outcomes seen `count` times in `tries`, however many outcomes a pair has.
+
+    An outcome of probability p takes the share p of the risk, in a Krichevsky-Trofimov mixture test. That
+    costs one sighting, and leaves (tries - 1) KL(q, p) <= beta, with KL(q, p) >= (q - p)^2 / (2 max(p, q)).
+    """
+    others = np.maximum(tries - 1, 1e-9)
+    share, reach = (count - 1) / others, (np.log(2 * math.e * tries**1.5 / count) - log_risk) / others
+
+    def ends(q: Floats) -> tuple[Floats, Floats]:
+        return q - np.sqrt(2 * q * reach), q + reach + np.sqrt(reach * (reach + 2 * q))
+
+    (low, high), (low_rest, high_rest) = ends(share), ends(1 - share)
+    return np.maximum(low, 1 - high_rest).clip(0), np.minimum(high, 1 - low_rest).clip(max=1)

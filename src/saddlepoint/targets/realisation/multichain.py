@@ -1,0 +1,107 @@
+"""Looks for a stationary policy with the long-run averages of a mixture, which need not exist."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from saddlepoint.linalg.recurrent_classes import RecurrentClasses
+from saddlepoint.planning.evaluation import earnings, totals
+from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.planner import Planner
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, offsets
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.problems.pairs import Pairs
+from saddlepoint.targets.play import Outcome, play
+
+
+def stationary(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) -> tuple[Strategy, Floats]:
+    """The stationary strategy found that comes nearest to the mixture, and its fresh averages."""
+    model, promised = planner.model, outcome.mixture.totals
+    _, pair, flow = planner.flows(outcome.members)
+    mixed = planner.strategy(planner.pairs.state[pair], pair, flow)
+    candidates = [(mixed, totals(model, mixed))]
+
+    def best() -> tuple[Strategy, Floats]:
+        return min(candidates, key=lambda each: (goal.margin(each[1]) < -tol, goal.loss(each[1], promised)))
+
+    for linking in (0.0, 0.5, 0.05, 0.005):
+        if goal.loss(best()[1], promised) <= tol / 2:
+            break
+        flows = _linked(planner, goal, outcome, linking, tol) if linking else (pair, flow)
+        if flows is not None and (routed := _routed(planner, goal, *flows, tol)) is not None:
+            candidates.append((routed, totals(model, routed)))
+    meeting = [each for each in outcome.responses if goal.margin(each.values) >= -tol]
+    if meeting and goal.loss(best()[1], promised) > tol / 2:
+        # Short of the optimum, a policy that meets the targets alone is the closest.
+        _, pair, flow = planner.flows(
+            [(1.0, min(meeting, key=lambda each: goal.loss(each.values, promised)))]
+        )
+        alone = planner.strategy(planner.pairs.state[pair], pair, flow)
+        candidates.append((alone, totals(model, alone)))
+    return best()
+
+
+def _routed(
+    planner: Planner, goal: LinearGoal, pair: np.ndarray, flow: Floats, tol: float
+) -> Strategy | None:
+    """Keeps the recurrent classes of these flows, and plays the target game for how to arrive in each."""
+    pairs, state = planner.pairs, planner.pairs.state
+    inside = planner.strategy(state[pair], pair, flow)
+    classes = RecurrentClasses(pairs, inside)
+    settled = classes.recurrent & (np.isin(classes.label, classes.label[state[pair]]) | pairs.terminal)
+    gains = np.array(
+        [classes.class_gains(inside.expected(row[inside.pair]))[classes.label] for row in pairs.rewards]
+    )
+    # An episode ends in a settled state, which then pays its class's averages once.
+    kept = np.flatnonzero(~settled[state] | (np.arange(len(state)) == pairs.first_pair[state]))
+    route = pairs.keep(np.isin(np.arange(len(state)), kept))
+    lengths = np.diff(route.first_outcome)
+    going = np.repeat(~settled[route.state], lengths)
+    ending = Pairs(
+        route.first_pair,
+        route.action,
+        offsets(np.where(settled[route.state], 0, lengths)),
+        route.successor[going],
+        route.probability[going],
+        np.ascontiguousarray(np.where(settled, gains, 0)[:, route.state]),
+    )
+    try:
+        router = oracle_for(planner.model.changed(pairs=ending, criterion=Criterion()), planner.budget)
+    except InputError:
+        return None
+    way = router.strategy(*router.flows(play(goal, router, tol / 4, planner.budget).members))
+    outside, within = ~settled[way.node], settled[inside.node]
+    return planner.strategy(
+        np.append(way.node[outside], inside.node[within]),
+        np.append(kept[way.pair[outside]], inside.pair[within]),
+        np.append(way.probability[outside], inside.probability[within]),
+    )
+
+
+def _linked(
+    planner: Planner, goal: LinearGoal, outcome: Outcome, share: float, tol: float
+) -> tuple[np.ndarray, Floats] | None:
+    """Flows in which a `share` takes every pair that costs nothing, which joins classes where ties allow."""
+    if outcome.proof is None or outcome.proof.potential is None:
+        return None
+    pairs, state, (gain, bias) = planner.pairs, planner.pairs.state, outcome.proof.potential
+    weights = goal.direction * outcome.optimised + outcome.proof.multipliers @ goal.rows
+    regret = (gain + bias)[state] - pairs.weighted(weights) - pairs.transitions @ bias
+    noise = tol * np.abs(weights) @ pairs.largest_rewards
+    free = np.flatnonzero((regret <= noise) & (pairs.transitions @ gain >= gain[state] - noise))
+    wanderer = planner.strategy(state[free], free, np.ones(len(free)))
+    wandering = wanderer.flows(RecurrentClasses(pairs, wanderer).visits(planner.model.needed_start))
+    earned = earnings(pairs, wanderer.pair, wandering)
+    floor = 0.0 if outcome.optimised else outcome.mixture.value
+    levels = (goal.levels + floor * goal.sizes - share * goal.rows @ earned) / (1 - share)
+    known: list[Response] = outcome.responses
+    _, pair, flow = planner.flows(
+        play(replace(goal, levels=levels), planner, tol / 4, planner.budget, known).members
+    )
+    return np.append(pair, wanderer.pair[wandering > 0]), np.append(
+        (1 - share) * flow, share * wandering[wandering > 0]
+    )
