@@ -114,7 +114,7 @@ def test_a_terminal_state_is_shown_without_an_action(tmp_path):
     names = (["stay"], ["go"])
     game = sd.MarkovGame([[[[0, 1]]]] * 2, [[[3]]] * 2, discount=0.5, terminal=[1], action_names=names)
     sd.save(sd.equilibrium(game), tmp_path / "found.json")
-    assert sd.load(tmp_path / "found.json").table()[1:] == [
+    assert [line.split() for line in str(sd.load(tmp_path / "found.json")).splitlines()[-2:]] == [
         ["0", "3", "stay", "-3", "go"],
         ["1", "0", "(ended)", "0", "(ended)"],
     ]

@@ -1,16 +1,13 @@
 """The `evaluate` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
 from saddlepoint.cli import log_options, options, simulator_options
 from saddlepoint.cli.output import show, show_json
 from saddlepoint.cli.sources import open_source, refuse
-
-if TYPE_CHECKING:
-    from saddlepoint.results.result import Values
 
 Given = Annotated[Path, Argument(metavar="POLICY", help="A policy's table, or a saved result.")]
 
@@ -46,6 +43,7 @@ def evaluate(
     Sampling or a log gives estimates with intervals. A saved result brings its own discount or horizon.
     """
     import saddlepoint as sd
+    from saddlepoint.report.text.dispatch import describe
 
     given = sd.load(policy)
     if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
@@ -84,7 +82,7 @@ def evaluate(
     if as_json:
         show_json({"values": values, **vars(values)})
     else:
-        show(_described(values))
+        show(describe(values).text())
 
 
 def _has_model(source: str) -> bool:
@@ -93,20 +91,3 @@ def _has_model(source: str) -> bool:
 
     with make(source.removeprefix("gym:")) as env:
         return publishes_dynamics(env)
-
-
-def _described(values: "Values") -> str:
-    from saddlepoint.problems.wording import number
-    from saddlepoint.report.text.result import aligned
-
-    columns = {"objective": list(values), "value": list(map(number, values.values()))}
-    if values.intervals and values.confidence:
-        spans = [
-            f"{number(low)} to {number(high)}" for low, high in map(values.intervals.__getitem__, values)
-        ]
-        columns[f"{100 * values.confidence:g} % interval"] = spans
-    if behaviour := getattr(values, "behaviour", None):
-        columns["as logged"] = [number(behaviour[name]) for name in values]
-    lines = aligned([list(columns), *map(list, zip(*columns.values(), strict=True))])
-    lines += [f"Assumes: {assumption}" for assumption in values.assumptions]
-    return "\n".join(lines + [f"Warning: {warning}" for warning in getattr(values, "warnings", ())])

@@ -12,7 +12,7 @@ from saddlepoint.api.solve import solve
 from saddlepoint.problems.goal import objective_named
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.wording import number
-from saddlepoint.report.text.result import aligned
+from saddlepoint.report.text.markup import text_table
 from saddlepoint.results.result import Result
 
 Candidates = Iterable[tuple[str, Any]]  # descriptions, each with a policy in a form that `evaluate` takes
@@ -78,4 +78,4 @@ def compare(model: MDP, result: Result, *rivals: Candidates) -> str:
         best = best_of(model, result, candidates)
         figures = (number(figure, 4) for figure in best.figures)
         rows.append([best.description, *figures, f"{best.meeting} of {best.tried}"])
-    return "\n".join(aligned(rows))
+    return "\n".join(text_table(rows))

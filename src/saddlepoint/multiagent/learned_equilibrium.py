@@ -115,9 +115,6 @@ class LearnedEquilibrium(Equilibrium):
                 actions[agents[name]] = own[generator.choice(choices, p=chances)]
         return actions
 
-    def notes(self) -> list[str]:
-        return [*super().notes(), *(f"Note: {each}" for each in self.assumptions)]
-
 
 def spread(table: Floats, places: Indices, size: int, elsewhere: float) -> Floats:
     """A table of `size` rows, with those of `table` at `places`."""

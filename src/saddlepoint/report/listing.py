@@ -10,6 +10,7 @@ import numpy as np
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.wording import number, printable
+from saddlepoint.report.text.equilibrium import strategies_table
 from saddlepoint.results.equilibrium import Equilibrium
 
 MOST_ROWS = 500_000
@@ -40,7 +41,7 @@ class Listings:
         return self._add(title, cells, frame.height)
 
     def add_equilibrium(self, found: Equilibrium) -> None:
-        header, *rows = found.table(MOST_ROWS)
+        header, *rows = strategies_table(found, MOST_ROWS)
         columns = [self._column(cells) for cells in zip(*rows, strict=True)]
         self.tables.append(
             {"title": "", "header": header, "columns": columns, "rows": len(found.states or ())}

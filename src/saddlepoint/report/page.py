@@ -20,9 +20,10 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.report.charts import chart_of
 from saddlepoint.report.listing import Listings
 from saddlepoint.report.plots import Panel, figure_of, panels
-from saddlepoint.report.text import frontier as frontier_summary
-from saddlepoint.report.text import result as summary
-from saddlepoint.report.text.markup import paragraphs, table, text
+from saddlepoint.report.text.dispatch import describe
+from saddlepoint.report.text.frontier import IN_PYTHON
+from saddlepoint.report.text.markup import escaped, html_table, paragraphs
+from saddlepoint.report.text.result import meaning
 from saddlepoint.report.trade_off import trade_off
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
@@ -51,40 +52,37 @@ def write_report(
         )
     if spread is not None and not isinstance(spread, Spread):
         raise InputError(f"spread must be what spread(...) returns, not a {type(spread).__name__}.")
+    if not isinstance(result, Result | Frontier | Sweep | Equilibrium):
+        raise InputError(
+            f"A report is of a Result, Frontier, Sweep or Equilibrium, not a {type(result).__name__}."
+        )
     report("writing the report")
-    page = _Page()
+    page = _Page(result)
     if isinstance(result, Result):
         page.show_result(result, model, spread)
     elif isinstance(result, Frontier):
         page.show_frontier(result)
     elif isinstance(result, Sweep):
         page.show_sweep(result)
-    elif isinstance(result, Equilibrium):
-        page.show_equilibrium(result)
     else:
-        raise InputError(
-            f"A report is of a Result, Frontier, Sweep or Equilibrium, not a {type(result).__name__}."
-        )
+        page.show_equilibrium(result)
     write_text(path, page.html(title))
 
 
 class _Page:
-    def __init__(self) -> None:
-        self.status, self.headline = Status.MET, ""
+    def __init__(self, found: Result | Frontier | Sweep | Equilibrium) -> None:
+        self.status = Status.MET if isinstance(found, Equilibrium) else found.status
+        self.words = describe(found)
         self.sections: list[str] = []
         self.listings = Listings()
         self.chart: dict[str, Any] | None = None
 
     def show_result(self, result: Result, model: MDP | None, spread: Spread | None) -> None:
-        self.status, self.headline = result.status, summary.verdict(result)
         pictures, policy = panels(result), result.closest
-        self.section(
-            "Values",
-            table(summary.table(result)),
-            _picture(pictures.get("targets"), "Targets against values"),
-        )
+        targets = _picture(pictures.get("targets"), "Targets against values")
+        self.section("Values", html_table(*self.words.tables), targets)
         heading = "The conflict" if result.status == Status.INFEASIBLE else "What the targets cost"
-        self.section(heading, paragraphs(summary.trade_offs(result)))
+        self.section(heading, paragraphs(self.words.trade_offs))
         own = self.listings.add_policy("", policy, **_state_columns(result))
         if model is not None and model.start is not None:
             spread = spread or simulate(model, result, seed=0)
@@ -95,42 +93,40 @@ class _Page:
                     self.section("The trade-off", paragraphs([_about(around)]), _asset("chart.html"))
         if spread is not None:
             picture = _picture(panels(spread)["spread"], "Histograms of the outcomes")
-            sentences = paragraphs([" ".join([spread.headline(), *spread.notes()])])
-            self.section("The spread", sentences, picture, table(spread.table()))
+            words = describe(spread)
+            sentences = paragraphs([" ".join([words.headline, *words.notes])])
+            self.section("The spread", sentences, picture, html_table(*words.tables))
         self.section("Learning", _picture(pictures.get("curve"), "Values against steps taken"))
         self.section(
             "The policy" if result.status == Status.MET else "The closest policy",
-            paragraphs(summary.randomisation(result)),
+            paragraphs(self.words.policy),
             _picture(pictures.get("policy"), "The policy's actions"),
             self.policy_table(),
         )
-        self.section("What this rests on", paragraphs(summary.basis(result)))
+        self.section("What this rests on", paragraphs(self.words.notes))
 
     def show_frontier(self, frontier: Frontier) -> None:
-        self.status, self.headline = frontier.status, frontier_summary.verdict(frontier)
         self.chart = chart_of(frontier, self.listings)
         if self.chart:
             self.section("The frontier", _asset("chart.html"))
-            self.section("Ranges", table(frontier_summary.ranges_table(frontier)))
+            self.section("Ranges", html_table(self.words.tables[0]))
             self.section("The policy", self.policy_table())
-            notes = (each for each in frontier_summary.notes(frontier) if each != frontier_summary.IN_PYTHON)
+            notes = (each for each in self.words.notes if each != IN_PYTHON)
             self.section("What this rests on", paragraphs(notes))
 
     def show_sweep(self, sweep: Sweep) -> None:
-        self.status, self.headline = sweep.status, sweep.headline()
         self.chart = chart_of(sweep, self.listings)
         self.section("The trade-off", _asset("chart.html") if self.chart else "")
-        self.section("Values", table(sweep.table()), paragraphs(sweep.notes()))
+        self.section("Values", html_table(*self.words.tables), paragraphs(self.words.notes))
         self.section("The policy", self.policy_table())
-        self.section("What this rests on", paragraphs([summary.meaning(sweep[0])]))
+        self.section("What this rests on", paragraphs([meaning(sweep[0])]))
 
     def show_equilibrium(self, found: Equilibrium) -> None:
-        self.headline = found.headline()
         if found.states is not None:
             self.listings.add_equilibrium(found)
         picture = _picture(panels(found)["policy"], "Each player's strategy")
-        self.section("The strategies", picture, self.policy_table() or table(found.table()))
-        self.section("What this rests on", paragraphs(found.notes()))
+        self.section("The strategies", picture, self.policy_table() or html_table(*self.words.tables))
+        self.section("What this rests on", paragraphs(self.words.notes))
 
     def policy_table(self) -> str:
         return _asset("policy.html") if self.listings.tables else ""
@@ -143,9 +139,9 @@ class _Page:
         script = _asset("policy.js") + _asset("chart.js")
         data = {"chart": self.chart, "columns": self.listings.columns, "tables": self.listings.tables}
         return Template(_asset("page.html")).substitute(
-            title=text(title or "saddlepoint report"),
+            title=escaped(title or "saddlepoint report"),
             status=self.status.value,
-            headline=text(self.headline),
+            headline=escaped(self.words.headline),
             sections="\n".join(self.sections),
             style=_asset("page.css"),
             # With no "<" in it, no name can end the element that holds the data.
@@ -164,7 +160,7 @@ def _state_columns(result: Result) -> dict[str, Any]:
 
 def _about(around: Frontier | Sweep) -> str:
     if isinstance(around, Frontier):
-        return f"{frontier_summary.verdict(around)} Everything on the line can be had."
+        return f"{around.summary()} Everything on the line can be had."
     return f"The best that can be had as the target on {around.target[0]} moves, and any others stay."
 
 

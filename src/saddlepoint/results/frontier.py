@@ -12,6 +12,7 @@ from saddlepoint.problems.arrays import Floats, as_floats
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, NoPolicyError, finite_number, quoted
 from saddlepoint.problems.goal import Goal, objective_named
+from saddlepoint.results.displayed import Displayed
 from saddlepoint.results.result import Status
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ Point = Mapping[str, float] | Sequence[float] | Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Frontier(UnderCriterion):
+class Frontier(UnderCriterion, Displayed):
     """What `frontier` returns. Numbers are in the user's units, and columns in the order of `objectives`.
 
     The inner bound is what mixtures of `points` earn, plus any multiple of `rays`. The outer bound is
@@ -147,16 +148,3 @@ class Frontier(UnderCriterion):
         import polars as pl
 
         return pl.DataFrame(dict(zip(self.objectives, self.points.T, strict=True)))
-
-    def __repr__(self) -> str:
-        from saddlepoint.report.text.frontier import describe
-
-        return describe(self)
-
-    def _repr_html_(self) -> str:
-        from saddlepoint.report.text.frontier import notes, points_table, ranges_table, verdict
-        from saddlepoint.report.text.markup import for_notebook
-
-        if not len(self.points):
-            return for_notebook(verdict(self), [], [])
-        return for_notebook(verdict(self), [ranges_table(self), points_table(self)], notes(self))

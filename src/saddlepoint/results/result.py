@@ -11,6 +11,7 @@ from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import NoPolicyError
 from saddlepoint.problems.goal import Goal, TargetKey
 from saddlepoint.problems.labels import matching
+from saddlepoint.results.displayed import Displayed
 
 
 class Status(StrEnum):
@@ -76,7 +77,7 @@ class _Deferred:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(UnderCriterion):
+class Result(UnderCriterion, Displayed):
     """What `solve` and `learn` return. Numbers are in the user's units; print it to read the verdict."""
 
     status: Status
@@ -122,16 +123,3 @@ class Result(UnderCriterion):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "state_values": self.state_values, "q_values": self.q_values}
-
-    def __repr__(self) -> str:
-        from saddlepoint.report.text.result import describe
-
-        return describe(self)
-
-    def _repr_html_(self) -> str:
-        from saddlepoint.report.text.markup import for_notebook
-        from saddlepoint.report.text.result import basis, randomisation, table, trade_offs, verdict
-
-        return for_notebook(
-            verdict(self), [table(self)], trade_offs(self) + randomisation(self) + basis(self)
-        )

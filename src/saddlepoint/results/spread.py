@@ -9,9 +9,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import number_between
 from saddlepoint.problems.goal import Goal, Target, TargetKey
-from saddlepoint.problems.wording import number
-from saddlepoint.report.text.markup import for_notebook
-from saddlepoint.report.text.result import aligned, wrapped
+from saddlepoint.results.displayed import Displayed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,7 +21,7 @@ _TOLERANCE = 2e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Spread:
+class Spread(Displayed):
     """What `spread` returns. Numbers are in the user's units; print it to read the quantiles."""
 
     outcomes: dict[str, Floats]  # by objective, (episodes,) what each episode earned
@@ -77,46 +75,3 @@ class Spread:
         import polars as pl
 
         return pl.DataFrame(self.outcomes)
-
-    def headline(self) -> str:
-        what = "episodes" if self.length is None else f"stretches of {self.length:,} steps"
-        if not self.goal.targets:
-            return f"The spread over {self.episodes:,} simulated {what}."
-        return f"Of {self.episodes:,} simulated {what}, {_percent(self.missed_any)} miss a target."
-
-    def table(self) -> list[list[str]]:
-        """A header, then a row for each of `figures`. A ratio's mean is the ratio of the means."""
-        means = {name: float(each.mean()) for name, each in self.outcomes.items()}
-        rows, missed = (
-            [["objective", "mean", *(f"{100 * level:g} %" for level in LEVELS), "misses"]],
-            self.missed,
-        )
-        for name, quantiles in self.quantiles().items():
-            mean = Target(name, "at_least", 0).measure(means)
-            misses = (
-                f"{_percent(missed[each.key])} {'below' if each.sign > 0 else 'above'} {number(each.number)}"
-                for each in self.targets_on(name)
-            )
-            rows.append([name, *(number(each, 4) for each in (mean, *quantiles)), ", ".join(misses)])
-        return rows if missed else [row[:-1] for row in rows]
-
-    def notes(self) -> list[str]:
-        notes = ["Targets are on expected values, and promise nothing about a single outcome."]
-        notes *= self.missed_any > 0
-        if self.cut_off:
-            notes.append(
-                f"Warning: {self.cut_off:,} episodes had not ended when they were stopped and counted."
-            )
-        return notes
-
-    def __repr__(self) -> str:
-        blocks = (wrapped([self.headline()]), aligned(self.table()), wrapped(self.notes()))
-        return "\n\n".join("\n".join(lines) for lines in blocks if lines)
-
-    def _repr_html_(self) -> str:
-        return for_notebook(self.headline(), [self.table()], self.notes())
-
-
-def _percent(share: float) -> str:
-    """Only all or none is printed as 100 or 0."""
-    return "over 99.9 %" if 0.999 < share < 1 else f"{100 * share:.3g} %"

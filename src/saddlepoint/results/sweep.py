@@ -1,15 +1,12 @@
 """The answers to one goal as one of its targets moves over a range."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import TargetKey
-from saddlepoint.problems.wording import number, printable
-from saddlepoint.report.text.markup import for_notebook
-from saddlepoint.report.text.result import aligned
+from saddlepoint.results.displayed import Displayed
 from saddlepoint.results.result import Result, Status
 
 if TYPE_CHECKING:
@@ -17,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Sequence[Result]):
+class Sweep(Displayed, Sequence[Result]):
     """What `sweep` returns: a `Result` for each number of `target`, in the order given."""
 
     target: TargetKey
@@ -53,11 +50,12 @@ class Sweep(Sequence[Result]):
         """A row for each number, with a column for each objective."""
         import polars as pl
 
-        header, cells = self._table()
+        header, *cells = self.cells()
         types = [pl.Float64, pl.String, *[pl.Float64] * (len(header) - 2)]
         return pl.DataFrame(cells, dict(zip(header, types, strict=True)), orient="row")
 
-    def _table(self) -> tuple[list[str], list[list[Any]]]:
+    def cells(self) -> list[list[Any]]:
+        """A header, then a row for each number."""
         names = list(self.results[0].values)
         # Objectives keep their names, even one called "price".
         own = [f"{self.target[0]} {self.target[1].replace('_', ' ')}", "status", "price"]
@@ -66,33 +64,10 @@ class Sweep(Sequence[Result]):
             [row["target"], row["status"], *map((row["values"] or {}).get, names), row["price"]]
             for row in self.rows()
         ]
-        return [first, status, *names, price], cells
+        return [[first, status, *names, price], *cells]
 
     @property
     def status(self) -> Status:
         """A range may well run past what is possible, so only a sweep with nothing met is infeasible."""
         statuses = {result.status for result in self}
         return next(each for each in (Status.UNDECIDED, Status.MET, Status.INFEASIBLE) if each in statuses)
-
-    def headline(self) -> str:
-        counts = Counter(result.status for result in self)
-        verdicts = ", ".join(f"{counts[status]:,} {status.value}" for status in Status if counts[status])
-        span = f"from {number(min(self.numbers))} to {number(max(self.numbers))}"
-        return f"With {self.target[0]} {self.target[1].replace('_', ' ')} a number {span}: {verdicts}."
-
-    def table(self) -> list[list[str]]:
-        """A header and a row for each number, in words."""
-        header, cells = self._table()
-        rows = [[number(each) if isinstance(each, float) else each or "" for each in row] for row in cells]
-        return [row if self.results[0].goal.objective else row[:-1] for row in (header, *rows)]
-
-    def notes(self) -> list[str]:
-        objective = self.results[0].goal.objective
-        note = f"The price is the change in {objective} for each unit that the target is raised."
-        return [note] if objective else []
-
-    def __repr__(self) -> str:
-        return "\n\n".join(["\n".join(aligned(self.table())), *map(printable, self.notes())])
-
-    def _repr_html_(self) -> str:
-        return for_notebook(self.headline(), [self.table()], self.notes())

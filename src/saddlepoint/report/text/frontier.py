@@ -3,18 +3,30 @@
 import numpy as np
 
 from saddlepoint.problems.wording import number
-from saddlepoint.report.text.result import aligned, meaning, wrapped
+from saddlepoint.report.text.description import Description
+from saddlepoint.report.text.result import caveats, meaning
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 
 IN_PYTHON = "policies[i] earns points[i], and policy_at(point) any point between them."
 
 
-def verdict(frontier: Frontier) -> str:
+def describe_frontier(frontier: Frontier) -> Description:
+    if not len(frontier.points):
+        return Description(str(frontier.reason))
+    loops = [
+        "A loop extends it without end, by any multiple of "
+        + ", ".join(f"{name} {number(value)}" for name, value in zip(frontier.objectives, ray, strict=True))
+        + "."
+        for ray in frontier.rays
+    ]
+    notes = [*loops, IN_PYTHON, meaning(frontier), *caveats(frontier.assumptions, frontier.warnings)]
+    return Description(_verdict(frontier), [_ranges_table(frontier), _points_table(frontier)], notes=notes)
+
+
+def _verdict(frontier: Frontier) -> str:
     """What was found, and how near it is to the whole frontier."""
     count, gap, targets = len(frontier.points), frontier.gap, frontier.goal.targets
-    if not count:
-        return str(frontier.reason)
     under = f" with {' and '.join(map(str, targets))}" if targets else ""
     sentence = f"Frontier{under}: {count:,} {'point' if count == 1 else 'points'}"
     if gap is not None:
@@ -30,7 +42,7 @@ def verdict(frontier: Frontier) -> str:
     return f"{sentence}." if frontier.status == Status.MET else f"{sentence}. {frontier.reason}"
 
 
-def ranges_table(frontier: Frontier) -> list[list[str]]:
+def _ranges_table(frontier: Frontier) -> list[list[str]]:
     """A header, then for each objective its range along the frontier and over all policies."""
     proven = frontier.intervals is None and frontier.gap is not None
     rows = [["objective", "goal", "on the frontier", "achievable" if proven else "achievable, as estimated"]]
@@ -41,7 +53,7 @@ def ranges_table(frontier: Frontier) -> list[list[str]]:
     return rows
 
 
-def points_table(frontier: Frontier, most: int = 12) -> list[list[str]]:
+def _points_table(frontier: Frontier, most: int = 12) -> list[list[str]]:
     """A header, then at most `most` of the points, evenly picked, each after its index."""
     shown = np.linspace(0, len(frontier.points) - 1, min(most, len(frontier.points))).round().astype(int)
 
@@ -56,27 +68,3 @@ def points_table(frontier: Frontier, most: int = 12) -> list[list[str]]:
     columns = range(len(frontier.objectives))
     rows = [[str(point), *(cell(point, column) for column in columns)] for point in shown]
     return [["point", *frontier.objectives], *rows]
-
-
-def notes(frontier: Frontier) -> list[str]:
-    """How to read the points, and what they rest on."""
-    loops = [
-        "A loop extends it without end, by any multiple of "
-        + ", ".join(f"{name} {number(value)}" for name, value in zip(frontier.objectives, ray, strict=True))
-        + "."
-        for ray in frontier.rays
-    ]
-    return [
-        *loops,
-        IN_PYTHON,
-        meaning(frontier),
-        *(f"Assumes: {each}" for each in frontier.assumptions),
-        *(f"Warning: {each}" for each in frontier.warnings),
-    ]
-
-
-def describe(frontier: Frontier) -> str:
-    blocks = [wrapped([verdict(frontier)])]
-    if len(frontier.points):
-        blocks += [aligned(ranges_table(frontier)), aligned(points_table(frontier)), wrapped(notes(frontier))]
-    return "\n\n".join("\n".join(lines) for lines in blocks)

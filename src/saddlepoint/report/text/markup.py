@@ -1,40 +1,41 @@
-"""Sentences and tables as HTML, for notebooks and pages. Whatever users wrote stays text."""
+"""Sentences and tables as lines for the terminal, and as HTML. Whatever users wrote stays text."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
 from saddlepoint.problems.wording import printable
 
+Cells = Sequence[Sequence[str]]  # a header and the rows below it, or nothing
 
-def text(label: Any) -> str:
+
+def text_table(rows: Cells) -> list[str]:
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def wrapped(sentences: Iterable[str]) -> list[str]:
+    return [textwrap.fill(printable(sentence), 100, subsequent_indent="  ") for sentence in sentences]
+
+
+def escaped(label: Any) -> str:
     return escape(printable(label))
 
 
 def paragraphs(sentences: Iterable[str]) -> str:
-    return "".join(f"<p>{text(sentence)}</p>" for sentence in sentences)
+    return "".join(f"<p>{escaped(sentence)}</p>" for sentence in sentences)
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """From a header and the rows below it. Nothing, if there are none."""
-
-    def row(cells: Sequence[str], tag: str) -> str:
+def html_table(*tables: Cells) -> str:
+    def lines(rows: Cells, tag: str) -> str:
         # Notebooks align cells to the right, unless each says otherwise.
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="text-align:left">{text(cell)}</{tag}>' for cell in cells)
-            + "</tr>"
-        )
+        cell = f'<{tag} style="text-align:left">{{}}</{tag}>'.format
+        return "".join(f"<tr>{''.join(map(cell, map(escaped, row)))}</tr>" for row in rows)
 
-    if not rows:
-        return ""
-    body = "".join(row(cells, "td") for cells in rows[1:])
-    return f"<table><thead>{row(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
-
-
-def for_notebook(headline: str, tables: Iterable[Sequence[Sequence[str]]], sentences: Iterable[str]) -> str:
-    # The classes keep MathJax from reading a name with two dollar signs as a formula.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{text(headline)}</strong></p>'
-        f"{''.join(map(table, tables))}{paragraphs(sentences)}</div>"
+    return "".join(
+        f"<table><thead>{lines(rows[:1], 'th')}</thead><tbody>{lines(rows[1:], 'td')}</tbody></table>"
+        for rows in tables
+        if rows
     )

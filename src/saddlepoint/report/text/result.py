@@ -1,18 +1,42 @@
 """A result in plain words and a table, for the terminal and for pages."""
 
 import math
-import textwrap
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.goal import Target, objective_named
-from saddlepoint.problems.wording import number, printable
-from saddlepoint.results.result import Result, Status
+from saddlepoint.problems.wording import number
+from saddlepoint.report.text.description import Description
+from saddlepoint.report.text.markup import text_table
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status, Values
 
 
-def verdict(result: Result) -> str:
+def describe_result(result: Result) -> Description:
+    basis = meaning(result)
+    if result.gap is not None and result.gap < 1 and result.goal.objective is not None:
+        basis += f" {result.goal.objective} is within {100 * result.gap:.2g} % of its best."
+    if not result.values:
+        basis += " The model has no start, so they are in state_values."
+    notes = [basis, *caveats(result.assumptions, result.warnings)]
+    return Description(_verdict(result), [_table(result)], _trade_offs(result), _randomisation(result), notes)
+
+
+def describe_values(values: Values) -> Description:
+    columns = {"objective": list(values), "value": list(map(number, values.values()))}
+    if values.intervals and values.confidence:
+        spans = [" to ".join(map(number, values.intervals[name])) for name in values]
+        columns[f"{100 * values.confidence:g} % interval"] = spans
+    if behaviour := getattr(values, "behaviour", None):
+        columns["as logged"] = [number(behaviour[name]) for name in values]
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    notes = caveats(values.assumptions, getattr(values, "warnings", ()))
+    return Description("What the policy earns.", [rows], notes=notes, compact=text_table(rows) + notes)
+
+
+def _verdict(result: Result) -> str:
     """The verdict in a sentence."""
     goal = result.goal
     if result.status == Status.UNDECIDED:
@@ -30,15 +54,15 @@ def verdict(result: Result) -> str:
     return f"Met: {', and '.join(parts) or 'there are no targets, and this is the best policy found'}."
 
 
-def table(result: Result) -> list[list[str]]:
+def _table(result: Result) -> list[list[str]]:
     """A header, then a row for the objective, each target, and each other objective."""
     goal, values, names = result.goal, result.values, list(result.values)
     if not values:
         return []
 
     def row(name: str, asked: str, target: Target | None = None) -> list[str]:
-        measure = (target or Target(name, "at_least", 0)).measure
-        above, below = (target or Target(name, "at_least", 0)).parts(names)
+        figure = target or Target(name, "at_least", 0)
+        measure, (above, below) = figure.measure, figure.parts(names)
         interval = (
             (result.intervals or {}).get(above if below is None else name) if result.confidence else None
         )
@@ -83,7 +107,7 @@ def _standing(result: Result, target: Target) -> str:
     return f"{number(slack, 3)} to spare" if slack >= 0 else f"misses by {number(-slack, 3)}"
 
 
-def trade_offs(result: Result) -> list[str]:
+def _trade_offs(result: Result) -> list[str]:
     """What each binding target costs, or the nearest targets that hold."""
     goal, lines = result.goal, []
     for target in goal.targets:
@@ -103,7 +127,7 @@ def trade_offs(result: Result) -> list[str]:
     return lines
 
 
-def randomisation(result: Result, most: int = 5) -> list[str]:
+def _randomisation(result: Result, most: int = 5) -> list[str]:
     """Where the policy draws its action by lot."""
     policy = result.closest
     if not isinstance(policy, TablePolicy):
@@ -133,41 +157,11 @@ def _share(probability: float) -> str:
     return "otherwise" if probability >= 0.9995 else f"{100 * probability:.3g} %"
 
 
-def meaning(found: Any) -> str:
-    """What the numbers of a result or a frontier are."""
+def meaning(found: Result | Frontier) -> str:
+    """What the numbers are."""
     kind = found.criterion.describe(found.goal.per_step)
     return f"Values are {kind}" + (f", from {found.steps:,} steps." if found.steps else ".")
 
 
-def basis(result: Result) -> list[str]:
-    """What the numbers are, and what they rest on."""
-    sentence = meaning(result)
-    if result.gap is not None and result.gap < 1 and result.goal.objective is not None:
-        sentence += f" {result.goal.objective} is within {100 * result.gap:.2g} % of its best."
-    if not result.values:
-        sentence += " The model has no start, so they are in state_values."
-    return [
-        sentence,
-        *(f"Assumes: {each}" for each in result.assumptions),
-        *(f"Warning: {each}" for each in result.warnings),
-    ]
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Rows of cells as lines with their columns lined up."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def wrapped(sentences: list[str]) -> list[str]:
-    return [textwrap.fill(printable(sentence), 100, subsequent_indent="  ") for sentence in sentences]
-
-
-def describe(result: Result) -> str:
-    blocks = [
-        wrapped(each)
-        for each in ([verdict(result)], trade_offs(result), randomisation(result), basis(result))
-    ]
-    blocks.insert(1, aligned(table(result)))
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+def caveats(assumptions: Iterable[str], warnings: Iterable[str]) -> list[str]:
+    return [*(f"Assumes: {each}" for each in assumptions), *(f"Warning: {each}" for each in warnings)]

@@ -13,7 +13,6 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
-from saddlepoint.report.text.result import trade_offs, verdict
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
@@ -140,7 +139,7 @@ def _shortfall(request: Request, traced: Trace) -> str | None:
 
 def empty_frontier(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
     """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
-    nothing, reason = np.empty((0, len(names))), " ".join([verdict(held), *trade_offs(held)])
+    nothing, reason = np.empty((0, len(names))), held.summary()
     if held.status == Status.MET:
         reason = "Undecided. The targets can be met, but more samples are needed to show it for a frontier."
     return Frontier(
