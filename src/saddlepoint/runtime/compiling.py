@@ -2,13 +2,31 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast, overload
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
+from numba.extending import is_jitted
+
+from saddlepoint.runtime.fingerprints import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Cache(caching.FunctionCache):
+    """Numba watches only a kernel's own file, though the machine code holds all that the kernel calls."""
+
+    def __init__(self, compiled: Any) -> None:
+        super().__init__(compiled.py_func)
+        self._compiled = compiled
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # At the first call, so importing costs nothing. Numba compares the version before it unpickles the
+        # rest of an index, which may name classes that have since moved.
+        self._cache_file._version = f"{numba.__version__} {fingerprint(self._compiled)}"
+        return super().load_overload(sig, target_context)
 
 
 @overload
@@ -20,10 +38,11 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
     def compile_lazily(function: Function) -> Function:
         settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-        try:
-            return cast(Function, numba.njit(cache=True, **settings)(function))
-        except RuntimeError:  # Numba found no writable folder for its cache.
-            return cast(Function, numba.njit(**settings)(function))
+        compiled: Any = numba.njit(**settings)(function)
+        if is_jitted(compiled):  # It is not under NUMBA_DISABLE_JIT.
+            with suppress(RuntimeError):  # Numba found no writable folder for its cache.
+                compiled._cache = _Cache(compiled)  # type: ignore[attr-defined]
+        return cast(Function, compiled)
 
     return compile_lazily if function is None else compile_lazily(function)
 
