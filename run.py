@@ -29,13 +29,15 @@ def main(command):
             check=True,
         )
     group = ["--group", GROUPS[command[0]]] if command[0] in GROUPS else []
+    # The README's example needs ICU-Sepsis. That brings pandas, whose frames a program may then pass.
+    extras = ["--extra", "icu-sepsis", *["--extra", "pandas"] * (command[0] != "saddlepoint")]
     if command[0] == "benchmarks":
         command = ["python", "-m", *command]
     # Python caches the bytecode of what is used, which is much quicker than compiling every library first.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     uv = [PROGRAMS / "uv", "run", "--quiet", "--no-compile-bytecode", "--project", ROOT]
     try:
-        return subprocess.run([*uv, *group, *command], env=environment, check=False).returncode
+        return subprocess.run([*uv, *extras, *group, *command], env=environment, check=False).returncode
     except KeyboardInterrupt:
         return 130
 

@@ -12,6 +12,7 @@ from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 from saddlepoint.problems.state_action_index import GrowingIndex, StateActionIndex
+from saddlepoint.runtime.extras import install_hint
 
 _GONE = None, ()  # what an agent sees whose episode has ended while the other's goes on
 
@@ -150,7 +151,7 @@ def make_parallel(name: str) -> Any:
     try:
         import pettingzoo
     except ModuleNotFoundError:
-        raise ModuleNotFoundError("This needs PettingZoo: pip install 'saddlepoint[pettingzoo]'") from None
+        raise ModuleNotFoundError(f"This needs PettingZoo. {install_hint('pettingzoo')}") from None
     try:
         return pettingzoo.make("parallel", name)
     except Exception as error:

@@ -7,11 +7,12 @@ from gymnasium import spaces
 
 from saddlepoint.problems.errors import InputError, quoted, whole_number
 from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.runtime.extras import install_hint
 
 try:
     from pettingzoo import ParallelEnv
 except ModuleNotFoundError:
-    raise ModuleNotFoundError("This needs PettingZoo: pip install 'saddlepoint[pettingzoo]'") from None
+    raise ModuleNotFoundError(f"This needs PettingZoo. {install_hint('pettingzoo')}") from None
 
 ByAgent = dict[str, Any]
 

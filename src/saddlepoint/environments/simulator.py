@@ -219,9 +219,9 @@ def _is_continuous(space: Any) -> bool:
     return isinstance(space, spaces.Box) and space.dtype.kind == "f"
 
 
-def _layers(env: Any) -> list[Any]:
+def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
-    return [env, *_layers(env.env)] if env is not env.unwrapped and hasattr(env, "env") else [env]
+    return [env, *layers(env.env)] if env is not env.unwrapped and hasattr(env, "env") else [env]
 
 
 def _untimed(env: Any) -> tuple[Any, int]:
@@ -235,14 +235,14 @@ def _untimed(env: Any) -> tuple[Any, int]:
 
 
 def _time_limit(env: Any) -> int | None:
-    limits = [vars(layer).get("_max_episode_steps") for layer in _layers(env)]
+    limits = [vars(layer).get("_max_episode_steps") for layer in layers(env)]
     return min(filter(None, limits), default=None)
 
 
 def _declared_ranges(env: Any, size: int, count: int) -> Floats:
     """(2, J) NaN where no finite range is declared, or a wrapper may have changed the rewards since."""
     ranges = np.full((2, count), np.nan)
-    for layer in _layers(env):
+    for layer in layers(env):
         space = getattr(layer, "reward_space", None)
         ends = (
             (space.low, space.high) if isinstance(space, spaces.Box) else getattr(layer, "reward_range", None)

@@ -13,6 +13,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Result
+from saddlepoint.runtime.extras import install_hint
 
 LEVELS = 5
 DEATH, SURVIVAL, AFTERWARDS = 713, 714, 715
@@ -72,5 +73,5 @@ def doses_given(result: Result) -> str:
 def _assets() -> Path:
     package = find_spec("icu_sepsis")
     if package is None or package.origin is None:
-        raise InputError("This example needs the data in the icu-sepsis package: pip install icu-sepsis")
+        raise InputError(f"This example needs the icu-sepsis package's data. {install_hint('icu-sepsis')}")
     return Path(package.origin).parent / "envs" / "assets"

@@ -6,11 +6,12 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
+from saddlepoint.runtime.extras import install_hint
 
 try:
     from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 except ImportError:
-    raise InputError('Continuous states need scikit-learn: pip install "saddlepoint[fitted]".') from None
+    raise InputError(f"Continuous states need scikit-learn. {install_hint('fitted')}") from None
 
 _LEAF_SIZES = (1, 8, 64, 512)
 _TRIAL_ROWS = 4_000
