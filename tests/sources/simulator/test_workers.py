@@ -88,7 +88,7 @@ def test_copies_of_a_simulator_never_replay_the_same_random_numbers(kind):
 def test_environments_that_seed_themselves_start_differently_on_each_worker(kind):
     class SelfSeeded(offers(True)):
         def __init__(self):
-            self.parts = {"luck": kind(0)}
+            self.lock, self.parts = threading.Lock(), {"luck": kind(0)}
 
         def reset(self, *, seed=None, options=None):
             super().reset(seed=seed)
@@ -96,6 +96,49 @@ def test_environments_that_seed_themselves_start_differently_on_each_worker(kind
 
     simulator = Simulator(SelfSeeded)
     assert len({Serialised(simulator).open().reset(0)[0] for _ in range(3)}) == 3
+
+
+def test_a_fixed_seed_for_the_global_generators_is_replaced_on_each_worker():
+    class Global(offers(True)):
+        def __init__(self):
+            np.random.seed(0)
+            random.seed(0)
+
+        def draw(self):
+            self.size = 1
+            return np.array([np.random.random(), random.random()])
+
+    simulator = Simulator(Global)
+    assert np.unique([Serialised(simulator).open().reset(0) for _ in range(3)]).size == 6
+
+
+def with_hidden_noise(seed):
+    """Its generator lives in a running function, where nothing can seed it afresh."""
+
+    def sizes():
+        rng = np.random.default_rng(seed)
+        while True:
+            yield 3 * rng.random()
+
+    class Hidden(offers(False)):
+        def __init__(self):
+            self.sizes = sizes()
+
+        def draw(self):
+            self.size = next(self.sizes)
+            return int(self.size)
+
+    return Hidden
+
+
+def test_workers_that_would_repeat_each_others_episodes_are_refused(cluster):
+    settings = {"maximize": "r0", "discount": 0.8, "steps": 3_000, "scheduler": cluster.scheduler_address}
+    with pytest.raises(sd.InputError, match="draws the same random numbers"):
+        sd.learn(with_hidden_noise(seed=0), **settings)
+    # Accepting every offer earns 1.5 a step, and each step counts 0.8 * 0.8 of the last.
+    assert sd.learn(with_hidden_noise(seed=None), **settings).values["r0"] == pytest.approx(
+        1.5 / 0.36, rel=0.2
+    )
 
 
 def test_a_users_policy_that_cannot_be_sent_is_refused(several):
@@ -127,7 +170,7 @@ def test_an_unreachable_scheduler_is_an_error(monkeypatch):
 
 def test_a_scheduler_without_dask_names_the_extra(cluster, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(sd.InputError, match=r"saddlepoint\[dask\]"):
+    with pytest.raises(sd.InputError, match=r"\.\[dask\]"):
         Workers(scheduler=cluster.scheduler_address)
 
 

@@ -1,21 +1,21 @@
 """Packs what the batches of a run share, such as an environment, and unpacks it once in each worker."""
 
-import gc
 import io
 import numbers
 import pickle
 import random
 import threading
 import uuid
-from types import FunctionType, ModuleType
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
-from saddlepoint.environments.simulator import Simulator
+from saddlepoint.environments.simulator import Simulator, layers
 from saddlepoint.problems.errors import InputError
+from saddlepoint.sources.simulator.rollouts.replays import Draws, own_draws
 
 _ADVICE = (
     "Pass a function that makes the environment, such as `lambda: gymnasium.make(...)`, install the same "
@@ -41,12 +41,17 @@ class Serialised:
 
     def open(self) -> Any:
         if getattr(_opened, "name", None) != self._name:
+            _opened.name = _opened.draws = None
             try:
                 _opened.contents = pickle.loads(self._packed.data)
             except Exception as error:
                 raise InputError(f"A worker could not rebuild the simulator: {error}. {_ADVICE}") from error
             _opened.name = self._name
         return _opened.contents
+
+    def draws(self) -> Draws | None:
+        """Of the simulator in the copy that this thread has open."""
+        return _opened.draws
 
 
 class _Packer(cloudpickle.Pickler):
@@ -70,17 +75,26 @@ def _remade(state: dict[str, Any]) -> Simulator:
     simulator = Simulator.__new__(Simulator)
     vars(simulator).update(state)
     simulator.reset(0)  # As in the caller, so that a world drawn at the first reset is the same one.
-    waiting, seen = [simulator.env], set()
-    while waiting:
-        part = waiting.pop()
-        if issubclass(type(part), np.random.Generator):
-            part.bit_generator.state = type(part.bit_generator)().state
-        elif type(part) in (np.random.RandomState, random.Random):
-            part.seed()
-        elif id(part) not in seen and not issubclass(type(part), type | ModuleType | FunctionType):
-            seen.add(id(part))
-            waiting += gc.get_referents(part)
+    np.random.seed()
+    random.seed()
+    for layer in layers(simulator.env):
+        # One by one, since an attribute that cannot be pickled, such as a lock, must not hide the others.
+        for attribute in list(vars(layer).values()):
+            with suppress(Exception):
+                _Reseeder(io.BytesIO(), protocol=5, buffer_callback=lambda _: None).dump(attribute)
+    _opened.draws = own_draws(simulator)
     return simulator
+
+
+class _Reseeder(cloudpickle.Pickler):
+    """Seeds afresh each generator that it is given to pickle. `own_draws` shows those that it is not."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, np.random.BitGenerator):
+            item.state = type(item)().state
+        elif type(item) in (np.random.RandomState, random.Random):
+            item.seed()
+        return super().reducer_override(item)
 
 
 def _is_plain(value: Any) -> bool:

@@ -6,6 +6,8 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.runtime.extras import install_hint
+from saddlepoint.sources.simulator.rollouts.replays import Draws, ReplayCheck
 
 if TYPE_CHECKING:
     from saddlepoint.sources.simulator.rollouts.serialisation import Serialised
@@ -40,6 +42,7 @@ class Workers:
         self._client = None if scheduler is None else _connect(scheduler)
         self._owns_client = self._client is not scheduler
         self._sent: tuple[Any, Any] | None = None
+        self._replays = ReplayCheck()
 
     def __enter__(self) -> Self:
         return self
@@ -59,9 +62,9 @@ class Workers:
         `shared` is copied when first seen, and a worker keeps its copy from batch to batch.
         """
         if self._client is not None:
-            return self._on_cluster(self._client, function, self._send(shared), list(batches))
+            return self._checked(self._on_cluster(self._client, function, self._send(shared), list(batches)))
         if self._jobs != 1:
-            return self._on_processes(function, self._send(shared), list(batches))
+            return self._checked(self._on_processes(function, self._send(shared), list(batches)))
         return (function(shared, batch) for batch in batches)
 
     def check_portable(self, function: Any) -> None:
@@ -77,6 +80,11 @@ class Workers:
                 f"The policy cannot be sent to workers: {error}. "
                 "Let it hold only what it needs to act, or keep to one worker."
             ) from error
+
+    def _checked(self, answers: Iterator[tuple[Answer, Draws | None]]) -> Iterator[Answer]:
+        for answer, draws in answers:
+            self._replays.add(draws)
+            yield answer
 
     def _send(self, shared: Any) -> Any:
         from saddlepoint.sources.simulator.rollouts.serialisation import Serialised
@@ -129,15 +137,17 @@ def _hold(serialised: "Serialised") -> "Serialised":
     return serialised
 
 
-def _run(function: Callable[[Any, Batch], Answer], serialised: "Serialised", batch: Batch) -> Answer:
-    return function(serialised.open(), batch)
+def _run(
+    function: Callable[[Any, Batch], Answer], serialised: "Serialised", batch: Batch
+) -> tuple[Answer, Draws | None]:
+    return function(serialised.open(), batch), serialised.draws()
 
 
 def _connect(scheduler: Any) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('A scheduler needs Dask: pip install "saddlepoint[dask]".') from None
+        raise InputError(f"A scheduler needs Dask. {install_hint('dask')}") from None
     if isinstance(scheduler, Client):
         client = scheduler
     elif isinstance(scheduler, str) and scheduler.strip():
