@@ -1,5 +1,6 @@
 """What a command prints and saves, and the status it ends with."""
 
+import io
 import re
 import sys
 from collections.abc import Callable
@@ -23,8 +24,9 @@ def show(text: Any, *, error: bool = False) -> None:
     """Print text in which users' names may stand, so that a control character cannot steer the terminal."""
     stream = sys.stderr if error else sys.stdout
     plain = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
-    encoding = stream.encoding or "utf-8"
-    print(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    print(plain, file=stream, flush=True)
 
 
 def show_json(fields: Any) -> None:

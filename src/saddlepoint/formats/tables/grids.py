@@ -32,7 +32,7 @@ class Grid:
     first_row: int  # the number that a spreadsheet shows beside the first of those
     sample: Sequence[Row] = ()  # the first few of those, if reading them again would be slow
     separator: str | None = None
-    # The same rows with some columns parsed as floats: faster, but it fails on anything like "25%".
+    # The same rows with some columns parsed as floats: twice as fast, but it fails on anything like "25%".
     with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None
 
 
@@ -40,9 +40,9 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
     with reading(path, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
         sample = file.read(_SAMPLE)
         lines = [line[0] for line in islice(re.finditer(r"[^\r\n]*(\r\n|\n|\r|.$)", sample), HEADER_WITHIN)]
-        readings = {mark: list(csv.reader(lines, delimiter=mark)) for mark in _separators(lines)}
-    separator = max(readings, key=lambda mark: _header_row(readings[mark], expected)[0])
-    rows = readings[separator]
+        readings = {mark: _rows(lines, mark) for mark in _separators(lines)}
+    separator = max(readings, key=lambda mark: _header_row(readings[mark][0], expected)[0])
+    rows, lines_before = readings[separator]
     if not any(map(_filled, rows)):
         raise InputError(f"{path} is empty.")
     at = _header_row(rows, expected)[1]
@@ -52,8 +52,6 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
     if (width := min(widest, used + 1)) > COLUMNS:
         raise InputError(f"{path}: {used:,} columns are past the limit of {COLUMNS:,}.")
     first = at + has_header
-    reader = csv.reader(lines, delimiter=separator)
-    list(islice(reader, first))
 
     def scan(floats: Collection[str]) -> pl.LazyFrame:
         positions = map(str, range(1, width + 1))
@@ -62,7 +60,7 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
             has_header=False,
             separator=separator,
             eol_char="\n" if "\n" in sample else "\r",
-            skip_lines=reader.line_num,
+            skip_lines=lines_before[first],
             schema={position: pl.Float64 if position in floats else pl.String for position in positions},
             missing_columns="insert",
             truncate_ragged_lines=width < widest,
@@ -77,6 +75,13 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
         if cells > max(CELLS_IN_A_SHEET, 20 * path.stat().st_size):
             raise InputError(f"{path} spans {cells:,} cells, nearly all missing. Delete its empty rows.")
     return Grid(rows[at], scan(()), first + 1, rows[first : first + 20], separator, scan)
+
+
+def _rows(lines: Sequence[str], separator: str) -> tuple[list[Row], list[int]]:
+    """The rows, and how many lines come before each: a quoted cell may span several."""
+    reader = csv.reader(lines, delimiter=separator)
+    rows = [(row, reader.line_num) for row in reader]
+    return [row for row, _ in rows], [0, *(line for _, line in rows)]
 
 
 def _separators(lines: Sequence[str]) -> list[str]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Iterable
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file, reading
@@ -14,8 +13,11 @@ from saddlepoint.formats.tables.naming import encode
 from saddlepoint.formats.tables.rows import POLARS_FAULTS, ROW, SPILL, Table
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import name_key
+from saddlepoint.runtime.extras import install_hint
 
 __all__ = ["ROW", "TABLE_SUFFIXES", "Table", "encode", "is_frame", "open_table"]
+
+_MIXED = ("mixed", "mixed-integer", "interval", "period")  # as pandas names what a column holds
 
 
 def is_frame(source: Any) -> bool:
@@ -88,20 +90,19 @@ def _check_headers(name: str, headers: Iterable[str]) -> None:
 
 
 def _from_pandas(frame: Any) -> pl.LazyFrame:
-    """Column by column, because Polars' own conversion needs PyArrow for text."""
-    frame = (
-        frame.reset_index()
-        if any(name not in (None, *frame.columns) for name in frame.index.names)
-        else frame
-    )
+    from pandas.api.types import infer_dtype
+
+    if any(name not in (None, *frame.columns) for name in frame.index.names):
+        frame = frame.reset_index()
     _check_headers("the frame", map(str, frame.columns))
-    columns = []
-    for name, column in frame.items():
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
-            columns.append(pl.Series(str(name), column.to_numpy()))
-            continue
-        values = column.astype(object).where(column.notna(), None).tolist()
-        if set(map(type, values)) - {type(None)} not in ({str}, {int}, {float}, {bool}, {int, float}):
-            values = [None if value is None else str(value) for value in values]
-        columns.append(pl.Series(str(name), values, strict=False))
-    return pl.LazyFrame(columns)
+    # A Polars column has one type, so names such as 1 and "end" become text, as they would in a file.
+    values = {name: each.cat.categories if each.dtype == "category" else each for name, each in frame.items()}
+    mixed = {name: "string" for name, each in values.items() if infer_dtype(each) in _MIXED}
+    try:
+        return pl.from_pandas(frame.astype(mixed)).lazy()
+    except ImportError:
+        raise InputError(
+            f"Polars needs PyArrow to read this pandas frame. {install_hint('pandas')}"
+        ) from None
+    except (ValueError, TypeError, OverflowError, NotImplementedError, *POLARS_FAULTS) as error:
+        raise InputError(f"Cannot read the frame: {error}. Give each column plain numbers or text.") from None
