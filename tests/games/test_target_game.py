@@ -62,3 +62,9 @@ def test_one_targets_value_is_its_slack_although_episodes_end(kind, sign, per_st
 def test_goals_that_the_reduction_cannot_state_are_refused(options, goal, message):
     with pytest.raises(sd.InputError, match=message):
         sd.target_game(sd.MDP([[[1]]], [[1]], **options), **goal)
+
+
+def test_a_ratio_whose_denominator_can_be_negative_is_refused():
+    model = sd.MDP([[[1.0], [1.0]]], {"revenue": [[1, 2]], "cost": [[1, -1]]}, discount=0.9, start=0)
+    with pytest.raises(sd.InputError, match='needs rewards "cost" of at least 0'):
+        sd.target_game(model, at_least={"revenue / cost": 3})

@@ -5,6 +5,7 @@ from typing import Any
 
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
 
 
 def read(
@@ -36,11 +37,11 @@ def read(
     if suffix == ".drn":
         from saddlepoint.formats.exchange.drn import read_drn
 
-        return read_drn(path, **options)
+        return read_drn(path, **options).with_clock()
     if suffix == ".umb":
         from saddlepoint.formats.exchange.umb import read_umb
 
-        return read_umb(path, **options)
+        return read_umb(path, **options).with_clock()
     if suffix == ".nfg":
         from saddlepoint.formats.nfg import read_nfg
 
@@ -62,7 +63,8 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
             "Read a log with read_log, or run: saddlepoint learn"
         )
     if any(map(table.find, ("state", "next_state", "probability"))):
-        return read_model_table(table, **options)
+        problem = read_model_table(table, **options)
+        return problem.with_clock() if isinstance(problem, MDP) else problem
     from saddlepoint.formats.tables.payoff_tables import read_payoff_table
 
     try:

@@ -31,6 +31,7 @@ def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
             "target_game needs a discount below 1 and no horizon. `solve` takes the other kinds."
         )
     model = model.including(goal.names)
+    goal.check_ratios(model.objectives, model.pairs.rewards)
     pairs, discount, count = model.pairs, model.discount, len(goal.targets)
     linear = goal.linear(model.objectives, pairs.largest_rewards, model.criterion.unit(goal.per_step))
     # Paying by outcome shows a learner no more than samples of the model would.

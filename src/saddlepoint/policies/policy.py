@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, as_floats, frozen, offsets, owners
+from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, as_label
 
 if TYPE_CHECKING:
     import polars as pl
@@ -80,6 +81,8 @@ class TablePolicy(Policy):
 
     def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
         row = self.states.find((step, state)) if self.clocked else None
+        if row is None and self.clocked:  # A table holds a state as its text.
+            row = self.states.find((step, str(as_label(state))))
         row = self.states.find(state) if row is None else row
         if row is None:
             if self.clocked and step is None:
@@ -87,7 +90,7 @@ class TablePolicy(Policy):
                     "This policy depends on time: pass step, or run it with policy.episode(rng)."
                 )
             if self.unseen_action is None:
-                raise unknown("state", state, self.states)
+                raise unknown("state", (step, state) if self.clocked else state, self.states)
             return self.actions[self.unseen_action]
         if self.horizon is not None:
             if step is None or not 0 <= step < self.horizon or step % 1:
@@ -118,18 +121,28 @@ class TablePolicy(Policy):
         """The rows in which more than one action may be drawn."""
         return np.flatnonzero(np.diff(self.first_entry) > 1)
 
+    @property
+    def timed(self) -> TimedStates | None:
+        """The step and state of each row, if the policy depends on time."""
+        if self.horizon is None:
+            return TimedStates.of(self.states) if self.clocked else None
+        step, state = np.divmod(np.arange(self.horizon * len(self.states)), len(self.states))
+        return TimedStates(step, state, self.states)
+
     def to_frame(self) -> "pl.DataFrame":
-        """Columns `state`, `action` and `probability`, after `step` under a horizon."""
+        """Columns `state`, `action` and `probability`, after `step` if the policy depends on time."""
         import polars as pl
 
-        step, state = np.divmod(owners(self.first_entry), len(self.states))
+        row, timed = owners(self.first_entry), self.timed
         columns = {
-            "state": self.states.column().gather(state),
+            "state": timed.names.column().gather(timed.state[row])
+            if timed
+            else self.states.column().gather(row),
             "action": self.actions.column().gather(self.action),
             "probability": self.probability,
         }
-        frame = pl.DataFrame(columns if self.horizon is None else {"step": step, **columns})
-        return frame.filter(pl.Series(~self.terminal[state]))
+        frame = pl.DataFrame({"step": timed.step[row], **columns} if timed else columns)
+        return frame.filter(pl.Series(~self.terminal[row % len(self.states)]))
 
     def __repr__(self) -> str:
         steps = f" over {self.horizon:,} steps" if self.horizon else ""

@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen, owners
+from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
@@ -154,6 +155,21 @@ class MDP(UnderCriterion):
         other = object.__new__(type(self))
         vars(other).update(vars(self), **fields)
         return other
+
+    def with_clock(self) -> Self:
+        """The same model, which need not count steps if its states are `(step, state)` and end in time."""
+        if not self.criterion.stages or self.start is None or (timed := TimedStates.of(self.states)) is None:
+            return self
+        pairs, ended = self.pairs, self.terminal
+        origin = pairs.state[owners(pairs.first_outcome)]
+        ticks = (timed.step[pairs.successor] == timed.step[origin] + 1) | ended[origin]
+        if not ticks.all() or timed.step[self.start > 0].any() or (timed.step[~ended] >= self.horizon).any():
+            return self
+        groups: dict[str, list[int]] = {}
+        for state in np.flatnonzero(~np.isin(timed.state, timed.state[~ended])).tolist():
+            groups.setdefault(str(timed.names[timed.state[state]]), []).append(state)
+        named = {name: frozen(np.array(members)) for name, members in groups.items()} | dict(self.groups)
+        return self.changed(criterion=replace(self.criterion, clocked=True), groups=named)
 
     def including(self, names: Iterable[str]) -> Self:
         """This model with an objective that pays 1 on arrival for each terminal state or group in `names`."""

@@ -101,11 +101,14 @@ def _from_entries(
     within_limit("steps in a horizon", horizon or 1)
     n_rows = len(states) * (horizon or 1)
     row = state if step is None else step * len(states) + state
-    present = np.unique(row)
-    if len(present) < n_rows:
-        gap = int(np.argmin(np.append(present == np.arange(len(present)), False)))
-        when = "" if step is None else f" at step {gap // len(states)}"
-        raise InputError(f"{place([])}: state {quoted(states[gap % len(states)])} has no action{when}.")
+    present, row = np.unique(row, return_inverse=True)
+    named, clocked = states, len(present) < n_rows
+    if clocked and step is None:
+        gap = np.setdiff1d(np.arange(n_rows), present)[0]
+        raise InputError(f"{place([])}: state {quoted(states[gap])} has no action.")
+    if clocked:  # A state that cannot occur at some step needs no action there.
+        moments = (divmod(each, len(states)) for each in present.tolist())
+        named, horizon = Labels(((when, states[where]) for when, where in moments), "state"), None
     order = np.lexsort((action, row))
     row, action, probability = row[order], action[order], probability[order]
     totals = np.bincount(row, probability)
@@ -119,11 +122,12 @@ def _from_entries(
         )
     kept = probability > 0
     return TablePolicy(
-        states,
+        named,
         actions,
         offsets(np.bincount(row[kept])),
         action[kept].astype(np.int32),
         (probability / totals[row])[kept],
-        np.zeros(len(states), dtype=np.bool_),
+        np.zeros(len(named), dtype=np.bool_),
         horizon,
+        clocked=clocked,
     )

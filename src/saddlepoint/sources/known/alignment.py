@@ -4,6 +4,7 @@ import numpy as np
 
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Mask, offsets, owners
+from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
@@ -14,18 +15,17 @@ def aligned(policy: TablePolicy, model: MDP) -> TablePolicy:
 
     Where the given one has none, that is an error only if it ever comes there.
     """
-    if policy.horizon not in (None, model.criterion.stages):
-        own = f"a horizon of {model.criterion.stages:,}" if model.criterion.stages else "no horizon"
-        raise InputError(f"The policy is for a horizon of {policy.horizon:,} steps, but the model has {own}.")
-    pairs, n_states, steps = model.pairs, len(model.states), policy.horizon or 1
-    row, action, probability = _entries(policy, model)
+    horizon, rows = _rows(policy, model)
+    pairs, n_states, steps = model.pairs, len(model.states), horizon or 1
+    row, action, probability = _entries(policy, model, rows, steps)
     pair = pairs.find(row % n_states, action)
     sound = (np.bincount(row, minlength=steps * n_states) > 0) & ~np.tile(model.terminal, steps)
     sound[row[pair < 0]] = False
     kept, lacking = sound[row], np.flatnonzero(~sound)
     stuck = lacking[~model.terminal[lacking % n_states]]
-    if len(stuck) and len(stuck := stuck[_reached(model, pair[kept])[stuck % n_states]]):
-        state = quoted(model.states[stuck[0] % n_states])
+    if len(stuck) and len(stuck := stuck[_reached(model, row[kept], pair[kept], horizon)[stuck]]):
+        step, position = divmod(stuck[0], n_states)
+        state = quoted(model.states[position]) + f" at step {step}" * bool(horizon)
         for refused in action[(row == stuck[0]) & (pair < 0)]:
             name = quoted(model.actions[refused])
             raise InputError(f"The policy takes action {name} in state {state}, where it is not available.")
@@ -40,24 +40,61 @@ def aligned(policy: TablePolicy, model: MDP) -> TablePolicy:
         action[order],
         np.append(probability[kept], np.ones(len(lacking)))[order],
         model.terminal,
-        policy.horizon,
+        horizon,
     )
 
 
-def _entries(policy: TablePolicy, model: MDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each entry's row (`step * S + state`), action and probability, in the model's numbers."""
-    n_states, unseen = len(model.states), policy.unseen_action
-    step, state = np.divmod(owners(policy.first_entry).astype(np.int64), len(policy.states))
+def _rows(policy: TablePolicy, model: MDP) -> tuple[int | None, np.ndarray]:
+    """The steps that need a table each, and for each row of the policy, `step * S + state` there, or -1."""
+    stages, timed = model.criterion.stages, policy.timed
     # A learned policy may know states that the model lacks. In any other, such a state is a slip.
-    states = _positions(policy.states, model.states, ~policy.terminal & (unseen is None))
+    needed = np.tile(~policy.terminal & (policy.unseen_action is None), policy.horizon or 1)
+    if timed is None or (policy.clocked and policy.states == model.states):
+        return None, _states(policy.states, model.states, needed)
+    needed = np.bincount(timed.state, needed) > 0
+    same_names = any(name in model.states for name in timed.names)
+    own = (
+        TimedStates.of(model.states)
+        if model.criterion.clocked or (policy.clocked and not same_names)
+        else None
+    )
+    last = int(timed.step.max()) + 1
+    if own is None:
+        if not stages or (policy.horizon or max(last, stages)) != stages:
+            has = f"a horizon of {stages:,}" if stages else "no horizon"
+            raise InputError(f"The policy is for a horizon of {last:,} steps, but the model has {has}.")
+        state = _states(timed.names, model.states, needed)[timed.state]
+        return stages, np.where(state < 0, -1, timed.step * len(model.states) + state)
+    if (
+        model.horizon
+        and timed.step[~np.resize(policy.terminal, len(timed.step))].max(initial=0) >= model.horizon
+    ):
+        raise InputError(f"The policy acts past the model's horizon of {model.horizon:,} steps.")
+    if same_names:
+        own = TimedStates(own.step, np.arange(len(model.states)), model.states)
+    state = _states(timed.names, own.names, needed)[timed.state]
+    # The model lacks a state at the steps at which it cannot occur.
+    known, wanted = own.step << 32 | own.state, timed.step << 32 | state
+    order = np.argsort(known)
+    row = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
+    return None, np.where(known[row] == wanted, row, -1)
+
+
+def _states(labels: Labels, among: Labels, needed: Mask) -> np.ndarray:
+    states = _positions(labels, among, needed)
     named = states[states >= 0]
     if len(named) and (counts := np.bincount(named)).max() > 1:
-        raise InputError(f"The policy names state {quoted(model.states[counts.argmax()])} twice.")
-    acting = ~policy.terminal[state] & (states[state] >= 0)
-    row, action = (step * n_states + states[state])[acting], policy.action[acting]
-    probability = policy.probability[acting]
+        raise InputError(f"The policy names state {quoted(among[counts.argmax()])} twice.")
+    return states
+
+
+def _entries(policy: TablePolicy, model: MDP, rows: np.ndarray, steps: int) -> tuple[np.ndarray, ...]:
+    """Each entry's row, action and probability, in the model's numbers."""
+    n_states, unseen, own = len(model.states), policy.unseen_action, owners(policy.first_entry)
+    acting = ~policy.terminal[own % len(policy.states)] & (rows[own] >= 0)
+    row, action, probability = rows[own[acting]], policy.action[acting], policy.probability[acting]
     if unseen is not None:
-        others = np.setdiff1d(np.arange(n_states * (policy.horizon or 1)), row)
+        others = np.setdiff1d(np.arange(n_states * steps), row)
         row, action = np.append(row, others), np.append(action, np.full(len(others), unseen))
         probability = np.append(probability, np.ones(len(others)))
     used = np.bincount(action[~model.terminal[row % n_states]], minlength=len(policy.actions)) > 0
@@ -72,10 +109,17 @@ def _positions(labels: Labels, among: Labels, needed: Mask) -> np.ndarray:
     return found
 
 
-def _reached(model: MDP, taken: np.ndarray) -> Mask:
-    """(S,) the states that the pairs `taken` can lead to from the start."""
+def _reached(model: MDP, row: np.ndarray, pair: np.ndarray, horizon: int | None) -> Mask:
+    """The rows that the start can lead to, where each `pair` is taken in its `row`."""
     from saddlepoint.linalg.graph import Graph
 
-    allowed = np.zeros(len(model.pairs.action), dtype=np.bool_)
-    allowed[taken] = True
-    return Graph(model.pairs).reached(np.flatnonzero(model.needed_start), allowed)
+    if horizon is None:
+        allowed = np.bincount(pair, minlength=len(model.pairs.action)) > 0
+        return Graph(model.pairs).reached(np.flatnonzero(model.needed_start), allowed)
+    step, state = np.divmod(row, len(model.states))
+    by_step = np.split(np.argsort(step), np.cumsum(np.bincount(step, minlength=horizon)))
+    reached = np.zeros((horizon, len(model.states)), dtype=np.bool_)
+    reached[0] = model.needed_start > 0
+    for now, entries in enumerate(by_step[: horizon - 1]):
+        reached[now + 1, model.pairs.transitions[pair[entries[reached[now, state[entries]]]]].indices] = True
+    return reached.ravel()
