@@ -83,7 +83,7 @@ def test_a_state_that_is_never_reached_needs_no_action():
         (pl.DataFrame(MIXED).drop("probability"), 'the frame, rows 0, 2: .* state "later" sum to 2'),
         (
             pl.DataFrame(MIXED).with_columns(step=pl.Series([0, 0, 1])),
-            'state "start" has no action at step 1',
+            'state "later" at step 0 sum to 0.75',
         ),
         (np.ones((2, 2)) / 2, r"shape \(2, 2\)"),
         ([0, 1, 1], "3 actions, not one for each of 2 states"),

@@ -55,3 +55,12 @@ def test_bad_input_ends_with_status_2_and_the_cause(run, arguments, message):
     status, text, errors = run(*arguments)
     assert (status, text) == (2, "")
     assert message in errors
+
+
+def test_an_equilibrium_is_printed_even_if_it_cannot_be_saved(tmp_path, capsys, monkeypatch):
+    def full_disk(found, path):
+        raise sd.InputError("No space left.")
+
+    monkeypatch.setattr(sd, "save", full_disk)
+    assert main(["equilibrium", "example:soccer", "--out", str(tmp_path / "found.json")]) == 2
+    assert capsys.readouterr().out.startswith("Equilibrium (")

@@ -93,3 +93,9 @@ def test_a_ratio_as_an_objective_points_to_a_sweep(run):
 def test_a_model_is_within_any_limit_on_steps(run):
     fields = json.loads(run("frontier", "--maximize profit --minimize late --steps 5 --json")[1])
     assert fields["points"] == [[0, 0], [3, 1], [4, 3]] and fields["steps"] == 0
+
+
+def test_a_frontier_as_json_says_how_rewards_add_up(capsys):
+    assert main(["frontier", "example:head-start", "--horizon", "4", "--discount", "0.5", "--json"]) == 0
+    fields = json.loads(capsys.readouterr().out)
+    assert (fields["discount"], fields["horizon"], fields["average"]) == (0.5, 4, False)

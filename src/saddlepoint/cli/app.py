@@ -7,17 +7,17 @@ from typing import Annotated
 
 import typer
 
-from saddlepoint.cli.equilibrium import equilibrium
-from saddlepoint.cli.evaluate import evaluate
-from saddlepoint.cli.example import example
-from saddlepoint.cli.frontier import frontier
-from saddlepoint.cli.learn import learn
-from saddlepoint.cli.learn_equilibrium import learn_equilibrium
+from saddlepoint.cli.equilibrium import run_equilibrium
+from saddlepoint.cli.evaluate import run_evaluate
+from saddlepoint.cli.example import run_example
+from saddlepoint.cli.frontier import run_frontier
+from saddlepoint.cli.learn import run_learn
+from saddlepoint.cli.learn_equilibrium import run_learn_equilibrium
 from saddlepoint.cli.output import Exit, show
-from saddlepoint.cli.solve import solve
-from saddlepoint.cli.spread import spread
-from saddlepoint.cli.sweep import sweep
-from saddlepoint.cli.verify import verify
+from saddlepoint.cli.solve import run_solve
+from saddlepoint.cli.spread import run_spread
+from saddlepoint.cli.sweep import run_sweep
+from saddlepoint.cli.verify import run_verify
 from saddlepoint.problems.errors import InputError, NoPolicyError, SolverError
 
 # Plain help, because importing Rich to draw it would take longer than all the rest.
@@ -29,18 +29,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    solve,
-    learn,
-    evaluate,
-    spread,
-    verify,
-    frontier,
-    sweep,
-    equilibrium,
-    learn_equilibrium,
-    example,
+    run_solve,
+    run_learn,
+    run_evaluate,
+    run_spread,
+    run_verify,
+    run_frontier,
+    run_sweep,
+    run_equilibrium,
+    run_learn_equilibrium,
+    run_example,
 ):
-    app.command()(command)
+    app.command(command.__name__.removeprefix("run_").replace("_", "-"))(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,34 +4,32 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from saddlepoint.cli import options
-from saddlepoint.cli.output import show, show_json
-from saddlepoint.cli.sources import open_problem
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import SourceArgument, Tol, option
+from saddlepoint.cli.output import OutputOptions
+from saddlepoint.cli.sources import SourceOptions, open_problem
 from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.results.equilibrium import Equilibrium
 
-All = Annotated[bool, Option("--all", help="List every extreme equilibrium of a matrix game, exactly.")]
-TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Give up the search for one then.")]
 
-
-def equilibrium(
-    source: options.Source,
-    every: All = False,
-    discount: options.Discount = None,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    tol: options.Tol = 1e-7,
-    time_limit: TimeLimit = None,
-    as_json: options.Json = False,
-    out: options.Out = None,
+@flattened(without=("horizon", "average", "policy", "report"))
+def run_equilibrium(
+    source: SourceArgument,
+    terms: SourceOptions,
+    output: OutputOptions,
+    every: Annotated[
+        bool, Option("--all", help="List every extreme equilibrium of a matrix game, exactly.")
+    ] = False,
+    tol: Tol = 1e-7,
+    time_limit: Annotated[float | None, option("SECONDS", "Give up the search for one then.")] = None,
 ) -> None:
     """Find a Nash equilibrium of a matrix game or a Markov game."""
     import saddlepoint as sd
 
     with sd.show_progress():
-        game = open_problem(source, discount, start, terminal)
+        game = open_problem(source, terms)
         if not isinstance(game, sd.MatrixGame):
             if not isinstance(game, sd.MarkovGame):
                 raise InputError(f"{source} is not a game of two players. Use: saddlepoint solve {source}")
@@ -40,19 +38,14 @@ def equilibrium(
         found = (
             sd.equilibria(game, exact=True) if every else [sd.equilibrium(game, tol, time_limit=time_limit)]
         )
-    if out is not None:
-        sd.save(found if every else found[0], out)
-    if as_json:
-        fields = [equilibrium_fields(each, every) for each in found]
-        show_json(fields if every else fields[0])
-    elif every:
-        count = f"{len(found):,} extreme equilibria" if len(found) > 1 else "1 extreme equilibrium"
-        show("\n\n".join([count, *map(str, found)]))
-    else:
-        show(found[0])
+    if not every:
+        return output.deliver(found[0], equilibrium_fields)
+    count = f"{len(found):,} extreme equilibria" if len(found) > 1 else "1 extreme equilibrium"
+    text = None if output.as_json else "\n\n".join([count, *map(str, found)])
+    return output.deliver(found, lambda _: [equilibrium_fields(each, exact=True) for each in found], text)
 
 
-def equilibrium_fields(found: "Equilibrium", exact: bool) -> dict[str, Any]:
+def equilibrium_fields(found: "Equilibrium", exact: bool = False) -> dict[str, Any]:
     """What --json prints. `exact` adds the fractions and marks that `equilibria` gives."""
     fields: dict[str, Any] = {
         "players": found.players,

@@ -1,41 +1,22 @@
 """The `evaluate` command."""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
-
-from saddlepoint.cli import log_options, options, simulator_options
-from saddlepoint.cli.output import show, show_json
-from saddlepoint.cli.sources import open_source, refuse
-
-Given = Annotated[Path, Argument(metavar="POLICY", help="A policy's table, or a saved result.")]
+from saddlepoint.cli.log_options import LogOptions
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument
+from saddlepoint.cli.output import Json, show, show_json
+from saddlepoint.cli.simulator_options import SimulatorOptions
+from saddlepoint.cli.sources import SourceOptions, open_source, refuse_options
 
 
-def evaluate(
-    source: options.Source,
-    policy: Given,
-    per_step: options.PerStep = False,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    average: options.Average = False,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    steps: simulator_options.Steps = None,
-    seed: options.Seed = None,
-    confidence: options.Confidence = 0.95,
-    objectives: simulator_options.Objectives = None,
-    ranges: simulator_options.Ranges = None,
-    episode_limit: simulator_options.EpisodeLimit = None,
-    actions: log_options.Actions = None,
-    state_column: log_options.StateColumns = None,
-    action_column: log_options.ActionColumn = None,
-    next_state_column: log_options.NextStateColumns = None,
-    episode_column: log_options.EpisodeColumn = None,
-    terminated_column: log_options.TerminatedColumn = None,
-    time_column: log_options.TimeColumn = None,
-    objective_column: log_options.ObjectiveColumns = None,
-    as_json: options.Json = False,
+@flattened(without=("jobs", "scheduler"))
+def run_evaluate(
+    source: SourceArgument,
+    policy: PolicyArgument,
+    terms: SourceOptions,
+    sampling: SimulatorOptions,
+    columns: LogOptions,
+    per_step: PerStep = False,
+    as_json: Json = False,
 ) -> None:
     """Find what a given policy earns.
 
@@ -46,39 +27,18 @@ def evaluate(
     from saddlepoint.report.text.dispatch import describe
 
     given = sd.load(policy)
-    if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
-        discount, horizon, average = given.discount, given.horizon, given.average
-    sampling = simulator_options.terms_from(objectives, ranges, episode_limit, 1, None)
-    columns = log_options.Columns(
-        state_column,
-        action_column,
-        next_state_column,
-        episode_column,
-        terminated_column,
-        time_column,
-        objective_column,
-    )
+    sampled = sampling.keywords() | {"confidence": sampling.confidence}
+    for_simulators = {"steps": sampling.steps, "objectives": sampling.objectives}
     with sd.show_progress():
-        simulated = source.startswith("gym:") and bool(steps or not _has_model(source))
-        opened, own = open_source(
-            source, discount, start, terminal, horizon, average, actions, columns, simulated=simulated
-        )
+        simulated = source.startswith("gym:") and bool(sampling.steps or not _has_model(source))
+        opened, own = open_source(source, terms.as_in(given), sampling.actions, columns, simulated=simulated)
         if isinstance(opened, sd.MDP):
-            refuse(
-                "a model, which is evaluated exactly",
-                steps=steps,
-                objectives=objectives,
-                episode_limit=episode_limit,
-            )
-            values = sd.evaluate(opened.including(terminal or ()), given, per_step=per_step)
-        else:
-            if simulated:
-                sampling["steps"] = steps
-            else:
-                refuse("a log", steps=steps, objectives=objectives)
-            values = sd.evaluate(
-                opened, given, per_step=per_step, seed=seed, confidence=confidence, **sampling | own
-            )
+            exact = "a model, which is evaluated exactly"
+            refuse_options(exact, **for_simulators, episode_limit=sampling.episode_limit)
+            opened, sampled = opened.including(terms.terminal or ()), {}
+        elif not simulated:
+            refuse_options("a log", **for_simulators)
+        values = sd.evaluate(opened, given, per_step=per_step, **sampled | own)
     if as_json:
         show_json({"values": values, **vars(values)})
     else:

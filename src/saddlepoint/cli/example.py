@@ -4,25 +4,24 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from saddlepoint.cli import options
-from saddlepoint.cli.output import show
+from saddlepoint.cli.options import option
+from saddlepoint.cli.output import show, writable
 from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.problems.goal import GoalArguments
 
-Name = Annotated[str | None, Argument(metavar="[NAME]", help="An example, with any sizes: soccer,rows=6.")]
-Export = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE", callback=options.writable, help="Write it: .csv, .xlsx, .parquet, .drn, .umb, .nfg."
-    ),
-]
 
-
-def example(name: Name = None, out: Export = None) -> None:
+def run_example(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="An example, with any sizes: soccer,rows=6.")
+    ] = None,
+    out: Annotated[
+        Path | None, option("FILE", "Write it: .csv, .xlsx, .parquet, .drn, .umb, .nfg.", callback=writable)
+    ] = None,
+) -> None:
     """List, describe or export the ready-made problems."""
     import saddlepoint as sd
     from saddlepoint.examples.catalogue import EXAMPLES, find_example, parse_example
@@ -67,9 +66,9 @@ def _model_options(problem: Any) -> list[str]:
 def _goal_options(goal: "GoalArguments") -> list[str]:
     parts = []
     for keyword, value in goal.items():
-        option = "--" + keyword.replace("_", "-")
+        flag = "--" + keyword.replace("_", "-")
         if isinstance(value, dict):
-            parts += [part for name, number in value.items() for part in (option, f"{name}={number!r}")]
+            parts += [part for name, number in value.items() for part in (flag, f"{name}={number!r}")]
         elif value:
-            parts += [option] if value is True else [option, str(value)]
+            parts += [flag] if value is True else [flag, str(value)]
     return parts

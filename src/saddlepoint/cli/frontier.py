@@ -2,59 +2,34 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
-from saddlepoint.cli import log_options, options, simulator_options
-from saddlepoint.cli.output import finish_trade_off
-from saddlepoint.cli.sources import open_source
+from saddlepoint.cli.log_options import LogOptions
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import GoalOptions, SourceArgument, TimeLimit, option
+from saddlepoint.cli.output import OutputOptions
+from saddlepoint.cli.simulator_options import SimulatorOptions
+from saddlepoint.cli.sources import SourceOptions, open_source
 
 if TYPE_CHECKING:
     from saddlepoint.results.frontier import Frontier
 
-Maximize = Annotated[
-    list[str] | None,
-    Option(
-        "--maximize", metavar="NAME", help="An objective to make largest. Repeatable. Default: all others."
-    ),
-]
-Minimize = Annotated[
-    list[str] | None, Option("--minimize", metavar="NAME", help="An objective to make smallest. Repeatable.")
-]
-Tol = Annotated[float | None, Option(metavar="NUMBER", help="The gap to reach, as a share of each span.")]
 
-
-def frontier(
-    source: options.Source,
-    maximize: Maximize = None,
-    minimize: Minimize = None,
-    at_least: options.AtLeast = None,
-    at_most: options.AtMost = None,
-    per_step: options.PerStep = False,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    average: options.Average = False,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    tol: Tol = None,
-    time_limit: options.TimeLimit = None,
-    steps: simulator_options.Steps = None,
-    seed: options.Seed = None,
-    confidence: options.Confidence = 0.95,
-    objectives: simulator_options.Objectives = None,
-    ranges: simulator_options.Ranges = None,
-    episode_limit: simulator_options.EpisodeLimit = None,
-    jobs: simulator_options.Jobs = 1,
-    actions: log_options.Actions = None,
-    state_column: log_options.StateColumns = None,
-    action_column: log_options.ActionColumn = None,
-    next_state_column: log_options.NextStateColumns = None,
-    episode_column: log_options.EpisodeColumn = None,
-    terminated_column: log_options.TerminatedColumn = None,
-    time_column: log_options.TimeColumn = None,
-    objective_column: log_options.ObjectiveColumns = None,
-    as_json: options.Json = False,
-    out: options.Out = None,
-    report: options.Report = None,
+@flattened(without=("maximize", "minimize", "scheduler", "policy"))
+def run_frontier(
+    source: SourceArgument,
+    *,
+    maximize: Annotated[
+        list[str] | None, option("NAME", "An objective to make largest. Repeatable. Default: all others.")
+    ] = None,
+    minimize: Annotated[
+        list[str] | None, option("NAME", "An objective to make smallest. Repeatable.")
+    ] = None,
+    goal: GoalOptions,
+    terms: SourceOptions,
+    tol: Annotated[float | None, option("NUMBER", "The gap to reach, as a share of each span.")] = None,
+    time_limit: TimeLimit = None,
+    sampling: SimulatorOptions,
+    columns: LogOptions,
+    output: OutputOptions,
 ) -> None:
     """Show the achievable trade-off between two or more objectives.
 
@@ -62,34 +37,17 @@ def frontier(
     """
     import saddlepoint as sd
 
-    terms = simulator_options.terms_from(objectives, ranges, episode_limit, jobs, None)
-    terms |= {"reward_names": terms.pop("objectives", None), "steps": steps, "seed": seed}
-    columns = log_options.Columns(
-        state_column,
-        action_column,
-        next_state_column,
-        episode_column,
-        terminated_column,
-        time_column,
-        objective_column,
-    )
+    asked = goal.targets() | sampling.keywords()
+    asked |= {"reward_names": asked.pop("objectives", None), "confidence": sampling.confidence}
+    asked |= {"minimize": minimize or (), "per_step": goal.per_step, "tol": tol, "time_limit": time_limit}
     with sd.show_progress():
-        opened, own = open_source(source, discount, start, terminal, horizon, average, actions, columns)
-        front = sd.frontier(
-            opened,
-            [*maximize, *(minimize or ())] if maximize else None,
-            minimize=minimize or (),
-            at_least=options.named_numbers("--at-least", at_least),
-            at_most=options.named_numbers("--at-most", at_most),
-            per_step=per_step,
-            tol=tol,
-            time_limit=time_limit,
-            confidence=confidence,
-            **terms | own,
-        )
-    finish_trade_off(front, _fields(front) if as_json else None, out, report, source)
+        opened, own = open_source(source, terms, sampling.actions, columns)
+        front = sd.frontier(opened, [*maximize, *(minimize or ())] if maximize else None, **asked | own)
+    output.deliver(front, _fields)
+    output.finish(front, source)
 
 
 def _fields(front: "Frontier") -> dict[str, Any]:
     """All but the policies, which are as large as the model: --out saves those."""
-    return {name: value for name, value in vars(front).items() if name not in ("policies", "found")}
+    fields = vars(front) | {"discount": front.discount, "horizon": front.horizon, "average": front.average}
+    return {name: value for name, value in fields.items() if name not in ("policies", "found", "criterion")}

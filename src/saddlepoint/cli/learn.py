@@ -1,54 +1,29 @@
 """The `learn` command."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from saddlepoint.cli.log_options import LogOptions
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import GoalOptions, SourceArgument, option
+from saddlepoint.cli.output import OutputOptions, show
+from saddlepoint.cli.simulator_options import SimulatorOptions
+from saddlepoint.cli.sources import SourceOptions, open_source
+from saddlepoint.cli.temporal_options import TemporalOptions
 
-from saddlepoint.cli import log_options, options, simulator_options, temporal_options
-from saddlepoint.cli.output import finish, show, write_page
-from saddlepoint.cli.sources import open_source
 
-Method = Annotated[str, Option(metavar="NAME", help="auto, model-based, fitted, q-learning or minimax-q.")]
-Resume = Annotated[Path | None, Option(metavar="FILE", help="Go on from a saved result or experience.")]
-
-
-def learn(
-    source: options.Source,
-    maximize: options.Maximize = None,
-    minimize: options.Minimize = None,
-    at_least: options.AtLeast = None,
-    at_most: options.AtMost = None,
-    per_step: options.PerStep = False,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    steps: simulator_options.Steps = None,
-    seed: options.Seed = None,
-    confidence: options.Confidence = 0.95,
-    method: Method = "auto",
-    objectives: simulator_options.Objectives = None,
-    ranges: simulator_options.Ranges = None,
-    episode_limit: simulator_options.EpisodeLimit = None,
-    resume: Resume = None,
-    jobs: simulator_options.Jobs = 1,
-    scheduler: simulator_options.Scheduler = None,
-    step_size: temporal_options.StepSize = None,
-    exploration: temporal_options.Exploration = None,
-    actions: log_options.Actions = None,
-    state_column: log_options.StateColumns = None,
-    action_column: log_options.ActionColumn = None,
-    next_state_column: log_options.NextStateColumns = None,
-    episode_column: log_options.EpisodeColumn = None,
-    terminated_column: log_options.TerminatedColumn = None,
-    time_column: log_options.TimeColumn = None,
-    objective_column: log_options.ObjectiveColumns = None,
-    as_json: options.Json = False,
-    out: options.Out = None,
-    policy: options.PolicyFile = None,
-    report: options.Report = None,
+@flattened(without=("average",))
+def run_learn(
+    source: SourceArgument,
+    *,
+    goal: GoalOptions,
+    terms: SourceOptions,
+    method: Annotated[str, option("NAME", "auto, model-based, fitted, q-learning or minimax-q.")] = "auto",
+    resume: Annotated[Path | None, option("FILE", "Go on from a saved result or experience.")] = None,
+    sampling: SimulatorOptions,
+    temporal: TemporalOptions,
+    columns: LogOptions,
+    output: OutputOptions,
 ) -> None:
     """Learn a policy that meets targets from a simulator or a log.
 
@@ -56,54 +31,29 @@ def learn(
     gives the values to choose among. If the run fails or is stopped, its experience is saved.
     """
     import saddlepoint as sd
+    from saddlepoint.formats.saved.fields import result_fields
 
-    goal = options.goal_from(maximize, minimize, at_least, at_most, per_step, source)
-    terms = simulator_options.terms_from(objectives, ranges, episode_limit, jobs, scheduler)
-    terms |= {"discount": discount, "steps": steps, "seed": seed, "confidence": confidence}
-    terms |= {"step_size": temporal_options.step_size_from(step_size), "exploration": exploration}
-    columns = log_options.Columns(
-        state_column,
-        action_column,
-        next_state_column,
-        episode_column,
-        terminated_column,
-        time_column,
-        objective_column,
-    )
+    asked = goal.keywords(source) | sampling.keywords() | temporal.keywords()
+    asked |= {"discount": terms.discount, "confidence": sampling.confidence}
     with sd.show_progress():
         opened, own = open_source(
-            source,
-            discount,
-            start,
-            terminal,
-            horizon,
-            False,
-            actions,
-            columns,
-            for_markov_games="learn-equilibrium",
+            source, terms, sampling.actions, columns, for_markov_games="learn-equilibrium"
         )
-        terms |= own
+        asked |= own
         try:
-            result = sd.learn(opened, **goal, **terms, method=method, resume=resume)
+            result = sd.learn(opened, **asked, method=method, resume=resume)
         except BaseException as error:
             if hasattr(error, "experience"):
-                _keep(error.experience, out)
+                _keep(error.experience, output.out)
             raise
-    page = partial(_write_page, report, result, source, opened, terms) if report else None
-    finish(result, as_json, out, policy, page=page)
-
-
-def _write_page(path: Path, result: Any, source: str, opened: Any, terms: dict[str, Any]) -> None:
-    """A simulator's page shows the spread of fresh episodes, for a tenth as many steps again."""
-    import saddlepoint as sd
-    from saddlepoint.sources.log.summary import LogSummary
-
+    output.deliver(result, result_fields)
     spread = None
-    if not isinstance(opened, LogSummary):
-        own = {name: terms.get(name) for name in ("actions", "episode_limit") if isinstance(opened, str)}
+    if output.report and isinstance(opened, str | sd.MDP):
+        # A simulator's page shows the spread of fresh episodes, for a tenth as many steps again.
+        own = {name: asked.get(name) for name in ("actions", "episode_limit") if isinstance(opened, str)}
         with sd.show_progress():
-            spread = sd.spread(opened, result, steps=max(1, result.steps // 10), seed=terms["seed"], **own)
-    write_page(path, result, source, spread=spread)
+            spread = sd.spread(opened, result, steps=max(1, result.steps // 10), seed=sampling.seed, **own)
+    output.finish(result, source, spread=spread)
 
 
 def _keep(experience: Any, out: Path | None) -> None:

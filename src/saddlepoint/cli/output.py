@@ -4,11 +4,19 @@ import io
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer import Context, Option
+
+from saddlepoint.cli.options import option
+from saddlepoint.problems.errors import InputError
+
+Json = Annotated[bool, Option("--json", help="Print the fields as JSON.")]
 
 
 class Exit(IntEnum):
@@ -36,60 +44,73 @@ def show_json(fields: Any) -> None:
     print(as_json(fields), flush=True)
 
 
-def write_page(path: Path | None, result: Any, source: str, model: Any = None, spread: Any = None) -> None:
-    """Write the page that --report asks for, if it does."""
-    import saddlepoint as sd
-
+def writable(context: Context, path: Path | None) -> Path | None:
+    """A callback for an output file, so that a slip is refused before the work and not after it."""
     if path is not None:
-        with sd.show_progress():
-            sd.write_report(result, path, model, spread=spread, title=Path(source).name)
+        from saddlepoint.formats.atomic import check_writable
+
+        check_writable(path)
+        source = Path(context.params.get("source", ""))
+        with suppress(OSError):
+            if path.samefile(source):
+                raise InputError(f"Writing {path} would overwrite the input. Choose another name.")
+    return path
 
 
-def finish(
-    result: Any,
-    as_json: bool,
-    out: Path | None,
-    policy: Path | None,
-    text: str | None = None,
-    page: Callable[[], None] | None = None,
-) -> None:
-    """Save and print a `Result`, and exit with its verdict. `text` is printed in place of the result.
+def _table_file(context: Context, path: Path | None) -> Path | None:
+    if path is not None:
+        from saddlepoint.formats.tables.writing import table_suffix
 
-    `page` writes a report. It comes last, so that the answer does not wait for it.
-    """
-    import saddlepoint as sd
-    from saddlepoint.formats.saved.fields import result_fields
-
-    try:
-        if out is not None:
-            sd.save(result, out)
-        if policy is not None and result.status == "met":
-            sd.save(result.policy, policy)
-    finally:  # A file that cannot be written must not cost the answer.
-        if as_json:
-            show_json(result_fields(result))
-        else:
-            show(text or result)
-    if policy is not None and result.status != "met":
-        show(
-            f"{policy} was not written: the targets are not met. --out saves the closest policy.", error=True
-        )
-    if page is not None:
-        page()
-    raise typer.Exit(Exit[result.status.name])
+        table_suffix(path)
+    return writable(context, path)
 
 
-def finish_trade_off(found: Any, fields: Any, out: Path | None, report: Path | None, source: str) -> None:
-    """Like `finish`, for a `Frontier` or a `Sweep`. `fields` are printed as JSON in its place, if given."""
-    import saddlepoint as sd
+def _json_file(context: Context, path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() != ".json":
+        raise InputError(f"--out writes JSON, so {path} must end in .json. For a table, use --policy.")
+    return writable(context, path)
 
-    try:
-        if out is not None:
-            sd.save(found, out)
-    finally:
-        if fields is None:
-            show(found)
-        else:
-            show_json(fields)
-    write_page(report, found, source)
-    raise typer.Exit(Exit[found.status.name])
+
+def _html_file(context: Context, path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report writes a web page, so {path} must end in .html.")
+    return writable(context, path)
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    as_json: Json = False
+    out: Annotated[Path | None, option("FILE", "Save the result as JSON.", callback=_json_file)] = None
+    policy: Annotated[
+        Path | None, option("FILE", "Write the policy: .csv, .xlsx, .parquet.", callback=_table_file)
+    ] = None
+    report: Annotated[
+        Path | None, option("FILE", "Write a self-contained HTML page.", callback=_html_file)
+    ] = None
+
+    def deliver(self, found: Any, fields: Callable[[Any], Any], text: str | None = None) -> None:
+        """Save what was `found`, and print it: as `text` if there is one, or its `fields` as JSON."""
+        import saddlepoint as sd
+
+        try:
+            if self.out is not None:
+                sd.save(found, self.out)
+            if self.policy is not None and found.status == "met":
+                sd.save(found.policy, self.policy)
+        finally:  # A file that cannot be written must not cost the answer.
+            if self.as_json:
+                show_json(fields(found))
+            else:
+                show(text or found)
+        if self.policy is not None and found.status != "met":
+            unmet = "the targets are not met. --out saves the closest policy."
+            show(f"{self.policy} was not written: {unmet}", error=True)
+
+    def finish(self, found: Any, source: str, model: Any = None, spread: Any = None) -> NoReturn:
+        """Write any report, which the answer has not waited for, and exit with the verdict."""
+        import saddlepoint as sd
+
+        if self.report is not None:
+            with sd.show_progress():
+                sd.write_report(found, self.report, model, spread=spread, title=Path(source).name)
+        raise typer.Exit(Exit[found.status.name])

@@ -1,42 +1,40 @@
 """The options of every command that samples a simulator. Importing this must stay instant."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Option
-
-from saddlepoint.cli.options import named_numbers
+from saddlepoint.cli.options import Seed, named_numbers, option
 from saddlepoint.problems.errors import InputError
 
-Steps = Annotated[int | None, Option(metavar="NUMBER", help="The most steps to take in a simulator.")]
-Objectives = Annotated[
-    str | None, Option(metavar="A,B,...", help="Names for the entries of a vector reward.")
-]
-Ranges = Annotated[
-    list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="What one step can pay. Repeatable.")
-]
-EpisodeLimit = Annotated[int | None, Option(metavar="STEPS", help="The most steps in an episode.")]
-Jobs = Annotated[
-    int, Option("--jobs", "--n-jobs", metavar="NUMBER", help="Processes to sample on; -1 for every core.")
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Sample on this Dask cluster.")]
 
+@dataclass(frozen=True)
+class SimulatorOptions:
+    steps: Annotated[int | None, option("NUMBER", "The most steps to take in a simulator.")] = None
+    seed: Seed = None
+    confidence: Annotated[float, option("NUMBER", "How sure sampled bounds are.")] = 0.95
+    objectives: Annotated[str | None, option("A,B,...", "Names for the entries of a vector reward.")] = None
+    ranges: Annotated[
+        list[str] | None, option("NAME=LOW:HIGH", "What one step can pay. Repeatable.", "--range")
+    ] = None
+    episode_limit: Annotated[int | None, option("STEPS", "The most steps in an episode.")] = None
+    jobs: Annotated[
+        int, option("NUMBER", "Processes to sample on; -1 for every core.", "--jobs", "--n-jobs")
+    ] = 1
+    scheduler: Annotated[str | None, option("ADDRESS", "Sample on this Dask cluster.")] = None
+    actions: Annotated[str | None, option("A,B,...", "Every action that was available.")] = None
 
-def terms_from(
-    objectives: str | None,
-    ranges: list[str] | None,
-    episode_limit: int | None,
-    jobs: int,
-    scheduler: str | None,
-) -> dict[str, Any]:
-    """The keywords for those options that were given."""
-    terms = {
-        "objectives": objectives and [name.strip() for name in objectives.split(",")],
-        "ranges": dict(map(_range, ranges)) if ranges else None,
-        "episode_limit": episode_limit,
-        "n_jobs": None if jobs == 1 else jobs,
-        "scheduler": scheduler,
-    }
-    return {name: value for name, value in terms.items() if value is not None}
+    def keywords(self) -> dict[str, Any]:
+        """The keywords for those options that were given. `open_source` takes the actions."""
+        terms = {
+            "steps": self.steps,
+            "seed": self.seed,
+            "objectives": self.objectives and [name.strip() for name in self.objectives.split(",")],
+            "ranges": dict(map(_range, self.ranges)) if self.ranges else None,
+            "episode_limit": self.episode_limit,
+            "n_jobs": None if self.jobs == 1 else self.jobs,
+            "scheduler": self.scheduler,
+        }
+        return {name: value for name, value in terms.items() if value is not None}
 
 
 def _range(text: str) -> tuple[str, list[float]]:
@@ -54,5 +52,5 @@ def grid_from(actions: str | None) -> list[list[float]] | list[float] | None:
     return grid if ":" in actions else [each[0] for each in grid]
 
 
-def _number(option: str, text: str) -> float:
-    return named_numbers(option, [f"value={text}"])["value"]
+def _number(flag: str, text: str) -> float:
+    return named_numbers(flag, [f"value={text}"])["value"]

@@ -1,44 +1,30 @@
 """The `solve` command."""
 
-from saddlepoint.cli import options
-from saddlepoint.cli.output import finish, write_page
-from saddlepoint.cli.sources import open_model
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import GoalOptions, SourceArgument, TimeLimit, Tol
+from saddlepoint.cli.output import OutputOptions
+from saddlepoint.cli.sources import SourceOptions, open_model
 
 
-def solve(
-    source: options.Source,
-    maximize: options.Maximize = None,
-    minimize: options.Minimize = None,
-    at_least: options.AtLeast = None,
-    at_most: options.AtMost = None,
-    per_step: options.PerStep = False,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    average: options.Average = False,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    tol: options.Tol = 1e-6,
-    time_limit: options.TimeLimit = None,
-    as_json: options.Json = False,
-    out: options.Out = None,
-    policy: options.PolicyFile = None,
-    report: options.Report = None,
+@flattened()
+def run_solve(
+    source: SourceArgument,
+    goal: GoalOptions,
+    terms: SourceOptions,
+    output: OutputOptions,
+    tol: Tol = 1e-6,
+    time_limit: TimeLimit = None,
 ) -> None:
     """Find the best policy that meets targets on a model."""
     import saddlepoint as sd
+    from saddlepoint.formats.saved.fields import result_fields
 
-    goal = options.goal_from(maximize, minimize, at_least, at_most, per_step, source)
+    asked = goal.keywords(source)
     with sd.show_progress():
-        model = open_model(source, discount, start, terminal, horizon, average)
-        result = sd.solve(model, **goal, tol=tol, time_limit=time_limit)
-    finish(
-        result,
-        as_json,
-        out,
-        policy,
-        _with_view(source, result),
-        lambda: write_page(report, result, source, model),
-    )
+        model = open_model(source, terms)
+        result = sd.solve(model, **asked, tol=tol, time_limit=time_limit)
+    output.deliver(result, result_fields, _with_view(source, result))
+    output.finish(result, source, model)
 
 
 def _with_view(source: str, result: object) -> str | None:

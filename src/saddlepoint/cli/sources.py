@@ -1,30 +1,44 @@
 """Turns a command's SOURCE, which is a file, example:NAME or gym:ID, into a problem."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from saddlepoint.cli.log_options import Columns, is_log, open_log
+from typer import Option
+
+from saddlepoint.cli.log_options import LogOptions, is_log, open_log
+from saddlepoint.cli.options import option
 from saddlepoint.cli.simulator_options import grid_from
 from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.problems.mdp import MDP
 
-_USUAL_COLUMNS = Columns()
+
+@dataclass(frozen=True)
+class SourceOptions:
+    discount: Annotated[
+        float | None, option("NUMBER", "Below 1, or 1 for totals until the episode ends.")
+    ] = None
+    horizon: Annotated[int | None, option("STEPS", "Values are totals over this many steps.")] = None
+    average: Annotated[bool, Option("--average", help="Values are long-run averages.")] = False
+    start: Annotated[str | None, option("STATE", "Where episodes begin.")] = None
+    terminal: Annotated[
+        list[str] | None, option("STATE", "A state or label that ends an episode. Repeatable.")
+    ] = None
+
+    def as_in(self, saved: Any) -> Self:
+        """With the discount or horizon of what was `saved`, if it is a result and the options state none."""
+        from saddlepoint.results.result import Result
+
+        if not isinstance(saved, Result) or self.average or (self.discount, self.horizon) != (None, None):
+            return self
+        return replace(self, discount=saved.discount, horizon=saved.horizon, average=saved.average)
 
 
-def open_problem(
-    source: str,
-    discount: float | None = None,
-    start: str | None = None,
-    terminal: list[str] | None = None,
-    horizon: int | None = None,
-    average: bool = False,
-) -> Any:
+def open_problem(source: str, given: SourceOptions) -> Any:
     """The model or game in a file, an example, or the dynamics that an environment publishes."""
-    given = {"discount": discount, "start": start, "terminal": terminal or None, "horizon": horizon}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if average:
-        options["average"] = True
+    stated = vars(given) | {"average": given.average or None, "terminal": given.terminal or None}
+    options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     if source.startswith("example:"):
         from saddlepoint.examples.catalogue import example, parse_example
 
@@ -39,20 +53,23 @@ def open_problem(
     return read(source, **options)
 
 
-def open_model(source: str, *options: Any, **named: Any) -> "MDP":
-    """Like `open_problem`, for a command that cannot take a game."""
-    return _model(open_problem(source, *options, **named), source, "equilibrium")
+def open_model(source: str, given: SourceOptions, for_markov_games: str = "equilibrium") -> "MDP":
+    """Like `open_problem`, for a command that cannot take a game, and advises one that can."""
+    from saddlepoint.problems.mdp import MDP
+
+    if isinstance(problem := open_problem(source, given), MDP):
+        return problem
+    command = {"MarkovGame": for_markov_games, "MatrixGame": "equilibrium"}.get(
+        type(problem).__name__, "learn"
+    )
+    raise InputError(f"{source} is not a model of one decision maker. Use: saddlepoint {command} {source}")
 
 
 def open_source(
     source: str,
-    discount: float | None,
-    start: str | None,
-    terminal: list[str] | None,
-    horizon: int | None,
-    average: bool,
+    given: SourceOptions,
     actions: str | None,
-    columns: Columns = _USUAL_COLUMNS,
+    columns: LogOptions,
     *,
     simulated: bool = True,
     for_markov_games: str = "equilibrium",
@@ -60,34 +77,20 @@ def open_source(
     """An environment's ID, a log or a model, and the options that are left for the verb to apply.
 
     Unless it is `simulated`, gym:ID is the model that it publishes.
-    `for_markov_games` is the command to advise for one of those.
     """
-    for_models = {"horizon": horizon, "average": average, "terminal": terminal}
+    for_models = {"horizon": given.horizon, "average": given.average, "terminal": given.terminal}
     if is_log(source):
-        refuse("a log", **for_models)
-        return open_log(source, actions, start, columns), {"discount": discount}
-    for_logs = {f"{name.removesuffix('s')}_column": given for name, given in columns._asdict().items()}
+        refuse_options("a log", **for_models)
+        return open_log(source, actions, given.start, columns), {"discount": given.discount}
     if simulated and source.startswith("gym:"):
-        refuse("a sampled environment", **for_models, **for_logs, start=start)
-        return source.removeprefix("gym:"), {"discount": discount, "actions": grid_from(actions)}
-    refuse("a model", **for_logs, actions=actions)
-    problem = open_problem(source, discount, start, terminal, horizon, average)
-    return _model(problem, source, for_markov_games), {}
+        refuse_options("a sampled environment", **for_models, **vars(columns), start=given.start)
+        return source.removeprefix("gym:"), {"discount": given.discount, "actions": grid_from(actions)}
+    refuse_options("a model", **vars(columns), actions=actions)
+    return open_model(source, given, for_markov_games), {}
 
 
-def refuse(kind: str, **given: Any) -> None:
+def refuse_options(kind: str, **given: Any) -> None:
     """An option that would have no effect is an error, so that nobody believes it had one."""
     for name, value in given.items():
         if value:
             raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}.")
-
-
-def _model(problem: Any, source: str, for_markov_games: str) -> "MDP":
-    from saddlepoint.problems.mdp import MDP
-
-    if isinstance(problem, MDP):
-        return problem
-    command = {"MarkovGame": for_markov_games, "MatrixGame": "equilibrium"}.get(
-        type(problem).__name__, "learn"
-    )
-    raise InputError(f"{source} is not a model of one decision maker. Use: saddlepoint {command} {source}")

@@ -2,67 +2,40 @@
 
 from typing import Annotated
 
-from typer import Option
-
-from saddlepoint.cli import log_options, options, simulator_options
-from saddlepoint.cli.evaluate import Given
-from saddlepoint.cli.output import show, show_json
-from saddlepoint.cli.sources import open_source
-
-Episodes = Annotated[
-    int | None, Option(metavar="NUMBER", help="How many to simulate. Default: up to 10,000.")
-]
-Length = Annotated[
-    int | None,
-    Option(metavar="STEPS", help="For long-run averages, the steps in each outcome. Default: 1,000."),
-]
+from saddlepoint.cli.log_options import LogOptions
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import GoalOptions, PolicyArgument, SourceArgument, option
+from saddlepoint.cli.output import Json, show, show_json
+from saddlepoint.cli.simulator_options import SimulatorOptions
+from saddlepoint.cli.sources import SourceOptions, open_source
 
 
-def spread(
-    source: options.Source,
-    policy: Given,
-    at_least: options.AtLeast = None,
-    at_most: options.AtMost = None,
-    per_step: options.PerStep = False,
-    episodes: Episodes = None,
-    steps: simulator_options.Steps = None,
-    length: Length = None,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    average: options.Average = False,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    objectives: simulator_options.Objectives = None,
-    episode_limit: simulator_options.EpisodeLimit = None,
-    actions: log_options.Actions = None,
-    seed: options.Seed = None,
-    as_json: options.Json = False,
+@flattened(without=("maximize", "minimize", "confidence", "ranges", "jobs", "scheduler"))
+def run_spread(
+    source: SourceArgument,
+    policy: PolicyArgument,
+    goal: GoalOptions,
+    terms: SourceOptions,
+    sampling: SimulatorOptions,
+    episodes: Annotated[int | None, option("NUMBER", "How many to simulate. Default: up to 10,000.")] = None,
+    length: Annotated[
+        int | None, option("STEPS", "For long-run averages, the steps in each outcome. Default: 1,000.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Simulate a policy: quantiles, and how often each target is missed."""
     import saddlepoint as sd
     from saddlepoint.results.spread import LEVELS
 
     given = sd.load(policy)
-    if isinstance(given, sd.Result) and discount is None and horizon is None and not average:
-        discount, horizon, average = given.discount, given.horizon, given.average
-    terms = simulator_options.terms_from(objectives, None, episode_limit, 1, None)
+    terms = terms.as_in(given)
+    asked = goal.targets() | sampling.keywords()
     # An environment is run itself, unless the options change the model that it publishes.
-    simulated = not (start or terminal or horizon or average)
+    simulated = not (terms.start or terms.terminal or terms.horizon or terms.average)
     with sd.show_progress():
-        opened, own = open_source(
-            source, discount, start, terminal, horizon, average, actions, simulated=simulated
-        )
+        opened, own = open_source(source, terms, sampling.actions, LogOptions(), simulated=simulated)
         found = sd.spread(
-            opened,
-            given,
-            at_least=options.named_numbers("--at-least", at_least),
-            at_most=options.named_numbers("--at-most", at_most),
-            per_step=per_step or None,
-            episodes=episodes,
-            steps=steps,
-            length=length,
-            seed=seed,
-            **terms | own,
+            opened, given, per_step=goal.per_step or None, episodes=episodes, length=length, **asked | own
         )
     if not as_json:
         show(found)

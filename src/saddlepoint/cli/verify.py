@@ -4,24 +4,21 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument
 
-from saddlepoint.cli import options
-from saddlepoint.cli.output import Exit, show, show_json
-from saddlepoint.cli.sources import open_model
+from saddlepoint.cli.option_groups import flattened
+from saddlepoint.cli.options import SourceArgument
+from saddlepoint.cli.output import Exit, Json, show, show_json
+from saddlepoint.cli.sources import SourceOptions, open_model
 from saddlepoint.problems.errors import InputError
 
-Saved = Annotated[Path, typer.Argument(metavar="RESULT", help="A result that solve --out saved.")]
 
-
-def verify(
-    source: options.Source,
-    saved: Saved,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    average: options.Average = False,
-    start: options.Start = None,
-    terminal: options.Terminal = None,
-    as_json: options.Json = False,
+@flattened()
+def run_verify(
+    source: SourceArgument,
+    saved: Annotated[Path, Argument(metavar="RESULT", help="A result that solve --out saved.")],
+    terms: SourceOptions,
+    as_json: Json = False,
 ) -> None:
     """Check a saved verdict without the solver.
 
@@ -33,10 +30,8 @@ def verify(
     result = sd.load(saved)
     if not isinstance(result, sd.Result):
         raise InputError(f"{saved} holds no verdict to verify: its type is {type(result).__name__}.")
-    if discount is None and horizon is None and not average:
-        discount, horizon, average = result.discount, result.horizon, result.average
     with sd.show_progress():
-        fault = objection(open_model(source, discount, start, terminal, horizon, average), result)
+        fault = objection(open_model(source, terms.as_in(result)), result)
     if as_json:
         show_json({"verified": fault is None, "status": result.status, "objection": fault})
     elif fault is None:

@@ -117,9 +117,9 @@ def _from_entries(
         own = row == row[np.argmax(wrong)]
         cause = "must not be negative." if probability[own].min() < 0 else wrong_sum(probability[own])
         cause = "list an action twice." if twice[own].any() else cause
-        raise InputError(
-            f"{place(order[own])}: the probabilities in state {quoted(states[state[order[own][0]]])} {cause}"
-        )
+        first = order[own][0]
+        where = quoted(states[state[first]]) + ("" if step is None else f" at step {step[first]}")
+        raise InputError(f"{place(order[own])}: the probabilities in state {where} {cause}")
     kept = probability > 0
     return TablePolicy(
         named,
