@@ -8,12 +8,12 @@ import numpy as np
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
 from saddlepoint.problems.labels import Labels
-from saddlepoint.problems.mdp import MDP, Options
+from saddlepoint.problems.mdp import MDP, ModelOptions
 
 Outcomes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # states, actions, successors, probabilities
 
 
-def from_gymnasium(env: Any, **options: Unpack[Options]) -> MDP:
+def from_gymnasium(env: Any, **options: Unpack[ModelOptions]) -> MDP:
     """The model of a toy-text environment or of ICU-Sepsis, given as an environment or its ID.
 
     States and actions keep the environment's numbers, and the objective is "reward". A time limit is no
@@ -51,7 +51,7 @@ def publishes_dynamics(env: Any) -> bool:
     )
 
 
-def _from_toy_text(env: Any, options: Options) -> MDP:
+def _from_toy_text(env: Any, options: ModelOptions) -> MDP:
     """`P[state][action]` lists `(probability, next_state, reward, terminated)`."""
     try:
         choices = {state: dict(_items(own)) for state, own in _items(env.P)}
@@ -85,7 +85,12 @@ def _from_toy_text(env: Any, options: Options) -> MDP:
         successor[elsewhere] = len(states)
         states = Labels([*states, states[-1] + 1 if isinstance(states[-1], int) else "end"], "state")
         terminal, starts = np.append(terminal, True), None if starts is None else np.append(starts, 0)
-    own: Options = {"start": starts, "terminal": terminal, "state_names": states, "action_names": actions}
+    own: ModelOptions = {
+        "start": starts,
+        "terminal": terminal,
+        "state_names": states,
+        "action_names": actions,
+    }
     return MDP.from_outcomes(state, action, successor, table[:, 3], table[:, 4], **options | own)
 
 
@@ -93,7 +98,7 @@ def _items(collection: Any) -> Any:
     return collection.items() if isinstance(collection, Mapping) else enumerate(collection)
 
 
-def _from_matrices(dynamics: Mapping[str, Any], options: Options) -> MDP:
+def _from_matrices(dynamics: Mapping[str, Any], options: ModelOptions) -> MDP:
     """ICU-Sepsis: `tx_mat` and `r_mat` (S, A, S), the start `d_0`, and each state's admissible actions."""
     transitions = np.asarray(dynamics["tx_mat"])
     state, action, successor, probability = admissible_outcomes(transitions, dynamics["admissible_actions"])
@@ -104,7 +109,7 @@ def _from_matrices(dynamics: Mapping[str, Any], options: Options) -> MDP:
         goes_on = (rewards != 0) | ((successor != state) & ~ended[successor])
         ended = ~np.isin(np.arange(len(ended)), state[goes_on])
     states = Labels(range(len(transitions)), "state")
-    own: Options = {
+    own: ModelOptions = {
         "start": dynamics["d_0"] if options.get("start") is None else options["start"],
         "terminal": ended | terminal_mask(options.get("terminal"), states),
         "state_names": states,

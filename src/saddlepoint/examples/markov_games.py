@@ -11,7 +11,7 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.markov_game import MarkovGame
 
 Cell = tuple[int, int]
-Outcomes = Iterator[tuple[float, Hashable, float, float]]  # probability, next state and both rewards
+JointOutcomes = Iterator[tuple[float, Hashable, float, float]]  # probability, next state and both rewards
 
 _END = "end"
 _MOVES = {"N": (-1, 0), "S": (1, 0), "E": (0, 1), "W": (0, -1), "stand": (0, 0)}
@@ -27,7 +27,7 @@ def soccer(rows: int = 4, columns: int = 5, discount: float = 0.9) -> MarkovGame
     within_limit("states reached by a step function", 2 * len(pitch) ** 2)
     goal_rows = ((rows - 1) // 2, rows // 2)
 
-    def step(state: Any, *moves: str) -> Outcomes:
+    def step(state: Any, *moves: str) -> JointOutcomes:
         for order in permutations(range(2)):
             *cells, holder = state
             for player in order:
@@ -71,7 +71,7 @@ def _grid_game(goals: tuple[Cell, Cell], barriers: Sequence[Cell], discount: flo
     def offered(state: Any, player: int) -> list[str]:
         return [move for move in "NSEW" if _moved(state[player], move) in grid]
 
-    def step(state: Any, *moves: str) -> Outcomes:
+    def step(state: Any, *moves: str) -> JointOutcomes:
         tries = [
             [_moved(cell, move), cell] if cell in barriers and move == "N" else [_moved(cell, move)]
             for cell, move in zip(state, moves, strict=True)
@@ -100,7 +100,7 @@ def nosde() -> MarkovGame:
     def offered(state: Any, player: int) -> list[str]:
         return ["keep", "send"] if state == player + 1 else ["keep"]
 
-    def step(state: Any, *moves: str) -> Outcomes:
+    def step(state: Any, *moves: str) -> JointOutcomes:
         move = moves[state - 1]
         yield 1.0, 3 - state if move == "send" else state, *paid[state, move]
 
@@ -110,7 +110,7 @@ def nosde() -> MarkovGame:
 def van_der_wal() -> MarkovGame:
     """Van der Wal's zero-sum game (1978), on which Newton's method cycles unless it is safeguarded."""
 
-    def step(state: Any, row: int, column: int) -> Outcomes:
+    def step(state: Any, row: int, column: int) -> JointOutcomes:
         paid, going_on = [[3, 6], [2, 1]][row][column], 1 / 3 if (row, column) == (0, 1) else 1
         yield going_on, state, paid, -paid
         yield 1 - going_on, _END, paid, -paid
@@ -125,7 +125,7 @@ def _moved(cell: Cell, move: str) -> Cell:
 def _tabulate(
     states: Sequence[Hashable],
     offered: Callable[[Any, int], Sequence[Hashable]],
-    step: Callable[..., Outcomes],
+    step: Callable[..., JointOutcomes],
     discount: float,
     start: Hashable,
 ) -> MarkovGame:

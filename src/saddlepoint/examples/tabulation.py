@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.limits import within_limit
-from saddlepoint.problems.mdp import MDP, Options
+from saddlepoint.problems.mdp import MDP, ModelOptions
 
 
 def grid(*sizes: int) -> np.ndarray:
@@ -36,7 +36,7 @@ def tabulated(
     successor: np.ndarray,
     probability: Floats,
     rewards: Mapping[str, Any],
-    **options: Unpack[Options],
+    **options: Unpack[ModelOptions],
 ) -> MDP:
     """From arrays that broadcast to (S, A, ...), where the later axes list what may happen."""
     shape = np.broadcast_shapes(successor.shape, probability.shape)

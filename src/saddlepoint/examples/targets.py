@@ -5,7 +5,7 @@ from typing import Any
 
 from saddlepoint.problems.mdp import MDP
 
-Outcomes = Iterator[tuple[float, Any, dict[str, float]]]
+StepOutcomes = Iterator[tuple[float, Any, dict[str, float]]]
 
 
 def three_targets() -> MDP:
@@ -14,7 +14,7 @@ def three_targets() -> MDP:
     From Gattami, "Markov Games and Multi-Objective Reinforcement Learning", 2018.
     """
 
-    def step(state: str, action: str) -> Outcomes:
+    def step(state: str, action: str) -> StepOutcomes:
         yield 1.0, state, {name: 0.5 * (name == action) for name in ("first", "second", "third")}
 
     return MDP.from_function(step, start="start", actions=["first", "second", "third"], discount=0.5)
@@ -23,7 +23,7 @@ def three_targets() -> MDP:
 def head_start() -> MDP:
     """One objective is paid in advance, which an opponent who picks again at every step overlooks."""
 
-    def step(state: str, action: str) -> Outcomes:
+    def step(state: str, action: str) -> StepOutcomes:
         yield 1.0, "later", {"first": float(action != "second"), "second": float(action == "second")}
 
     actions = {"start": ["begin"], "later": ["first", "second"]}
@@ -33,7 +33,7 @@ def head_start() -> MDP:
 def coin_flip() -> MDP:
     """A coin decides which objective can be served well: the targets hold on average, not in each episode."""
 
-    def step(state: str, action: str) -> Outcomes:
+    def step(state: str, action: str) -> StepOutcomes:
         if state == "start":
             yield from ((0.5, side, {"first": 0.0, "second": 0.0}) for side in "AB")
         elif action == "specialise":

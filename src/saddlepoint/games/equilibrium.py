@@ -29,7 +29,7 @@ _FIRST_ROUND = 2_000_000_000  # tableau entries, or about a second; each further
 _ROUNDS = 6
 _WORK_PER_CALL = 500_000_000  # tableau entries, of the simplex method
 
-Candidate = tuple[str, tuple[Floats, Floats] | None]
+ProfileByMethod = tuple[str, tuple[Floats, Floats] | None]
 
 
 def equilibrium(
@@ -72,7 +72,7 @@ def equilibrium(
     raise not_found(tol, nearest, None if budget.remains() else time_limit)
 
 
-def _candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[Candidate]:
+def _candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[ProfileByMethod]:
     """Strategies by one method after another, the likely fastest first."""
     A, (m, n), zero_sum = game.shifted[0], game.shape, _opposed(game)
     highs_first = zero_sum and min(m, n) >= 500 and (min(m, n) > 2_000 or np.count_nonzero(A) < 0.02 * A.size)
@@ -134,7 +134,7 @@ def _opposed(game: MatrixGame) -> bool:
     return bool(np.ptp(A * np.ptp(B) + B * np.ptp(A)) < 1e-12 * np.ptp(A) * np.ptp(B))
 
 
-def _exactly(game: MatrixGame) -> Candidate:
+def _exactly(game: MatrixGame) -> ProfileByMethod:
     from saddlepoint.games.matrix.exact_path import by_exact_path
 
     return "exact Lemke-Howson", by_exact_path(game, pivots=20_000_000 // (game.A.size + 100))

@@ -39,7 +39,7 @@ class JointActions(Labels):
 
 
 @dataclass(frozen=True, eq=False)
-class Choices:
+class PlayerChoices:
     """One player's C available state-action pairs, in order. A terminal state has a dummy."""
 
     first: Indices  # (S + 1,) state s has choices first[s] to first[s + 1] - 1

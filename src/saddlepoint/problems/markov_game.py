@@ -12,9 +12,9 @@ from saddlepoint.problems.errors import InputError, number_between, unknown
 from saddlepoint.problems.input.choices import split_choices
 from saddlepoint.problems.input.joint_layouts import dense_joint_rows, joint_numbers, player_rewards
 from saddlepoint.problems.input.layouts import outcome_rows, pair_rows
-from saddlepoint.problems.input.rows import Rows, check_rows
+from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
-from saddlepoint.problems.joint_actions import Choices, JointActions
+from saddlepoint.problems.joint_actions import JointActions, PlayerChoices
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.pairs import Pairs
 
@@ -44,7 +44,7 @@ class MarkovGame:
     states: Labels
     actions: tuple[Labels, Labels]
     pairs: Pairs
-    choices: tuple[Choices, Choices]
+    choices: tuple[PlayerChoices, PlayerChoices]
     discount: float
     start: Floats | None
 
@@ -97,7 +97,9 @@ class MarkovGame:
             n_states = max(n_states, len(names))
         return cls.__new__(cls)._build(rows, n_states, actions, options)
 
-    def _build(self, rows: Rows, n_states: int, actions: JointActions, options: GameOptions) -> Self:
+    def _build(
+        self, rows: UncheckedPairs, n_states: int, actions: JointActions, options: GameOptions
+    ) -> Self:
         if stray := options.keys() - GameOptions.__annotations__.keys():
             raise unknown("option", stray.pop(), GameOptions.__annotations__)
         discount = _discount(options.get("discount"))

@@ -11,7 +11,7 @@ from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
-from saddlepoint.problems.input.rows import Rows, check_rows
+from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
 from saddlepoint.problems.input.step_functions import Step, enumerate_states
 from saddlepoint.problems.labels import Labels
@@ -19,7 +19,7 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.pairs import Pairs
 
 
-class Options(TypedDict, total=False):
+class ModelOptions(TypedDict, total=False):
     """What every constructor of an `MDP` takes besides the dynamics."""
 
     discount: float | None  # 0 to 1; at 1, values are totals until the episode ends
@@ -38,7 +38,7 @@ class MDP(UnderCriterion):
 
     `transitions` is (S, A, S), or (A, S, S) with `layout="ASS"`. `rewards` is (S, A), shaped like the
     transitions, or a dict of those by objective. A reward of -inf, or False in `available` (S, A),
-    marks an action that a state does not offer. For the other arguments see `Options`.
+    marks an action that a state does not offer. For the other arguments see `ModelOptions`.
     """
 
     states: Labels
@@ -56,13 +56,13 @@ class MDP(UnderCriterion):
         *,
         layout: str = "SAS",
         available: Any = None,
-        **options: Unpack[Options],
+        **options: Unpack[ModelOptions],
     ) -> None:
         self._build(*dense_rows(transitions, rewards, layout, available), options)
 
     @classmethod
     def from_pairs(
-        cls, states: Any, actions: Any, transitions: Any, rewards: Any, **options: Unpack[Options]
+        cls, states: Any, actions: Any, transitions: Any, rewards: Any, **options: Unpack[ModelOptions]
     ) -> Self:
         """From a row for each available pair: two (L,) integer arrays, a sparse (L, S), and rewards (L,)."""
         return cls.__new__(cls)._build(*pair_rows(states, actions, transitions, rewards), None, options)
@@ -77,7 +77,7 @@ class MDP(UnderCriterion):
         rewards: Any,
         *,
         place: Callable[[np.ndarray], str] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[ModelOptions],
     ) -> Self:
         """From (N,) arrays with an entry for each outcome, in any order. States and actions are numbers.
 
@@ -87,7 +87,7 @@ class MDP(UnderCriterion):
         return cls.__new__(cls)._build(rows, None, None, options)
 
     @classmethod
-    def from_function(cls, step: Step, *, actions: Any, **options: Unpack[Options]) -> Self:
+    def from_function(cls, step: Step, *, actions: Any, **options: Unpack[ModelOptions]) -> Self:
         """From `step(state, action)`, which yields `(probability, next_state, rewards)`.
 
         The states are those reachable from `start`: a state, or a dict of probabilities by state.
@@ -116,9 +116,11 @@ class MDP(UnderCriterion):
         model = cls.__new__(cls)._build(rows, len(found.states), None, options)
         return model.changed(criterion=replace(criterion, clocked=bool(found.clock)))
 
-    def _build(self, rows: Rows, n_states: int | None, n_actions: int | None, options: Options) -> Self:
-        if stray := options.keys() - Options.__annotations__.keys():
-            Labels(Options.__annotations__, "option").index(stray.pop())
+    def _build(
+        self, rows: UncheckedPairs, n_states: int | None, n_actions: int | None, options: ModelOptions
+    ) -> Self:
+        if stray := options.keys() - ModelOptions.__annotations__.keys():
+            Labels(ModelOptions.__annotations__, "option").index(stray.pop())
         criterion = _criterion(options)
         states = _labels(options.get("state_names"), n_states, "state", rows.state, rows.successor)
         actions = _labels(options.get("action_names"), n_actions, "action", rows.action)
@@ -194,7 +196,7 @@ class MDP(UnderCriterion):
         )
 
 
-def _criterion(options: Options) -> Criterion:
+def _criterion(options: ModelOptions) -> Criterion:
     return Criterion.checked(options.get("discount"), options.get("horizon"), options.get("average", False))
 
 

@@ -10,7 +10,7 @@ from benchmarks.suites.markov_reliability import dense_exploitability, random_ar
 from saddlepoint.examples.markov_games import grid_game_1, grid_game_2, nosde
 from saddlepoint.games.markov import linearisation, solving
 from saddlepoint.games.markov.homotopy import homotopy_candidates
-from saddlepoint.games.markov.stages import Candidate, Stages
+from saddlepoint.games.markov.stages import StageGames, StrategyProfile
 from saddlepoint.runtime.budget import Budget
 
 
@@ -93,7 +93,7 @@ COORDINATION, CYCLIC = np.eye(3), np.roll(np.eye(3), 1, axis=0)
 @pytest.mark.parametrize("dense", [True, False])
 def test_the_homotopy_alone_reaches_an_equilibrium(make, dense):
     game = make()
-    system = linearisation.Linearisation(Stages(game))
+    system = linearisation.Linearisation(StageGames(game))
     system._dense = dense
     prior = np.random.default_rng(0).uniform(1, 2, len(system.owner))
     x, y, _ = next(homotopy_candidates(system, prior, 2000, Budget()))
@@ -121,7 +121,7 @@ def test_running_out_of_time_raises_and_says_how_near_it_came():
 
 
 def test_a_wrong_proposal_is_never_returned(monkeypatch):
-    cooperate = Candidate(np.array([1.0, 0]), np.array([1.0, 0]), np.zeros((2, 1)))
+    cooperate = StrategyProfile(np.array([1.0, 0]), np.array([1.0, 0]), np.zeros((2, 1)))
     monkeypatch.setattr(solving, "_candidates", lambda *_: [("wishful", cooperate)])
     payoffs = np.array([[-1, -10], [0, -5]])
     with pytest.raises(sd.SolverError, match="could gain 1 times their range"):

@@ -101,7 +101,7 @@ def test_the_search_in_whole_numbers_alone_finds_the_same(monkeypatch):
         counts[1] -= 1
         return stack[counts[1]]
 
-    monkeypatch.setattr(polytope, "explore", always_in_doubt)
+    monkeypatch.setattr(polytope, "search_vertices", always_in_doubt)
     assert [listed(A, B) for A, B in games] == expected
 
 

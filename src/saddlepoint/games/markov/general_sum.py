@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from saddlepoint.games.markov.nash_iteration import SWEEPS, NashIteration
-from saddlepoint.games.markov.stages import Candidate, Stages
+from saddlepoint.games.markov.stages import StageGames, StrategyProfile
 from saddlepoint.runtime.budget import Budget
 
 _TURNS = 24
@@ -13,7 +13,7 @@ _FIRST_STEPS, _FIRST_ROUNDS, _GROWTH = 80, 100, 1.3
 _FLAT_EVERY = 4  # turns
 
 
-def general_sum_candidates(stages: Stages, budget: Budget) -> Iterator[tuple[str, Candidate]]:
+def general_sum_candidates(stages: StageGames, budget: Budget) -> Iterator[tuple[str, StrategyProfile]]:
     """Strategies worth checking, each with the name of its method.
 
     The homotopy's path grows fast with the number of states that have several equilibria. A prior near the

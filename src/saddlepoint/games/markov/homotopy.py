@@ -13,7 +13,7 @@ import numpy as np
 
 from saddlepoint.games.markov.linearisation import Linearisation
 from saddlepoint.games.markov.polishing import normalised, polish
-from saddlepoint.games.markov.stages import Candidate
+from saddlepoint.games.markov.stages import StrategyProfile
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
@@ -26,21 +26,21 @@ _LEAST_LOGIT = -70.0  # Subnormal probabilities would slow every product.
 _SHARPEST_TURN = 0.5  # a cosine
 
 
-class Point(NamedTuple):
+class PathPoint(NamedTuple):
     """A point near the path, or a direction."""
 
     logits: Floats  # log-probabilities by choice
     values: Floats  # (2, S)
     t: float
 
-    def moved(self, length: float, direction: "Point") -> "Point":
+    def moved(self, length: float, direction: "PathPoint") -> "PathPoint":
         logits, values, t = direction
-        return Point(self.logits + length * logits, self.values + length * values, self.t + length * t)
+        return PathPoint(self.logits + length * logits, self.values + length * values, self.t + length * t)
 
 
 def homotopy_candidates(
     system: Linearisation, prior: Floats, steps: int, budget: Budget
-) -> Iterator[Candidate]:
+) -> Iterator[StrategyProfile]:
     """What Newton's method finds from late points of the path, which begins at the weights `prior`."""
     polish_at = _FIRST_POLISH
     for point in islice(_path(system, np.log(normalised(system, prior))), steps):
@@ -54,15 +54,15 @@ def homotopy_candidates(
                 yield candidate
 
 
-def _path(system: Linearisation, log_prior: Floats) -> Iterator[Point]:
+def _path(system: Linearisation, log_prior: Floats) -> Iterator[PathPoint]:
     """Points along the path, by Euler steps and Newton corrections. It ends if the path is lost."""
     stages, prior = system.stages, np.exp(log_prior)
     values = np.zeros((2, len(stages.game.states)))
     stages.evaluate(prior[: system.split], prior[system.split :], stages.rewards, values, 0.0)
     # The path begins where no advantage moves a probability much.
     first_t = -np.log(20 * max(1.0, np.abs(system.linearise(prior, values)).max()))
-    point, length = Point(log_prior, values, first_t), 0.5
-    tangent = Point(0 * log_prior, 0 * values, 1.0)
+    point, length = PathPoint(log_prior, values, first_t), 0.5
+    tangent = PathPoint(0 * log_prior, 0 * values, 1.0)
     while length > 1e-8 and point.t >= first_t:
         with np.errstate(all="ignore"):
             found = _corrected(system, log_prior, point.moved(length, tangent), min(_CORRECTED, length / 50))
@@ -83,8 +83,8 @@ def _path(system: Linearisation, log_prior: Floats) -> Iterator[Point]:
 
 
 def _corrected(
-    system: Linearisation, log_prior: Floats, point: Point, enough: float
-) -> tuple[Point, Point, float] | None:
+    system: Linearisation, log_prior: Floats, point: PathPoint, enough: float
+) -> tuple[PathPoint, PathPoint, float] | None:
     """The nearest point on the path, its unit tangent and the first correction's size; None if far off."""
     sizes = [2 * _LARGEST_CORRECTION]
     for _ in range(_CORRECTIONS):
@@ -94,18 +94,18 @@ def _corrected(
         if not (sign := system.factorise(np.full(len(logits), noise))):
             return None
         pull = noise * (logits - log_prior)
-        along = Point(*system.solve(pull), 1.0)
-        newton = Point(*system.solve(advantages - pull), 0.0)
+        along = PathPoint(*system.solve(pull), 1.0)
+        newton = PathPoint(*system.solve(advantages - pull), 0.0)
         square = _inner(metric := _metric(logits), along, along)
         newton = newton.moved(-_inner(metric, newton, along) / square, along)
-        point = Point(logits, point.values, point.t).moved(1.0, newton)
+        point = PathPoint(logits, point.values, point.t).moved(1.0, newton)
         # A logit far below 0 matters only in proportion.
         scale = 1 + np.minimum(np.abs(logits), np.abs(point.logits))
         sizes.append(max(float((np.abs(newton.logits) / scale).max()), abs(newton.t)))
         if not sizes[-1] <= sizes[-2] / 2:
             return None
         if sizes[-1] <= enough:
-            return point, Point(*(each * sign / square**0.5 for each in along)), sizes[1]
+            return point, PathPoint(*(each * sign / square**0.5 for each in along)), sizes[1]
     return None
 
 
@@ -114,5 +114,5 @@ def _metric(logits: Floats) -> Floats:
     return np.exp(np.maximum(logits, _LEAST_LOGIT)) + 0.1 / (1 + np.abs(logits)) ** 2
 
 
-def _inner(metric: Floats, one: Point, other: Point) -> float:
+def _inner(metric: Floats, one: PathPoint, other: PathPoint) -> float:
     return float((metric * one.logits) @ other.logits + one.t * other.t)

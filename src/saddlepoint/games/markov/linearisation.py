@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from saddlepoint.games.markov.small_systems import invert
-from saddlepoint.games.markov.stages import Layout, Stages
+from saddlepoint.games.markov.stages import Layout, StageGames
 from saddlepoint.linalg.sparse_lu import factoring_cost
 from saddlepoint.problems.arrays import Floats, Indices, offsets, owners
 from saddlepoint.runtime.compiling import at, kernel
@@ -23,7 +23,7 @@ _ALWAYS_DENSE = 100  # states
 class Linearisation:
     """Vectors by choice hold the first player's choices and then the second's."""
 
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, stages: StageGames) -> None:
         self.stages, pairs = stages, stages.game.pairs
         rows, columns, size = stages.rows, stages.columns, pairs.n_states
         self.split = len(rows.action)

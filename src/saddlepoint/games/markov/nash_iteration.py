@@ -8,7 +8,7 @@ So a state keeps to the actions that it plays for as long as they make an equili
 import numpy as np
 
 from saddlepoint.games.markov.stage_equilibria import best_pure, earned, least_paying, on_same_supports
-from saddlepoint.games.markov.stages import Candidate, Layout, Stages, stage_payoffs
+from saddlepoint.games.markov.stages import Layout, StageGames, StrategyProfile, stage_payoffs
 from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.runtime.budget import Budget
@@ -27,7 +27,7 @@ _COOLING = 0.9
 class NashIteration:
     """Each run goes on from where the last one stopped."""
 
-    def __init__(self, stages: Stages, budget: Budget) -> None:
+    def __init__(self, stages: StageGames, budget: Budget) -> None:
         self.stages, self.budget = stages, budget
         self.x, self.y = np.zeros(len(stages.rows.action)), np.zeros(len(stages.columns.action))
         self.values = np.zeros((2, len(stages.game.states)))
@@ -36,16 +36,16 @@ class NashIteration:
         floats = np.empty((3, max(m * n, m + n, (min(m, n) + 1) ** 2)))
         self._scratch = floats, np.empty((3, m + n), np.int32), workspace(m, n)
 
-    def boldly(self) -> Candidate:
+    def boldly(self) -> StrategyProfile:
         """Take full steps and prefer equilibria that pay well, at ever longer horizons."""
         horizon = _FIRST_HORIZON
         while horizon * (1 - self.stages.discount) < 0.5:
             self._settle(self.stages.discounted(1 - 1 / horizon), _ON_THE_WAY / horizon)
             horizon *= _LEAP
         self._settle(self.stages, 0.0)
-        return Candidate(self.x, self.y, self.values)
+        return StrategyProfile(self.x, self.y, self.values)
 
-    def _settle(self, stages: Stages, wanted: float) -> None:
+    def _settle(self, stages: StageGames, wanted: float) -> None:
         """Progress is a lower residual, or higher values, as where the players have the same interests."""
         record, highest, stalled = np.inf, -np.inf, 0
         if self.x.any():
@@ -61,7 +61,7 @@ class NashIteration:
             if total > highest + residual:
                 highest, stalled = total, 0
 
-    def calmly(self, rounds: int) -> Candidate:
+    def calmly(self, rounds: int) -> StrategyProfile:
         """Take short steps and the jumps that change the values least. States that keep jumping vary them."""
         record = np.inf
         for _ in range(rounds):
@@ -75,16 +75,16 @@ class NashIteration:
                 # Short steps are slow at discounts near 1. Leap again only if the last leap helped.
                 record = residual / 2
                 self._evaluate(self.stages, residual)
-        return Candidate(self.x, self.y, self.values)
+        return StrategyProfile(self.x, self.y, self.values)
 
     def shake(self) -> None:
         """Make every state choose afresh, to leave a cycle that calm steps do not."""
         self.x[:], self._heat[:] = 0.0, 1.0
 
-    def _evaluate(self, stages: Stages, residual: float) -> None:
+    def _evaluate(self, stages: StageGames, residual: float) -> None:
         stages.evaluate(self.x, self.y, stages.rewards, self.values, residual * (1 - stages.discount) / 4)
 
-    def _round(self, stages: Stages, calm: bool) -> tuple[float, Mask]:
+    def _round(self, stages: StageGames, calm: bool) -> tuple[float, Mask]:
         """The residual, or 0 if it is time to stop, and the states that jumped."""
         jumped = np.zeros(len(self._heat), dtype=np.bool_)
         point = self.x, self.y, self.values, self._heat, jumped

@@ -3,7 +3,7 @@
 import numpy as np
 
 from saddlepoint.games.markov.linearisation import Linearisation
-from saddlepoint.games.markov.stages import Candidate
+from saddlepoint.games.markov.stages import StrategyProfile
 from saddlepoint.linalg.chain import EPSILON
 from saddlepoint.problems.arrays import Floats
 
@@ -12,7 +12,7 @@ _PATIENCE = 4  # steps that may pass without progress
 
 
 @np.errstate(all="ignore")
-def polish(system: Linearisation, strategies: Floats, values: Floats) -> tuple[Candidate, float]:
+def polish(system: Linearisation, strategies: Floats, values: Floats) -> tuple[StrategyProfile, float]:
     """The best point met on the way, and the most that a player gains there in one step."""
     best, least, stalled = (strategies, values), np.inf, 0
     for _ in range(_STEPS):
@@ -30,7 +30,7 @@ def polish(system: Linearisation, strategies: Floats, values: Floats) -> tuple[C
         strategies = normalised(system, strategies * np.maximum(1 + changes, min(0.1, error**0.5)))
         values = values + value_changes
     strategies = normalised(system, np.where(best[0] > 1e-14, best[0], 0.0))
-    return Candidate(strategies[: system.split], strategies[system.split :], best[1]), least
+    return StrategyProfile(strategies[: system.split], strategies[system.split :], best[1]), least
 
 
 def normalised(system: Linearisation, weights: Floats) -> Floats:

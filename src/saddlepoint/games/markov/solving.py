@@ -6,7 +6,7 @@ import numpy as np
 
 from saddlepoint.checks.deviations import deviations, resolution
 from saddlepoint.games.markov.general_sum import general_sum_candidates
-from saddlepoint.games.markov.stages import Candidate, Stages
+from saddlepoint.games.markov.stages import StageGames, StrategyProfile
 from saddlepoint.games.markov.zero_sum import zero_sum_candidates
 from saddlepoint.games.shortfall import not_found
 from saddlepoint.linalg.chain import EPSILON
@@ -29,7 +29,7 @@ def markov_equilibrium(game: MarkovGame, tol: float, time_limit: float | None = 
             f"{finest:.1e} times the range of payoffs. Pass a tol of at least {1.1 * finest:.1e}."
         )
     seconds = DEFAULT_SECONDS if time_limit is None else time_limit
-    stages, budget = Stages(game), Budget(seconds)
+    stages, budget = StageGames(game), Budget(seconds)
     best, nearest, passed = None, np.inf, 0
     for method, (x, y, guess) in _candidates(stages, tol, budget):
         values, gains = deviations(game, (x, y), guess * stages.scales)
@@ -45,7 +45,7 @@ def markov_equilibrium(game: MarkovGame, tol: float, time_limit: float | None = 
     return best
 
 
-def _candidates(stages: Stages, tol: float, budget: Budget) -> Iterator[tuple[str, Candidate]]:
+def _candidates(stages: StageGames, tol: float, budget: Budget) -> Iterator[tuple[str, StrategyProfile]]:
     # Constant-sum games, and those in which the players use different units, are zero-sum once scaled.
     if np.ptp(stages.rewards[0] + stages.rewards[1]) <= min(1e-12, tol * (1 - stages.discount) / 8):
         yield from (("safeguarded Newton", each) for each in zero_sum_candidates(stages, tol, budget))

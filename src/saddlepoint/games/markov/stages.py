@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     discount: float
 
 
-class Candidate(NamedTuple):
+class StrategyProfile(NamedTuple):
     """Strategies by choice that may be an equilibrium, and a guess (2, S) of their scaled values."""
 
     x: Floats
@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
     values: Floats
 
 
-class Stages:
+class StageGames:
     """A game with each player's rewards shifted and scaled to a range of 1, which changes no equilibrium."""
 
     def __init__(self, game: MarkovGame) -> None:
@@ -46,7 +46,7 @@ class Stages:
         self.largest = int(np.diff(self.rows.first).max()), int(np.diff(self.columns.first).max())
         self.sweep_cost = 2 * len(pairs.successor) + 30 * len(pairs.action)  # about, in entries visited
 
-    def discounted(self, discount: float) -> "Stages":
+    def discounted(self, discount: float) -> "StageGames":
         """The same stages under another discount."""
         other = copy(self)
         other.discount, other.layout = discount, self.layout._replace(discount=discount)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from saddlepoint.games.markov.stages import Candidate, Layout, Stages, advantage, stage_payoffs
+from saddlepoint.games.markov.stages import Layout, StageGames, StrategyProfile, advantage, stage_payoffs
 from saddlepoint.games.matrix.simplex import solve_zero_sum
 from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.planning.bellman import greedy
@@ -28,14 +28,14 @@ _REFINEMENTS = 3
 _POLISHING_COST = 2e9  # the most for a step, in entries visited
 
 
-def zero_sum_candidates(stages: Stages, tol: float, budget: Budget) -> Iterator[Candidate]:
+def zero_sum_candidates(stages: StageGames, tol: float, budget: Budget) -> Iterator[StrategyProfile]:
     """Ever more exact solutions. Each is folded into the rewards, so the next is rounded more finely."""
     search, total = _Search(stages, tol, budget), np.zeros(len(stages.game.states))
     shared = stages.rewards[:, 0].sum() / (1 - stages.discount)
     for refinement in range(_REFINEMENTS):
         search.raise_horizon(np.inf if refinement else _FIRST_LEAP)
         total += search.values
-        yield (found := Candidate(search.x, search.y, np.array([total, shared - total])))
+        yield (found := StrategyProfile(search.x, search.y, np.array([total, shared - total])))
         search.rewards, search.values = stages.advantages(search.rewards, search.values), 0 * total
     from saddlepoint.games.markov.linearisation import Linearisation  # SciPy's LU is slow to import.
     from saddlepoint.games.markov.polishing import polish
@@ -48,7 +48,7 @@ def zero_sum_candidates(stages: Stages, tol: float, budget: Budget) -> Iterator[
 class _Search:
     """Strategies and values, improved in place."""
 
-    def __init__(self, stages: Stages, tol: float, budget: Budget) -> None:
+    def __init__(self, stages: StageGames, tol: float, budget: Budget) -> None:
         self.stages, self.budget, self.rewards = stages, budget, stages.rewards[0]
         self.x, self.y = np.zeros(len(stages.rows.action)), np.zeros(len(stages.columns.action))
         self.values = np.zeros(len(stages.game.states))
@@ -76,7 +76,7 @@ class _Search:
                 return
             reached, leap = horizon, max(_SHORT_LEAP, leap**1.2)
 
-    def _newton(self, stages: Stages, wanted: float) -> bool:
+    def _newton(self, stages: StageGames, wanted: float) -> bool:
         """Whether the residual fell to `wanted`, to rounding, or before it stalled, far enough for `tol`."""
         record, stalled = np.inf, 0
         while (residual := self._sweep(stages)) > max(wanted, stages.rounding(self.values)):
@@ -90,7 +90,7 @@ class _Search:
                 self.values += (before - self.values) / 2
         return True
 
-    def _hoffman_karp(self, stages: Stages, wanted: float) -> None:
+    def _hoffman_karp(self, stages: StageGames, wanted: float) -> None:
         """Each step gains at least what a sweep does, so this ends."""
         guaranteed = np.full(len(self.values), -np.inf)
         self._sweep(stages)
@@ -102,7 +102,7 @@ class _Search:
             ):
                 return
 
-    def _guarantee(self, stages: Stages) -> None:
+    def _guarantee(self, stages: StageGames) -> None:
         """Move the values to what x earns against the best reply, found by policy iteration from y."""
         weights, columns = self.x[stages.rows.of_pair], stages.columns
         reply, choice = self.y, np.empty(len(self.values), dtype=np.int32)
@@ -118,10 +118,10 @@ class _Search:
             reply = np.where(switching[columns.state], 0.0, reply)
             reply[choice[switching]] = 1.0
 
-    def _evaluate(self, stages: Stages, y: Floats, residual: float) -> None:
+    def _evaluate(self, stages: StageGames, y: Floats, residual: float) -> None:
         stages.evaluate(self.x, y, self.rewards[None], self.values[None], residual)
 
-    def _sweep(self, stages: Stages) -> float:
+    def _sweep(self, stages: StageGames) -> float:
         """The residual after sweeps to and fro, which carry news along any path. 0 if time is up."""
         for sweep in range(_SWEEPS):
             point = self.values, self.x, self.y

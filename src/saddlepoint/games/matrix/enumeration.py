@@ -7,8 +7,8 @@ import numpy as np
 
 from saddlepoint.checks.exploitability import matrix_gains
 from saddlepoint.games.matrix.dominance import undominated
-from saddlepoint.games.matrix.efficiency import Point, pareto_corners, pareto_dominated
-from saddlepoint.games.matrix.exact_players import Player, Strategy, exact_players
+from saddlepoint.games.matrix.efficiency import PayoffPair, pareto_corners, pareto_dominated
+from saddlepoint.games.matrix.exact_players import ExactPlayer, ExactStrategy, exact_players
 from saddlepoint.games.matrix.faces import faces
 from saddlepoint.games.matrix.matching import matches
 from saddlepoint.games.matrix.polytope import Polytope, TooLarge
@@ -46,7 +46,7 @@ def equilibria(game: MatrixGame, *, exact: bool = False) -> list[Equilibrium]:
     return [_marked(game, x, y, corners, exact) for x, y in pairs]
 
 
-def _extreme_pairs(game: MatrixGame) -> list[tuple[Strategy, Strategy]]:
+def _extreme_pairs(game: MatrixGame) -> list[tuple[ExactStrategy, ExactStrategy]]:
     if max(game.shape) > MOST_ACTIONS:
         raise TooLarge(f"a player has more than {MOST_ACTIONS:,} actions")
     rows, columns = undominated(*game.shifted)
@@ -60,7 +60,9 @@ def _extreme_pairs(game: MatrixGame) -> list[tuple[Strategy, Strategy]]:
     return [(x, y) for y, x in _strategy_pairs(other, columns, one, rows)]
 
 
-def _marked(game: MatrixGame, x: Strategy, y: Strategy, corners: list[Point], exact: bool) -> Equilibrium:
+def _marked(
+    game: MatrixGame, x: ExactStrategy, y: ExactStrategy, corners: list[PayoffPair], exact: bool
+) -> Equilibrium:
     rounded = np.array(x.probabilities), np.array(y.probabilities)
     return Equilibrium(
         strategies=(x.fractions(), y.fractions()) if exact else rounded,
@@ -76,8 +78,8 @@ def _marked(game: MatrixGame, x: Strategy, y: Strategy, corners: list[Point], ex
 
 
 def _strategy_pairs(
-    one: Player, own: list[int], other: Player, replies: list[int]
-) -> Iterator[tuple[Strategy, Strategy]]:
+    one: ExactPlayer, own: list[int], other: ExactPlayer, replies: list[int]
+) -> Iterator[tuple[ExactStrategy, ExactStrategy]]:
     words = (len(one.labels) + len(other.labels) + 63) // 64
     first = Polytope(one.constraints(own, replies), one.shift, own, replies, words)
     room = MOST_EQUILIBRIA
@@ -86,6 +88,6 @@ def _strategy_pairs(
         pairs = list(islice(matches(first, face, second), room + 1))
         if (room := room - len(pairs)) < 0:
             raise TooLarge(f"it has more than {MOST_EQUILIBRIA:,}")
-        ones = {basis: Strategy(one, *first.vertex(basis)) for basis in {pair[0] for pair in pairs}}
-        others = {basis: Strategy(other, *second.vertex(basis)) for basis in {pair[1] for pair in pairs}}
+        ones = {basis: ExactStrategy(one, *first.vertex(basis)) for basis in {pair[0] for pair in pairs}}
+        others = {basis: ExactStrategy(other, *second.vertex(basis)) for basis in {pair[1] for pair in pairs}}
         yield from ((ones[basis], others[partner]) for basis, partner in pairs)

@@ -14,7 +14,7 @@ from saddlepoint.problems.matrix_game import MatrixGame
 
 
 @dataclass(frozen=True)
-class Player:
+class ExactPlayer:
     """Steps of payoff are laid out by the opponent's action, then by this player's."""
 
     labels: range  # of this player's actions
@@ -36,20 +36,20 @@ class Player:
         return [[row[place] + shift for place in places] for row in rows]
 
 
-def exact_players(game: MatrixGame) -> tuple[Player, Player]:
+def exact_players(game: MatrixGame) -> tuple[ExactPlayer, ExactPlayer]:
     (A, B), (m, n) = exact_payoffs(game), game.shape
     earns, pays = ([list(column) for column in zip(*each.steps, strict=True)] for each in (A, B))
     rows, columns = range(m), range(m, m + n)
     fraction = cache(Fraction)
-    return Player(rows, columns, earns, pays, B, fraction), Player(
+    return ExactPlayer(rows, columns, earns, pays, B, fraction), ExactPlayer(
         columns, rows, B.steps, A.steps, A, fraction
     )
 
 
-class Strategy:
+class ExactStrategy:
     """A mixed strategy, from whole-number weights by label, and the label of a best response to it."""
 
-    def __init__(self, player: Player, weights: dict[int, int], reply: int) -> None:
+    def __init__(self, player: ExactPlayer, weights: dict[int, int], reply: int) -> None:
         first, total = player.labels.start, sum(weights.values())
         self.player, self.total, self.support = player, total, len(weights)
         self.weights, self.probabilities = [0] * len(player.labels), [0.0] * len(player.labels)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saddlepoint.games.matrix.exact_players import Player
+from saddlepoint.games.matrix.exact_players import ExactPlayer
 from saddlepoint.games.matrix.label_sets import as_bits, packed, unpacked
 from saddlepoint.games.matrix.polytope import Polytope, most_vertices, origin_of
-from saddlepoint.games.matrix.vertex_search import explore
+from saddlepoint.games.matrix.vertex_search import search_vertices
 from saddlepoint.runtime.progress import report
 
 # Costs are in vertices of McMullen's bound.
@@ -30,7 +30,7 @@ class Face(NamedTuple):
     degenerate: np.ndarray
 
 
-def faces(first: Polytope, other: Player) -> list[Face]:
+def faces(first: Polytope, other: ExactPlayer) -> list[Face]:
     """One face for all vertices that may have a partner or, if cheaper, one for each set of replies."""
 
     def face(simple: np.ndarray, degenerate: np.ndarray) -> Face:
@@ -57,7 +57,7 @@ def faces(first: Polytope, other: Player) -> list[Face]:
     return [face(*(np.array(bases, dtype=np.int64) for bases in group)) for group in groups.values()]
 
 
-def _sieved(first: Polytope, other: Player, face: Face) -> np.ndarray:
+def _sieved(first: Polytope, other: ExactPlayer, face: Face) -> np.ndarray:
     """The simple vertices, less those whose complementary basis is proven infeasible."""
     origin = origin_of(other.constraints(face.replies, first.own), other.shift)
     names = np.array(first.own + face.replies)
@@ -67,5 +67,5 @@ def _sieved(first: Polytope, other: Player, face: Face) -> np.ndarray:
     while counts[1]:
         report("Sieving vertices", len(bases) - int(counts[1]), len(bases))
         table = (bases, first.slots, stack, counts)
-        explore(origin, names, len(first.own), np.inf, table, infeasible, _BASES_PER_CALL, True)
+        search_vertices(origin, names, len(first.own), np.inf, table, infeasible, _BASES_PER_CALL, True)
     return face.simple[infeasible[:, 0] == 0]

@@ -12,7 +12,7 @@ import numpy as np
 from saddlepoint.games.matrix.integer_tableau import IntegerTableau, positive_null_vector
 from saddlepoint.games.matrix.label_sets import as_bits, packed, remember, unpacked
 from saddlepoint.games.matrix.tableau import LANES
-from saddlepoint.games.matrix.vertex_search import explore
+from saddlepoint.games.matrix.vertex_search import search_vertices
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.runtime.progress import report
 
@@ -36,7 +36,7 @@ _MOST_AT_20_BY_20 = most_vertices(20, 40)
 
 
 def origin_of(matrix: list[list[int]], span: int) -> Floats:
-    """The tableau at z = 0 that `explore` starts from."""
+    """The tableau at z = 0 that `search_vertices` starts from."""
     columns = len(matrix[0])
     padding, entries = [0.0] * (-(columns + 1) % LANES), []
     for row in matrix:
@@ -71,7 +71,7 @@ class Polytope:
         names, span = np.array(self.replies + self.own), float(self.span) if self.span < 2**53 else math.inf
         while counts[1]:
             steps = max(1, min(_WORK_PER_CALL // cost, (allowed - int(counts[0])) // columns))
-            if doubtful := explore(origin, names, rows, span, self._table, self.labels, steps, False):
+            if doubtful := search_vertices(origin, names, rows, span, self._table, self.labels, steps, False):
                 allowed -= self._cost_of_exact_visit(doubtful)
             if counts[0] >= allowed:
                 raise TooLarge(f"the search had not ended after {counts[0]:,} vertices")

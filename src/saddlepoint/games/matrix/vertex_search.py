@@ -21,16 +21,16 @@ _ROUNDING = 4 * 2.0**-52  # of one pivot, as a share of the tableau's largest en
 _LARGEST_ERROR = 0.01  # beyond it, the terms of higher order in the bound would count
 _DOUBT = -2
 
-Table = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the arguments of `remember`
+VertexTable = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the arguments of `remember`
 
 
 @kernel
-def explore(
+def search_vertices(
     origin: Floats,
     first_names: np.ndarray,
     rows: int,
     span: float,
-    table: Table,
+    table: VertexTable,
     zeros: np.ndarray,
     steps: int,
     sieve: bool,
@@ -127,7 +127,7 @@ def _visit(
     inverses: Floats,
     error: float,
     grain: float,
-    table: Table,
+    table: VertexTable,
     zeros: np.ndarray,
     basis: int,
 ) -> bool:

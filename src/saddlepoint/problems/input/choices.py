@@ -4,14 +4,16 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Indices, frozen
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.input.rows import Rows
-from saddlepoint.problems.joint_actions import Choices, JointActions
+from saddlepoint.problems.input.rows import UncheckedPairs
+from saddlepoint.problems.joint_actions import JointActions, PlayerChoices
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import kernel
 
 
-def split_choices(pairs: Pairs, rows: Rows, states: Labels, actions: JointActions) -> tuple[Choices, Choices]:
+def split_choices(
+    pairs: Pairs, rows: UncheckedPairs, states: Labels, actions: JointActions
+) -> tuple[PlayerChoices, PlayerChoices]:
     """Each player's choices, or an `InputError` if a state lacks a combination of them."""
     first = np.zeros((2, pairs.n_states + 1), np.int32)
     action, of_pair = np.empty((2, 2, len(pairs.action)), np.int32)
@@ -19,7 +21,7 @@ def split_choices(pairs: Pairs, rows: Rows, states: Labels, actions: JointAction
     if state >= 0:
         raise _missing(state, rows, states, actions)
     one, other = (
-        Choices(frozen(edges), frozen(taken[: edges[-1]]), frozen(chosen), len(labels))
+        PlayerChoices(frozen(edges), frozen(taken[: edges[-1]]), frozen(chosen), len(labels))
         for edges, taken, chosen, labels in zip(first, action, of_pair, actions.players, strict=True)
     )
     return one, other
@@ -29,7 +31,7 @@ def split_choices(pairs: Pairs, rows: Rows, states: Labels, actions: JointAction
 def _split(
     first_pair: Indices, joint: Indices, width: int, first: Indices, action: Indices, of_pair: Indices
 ) -> int:
-    """Fill in both players' `Choices`. Returns a state whose pairs are not a full matrix, or -1."""
+    """Fill in both players' `PlayerChoices`. Returns a state whose pairs are not a full matrix, or -1."""
     row = column = 0
     for state in range(len(first_pair) - 1):
         pair, end, left = first_pair[state], first_pair[state + 1], column
@@ -53,7 +55,7 @@ def _split(
     return -1
 
 
-def _missing(state: int, rows: Rows, states: Labels, actions: JointActions) -> InputError:
+def _missing(state: int, rows: UncheckedPairs, states: Labels, actions: JointActions) -> InputError:
     listed = np.flatnonzero(rows.state == state)
     width = len(actions.players[1])
     row, column = np.divmod(rows.action[listed], width)

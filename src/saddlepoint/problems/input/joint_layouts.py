@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats, Indices, as_floats, as_indices
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.layouts import dense_rows, named_rewards
-from saddlepoint.problems.input.rows import Rows
+from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.joint_actions import JointActions
 from saddlepoint.problems.limits import LIMITS
 
@@ -48,7 +48,9 @@ def joint_numbers(actions_1: Any, actions_2: Any, names: Any) -> tuple[Indices, 
     return row * np.int32(len(actions.players[1])) + column, actions
 
 
-def dense_joint_rows(transitions: Any, rewards: Any, available: Any) -> tuple[Rows, tuple[int, ...]]:
+def dense_joint_rows(
+    transitions: Any, rewards: Any, available: Any
+) -> tuple[UncheckedPairs, tuple[int, ...]]:
     """Rows, and (S, A1, A2), from transitions (S, A1, A2, S)."""
     if hasattr(transitions, "tocsr"):
         raise InputError("For sparse transitions, use MarkovGame.from_pairs.")

@@ -1,4 +1,4 @@
-"""Turns the array layouts that users bring into `Rows`."""
+"""Turns the array layouts that users bring into `UncheckedPairs`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, as_floats, as_indices, offsets, owners
 from saddlepoint.problems.errors import InputError, quoted, unknown
-from saddlepoint.problems.input.rows import Rows
+from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.limits import LIMITS, within_limit
 
 
@@ -22,7 +22,9 @@ def named_rewards(rewards: Any) -> dict[str, Floats]:
     return {name: as_floats(array, f"The rewards {quoted(name)}") for name, array in named.items()}
 
 
-def dense_rows(transitions: Any, rewards: Any, layout: str, available: Any) -> tuple[Rows, int, int]:
+def dense_rows(
+    transitions: Any, rewards: Any, layout: str, available: Any
+) -> tuple[UncheckedPairs, int, int]:
     """Rows, and the numbers of states and actions, from transitions (S, A, S) or (A, S, S)."""
     if layout not in ("SAS", "ASS"):
         raise unknown("layout", layout, ("SAS", "ASS"))
@@ -62,7 +64,7 @@ def dense_rows(transitions: Any, rewards: Any, layout: str, available: Any) -> t
         kept = offered[pair] if by_outcome else offered
         named = {name: array[kept] for name, array in named.items()}
         matrix, state, action = matrix[offered], state[offered], action[offered]
-    return Rows(state, action, *_compressed(matrix), named, by_outcome), n_states, n_actions
+    return UncheckedPairs(state, action, *_compressed(matrix), named, by_outcome), n_states, n_actions
 
 
 def _stacked(transitions: Any, layout: str) -> tuple[Any, int, int]:
@@ -106,7 +108,7 @@ def _compressed(matrix: Any) -> tuple[Indices, Indices, Floats]:
     )
 
 
-def pair_rows(states: Any, actions: Any, transitions: Any, rewards: Any) -> tuple[Rows, int]:
+def pair_rows(states: Any, actions: Any, transitions: Any, rewards: Any) -> tuple[UncheckedPairs, int]:
     """Rows, and the number of states, from one row of transitions (L, S) for each available pair."""
     from scipy import sparse
 
@@ -124,7 +126,7 @@ def pair_rows(states: Any, actions: Any, transitions: Any, rewards: Any) -> tupl
         offered = ~np.isneginf(list(named.values())).any(axis=0)
         named = {name: array[offered] for name, array in named.items()}
         matrix, state, action = matrix[offered], state[offered], action[offered]
-    return Rows(state, action, *_compressed(matrix), named), n_states
+    return UncheckedPairs(state, action, *_compressed(matrix), named), n_states
 
 
 def outcome_rows(
@@ -134,7 +136,7 @@ def outcome_rows(
     probabilities: Any,
     rewards: Any,
     place: Callable[[np.ndarray], str] | None = None,
-) -> Rows:
+) -> UncheckedPairs:
     """Rows from one entry for each outcome, in any order. `place` says where entries, by position, stand."""
     state = as_indices(states, "states", LIMITS["states"], copy=False)
     action = as_indices(actions, "actions", LIMITS["actions"], copy=False)
@@ -162,7 +164,9 @@ def outcome_rows(
         return place(entries if order is None else order[entries])
 
     locate = place_of_row if place else None
-    return Rows(state[begins], action[begins], first_outcome, successor, probability, named, True, locate)
+    return UncheckedPairs(
+        state[begins], action[begins], first_outcome, successor, probability, named, True, locate
+    )
 
 
 def _runs(state: Indices, action: Indices) -> np.ndarray:

@@ -18,7 +18,7 @@ SUM_TOLERANCE = 2e-6
 
 
 @dataclass(frozen=True)
-class Rows:
+class UncheckedPairs:
     """Unchecked state-action pairs in any order, each with a run of outcomes."""
 
     state: Indices  # (L,)
@@ -32,7 +32,7 @@ class Rows:
     place: Callable[[int, int | None], str] | None = None
 
 
-def check_rows(rows: Rows, states: Labels, actions: Labels, terminal: Mask) -> Pairs:
+def check_rows(rows: UncheckedPairs, states: Labels, actions: Labels, terminal: Mask) -> Pairs:
     """The rows in order, without those of terminal states, or an `InputError` about the first bad one."""
     within_limit("transitions", len(rows.successor))
     within_limit("objectives", len(rows.rewards))
@@ -66,7 +66,7 @@ Fault = Callable[[int, int | None, str, str], InputError]
 
 
 def _arrange(
-    rows: Rows, states: Labels, terminal: Mask, fault: Fault
+    rows: UncheckedPairs, states: Labels, terminal: Mask, fault: Fault
 ) -> tuple[np.ndarray | None, Indices, Indices]:
     """The row behind each pair (-1 for a terminal state's, None if nothing moves), offsets and actions."""
     state, action = rows.state, rows.action
@@ -101,7 +101,7 @@ def _arrange(
 
 
 def _copy_outcomes(
-    rows: Rows, source: np.ndarray | None, n_states: int, fault: Fault
+    rows: UncheckedPairs, source: np.ndarray | None, n_states: int, fault: Fault
 ) -> tuple[Indices, Indices, Floats, np.ndarray | None]:
     """Offsets, successors and probabilities by pair, and the given outcome behind each (None if the same)."""
     outcomes = None
@@ -162,7 +162,7 @@ def _normalise(
     return -1, least
 
 
-def _probability_fault(rows: Rows, row: int, n_states: int, fault: Fault) -> InputError:
+def _probability_fault(rows: UncheckedPairs, row: int, n_states: int, fault: Fault) -> InputError:
     begin, end = rows.first_outcome[row : row + 2]
     given, reached = rows.probability[begin:end], rows.successor[begin:end]
     if not np.all((reached >= 0) & (reached < n_states)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.layouts import outcome_rows
-from saddlepoint.problems.input.rows import Rows
+from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
@@ -23,7 +23,7 @@ _SPARE_STATES = 10_000
 
 def enumerate_states(
     step: Step, starts: Mapping[Any, float], actions: Any, terminal: Any, horizon: int | None
-) -> tuple["Enumeration", Rows]:
+) -> tuple["Enumeration", UncheckedPairs]:
     """The reachable states and their rows.
 
     The states are `(t, state)` if the functions take the time, or if only the horizon keeps them few.
@@ -106,7 +106,7 @@ class Enumeration:
     def _available(self, state: Any) -> list[Any]:
         return self._listed or _distinct_actions(self._offer(state), "actions({})", state)
 
-    def expand(self, step: Step, horizon: int | None = None) -> Rows | None:
+    def expand(self, step: Step, horizon: int | None = None) -> UncheckedPairs | None:
         """The rows of every reachable state, or None if far too many of them lie past the `horizon`.
 
         An objective that an outcome leaves out pays 0 there.
