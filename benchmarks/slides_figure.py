@@ -6,7 +6,7 @@ import numpy as np
 
 import saddlepoint as sd
 from saddlepoint.problems.state_action_index import StateActionIndex
-from saddlepoint.td.compiled import Simulator, train
+from saddlepoint.td.compiled import CompiledModel, train
 from saddlepoint.td.learner import Learner
 
 PICTURE = Path(__file__).parent.parent / "docs" / "methods" / "target-game.png"
@@ -19,7 +19,7 @@ def largest_errors(step_size: dict | None, runs: int = RUNS) -> np.ndarray:
     """At each of `TIMES`, the largest L1 distance over the runs from the probabilities (1/3, 1/3, 1/3)."""
     model = sd.example("three-targets")
     game = sd.target_game(model, at_least=dict.fromkeys(model.objectives, 1 / 3))
-    simulator, sizes = Simulator.of(game.pairs, np.eye(2), game.start), StateActionIndex.of(game).sizes
+    simulator, sizes = CompiledModel.of(game.pairs, np.eye(2), game.start), StateActionIndex.of(game).sizes
     errors = np.zeros((runs, len(TIMES)))
     for seed in range(runs):
         learner, rng = Learner("minimax-q", 2, game.discount, step_size), np.random.default_rng(seed)

@@ -31,7 +31,7 @@ def against_polars(path: Path, job: str, goal: dict) -> Figure:
         return groups.agg(pl.len(), pl.col("a", "b", "c").mean()).collect(engine=engine)
 
     log = sd.read_log(path)
-    assert sorted(log.tally.count) == sorted(grouped("streaming")["len"])
+    assert sorted(log.counts.count) == sorted(grouped("streaming")["len"])
     sd.learn(log, discount=0.95, **goal)
     ours, result = fastest(lambda: sd.learn(sd.read_log(path), discount=0.95, **goal), within=5)
     assert result.status == "met"

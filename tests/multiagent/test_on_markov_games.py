@@ -79,14 +79,16 @@ def test_a_seed_repeats_a_run_and_a_saved_run_goes_on_like_one_in_memory(method,
     more, loaded = learn(resume=first), learn(resume=sd.load(tmp_path / "run.json"))
     assert (first.steps, more.steps, more.method) == (500, 1000, first.method)
     assert str(more) == str(loaded)
-    kept = more.experience.tally.count if method == "auto" else more.experience.tables.visits[0]
+    kept = more.experience.observed.counts.count if method == "auto" else more.experience.tables.visits[0]
     assert kept.sum() == 1000
 
 
 def test_a_resumed_run_with_the_same_seed_draws_new_samples():
     first = sd.learn_equilibrium(random_game(), steps=24, seed=1)
     more = sd.learn_equilibrium(random_game(), steps=24, seed=1, resume=first)
-    assert not np.array_equal(more.experience.tally.count, 2 * first.experience.tally.count)
+    assert not np.array_equal(
+        more.experience.observed.counts.count, 2 * first.experience.observed.counts.count
+    )
 
 
 def test_too_few_steps_are_said_to_be_so():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
-from saddlepoint.api import solve as solving
+from saddlepoint.sources.known import source
 from tests.targets.reference import as_goal, random_episodic, random_problem, random_targets
 
 KINDS = ("feasible", "tight", "infeasible")
@@ -11,7 +11,7 @@ KINDS = ("feasible", "tight", "infeasible")
 @pytest.fixture(params=["as a small model", "as a large model"])
 def either_method(request, monkeypatch):
     if request.param == "as a large model":
-        monkeypatch.setattr(solving, "_SMALL", 0)
+        monkeypatch.setattr(source, "_SMALL", 0)
 
 
 def posed(seed, criterion, most_states=25):
@@ -45,7 +45,7 @@ def test_a_thousand_discounted_problems_agree_with_the_occupancy_program():
 
 
 def test_the_method_for_large_models_agrees_too(monkeypatch):
-    monkeypatch.setattr(solving, "_SMALL", 0)
+    monkeypatch.setattr(source, "_SMALL", 0)
     for seed in range(150):
         problem, signs, numbers = posed(seed, None)
         assert_agrees(problem, signs, numbers, solved(problem, signs, numbers))

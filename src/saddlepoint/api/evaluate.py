@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import totals
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Result, Values
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.log.summary import LogSummary
+
+_STEPS = 100_000
 
 
 def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: Any) -> Values:
@@ -32,7 +36,7 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    if isinstance(source, MDP):
+    if isinstance(source := opened(source), MDP):
         if sampling:
             raise InputError(
                 f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
@@ -43,8 +47,6 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
 
         policy = _runnable(policy, source.states, source.actions, source.terminal)
         return evaluate_on_log(source, policy, per_step=per_step, **sampling)
-    from saddlepoint.sources.simulator.evaluation import evaluate_by_sampling
-
     if isinstance(policy, Result):
         sampling = {**sampling, "discount": policy.discount} if sampling.get("discount") is None else sampling
         sampling = (
@@ -52,7 +54,21 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
             if sampling.get("objectives")
             else {**sampling, "objectives": list(policy.values) or None}
         )
-    return evaluate_by_sampling(source, _runnable(policy), per_step, cast(Any, sampling))
+    return _sampled(source, _runnable(policy), Goal(per_step=per_step), sampling)
+
+
+def _sampled(simulator: Any, policy: Any, goal: Goal, terms: Any) -> Values:
+    from saddlepoint.sources.simulator.sampler import sampling
+    from saddlepoint.sources.simulator.source import GivenPolicy
+    from saddlepoint.targets.verdict import values_of
+
+    terms = terms | {"steps": _STEPS if terms.get("steps") is None else terms["steps"]}
+    with sampling(simulator, goal, terms, counting=False) as sampler:
+        source = GivenPolicy(sampler)
+        trial = source.evaluate(policy, source.linear(goal), 1 - source.risk.confidence)
+    if not trial.evidence.episodes:
+        raise InputError(f"An episode can take {sampler.length:,} steps: give more steps than that.")
+    return values_of(source, trial, goal.per_step)
 
 
 def _runnable(policy: Any, *layout: Any) -> Any:

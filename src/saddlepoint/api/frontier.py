@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from saddlepoint.api.learn import opened, refuse
+from saddlepoint.api.opening import opened, refuse
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import matching
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.frontier import Frontier
+from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.targets.frontiers.certify import certify_frontier
 from saddlepoint.targets.frontiers.request import Request
-from saddlepoint.targets.frontiers.solving import model_frontier
 
 _NO_TABLE = "A frontier needs states that can be listed. Round them, or use learn for one goal at a time."
 
@@ -48,27 +49,30 @@ def frontier(
     """
     goal = Goal.parse({"at_least": at_least, "at_most": at_most, "per_step": per_step})
     request, source = Request.parse(objectives, minimize, goal, tol, time_limit), opened(source)
-    terms: dict[str, Any] = {"discount": discount, "ranges": ranges, "episode_limit": episode_limit}
+    terms: Any = {"discount": discount, "ranges": ranges, "episode_limit": episode_limit}
     simulating: dict[str, Any] = {"reward_names": reward_names, "actions": actions}
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
-        return model_frontier(source, request)
+        return certify_frontier(request, KnownModel.for_frontier(source, request))
     terms |= {"seed": seed, "confidence": confidence}
     if isinstance(source, LogSummary):
-        from saddlepoint.sources.log.frontier import log_frontier
+        from saddlepoint.sources.log.setting import Setting
+        from saddlepoint.sources.log.source import LogSource
 
         refuse("a log", **simulating)
         if source.measured:
             raise InputError(f"The log's states are measurements. {_NO_TABLE}")
-        return log_frontier(source, request, **terms, start=start)
+        return certify_frontier(request, LogSource(Setting.of(source, terms | {"start": start}), goal))
     refuse("a simulator, which draws its own", start=start)
     return _simulated(source, request, reward_names, actions, terms | {"steps": steps, "n_jobs": n_jobs})
 
 
 def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, terms: Any) -> Frontier:
     from saddlepoint.environments.simulator import Simulator
-    from saddlepoint.sources.simulator.frontier import simulator_frontier
+    from saddlepoint.sources.simulator.frontier import SimulatorFrontier
+    from saddlepoint.sources.simulator.noiseless import noiseless_frontier
+    from saddlepoint.sources.simulator.sampler import sampling
 
     simulator = Simulator(source, reward_names, actions, request.names)
     if simulator.continuous:
@@ -76,7 +80,10 @@ def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, t
     if reward_names is None and request.objectives:
         request.axes(known := _renamed(simulator.objectives, request.objectives))  # Refuses a repeated name.
         simulator.objectives = known
-    return simulator_frontier(simulator, request, terms)
+    request.axes(simulator.objectives)
+    with sampling(simulator, request.goal, terms) as sampler:
+        (source := SimulatorFrontier(sampler)).linear(request.goal)
+        return noiseless_frontier(sampler, request, bool(terms["steps"])) or certify_frontier(request, source)
 
 
 def _renamed(own: tuple[str, ...], asked: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
+from saddlepoint.api.opening import opened, refuse
 from saddlepoint.problems.arrays import frozen
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Result
 from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.sources.simulator.experience import Experience
+from saddlepoint.targets.certify import certify
+from saddlepoint.td.q_tables import QTables
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
 _NO_START = "the model has no start, so the values are averages over the states that have not ended."
@@ -63,8 +66,12 @@ def learn(
     if learner is None and method not in METHODS:
         raise unknown("method", method, METHODS)
     if method == "auto" and resume is not None:
-        method = {"Experience": "model-based", "QTables": getattr(resume, "method", None)}.get(
-            type(resume).__name__, "fitted"
+        method = (
+            resume.method
+            if isinstance(resume, QTables)
+            else "model-based"
+            if isinstance(resume, Experience)
+            else "fitted"
         )
     if learner is not None or (method == "auto" and regressor is not None):
         method = "fitted"
@@ -113,54 +120,46 @@ def learn(
 def _from_simulator(
     simulator: Any, asked: Goal, method: str, terms: Any, resume: Any, options: Any
 ) -> Result:
-    regressor, learner, step_size, exploration = options
-    continuous = getattr(simulator, "continuous", False)
-    if method == "fitted" or (method == "auto" and continuous):
-        from saddlepoint.sources.fitted.online import learn_fitted
+    from saddlepoint.sources.simulator.sampler import sampling
 
-        return learn_fitted(simulator, asked, terms, resume, regressor=regressor, learner=learner)
+    regressor, learner, step_size, exploration = options
+    continuous = not isinstance(simulator, MDP) and simulator.continuous
+    if method == "fitted" or (method == "auto" and continuous):
+        from saddlepoint.sources.fitted.online import FittedSimulator
+
+        with sampling(simulator, asked, terms, counting=False) as sampler:
+            return certify(
+                asked, FittedSimulator(sampler, resume, regressor, learner, terms["actions"] is not None)
+            )
     if continuous:
         raise InputError(
             f"The observations are continuous, {quoted(simulator.observation_space)}, and the method "
             f'{quoted(method)} keeps a table of states. Use method="fitted", or round them to whole numbers.'
         )
     if method in ("q-learning", "minimax-q"):
-        from saddlepoint.sources.simulator.q_learning import learn_temporal
+        from saddlepoint.sources.simulator.q_learning import TemporalDifference
+        from saddlepoint.td.learner import Learner
 
-        return learn_temporal(simulator, asked, terms, resume, method, step_size, exploration)
-    from saddlepoint.sources.simulator.learner import learn_model_based
+        with sampling(simulator, asked, terms) as sampler:
+            rule = Learner(method, 1, sampler.discount, step_size, exploration)
+            return certify(asked, TemporalDifference(sampler, asked, rule, resume))
+    from saddlepoint.sources.simulator.model_based import ModelBased
 
-    return learn_model_based(simulator, asked, terms, resume)
-
-
-def opened(source: Any) -> Any:
-    """A table or its file is a log."""
-    is_file = isinstance(source, os.PathLike) or (
-        isinstance(source, str) and Path(source).suffix[1:].isalpha()
-    )
-    if is_file or type(source).__name__ in ("DataFrame", "LazyFrame"):
-        from saddlepoint.formats.logs.reading import read_log
-
-        return read_log(source)
-    return source.removeprefix("gym:") if isinstance(source, str) else source
-
-
-def refuse(where: str, **given: Any) -> None:
-    for name, value in given.items():
-        if value is not None:
-            raise InputError(f"{name} does not apply to {where}.")
+    if resume is not None and not isinstance(resume, Experience):
+        raise InputError("resume must be a result or the experience of the same method, from a simulator.")
+    with sampling(simulator, asked, terms, resume) as sampler:
+        return certify(asked, ModelBased(sampler))
 
 
 def _from_log(log: LogSummary, goal: Goal, method: str, regressor: Any, terms: Any) -> Result:
     if method in ("q-learning", "minimax-q"):
         raise InputError(f"{method} needs a simulator. For a log, leave the method out.")
     if method == "fitted" or (method == "auto" and log.measured):
-        from saddlepoint.sources.fitted.offline import learn_from_measurements
+        from saddlepoint.sources.fitted.offline import FittedLog
 
         refuse("a log of measured states", start=terms["start"], ranges=terms["ranges"])
-        return learn_from_measurements(
-            log, goal, discount=terms["discount"], seed=terms["seed"], regressor=regressor
-        )
-    from saddlepoint.sources.log.verdict import learn_from_log
+        return certify(goal, FittedLog(log, terms["discount"], terms["seed"], regressor))
+    from saddlepoint.sources.log.setting import Setting
+    from saddlepoint.sources.log.source import LogSource
 
-    return learn_from_log(log, goal, **terms)
+    return certify(goal, LogSource(Setting.of(log, terms), goal))

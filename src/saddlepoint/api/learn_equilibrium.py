@@ -87,7 +87,7 @@ def _earlier(source: Any, method: str, discount: Any, resume: Any) -> GameExperi
             discount=float(discount),
             steps=0,
             from_environment=from_environment,
-            tally=None,
+            observed=None,
             tables=None,
         )
     earlier = getattr(resume, "experience", resume)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.api.evaluate import as_policy
+from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import occupancy, strategy_of
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
@@ -23,7 +24,7 @@ from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
 from saddlepoint.sources.simulator.rollouts.model_runs import ModelRuns
-from saddlepoint.sources.simulator.rollouts.outcomes import Effort, run_episodes, steps_that_count
+from saddlepoint.sources.simulator.rollouts.outcomes import NEGLIGIBLE, Effort, run_episodes
 from saddlepoint.sources.simulator.sampler import Terms, sampling
 
 EPISODES, LENGTH = 10_000, 1_000
@@ -55,7 +56,7 @@ def spread(
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    if isinstance(source, LogSummary):
+    if isinstance(source := opened(source), LogSummary):
         raise InputError(
             "A log cannot run a new policy, so it shows no spread. Give a model or an environment."
         )
@@ -96,7 +97,7 @@ def _goal(policy: Any, stated: Goal, per_step: bool | None) -> Goal:
 def _on_model(
     model: MDP, policy: Policy, goal: Goal, effort: Effort, length: int | None, rng: np.random.Generator
 ) -> Spread:
-    needed = length or model.criterion.stages or steps_that_count(model.discount)
+    needed = length or model.criterion.steps_until(NEGLIGIBLE)
     limit = int(min(needed, _LONGEST_EPISODE))
     mixture = policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
     runs = []
@@ -126,9 +127,10 @@ def _in_environment(
     if isinstance(policy, Result):
         terms = {"discount": policy.discount, "objectives": list(policy.values) or None} | terms
     with sampling(source, goal, Terms(**terms), counting=False) as sampler:  # type: ignore[typeddict-item]
+        assert not isinstance(sampler.source, MDP)
         for target in goal.targets:
             target.parts(sampler.objectives)
-        needed = sampler.limit or steps_that_count(sampler.discount)
+        needed = sampler.limit or sampler.criterion.steps_until(NEGLIGIBLE)
         limit = int(min(needed, terms.get("episode_limit", _LONGEST_EPISODE)))
         runs = EnvironmentRuns(sampler.source, sampler.discount, counting=False, rejoining=False)
         runnable = policy if callable(policy) else as_policy(policy)
@@ -136,5 +138,5 @@ def _in_environment(
     # At discount 1, totals end at the limit that the environment or the user set.
     chosen_limit = sampler.limit is not None and (sampler.source.limit or "episode_limit" in terms)
     cut_off = 0 if chosen_limit else np.sum(~ended & ((lengths < needed) | (sampler.discount == 1)))
-    outcomes = dict(zip(sampler.objectives, sampler.unit * totals.T, strict=True))
+    outcomes = dict(zip(sampler.objectives, sampler.criterion.unit(goal.per_step) * totals.T, strict=True))
     return Spread(outcomes=outcomes, goal=goal, cut_off=int(cut_off))

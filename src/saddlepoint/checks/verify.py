@@ -131,7 +131,10 @@ def _check_states(question: Question, result: Result, earned: Floats, tol: float
 
 def _check_prices(question: Question, result: Result, totals: Floats, weights: Floats, tol: float) -> None:
     """Prices are the certificate's weights in the user's units, or 0 for a target with room to spare."""
-    slopes, slacks = question.prices(weights, totals), question.linear(totals).slacks(totals)
+    slopes, slacks = (
+        question.goal.prices(question.model.objectives, weights, question.unit * totals),
+        question.linear(totals).slacks(totals),
+    )
     for (key, slope), slack in zip(slopes.items(), slacks, strict=True):
         price = result.prices.get(key, np.nan)
         _require(

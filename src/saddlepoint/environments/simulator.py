@@ -103,6 +103,16 @@ class Simulator:
     def continuous(self) -> bool:
         return _is_continuous(self.observation_space)
 
+    @property
+    def numbers(self) -> range:
+        """The observations, if they are `Discrete`."""
+        space = self.observation_space
+        return (
+            range(int(space.start), int(space.start + space.n))
+            if isinstance(space, spaces.Discrete)
+            else range(0)
+        )
+
     def raw_action(self, label: Any) -> Any:
         """What the environment takes for an action's label."""
         space = self.action_space

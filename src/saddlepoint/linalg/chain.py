@@ -10,6 +10,7 @@ from saddlepoint.linalg.elimination import (
     own_elimination,
     shared_elimination,
 )
+from saddlepoint.linalg.process import Process
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.problems.errors import SolverError
@@ -32,7 +33,7 @@ def largest(vector: Floats) -> float:
     return float(max(vector.max(), -vector.min()))
 
 
-class Chain:
+class Chain(Process):
     """Solves with I - discount * P by plain sweeps, Krylov-accelerated sweeps or LU factors, as each pays.
 
     At discount 1 the strategy must reach a terminal state, or one in `stopped`, from every state.

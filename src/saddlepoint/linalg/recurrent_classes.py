@@ -7,12 +7,13 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from saddlepoint.linalg.chain import Chain
+from saddlepoint.linalg.process import Process
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.pairs import Pairs
 
 
-class RecurrentClasses:
+class RecurrentClasses(Process):
     """The Cesàro limit of a chain, which may be periodic. Each terminal state is a class of its own."""
 
     def __init__(self, pairs: Pairs, strategy: Strategy) -> None:
@@ -80,7 +81,7 @@ class RecurrentClasses:
     def potential(self, rewards: Floats) -> Floats:
         return self.bias(rewards - self.values(rewards))
 
-    def shift(self, source: Floats) -> Floats:
+    def shift(self, source: Floats, residual: float = 0.0) -> Floats:
         """(S,) how the shares of time change when flow within a class is redirected as `source` says."""
         extra = np.where(self._anchors, 0, self._until_anchored.visits(source))
         return extra - self.by_class(extra)[self.label] * self.stationary

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from saddlepoint.linalg.process import Process
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import kernel
 
 
-class Stages:
+class Stages(Process):
     """What `Chain` solves for, where node `step * S + state` leads only to the next step."""
 
     def __init__(self, pairs: Pairs, strategy: Strategy, discount: float) -> None:
@@ -23,8 +24,6 @@ class Stages:
         for last in range(self._nodes - self._size, 0, -self._stride):
             _pass_on(max(0, last - self._stride), last, False, *self._layout, values)
         return values
-
-    potential = values
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(nodes,) discounted visits, from a source on the first step's states or on all nodes."""

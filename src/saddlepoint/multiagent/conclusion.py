@@ -14,8 +14,8 @@ def conclude_on_game(game: MarkovGame, experience: GameExperience) -> LearnedEqu
     strategies = _strategies(experience)
     values, exploitability = estimate.judge(game, strategies)
     warnings = _convergence_warnings(experience)
-    if (tally := experience.tally) is not None:
-        warnings += _untried_warnings(int(np.sum(tally.tries[~game.terminal[game.pairs.state]] == 0)))
+    if (observed := experience.observed) is not None:
+        warnings += _untried_warnings(int(np.sum(observed.tries[~game.terminal[game.pairs.state]] == 0)))
     return LearnedEquilibrium(
         strategies=(frozen(strategies[0]), frozen(strategies[1])),
         values=None if game.start is None else tuple((values @ game.start).tolist()),
@@ -39,25 +39,26 @@ def conclude_on_game(game: MarkovGame, experience: GameExperience) -> LearnedEqu
 def conclude_on_match(
     match: Match, experience: GameExperience, rng: np.random.Generator
 ) -> LearnedEquilibrium:
-    tally, discount, strategies = experience.tally, experience.discount, _strategies(experience)
-    assert tally is not None
-    values, _ = estimate.judge(estimate.estimated_game(tally, discount), strategies)
+    observed, discount, strategies = experience.observed, experience.discount, _strategies(experience)
+    assert observed is not None
+    values, _ = estimate.judge(estimate.estimated_game(observed, discount), strategies)
     assumptions = [
         f"The two observations together are taken as the state, and the discount is {discount:g}. Values are "
-        f"those of the game estimated from play, over the {len(tally.index.states):,} states that it reached."
+        f"those of the game estimated from play, over the {len(observed.index.states):,} states that "
+        "it reached."
     ]
-    if cut_off := np.count_nonzero(~estimate.acted_in(tally)):
+    if cut_off := np.count_nonzero(~estimate.acted_in(observed)):
         assumptions.append(
             f"Play is taken to end in the {cut_off:,} states that were seen only where it was cut off."
         )
     exploitability = None
-    if rare := len(estimate.untried(tally, estimate.LEAST_TRIES)):
+    if rare := len(estimate.untried(observed, estimate.LEAST_TRIES)):
         assumptions.append(
             f"The exploitability cannot be estimated yet: {rare:,} of the joint actions had fewer than "
             f"{estimate.LEAST_TRIES} tries."
         )
     else:
-        exploitability = estimate.likely_exploitability(tally, discount, strategies, rng)
+        exploitability = estimate.likely_exploitability(observed, discount, strategies, rng)
         assumptions.append(
             f"The exploitability is an estimate, not a bound: the largest in {estimate.REDRAWS} games "
             "redrawn from the outcomes seen. It cannot allow for an outcome that never came up."
@@ -66,14 +67,14 @@ def conclude_on_match(
     first, second = (spread(table, places, len(states), 1 / table.shape[1]) for table in strategies)
     return LearnedEquilibrium(
         strategies=(first, second),
-        values=tuple((values @ tally.starts / tally.starts.sum()).tolist()),
+        values=tuple((values @ observed.starts[:-1] / observed.starts.sum()).tolist()),
         exploitability=exploitability,
         actions=match.actions,
         players=(str(match.agents[0]), str(match.agents[1])),
         states=states,
         state_values=spread(values.T, places, len(states), 0.0).T,
         places=places,
-        warnings=_convergence_warnings(experience) + _untried_warnings(len(estimate.untried(tally))),
+        warnings=_convergence_warnings(experience) + _untried_warnings(len(estimate.untried(observed))),
         assumptions=tuple(assumptions),
         method=experience.method,
         steps=experience.steps,
@@ -84,8 +85,8 @@ def conclude_on_match(
 def _strategies(experience: GameExperience) -> Strategies:
     if (tables := experience.tables) is not None:
         return tables.index.table(0, tables.strategies[0]), tables.index.table(1, tables.strategies[1])
-    assert experience.tally is not None
-    return estimate.solve_estimate(experience.tally, experience.discount)
+    assert experience.observed is not None
+    return estimate.solve_estimate(experience.observed, experience.discount)
 
 
 def _untried_warnings(count: int) -> tuple[str, ...]:

@@ -1,13 +1,16 @@
-"""The game that a tally suggests, and how exploitable strategies are in games that could have given it."""
+"""The game that counts suggest, and how exploitable strategies are in games that could have given it."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from saddlepoint.checks.deviations import deviations
 from saddlepoint.games.markov.solving import markov_equilibrium
-from saddlepoint.multiagent.learned_equilibrium import Tally
 from saddlepoint.problems.arrays import Floats, owners
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.runtime.progress import report
+from saddlepoint.sources.counts import Observations
+from saddlepoint.sources.estimated_model import EstimatedModel
 
 Strategies = tuple[Floats, Floats]  # (S, A_i)
 
@@ -16,52 +19,54 @@ LEAST_TRIES = 5  # With fewer, chance may not have shown itself, and redrawing w
 _TOLERANCE = 1e-7
 
 
-def acted_in(tally: Tally) -> np.ndarray:
+def acted_in(observed: Observations) -> np.ndarray:
     """(S,) the states in which a step was taken."""
-    return np.add.reduceat(tally.tries, tally.index.first_pair[:-1]) > 0
+    return np.add.reduceat(observed.tries, observed.index.first_pair[:-1]) > 0
 
 
-def untried(tally: Tally, least: int = 1) -> np.ndarray:
+def untried(observed: Observations, least: int = 1) -> np.ndarray:
     """The pairs that were played less than `least` times, in states where a step was taken."""
-    return np.flatnonzero((tally.tries < least) & acted_in(tally)[owners(tally.index.first_pair)])
+    return np.flatnonzero((observed.tries < least) & acted_in(observed)[owners(observed.index.first_pair)])
 
 
-def estimated_game(tally: Tally, discount: float, rng: np.random.Generator | None = None) -> MarkovGame:
+def estimated_game(
+    observed: Observations, discount: float, rng: np.random.Generator | None = None
+) -> MarkovGame:
     """The game with the frequencies and mean rewards that were seen; with `rng`, a Bayesian bootstrap of it.
 
-    An untried pair pays nothing and ends play. If play ends, a last state is added to the tally's.
+    An untried pair pays nothing and ends play. If play ends, a last state is added to those seen.
     """
-    index, seen, missing = tally.index, tally.count > 0, untried(tally)
-    count, means = tally.count[seen], tally.means[:, seen]
-    weights = count.astype(np.float64)
+    counts, acted = observed.counts.where(observed.counts.count > 0), acted_in(observed)
     if rng is not None:
-        weights = rng.standard_gamma(count)
-        means = means + rng.standard_normal(means.shape) * np.sqrt(tally.squares[:, seen]) / count
-    pair = np.append(tally.pair[seen], missing)
-    weights = np.append(weights, np.ones(len(missing)))
-    successor = np.append(tally.successor[seen], np.full(len(missing), -1))
-    n_states = len(index.states) + bool(np.any(successor < 0))
-    states, rows, columns = (each[pair] for each in index.pairs())
+        doubt = rng.standard_normal(counts.means.shape) * np.sqrt(counts.scatter) / counts.count
+        counts = replace(counts, count=rng.standard_gamma(counts.count), means=counts.means + doubt)
+    estimate = EstimatedModel(replace(observed, counts=counts))
+    pairs, actions = estimate.pairs, observed.index.actions
+    live = acted[pairs.state[estimate.outcome_pair]]
+    pair, successor = estimate.outcome_pair[live], pairs.successor[live]
+    n_states = max(len(acted), int(successor.max(initial=0)) + 1)
+    assert pairs.outcome_rewards is not None
+    row, column = np.divmod(pairs.action[pair], len(actions[1]))
     return MarkovGame.from_outcomes(
-        states,
-        rows,
-        columns,
-        successor % n_states,
-        weights / np.bincount(pair, weights)[pair],
-        tuple(np.pad(means, [(0, 0), (0, len(missing))])),
+        pairs.state[pair],
+        row,
+        column,
+        successor,
+        pairs.probability[live],
+        tuple(pairs.outcome_rewards[:, live]),
         discount=discount,
-        terminal=np.append(~acted_in(tally), True)[:n_states],
+        terminal=np.append(~acted, True)[:n_states],
         state_names=range(n_states),
-        action_names=index.actions,
+        action_names=actions,
     )
 
 
-def solve_estimate(tally: Tally, discount: float) -> Strategies:
+def solve_estimate(observed: Observations, discount: float) -> Strategies:
     """An equilibrium of the estimated game. Where no step was taken, each player picks evenly."""
-    index, acted = tally.index, acted_in(tally)
+    index, acted = observed.index, acted_in(observed)
     tables = [index.table(k, np.repeat(1 / index.sizes[:, k], index.sizes[:, k])) for k in range(2)]
     if acted.any():
-        solved = markov_equilibrium(estimated_game(tally, discount), _TOLERANCE).strategies
+        solved = markov_equilibrium(estimated_game(observed, discount), _TOLERANCE).strategies
         for table, strategy in zip(tables, solved, strict=True):
             table[acted] = strategy[: len(acted)][acted]
     return tables[0], tables[1]
@@ -79,14 +84,14 @@ def judge(game: MarkovGame, strategies: Strategies) -> tuple[Floats, float]:
 
 
 def likely_exploitability(
-    tally: Tally, discount: float, strategies: Strategies, rng: np.random.Generator
+    observed: Observations, discount: float, strategies: Strategies, rng: np.random.Generator
 ) -> float:
-    """The largest exploitability in games redrawn from the tally.
+    """The largest exploitability in games redrawn from the counts.
 
     In the estimated game itself it says nothing, because the strategies were fitted to that game's errors.
     """
     largest = 0.0
     for done in range(REDRAWS):
         report("Estimating the exploitability", done, REDRAWS)
-        largest = max(largest, judge(estimated_game(tally, discount, rng), strategies)[1])
+        largest = max(largest, judge(estimated_game(observed, discount, rng), strategies)[1])
     return largest

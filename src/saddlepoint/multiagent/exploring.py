@@ -1,29 +1,29 @@
-"""Gathers a tally of a game's outcomes, with both players working together to try everything."""
+"""Gathers counts of a game's outcomes, with both players working together to try everything."""
 
 import math
 
 import numpy as np
 
 from saddlepoint.environments.parallel import Match
-from saddlepoint.multiagent.learned_equilibrium import Tally
 from saddlepoint.problems.errors import InputError
+from saddlepoint.sources.counts import Counts, Observations
 from saddlepoint.td.learner import Learner
 
 
 class Recorder:
     """A match whose outcomes are counted as it is played. Memory grows with the distinct outcomes only."""
 
-    def __init__(self, match: Match, earlier: Tally | None, zero_sum: bool) -> None:
+    def __init__(self, match: Match, earlier: Observations | None, zero_sum: bool) -> None:
         self.match, self.sizes, self._zero_sum = match, match.index.sizes, zero_sum
         self.starts: dict[int, float] = {}
         self.outcomes: dict[tuple[int, int, int], list[float]] = {}  # by state, joint position and successor
         if earlier is not None:
-            first_pair = earlier.index.first_pair
-            state = np.searchsorted(first_pair, earlier.pair, "right") - 1
-            keys = np.column_stack([state, earlier.pair - first_pair[state], earlier.successor])
-            figures = np.vstack([earlier.count, earlier.means, earlier.squares]).T
+            counts = earlier.counts
+            position = earlier.pair - earlier.index.first_pair[counts.state]
+            keys = np.column_stack([counts.state, position, counts.successor])
+            figures = np.vstack([counts.count, counts.means, counts.scatter]).T
             self.outcomes = dict(zip(map(tuple, keys.tolist()), figures.tolist(), strict=True))
-            self.starts = dict(enumerate(earlier.starts.tolist()))
+            self.starts = dict(enumerate(earlier.starts[:-1].tolist()))
 
     def reset(self) -> int:
         state = self.match.reset()
@@ -48,21 +48,15 @@ class Recorder:
                 figures[3 + player] += distance * (rewards[player] - figures[1 + player])
         return successor, rewards, over
 
-    def tally(self) -> Tally:
+    def observed(self) -> Observations:
         index = self.match.index.so_far()
         state, position, successor = np.array(list(self.outcomes), np.int32).reshape(-1, 3).T
         figures = np.array(list(self.outcomes.values())).reshape(-1, 5).T
-        starts = np.zeros(len(index.states))
+        starts = np.zeros(len(index.states) + 1)
         starts[list(self.starts)] = list(self.starts.values())
-        return Tally(
-            index=index,
-            pair=index.first_pair[state] + position,
-            successor=successor,
-            count=figures[0].astype(np.int64),
-            means=figures[1:3],
-            squares=figures[3:],
-            starts=starts,
-        )
+        action = index.action[index.first_pair[state] + position]
+        counts = Counts(state, action, successor, figures[0], figures[1:3], figures[3:])
+        return Observations(index=index, counts=Counts.merged([counts]), starts=starts)
 
 
 class Novelty:

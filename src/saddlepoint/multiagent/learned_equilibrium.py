@@ -6,44 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from saddlepoint.environments.action_masks import masked_observation
 from saddlepoint.policies.policy import Randomness
 from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.state_action_index import StateActionIndex
 from saddlepoint.results.equilibrium import Equilibrium
+from saddlepoint.sources.counts import Observations
 from saddlepoint.td.q_tables import QTables
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Tally:
-    """How often each of N outcomes of play was seen, and what it paid."""
-
-    index: StateActionIndex
-    pair: Indices  # (N,)
-    successor: Indices  # (N,) -1 where the episode ended
-    count: NDArray[np.int64]  # (N,)
-    means: Floats  # (2, N) of each player's reward
-    squares: Floats  # (2, N) the sums of squared distances from those means
-    starts: Floats  # (S,) how many episodes began in each state
-
-    def __post_init__(self) -> None:
-        n_states, n_outcomes = len(self.index.states), len(self.pair)
-        if not (
-            self.pair.shape == self.successor.shape == self.count.shape == (n_outcomes,)
-            and self.means.shape == self.squares.shape == (2, n_outcomes)
-            and self.starts.shape == (n_states,)
-            and np.all((self.pair >= 0) & (self.pair < self.index.n_pairs) & (self.count >= 0))
-            and np.all((self.successor >= -1) & (self.successor < n_states))
-        ):
-            raise ValueError("the counted outcomes do not fit their states and actions")
-
-    @property
-    def tries(self) -> np.ndarray:
-        """(L,) how often each pair was played."""
-        return np.bincount(self.pair, self.count, self.index.n_pairs)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,7 +24,9 @@ class GameExperience:
     discount: float
     steps: int
     from_environment: bool
-    tally: Tally | None  # None where Q-tables were learned on a `MarkovGame`, which judges them itself
+    observed: (
+        Observations | None
+    )  # None where Q-tables were learned on a `MarkovGame`, which judges them itself
     tables: QTables | None  # None for the model-based method
 
     def __repr__(self) -> str:

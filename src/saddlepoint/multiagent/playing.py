@@ -9,11 +9,11 @@ from saddlepoint.environments.parallel import Match
 from saddlepoint.multiagent.conclusion import conclude_on_game, conclude_on_match
 from saddlepoint.multiagent.exploring import Novelty, Recorder
 from saddlepoint.multiagent.learned_equilibrium import GameExperience, LearnedEquilibrium
-from saddlepoint.multiagent.sampling import empty_tally, sample
+from saddlepoint.multiagent.sampling import nothing_seen, sample
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.state_action_index import StateActionIndex
-from saddlepoint.td.compiled import Simulator, train
+from saddlepoint.td.compiled import CompiledModel, train
 from saddlepoint.td.interpreted import interact
 from saddlepoint.td.learner import Learner
 
@@ -32,39 +32,41 @@ def learn_on_game(game: MarkovGame, run: Run) -> LearnedEquilibrium:
     """Play begins in every state, whatever the game's start, because an equilibrium must hold in all."""
     learner, earlier, index = run.learner, run.earlier, StateActionIndex.of(game)
     if learner is None:
-        tally, before = empty_tally(game), earlier.tally
+        observed, before = nothing_seen(game), earlier.observed
         if before is not None:
             same = (
-                np.array_equal(vars(before)[name], vars(tally)[name])
-                for name in ("pair", "successor", "means")
+                np.array_equal(vars(before.counts)[name], vars(observed.counts)[name])
+                for name in ("state", "action", "successor", "means")
             )
             if not (before.index.same_as(index) and all(same)):
                 raise InputError(
                     "resume comes from another game than this one. Leave it out to start afresh."
                 )
-        tally = sample(game, before or tally, run.steps, run.rng)
-        return conclude_on_game(game, replace(earlier, steps=int(tally.count.sum()), tally=tally))
+        observed = sample(game, before or observed, run.steps, run.rng)
+        return conclude_on_game(
+            game, replace(earlier, steps=int(observed.counts.count.sum()), observed=observed)
+        )
     if learner.method == "minimax-q" and not game.zero_sum:
         raise InputError(
             'minimax-q needs a zero-sum game, and this is not one. Use method="nash-q", or the default.'
         )
     learner.begin(index, earlier.tables)
-    train(learner, Simulator.of(game.pairs, np.eye(2), None), run.steps, run.rng)
+    train(learner, CompiledModel.of(game.pairs, np.eye(2), None), run.steps, run.rng)
     return conclude_on_game(game, replace(earlier, steps=learner.steps, tables=learner.saved(index)))
 
 
 def learn_on_environment(env: Any, run: Run) -> LearnedEquilibrium:
     learner, earlier = run.learner, run.earlier
-    match = Match(env, int(run.rng.integers(2**31)), earlier.tally.index if earlier.tally else None)
-    recorder = Recorder(match, earlier.tally, zero_sum=earlier.method == "minimax-q")
+    match = Match(env, int(run.rng.integers(2**31)), earlier.observed.index if earlier.observed else None)
+    recorder = Recorder(match, earlier.observed, zero_sum=earlier.method == "minimax-q")
 
     def experience() -> GameExperience:
-        tally = recorder.tally()
+        observed = recorder.observed()
         return replace(
             earlier,
-            steps=int(tally.count.sum()),
-            tally=tally,
-            tables=learner.saved(tally.index) if learner else None,
+            steps=int(observed.counts.count.sum()),
+            observed=observed,
+            tables=learner.saved(observed.index) if learner else None,
         )
 
     if learner is not None:

@@ -1,35 +1,25 @@
 """The exact values and occupancy of a given policy."""
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from saddlepoint.linalg.chain import Chain
 from saddlepoint.linalg.graph import Graph
+from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 
 if TYPE_CHECKING:
     from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-
-
-class Process(Protocol):
-    """A model under one strategy."""
-
-    def values(self, rewards: Floats) -> Floats:
-        """(nodes,) the value from each node, of rewards by node."""
-
-    def potential(self, rewards: Floats) -> Floats:
-        """(nodes,) to a few digits, what it is worth to be in one node instead of another."""
-
-    def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        """(nodes,) the weight of each node's reward in the value from `source`."""
 
 
 def process_of(model: MDP, strategy: Strategy) -> Process:
@@ -43,7 +33,7 @@ def process_of(model: MDP, strategy: Strategy) -> Process:
     return classes if model.average else _Episodes(model, strategy, classes)
 
 
-class _Episodes:
+class _Episodes(Process):
     """Undiscounted totals. A loop that pays nothing adds nothing; one that pays leaves them undefined."""
 
     def __init__(self, model: MDP, strategy: Strategy, classes: "RecurrentClasses") -> None:
@@ -58,8 +48,6 @@ class _Episodes:
                 np.nan
             )
         return values
-
-    potential = values
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         pairs, strategy, classes = self._model.pairs, self._strategy, self._classes
@@ -107,6 +95,40 @@ def state_totals(model: MDP, policy: Policy | Strategy, rewards: Floats) -> Floa
     """(nodes,) the value of `rewards` (L,) from every state, or under a horizon, every `step * S + state`."""
     strategy = strategy_of(model, policy)
     return process_of(model, strategy).values(strategy.expected(rewards[strategy.pair]))
+
+
+def objective_tables(
+    model: MDP,
+    strategy: Strategy,
+    direction: Floats,
+    unit: float,
+    known: Floats | None = None,
+    undefined: Mask | None = None,
+) -> tuple[Callable[[], Floats], Callable[[], Floats]]:
+    """The objective's values (S,) and (S, A) in the user's units, each worked out when it is asked for.
+
+    `known` are the values of `direction @ rewards` by node, and `undefined` the states that have none.
+    """
+    pairs, size, scale = model.pairs, len(model.states), unit * direction.sum()
+
+    @cache
+    def by_node() -> Floats:
+        values = state_totals(model, strategy, pairs.weighted(direction)) if known is None else known
+        return values if undefined is None else np.where(undefined, np.nan, values)
+
+    def by_action() -> Floats:
+        following = (
+            np.append(by_node(), np.zeros(size))[size : 2 * size] if model.criterion.stages else by_node()
+        )
+        scores = model.discount * (pairs.transitions @ following) + (not model.average) * pairs.weighted(
+            direction
+        )
+        table = np.full((size, len(model.actions)), -np.inf)
+        table[pairs.state, pairs.action] = np.where(np.isnan(scores), -np.inf, scores)
+        table[model.terminal] = 0
+        return frozen(scale * table + 0.0)
+
+    return lambda: frozen(scale * by_node()[:size] + 0.0), by_action
 
 
 def policy_of(model: MDP, strategy: Strategy) -> TablePolicy:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from saddlepoint.planning.oracle import Response
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.mdp import MDP
@@ -15,6 +16,13 @@ class Loop:
 
     pairs: Indices
     flow: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoopResponse(Response[Indices]):
+    """A ray, whose policy is the pairs of its `loop`."""
+
+    loop: Loop
 
 
 class PayingLoop(Exception):

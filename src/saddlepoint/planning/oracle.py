@@ -1,16 +1,18 @@
 """What the target game asks of a planner or learner."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Generic, Protocol, TypeVar
 
 from saddlepoint.problems.arrays import Floats
 
+P = TypeVar("P", covariant=True)  # the form in which an oracle keeps its policies
+
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class Response(Generic[P]):
     """A policy that is good for some weights on the objectives."""
 
-    policy: Any  # in whatever form the oracle keeps its policies
+    policy: P
     values: Floats  # (J,) its expected total on every objective, from the start
     bound: float | None = None  # no policy earns more of the weighted reward; None if that is not known
     potential: Floats | None = None  # the value function that proves the bound
@@ -18,8 +20,11 @@ class Response:
     weights: Floats | None = None  # what it answered; filled in by the game
 
 
-class Oracle(Protocol):
-    """An oracle may also have `good_response`, a cheaper answer of the same form whose bound may be weak."""
+class Oracle(Protocol[P]):
+    inexact_pricing: bool = False  # answers that need not prove their bound are much cheaper
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
-        """A policy whose total of `weights @ rewards` is within about `accuracy` of the best."""
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[P]:
+        """A policy whose total of `weights @ rewards` is within about `accuracy` of the best.
+
+        Unless `proving`, its bound may be weak, though never false.
+        """

@@ -10,7 +10,7 @@ import numpy as np
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.planning import bellman
 from saddlepoint.planning.evaluation import earnings, process_of
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.mdp import MDP
@@ -32,7 +32,7 @@ class Plan:
     below: float  # `choice` earns at least values - below
 
 
-class Planner(ABC):
+class Planner(Oracle[Indices], ABC):
     """An oracle for a known model, whose policies are choices. Each answer starts from the one before.
 
     `residual` is how exactly occupancies are worked out; 0 is to rounding.
@@ -41,6 +41,7 @@ class Planner(ABC):
     choice: Indices  # the latest best response
     ranks: Indices | None = None  # for a `Certificate` at discount 1
     warnings: tuple[str, ...] = ()
+    inexact_pricing = True
     inexact = False  # a plan may stop when little is to be gained where the last policy went
 
     def __init__(self, model: MDP, budget: Budget | None = None, residual: float = 0.0) -> None:
@@ -62,7 +63,7 @@ class Planner(ABC):
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         """The best policy in every state for `weights @ rewards`, or the best so far if time runs out."""
 
-    def consider_every_state(self) -> None:  # noqa: B027
+    def consider_every_state(self) -> None:
         """Count a loop that pays without end even where the start never leads to it."""
 
     def resume(self, choice: Indices) -> None:
@@ -73,29 +74,25 @@ class Planner(ABC):
         """(nodes,) the occupancy of a choice, from the start."""
         return process_of(self.model, Strategy.always(choice)).visits(self.model.needed_start, None, residual)
 
-    def respond(self, choice: Indices) -> Response:
+    def respond(self, choice: Indices) -> Response[Indices]:
         """A choice with its value on every objective."""
         return Response(choice, earnings(self.pairs, choice, self.visits(choice, self.residual)))
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
-        plan = self.plan(weights, lambda _: accuracy)
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
+        self.inexact = not proving
+        try:
+            plan = self.plan(weights, lambda _: accuracy)
+        finally:
+            self.inexact = False
         start = self.model.needed_start
         bound = float(start[start > 0] @ plan.values[start > 0]) + plan.above
         return Response(plan.choice, self.respond(plan.choice).values, bound, plan.potential)
 
-    def good_response(self, weights: Floats, accuracy: float) -> Response:
-        """A cheaper answer where the planner has one, whose bound may be weak."""
-        self.inexact = True
-        try:
-            return self.best_response(weights, accuracy)
-        finally:
-            self.inexact = False
-
-    def rest(self) -> None:  # noqa: B027
+    def rest(self) -> None:
         """Give back the memory that only makes the next answer faster."""
 
     def flows(
-        self, mixture: Sequence[tuple[float, Response]], among: Mask | bool = True
+        self, mixture: Sequence[tuple[float, Response[Indices]]], among: Mask | bool = True
     ) -> tuple[np.ndarray, np.ndarray, Floats]:
         """A mixture's occupancy measure `among` some nodes, as nodes, pairs and flows. Pairs may repeat."""
         nodes, pairs, flows = [], [], []
@@ -107,7 +104,7 @@ class Planner(ABC):
             flows.append(share * visits[visited])
         return np.concatenate(nodes), np.concatenate(pairs), np.concatenate(flows)
 
-    def mixed(self, mixture: Sequence[tuple[float, Response]]) -> Strategy:
+    def mixed(self, mixture: Sequence[tuple[float, Response[Indices]]]) -> Strategy:
         """The strategy with the occupancy measure of a mixture of choices."""
         differing = np.any([response.policy != self.choice for _, response in mixture], axis=0)
         return self.strategy(*self.flows(mixture, differing))

@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.linalg.chain import Chain, ChoiceChain, largest
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.evaluation import earnings
-from saddlepoint.planning.loops import Loop, PayingLoop, name_loop
+from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.policies.strategy import Strategy
@@ -127,9 +127,9 @@ class TotalPlanner(Planner):
             rewards[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
         return order
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
         try:
-            return super().best_response(weights, accuracy)
+            return super().best_response(weights, accuracy, proving)
         except PayingLoop as found:
             loop = found.loop
             earned, moved = (
@@ -137,17 +137,18 @@ class TotalPlanner(Planner):
                 np.abs(self.pairs.rewards[:, loop.pairs]) @ loop.flow,
             )
             # What rounding leaves of rewards that cancel would add up over enough steps.
-            return Response(loop, np.where(np.abs(earned) > _LEAST_GAIN * moved, earned, 0), ray=True)
+            earned = np.where(np.abs(earned) > _LEAST_GAIN * moved, earned, 0)
+            return LoopResponse(loop.pairs, earned, ray=True, loop=loop)
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         self._chain.switch(choice)
         return self._chain.visits(self.model.needed_start)
 
     def flows(
-        self, mixture: Sequence[tuple[float, Response]], among: Mask | bool = True
+        self, mixture: Sequence[tuple[float, Response[Indices]]], among: Mask | bool = True
     ) -> tuple[np.ndarray, np.ndarray, Floats]:
         _, pair, flow = super().flows([(share, each) for share, each in mixture if not each.ray], among)
-        loops = [(share, each.policy) for share, each in mixture if each.ray]
+        loops = [(share, each.loop) for share, each in mixture if isinstance(each, LoopResponse)]
         pair = np.concatenate([pair, *(loop.pairs for _, loop in loops)])
         return (
             self.pairs.state[pair],

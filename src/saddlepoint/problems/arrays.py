@@ -62,3 +62,20 @@ def sums_by(group: np.ndarray, amounts: np.ndarray, groups: int = 0) -> Floats:
 def owners(edges: Indices) -> Indices:
     """The run that each item lies in, given the `offsets` of the runs."""
     return np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))
+
+
+def pair_keys(state: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """One number for each state and action, which sorts as the pairs do."""
+    return state.astype(np.int64) << 32 | action
+
+
+def positions(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each of `wanted` stands among the sorted `keys`, or -1."""
+    found = np.searchsorted(keys, wanted)
+    return np.where(keys.take(found, mode="clip") == wanted, found, -1) if len(keys) else found - 1
+
+
+def spanned(rows: Floats, intervals: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest of `rows @ values`, for values within `intervals` (2, J)."""
+    ends = rows[..., None, :] * np.where(rows[..., None, :] == 0, 0, intervals)
+    return ends.min(axis=-2).sum(axis=-1), ends.max(axis=-2).sum(axis=-1)

@@ -64,6 +64,17 @@ class Target:
         with np.errstate(divide="ignore", invalid="ignore"):
             return values[above] if below is None else float(np.divide(values[above], values[below]))
 
+    def interval(self, intervals: Mapping[str, tuple[float, float]]) -> tuple[float, float]:
+        """The same from intervals by objective."""
+        above, below = self.parts(list(intervals))
+        if below is None:
+            return intervals[above]
+        if intervals[below][0] <= 0:
+            return -np.inf, np.inf
+        with np.errstate(invalid="ignore"):
+            corners = np.divide.outer(intervals[above], intervals[below])
+        return float(np.nanmin(corners)), float(np.nanmax(corners))
+
     def __str__(self) -> str:
         return f"{self.name} {self.kind.replace('_', ' ')} {self.number:.7g}"
 
@@ -120,14 +131,33 @@ class Goal:
                     f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
                 )
 
-    def relaxed_to(self, values: Mapping[str, float]) -> dict[str, dict[str, float]]:
-        """The targets as keywords, with each that `values` miss moved to what they reach."""
+    def relaxed_to(self, intervals: Mapping[str, tuple[float, float]]) -> dict[str, dict[str, float]] | None:
+        """The targets as keywords, each moved as far as it must be to hold within `intervals`, if it can."""
         relaxed: dict[str, dict[str, float]] = {"at_least": {}, "at_most": {}}
         for target in self.targets:
-            reached = target.measure(values)
+            reached, (above, below) = (
+                target.interval(intervals)[target.sign < 0],
+                target.parts(list(intervals)),
+            )
+            if (
+                below is not None
+                and target.sign * intervals[above][target.sign < 0] >= 0 == intervals[below][1]
+            ):
+                reached = target.number  # Nothing is divided, and nothing lacks.
+            if not np.isfinite(reached):
+                return None
             missed = target.sign * (target.number - reached) > 1e-9 * abs(target.number)
             relaxed[target.kind][target.name] = reached if missed else target.number
         return relaxed
+
+    def prices(self, objectives: Sequence[str], weights: Floats, values: Floats) -> dict[TargetKey, float]:
+        """The change in the objective for each unit that a target's number is raised, from its weight."""
+        sign, prices = 1 if self.maximize else -1, {}
+        for target, weight in zip(self.targets, weights, strict=True):
+            below = target.parts(objectives)[1]
+            per_unit = 1.0 if below is None else values[objectives.index(below)]
+            prices[target.key] = float(-sign * target.sign * weight * per_unit) + 0.0
+        return prices
 
     def linear(
         self,

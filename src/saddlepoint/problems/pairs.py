@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, pair_keys, positions
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -79,10 +79,7 @@ class Pairs:
 
     def find(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The pair of each state and action, or -1 where that action is not available."""
-        keys = self.state.astype(np.int64) << 32 | self.action
-        wanted = states.astype(np.int64) << 32 | actions
-        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        return np.where(keys[found] == wanted, found, -1)
+        return positions(pair_keys(self.state, self.action), pair_keys(states, actions))
 
     def keep(self, kept: Mask) -> "Pairs":
         """Only the pairs marked in `kept`, which must leave one in every state."""

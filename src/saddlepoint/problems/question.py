@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import Goal, LinearGoal, TargetKey
+from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
 
 
@@ -34,12 +34,3 @@ class Question:
     def never_gains(self) -> bool:
         """Whether no step improves the objective, so that values of 0 bound every policy without rounding."""
         return bool(self.model.pairs.weighted(self.linear().direction).max() <= 0)
-
-    def prices(self, weights: Floats, totals: Floats, unit: float | None = None) -> dict[TargetKey, float]:
-        """The change in the objective for each unit that a target's number is raised, from its weight."""
-        objectives, sign, prices = self.model.objectives, 1 if self.goal.maximize else -1, {}
-        for target, weight in zip(self.goal.targets, weights, strict=True):
-            below = target.parts(objectives)[1]
-            per_unit = 1.0 if below is None else (unit or self.unit) * totals[objectives.index(below)]
-            prices[target.key] = float(-sign * target.sign * weight * per_unit) + 0.0
-        return prices

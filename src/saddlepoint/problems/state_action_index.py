@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, offsets, owners
-from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.arrays import Floats, Indices, offsets, owners, pair_keys, positions
+from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.markov_game import MarkovGame
@@ -45,9 +45,17 @@ class StateActionIndex:
             rows, columns = problem.choices
             sizes = np.column_stack([np.diff(rows.first), np.diff(columns.first)])
             return cls(problem.states, problem.actions, sizes, (rows.action, columns.action))
-        ones = np.ones(len(problem.states), np.int32)
-        sizes = np.column_stack([np.diff(problem.pairs.first_pair), ones])
-        return cls(problem.states, (problem.actions, NOBODY), sizes, (problem.pairs.action, 0 * ones))
+        return cls.alone(problem.states, problem.actions, problem.pairs.first_pair, problem.pairs.action)
+
+    @classmethod
+    def alone(
+        cls, states: Labels, actions: Labels, first_pair: Indices, action: Indices
+    ) -> "StateActionIndex":
+        """For an agent with no second player."""
+        ones = np.ones(len(states), np.int32)
+        return cls(
+            states, (actions, NOBODY), np.column_stack([np.diff(first_pair), ones]), (action, 0 * ones)
+        )
 
     @cached_property
     def first_pair(self) -> Indices:
@@ -68,6 +76,18 @@ class StateActionIndex:
         first, second = (self.offered[k][self.first_choice(k)[state] + places[k]] for k in range(2))
         return state, first, second
 
+    @cached_property
+    def action(self) -> Indices:
+        """(L,) the action of each pair, or in a game, the joint one."""
+        if len(self.actions[1]) == 1:
+            return self.offered[0]
+        _, first, second = self.pairs()
+        return first * np.int32(len(self.actions[1])) + second
+
+    def find(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+        """The pair of each state and action, or -1 where that is not on offer."""
+        return positions(pair_keys(owners(self.first_pair), self.action), pair_keys(state, action))
+
     def table(self, player: int, by_choice: Floats, elsewhere: float = 0.0) -> Floats:
         """(S, A) from a number for each action that a player is offered."""
         table = np.full((len(self.states), len(self.actions[player])), elsewhere)
@@ -75,12 +95,13 @@ class StateActionIndex:
         table[owners(self.first_choice(player)), offered] = by_choice[: len(offered)]
         return table
 
-    def same_as(self, other: "StateActionIndex") -> bool:
-        return (
-            (self.states, self.actions) == (other.states, other.actions)
-            and np.array_equal(self.sizes, other.sizes)
-            and all(map(np.array_equal, self.offered, other.offered))
+    def offers_like(self, other: "StateActionIndex") -> bool:
+        return np.array_equal(self.sizes, other.sizes) and all(
+            map(np.array_equal, self.offered, other.offered)
         )
+
+    def same_as(self, other: "StateActionIndex") -> bool:
+        return (self.states, self.actions) == (other.states, other.actions) and self.offers_like(other)
 
 
 class GrowingIndex:
@@ -88,6 +109,7 @@ class GrowingIndex:
 
     def __init__(self, actions: tuple[Labels, Labels], known: StateActionIndex | None) -> None:
         self.actions = actions
+        self._everything = tuple(range(len(actions[0])))
         self.numbers: dict[Hashable, int] = {}
         self.offers: list[Offer] = []
         self.sizes: list[tuple[int, int]] = []
@@ -106,6 +128,15 @@ class GrowingIndex:
             self.offers.append(offer)
             self.sizes.append((len(offer[0]), len(offer[1])))
         return self.numbers[label] if self.offers[self.numbers[label]] == offer else None
+
+    def alone(self, label: Hashable, allowed: tuple[int, ...] | None, columns: tuple[int, ...] = (0,)) -> int:
+        """The number of a lone agent's state, whose action mask must follow from its label."""
+        if (number := self.number(label, (allowed or self._everything, columns))) is None:
+            raise InputError(
+                f"State {quoted(label)} has come with two different action masks. "
+                "Put the mask, or what it depends on, in the observation."
+            )
+        return number
 
     def so_far(self) -> StateActionIndex:
         rows, columns = (

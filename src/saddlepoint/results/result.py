@@ -42,6 +42,8 @@ class Values(dict[str, float]):
     intervals: dict[str, tuple[float, float]] | None = None
     confidence: float | None = None
     assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    behaviour: dict[str, float] | None = None  # from a log: the estimated values of what was done
 
     def __missing__(self, name: str) -> float:
         found = matching(name, self) if isinstance(name, str) else None

@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, spanned
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, finite_number, quoted
-from saddlepoint.problems.goal import objective_named
+from saddlepoint.problems.goal import Goal, LinearGoal, objective_named
 from saddlepoint.problems.limits import LARGEST_REWARD
 from saddlepoint.problems.wording import number
-
-
-def spanned(rows: Floats, intervals: Floats) -> tuple[Floats, Floats]:
-    """The least and the greatest of `rows @ values`, for values within `intervals` (2, J)."""
-    ends = rows[..., None, :] * np.where(rows[..., None, :] == 0, 0, intervals)
-    return ends.min(axis=-2).sum(axis=-1), ends.max(axis=-2).sum(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +72,11 @@ class Ranges:
     def silent(self) -> Mask:
         """(J,) objectives that have only ever paid 0, and of which no more is known."""
         return np.isnan(self.known[0] + self.known[1]) & (self.observed[0] == 0) & (self.observed[1] == 0)
+
+    def linear(self, goal: Goal, criterion: Criterion, near: Floats | None = None) -> LinearGoal:
+        """A goal on rewards in these ranges, as inequalities."""
+        goal.check_ratios(self.objectives, self.ends[0])
+        return goal.linear(self.objectives, self.largest, criterion.unit(goal.per_step), near)
 
     def span(self, rows: Floats) -> tuple[Floats, Floats]:
         """The least and the most that one step can pay of `rows @ rewards`."""

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Oracle
+from saddlepoint.planning.oracle import Oracle, P
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.play import Outcome, Proof, play
 
 
-def narrow(goal: LinearGoal, oracle: Oracle, outcome: Outcome, tol: float, budget: Budget) -> Proof:
+def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float, budget: Budget) -> Proof:
     """A proof of infeasibility whose weighted targets can hold together without any one of them.
 
     If time runs out, the proof still holds but may name more targets than it needs.
@@ -31,8 +31,8 @@ def narrow(goal: LinearGoal, oracle: Oracle, outcome: Outcome, tol: float, budge
 
 
 def nearest(
-    goal: LinearGoal, oracle: Oracle, outcome: Outcome, tol: float, budget: Budget
-) -> tuple[LinearGoal, Outcome]:
+    goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float, budget: Budget
+) -> tuple[LinearGoal, Outcome[P]]:
     """Targets that hold with the least largest change, and a mixture that meets them.
 
     A target that does not hold the margin down keeps its number if it can.

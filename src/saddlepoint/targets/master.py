@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Generic
 
 import highspy
 import numpy as np
 
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import P, Response
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import LinearGoal
@@ -35,15 +36,15 @@ class Mixture:
     held: bool = False  # the targets are held, and `value` is the objective
 
 
-class Master:
+class Master(Generic[P]):
     """Maximises the smallest margin t of a mixture, or after `hold`, the objective with t fixed.
 
     Column 0 is t and the others are shares. Row 0 makes the shares sum to 1; row i says slack i >= t.
     """
 
-    def __init__(self, goal: LinearGoal, known: Iterable[Response] = ()) -> None:
+    def __init__(self, goal: LinearGoal, known: Iterable[Response[P]] = ()) -> None:
         self.goal = goal
-        self.responses: list[Response] = []
+        self.responses: list[Response[P]] = []
         self.floor: float | None = None
         self._values = np.empty((0, len(goal.direction)))
         self._is_policy, self._steps = np.empty(0, dtype=np.bool_), np.empty(0)
@@ -62,7 +63,7 @@ class Master:
     def has_policy(self) -> bool:
         return bool(self._is_policy.any())
 
-    def add(self, *responses: Response) -> None:
+    def add(self, *responses: Response[P]) -> None:
         goal, count, height = self.goal, len(responses), len(self._rows)
         values = np.reshape([each.values for each in responses], (count, len(goal.direction)))
         is_policy = np.array([not each.ray for each in responses], dtype=np.bool_)

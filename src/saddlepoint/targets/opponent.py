@@ -37,7 +37,9 @@ class Opponent:
         """The next question. Play is over once the mixture is within `wanted` of the best."""
         return Query(mixture.multipliers * self.goal.sizes)
 
-    def learn(self, query: Query, response: Response, mixture: Mixture, gain: float, helped: bool) -> bool:
+    def learn(
+        self, query: Query, response: Response[object], mixture: Mixture, gain: float, helped: bool
+    ) -> bool:
         """Hear how much the answer gains on `mixture` at the master's prices. Returns whether to go on."""
         return helped
 
@@ -49,7 +51,7 @@ class SmoothOpponent(Opponent):
     surround them with policies to mix. Whenever that stalls, it asks as `Opponent` does.
     """
 
-    def __init__(self, goal: LinearGoal, known: Sequence[Response]) -> None:
+    def __init__(self, goal: LinearGoal, known: Sequence[Response[object]]) -> None:
         super().__init__(goal)
         self._model = DualModel(goal)
         self._misses = self._setbacks = 0
@@ -61,7 +63,7 @@ class SmoothOpponent(Opponent):
             if (point := self._point_of(response)) is not None:
                 self._model.observe(point, response.values, bend=True)
 
-    def _point_of(self, response: Response) -> Floats | None:
+    def _point_of(self, response: Response[object]) -> Floats | None:
         """The point at which `response` answered an earlier question, if this goal has such a point."""
         if response.weights is None or response.ray:
             return None
@@ -102,7 +104,9 @@ class SmoothOpponent(Opponent):
         length = min(model.length(direction, self._radius), np.inf if seeking else 0.5)
         return Query(model.centre + length * direction, max(wanted, min(self._radius, gap)))
 
-    def learn(self, query: Query, response: Response, mixture: Mixture, gain: float, helped: bool) -> bool:
+    def learn(
+        self, query: Query, response: Response[object], mixture: Mixture, gain: float, helped: bool
+    ) -> bool:
         model, seeking = self._model, self._seeking(mixture)
         better = not response.ray and model.observe(query.point, response.values, bend=self._radius is None)
         if self._radius is None:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Generic
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Oracle, Response
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.planning.oracle import Oracle, P, Response
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
@@ -27,19 +28,21 @@ class Proof:
     limit: float
     multipliers: Floats  # (m,)
     potential: Floats | None
+    ranks: Indices | None = None  # as in a `Certificate`
+    assumptions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(Generic[P]):
     status: Status  # of the targets alone, taking the oracle's values at their word
-    responses: list[Response]  # every policy found
+    responses: list[Response[P]]  # every policy found
     mixture: Mixture
     proof: Proof | None  # about the objective if `optimised`, else about the margin
     optimised: bool = False
     unbounded: bool = False  # loops raise the objective without end
 
     @property
-    def members(self) -> list[tuple[float, Response]]:
+    def members(self) -> list[tuple[float, Response[P]]]:
         """The policies in the mixture, each after its share."""
         return [
             (float(share), each)
@@ -50,13 +53,13 @@ class Outcome:
 
 def play(
     goal: LinearGoal,
-    oracle: Oracle,
+    oracle: Oracle[P],
     tol: float,
     budget: Budget,
-    known: Iterable[Response] = (),
+    known: Iterable[Response[P]] = (),
     verdict_only: bool = False,
     gap: float | None = None,
-) -> Outcome:
+) -> Outcome[P]:
     """Grow a set of policies until their best mixture meets the bound on all policies.
 
     First the margin is raised, until it is 0 if there is an objective; then the objective. A `gap` below
@@ -83,9 +86,9 @@ def play(
 
 
 @dataclass
-class _Game:
-    master: Master
-    oracle: Oracle
+class _Game(Generic[P]):
+    master: Master[P]
+    oracle: Oracle[P]
     budget: Budget
     tol: float
     gap: float
@@ -99,7 +102,7 @@ class _Game:
         )
 
     def opponent(self, goal: LinearGoal) -> Opponent:
-        smooth = self.gap >= self.tol and len(goal.levels) and hasattr(self.oracle, "good_response")
+        smooth = self.gap >= self.tol and len(goal.levels) and self.oracle.inexact_pricing
         return SmoothOpponent(goal, self.master.responses) if smooth else Opponent(goal)
 
     def open(self, goal: LinearGoal) -> None:
@@ -109,12 +112,9 @@ class _Game:
             if not self.master.has_policy:
                 self.ask(scale * weights, 10 * goal.least_size if goal.has_objective else 1e-3, proving=False)
 
-    def ask(self, weights: Floats, accuracy: float, proving: bool) -> Response:
-        respond = self.oracle.best_response
+    def ask(self, weights: Floats, accuracy: float, proving: bool) -> Response[P]:
         with listening(None):
-            response = (respond if proving else getattr(self.oracle, "good_response", respond))(
-                weights, accuracy
-            )
+            response = self.oracle.best_response(weights, accuracy, proving)
         self.master.add(replace(response, weights=weights))
         return response
 

@@ -12,7 +12,7 @@ from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.state_action_index import StateActionIndex
-from saddlepoint.td.compiled import Simulator, train
+from saddlepoint.td.compiled import CompiledModel, train
 from saddlepoint.td.learner import Learner
 from saddlepoint.td.q_tables import QTables
 
@@ -52,12 +52,12 @@ def train_on_model(
         game = target_game(
             model, at_least=kinds["at_least"], at_most=kinds["at_most"], per_step=goal.per_step
         )
-        index, simulator = StateActionIndex.of(game), Simulator.of(game.pairs, np.eye(2), model.start)
+        index, simulator = StateActionIndex.of(game), CompiledModel.of(game.pairs, np.eye(2), model.start)
     else:
         weights = reward_weights(goal.linear(model.objectives, model.pairs.largest_rewards))
         index, simulator = (
             StateActionIndex.of(model),
-            Simulator.of(model.pairs, np.vstack([weights, 0 * weights]), model.start),
+            CompiledModel.of(model.pairs, np.vstack([weights, 0 * weights]), model.start),
         )
     learner.begin(index, earlier)
     train(learner, simulator, steps, rng)
@@ -78,12 +78,8 @@ def learned_policy(tables: QTables, terminal: Mask) -> TablePolicy:
     return TablePolicy(index.states, index.actions[0], first_entry, offered[played], probability, terminal)
 
 
-def objective_values(
-    tables: QTables, goal: Goal, terminal: Mask
-) -> tuple[Floats, Floats] | tuple[None, None]:
+def objective_values(tables: QTables, goal: Goal, terminal: Mask) -> tuple[Floats, Floats]:
     """Q-learning's own estimates (S,) and (S, A) of the objective, in the user's units."""
-    if goal.objective is None:
-        return None, None
     scale = Criterion(tables.discount).unit(goal.per_step) * (1 if goal.maximize else -1)
     q_values = np.where(terminal[:, None], 0.0, tables.index.table(0, tables.q[0], -np.inf))
     return frozen(scale * tables.values[0] + 0.0), frozen(scale * q_values + 0.0)

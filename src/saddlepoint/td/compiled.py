@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from saddlepoint.policies.drawing import draw, draw_start
 from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import at, kernel
@@ -14,7 +15,7 @@ from saddlepoint.td.rules import COLUMNS, END, PAIRS, ROWS, Rule, Tables, choose
 _WORK_PER_CHUNK = 20_000_000  # Q-values read between two looks at Ctrl-C
 
 
-class Simulator(NamedTuple):
+class CompiledModel(NamedTuple):
     first_outcome: Indices
     probability: Floats
     successor: Indices  # END where the episode ends
@@ -22,7 +23,7 @@ class Simulator(NamedTuple):
     start: Floats  # (S,) cumulative
 
     @classmethod
-    def of(cls, pairs: Pairs, weights: Floats, start: Floats | None) -> "Simulator":
+    def of(cls, pairs: Pairs, weights: Floats, start: Floats | None) -> "CompiledModel":
         """The players are paid `weights` (2, J) of the rewards. Without a `start`, play begins anywhere."""
         if pairs.outcome_rewards is None:
             paid = np.repeat(pairs.rewards.T @ weights.T, np.diff(pairs.first_outcome), axis=0)
@@ -35,7 +36,7 @@ class Simulator(NamedTuple):
         )
 
 
-def train(learner: Learner, simulator: Simulator, steps: int, rng: np.random.Generator) -> None:
+def train(learner: Learner, simulator: CompiledModel, steps: int, rng: np.random.Generator) -> None:
     """Take `steps` steps, or none if every episode has ended before it begins."""
     chunk = max(1, _WORK_PER_CHUNK // int(np.diff(learner.tables.first[:, PAIRS]).max()))
     state, left = END, 0
@@ -52,7 +53,7 @@ def train(learner: Learner, simulator: Simulator, steps: int, rng: np.random.Gen
 def _run(
     rule: Rule,
     tables: Tables,
-    simulator: Simulator,
+    simulator: CompiledModel,
     steps: int,
     limit: int,
     state: int,
@@ -62,23 +63,14 @@ def _run(
     """Go on from `state`, with `left` steps to go in its episode, and return the same two."""
     for _ in range(steps):
         if state == END or left == 0:
-            state, left = np.searchsorted(simulator.start, (1.0 - rng.random()) * simulator.start[-1]), limit
+            state, left = draw_start(simulator.start, rng), limit
         width = tables.first[at(state + 1), COLUMNS] - tables.first[at(state), COLUMNS]
         row = choose(tables, state, ROWS, rng.random())
         column = choose(tables, state, COLUMNS, rng.random()) if width > 1 else 0
-        outcome = draw_outcome(simulator, tables.first[at(state), PAIRS] + row * width + column, rng)
+        pair = tables.first[at(state), PAIRS] + row * width + column
+        outcome = draw(simulator.first_outcome, simulator.probability, pair, rng)
         successor = simulator.successor[at(outcome)]
         rewards = simulator.rewards[at(outcome), 0], simulator.rewards[at(outcome), 1]
         update(rule, tables, state, (row, column), rewards, successor)
         state, left = successor, left - 1
     return state, left
-
-
-@kernel(inline="always")
-def draw_outcome(simulator: Simulator, pair: int, rng: np.random.Generator) -> int:
-    outcome, last = simulator.first_outcome[at(pair)], simulator.first_outcome[at(pair + 1)] - 1
-    if outcome < last:
-        draw = rng.random()
-        while outcome < last and (draw := draw - simulator.probability[at(outcome)]) >= 0:
-            outcome += 1
-    return outcome

@@ -63,11 +63,7 @@ class Solo:
                 raise InputError(
                     f"The action mask of state {quoted(label)} is longer than the list of actions."
                 )
-            if (state := self.index.number(label, (offered, self._columns))) is None:
-                raise InputError(
-                    f"The action mask of state {quoted(label)} has changed. Put it in the observation."
-                )
-            self._met[key] = state
+            state = self._met[key] = self.index.alone(label, offered, self._columns)
         return state
 
     def extremes(self) -> Floats:

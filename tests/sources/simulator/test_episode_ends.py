@@ -6,7 +6,7 @@ from gymnasium.wrappers import TimeLimit
 
 import saddlepoint as sd
 from saddlepoint.problems.goal import Goal
-from saddlepoint.sources.simulator.judge import Judge
+from saddlepoint.sources.simulator.advice import why_not
 from saddlepoint.sources.simulator.sampler import sampling
 
 
@@ -122,8 +122,8 @@ def test_a_reason_names_the_target_that_is_missed():
     goal = Goal.parse({"at_least": {"r0": 0.9, "r1": 0.5}})
     terms = {"ranges": {"r0": (-100, 100), "r1": (0, 1)}, "discount": 0.5, "steps": 500, "seed": 0}
     with sampling(Scripted(wide), goal, terms, counting=False) as sampler:
-        judge = Judge(sampler, goal)
-        assert "r1 is about 0.49, which misses 0.5" in judge.why_not(judge.try_out(lambda state: 0, 400))
+        linear, evidence = sampler.ranges.linear(goal, sampler.criterion), sampler.check(lambda state: 0, 400)
+        assert "r1 is about 0.49, which misses 0.5" in why_not(sampler, goal, linear, evidence, 0.02)
 
 
 def test_totals_are_not_refuted_by_a_limit_that_no_episode_was_seen_to_keep():

@@ -8,7 +8,7 @@ from benchmarks.suites.simulator_verdicts import ENVIRONMENTS, judged, posed
 from saddlepoint.problems.goal import Goal
 from saddlepoint.sources.simulator.exploration import explore
 from saddlepoint.sources.simulator.sampler import sampling
-from saddlepoint.sources.simulator.upper_bound import Ceiling
+from saddlepoint.sources.simulator.upper_bound import OptimisticBound
 
 
 @pytest.mark.parametrize(("margin", "status"), [(0.05, "met"), (-0.1, "infeasible")])
@@ -35,7 +35,7 @@ def test_an_objective_comes_near_its_best_and_intervals_hold_the_truth():
 
 @pytest.mark.parametrize("steps", [30, 1000, 30_000])
 @pytest.mark.parametrize("criterion", [{}, {"horizon": 5}])
-def test_the_ceiling_is_above_the_best_value_for_any_weights(steps, criterion):
+def test_the_upper_bound_is_above_the_best_value_for_any_weights(steps, criterion):
     rng = np.random.default_rng(steps)
     transitions, rewards = rng.dirichlet(np.full(6, 0.2), (6, 2)), rng.normal(size=(2, 6, 2, 6))
     options = {"discount": 0.8, "start": [0.5, 0.5, 0, 0, 0, 0], "terminal": [5], **criterion}
@@ -43,10 +43,10 @@ def test_the_ceiling_is_above_the_best_value_for_any_weights(steps, criterion):
         sd.MDP(transitions, dict(zip("ab", rewards, strict=True)), **options), Goal(), {"seed": 0}
     ) as sampler:
         explore(sampler, steps, None)
-        ceiling = Ceiling(sampler, 0.05)
+        bound = OptimisticBound(sampler, 0.05)
     for weights in rng.normal(size=(10, 2)):
         best = sd.solve(sd.MDP(transitions, np.tensordot(weights, rewards, 1), **options)).values["reward"]
-        assert best <= ceiling.bound(weights) < np.inf
+        assert best <= bound.of(weights)[0] < np.inf
 
 
 def test_a_rare_loss_that_was_never_seen_is_not_certified_away():
@@ -125,7 +125,7 @@ def test_a_seed_gives_the_same_result_and_a_saved_run_answers_new_targets(tmp_pa
 def test_memory_grows_with_the_transitions_and_not_the_steps():
     model = posed(1, 0)[0]
     result = sd.learn(model, maximize="r0", steps=400_000, seed=0)
-    assert len(result.experience.counts.pair) <= len(model.pairs.successor) + len(model.states)
+    assert len(result.experience.counts.count) <= len(model.pairs.successor) + len(model.states)
 
 
 @pytest.mark.parametrize("steps", [0, 1, 7, 100])

@@ -22,7 +22,8 @@ from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.log.summary import LogSummary, Tally
+from saddlepoint.sources.counts import Counts
+from saddlepoint.sources.log.summary import LogSummary
 
 
 class Log(LogSummary):
@@ -70,11 +71,11 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
     states, state_numbers = _in_order(list(episodes.states.numbers), "state", len(columns.state) > 1)
     logged, action_numbers = _in_order(list(episodes.actions.numbers), "action")
     actions, offered = _offers(available, states, logged, name)
-    tally, renumbered = sums.tally(
+    counts, renumbered = sums.counts(
         state_numbers, actions.positions_of(logged).astype(np.int32)[action_numbers]
     )
     if offered is not None:
-        _check_offered(tally, offered, states, actions, name)
+        _check_offered(counts, offered, states, actions, name)
     has_episodes = columns.episode or (starts.sum() > 1 and not episodes.scattered)
     return {
         "states": states,
@@ -82,7 +83,7 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         "objectives": tuple(columns.objectives),
         "state_columns": tuple(columns.state),
         "rows": rows,
-        "tally": tally,
+        "counts": counts,
         "sample": reservoir.sample(renumbered),
         "extremes": sums.extremes,
         "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
@@ -142,9 +143,9 @@ def _offers(available: Any, states: Labels, logged: Labels, place: str) -> tuple
     return Labels(numbers, "action"), offered
 
 
-def _check_offered(tally: Tally, offered: Any, states: Labels, actions: Labels, place: str) -> None:
+def _check_offered(counts: Counts, offered: Any, states: Labels, actions: Labels, place: str) -> None:
     for state, action in zip(
-        tally.state[tally.heads].tolist(), tally.action[tally.heads].tolist(), strict=True
+        counts.state[counts.heads].tolist(), counts.action[counts.heads].tolist(), strict=True
     ):
         if offered[state] is not None and action not in offered[state]:
             raise InputError(

@@ -16,7 +16,7 @@ from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.compiling import kernel
-from saddlepoint.sources.log.summary import ENDED, UNRECORDED
+from saddlepoint.sources.counts import ENDED, UNRECORDED
 
 
 @dataclass(frozen=True, eq=False)

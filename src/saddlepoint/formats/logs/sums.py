@@ -10,7 +10,7 @@ from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 from saddlepoint.runtime.compiling import kernel
-from saddlepoint.sources.log.summary import UNRECORDED, Tally
+from saddlepoint.sources.counts import UNRECORDED, Counts
 
 # An outcome's key holds its state, action and successor. The limits on a log's size keep each in its bits.
 _STATE_BITS, _ACTION_BITS = 23, 17
@@ -60,7 +60,7 @@ class Sums:
         numbers[order] = self._numbers[at + np.cumsum(new) - new]
         return numbers
 
-    def tally(self, states: Indices, actions: Indices) -> tuple[Tally, Indices]:
+    def counts(self, states: Indices, actions: Indices) -> tuple[Counts, Indices]:
         """With states and actions renumbered as given. Also returns the new number of each outcome."""
         pair, successor = np.divmod(self._keys, 1 << _STATE_BITS)
         state, action = np.divmod(pair, 1 << _ACTION_BITS)
@@ -72,7 +72,8 @@ class Sums:
         renumbered[old] = np.arange(len(old))
         sums, squares = (self._moments[:, :, power].take(old, axis=1) for power in (0, 1))
         state, action, successor = (part[order] for part in parts)
-        return Tally(state, action, successor, self._count[old], sums, squares), renumbered
+        outcomes = Counts.of_steps(state, action, successor, sums, None)
+        return outcomes.with_sums(self._count[old], sums, squares), renumbered
 
 
 @kernel

@@ -12,7 +12,7 @@ from scipy import sparse
 from saddlepoint.policies.continuous import GridPolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.fitted.dynamics import Dynamics
-from saddlepoint.sources.fitted.iteration import Fit, Setting, thinned
+from saddlepoint.sources.fitted.iteration import Fit, FitSetting, thinned
 from saddlepoint.sources.fitted.placement import grid_over, relevant, shear
 from saddlepoint.sources.fitted.transitions import Transitions
 
@@ -22,7 +22,7 @@ _SUCCESSORS = 100_000  # drawn for all pairs together
 
 class GridFit(Fit):
     def __init__(
-        self, steps: Transitions, setting: Setting, rng: np.random.Generator, wide: bool = False
+        self, steps: Transitions, setting: FitSetting, rng: np.random.Generator, wide: bool = False
     ) -> None:
         self._setting, n_actions = setting, setting.n_actions
         kept, typical = relevant(steps, rng), np.median(steps.states, axis=0)

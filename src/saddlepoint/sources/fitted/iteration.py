@@ -16,7 +16,7 @@ _FARTHEST_SIGHT = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class FitSetting:
     signature: Signature
     discount: float
     horizon: int  # the longest episode

@@ -1,27 +1,30 @@
 """Learning from a log whose states are measurements: estimates, and never a verdict."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.continuous import Signature
 from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.criterion import Criterion
-from saddlepoint.problems.goal import Goal
-from saddlepoint.results.result import Result, Status
+from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.fitted.dynamics import Dynamics
 from saddlepoint.sources.fitted.grid_fit import GridFit
-from saddlepoint.sources.fitted.iteration import Fit, Setting
+from saddlepoint.sources.fitted.iteration import Fit, FitSetting
+from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.regressor_fit import RegressorFit, check_regressor
 from saddlepoint.sources.fitted.transitions import Transitions
 from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units, inputs_from
 from saddlepoint.sources.log.summary import LogSummary
-from saddlepoint.targets.play import play
+from saddlepoint.sources.ranges import Ranges
+from saddlepoint.targets.choosers import Candidate
+from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.source import Evaluation, Source
 
 _MOST_ROWS = 60_000
 _MOST_POLICIES = 16
@@ -31,58 +34,68 @@ _NEGLIGIBLE = 1e-3  # the discounted weight of the steps that an imagined episod
 _RARE = 0.05  # an action is left alone where it was taken less often than this, beside the commonest
 
 
-def learn_from_measurements(
-    log: LogSummary, goal: Goal, *, discount: float | None, seed: int | None = None, regressor: Any = None
-) -> Result:
-    """Play the target game on dynamics fitted to the log, with actions that it shows in similar states."""
-    discount, rng, goal = (
-        Criterion.checked(discount).discount,
-        np.random.default_rng(seed),
-        goal.complete(log.objectives),
-    )
-    steps, unit = log.measurements(), Criterion(discount).unit(goal.per_step)
-    linear = goal.linear(log.objectives, np.abs(steps.rewards).max(axis=0), unit)
-    signature = Signature(tuple(log.state_columns), log.actions)
-    starts = steps.states[steps.first] if log.start is None else np.array([signature.read(log.start)])
-    horizon = _horizon(steps, discount)
+class FittedLog(Source[Members[Policy]]):
+    """Dynamics fitted to the log, with only the actions that it shows in similar states."""
 
-    steps = steps.rows(rng.permutation(len(steps))[:_MOST_ROWS])
-    behaviour = _BehaviourPolicy(steps, len(log.actions))
-    setting = Setting(signature, discount, horizon, behaviour.covers)
-    oracle = _ImaginedOracle(steps, setting, starts, rng, regressor)
-    outcome = play(linear, oracle, 1e-3, oracle, gap=1e-2)
-    shares, members = zip(*outcome.members, strict=True)
+    method = "fitted"
 
-    def named(totals: Floats) -> dict[str, float]:
-        return dict(zip(log.objectives, (unit * totals).tolist(), strict=True))
+    def __init__(self, log: LogSummary, discount: float | None, seed: int | None, regressor: object) -> None:
+        self._log, self.objectives, self.criterion = log, log.objectives, Criterion.checked(discount)
+        self.risk, self._ranges = RiskAccount(), Ranges.given(None, log.objectives).widened(log.extremes)
+        steps, signature = log.measurements(), Signature(tuple(log.state_columns), log.actions)
+        self._starts = (
+            steps.states[steps.first] if log.start is None else np.array([signature.read(log.start)])
+        )
+        horizon = self.criterion.steps_until(_NEGLIGIBLE)
+        if self.criterion.discount == 1:
+            horizon = np.diff(np.flatnonzero(steps.first), append=len(steps)).max()
+        self._rng, self._regressor = np.random.default_rng(seed), regressor
+        self._steps = steps.rows(self._rng.permutation(len(steps))[:_MOST_ROWS])
+        self._behaviour = _BehaviourPolicy(self._steps, len(log.actions))
+        self._setting = FitSetting(
+            signature, self.criterion.discount, int(min(_LONGEST_EPISODE, horizon)), self._behaviour.covers
+        )
+        self._chooser: MixtureChooser[Policy] | None = None
 
-    finding = f"The estimates {'meet' if outcome.status == Status.MET else 'miss'} the targets"
-    finding = finding if goal.targets else "The values are estimates"
-    return Result(
-        status=Status.UNDECIDED,
-        goal=goal,
-        closest=MixturePolicy(tuple(each.policy for each in members), np.array(shares)),
-        values=named(outcome.mixture.totals),
-        margin=linear.margin(outcome.mixture.totals) if goal.targets else None,
-        reason=f"{finding}, but a log with continuous states gives no certificate either way. "
-        "Try result.closest on fresh episodes with evaluate, or bin the states.",
-        steps=log.rows,
-        assumptions=(
-            f"The values come from {_EPISODES:,} episodes of up to {horizon:,} steps in dynamics fitted to "
-            f"{len(steps):,} rows of the log. The policy was chosen on the same fit, so they may flatter it.",
-            "The state columns hold everything that bears on what happens next, and on the logged actions.",
-        ),
-        warnings=tuple(log.warnings),
-        method="fitted",
-        criterion=Criterion(discount),
-        behaviour=named(oracle.totals(lambda states: behaviour.draw(states, rng))),
-    )
+    @property
+    def steps(self) -> int:
+        return self._log.rows
 
+    def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
+        return self._ranges.linear(goal, self.criterion, near)
 
-def _horizon(steps: Transitions, discount: float) -> int:
-    if discount == 1:
-        return min(_LONGEST_EPISODE, int(np.diff(np.flatnonzero(steps.first), append=len(steps)).max()))
-    return min(_LONGEST_EPISODE, math.ceil(math.log(_NEGLIGIBLE) / math.log(max(discount, _NEGLIGIBLE))))
+    def oracle(self, goal: Goal) -> MixtureChooser[Policy]:
+        if self._chooser is None:
+            self._imagined = oracle = _ImaginedOracle(
+                self._steps, self._setting, self._starts, self._rng, self._regressor
+            )
+            self._chooser = MixtureChooser(oracle, lambda _: self.linear(goal), oracle, tol=1e-3, gap=1e-2)
+        return self._chooser
+
+    def evaluate(self, policy: Members[Policy], goal: LinearGoal, risk: float) -> Evaluation:
+        finding = f"The estimates {'meet' if goal.margin(policy.totals) > -1e-3 else 'miss'} the targets"
+        finding = finding if len(goal.levels) else "The values are estimates"
+        return Evaluation(
+            policy=MixturePolicy(tuple(policy.members), policy.shares),
+            totals=policy.totals,
+            intervals=None,
+            objection=f"{finding}, but a log with continuous states gives no certificate either way. "
+            "Try result.closest on fresh episodes with evaluate, or bin the states.",
+            assumptions=(
+                f"The values come from {_EPISODES:,} episodes of up to {self._setting.horizon:,} steps in "
+                f"dynamics fitted to {len(self._steps):,} rows of the log. The policy was chosen on the same "
+                "fit, so they may flatter it.",
+                "The state columns hold everything that bears on what happens next, and on the "
+                "logged actions.",
+            ),
+            warnings=self._log.warnings,
+            behaviour=self._imagined.totals(lambda states: self._behaviour.draw(states, self._rng)),
+        )
+
+    def explain(
+        self, goal: Goal, lead: Candidate[Members[Policy]], evaluation: Evaluation, gap: float | None
+    ) -> str:
+        return str(evaluation.objection)
 
 
 class _BehaviourPolicy:
@@ -105,11 +118,16 @@ class _BehaviourPolicy:
         return (self._shares(states).cumsum(axis=1)[:, :-1] < rng.random((len(states), 1))).sum(axis=1)
 
 
-class _ImaginedOracle(Budget):
+class _ImaginedOracle(Budget, Oracle[Policy]):
     """Measures each policy in the fitted dynamics, with the same luck. As a budget, it counts policies."""
 
     def __init__(
-        self, steps: Transitions, setting: Setting, starts: Floats, rng: np.random.Generator, regressor: Any
+        self,
+        steps: Transitions,
+        setting: FitSetting,
+        starts: Floats,
+        rng: np.random.Generator,
+        regressor: Any,
     ) -> None:
         if regressor is not None:
             check_regressor(regressor)
@@ -126,7 +144,7 @@ class _ImaginedOracle(Budget):
     def remains(self) -> bool:
         return self._found < _MOST_POLICIES
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Policy]:
         self._found += 1
         policy = self._fit.best(weights)
         return Response(policy, self.totals(policy.choose_all))

@@ -1,81 +1,165 @@
-"""Learning from a simulator whose states are measurements, or with a user's own learner."""
-
-from dataclasses import replace
-from typing import Any
+"""Continuous states, or a user's own learner: the target game on measured policies."""
 
 import numpy as np
 
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.policies.continuous import Signature, measurements, numbered
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.labels import Labels, as_label
-from saddlepoint.results.result import CurvePoint, Result
-from saddlepoint.sources.fitted.candidates import MeasuringOracle
+from saddlepoint.results.result import CurvePoint
+from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.fitted.episodes import Episodes
-from saddlepoint.sources.fitted.own_learner import Learner, OwnOracle
-from saddlepoint.sources.fitted.training import Training
+from saddlepoint.sources.fitted.measuring import Measured, MeasuringOracle
+from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
+from saddlepoint.sources.fitted.own_learner import OwnLearner, OwnOracle
 from saddlepoint.sources.fitted.transitions import Transitions
-from saddlepoint.sources.simulator.judge import Judge
-from saddlepoint.sources.simulator.sampler import Terms, sampling
+from saddlepoint.sources.simulator.evidence import Evidence
+from saddlepoint.sources.simulator.sampler import Sampler
+from saddlepoint.sources.simulator.source import SimulatorSource, Trial
+from saddlepoint.targets.choosers import Candidate, tightened
+from saddlepoint.targets.source import Details, Evaluation, Forecast
+
+Mixed = Members[Measured]
 
 _LOOKS = 8  # at the check, which ends as soon as every target is shown to hold
+_MEASURING, _MEASURING_ROUNDS = 0.15, 5  # a share of all steps
+_FEWEST_CHECKED = 25  # episodes; a shorter check would settle nothing, so the search gets its steps
+_LONG_SEARCH = 0.7
+_COMFORTABLE = 2.0  # without an objective, the search ends at this many times the room that the check needs
+_TOL = 1e-6
 
 
-def learn_fitted(
-    simulator: Any,
-    goal: Goal,
-    terms: Terms,
-    resume: Any,
-    *,
-    regressor: Any = None,
-    learner: Learner | None = None,
-) -> Result:
-    """Search for a mixture that meets the targets, and let fresh episodes alone give the verdict."""
-    if not isinstance(simulator, Simulator):
-        raise InputError("A model's states are labels, not measurements: leave the method out.")
-    if learner is not None and (regressor is not None or resume is not None):
-        raise InputError("regressor and resume do not apply to a learner of your own.")
-    with sampling(simulator, goal, terms, counting=False) as sampler:
-        judge, signature = Judge(sampler, goal), None if learner is not None else _signature(simulator)
-        episodes = Episodes(sampler, signature, resume)
-        oracle: MeasuringOracle
-        if signature is None:
-            assert learner is not None
-            oracle = OwnOracle(episodes, learner, listed=terms.get("actions") is not None)
+class FittedSimulator(SimulatorSource[Mixed], Budget):
+    """As a budget, it lasts while steps remain for the search. Fresh episodes alone give the verdict."""
+
+    method = "fitted"
+    cautions = (2.0,)  # for luck in measuring and in the check
+
+    def __init__(
+        self, sampler: Sampler, earlier: object, regressor: object, learner: OwnLearner | None, listed: bool
+    ) -> None:
+        if not isinstance(sampler.source, Simulator):
+            raise InputError("A model's states are labels, not measurements: leave the method out.")
+        if learner is not None and (regressor is not None or earlier is not None):
+            raise InputError("regressor and resume do not apply to a learner of your own.")
+        self._oracle: MeasuringOracle
+        if learner is not None:
+            self._episodes = Episodes(sampler, None, None)
+            self._oracle = OwnOracle(self._episodes, learner, listed)
         else:
             from saddlepoint.sources.fitted.oracle import FittedOracle
 
-            if resume is not None:
-                _continue_from(resume, episodes, signature)
-            oracle = FittedOracle(episodes, signature, regressor)
-        try:
-            return _checked(judge, Training(judge, oracle), episodes)
-        except (Exception, KeyboardInterrupt) as error:
-            if episodes.kept:
-                error.experience = episodes.experience()  # type: ignore[union-attr]
-                error.add_note("The experience so far is in this error's .experience: pass it as resume.")
-            raise
+            signature = _signature(sampler.source)
+            self._episodes = Episodes(sampler, signature, _resumed(earlier, sampler, signature))
+            self._oracle = FittedOracle(self._episodes, signature, regressor)
+        sampler.keepsake = lambda: self._episodes.experience() if self._episodes.kept else None
+        self._curve: list[CurvePoint] = []
+        SimulatorSource.__init__(self, sampler)
 
+    def remains(self) -> bool:
+        return (
+            self.sampler.used < self._search_share() * self.sampler.budget and self._episodes.affordable > 1
+        )
 
-def _checked(judge: Judge, training: Training, episodes: Episodes) -> Result:
-    sampler, policy = judge.sampler, training.run().policy
-    steps = sampler.left // _LOOKS + 1
-    trial = judge.try_out(policy, steps if judge.goal.objective else min(steps, sampler.used // 4))
-    while not judge.holds(trial) and sampler.left >= sampler.length:
-        judge.go_on(trial, min(steps, int(trial.evidence.steps) + 1))
-    curve = tuple(
-        CurvePoint(used, dict(zip(sampler.objectives, (sampler.unit * totals).tolist(), strict=True)))
-        for used, totals in training.history
-    )
-    result = judge.result(
-        trial, "fitted", curve=curve, experience=episodes.experience() if episodes.kept else None
-    )
-    if not trial.evidence.episodes:
-        result = replace(result, values=curve[-1].values)
-    if result.reason is None:
-        return result
-    return replace(result, reason=f"{result.reason} This method cannot prove that targets are infeasible.")
+    def _search_share(self) -> float:
+        checked = (1 - self._oracle.share - _MEASURING) * self.sampler.budget / self._episodes.length
+        return self._oracle.share if checked >= _FEWEST_CHECKED else _LONG_SEARCH
+
+    def oracle(self, goal: Goal, searching: bool = False) -> MixtureChooser[Measured]:
+        """Unless `searching`, it keeps to the policies that were measured, and takes no step."""
+        known, linear = [each.response for each in self._oracle.measured], self.linear(goal)
+        return MixtureChooser(self._oracle, lambda _: linear, self if searching else Budget(0), known, _TOL)
+
+    def gather(self, goal: Goal, lead: Candidate[Mixed] | None) -> bool:
+        if lead is not None:
+            return False
+        room = None
+        while True:
+            stalled = self.oracle(goal, searching=True).choose(room)
+            best, room = self._measure(goal, room, self._oracle.trial_steps)
+            slack = best.earned[1:] - (linear := self.linear(goal)).levels
+            if not linear.has_objective and np.all(slack >= _COMFORTABLE * room):
+                return True
+            if not self.remains():
+                break
+            # Play has stalled. An inexact oracle may still do better with new experience or nearby weights.
+            if np.any(slack < 0) or len(self._curve) % 3 == 0:
+                self._oracle.explore()
+            if self.remains():
+                self._oracle.best_response(self._nearby_weights(stalled, tightened(linear, room)), 0.0)
+        steps = self.sampler.used * _MEASURING / self._search_share()
+        for _ in range(_MEASURING_ROUNDS):
+            room = self._measure(goal, room, int(steps / _MEASURING_ROUNDS))[1]
+        return True
+
+    def _measure(self, goal: Goal, room: Floats | None, steps: int) -> tuple[Candidate[Mixed], Floats]:
+        """Run the best mixture's members again, since they were picked partly for their luck."""
+        best = self.oracle(goal).choose(room)
+        counts = np.array([len(member.episodes) for member in best.policy.members])
+        lacking = np.maximum(best.policy.shares * (counts.sum() + steps / self._episodes.length) - counts, 0)
+        for member, share in zip(best.policy.members, lacking / (lacking.sum() or 1), strict=True):
+            if share > 0.1 and self._episodes.affordable > 1:
+                self._oracle.measure_again(member, int(share * steps))
+        for _ in range(2):
+            room = self.forecast(best, self.linear(goal), self.risk.next_check).room(self.cautions[0])
+            best = self.oracle(goal).choose(room)
+        values = self.criterion.unit(goal.per_step) * best.totals
+        self._curve.append(
+            CurvePoint(self.sampler.used, dict(zip(self.objectives, values.tolist(), strict=True)))
+        )
+        assert room is not None
+        return best, room
+
+    def _nearby_weights(self, stalled: Candidate[Mixed], goal: LinearGoal) -> Floats:
+        assert stalled.proof is not None
+        rng = self.sampler.rng
+        jittered = stalled.proof.multipliers * np.exp(rng.normal(0, 0.5, len(goal.levels)))
+        if stalled.optimised:
+            return goal.direction + jittered @ goal.rows
+        # A little weight on every target breaks ties in favour of those that hold for now.
+        return (jittered + 0.1 * rng.random() / goal.sizes) @ goal.rows
+
+    def forecast(self, candidate: Candidate[Mixed], goal: LinearGoal, risk: float) -> Forecast:
+        """By a rehearsal of the check on the episodes seen so far."""
+        sampler, shares, rows = self.sampler, candidate.policy.shares, goal.rows
+        steps = min(sampler.left, (1 - self._search_share() - _MEASURING) * sampler.budget)
+        count, nothing = (
+            max(2.0, steps / min(self._episodes.length, sampler.length)),
+            Evidence.none(rows.shape[1]),
+        )
+        seen = [nothing.adding(each.totals, each.episodes[:, -1], 0) for each in candidate.policy.members]
+        rehearsal = Evidence(
+            count * np.tensordot(shares, [each.products / each.episodes for each in seen], 1)
+        )
+        # No check can pass a target on an objective without a range, so there is nothing to keep in hand.
+        width = np.nan_to_num(rows @ rehearsal.means - sampler.lower(rows, rehearsal, goal, risk), posinf=0.0)
+        variance = shares**2 @ [each.errors(rows) ** 2 for each in seen] + rehearsal.errors(rows) ** 2
+        return Forecast(np.maximum(width, 1e-3 * goal.sizes), np.sqrt(variance))
+
+    @property
+    def can_evaluate(self) -> bool:
+        return False
+
+    def evaluate(self, policy: Mixed, goal: LinearGoal, risk: float) -> Trial:
+        sampler, mixture = (
+            self.sampler,
+            MixturePolicy(tuple(each.policy for each in policy.members), policy.shares),
+        )
+        steps = sampler.left // _LOOKS + 1
+        evidence = sampler.check(mixture, steps if goal.has_objective else min(steps, sampler.used // 4))
+        while not sampler.holds(evidence, goal, risk) and sampler.left >= sampler.length:
+            evidence = sampler.check(mixture, min(steps, int(evidence.steps) + 1), evidence)
+        return self.trial(mixture, evidence, goal, risk, policy.totals)
+
+    def explain(self, goal: Goal, lead: Candidate[Mixed], evaluation: Evaluation, gap: float | None) -> str:
+        reason = super().explain(goal, lead, evaluation, gap)
+        return f"{reason} This method cannot prove that targets are infeasible."
+
+    def details(self, goal: Goal, chosen: Candidate[Mixed], evaluation: Evaluation) -> Details:
+        return {"curve": tuple(self._curve), "experience": self.sampler.keepsake()}
 
 
 def _signature(simulator: Simulator) -> Signature:
@@ -96,8 +180,9 @@ def _signature(simulator: Simulator) -> Signature:
     return Signature(names, shaped, space.dtype.name)
 
 
-def _continue_from(earlier: Any, episodes: Episodes, signature: Signature) -> None:
-    sampler = episodes.sampler
+def _resumed(earlier: object, sampler: Sampler, signature: Signature) -> Transitions | None:
+    if earlier is None:
+        return None
     if not (
         isinstance(earlier, Transitions)
         and earlier.states.shape[1] == len(signature.names)
@@ -107,6 +192,5 @@ def _continue_from(earlier: Any, episodes: Episodes, signature: Signature) -> No
         raise InputError(
             "resume must come from the fitted method, on the same measurements, actions and objectives."
         )
-    episodes.spend(0, earlier.rewards)
-    # The same seed must not lead the check back to episodes that were learned from.
-    sampler.rng = np.random.default_rng([int(sampler.rng.integers(2**63)), len(earlier)])
+    sampler.resume(earlier.rewards, len(earlier), 0)
+    return earlier

@@ -7,10 +7,10 @@ import numpy as np
 from saddlepoint.policies.continuous import Signature
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.candidates import MeasuringOracle
 from saddlepoint.sources.fitted.episodes import Episodes
 from saddlepoint.sources.fitted.grid_fit import GridFit
-from saddlepoint.sources.fitted.iteration import Fit, Setting
+from saddlepoint.sources.fitted.iteration import Fit, FitSetting
+from saddlepoint.sources.fitted.measuring import MeasuringOracle
 from saddlepoint.sources.fitted.regressor_fit import RegressorFit, check_regressor
 
 _AMPLE_STEPS = 40_000  # past these, a longer check is worth more than a longer search
@@ -27,7 +27,7 @@ class FittedOracle(MeasuringOracle):
         super().__init__(episodes, float(np.clip(_AMPLE_STEPS / sampler.budget, 0.12, 0.35)))
         if regressor is not None:
             check_regressor(regressor)
-        self._setting = Setting(signature, sampler.discount, episodes.horizon)
+        self._setting = FitSetting(signature, sampler.discount, episodes.horizon)
         self._rng, self._regressor = sampler.rng, regressor
         self._fit: Fit | None = None
         self._fitted_rows = 0

@@ -11,13 +11,13 @@ from saddlepoint.policies.mixture import FunctionPolicy
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
-from saddlepoint.sources.fitted.candidates import MeasuringOracle
 from saddlepoint.sources.fitted.episodes import Episodes
+from saddlepoint.sources.fitted.measuring import MeasuringOracle
 
 _SHARE, _CALLS = 0.45, 6
 
 
-class Learner(Protocol):
+class OwnLearner(Protocol):
     def train(self, environment: gymnasium.Env, steps: int, seed: int) -> Callable[[Any], Any]:
         """Take about `steps` steps, and return a fixed function from observations to actions."""
 
@@ -25,13 +25,13 @@ class Learner(Protocol):
 class OwnOracle(MeasuringOracle):
     """If the user has `listed` the actions, the learner chooses among them by position."""
 
-    def __init__(self, episodes: Episodes, learner: Learner, listed: bool) -> None:
+    def __init__(self, episodes: Episodes, learner: OwnLearner, listed: bool) -> None:
         if isinstance(learner, type) or not callable(getattr(learner, "train", None)):
             raise InputError(
                 f"method must be a name, or an object with train(environment, steps, seed), not {learner!r}."
             )
         super().__init__(episodes, _SHARE)
-        self._learner, simulator = learner, episodes.sampler.source
+        self._learner, simulator = learner, episodes.simulator
         self._grid = [simulator.raw_action(label) for label in simulator.actions] if listed else None
 
     def explore(self) -> None:
@@ -62,7 +62,7 @@ class _Weighted(gymnasium.Env):
     """The simulator with one reward, whose steps count against the budget."""
 
     def __init__(self, episodes: Episodes, weights: Floats, seed: int, grid: list[Any] | None) -> None:
-        self._episodes, self._simulator, self._weights = episodes, episodes.sampler.source, weights
+        self._episodes, self._simulator, self._weights = episodes, episodes.simulator, weights
         self._seed: int | None = seed
         self._age, self._grid = 0, grid
         self.observation_space = self._simulator.observation_space
@@ -83,7 +83,7 @@ class _Weighted(gymnasium.Env):
             )
         action = action if self._grid is None else _chosen(self._grid, action)
         observation, paid, ended, cut = self._simulator.step(action)
-        self._episodes.spend(1, paid)
+        self._episodes.spend(1, np.array([paid]))
         self._age += 1
         cut = cut or self._age >= self._episodes.horizon
         return observation, float(self._weights @ paid), bool(ended), bool(cut), self._simulator.info

@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.policies.continuous import TreePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
-from saddlepoint.sources.fitted.iteration import MOST_ROWS, Fit, Setting
+from saddlepoint.sources.fitted.iteration import MOST_ROWS, Fit, FitSetting
 from saddlepoint.sources.fitted.transitions import Transitions
 from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units
 
@@ -30,7 +30,7 @@ class RegressorFit(Fit):
     """
 
     def __init__(
-        self, steps: Transitions, setting: Setting, rng: np.random.Generator, regressor: Any
+        self, steps: Transitions, setting: FitSetting, rng: np.random.Generator, regressor: Any
     ) -> None:
         from sklearn.base import clone
 

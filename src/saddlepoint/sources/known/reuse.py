@@ -6,6 +6,7 @@ import numpy as np
 
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Planner
+from saddlepoint.problems.arrays import Indices
 from saddlepoint.problems.mdp import MDP
 
 
@@ -14,11 +15,11 @@ class Found:
     """Policies with their values on `model`. `members` made up the answer."""
 
     model: MDP
-    responses: list[Response]
-    members: list[Response]
+    responses: list[Response[Indices]]
+    members: list[Response[Indices]]
 
 
-def known_policies(planner: Planner, found: object) -> list[Response]:
+def known_policies(planner: Planner, found: object) -> list[Response[Indices]]:
     """All that was found on the same model; on another with the same pairs, the answer's policies afresh."""
     if not isinstance(found, Found):
         return []

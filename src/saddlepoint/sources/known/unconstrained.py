@@ -1,5 +1,7 @@
 """One objective and no targets: the Bellman equation, in every state."""
 
+from functools import cached_property
+
 import numpy as np
 
 from saddlepoint.linalg.chain import largest
@@ -7,44 +9,45 @@ from saddlepoint.planning.evaluation import totals
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.question import Question
-from saddlepoint.results.result import Certificate, Result, Status
-from saddlepoint.sources.known.answers import answer, why_undecided
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.results.result import Status
+from saddlepoint.targets.choosers import Candidate, Chooser
+from saddlepoint.targets.play import Proof
 
 
-def optimise(question: Question, planner: Planner, tol: float, aim: float) -> Result:
-    """The best policy, to the share `aim` of the value from the start, or without one, of the largest."""
-    model, goal = question.model, question.linear()
+class Unconstrained(Chooser[Strategy]):
+    """The best policy, to the share `gap` of the value from the start, or without one, of the largest."""
 
-    def value(values: Floats) -> float:
+    def __init__(self, planner: Planner, goal: LinearGoal, tol: float, gap: float) -> None:
+        self._planner, self._goal, self._tol, self._gap = planner, goal, tol, gap
+        self.totals = np.zeros(len(goal.direction))  # of the policy, once it is chosen
+        self.values: Floats | None = None  # the policy's own by node, where the plan gives them
+
+    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[Strategy]:
+        return self._best
+
+    def _value(self, values: Floats) -> float:
+        model = self._planner.model
         values = np.nan_to_num(values) if model.criterion.kind == "total" else values
         return largest(values) if model.start is None else float(np.einsum("s,s->", model.start, values))
 
-    plan = planner.plan(
-        goal.direction, lambda values: 0.9 * aim * max(abs(value(values)), goal.least_size / 1000)
-    )
-    gap = float(plan.above + plan.below) / max(abs(value(plan.values)), goal.least_size)
-    strategy, potential, earned = Strategy.always(plan.choice), plan.potential, None
-    known = (plan.values if model.criterion.stages is None else potential.ravel()) if gap <= tol else None
-    if model.start is not None:
+    @cached_property
+    def _best(self) -> Candidate[Strategy]:
+        model, goal = self._planner.model, self._goal
+        plan = self._planner.plan(
+            goal.direction,
+            lambda values: 0.9 * self._gap * max(abs(self._value(values)), goal.least_size / 1000),
+        )
+        strategy, value, error = (
+            Strategy.always(plan.choice),
+            self._value(plan.values),
+            plan.above + plan.below,
+        )
+        if error <= self._tol * max(abs(value), goal.least_size):
+            self.values = plan.potential.ravel() if model.criterion.stages else plan.values
         # The plan's bounds hold for its own policy too, so one objective needs no second solve.
-        alone = known is not None and len(model.objectives) == 1
-        earned = goal.direction * value(plan.values) if alone else totals(model, strategy)
-        behind = max(0.0, -float(goal.direction @ earned)) / goal.objective_size(earned)
-        if behind <= tol < gap and question.never_gains:
-            gap, potential = behind, np.zeros_like(potential)
-    met = gap <= tol
-    return answer(
-        question,
-        planner,
-        strategy,
-        earned,
-        known,
-        status=Status.MET if met else Status.UNDECIDED,
-        reason=None
-        if met
-        else why_undecided(planner, f"the objective might still be {gap:.2g} of its size from the best"),
-        gap=gap,
-        certificate=Certificate({}, potential, planner.ranks),
-        tol=tol,
-    )
+        alone = model.start is None or (self.values is not None and len(model.objectives) == 1)
+        self.totals = earned = goal.direction * value if alone else totals(model, strategy)
+        objective = goal.direction[None] @ earned
+        proof = Proof(float(objective[0] + error), np.zeros(0), plan.potential)
+        return Candidate(Status.MET, earned, objective, lambda: strategy, proof, optimised=True)

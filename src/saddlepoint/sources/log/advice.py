@@ -1,6 +1,5 @@
 """Says why a log leaves targets undecided, and where more rows would help most."""
 
-import math
 from collections.abc import Iterator
 from itertools import islice
 
@@ -11,39 +10,28 @@ from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
 from saddlepoint.results.result import Values
-from saddlepoint.sources.log.estimate import Choices, Estimate
+from saddlepoint.sources.log.estimate import Choices, LogModel
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
 
 _MOST_NAMED = 4
 
 
-def interval(values: Values, target: Target) -> tuple[float, float]:
-    """The interval of what a target limits: an objective, or the ratio of two."""
-    assert values.intervals is not None
-    above, below = target.parts(list(values))
-    if below is None:
-        return values.intervals[above]
-    if values.intervals[below][0] <= 0:
-        return -math.inf, math.inf
-    corners = np.divide.outer(values.intervals[above], values.intervals[below])
-    return float(corners.min()), float(corners.max())
-
-
 def reason(
-    setting: Setting, doubtful: list[Target], values: Values, estimate: Estimate, choices: Choices
+    setting: Setting, doubtful: list[Target], values: Values, estimate: LogModel, choices: Choices
 ) -> str:
     log = setting.log
     for name in (name for target in doubtful for name in target.parts(log.objectives) if name):
-        if setting.silent[log.objectives.index(name)]:
+        if setting.ranges.silent[log.objectives.index(name)]:
             return (
                 f"{quoted(name)} is 0 in every row, so the log cannot say how much it might be. State its "
                 f'range, as in ranges={{"{name}": (0, 1)}}.'
             )
     visits = estimate.visits(estimate.strategy(choices), setting.discount)
     spans = [
-        f"{target} (it may be from {' to '.join(number(end, 4) for end in interval(values, target))})"
+        f"{target} (it may be from {number(low, 4)} to {number(high, 4)})"
         for target in doubtful
+        for low, high in [target.interval(values.intervals or {})]
     ]
     opening = f"The log cannot show that the best policy found has {' or '.join(spans)}."
     if all(target.sign * (target.measure(values) - target.number) >= 0 for target in doubtful):
@@ -56,19 +44,19 @@ def reason(
     )
 
 
-def scarcest(log: LogSummary, estimate: Estimate, visits: Floats) -> str:
+def scarcest(log: LogSummary, estimate: LogModel, visits: Floats) -> str:
     """The pairs that the policy takes most often for each row that the log has of them."""
     pairs = estimate.pairs
-    need = visits * ~pairs.terminal[pairs.state] / (estimate.count + 1)
+    need = visits * ~pairs.terminal[pairs.state] / (estimate.tries + 1)
     named = []
     for pair in np.argsort(-need)[: min(_MOST_NAMED, np.count_nonzero(need > 1e-12))]:
-        state, rows = pairs.state[pair], round(estimate.count[pair])
+        state, rows = pairs.state[pair], round(estimate.tries[pair])
         action = f"action {quoted(log.actions[pairs.action[pair]])}" if log.visits[state] else "any action"
         named.append(f"state {quoted(log.states[state])}, {action} ({rows:,} row{'s' * (rows != 1)})")
     return "; ".join(named)
 
 
-def _alternatives(log: LogSummary, estimate: Estimate, visits: Floats) -> str:
+def _alternatives(log: LogSummary, estimate: LogModel, visits: Floats) -> str:
     """The actions with fewest rows, in the states where the policy spends its time."""
     pairs = estimate.pairs
     stay = np.bincount(pairs.state, visits)[:-1]
@@ -76,7 +64,7 @@ def _alternatives(log: LogSummary, estimate: Estimate, visits: Floats) -> str:
     def options() -> Iterator[tuple[float, str]]:
         for state in np.argsort(-stay)[: min(200, np.count_nonzero(stay > 1e-12))].tolist():
             own = slice(*pairs.first_pair[state : state + 2])
-            rows = dict(zip(pairs.action[own].tolist(), estimate.count[own].tolist(), strict=True))
+            rows = dict(zip(pairs.action[own].tolist(), estimate.tries[own].tolist(), strict=True))
             offered = (log.offered and log.offered[state]) or range(len(log.actions))
             for action in islice(offered, 1000):
                 count = round(rows.get(action, 0))

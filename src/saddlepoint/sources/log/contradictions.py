@@ -7,7 +7,8 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import quoted
-from saddlepoint.sources.log.summary import UNRECORDED, LogSummary
+from saddlepoint.sources.counts import UNRECORDED
+from saddlepoint.sources.log.summary import LogSummary
 
 _MOST_ROWS = 100_000
 _MOST_OBJECTIVES = 20
@@ -18,8 +19,8 @@ _BUCKETS = 65_521  # a prime, into which pairs and what came before them are has
 
 def contradictions(log: LogSummary, watched: Mask | None = None) -> tuple[str, ...]:
     """Warnings, with those found while the log was read. `watched` (J,) limits them to some objectives."""
-    tally, sample = log.tally, log.sample.last(_MOST_ROWS)
-    pair, successor = tally.pair[sample.outcome], tally.successor[sample.outcome]
+    counts, sample = log.counts, log.sample.last(_MOST_ROWS)
+    pair, successor = counts.pair[sample.outcome], counts.successor[sample.outcome]
     # Where last rows that go on lack a successor, keeping those that end would make last rows look special.
     usable = (successor >= 0) | (UNRECORDED not in successor)
     counted = usable & (np.bincount(pair, usable)[pair] >= _LEAST_ROWS)
@@ -28,8 +29,8 @@ def contradictions(log: LogSummary, watched: Mask | None = None) -> tuple[str, .
     rows = _Rows(pair)
     follows = counted & ~sample.first & (np.arange(len(pair)) > 0)
     pasts = {
-        "the action before": np.roll(tally.action[sample.outcome], 1),
-        "the state before": np.roll(tally.state[sample.outcome], 1),
+        "the action before": np.roll(counts.action[sample.outcome], 1),
+        "the state before": np.roll(counts.state[sample.outcome], 1),
     }
     groups = {name: (pair * 40_503 + past * 257) % _BUCKETS for name, past in pasts.items()}
     # Random scores turn the next state into numbers, whose means move if its distribution does.

@@ -1,16 +1,20 @@
-"""The model that a tally suggests. It chooses policies and gives point values; no bound rests on it."""
+"""The model that a log's rows suggest, completed where they are silent, and policies in the log's numbers."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from saddlepoint.planning.evaluation import occupancy, state_totals
+from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, pair_keys
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
-from saddlepoint.problems.mdp import MDP
-from saddlepoint.sources.log.summary import ENDED, UNRECORDED, Sample, Tally
+from saddlepoint.problems.state_action_index import StateActionIndex
+from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts, Observations
+from saddlepoint.sources.estimated_model import EstimatedModel
+from saddlepoint.sources.log.setting import Setting
+from saddlepoint.sources.log.summary import LogSummary, Sample
 
 # An estimated model may have loops that the real one leaves, so at discount 1 it leaks a little.
 _NEARLY_ONE = 1 - 1e-7
@@ -25,12 +29,15 @@ class Choices:
     probability: Floats
 
     @classmethod
-    def logged(cls, tally: Tally) -> "Choices":
+    def logged(cls, counts: Counts) -> "Choices":
         """Each action as often as the log took it."""
-        count = np.bincount(tally.pair, tally.count)
-        heads, count = tally.heads[count > 0], count[count > 0]
-        state = tally.state[heads]
-        return cls(state, tally.action[heads], count / np.bincount(state, count)[state])
+        count = np.bincount(counts.pair, counts.count)
+        heads, count = counts.heads[count > 0], count[count > 0]
+        state = counts.state[heads]
+        return cls(state, counts.action[heads], count / np.bincount(state, count)[state])
+
+    def first_entries(self, n_states: int) -> Indices:
+        return offsets(np.bincount(self.state, minlength=n_states))
 
     def where(self, kept: Mask) -> "Choices":
         return Choices(self.state[kept], self.action[kept], self.probability[kept])
@@ -43,15 +50,15 @@ class Choices:
         return Choices(*(column[order] for column in columns))
 
 
-def tally_of(sample: Sample, like: Tally) -> Tally:
+def counts_of(sample: Sample, like: Counts) -> Counts:
     """The sums over a sample's rows."""
     outcome, size = sample.outcome.astype(np.intp), len(like.count)
     sums = np.array([np.bincount(outcome, rewards, size) for rewards in sample.rewards.T], float)
     squares = np.array([np.bincount(outcome, rewards**2, size) for rewards in sample.rewards.T], float)
-    return replace(like, count=np.bincount(outcome, minlength=size).astype(float), sums=sums, squares=squares)
+    return like.with_sums(np.bincount(outcome, minlength=size).astype(float), sums, squares)
 
 
-class Estimate:
+class LogModel(EstimatedModel):
     """An `MDP` over the log's states and one more, the end.
 
     The actions of a `pooled` state become one, which acts as the log did. A state without rows, and a pair of
@@ -60,59 +67,51 @@ class Estimate:
 
     def __init__(
         self,
-        tally: Tally,
-        discount: float,
+        counts: Counts,
+        setting: Setting,
         start: Floats,
         *,
         pooled: Mask | None = None,
         also: Choices | None = None,
     ) -> None:
-        end, weight = len(start), _weights(tally)
-        seen = np.flatnonzero(weight > 0)
-        state, action, successor = tally.state[seen], tally.action[seen], tally.successor[seen]
-        if pooled is not None:
-            action = np.where(pooled[state], 0, action)
-        mean = tally.sums[:, seen] / tally.count[seen]
-        variance = np.maximum(tally.squares[:, seen] / tally.count[seen] - mean**2, 0)
-        new_state, new_action = _without_rows(state, action, end, also)
-        ending = np.clip(weight[tally.successor == ENDED].sum() / weight.sum(), 1e-12, 1 - 1e-12)
-        usual = np.repeat(np.average(mean, axis=1, weights=weight[seen])[:, None], 2 * len(new_state), axis=1)
-
-        successor = np.select([successor == ENDED, successor == UNRECORDED], [end, state], successor)
+        end, weight, discount = len(start), _weights(counts), setting.discount
+        rows = replace(counts, count=weight, scatter=counts.scatter * weight / counts.count.clip(1e-300))
+        rows = rows.where(weight > 0)
+        state, action = rows.state, rows.action if pooled is None else rows.action * ~pooled[rows.state]
+        successor = np.where(rows.successor == UNRECORDED, state, rows.successor)
         if discount == 1:
             # A state that a few rows never leave is not taken for a trap, whose total would be endless.
-            leaving, rows = (np.bincount(state, each)[state] for each in (successor != state, weight[seen]))
-            successor[(leaving == 0) & (rows < 10)] = end
-        self._successor = np.concatenate([successor, new_state, np.full(len(new_state), end)])
-        state, action = np.append(state, np.tile(new_state, 2)), np.append(action, np.tile(new_action, 2))
-        self._mean, self._variance = np.hstack([mean, usual]), np.hstack([variance, 0 * usual])
-        weight = np.append(weight[seen], np.repeat([1 - ending, ending], len(new_state)))
-        self._pair = np.unique(pair_keys(state, action), return_inverse=True)[1]
-        self._probability = weight / np.bincount(self._pair, weight)[self._pair]
-        self.model = MDP.from_outcomes(
-            state,
-            action,
-            self._successor,
-            self._probability,
-            {str(column): rewards for column, rewards in enumerate(self._mean)},
-            discount=min(discount, _NEARLY_ONE),
-            start=np.append(start, 0),
-            terminal=[end],
-            state_names=Labels(range(end + 1), "state"),
+            leaving, total = (np.bincount(state, each)[state] for each in (successor != state, rows.count))
+            successor[(leaving == 0) & (total < 10)] = ENDED
+        rows = replace(rows, action=action, successor=successor)
+        bare, untried = _without_rows(state, action, end, also)
+        ending = np.clip(weight[counts.successor == ENDED].sum() / weight.sum(), 1e-12, 1 - 1e-12)
+        usual = np.repeat(np.average(rows.means, axis=1, weights=rows.count)[:, None], len(bare), axis=1)
+        imputed = (
+            Counts.of_steps(bare, untried, following, usual, np.full(len(bare), chance))
+            for following, chance in ((bare, 1 - ending), (np.full(len(bare), ENDED), ending))
         )
-        self.pairs = self.model.pairs
-        self.count: np.ndarray = np.bincount(
-            self._pair[: len(seen)], weight[: len(seen)], len(self.pairs.action)
+        whole = Counts.merged([rows, *imputed])
+        sizes = end, max(len(setting.log.actions), int(whole.action.max()) + 1)
+        index = StateActionIndex.alone(
+            Labels(range(sizes[0]), "state"),
+            Labels(range(sizes[1]), "action"),
+            offsets(np.bincount(whole.state[whole.heads])),
+            whole.action[whole.heads],
         )
+        super().__init__(Observations(index=index, counts=whole, starts=np.append(start, 0)))
+        self.tries[index.find(bare, untried)] = 0
+        self.model = self.mdp(Criterion(min(discount, _NEARLY_ONE)))
 
     def strategy(self, choices: Choices) -> Strategy:
         """`choices` on the model's pairs. Where they are silent, a state's first pair is taken."""
         pair = self.pairs.find(choices.state, choices.action)
         return Strategy.from_flows(choices.state, pair, choices.probability, self.pairs.first_pair[:-1])
 
-    def logged(self) -> Strategy:
-        pairs = self.pairs
-        return Strategy.from_flows(pairs.state, np.arange(len(self.count)), self.count, pairs.first_pair[:-1])
+    def logged(self, least_rows: int = 0) -> Strategy:
+        """The behaviour policy, among the actions with enough rows."""
+        pairs, flow = self.pairs, self.tries * (self.tries >= least_rows)
+        return Strategy.from_flows(pairs.state, np.arange(len(flow)), flow, pairs.first_pair[:-1])
 
     def visits(self, strategy: Strategy, discount: float) -> Floats:
         """(L,) the occupancy at another discount."""
@@ -124,34 +123,23 @@ class Estimate:
         """(S + 1,) the value of `row @ rewards` from every state."""
         return state_totals(self.model, strategy, self.pairs.weighted(row))
 
-    def backups(self, row: Floats, values: Floats) -> tuple[np.ndarray, np.ndarray]:
-        """(L,) the mean and the variance of `row @ rewards` plus the discounted value of the next state."""
-        backup = row @ self._mean + self.model.discount * values[self._successor]
-        mean = np.bincount(self._pair, self._probability * backup, len(self.count))
-        spread = (backup - mean[self._pair]) ** 2 + row**2 @ self._variance
-        return mean, np.bincount(self._pair, self._probability * spread, len(self.count))
-
     def longest_stay(self, strategy: Strategy) -> float:
         """The expected number of steps to the end, from the worst of the states that are reached."""
         steps = state_totals(self.model, strategy, np.where(self.pairs.terminal[self.pairs.state], 0.0, 1.0))
         return float(steps[self.pairs.state[self.visits(strategy, 1) > 1e-9]].max())
 
 
-def _weights(tally: Tally) -> Floats:
+def _weights(counts: Counts) -> Floats:
     """The counts, with those of unrecorded successors shared among the pair's other rows that went on.
 
     Dropping them would make episodes seem to end more often than they do.
     """
     going, blank = (
-        np.bincount(tally.pair, tally.count * kind)[tally.pair]
-        for kind in (tally.successor >= 0, tally.successor == UNRECORDED)
+        np.bincount(counts.pair, counts.count * kind)[counts.pair]
+        for kind in (counts.successor >= 0, counts.successor == UNRECORDED)
     )
-    scale = np.where(tally.successor >= 0, 1 + blank / np.where(going > 0, going, 1), going == 0)
-    return tally.count * np.where(tally.successor == ENDED, 1, scale)
-
-
-def pair_keys(state: np.ndarray, action: np.ndarray) -> np.ndarray:
-    return state.astype(np.int64) << 32 | action
+    scale = np.where(counts.successor >= 0, 1 + blank / np.where(going > 0, going, 1), going == 0)
+    return counts.count * np.where(counts.successor == ENDED, 1, scale)
 
 
 def _without_rows(
@@ -165,5 +153,12 @@ def _without_rows(
     return np.divmod(np.append(added, bare << 32), 1 << 32)
 
 
-def first_entries(choices: Choices, n_states: int) -> Indices:
-    return offsets(np.bincount(choices.state, minlength=n_states))
+def policy_for(log: LogSummary, choices: Choices) -> TablePolicy:
+    """In a state of which the log has no rows, it takes the commonest action that is available."""
+    popularity = np.bincount(log.counts.action, log.counts.count, len(log.actions))
+    usual, bare = int(popularity.argmax()), np.flatnonzero(log.visits == 0)
+    offers = ((log.offered and log.offered[state]) or (usual,) for state in bare)
+    action = np.fromiter((max(offer, key=popularity.__getitem__) for offer in offers), np.int32, len(bare))
+    choices = choices.otherwise(Choices(bare, action, np.ones(len(bare))))
+    entries = choices.first_entries(len(log.states)), choices.action.astype(np.int32), choices.probability
+    return TablePolicy(log.states, log.actions, *entries, log.terminal, unseen_action=usual)

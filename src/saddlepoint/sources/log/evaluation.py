@@ -7,75 +7,46 @@ import numpy as np
 
 from saddlepoint.planning.evaluation import totals
 from saddlepoint.policies.policy import Policy, TablePolicy
-from saddlepoint.problems.arrays import Floats, Mask, owners
-from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.arrays import owners
 from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
-from saddlepoint.sources.log.contradictions import contradictions
-from saddlepoint.sources.log.estimate import Choices, Estimate
-from saddlepoint.sources.log.replay import Replay, Replayed
+from saddlepoint.sources.log.estimate import Choices, LogModel
+from saddlepoint.sources.log.replay import Replay
 from saddlepoint.sources.log.setting import Setting, Terms
+from saddlepoint.sources.log.source import LogSource
 from saddlepoint.sources.log.summary import LogSummary
-
-
-class LoggedValues(Values):
-    behaviour: dict[str, float]  # the estimated values of the logged behaviour
-    warnings: tuple[str, ...] = ()
+from saddlepoint.targets.verdict import values_of
 
 
 def evaluate_on_log(
     log: LogSummary, policy: Policy | Callable[[Any], Any], *, per_step: bool = False, **terms: Unpack[Terms]
-) -> LoggedValues:
+) -> Values:
     """The intervals hold for a policy that was not chosen by looking at this log."""
     setting = Setting.of(log, terms)
-    unit, choices = Criterion(setting.discount).unit(per_step), _choices(log, policy)
-    estimate = Estimate(log.tally, setting.discount, setting.start, also=choices)
+    source, choices = LogSource(setting, Goal()), _choices(log, policy)
+    estimate = LogModel(log.counts, setting, setting.start, also=choices)
     strategy, pairs = estimate.strategy(choices), estimate.pairs
     visits = estimate.visits(strategy, setting.discount)
     silent = np.append(log.visits > 0, False)
     silent[choices.state] = False
     for state in pairs.state[(visits > 1e-12) & silent[pairs.state]][:1]:
         raise InputError(f"The policy comes to state {quoted(log.states[state])}, but has no action for it.")
-    risks = np.full(setting.ranges.shape, (1 - setting.confidence) / setting.ranges.size)
+    risks = np.full(setting.ranges.ends.shape, (1 - setting.confidence) / setting.ranges.ends.size)
     replayed = Replay(setting, log.sample).run(choices, estimate, risks)
-    values = logged_values(setting, estimate, totals(estimate.model, strategy), replayed, unit)
+    watched = np.ones(len(log.objectives), np.bool_)
+    evaluation = source.evaluation(choices, totals(estimate.model, strategy), replayed, watched)
+    values = values_of(source, evaluation, per_step)
     values.assumptions += ("the policy was not chosen by looking at this log.",)
-    blind = visits * ((estimate.count == 0) & (pairs.action < len(log.actions)))
-    if visits[(estimate.count == 0) & ~pairs.terminal[pairs.state]].sum() > 1e-3:
+    blind = visits * ((estimate.tries == 0) & (pairs.action < len(log.actions)))
+    if visits[(estimate.tries == 0) & ~pairs.terminal[pairs.state]].sum() > 1e-3:
         named = advice.scarcest(log, estimate, blind) or "actions that it never names"
         values.warnings += (
             f"The policy does what the log has no rows of: {named}. The intervals allow for any outcome "
             "there, and the values are guesses.",
         )
-    return values
-
-
-def logged_values(
-    setting: Setting,
-    everything: Estimate,
-    estimated: Floats,
-    replayed: Replayed,
-    unit: float,
-    watched: Mask | None = None,
-) -> LoggedValues:
-    """`estimated` totals in the user's units, with all that goes with them."""
-    names = setting.log.objectives
-    intervals = np.where(setting.silent, [[-np.inf], [np.inf]], replayed.intervals)
-    values = LoggedValues(zip(names, (unit * estimated.clip(*intervals) + 0.0).tolist(), strict=True))
-    values.intervals = dict(zip(names, map(tuple, (unit * intervals.T + 0.0).tolist()), strict=True))
-    behaviour = unit * totals(everything.model, everything.logged()) + 0.0
-    values.behaviour = dict(zip(names, behaviour.tolist(), strict=True))
-    values.confidence, values.assumptions = setting.confidence, setting.assumptions
-    values.warnings = contradictions(setting.log, watched)
-    if setting.discount == 1:
-        values.assumptions += (f"totals run to at most {replayed.limit:,} steps of an episode.",)
-        if replayed.unfinished > 1e-3:
-            values.warnings += (
-                f"{100 * replayed.unfinished:.2g} % of the replayed episodes had not ended after "
-                f"{replayed.limit:,} steps. For totals that run further, raise episode_limit.",
-            )
     return values
 
 

@@ -1,31 +1,27 @@
 """Foresees how wide a policy's bounds will be, without a look at the rows that will check it."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.confidence import lower_bound
-from saddlepoint.sources.log.estimate import Estimate
+from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.replay import Replay, Scheme, start_allowance
-
-
-@dataclass(frozen=True, eq=False)
-class Forecast:
-    width: Floats  # (m,) how far below its estimate each row's lower bound is expected to lie
-    noise: Floats  # (m,) about one standard error of that
+from saddlepoint.targets.source import Forecast
 
 
 def forecast(
-    estimate: Estimate, strategy: Strategy, rows: Floats, replay: Replay, supply: Floats, risk: float
+    estimate: LogModel, strategy: Strategy, rows: Floats, replay: Replay, supply: Floats, risk: float
 ) -> Forecast:
     """For the totals of `rows @ rewards`, if the replay has `supply` (L,) rows of each pair."""
     setting, limit, state = replay.setting, replay.limit(estimate, strategy), estimate.pairs.state
     values = np.array([estimate.values(strategy, row) for row in rows])
     means, start = values @ estimate.model.needed_start, estimate.model.needed_start
-    backups = [estimate.backups(row, each) for row, each in zip(rows, values, strict=True)]
+    backups = [
+        estimate.backups(row, estimate.model.discount * each) for row, each in zip(rows, values, strict=True)
+    ]
     surprises = np.array(
         [spread + (mean - each[state]) ** 2 for (mean, spread), each in zip(backups, values, strict=True)]
     )
@@ -56,7 +52,7 @@ def forecast(
 
 
 def _unseen(
-    estimate: Estimate, strategy: Strategy, scheme: Scheme, limit: int, episodes: Floats, supply: Floats
+    estimate: LogModel, strategy: Strategy, scheme: Scheme, limit: int, episodes: Floats, supply: Floats
 ) -> Floats:
     """For each number of episodes, the share of a total that is lost to empty queues and to the limit."""
     discount, pairs = estimate.model.discount, estimate.pairs

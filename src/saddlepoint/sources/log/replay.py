@@ -10,13 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from saddlepoint.policies.drawing import draw, draw_start
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, offsets
+from saddlepoint.problems.arrays import Floats, Indices, offsets, pair_keys, positions
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.confidence import lower_bound, lower_ratio
-from saddlepoint.sources.log.estimate import Choices, Estimate, first_entries, pair_keys
+from saddlepoint.sources.counts import ENDED, UNRECORDED
+from saddlepoint.sources.log.estimate import Choices, LogModel
 from saddlepoint.sources.log.setting import Setting
-from saddlepoint.sources.log.summary import ENDED, UNRECORDED, Sample
+from saddlepoint.sources.log.summary import Sample
 
 _SIDES = np.array([[1.0], [-1.0]])  # the lower ends of intervals, and the upper
 
@@ -41,23 +43,23 @@ class Replay:
     """The queues of some rows."""
 
     def __init__(self, setting: Setting, sample: Sample) -> None:
-        self.setting, self.sample, tally = setting, sample, setting.log.tally
-        counts = np.bincount(sample.outcome, minlength=len(tally.pair))
-        self._edges = offsets(np.bincount(tally.pair, counts).astype(np.int32))
-        self._queue = _queued(sample.outcome, tally.pair, self._edges)
-        self._keys = pair_keys(tally.state[tally.heads], tally.action[tally.heads])
-        self._starts = tally.state[sample.outcome[sample.first & setting.replays_starts]]
+        self.setting, self.sample, counts = setting, sample, setting.log.counts
+        rows = np.bincount(sample.outcome, minlength=len(counts.pair))
+        self._edges = offsets(np.bincount(counts.pair, rows).astype(np.int32))
+        self._queue = _queued(sample.outcome, counts.pair, self._edges)
+        self._keys = pair_keys(counts.state[counts.heads], counts.action[counts.heads])
+        self._starts = counts.state[sample.outcome[sample.first & setting.replays_starts]]
         most = len(self._starts) if setting.replays_starts else len(sample)
         self.schemes = [Scheme(1.0, 1.0, most)]
         # Where episodes are long, rows are better spent on more episodes than on steps that weigh little.
         horizons = len(sample) * (1 - setting.discount)
-        if setting.discount >= 0.5 and counts[tally.successor == ENDED].sum() < horizons / 2:
+        if setting.discount >= 0.5 and rows[counts.successor == ENDED].sum() < horizons / 2:
             self.schemes = [
                 Scheme(1.0, 0.25, most),
                 Scheme(setting.discount**0.5, 0.75, min(most, int(horizons))),
             ]
 
-    def limit(self, estimate: Estimate, strategy: Strategy) -> int:
+    def limit(self, estimate: LogModel, strategy: Strategy) -> int:
         """The most steps in an episode. At discount 1, so many that next to none is expected to reach it."""
         setting = self.setting
         if setting.discount < 1:
@@ -66,12 +68,12 @@ class Replay:
         needed = min(12 * (estimate.longest_stay(strategy) - 1) + 1, max(1000, 10 * longest))
         return setting.episode_limit or max(longest, round(needed))
 
-    def run(self, choices: Choices, estimate: Estimate, risks: Floats) -> Replayed:
+    def run(self, choices: Choices, estimate: LogModel, risks: Floats) -> Replayed:
         """Intervals whose ends fail with at most the `risks` (2, J), if `choices` owe nothing to the rows."""
         setting, strategy = self.setting, estimate.strategy(choices)
         limit, rng = self.limit(estimate, strategy), np.random.default_rng(setting.seed)
         risks = risks / (1 + setting.few_starts)
-        intervals, unfinished = setting.ranges * setting.reach(0, limit), 0.0
+        intervals, unfinished = setting.ranges.ends * setting.reach(0, limit), 0.0
         for scheme in self.schemes:
             log_risks = np.log(risks * scheme.risk)
             if scheme.survival == 1:
@@ -99,8 +101,8 @@ class Replay:
         whole, cut = setting.reach(0, limit), np.flatnonzero(stopped != ENDED)
         spent = np.tile(whole, (len(stopped), 1))
         spent[cut] -= setting.reach(stopped[cut], limit)
-        bounds = _clearances(earned, spent, np.ones((len(stopped), 1)), setting.ranges, log_risks)
-        return setting.ranges * whole + _SIDES * bounds, float(
+        bounds = _clearances(earned, spent, np.ones((len(stopped), 1)), setting.ranges.ends, log_risks)
+        return setting.ranges.ends * whole + _SIDES * bounds, float(
             np.sum(stopped == limit) / max(1, len(stopped))
         )
 
@@ -115,19 +117,18 @@ class Replay:
         spent, weight = (
             1 - decay ** steps[:, None] for steps in (np.where(stopped == ENDED, lengths, stopped), lengths)
         )
-        bounds = _clearances(earned * (1 - decay), spent, weight, setting.ranges, log_risks)
-        return (setting.ranges + _SIDES * bounds) / (1 - setting.discount)
+        bounds = _clearances(earned * (1 - decay), spent, weight, setting.ranges.ends, log_risks)
+        return (setting.ranges.ends + _SIDES * bounds) / (1 - setting.discount)
 
     def _play(
         self, choices: Choices, lengths: np.ndarray, decay: float, rng: np.random.Generator
     ) -> tuple[Floats, Indices]:
         setting, sample, keys = self.setting, self.sample, pair_keys(choices.state, choices.action)
-        pair = np.searchsorted(self._keys, keys)
-        pair[np.append(self._keys, -1)[pair] != keys] = -1
+        pair = positions(self._keys, keys)
         earned, stopped = np.zeros((len(lengths), sample.rewards.shape[1])), np.empty(len(lengths), np.int32)
         played = _play(
-            (first_entries(choices, len(setting.log.states)), pair, np.array(choices.probability)),
-            (self._edges, self._queue, sample.outcome, setting.log.tally.successor, sample.rewards),
+            (choices.first_entries(len(setting.log.states)), pair, np.array(choices.probability)),
+            (self._edges, self._queue, sample.outcome, setting.log.counts.successor, sample.rewards),
             (self._starts, np.cumsum(setting.start)),
             lengths,
             decay,
@@ -197,21 +198,10 @@ def _play(
     for episode, limit in enumerate(lengths):
         if dry > 16 + episode // 2:  # The queues are used up, so more episodes would only loosen the bounds.
             return episode
-        if len(starts):
-            state = starts[episode]
-        else:
-            state, high, draw = 0, len(cumulative_start) - 1, rng.random() * cumulative_start[-1]
-            while state < high:
-                middle = (state + high) // 2
-                state, high = (state, middle) if draw < cumulative_start[middle] else (middle + 1, high)
+        state = starts[episode] if len(starts) else draw_start(cumulative_start, rng)
         step, weight = 0, 1.0
         while step < limit and state != ENDED and first_entry[state] < first_entry[state + 1]:
-            entry, last = first_entry[state], first_entry[state + 1] - 1
-            draw = rng.random() if entry < last else 0.0
-            while entry < last and draw >= probability[entry]:
-                draw -= probability[entry]
-                entry += 1
-            pair, row, went_on = entry_pair[entry], -1, False
+            pair, row, went_on = entry_pair[draw(first_entry, probability, state, rng)], -1, False
             while row < 0 and pair >= 0 and head[pair] < edges[pair + 1]:
                 following = successor[outcome[queue[head[pair]]]]
                 # A row without a successor shows that the episode went on, so the next such row stands in.

@@ -1,6 +1,5 @@
 """The checked terms on which a log is judged: discount, start, confidence and the ranges of rewards."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +7,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask
-from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.arrays import Floats, Mask, spanned
+from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, confidence_level, quoted, unknown, whole_number
 from saddlepoint.problems.limits import within_limit
-from saddlepoint.sources.log.summary import ENDED, LogSummary
-from saddlepoint.sources.ranges import Ranges, spanned
+from saddlepoint.sources.counts import ENDED
+from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.sources.ranges import Ranges
 
 # With this many episodes, their number no longer limits the bounds much.
 _MANY_STARTS = 5_000
@@ -33,17 +33,16 @@ class Terms(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class Setting(UnderCriterion):
     log: LogSummary
-    discount: float
+    criterion: Criterion
     start: Floats  # (S,) as given, or else that of the logged episodes
     known_start: bool
     few_starts: bool  # the start is not known, and the episodes are too few and long to replay their starts
     confidence: float
     seed: int
-    ranges: Floats  # (2, J) of one step's rewards. They include 0, which an ended episode pays
+    ranges: Ranges
     final: Mask  # (J,) objectives that are paid only as an episode ends
-    silent: Mask  # (J,) objectives that have only ever paid 0, and have no stated range
     episode_limit: int | None  # as the user gave it
     assumptions: tuple[str, ...]
 
@@ -51,8 +50,8 @@ class Setting:
     def of(cls, log: LogSummary, terms: Terms) -> "Setting":
         for stray in terms.keys() - Terms.__annotations__.keys():
             raise InputError(f"For a log: {unknown('keyword', stray, Terms.__annotations__)}")
-        discount, tally = Criterion.checked(terms.get("discount")).discount, log.tally
-        ended = tally.successor == ENDED
+        discount, counts = Criterion.checked(terms.get("discount")).discount, log.counts
+        ended = counts.successor == ENDED
         if discount == 1 and not ended.any():
             raise InputError(
                 "At discount 1 totals run until the episode ends, but no episode in this log is terminated. "
@@ -68,8 +67,8 @@ class Setting:
         paid = log.extremes.any(axis=0)
         final = (
             paid
-            & (tally.count @ ended >= _MANY_ENDS)
-            & (np.abs(tally.sums) @ ~ended + tally.squares @ ~ended == 0)
+            & (counts.count @ ended >= _MANY_ENDS)
+            & (np.abs(counts.sums) @ ~ended + counts.squares @ ~ended == 0)
         )
         start, known, few, origin = _start(log, terms.get("start"), discount)
         assumptions = (
@@ -79,9 +78,8 @@ class Setting:
             ranges.describe(final),
         )
         seed = whole_number(terms.get("seed") or 0, "seed", 0)
-        ends, silent = ranges.ends, ranges.silent
         return cls(
-            log, discount, start, known, few, confidence, seed, ends, final, silent, limit, assumptions
+            log, Criterion(discount), start, known, few, confidence, seed, ranges, final, limit, assumptions
         )
 
     @property
@@ -92,26 +90,23 @@ class Setting:
         """(..., J) how many times its range each objective can still pay, after `steps` of an episode."""
         steps = np.asarray(steps)[..., None]
         if self.discount == 1:
-            return np.where(self.final, steps < limit, limit - steps).astype(np.float64)
-        return self.discount**steps / np.where(self.final, 1, 1 - self.discount)
+            return np.where(self.final, steps < limit, self.criterion.until(limit).remaining(steps))
+        return np.where(self.final, self.discount**steps, self.criterion.remaining(steps))
 
     def extremes(self, rows: Floats, limit: int) -> tuple[Floats, Floats]:
         """The least and the greatest that `rows @ totals` can be."""
-        return spanned(rows, self.ranges * self.reach(0, limit))
+        return spanned(rows, self.ranges.ends * self.reach(0, limit))
 
     @cached_property
     def longest_episode(self) -> int:
         """The steps in the longest logged episode, or at least 100 if few of them ended."""
-        first, tally = self.log.sample.first, self.log.tally
-        least = 1 if tally.count @ (tally.successor == ENDED) >= _MANY_ENDS else 100
+        first, counts = self.log.sample.first, self.log.counts
+        least = 1 if counts.count @ (counts.successor == ENDED) >= _MANY_ENDS else 100
         return int(np.diff(np.flatnonzero(first), prepend=0, append=len(first)).max(initial=least))
 
     def discounted_steps(self, rows: int) -> int:
         """How far to replay: longer episodes leave less of the total unknown, but there are fewer of them."""
-        if self.discount == 0:
-            return 1
-        unknown_share = min(0.2, 20 / (1 - self.discount) / max(rows, 1))
-        return math.ceil(math.log(unknown_share) / math.log(self.discount))
+        return int(self.criterion.steps_until(min(0.2, 20 / (1 - self.discount) / max(rows, 1))))
 
 
 def _start(log: LogSummary, given: Any, discount: float) -> tuple[Floats, bool, bool, tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """What is kept of a log of past decisions: sums over all its rows, and a bounded sample of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,49 +10,15 @@ from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.starts_and_ends import start_distribution
 from saddlepoint.problems.labels import Labels
+from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts
 from saddlepoint.sources.fitted.transitions import Transitions
-
-# Successors that are not states.
-ENDED = -1
-UNRECORDED = -2  # The episode went on, but it was cut off before the log says where to.
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Sums over the rows of N distinct outcomes, in order of state and action."""
-
-    state: Indices  # (N,)
-    action: Indices  # (N,)
-    successor: Indices  # (N,)
-    count: Floats  # (N,)
-    sums: Floats  # (J, N) of rewards
-    squares: Floats  # (J, N) of their squares
-
-    @cached_property
-    def pair(self) -> np.ndarray:
-        """(N,) the number of each outcome's state-action pair, counted from 0."""
-        return np.cumsum(np.append(0, (np.diff(self.state) != 0) | (np.diff(self.action) != 0)))
-
-    @cached_property
-    def heads(self) -> np.ndarray:
-        """(pairs,) the first outcome of each pair."""
-        return np.flatnonzero(np.diff(self.pair, prepend=-1))
-
-    def plus(self, other: "Tally", weight: float | Floats) -> "Tally":
-        """With `weight` times the rows of another tally of the same outcomes."""
-        return replace(
-            self,
-            count=self.count + weight * other.count,
-            sums=self.sums + weight * other.sums,
-            squares=self.squares + weight * other.squares,
-        )
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Rows as they were logged. The episodes are shuffled, so the order of a file tells nothing."""
 
-    outcome: Indices  # (R,) into the tally
+    outcome: Indices  # (R,) into the counts
     rewards: Floats  # (R, J)
     first: Mask  # (R,) the row starts an episode
     position: np.ndarray  # (R,) where the row stood in the file
@@ -73,7 +39,7 @@ class LogSummary:
     objectives: tuple[str, ...]
     state_columns: tuple[str, ...]
     rows: int
-    tally: Tally
+    counts: Counts
     sample: Sample
     extremes: Floats  # (2, J) the least and the greatest rewards
     starts: Floats  # (S,) how many episodes began in each state; all 0 if the log does not say
@@ -84,13 +50,13 @@ class LogSummary:
     @cached_property
     def visits(self) -> np.ndarray:
         """(S,) the number of rows in each state."""
-        return np.bincount(self.tally.state, self.tally.count, len(self.states))
+        return np.bincount(self.counts.state, self.counts.count, len(self.states))
 
     @cached_property
     def terminal(self) -> Mask:
         """(S,) the states that were only ever seen at the end of an episode."""
         terminal = self.visits + self.starts == 0
-        terminal[self.tally.successor[self.tally.successor >= 0]] = False
+        terminal[self.counts.successor[self.counts.successor >= 0]] = False
         return terminal
 
     def given_start(self, start: Any) -> Floats | None:
@@ -128,11 +94,11 @@ class LogSummary:
             raise InputError(
                 f"Fitted methods need states that are finite numbers, unlike those in {columns}."
             )
-        tally, sample = self.tally, self.sample
-        state, successor = tally.state[sample.outcome], tally.successor[sample.outcome]
+        counts, sample = self.counts, self.sample
+        state, successor = counts.state[sample.outcome], counts.successor[sample.outcome]
         return Transitions(
             self._points[state],
-            tally.action[sample.outcome],
+            counts.action[sample.outcome],
             self._points[np.where(successor < 0, state, successor)],
             sample.rewards,
             successor == ENDED,

@@ -10,8 +10,8 @@ import numpy as np
 from saddlepoint.problems.labels import as_label
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.simulator.experience import ENDED, START, Counts
-from saddlepoint.sources.simulator.rollouts.batches import Summary
+from saddlepoint.sources.counts import ENDED, Counts
+from saddlepoint.sources.simulator.rollouts.batches import Rollout
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
@@ -35,7 +35,7 @@ class Place:
     tries: int = 0  # the fewest of any move
 
 
-class Chart:
+class ExhaustiveExploration:
     """Tries every action once, then twice, and so on, until a reset or a step does what it did not before."""
 
     def __init__(self, simulator: "Simulator", seed: int, length: int) -> None:
@@ -53,25 +53,28 @@ class Chart:
     def deterministic(self) -> bool:
         return self._surprise is None
 
-    def summary(self) -> Summary:
+    def rollout(self) -> Rollout:
         """All that was seen, as a batch of episodes reports it."""
-        width, nothing = len(self._raw_actions), [0.0] * len(self._simulator.objectives)
-        rows = [(place, move) for place in self.places.values() for move in place.moves if move.tries]
-        seen = [(None, Move(0, self._resets, self.start, nothing)), *rows, *filter(None, [self._surprise])]
-        pair = [START if place is None else place.number * width + move.action for place, move in seen]
-        successor = [ENDED if move.successor is None else move.successor.number for _, move in seen]
-        count, paid = (
-            np.array([float(move.tries) for _, move in seen]),
-            np.array([move.paid or nothing for _, move in seen]).T,
+        moves = [(place, move) for place in self.places.values() for move in place.moves if move.tries]
+        starts = [self.start.number] * self._resets
+        if self._surprise:
+            place, move = self._surprise
+            moves += [(place, move)] if place else []
+            starts += [move.successor.number] if move.successor and not place else []
+        steps = [
+            (at.number, move.action, move.successor.number if move.successor else ENDED) for at, move in moves
+        ]
+        paid = np.reshape([move.paid for _, move in moves], (-1, len(self._simulator.objectives))).T
+        state, action, successor = np.reshape(steps, (-1, 3)).T
+        counts = Counts.of_steps(
+            state, action, successor, paid, np.array([1.0 * each.tries for _, each in moves])
         )
-        counts = Counts(np.array(pair), np.array(successor), count, count * paid, count * paid**2)
         states: list[Any] = [
             (label, tuple(move.action for move in place.moves)) for label, place in self.places.items()
         ]
-        extremes = np.array([paid.min(axis=1), paid.max(axis=1)])
-        return Summary(
-            paid.T[:0], np.array([self.steps]), np.zeros(1, dtype=np.bool_), extremes, counts, states
-        )
+        extremes = np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)])
+        episodes = paid.T[:0], np.array([self.steps]), np.zeros(1, dtype=np.bool_)
+        return Rollout(*episodes, extremes, counts, np.array(starts), states)
 
     def explore(self, steps: int, most_tries: float, budget: Budget) -> None:
         while self.tries < most_tries:

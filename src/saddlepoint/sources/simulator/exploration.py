@@ -1,7 +1,5 @@
 """Explores optimistically: where little is known, and above all where that matters to the goal."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from saddlepoint.planning.evaluation import occupancy
@@ -9,8 +7,9 @@ from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, sums_by
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.runtime.progress import listening
-from saddlepoint.sources.simulator.estimate import Estimate
+from saddlepoint.sources.simulator.estimate import SimulatorModel
 from saddlepoint.sources.simulator.sampler import Sampler
 
 
@@ -22,7 +21,7 @@ def explore(sampler: Sampler, steps: int, weights: Floats | None, evenly: bool =
     """
     last, known, size = sampler.used + min(steps, sampler.left), -1, 0.0
     while sampler.used < last:
-        estimate = Estimate(sampler)
+        estimate = SimulatorModel(sampler)
         tried = int(np.count_nonzero(estimate.tries))
         growth = 0.25 if tried > 1.02 * known >= 0 else 1.0
         size, known = max(growth * sampler.memory.steps, 400, 4 * sampler.typical), tried
@@ -35,9 +34,9 @@ def explore(sampler: Sampler, steps: int, weights: Floats | None, evenly: bool =
         sampler.explore(policies, taken, length)
 
 
-def _covering(estimate: Estimate, steps: int, patience: float, count: int = 14) -> list[TablePolicy]:
+def _covering(estimate: SimulatorModel, steps: int, patience: float, count: int = 14) -> list[TablePolicy]:
     """Policies that share `steps`, each making for what those before it will have left least tried."""
-    model, tries, policies = estimate.model(estimate.pairs, patience), estimate.tries + 1, []
+    model, tries, policies = estimate.mdp(Criterion(patience)), estimate.tries + 1, []
     for _ in range(count):
         choice = _best(estimate, 1 / tries**2, patience)
         policies.append(_straying(estimate, choice, 0.2))
@@ -46,7 +45,7 @@ def _covering(estimate: Estimate, steps: int, patience: float, count: int = 14) 
     return policies
 
 
-def explorers(sampler: Sampler, estimate: Estimate, weights: Floats | None) -> list[TablePolicy]:
+def explorers(sampler: Sampler, estimate: SimulatorModel, weights: Floats | None) -> list[TablePolicy]:
     """Policies that make for rarely tried pairs, and that are best if every estimate is a little too low."""
     tries, patience = estimate.tries, min(max(sampler.discount, 0.9), 1 - 1 / max(sampler.length, 10), 0.999)
     novelty = np.where(tries > 0, 1 / (1 + tries), 1 / (1 - patience))
@@ -67,14 +66,14 @@ def explorers(sampler: Sampler, estimate: Estimate, weights: Floats | None) -> l
     ]
 
 
-def _best(estimate: Estimate, rewards: Floats, discount: float) -> np.ndarray:
+def _best(estimate: SimulatorModel, rewards: Floats, discount: float) -> np.ndarray:
     rewards[-1] = 0
-    model = estimate.model(replace(estimate.pairs, rewards=rewards[None]), discount)
+    model = estimate.mdp(Criterion(discount), rewards=rewards[None])
     with listening(None):
         return oracle_for(model).plan(np.ones(1), lambda values: 1e-2 * np.abs(values).mean()).choice
 
 
-def _straying(estimate: Estimate, choice: np.ndarray, share: float) -> TablePolicy:
+def _straying(estimate: SimulatorModel, choice: np.ndarray, share: float) -> TablePolicy:
     """Follows `choice`, but prefers rare actions for a `share` of the steps. Untried ones come first."""
     state, tries = estimate.pairs.state, estimate.tries
     untried = sums_by(state, tries == 0)[state] > 0

@@ -1,27 +1,45 @@
 """The frontier of a simulator that has only ever been deterministic, whose map is then its model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from saddlepoint.planning.evaluation import occupancy
-from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Mask
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.simulator.estimate import Estimate, in_own_order
+from saddlepoint.sources.known.source import KnownModel
+from saddlepoint.sources.simulator.estimate import SimulatorModel, in_own_order
+from saddlepoint.sources.simulator.exhaustive import ExhaustiveExploration
 from saddlepoint.sources.simulator.sampler import Sampler
+from saddlepoint.targets.frontiers.certify import certify_frontier
 from saddlepoint.targets.frontiers.request import Request
-from saddlepoint.targets.frontiers.solving import model_frontier
+
+# Unless steps are given, mapping stops here: by then an outcome of chance 1 % has shown 19 times in 20.
+_ENOUGH_TRIES = 300
 
 
-def charted_frontier(sampler: Sampler, request: Request, tries: int) -> Frontier:
+def noiseless_frontier(sampler: Sampler, request: Request, all_steps: bool) -> Frontier | None:
+    """None as soon as the simulator shows noise. What was seen until then is in the sampler's memory."""
+    assert not isinstance(sampler.source, MDP)
+    walk = ExhaustiveExploration(sampler.source, int(sampler.rng.integers(2**31)), sampler.length)
+    walk.explore(sampler.left, np.inf if all_steps else _ENOUGH_TRIES, request.budget)
+    sampler.memory.add(walk.rollout())
+    sampler.used += walk.steps
+    return _mapped(sampler, request, walk.tries) if walk.deterministic else None
+
+
+def _exact(model: MDP, request: Request) -> Frontier:
+    return certify_frontier(request, KnownModel.for_frontier(model, request))
+
+
+def _mapped(sampler: Sampler, request: Request, tries: int) -> Frontier:
     """`tries` is how often every action within reach was tried."""
-    estimate = Estimate(sampler)
+    estimate = SimulatorModel(sampler)
     pairs, known = estimate.pairs, _known(estimate)
     alive = np.bincount(pairs.state, known) > 0
     if not sampler.memory.steps or not alive[estimate.start.argmax()]:
@@ -30,18 +48,16 @@ def charted_frontier(sampler: Sampler, request: Request, tries: int) -> Frontier
         )
     if not request.budget.remains():  # What was mapped is still worth its extremes.
         request = replace(request, tol=0.5, budget=Budget())
-    model = estimate.model(pairs.keep(known | ~alive[pairs.state]), sampler.discount)
+    model = estimate.named(sampler.criterion, known | ~alive[pairs.state])
     front = (
         _within_limit(model, request, sampler.length)
         if model.criterion.kind == "total"
-        else model_frontier(model, request)
+        else _exact(model, request)
     )
 
-    def table(policy: Any) -> TablePolicy:
-        own = estimate.table(policy.first_entry, policy.action, policy.probability)
-        return (
-            replace(own, horizon=policy.horizon) if policy.horizon else in_own_order(own, sampler.source)[0]
-        )
+    def table(policy: Policy) -> TablePolicy:
+        assert isinstance(policy, TablePolicy)
+        return in_own_order(estimate.table(policy.first_entry, policy.action, policy.probability), sampler)
 
     seen = f"Every action was tried at least {tries:,} times, and none" if tries > 1 else "No action"
     front = replace(
@@ -69,7 +85,7 @@ def charted_frontier(sampler: Sampler, request: Request, tries: int) -> Frontier
     )
 
 
-def _known(estimate: Estimate) -> Mask:
+def _known(estimate: SimulatorModel) -> Mask:
     """(L + 1,) the pairs that were tried, and after which tried ones can be taken to the end or for ever."""
     pairs, known = estimate.pairs, np.append(estimate.tries[:-1] > 0, True)
     while (lost := known[:-1] & (np.bincount(pairs.state, known) == 0)[pairs.successor]).any():
@@ -80,9 +96,9 @@ def _known(estimate: Estimate) -> Mask:
 def _within_limit(model: MDP, request: Request, limit: int) -> Frontier:
     """At discount 1, totals run to `limit` steps. Policies depend on the time only where that matters."""
     try:
-        front = model_frontier(model, request)
+        front = _exact(model, request)
         if not len(front.rays) and all(occupancy(model, each).sum() <= limit + 1 for each in front.policies):
             return front
     except InputError:  # Episodes need not end, or a loop pays.
         pass
-    return model_frontier(model.changed(criterion=model.criterion.until(limit)), request)
+    return _exact(model.changed(criterion=model.criterion.until(limit)), request)

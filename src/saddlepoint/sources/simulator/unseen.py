@@ -18,11 +18,12 @@ def action_when_unseen(policy: TablePolicy, allowed: Allowed) -> int:
 
 def as_checked(policy: TablePolicy, experience: Experience) -> TablePolicy:
     """With a row for each new state that masks the default out: the policy cannot see a mask in the info."""
-    first, taken = experience.first_pair, {}
+    index, taken = experience.index, {}
+    first = index.first_pair
     if policy.unseen_action is not None:
-        for state in np.flatnonzero(np.diff(first) < len(experience.actions)).tolist():
+        for state in np.flatnonzero(np.diff(first) < len(index.actions[0])).tolist():
             if policy.states.find(label := experience.states[state]) is None:
-                offered = tuple(experience.action[first[state] : first[state + 1]].tolist())
+                offered = tuple(index.action[first[state] : first[state + 1]].tolist())
                 taken[label] = action_when_unseen(policy, offered)
     if not taken:
         return policy

@@ -5,7 +5,6 @@ outcomes not yet seen, and an interval for each mean reward. An unseen state may
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,26 +15,29 @@ from saddlepoint.sources.simulator.sampler import Sampler
 _MOST_SWEEPS, _LONGEST_LIMIT = 3_000, 10_000
 
 
-class Ceiling:
+class OptimisticBound:
     def __init__(self, sampler: Sampler, risk: float, times: float = 1.0) -> None:
         """With `times`, a forecast: the bound if everything had been seen that many times as often."""
         self._sampler, self._ranges = sampler, sampler.ranges
         experience = sampler.memory.experience
-        seen, self._first_pair = experience.counts, experience.first_pair
-        counts = replace(seen, count=times * seen.count, sums=times * seen.sums, squares=times * seen.squares)
+        self._first_pair, began = experience.index.first_pair, np.flatnonzero(experience.starts)
         # Row 0 is the start, and row i + 1 is pair i. The end of an episode is a last state.
-        self._row, self._successor, rows = counts.pair + 1, counts.successor, len(experience.action) + 1
-        tries, place = sums_by(self._row, counts.count, rows), np.arange(rows) + 100.0
+        seen, unpaid = experience.counts, ((0, 0), (len(began), 0))
+        count = times * np.append(experience.starts[began], seen.count)
+        self._row, rows = np.append(0 * began, experience.pair + 1), experience.index.n_pairs + 1
+        self._successor: np.ndarray = np.append(began, experience.counts.successor)
+        tries, place = sums_by(self._row, count, rows), np.arange(rows) + 100.0
         # These shares sum to 1 however many pairs are yet to be met. Each has three kinds of bound.
         log_risk = np.log(risk / 3 * 100 / (place * (place + 1)))
-        self._tried, self._share = tries > 0, counts.count / tries[self._row]
-        self._least, self._most = _probabilities(counts.count, tries[self._row], log_risk[self._row])
+        self._tried, self._share = tries > 0, count / tries[self._row]
+        self._least, self._most = _probabilities(count, tries[self._row], log_risk[self._row])
         # Each try finds a new outcome with at least the probability that is still unseen.
         self._unseen = np.minimum(
             (np.bincount(self._row, minlength=rows) - log_risk) / (1 - np.exp(-1)) / tries.clip(1), 1
         )
         sums, squares = (
-            np.array([sums_by(self._row, each, rows) for each in by]) for by in (counts.sums, counts.squares)
+            np.array([times * sums_by(self._row, each, rows) for each in np.pad(by, unpaid)])
+            for by in (seen.sums, seen.squares)
         )
         each_risk, bounds = log_risk - np.log(2 * len(sums)), []
         for sign, end in zip((1, -1), self._ranges.ends[:, :, None], strict=True):
@@ -46,14 +48,14 @@ class Ceiling:
             )
         self._rewards = np.array(bounds)
 
-    def bound(self, weights: Floats) -> float:
-        """No policy earns more of `weights @ rewards` from the start."""
+    def of(self, weights: Floats) -> tuple[float, Floats | None]:
+        """No policy earns more of `weights @ rewards` from the start, or without a limit, from each state."""
         sampler, top = self._sampler, float(self._ranges.span(weights)[1])
         if weights[self._ranges.silent].any() or len(self._first_pair) == 1:
-            return np.inf
+            return np.inf, None
         rewards = (weights[:, None] * self._rewards).max(axis=0).sum(axis=0)[1:]
         if sampler.limit:
-            return self._within_limit(rewards, top, sampler.limit)
+            return self._within_limit(rewards, top, sampler.limit), None
         # These values only fall, and each is a bound.
         best = top * sampler.reach(0)
         values = np.full(len(self._first_pair) - 1, best)
@@ -61,7 +63,7 @@ class Ceiling:
             before, values = values, np.minimum(self._swept(rewards, values, best), values)
             if np.max(before - values) <= 1e-5 * (1 - sampler.discount) * np.abs(values).max():
                 break
-        return float(self._ahead(values, best)[0])
+        return float(self._ahead(values, best)[0]), values
 
     def _within_limit(self, rewards: Floats, top: float, limit: int) -> float:
         """By values for ever more steps to go. Steps past those that are swept pay the `top`."""

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.compiling import kernel
@@ -16,7 +16,7 @@ from saddlepoint.runtime.compiling import kernel
 _MOST_OUTCOMES = 20_000
 
 
-class AcyclicOracle:
+class AcyclicOracle(Oracle[Indices]):
     def __init__(self, model: MDP, order: Indices) -> None:
         pairs = self._pairs = model.pairs
         layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
@@ -47,7 +47,7 @@ class AcyclicOracle:
         blocks = np.array_split(weights, 1 + len(weights) * len(self._pairs.action) // 50_000)
         return np.concatenate([self._pass(block @ self._pairs.rewards)[0] for block in blocks])
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
         rewards = self._pairs.rewards
         totals, choice = self._pass(np.vstack([weights @ rewards, rewards]), first_decides=True)
         return Response(choice, totals[1:], float(totals[0]))

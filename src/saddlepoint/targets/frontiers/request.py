@@ -51,10 +51,10 @@ class Request:
                     f"The ratio {quoted(name)} cannot be an objective of a frontier. Sweep a target on it, "
                     "or trace the frontier of its two parts."
                 )
-        minimised = [objective_named(name, known) for name in self.minimize]
+        lowered = [objective_named(name, known) for name in self.minimize]
         if self.objectives is None:
             parts = [target.parts(known) for target in self.goal.targets]
-            held = {above for above, below in parts if below is None}.difference(minimised)
+            held = {above for above, below in parts if below is None}.difference(lowered)
             chosen = [name for name in known if name not in held or len(known) - len(held) < 2]
         else:
             chosen = [objective_named(name, known) for name in self.objectives]
@@ -68,12 +68,12 @@ class Request:
                 f"{len(chosen):,} objectives in a frontier are past the limit of {_MOST_OBJECTIVES}. "
                 "Name fewer in `objectives`, and put targets on the others."
             )
-        for name in minimised:
+        for name in lowered:
             if name not in chosen:
                 raise InputError(
                     f"{quoted(name)} is to be minimised, so it must be among the objectives too."
                 )
-        signs = np.where(np.isin(chosen, minimised), -1.0, 1.0)
+        signs = np.where(np.isin(chosen, lowered), -1.0, 1.0)
         return tuple(chosen), signs[:, None] * np.eye(len(known))[[known.index(name) for name in chosen]]
 
 
@@ -82,3 +82,7 @@ def _names(given: Any, what: str) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise InputError(f'{what} must be names such as ["profit", "late"], not {quoted(given)}.')
     return tuple(map(str, names))
+
+
+def minimised(names: tuple[str, ...], axes: Floats) -> tuple[str, ...]:
+    return tuple(name for name, axis in zip(names, axes, strict=True) if axis.sum() < 0)

@@ -1,14 +1,13 @@
-"""Makes a frontier of policies whose values were measured, and bounds its gap from their intervals."""
+"""Makes a frontier of policies whose values were sampled, and bounds its gap from their intervals."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.results.frontier import Frontier
-from saddlepoint.results.result import Status
+from saddlepoint.results.result import Status, Values
 from saddlepoint.targets.frontiers.corners import Corners
 from saddlepoint.targets.frontiers.outer_approximation import OuterApproximation
 from saddlepoint.targets.frontiers.request import Request
@@ -18,30 +17,22 @@ EFFORT = 25
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
-    """A policy with its values on the frontier's objectives, in the user's units."""
-
+class Checked:
     policy: Policy
-    values: Floats  # (J,)
-    intervals: Floats  # (J, 2)
+    values: Values
 
 
-def measured_frontier(
-    candidates: list[Measured],
-    estimated: Frontier,
-    weights: Floats,
-    limits: Floats,
-    request: Request,
-    **fields: Any,
+def sampled_frontier(
+    checked: list[Checked], estimated: Frontier, weights: Floats, limits: Floats, request: Request
 ) -> Frontier:
-    """The candidates that are vertices as measured. `estimated` gives the objectives, sizes and ranges."""
-    signs, sizes = estimated.signs, estimated.sizes
-    scaled = np.array([each.values for each in candidates]) * signs / sizes
+    """The policies that are vertices as checked. `estimated` gives the objectives, sizes and ranges."""
+    signs, sizes, names, last = estimated.signs, estimated.sizes, estimated.objectives, checked[-1].values
+    points = np.array([[each.values[name] for name in names] for each in checked])
+    scaled = points * signs / sizes
     needed = _corners(scaled).vertices(scaled, np.zeros(len(scaled), dtype=np.bool_), 1e-10)
-    kept = sorted(
-        (candidates[each] for each in np.flatnonzero(needed)), key=lambda each: each.values.tolist()
-    )
-    points, intervals = np.array([each.values for each in kept]), np.array([each.intervals for each in kept])
+    order = sorted(np.flatnonzero(needed), key=lambda each: points[each].tolist())
+    kept, points = [checked[each] for each in order], points[order]
+    intervals = np.array([[(each.values.intervals or {})[name] for name in names] for each in kept])
     assured = (intervals * signs[:, None]).min(axis=2) / sizes
     gap = _gap(assured, weights * signs * sizes, limits)
     reason = estimated.reason if request.budget.remains() else "The time limit ran out. Allow more time."
@@ -65,7 +56,10 @@ def measured_frontier(
         weights=weights,
         limits=limits,
         rays=points[:0],
-        **fields,
+        criterion=estimated.criterion,
+        confidence=last.confidence,
+        assumptions=last.assumptions,
+        warnings=last.warnings,
     )
 
 

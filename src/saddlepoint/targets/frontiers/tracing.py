@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saddlepoint.planning.oracle import Oracle, Response
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.corners import Corners
 from saddlepoint.targets.frontiers.outer_approximation import OuterApproximation
+from saddlepoint.targets.frontiers.targeted import Members
+
+Answer = Response[Members | Indices]
 
 # The weight that an objective without any is given, so that a tie never goes to a dominated policy.
 _TIE_BREAK = 1e-6
@@ -25,7 +28,7 @@ _OUTER_WORK = 2_000_000
 class EndlessGain(Exception):
     """Loops improve an objective at no cost to the others, so every policy is dominated."""
 
-    def __init__(self, loop: Response) -> None:
+    def __init__(self, loop: Answer) -> None:
         self.loop = loop
 
 
@@ -33,8 +36,8 @@ class EndlessGain(Exception):
 class Trace:
     """Everything is in terms of `axes @ totals`, of which more is better."""
 
-    points: list[Response]
-    rays: list[Response]
+    points: list[Answer]
+    rays: list[Answer]
     gap: float
     sizes: Floats  # (J,)
     ranges: Floats  # (J, 2)
@@ -49,12 +52,12 @@ class Tracer:
     Each row of `axes` picks an objective of the oracle, and is negated if that is minimised.
     """
 
-    def __init__(self, oracle: Oracle, axes: Floats, largest_rewards: Floats) -> None:
+    def __init__(self, oracle: Oracle[Members | Indices], axes: Floats, largest_rewards: Floats) -> None:
         self.oracle, self.axes, self.calls = oracle, axes, 0
         self.sizes = np.abs(axes) @ np.where(largest_rewards > 0, largest_rewards, 1.0)
         self.outer = OuterApproximation(len(axes))
         # By weights: the upper bound, and the response if it may yet be added.
-        self.answers: dict[bytes, tuple[float, Response | None]] = {}
+        self.answers: dict[bytes, tuple[float, Answer | None]] = {}
         self._survey()
 
     def _survey(self) -> None:
@@ -169,7 +172,7 @@ class Tracer:
             return
         self.answers[key] = upper_bound, None
 
-    def _ask(self, weights: Floats, accuracy: float) -> Response:
+    def _ask(self, weights: Floats, accuracy: float) -> Answer:
         self.calls += 1
         with listening(None):
             response = self.oracle.best_response((weights / self.sizes) @ self.axes, accuracy)
@@ -177,14 +180,14 @@ class Tracer:
             self.outer.add(weights, response.bound)
         return response if response.potential is None else replace(response, potential=None)
 
-    def _untied(self, weights: Floats) -> Response:
+    def _untied(self, weights: Floats) -> Answer:
         return self._ask(np.maximum(weights, _TIE_BREAK), _TIE_BREAK / 1000)
 
-    def _scaled(self, response: Response) -> Floats:
+    def _scaled(self, response: Answer) -> Floats:
         values = self.axes @ response.values / self.sizes
         return values / np.abs(values).max() if response.ray else values
 
-    def _add(self, response: Response) -> None:
+    def _add(self, response: Answer) -> None:
         self.added.append(response)
         self.corners.add(self._scaled(response), response.ray, 1e-13 if response.ray else self.noise)
         if response.ray and self.corners.weights.max(axis=0).min() < 1e-12:

@@ -10,7 +10,7 @@ from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, offsets
+from saddlepoint.problems.arrays import Floats, Indices, offsets
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import LinearGoal
@@ -18,7 +18,9 @@ from saddlepoint.problems.pairs import Pairs
 from saddlepoint.targets.play import Outcome, play
 
 
-def stationary(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) -> tuple[Strategy, Floats]:
+def stationary(
+    planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], tol: float
+) -> tuple[Strategy, Floats]:
     """The stationary strategy found that comes nearest to the mixture, and its fresh averages."""
     model, promised = planner.model, outcome.mixture.totals
     _, pair, flow = planner.flows(outcome.members)
@@ -83,7 +85,7 @@ def _routed(
 
 
 def _linked(
-    planner: Planner, goal: LinearGoal, outcome: Outcome, share: float, tol: float
+    planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], share: float, tol: float
 ) -> tuple[np.ndarray, Floats] | None:
     """Flows in which a `share` takes every pair that costs nothing, which joins classes where ties allow."""
     if outcome.proof is None or outcome.proof.potential is None:
@@ -98,7 +100,7 @@ def _linked(
     earned = earnings(pairs, wanderer.pair, wandering)
     floor = 0.0 if outcome.optimised else outcome.mixture.value
     levels = (goal.levels + floor * goal.sizes - share * goal.rows @ earned) / (1 - share)
-    known: list[Response] = outcome.responses
+    known: list[Response[Indices]] = outcome.responses
     _, pair, flow = planner.flows(
         play(replace(goal, levels=levels), planner, tol / 4, planner.budget, known).members
     )

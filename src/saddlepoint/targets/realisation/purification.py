@@ -60,7 +60,6 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
         )
 
     residual = min(1e-5, planner.residual / max(flows[entries].sum(), 1e-300))
-    shift = getattr(process, "shift", lambda source: process.visits(source, None, residual))
     directions = np.empty((len(spare), len(entries) + len(goal.levels) + 1))
     for direction, entry, onward in zip(directions, spare, next_step(model, node[spare]), strict=True):
         # One more unit of flow through this entry, and one less through the one before.
@@ -72,7 +71,7 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
                 onward + pairs.successor[outcomes],
                 sign * model.discount * pairs.probability[outcomes],
             )
-        change = strategy.flows(shift(source[: -pairs.n_states]))
+        change = strategy.flows(process.shift(source[: -pairs.n_states], residual))
         change[entry - 1 : entry + 1] += (-1, 1)
         direction[:] = measured(change, change[entries], 0.0)
     point = measured(flows, flows[entries], goal.levels)[:-1].clip(0)

@@ -3,15 +3,18 @@
 import numpy as np
 
 from saddlepoint.planning.evaluation import earnings, totals
+from saddlepoint.planning.loops import LoopResponse
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.targets.play import Outcome
 from saddlepoint.targets.realisation.purification import purify
 
 
-def realise(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) -> tuple[Strategy, Floats]:
+def realise(
+    planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], tol: float
+) -> tuple[Strategy, Floats]:
     """One strategy for the outcome's mixture, and its totals from a fresh evaluation."""
     model, promised = planner.model, outcome.mixture.totals
     if model.average:
@@ -35,7 +38,7 @@ def realise(planner: Planner, goal: LinearGoal, outcome: Outcome, tol: float) ->
 
 
 def _entering_loops(
-    planner: Planner, goal: LinearGoal, outcome: Outcome, leeway: float
+    planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], leeway: float
 ) -> tuple[np.ndarray, Floats]:
     """The mixture's pairs and flows, with as much of a way into each unvisited loop as the goal affords."""
     from saddlepoint.planning.total import TotalPlanner
@@ -43,7 +46,7 @@ def _entering_loops(
     assert isinstance(planner, TotalPlanner)
     _, pair, flow = planner.flows(outcome.members)
     visited = planner.flows([(share, member) for share, member in outcome.members if not member.ray])[0]
-    loops = [member.policy for _, member in outcome.members if member.ray]
+    loops = [member.loop for _, member in outcome.members if isinstance(member, LoopResponse)]
     apart = [loop for loop in loops if not np.isin(planner.pairs.state[loop.pairs], visited).any()]
     if not apart:
         return pair, flow

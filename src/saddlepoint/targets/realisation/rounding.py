@@ -10,7 +10,7 @@ import numpy as np
 
 from saddlepoint.planning import bellman
 from saddlepoint.planning.evaluation import earnings, next_step, process_of
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets, sums_by
@@ -52,7 +52,7 @@ def rounded(
             break
         missed = lacking.max() if turn else missed
         effects = advantages * visits[node[entries]]
-        shares = _Choices(edges, np.vstack([liking, effects])).shares(effects @ shares + lacking, planner)
+        shares = _EntryOracle(edges, np.vstack([liking, effects])).shares(effects @ shares + lacking, planner)
         liking += shares
         trial = planner.reweighted(strategy, entries, shares)
     return strategy
@@ -75,13 +75,13 @@ def _advantages(planner: Planner, strategy: Strategy, entries: np.ndarray, rows:
 
 
 @dataclass(frozen=True, eq=False)
-class _Choices:
+class _EntryOracle(Oracle[Indices]):
     """An oracle that picks one entry in each run between `edges`, and earns the sum of their `scores`."""
 
     edges: Indices
     scores: Floats  # (1 + rows, entries) the liking, and then the effects
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
         choice = np.empty(len(self.edges) - 1, dtype=np.int32)
         bellman.greedy(self.edges, weights @ self.scores, choice)
         totals = self.scores[:, choice].sum(axis=1)

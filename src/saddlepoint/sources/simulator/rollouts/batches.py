@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from saddlepoint.environments.action_masks import Allowed
 from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.problems.errors import InputError
-from saddlepoint.sources.simulator.experience import Counts
+from saddlepoint.sources.counts import Counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +23,16 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class Rollout:
     """What a worker sends back."""
 
     totals: Floats  # (episodes, J) discounted
     lengths: np.ndarray  # (episodes,)
     ended: np.ndarray  # (episodes,)
     extremes: Floats  # (2, J)
-    # From a model, in its own numbers. From an environment, states are positions in `states`, and a pair is
-    # state * actions + action.
+    # States are a model's own numbers, or from an environment, positions in `states`.
     counts: Counts | None = None
+    starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     states: list[tuple[Any, Allowed]] = field(default_factory=list)
     error: InputError | None = None  # what stopped the batch early
     detours: int = 0  # steps that were taken to rejoin a cut-off episode, and are no part of any total
@@ -41,6 +41,13 @@ class Summary:
     @property
     def steps(self) -> int:
         return int(self.lengths.sum()) + self.detours
+
+    @staticmethod
+    def episodes_of(rollouts: Sequence["Rollout"]) -> tuple[Floats, np.ndarray, np.ndarray]:
+        """All their totals, lengths and ends."""
+        parts = zip(*((each.totals, each.lengths, each.ended) for each in rollouts), strict=True)
+        totals, lengths, ended = map(np.concatenate, parts)
+        return totals, lengths, ended
 
     @classmethod
     def of(
@@ -51,7 +58,7 @@ class Summary:
         discount: float,
         detours: Sequence[int] = (),
         **rest: Any,
-    ) -> "Summary":
+    ) -> Self:
         """From the rewards (J, steps) of consecutive episodes, with the steps `detours` in between."""
         extremes = np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)])
         episode = np.repeat(np.arange(len(lengths)), lengths)

@@ -14,8 +14,8 @@ from saddlepoint.environments.action_masks import Allowed, quick_key
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import as_label
-from saddlepoint.sources.simulator.experience import ENDED, START, Counts
-from saddlepoint.sources.simulator.rollouts.batches import Batch, Summary
+from saddlepoint.sources.counts import ENDED, Counts
+from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.unseen import action_when_unseen
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class EnvironmentRuns:
     counting: bool  # policies are tables and transitions are counted; otherwise a policy is any callable
     rejoining: bool  # an episode that the environment cuts off goes on when a new one comes to the same state
 
-    def __call__(self, batch: Batch) -> Summary:
+    def __call__(self, batch: Batch) -> Rollout:
         buffer = _RolloutBuffer(self.simulator, batch, self.counting)
         error = None
         try:
@@ -48,12 +48,13 @@ class EnvironmentRuns:
         paid = np.frombuffer(buffer.paid).reshape(-1, len(self.simulator.objectives)).T
         counts = buffer.counts(paid) if self.counting else None
         episodes = buffer.lengths(), np.array(buffer.ended, bool)
-        return Summary.of(
+        return Rollout.of(
             paid,
             *episodes,
             self.discount,
             buffer.detours,
             counts=counts,
+            starts=np.array(buffer.starts, np.int32),
             states=buffer.states,
             error=error,
             cut_offs=buffer.cut_offs,
@@ -75,7 +76,7 @@ class _RolloutBuffer:
         self.cut_offs: list[int] = []
         self.states: list[tuple[Any, Allowed]] = []
         self._moves: list[int] = []  # each step's state, action and successor
-        self._starts: list[int] = []
+        self.starts: list[int] = []
         self._categoricals: dict[Hashable, Categorical] = {}
         self._draws = iter(self._rng.random(batch.allowance).tolist())
 
@@ -140,7 +141,7 @@ class _RolloutBuffer:
             self._now = here = (
                 is_plain and self._categoricals.get(observation.tobytes())
             ) or self._categorical(observation)
-            self._starts.append(here[0])
+            self.starts.append(here[0])
 
     def _follow(self, length: int) -> tuple[bool, bool]:
         """Up to `length` steps of any policy. Returns whether the episode ended, or was cut off."""
@@ -208,10 +209,6 @@ class _RolloutBuffer:
 
     def counts(self, paid: np.ndarray) -> Counts:
         state, action, successor = np.fromiter(self._moves, np.int32).reshape(-1, 3).T
-        pair = state * np.int32(len(self._simulator.actions)) + action
-        starts = np.array(self._starts, dtype=np.int32)
-        rewards = np.hstack([paid, np.zeros((len(paid), len(starts)))])
-        pair, successor = np.append(pair, np.full_like(starts, START)), np.append(successor, starts)
-        counts = Counts(pair, successor, np.ones(len(pair)), rewards, rewards**2)
+        counts = Counts.of_steps(state, action, successor, paid, None)
         # A few steps are cheaper to send than to sort.
-        return Counts.merged([counts]) if len(pair) > 2000 else counts
+        return Counts.merged([counts]) if len(state) > 2000 else counts

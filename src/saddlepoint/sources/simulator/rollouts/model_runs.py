@@ -1,23 +1,16 @@
 """Runs a batch on a model that serves as a simulator, in compiled code."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from saddlepoint.policies.drawing import draw, draw_start
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.compiling import kernel
-from saddlepoint.sources.simulator.experience import ENDED, START, Counts
-from saddlepoint.sources.simulator.rollouts.batches import Batch, Summary
-from saddlepoint.td.compiled import draw_outcome
-
-
-class _Categoricals(NamedTuple):
-    """Runs of probabilities to draw from: the outcomes of each pair, or the entries of each node."""
-
-    first_outcome: Indices
-    probability: Floats
+from saddlepoint.sources.counts import ENDED, Counts
+from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 
 
 class ModelRuns:
@@ -25,7 +18,7 @@ class ModelRuns:
         self.counting = counting
         self.model, self.discount, self._starts = model, discount, np.cumsum(model.needed_start)
 
-    def __call__(self, batch: Batch) -> Summary:
+    def __call__(self, batch: Batch) -> Rollout:
         """`batch.policy` is a `Strategy`."""
         pairs, strategy = self.model.pairs, batch.policy
         assert isinstance(strategy, Strategy)
@@ -34,47 +27,39 @@ class ModelRuns:
             np.empty(size, np.int32) for size in (batch.allowance, batch.steps, batch.steps)
         )
         timed = pairs.n_states * (len(first_entry) > pairs.n_states + 1)
-        arguments = (
-            _Categoricals(first_entry, share),
-            pair_of,
-            timed,
-            _Categoricals(pairs.first_outcome, pairs.probability),
-        )
+        arguments = (first_entry, share, pair_of, timed, pairs.first_outcome, pairs.probability)
         world = (pairs.successor, pairs.terminal, self._starts, np.random.default_rng(batch.seed))
         episodes = _walk(*arguments, *world, batch.length, batch.exploring, path, starts, lengths)
         starts, lengths = starts[:episodes], lengths[:episodes]
         path = path[: lengths.sum()]
         last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
-        if not self.counting:
-            if pairs.outcome_rewards is None:
-                earned = pairs.rewards.take(np.searchsorted(pairs.first_outcome, path, "right") - 1, axis=1)
-            else:
-                earned = pairs.outcome_rewards.take(path, axis=1)
-            return Summary.of(earned, lengths, pairs.terminal[last], self.discount)
-        outcome, position, count = np.unique(path, return_inverse=True, return_counts=True)
+        position: np.ndarray | slice
+        if self.counting:
+            outcome, position, count = np.unique(path, return_inverse=True, return_counts=True)
+        else:
+            outcome, position = path, slice(None)
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
-        reached = np.append(pairs.successor[outcome], starts)
-        rewards, times = (
-            np.pad(paid, ((0, 0), (0, episodes))),
-            np.append(count, np.ones(episodes)).astype(np.float64),
+        rollout = Rollout.of(paid[:, position], lengths, pairs.terminal[last], self.discount)
+        if not self.counting:
+            return rollout
+        reached, began = (
+            np.where(pairs.terminal[each], ENDED, each) for each in (pairs.successor[outcome], starts)
         )
-        counts = Counts(
-            np.append(pair, np.full(episodes, START)).astype(np.int32),
-            np.where(pairs.terminal[reached], ENDED, reached).astype(np.int32),
-            times,
-            times * rewards,
-            times * rewards**2,
+        counts = Counts.of_steps(
+            pairs.state[pair], pairs.action[pair], reached, paid, count.astype(np.float64)
         )
-        return Summary.of(paid[:, position], lengths, pairs.terminal[last], self.discount, counts=counts)
+        return replace(rollout, counts=counts, starts=began)
 
 
 @kernel
 def _walk(
-    entries: _Categoricals,
+    first_entry: Indices,
+    share: Floats,
     pair_of: Indices,
     nodes_a_step: int,
-    outcomes: _Categoricals,
+    first_outcome: Indices,
+    probability: Floats,
     successor: Indices,
     terminal: np.ndarray,
     cumulative_start: Floats,
@@ -88,13 +73,11 @@ def _walk(
     """Write each step's outcome, and each episode's start and length. Returns the number of episodes."""
     steps = episode = 0
     while max(steps, episode) < len(starts) and (may_cut or steps + length <= len(path)):
-        state = starts[episode] = np.searchsorted(
-            cumulative_start, (1.0 - rng.random()) * cumulative_start[-1]
-        )
+        state = starts[episode] = draw_start(cumulative_start, rng)
         step = 0
         while step < length and steps < len(path) and not terminal[state]:
-            pair = pair_of[draw_outcome(entries, step * nodes_a_step + state, rng)]  # type: ignore[arg-type]
-            path[steps] = outcome = draw_outcome(outcomes, pair, rng)  # type: ignore[arg-type]
+            pair = pair_of[draw(first_entry, share, step * nodes_a_step + state, rng)]
+            path[steps] = outcome = draw(first_outcome, probability, pair, rng)
             state, step, steps = successor[outcome], step + 1, steps + 1
         lengths[episode] = step
         episode += 1

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.simulator.rollouts.batches import Batch, Summary
+from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
+from saddlepoint.sources.simulator.rollouts.scheduler import Scheduler
+from saddlepoint.sources.simulator.rollouts.workers import Workers
 
-_NEGLIGIBLE = 1e-8  # a discounted episode is followed until a reward counts this little
-_FIRST_BATCH, _LONGEST_BATCH = 100, 500_000
+NEGLIGIBLE = 1e-8  # a discounted episode is followed until a reward counts this little
+_FIRST_STEPS, _SHORTEST_BATCH = 100, 100_000
 
 
 @dataclass(frozen=True)
@@ -24,28 +25,18 @@ class Effort:
     fewest: int = 1
 
 
-def steps_that_count(discount: float) -> float:
-    return math.inf if discount == 1 else math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1
-
-
 def run_episodes(
-    runs: Callable[[Batch], Summary], policy: Any, length: int, effort: Effort, rng: np.random.Generator
+    runs: Callable[[Batch], Rollout], policy: object, length: int, effort: Effort, rng: np.random.Generator
 ) -> tuple[Floats, np.ndarray, Mask]:
     """Each episode's totals (n, J), its number of steps, which is at most `length`, and whether it ended."""
-    batches: list[Summary] = []
-    done = used = 0
-    while done < effort.episodes and (done < effort.fewest or used < effort.steps):
+    scheduler, done = Scheduler(Workers(), 2**62, rng, _SHORTEST_BATCH), 0
+    batches: list[Rollout] = []
+    while done < effort.episodes and (done < effort.fewest or scheduler.used < effort.steps):
         report("simulating episodes", done, effort.episodes)
-        needed = (effort.episodes - done) * used / done if done else _FIRST_BATCH
-        allowed = max(effort.steps - used, (effort.fewest - done) * used / max(done, 1))
-        steps = max(1, math.ceil(min(needed, allowed, _LONGEST_BATCH)))
-        batch = runs(Batch(policy, int(rng.integers(2**63)), steps, steps + length, length, exploring=False))
-        if batch.error:
-            raise batch.error
-        batches.append(batch)
-        done, used = done + len(batch.lengths), used + int(batch.lengths.clip(1).sum())
-    totals, lengths, ended = (
-        np.concatenate([getattr(batch, name) for batch in batches])[: effort.episodes]
-        for name in ("totals", "lengths", "ended")
-    )
-    return totals, lengths, ended
+        each = scheduler.used / max(done, 1)
+        allowed = max(effort.steps - scheduler.used, (effort.fewest - done) * each)
+        steps = min((effort.episodes - done) * each if done else _FIRST_STEPS, allowed)
+        batches += scheduler.wave(runs, [policy], math.ceil(steps), length, exploring=False)
+        done = sum(len(batch.lengths) for batch in batches)
+    totals, lengths, ended = Rollout.episodes_of(batches)
+    return totals[: effort.episodes], lengths[: effort.episodes], ended[: effort.episodes]

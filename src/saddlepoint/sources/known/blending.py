@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saddlepoint.planning.evaluation import policy_of
-from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy
@@ -16,6 +15,7 @@ from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.reuse import Found
 from saddlepoint.targets.frontiers.targeted import members_of
+from saddlepoint.targets.frontiers.tracing import Answer
 from saddlepoint.targets.master import Mixture
 from saddlepoint.targets.play import Outcome
 from saddlepoint.targets.realisation.realise import realise
@@ -27,7 +27,7 @@ _TOL = 1e-7
 class Blender(Found):
     """`parts` are the frontier's points and then its rays. A blend keeps `rows @ totals` from falling."""
 
-    parts: list[Response]
+    parts: list[Answer]
     rows: Floats
 
     def policies(self, count: int) -> tuple[Policy, ...]:
@@ -43,7 +43,7 @@ class Blender(Found):
     def blend(self, shares: Floats) -> Policy:
         return self._realised(zip(shares.tolist(), self.parts, strict=True))
 
-    def _realised(self, parts: Iterable[tuple[float, Response]]) -> Policy:
+    def _realised(self, parts: Iterable[tuple[float, Answer]]) -> Policy:
         model, rows = self.model, self.rows
         weighted = [(share * own, each) for share, part in parts if share for own, each in members_of(part)]
         shares, members = np.array([share for share, _ in weighted]), [each for _, each in weighted]

@@ -4,41 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.api.solve import solve_goal
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.planning.oracle import Oracle
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
 from saddlepoint.results.frontier import Frontier
-from saddlepoint.results.result import Result, Status
+from saddlepoint.results.result import Status
+from saddlepoint.sources.known.blending import Blender
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
-from saddlepoint.targets.frontiers.blending import Blender
-from saddlepoint.targets.frontiers.request import Request
-from saddlepoint.targets.frontiers.targeted import TargetedOracle, members_of
+from saddlepoint.targets.frontiers.request import Request, minimised
+from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.play import play
 
 _TARGET_TOL = 1e-6
 _EXACT = 1e-9
-_SHARED_WITH_RESULTS = (
-    "goal",
-    "steps",
-    "assumptions",
-    "warnings",
-    "criterion",
-    "confidence",
-)
 
 
 def model_frontier(
     model: MDP, request: Request, effort: int | None = None, room: Floats | float = 0.0
-) -> Frontier:
-    """`effort` is how many calls of the oracle to spend on each objective, if no `tol` was asked for.
+) -> Frontier | None:
+    """None if the targets do not hold.
 
+    `effort` is how many calls of the oracle to spend on each objective, if no `tol` was asked for.
     `room` (m,) is how far beyond each target the totals must be.
     """
     model = model.including(request.names)
@@ -49,16 +41,17 @@ def model_frontier(
         raise InputError("A frontier needs a start. Give `start`: a state, or a probability for each state.")
     # With two objectives there are as many corners as points, too few to be worth compiling a kernel for.
     acyclic = AcyclicOracle.of(model) if len(names) > 2 else None
-    oracle: Oracle = acyclic or oracle_for(model, budget)
-    warnings = getattr(oracle, "warnings", ())
+    planner = acyclic or oracle_for(model, budget)
+    oracle: Oracle[Members | Indices] = planner
+    warnings = planner.warnings if isinstance(planner, Planner) else ()
     if goal.targets:
         targets = question.linear().without_objective()
         targets = replace(targets, levels=targets.levels + room)
-        held = play(targets, oracle, _TARGET_TOL, budget, verdict_only=True)
+        held = play(targets, planner, _TARGET_TOL, budget, verdict_only=True)
         if held.status != Status.MET:
-            return empty_frontier(solve_goal(model, goal, _TARGET_TOL, budget), names, axes)
+            return None
         feasible = [member for _, member in held.members]
-        oracle = TargetedOracle(oracle, targets, largest_rewards, feasible, _TARGET_TOL, budget)
+        oracle = TargetedOracle(planner, targets, largest_rewards, feasible, _TARGET_TOL, budget)
     tol, calls = _ambition(model, request, len(names), effort)
     try:
         tracer = Tracer(oracle, axes, largest_rewards)
@@ -66,7 +59,7 @@ def model_frontier(
             oracle.residual = _residual(model, tol * tracer.sizes, axes)
         traced = tracer.run(tol, budget, calls, None if goal.targets else acyclic)
     except EndlessGain as found:
-        loop = name_loop(model, members_of(found.loop)[0][1].policy.pairs)
+        loop = name_loop(model, members_of(found.loop)[0][1].policy)
         raise InputError(
             f"At discount 1 there is no frontier: {loop}, alone or with other loops, improves any policy "
             "without end. Limit it with a target, add the objective that it costs, or use a discount "
@@ -108,7 +101,7 @@ def _answer(
         status=Status.UNDECIDED if reason else Status.MET,
         reason=reason,
         objectives=names,
-        minimize=_minimised(names, axes),
+        minimize=minimised(names, axes),
         points=values[: len(points)],
         policies=found.policies(len(points)),
         rays=values[len(points) :],
@@ -135,29 +128,3 @@ def _shortfall(request: Request, traced: Trace) -> str | None:
     if traced.crowded:
         return "It has too many facets to go on. Ask for a larger tol, or put targets on some objectives."
     return "Double precision ran out. A larger tol, or a discount further from 1, would settle it."
-
-
-def empty_frontier(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
-    """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
-    nothing, reason = np.empty((0, len(names))), held.summary()
-    if held.status == Status.MET:
-        reason = "Undecided. The targets can be met, but more samples are needed to show it for a frontier."
-    return Frontier(
-        status=Status.INFEASIBLE if held.status == Status.INFEASIBLE else Status.UNDECIDED,
-        reason=reason,
-        objectives=names,
-        minimize=_minimised(names, axes),
-        points=nothing,
-        policies=(),
-        rays=nothing,
-        gap=None,
-        sizes=np.ones(len(names)),
-        ranges={},
-        weights=nothing,
-        limits=np.empty(0),
-        **{name: getattr(held, name) for name in _SHARED_WITH_RESULTS},
-    )
-
-
-def _minimised(names: tuple[str, ...], axes: Floats) -> tuple[str, ...]:
-    return tuple(name for name, axis in zip(names, axes, strict=True) if axis.sum() < 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.fitted.episodes import Episodes
@@ -14,7 +14,7 @@ _TRIALS = 30
 
 
 @dataclass(eq=False)
-class Candidate:
+class Measured:
     policy: Policy
     episodes: Floats  # (n, J + 1) as from `Episodes.run`
 
@@ -23,18 +23,18 @@ class Candidate:
         return self.episodes[:, :-1]
 
     @property
-    def response(self) -> Response:
+    def response(self) -> "Response[Measured]":
         """Without a bound: a learner that found nothing better has not shown that nothing is."""
         return Response(self, self.totals.mean(axis=0))
 
 
-class MeasuringOracle(ABC):
+class MeasuringOracle(Oracle[Measured], ABC):
     """An oracle that measures each policy it proposes. `share` of all steps are for its search."""
 
     def __init__(self, episodes: Episodes, share: float) -> None:
         self.episodes, self.share = episodes, share
         self.trial_steps = max(150, int(share * episodes.sampler.budget / _TRIALS))
-        self.candidates: list[Candidate] = []
+        self.measured: list[Measured] = []
 
     @abstractmethod
     def propose(self, weights: Floats) -> Policy: ...
@@ -43,10 +43,10 @@ class MeasuringOracle(ABC):
     def explore(self) -> None:
         """Gather experience that no weights ask for."""
 
-    def best_response(self, weights: Floats, accuracy: float) -> Response:
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Measured]:
         policy = self.propose(weights)
-        self.candidates.append(Candidate(policy, self.episodes.run(policy, self.trial_steps)))
-        return self.candidates[-1].response
+        self.measured.append(Measured(policy, self.episodes.run(policy, self.trial_steps)))
+        return self.measured[-1].response
 
-    def measure_again(self, candidate: Candidate, steps: int) -> None:
-        candidate.episodes = np.vstack([candidate.episodes, self.episodes.run(candidate.policy, steps)])
+    def measure_again(self, measured: Measured, steps: int) -> None:
+        measured.episodes = np.vstack([measured.episodes, self.episodes.run(measured.policy, steps)])

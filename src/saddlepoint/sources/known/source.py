@@ -1,0 +1,163 @@
+"""A known model as a source: its intervals have no width, and its oracle's proofs are the bounds."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.planning.evaluation import objective_tables, policy_of
+from saddlepoint.planning.loops import LoopResponse, PayingLoop
+from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.planner import Planner
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.goal import Goal, LinearGoal
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.question import Question
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.known.frontier import model_frontier
+from saddlepoint.sources.known.reuse import Found, known_policies
+from saddlepoint.sources.known.unconstrained import Unconstrained
+from saddlepoint.targets.choosers import Candidate, PlannerChooser
+from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.targets.play import Outcome, Proof
+from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.source import Details, Evaluation, FrontierSource
+
+# A model with fewer outcomes is solved well past `tol`: that costs next to nothing, and makes prices exact.
+_SMALL = 4_000
+
+
+class _Constrained(PlannerChooser[Strategy]):
+    exact = True
+    totals: Floats  # of the policy, once it is realised
+
+    def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Strategy:
+        strategy, self.totals = self.strategy(goal, outcome)
+        return strategy
+
+    def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
+        goal, outcome = super().play(room, optimise)
+        if outcome.unbounded:
+            loops = [each for each in outcome.responses if isinstance(each, LoopResponse)]
+            raise PayingLoop([each.loop for each in loops if goal.direction @ each.values > 0][-1])
+        return goal, outcome
+
+
+class KnownModel(FrontierSource[Strategy]):
+    """`earlier` is what a result before this one found."""
+
+    method = "exact"
+    tol: float
+
+    def __init__(
+        self, model: MDP, goal: Goal, tol: float = 1e-6, budget: Budget | None = None, earlier: object = None
+    ) -> None:
+        self._question, self._budget, self._earlier = Question.pose(model, goal), budget, earlier
+        self.model = model = self._question.model
+        self.objectives, self.criterion, self.has_start = (
+            model.objectives,
+            model.criterion,
+            model.start is not None,
+        )
+        self.tol, self.risk, self._everywhere = (
+            tol,
+            RiskAccount(),
+            goal.objective is None and not goal.targets,
+        )
+        self._small = len(model.pairs.successor) * (model.criterion.stages or 1) < _SMALL
+
+    @classmethod
+    def for_frontier(cls, model: MDP, request: Request) -> "KnownModel":
+        model = model.including(request.names)
+        goal = request.goal if request.goal.targets else replace(request.goal, objective=model.objectives[0])
+        return cls(model, goal, budget=request.budget)
+
+    def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
+        return Question(self.model, goal).linear(near)
+
+    @cached_property
+    def _planner(self) -> Planner:
+        """Its residual in occupancies moves no slack by more than a hundredth of `tol`."""
+        goal, model = self._question.linear(), self.model
+        reach = np.abs(goal.rows) @ model.pairs.largest_rewards / goal.sizes
+        residual = self.tol * min(1e-3, 0.01 * (1 - model.discount) / reach.max(initial=1e-300))
+        planner = oracle_for(model, self._budget, 0.0 if self._small else residual)
+        if self._everywhere:
+            planner.consider_every_state()
+        return planner
+
+    @cached_property
+    def _chooser(self) -> _Constrained | Unconstrained:
+        question, planner, tol = self._question, self._planner, self.tol
+        gap = max(tol / 1000, min(tol, 1e-10)) if self._small else tol
+        if not question.goal.targets:
+            return Unconstrained(planner, question.linear(), tol, gap)
+        return _Constrained(
+            planner, question.linear, planner.budget, known_policies(planner, self._earlier), tol, gap
+        )
+
+    def oracle(self, goal: Goal) -> _Constrained | Unconstrained:
+        return self._chooser
+
+    def evaluate(self, policy: Strategy, goal: LinearGoal, risk: float) -> Evaluation:
+        totals = self._chooser.totals
+        return Evaluation(
+            policy=policy_of(self.model, policy),
+            totals=totals,
+            intervals=np.array([totals, totals]),
+            warnings=self._planner.warnings,
+        )
+
+    def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
+        if weights.potential is None:
+            return None
+        if goal.has_objective and weights.limit > 0 and self.has_start and self._question.never_gains:
+            weights = Proof(0.0, np.zeros_like(weights.multipliers), np.zeros_like(weights.potential))
+        return replace(weights, ranks=self._planner.ranks)
+
+    def explain(
+        self, goal: Goal, lead: Candidate[Strategy], evaluation: Evaluation, gap: float | None
+    ) -> str:
+        linear, totals = self.linear(goal, evaluation.totals), evaluation.totals
+        distance = "some way" if gap is None else f"{gap:.2g} of its size"
+        shortfall = "the targets held, but " * bool(goal.targets)
+        shortfall += f"the objective might still be {distance} from the best"
+        if (margin := linear.margin(totals)) < -self.tol:
+            shortfall = f"the best policy found missed a target by {-margin:.2g} of its size"
+        if not self._planner.budget.remains():
+            return (
+                f"The time limit ran out while {shortfall}. Allow more time, and pass this result as "
+                "warm_start."
+            )
+        if self.model.average and goal.targets and linear.loss(totals, lead.totals) > self.tol / 2:
+            return (
+                "The optimum divides the long run between separate recurrent classes, and no "
+                "stationary policy "
+                f"was found that attains it: {shortfall}. With a discount near 1 or a long horizon, one does."
+            )
+        return (
+            f"Double precision ran out while {shortfall}. A larger tol or a smaller discount would settle it."
+        )
+
+    def details(self, goal: Goal, chosen: Candidate[Strategy], evaluation: Evaluation) -> Details:
+        chooser, ranks, direction = self._chooser, self._planner.ranks, self.linear(goal).direction
+        details: Details = {}
+        if direction.any():
+            known = chooser.values if isinstance(chooser, Unconstrained) else None
+            details["state_values"], details["q_values"] = objective_tables(
+                self.model,
+                chosen.policy,
+                direction,
+                self._question.unit,
+                known,
+                None if ranks is None else ranks > 0,
+            )
+        if isinstance(chooser, _Constrained):
+            outcome = chooser.played[chosen][1]
+            details["found"] = Found(self.model, outcome.responses, [each for _, each in outcome.members])
+        return details
+
+    def trace(self, request: Request) -> Frontier | None:
+        return model_frontier(self.model, request)

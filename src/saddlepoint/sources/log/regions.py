@@ -1,0 +1,118 @@
+"""The parts of the choosing rows' model that a policy may use, from the widest to the best covered."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from saddlepoint.planning.evaluation import totals
+from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.results.result import Status
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.counts import Counts
+from saddlepoint.sources.log.estimate import Choices, LogModel
+from saddlepoint.sources.log.replay import Replay
+from saddlepoint.targets.choosers import Candidate, PlannerChooser
+from saddlepoint.targets.play import Outcome
+
+# An action is a choice only with this many rows. A state with no such action keeps the logged behaviour.
+LEAST_ROWS = 5
+# Ways to keep to the log: an action's least rows as a share of those of its state's commonest action, and
+# whether states with too few rows are shunned.
+_COVERAGES = ((0.0, False), (0.05, True), (0.25, True), (0.6, True))
+# The shares of the logged behaviour in a blend.
+_HEDGES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
+# The shares of a bold policy in a mixture with the surest.
+_VENTURES = (0.7, 0.45, 0.25, 0.1)
+
+
+class Region(PlannerChooser[Strategy]):
+    """Its objectives are `rewards`: the goal's objective and rows, marked down where rows are few."""
+
+    def __init__(self, estimate: LogModel, goal: LinearGoal, kept: Mask, rewards: Floats) -> None:
+        axes, planner = (
+            np.eye(len(rewards)),
+            oracle_for(estimate.mdp(estimate.model.criterion, kept, rewards)),
+        )
+        own = replace(goal, direction=axes[0] * goal.has_objective, rows=axes[1:])
+        super().__init__(planner, lambda _: own, Budget())
+        self._estimate, self._rows = estimate, np.vstack([goal.direction, goal.rows])
+        self._pair = np.flatnonzero(kept).astype(np.int32)
+        self._blends: list[Candidate[Strategy]] = []
+
+    def widened(self, strategy: Strategy) -> Strategy:
+        """The same on the pairs of the whole estimate."""
+        return replace(strategy, pair=self._pair[strategy.pair])
+
+    def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Strategy:
+        return self.widened(self.strategy(goal, outcome)[0])
+
+    def hedged(self, candidate: Candidate[Strategy]) -> Iterator[Candidate[Strategy]]:
+        """Blends with the logged behaviour, which spread a policy over more rows than it would use alone."""
+        estimate, own, pairs = self._estimate, candidate.policy, self._estimate.pairs
+        logged = estimate.logged(LEAST_ROWS)
+        node, pair = np.append(own.node, logged.node), np.append(own.pair, logged.pair)
+        for turn, share in enumerate(_HEDGES):
+            if turn == len(self._blends):
+                flow = np.append((1 - share) * own.probability, share * logged.probability)
+                blend = Strategy.from_flows(node, pair, flow, pairs.first_pair[:-1])
+                self._blends.append(_candidate(blend, self._rows @ totals(estimate.model, blend)))
+            yield self._blends[turn]
+
+    def between(self, safe: Candidate[Strategy], bold: Candidate[Strategy]) -> Iterator[Candidate[Strategy]]:
+        """Occupancies, and so totals, mix linearly."""
+        estimate, elsewhere = self._estimate, safe.policy.pair[safe.policy.first_entry[:-1]]
+        flows = np.array([estimate.visits(each.policy, estimate.model.discount) for each in (safe, bold)])
+        for shares in (np.array([1 - share, share]) for share in _VENTURES):
+            mixed = Strategy.from_flows(
+                estimate.pairs.state, np.arange(flows.shape[1]), shares @ flows, elsewhere
+            )
+            yield _candidate(mixed, shares @ [safe.earned, bold.earned])
+
+
+def _candidate(strategy: Strategy, earned: Floats) -> Candidate[Strategy]:
+    return Candidate(Status.MET, earned, earned, lambda: strategy)
+
+
+class Regions:
+    """Sees only `counts`, and of the replay, how many rows and starts it has."""
+
+    def __init__(self, counts: Counts, start: Floats, replay: Replay) -> None:
+        self._replay = replay
+        trusted = counts.heads[np.bincount(counts.pair, counts.count) >= LEAST_ROWS]
+        self._thin: Mask = np.append(np.bincount(counts.state[trusted], minlength=len(start)) == 0, False)
+        self.estimate = estimate = LogModel(counts, replay.setting, start, pooled=self._thin)
+        # (L,) about how many rows of each pair the replay has.
+        self.supply = (
+            estimate.tries * ~self._thin[estimate.pairs.state] * len(replay.sample) / counts.count.sum()
+        )
+
+    def choices(self, strategy: Strategy) -> Choices:
+        """A strategy's entries, except in the thin states."""
+        choices = Choices(strategy.node, self.estimate.pairs.action[strategy.pair], strategy.probability)
+        return choices.where(~np.append(self._thin[:-1], True)[strategy.node])
+
+    def of(self, goal: LinearGoal) -> Iterator[Region]:
+        estimate, pairs, rows = self.estimate, self.estimate.pairs, np.vstack([goal.direction, goal.rows])
+        count, logged, thin = estimate.tries, estimate.logged(), self._thin[pairs.state]
+        commonest = np.maximum.reduceat(count, pairs.first_pair[:-1])[pairs.state]
+        # One standard error comes off each reward, less that of the state's commonest action, so that luck
+        # in a few rows does not pass for merit.
+        doubt = np.maximum(count, 1) ** -0.5 - ~thin * np.maximum(commonest, 1) ** -0.5
+        worst = self._replay.setting.extremes(rows, self._replay.limit(estimate, logged))[0]
+        rewards, pessimism = rows @ pairs.rewards, np.zeros((len(rows), len(count)))
+        for at, row in enumerate(rows):
+            values = estimate.values(logged, row)
+            variance = estimate.backups(row, estimate.model.discount * values)[1]
+            rewards[at] -= doubt * np.sqrt(np.maximum(variance, np.average(variance, weights=count)))
+            # A replay that comes to a thin state counts the rest of the episode as the worst.
+            pessimism[at] = thin * (at > 0) * np.minimum(worst[at] - values[pairs.state], 0)
+            rewards[at, thin & (count == 0)] = np.min((row @ pairs.rewards)[count > 0])
+        reached, last = bool(estimate.visits(logged, 1)[thin].any()), None
+        for share, wary in _COVERAGES:
+            kept = (count == commonest) | (count >= np.maximum(LEAST_ROWS, share * commonest))
+            if last != (last := (np.count_nonzero(kept), wary and reached)):
+                yield Region(estimate, goal, kept, rewards + wary * pessimism)

@@ -1,0 +1,47 @@
+"""Says why a policy's episodes leave the targets undecided, and what would settle it."""
+
+import numpy as np
+
+from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.goal import Goal, LinearGoal
+from saddlepoint.problems.wording import number
+from saddlepoint.sources.simulator.evidence import Evidence
+from saddlepoint.sources.simulator.sampler import Sampler
+
+
+def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence, risk: float) -> str:
+    for name in np.array(sampler.objectives)[sampler.ranges.silent & linear.rows.any(axis=0)]:
+        return (
+            f"{quoted(str(name))} has only ever paid 0, so nothing bounds what it might pay. "
+            f"State its range, as in ranges={{{quoted(str(name))}: (0, 1)}}, or take more steps to "
+            "see it paid."
+        )
+    short = (sampler.lower(linear.rows, evidence, linear, risk) - linear.levels) / linear.sizes
+    slacks, values = linear.slacks(evidence.means), sampler.criterion.unit(goal.per_step) * evidence.means
+    target = goal.targets[tight := int(np.argmin(slacks if slacks.min() < 0 else short))]
+    measured = target.measure(dict(zip(sampler.objectives, values, strict=True)))
+    opening = f"The policy's {target.name} is about {number(measured, 4)}"
+    if linear.levels[tight] == sampler.ranges.span(linear.rows[tight])[1] * sampler.reach(0):
+        return (
+            f"{opening}. No policy can do better than {target.number:g}, and no number of steps "
+            "shows that a miss never happens. Leave the target a little room."
+        )
+    for steps in evidence.steps * 1.5 ** np.arange(1, 50):
+        if sampler.holds(evidence.over(steps), linear, risk):
+            return (
+                f"{opening}, too near to {target.number:g} to be sure. "
+                f"About {rounded(steps)} more steps would settle it."
+            ) + " So may an episode_limit, which narrows what an episode could pay." * sampler.limit_is_ours
+    if slacks.min() >= 0:
+        return (
+            f"{opening}, but what could be paid after episodes are cut off leaves {target.number:g} "
+            "in doubt. More steps allow longer episodes; or give an episode_limit, to end totals there."
+        )
+    return (
+        f"{opening}, which misses {target.number:g}. Other policies are not ruled out: "
+        f"{rounded(3 * sampler.budget)} more steps may find one."
+    )
+
+
+def rounded(steps: float) -> str:
+    return f"{float(f'{steps:.2g}'):,.0f}"

@@ -1,0 +1,92 @@
+"""The twin of `certify` for frontiers: trace, check the vertices, and bound all policies."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
+from saddlepoint.runtime.progress import report
+from saddlepoint.targets.certify import certify
+from saddlepoint.targets.frontiers.request import Request, minimised
+from saddlepoint.targets.frontiers.sampled import Checked, sampled_frontier, spread_weights
+from saddlepoint.targets.play import Proof
+from saddlepoint.targets.source import FrontierSource
+from saddlepoint.targets.verdict import values_of
+
+P = TypeVar("P")
+
+_FOR_POINTS = 0.8  # of the risk; the rest is for the verdict on the targets, should no point meet them
+
+
+def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
+    goal, (names, axes) = request.goal, request.axes(source.objectives)
+    targets, traced = source.linear(goal), source.trace(request)
+    if traced is not None and source.tol is not None:
+        return traced
+    points: list[Checked] = []
+    if traced is not None:
+        risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
+        policies = source.vertices(request, traced, risk)
+        for done, evaluation in enumerate(
+            source.evaluate_all(policies, targets, risk / max(1, len(policies)))
+        ):
+            report("checking each point", done, len(policies))
+            if evaluation.holds(targets):
+                points.append(Checked(evaluation.policy, values_of(source, evaluation, goal.per_step)))
+            if points and not request.budget.remains():
+                break
+    if traced is not None and points:
+        weights, limits, assumptions = _outer_bound(
+            source, axes, traced, source.criterion.unit(goal.per_step)
+        )
+        found = sampled_frontier(points, traced, weights, limits, request)
+        return replace(
+            found, steps=source.steps, criterion=source.criterion, assumptions=found.assumptions + assumptions
+        )
+    if not goal.targets:
+        raise InputError("Too few steps were left to check any policy in whole episodes. Allow more steps.")
+    return _empty(certify(goal, source), names, axes)
+
+
+def _outer_bound(
+    source: FrontierSource[P], axes: Floats, traced: Frontier, unit: float
+) -> tuple[Floats, Floats, tuple[str, ...]]:
+    """Weights on values and their limits, which hold for all policies, and what that assumes."""
+    goal = LinearGoal(0 * axes[0], axes, np.zeros(len(axes)), np.ones(len(axes)), 1.0)
+    asked = (Proof(np.inf, weights * traced.signs, None) for weights in spread_weights(traced))
+    found = (source.upper_bound(goal, each, source.risk.for_upper_bounds) for each in asked)
+    proofs = [each for each in found if each is not None and np.isfinite(each.limit)]
+    weights = np.reshape([each.multipliers for each in proofs], (-1, len(axes))) * traced.signs
+    return weights, unit * np.array([each.limit for each in proofs]), proofs[0].assumptions if proofs else ()
+
+
+def _empty(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
+    """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
+    nothing, reason = np.empty((0, len(names))), held.summary()
+    if held.status == Status.MET:
+        reason = "Undecided. The targets can be met, but more samples are needed to show it for a frontier."
+    return Frontier(
+        status=Status.INFEASIBLE if held.status == Status.INFEASIBLE else Status.UNDECIDED,
+        reason=reason,
+        objectives=names,
+        minimize=minimised(names, axes),
+        points=nothing,
+        policies=(),
+        rays=nothing,
+        gap=None,
+        sizes=np.ones(len(names)),
+        ranges={},
+        weights=nothing,
+        limits=np.empty(0),
+        goal=held.goal,
+        steps=held.steps,
+        assumptions=held.assumptions,
+        warnings=held.warnings,
+        criterion=held.criterion,
+        confidence=held.confidence,
+    )

@@ -1,0 +1,35 @@
+"""The one account of the chance that a verdict from samples is wrong."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class RiskAccount:
+    """All that is ever drawn from it, with the part for bounds on all policies, sums to 1 - `confidence`."""
+
+    confidence: float = 1.0
+    bound_share: float = 0.0  # for one bound on all policies, which holds for all weights and at all times
+    most_checks: int | None = 1  # None where more may always follow, in this run or a resumed one
+    checks: int = 0
+
+    def __post_init__(self) -> None:
+        self._unspent = (1 - self.confidence) * (1 - self.bound_share) / (self.checks + 1)
+
+    @property
+    def for_upper_bounds(self) -> float:
+        return (1 - self.confidence) * self.bound_share
+
+    @property
+    def checks_left(self) -> float:
+        return float("inf") if self.most_checks is None else self.most_checks - self.checks
+
+    @property
+    def next_check(self) -> float:
+        """An equal part of what is left, or without a last check, 1 / (k (k + 1)) of all for the k-th."""
+        return self._unspent / (self.checks + 2 if self.most_checks is None else max(1, self.checks_left))
+
+    def draw(self, share: float | None = None) -> float:
+        """The risk for one more check, or that `share` of what is left for the checks of a frontier."""
+        risk = self.next_check if share is None else share * self._unspent
+        self._unspent, self.checks = self._unspent - risk, self.checks + (share is None)
+        return risk

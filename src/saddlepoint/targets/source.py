@@ -1,0 +1,147 @@
+"""What `certify` asks of a known model, a simulator or a log."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypedDict, TypeVar
+
+import numpy as np
+
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.arrays import Floats, spanned
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.goal import Goal, LinearGoal
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import CurvePoint
+from saddlepoint.targets.choosers import Candidate, Chooser
+from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.targets.play import Proof
+from saddlepoint.targets.risk import RiskAccount
+
+P = TypeVar("P")  # the form in which a source keeps a policy
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evaluation:
+    """What a source has shown of one policy's totals. All of it holds together, but for the risk given."""
+
+    policy: Policy  # as the user runs it
+    totals: Floats  # (J,)
+    intervals: Floats | None  # (2, J) without width on a known model; None where there are only estimates
+    lower: Floats | None = None  # (m,) bounds on the targets' rows, where they are sharper than those
+    errors: Floats | None = None  # (J,) standard errors of `totals`
+    objection: str | None = None  # why no verdict may rest on this
+    assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    behaviour: Floats | None = None  # (J,) from a log, the totals of what was done
+
+    def shown(self, goal: LinearGoal) -> Floats:
+        """(m,) the slack that each target is shown to have, as a share of its size."""
+        if self.intervals is None or self.objection:
+            return np.full(len(goal.levels), -np.inf)
+        lower = spanned(goal.rows, self.intervals)[0] if self.lower is None else self.lower
+        return (lower - goal.levels) / goal.sizes
+
+    def holds(self, goal: LinearGoal, tol: float = 0.0) -> bool:
+        return not self.objection and bool(np.all(self.shown(goal) >= -tol))
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """How a check is expected to come out, before any risk is spent on it."""
+
+    width: Floats  # (m,) how far below the oracle's value each target's bound will lie
+    noise: Floats  # (m,) about one standard error of that
+
+    def room(self, caution: float) -> Floats:
+        """(m,) by how much to tighten the targets, with `caution` standard errors in hand."""
+        return self.width + caution * self.noise
+
+
+class Details(TypedDict, total=False):
+    """The fields of a `Result` that are no part of its verdict."""
+
+    state_values: Floats | Callable[[], Floats] | None
+    q_values: Floats | Callable[[], Floats] | None
+    curve: tuple[CurvePoint, ...]
+    experience: object
+    found: object
+
+
+class Source(ABC, Generic[P]):
+    """Where values come from. It knows how to sample and to bound; `certify` decides what follows."""
+
+    method: str
+    objectives: tuple[str, ...]
+    criterion: Criterion
+    risk: RiskAccount
+    tol: float | None = None  # where values are exact: the share of its size by which a claim may be off
+    has_start: bool = True  # otherwise there are only values by state
+    cautions: Sequence[float] = (0.0,)  # the standard errors that each candidate in turn keeps in hand
+
+    @property
+    def steps(self) -> int:
+        """Simulator steps or log rows used."""
+        return 0
+
+    @abstractmethod
+    def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
+        """The goal as inequalities, sized for a policy with the totals `near`. Refuses one with no answer."""
+
+    def gather(self, goal: Goal, lead: Candidate[P] | None) -> bool:
+        """Spend the next part of the budget on experience that bears on `lead`. False if there is none."""
+        return False
+
+    @abstractmethod
+    def oracle(self, goal: Goal) -> Chooser[P]:
+        """On all that is known so far."""
+
+    def cautious_oracles(self, goal: Goal) -> Sequence[Chooser[P]]:
+        """Those whose policies may be evaluated, having seen nothing of what will check them."""
+        return [self.oracle(goal)]
+
+    def forecast(self, candidate: Candidate[P], goal: LinearGoal, risk: float) -> Forecast | None:
+        """What `evaluate` would show. None where it will show the oracle's values, for all that is known."""
+        return None
+
+    def ripe(self, lead: Candidate[P], goal: LinearGoal) -> bool:
+        """Whether a short check of `lead` might spare the rest of the gathering."""
+        return False
+
+    @property
+    def can_evaluate(self) -> bool:
+        """Whether one more policy can have a worthwhile check."""
+        return self.risk.checks_left > 0
+
+    @abstractmethod
+    def evaluate(self, policy: P, goal: LinearGoal, risk: float) -> Evaluation:
+        """Intervals for a policy's totals. Sampling stops once the targets hold, or seem out of reach."""
+
+    def refine(self, evaluation: Evaluation, goal: LinearGoal) -> Evaluation:
+        """The same with what is left of the budget, at no further risk."""
+        return evaluation
+
+    def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
+        """A limit on the objective plus the weighted slacks of every policy, near the oracle's `weights`."""
+        return None
+
+    @abstractmethod
+    def explain(self, goal: Goal, lead: Candidate[P], evaluation: Evaluation, gap: float | None) -> str:
+        """Why the verdict is "undecided", and what would settle it."""
+
+    def details(self, goal: Goal, chosen: Candidate[P], evaluation: Evaluation) -> Details:
+        return {}
+
+
+class FrontierSource(Source[P]):
+    @abstractmethod
+    def trace(self, request: Request) -> Frontier | None:
+        """The frontier by all that is known, or None if the targets do not hold there."""
+
+    def vertices(self, request: Request, traced: Frontier, risk: float) -> Sequence[P]:
+        """Policies along it that may be evaluated, with the room beyond the targets that this will need."""
+        return ()
+
+    def evaluate_all(self, policies: Sequence[P], goal: LinearGoal, risk: float) -> Iterator[Evaluation]:
+        """`risk` is that of each, and so is an equal share of the budget."""
+        return (self.evaluate(policy, goal, risk) for policy in policies)

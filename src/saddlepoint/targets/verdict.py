@@ -1,0 +1,118 @@
+"""What an evaluation and a bound on all policies allow to be said, in the user's units."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, spanned
+from saddlepoint.problems.goal import Goal, TargetKey
+from saddlepoint.results.result import Certificate, Result, Status, Values
+from saddlepoint.targets.choosers import Candidate
+from saddlepoint.targets.play import Proof
+from saddlepoint.targets.source import Evaluation, Source
+
+P = TypeVar("P")
+
+
+def values_of(source: Source[P], evaluation: Evaluation, per_step: bool) -> Values:
+    """With their intervals, and all that those rest on."""
+    unit, names = source.criterion.unit(per_step), source.objectives if source.has_start else ()
+
+    def named(totals: Floats) -> dict[str, float]:
+        return dict(zip(names, (unit * totals + 0.0).tolist(), strict=False))
+
+    values = Values(named(evaluation.totals))
+    if evaluation.intervals is not None:
+        low, high = map(named, evaluation.intervals)
+        values.intervals = {name: (low[name], high[name]) for name in names}
+    values.confidence = source.risk.confidence if source.risk.confidence < 1 else None
+    values.assumptions, values.warnings = evaluation.assumptions, evaluation.warnings
+    values.behaviour = None if evaluation.behaviour is None else named(evaluation.behaviour)
+    return values
+
+
+def verdict(
+    goal: Goal, source: Source[P], lead: Candidate[P], chosen: Candidate[P], evaluation: Evaluation
+) -> Result:
+    """ "Met" or "undecided". `lead` is the oracle's best policy for the targets as they were stated."""
+    linear, tol, totals = source.linear(goal, evaluation.totals), source.tol, evaluation.totals
+    met, proof, gap = evaluation.holds(linear, tol or 0.0), None, None
+    # Exact values can also prove the margin best. From samples, only a policy that holds has a gap.
+    if lead.proof and ((lead.optimised and (met or tol)) or (tol and not linear.has_objective)):
+        proof = source.upper_bound(linear, lead.proof, source.risk.for_upper_bounds)
+    if proof is not None and evaluation.intervals is not None:
+        if lead.optimised:
+            earned, size = (
+                float(spanned(linear.direction, evaluation.intervals)[0]),
+                linear.objective_size(totals),
+            )
+        else:
+            earned, size = (margin := linear.margin(totals)), max(1.0, abs(margin))
+        gap = max(0.0, float(proof.limit - earned)) / size
+        gap = gap if tol or np.isfinite(gap) else None
+    if tol and linear.has_objective:
+        met = met and gap is not None and gap <= tol
+    if proof and not tol:  # A sampled bound gives the gap, but no certificate of the best, and no prices.
+        proof = replace(lead.proof or proof, potential=None, assumptions=proof.assumptions)
+    if not met:
+        reason = evaluation.objection or source.explain(goal, lead, evaluation, gap)
+        return _result(goal, source, chosen, evaluation, proof, Status.UNDECIDED, gap, reason)
+    prices: dict[TargetKey, float] = {}
+    if lead.optimised and (weights := proof or lead.proof):
+        binding = lead.binding | (linear.slacks(totals) < (tol or 0.0))
+        unit = source.criterion.unit(goal.per_step)
+        prices = goal.prices(source.objectives, weights.multipliers * binding, unit * totals)
+    return _result(goal, source, chosen, evaluation, proof, Status.MET, gap, prices=prices)
+
+
+def refusal(
+    goal: Goal, source: Source[P], closest: Candidate[P], evaluation: Evaluation, proof: Proof
+) -> Result:
+    """ "Infeasible", with the conflict, and the nearest targets that the closest policy is shown to meet."""
+    return _result(goal, source, closest, evaluation, proof, Status.INFEASIBLE)
+
+
+def _result(
+    goal: Goal,
+    source: Source[P],
+    chosen: Candidate[P],
+    evaluation: Evaluation,
+    proof: Proof | None,
+    status: Status,
+    gap: float | None = None,
+    reason: str | None = None,
+    prices: dict[TargetKey, float] | None = None,
+) -> Result:
+    values, totals = values_of(source, evaluation, goal.per_step), evaluation.totals
+    intervals, refused = values.intervals, status == Status.INFEASIBLE
+    if intervals is not None and not source.tol:
+        ratios = (target for target in goal.targets if target.parts(source.objectives)[1])
+        intervals = {target.name: target.interval(intervals) for target in ratios} | intervals
+    keys = (target.key for target in goal.targets)
+    weights = dict(zip(keys, proof.multipliers.tolist(), strict=True)) if proof else {}
+    return Result(
+        status=status,
+        goal=goal,
+        closest=evaluation.policy,
+        values=values,
+        intervals=intervals,
+        margin=source.linear(goal, totals).margin(totals) if goal.targets else None,
+        gap=gap,
+        prices=prices or {},
+        conflict=tuple(key for key, weight in weights.items() if weight and refused),
+        relaxed=goal.relaxed_to(values.intervals) if refused and values.intervals else None,
+        certificate=Certificate(weights, proof.potential, proof.ranks)
+        if proof and proof.potential is not None
+        else None,
+        reason=reason,
+        steps=source.steps,
+        assumptions=values.assumptions + (proof.assumptions if proof else ()),
+        warnings=values.warnings,
+        method=source.method,
+        criterion=source.criterion,
+        tol=source.tol,
+        confidence=values.confidence,
+        behaviour=values.behaviour,
+        **source.details(goal, chosen, evaluation),
+    )
