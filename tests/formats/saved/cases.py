@@ -152,7 +152,9 @@ ANSWERS = {
     "frontier": lambda: sd.frontier(shop(), minimize="cost"),
     "frontier-horizon": lambda: sd.frontier(MODELS["horizon"](), minimize="cost"),
     "frontier-infeasible": lambda: sd.frontier(shop(), minimize="cost", **TOO_MUCH),
-    "frontier-simulator": lambda: sd.frontier(shop_environment(), ["gain", "cost"], minimize="cost", steps=5000, **LOGGED),
+    "frontier-simulator": lambda: sd.frontier(
+        shop_environment(), ["gain", "cost"], minimize="cost", steps=5000, **LOGGED
+    ),
     "frontier-log": lambda: sd.frontier(shop_log(), minimize="cost", **LOGGED),
     "sweep": lambda: sd.sweep(shop(), maximize="gain", at_most={"cost": [1, 2.5]}),
     "matrix": lambda: sd.equilibrium(sd.example("battle-of-the-sexes")),

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.formats.opening import DAMAGE
-from saddlepoint.formats.saved.codec import Decoder, Encoder
+from saddlepoint.formats.saved.labels import decode_labels, encode_labels
 from saddlepoint.problems.arrays import Floats, offsets, owners
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.input.starts_and_ends import terminal_mask
@@ -114,8 +114,7 @@ def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:
 def _with_own_names(explicit: Explicit, start: int | None) -> tuple[Explicit, Labels, Labels, Any]:
     """Undoes what `explicit_from` did to fit the format."""
     notes = json.loads(explicit.comment.removeprefix(COMMENT))
-    decoder = Decoder(notes)
-    states, actions, objectives = (decoder.decode({"$labels": position}) for position in range(3))
+    states, actions, objectives = map(decode_labels, notes)
     extra = len(explicit.first_choice) - 1 - len(states)
     if extra not in (0, 1) or (extra and start != len(states)):
         raise ValueError("the number of states has changed")
@@ -167,8 +166,7 @@ def explicit_from(model: MDP) -> Explicit:
     }
     labels.pop(TERMINAL, None)
     labels |= {INITIAL: initial} | ({TERMINAL: ended} if len(ended) else {})
-    encoder = Encoder()
-    encoder.encode([model.states, model.actions, Labels(model.objectives, "objective")])
+    own_names = (model.states, model.actions, Labels(model.objectives, "objective"))
     return Explicit(
         offsets(counts),
         *_merged(offsets(lengths), target, probability, len(counts)),
@@ -176,7 +174,7 @@ def explicit_from(model: MDP) -> Explicit:
         [*_identifiers(model.actions), ""],
         dict(zip(_identifiers(model.objectives), rewards, strict=True)),
         labels,
-        COMMENT + json.dumps(encoder.labels),
+        COMMENT + json.dumps(list(map(encode_labels, own_names))),
     )
 
 

@@ -3,15 +3,23 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
+
+import msgspec
 
 from saddlepoint.formats.atomic import write_text
 from saddlepoint.formats.opening import DAMAGE, TABLE_SUFFIXES, existing_file, reading
-from saddlepoint.formats.saved.codec import SAVED_TYPES, Decoder, Encoder
+from saddlepoint.formats.saved.labels import decode_labels, encode_labels
+from saddlepoint.formats.saved.migration import MIGRATIONS
+from saddlepoint.formats.saved.records import built, recorded
+from saddlepoint.formats.saved.schema import List, Saved
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.labels import Labels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_SAVED_ALONE = (Policy, *(record.holds for record in get_args(Saved) if record is not List))
 
 
 def save(result: Any, path: str | os.PathLike[str]) -> None:
@@ -30,17 +38,27 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
             )
         return write_table(result.to_frame(), path)
     for each in result if isinstance(result, list) else [result]:
-        if type(each).__name__ not in SAVED_TYPES and not isinstance(each, Policy):
+        if not isinstance(each, _SAVED_ALONE):
             raise InputError(
                 f"save takes a result, not {type(each).__name__}. For a model or game, use write."
             )
-    encoder = Encoder()
-    saved = encoder.encode(result)
-    content = {"$list": saved} if isinstance(saved, list) else saved
-    fields = {"format": "saddlepoint", "format_version": FORMAT_VERSION, **content, "labels": encoder.labels}
+    fields = {"format": "saddlepoint", "format_version": FORMAT_VERSION, **_fields_of(result)}
     # A line for each field, so that a person can find the verdict.
     lines = (f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in fields.items())
     return write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def _fields_of(result: Any) -> dict[str, Any]:
+    names: dict[int, tuple[int, Labels]] = {}
+    saved = recorded(result, lambda labels: names.setdefault(id(labels), (len(names), labels))[0])
+    fields = msgspec.to_builtins(List(saved) if isinstance(saved, list) else saved)
+    try:
+        msgspec.convert(fields, Saved)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"This {type(result).__name__} cannot be saved, as it would not load: {error}."
+        ) from None
+    return fields | {"labels": [encode_labels(labels) for _, labels in names.values()]}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -54,15 +72,16 @@ def load(path: str | os.PathLike[str]) -> Any:
         fields = json.loads(file.read_text("utf-8-sig"))
     if not isinstance(fields, dict) or fields.pop("format", None) != "saddlepoint":
         raise InputError(f"{file} is not a saved result. One is written by save, or by --out (not --json).")
-    if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+    if (version := fields.pop("format_version", None)) not in (*MIGRATIONS, FORMAT_VERSION):
         raise InputError(
-            f"{file} has format version {quoted(version)}, and this saddlepoint reads version "
+            f"{file} has format version {quoted(version)}, and this saddlepoint reads versions up to "
             f"{FORMAT_VERSION}. If the file is newer, upgrade saddlepoint."
         )
     try:
-        if not fields.keys() & {"$type", "$list"}:
-            raise KeyError("$type")
-        return Decoder(fields.pop("labels")).decode(fields)
-    except DAMAGE as error:
+        names = list(map(decode_labels, fields.pop("labels")))
+        for older in range(version, FORMAT_VERSION):
+            fields = MIGRATIONS[older](fields)
+        return built(msgspec.convert(fields, Saved), names)
+    except (*DAMAGE, msgspec.ValidationError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300].rstrip(".")
         raise InputError(f"{file} is damaged: {cause}.") from None

@@ -1,0 +1,322 @@
+"""Version 2 of the saved format. The names of these records and of their fields are those in the file.
+
+A new kind of policy is one more record, named in `Policy`. A new field has a default, and is written only
+where it differs from that, so neither needs a new version. Any other change needs one, and a migration.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from saddlepoint.formats.saved.records import (
+    Floats,
+    Fraction,
+    Fractions,
+    Indices,
+    Integers,
+    Labels,
+    Mask,
+    NonFinite,
+    Number,
+    Record,
+    Whole,
+)
+from saddlepoint.multiagent import learned_equilibrium
+from saddlepoint.policies import continuous, grid, mixture, policy
+from saddlepoint.problems import criterion, goal, state_action_index
+from saddlepoint.results import equilibrium, frontier, result, sweep
+from saddlepoint.sources.fitted import transitions
+from saddlepoint.sources.simulator import experience
+from saddlepoint.td import q_tables
+
+Kind = Literal["at_least", "at_most"]
+Status = Literal["met", "infeasible", "undecided"]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Horizon = Annotated[int, Meta(ge=1)]
+Texts = tuple[str, ...]
+TargetKey = tuple[str, Kind]
+ByTarget = list[tuple[TargetKey, Number]]
+Values = dict[str, Number]
+Intervals = dict[str, tuple[Number, Number]]
+
+
+class Criterion(Record):
+    holds = criterion.Criterion
+    discount: Share
+    horizon: Horizon | None = None
+    average: bool = False
+    clocked: bool = False
+
+
+class Target(Record):
+    holds = goal.Target
+    name: str
+    kind: Kind
+    number: float
+
+
+class Goal(Record):
+    holds = goal.Goal
+    objective: str | None
+    maximize: bool
+    targets: tuple[Target, ...]
+    per_step: bool
+
+
+class TablePolicy(Record):
+    holds = policy.TablePolicy
+    states: Labels
+    actions: Labels
+    first_entry: Indices
+    action: Indices
+    probability: Floats
+    terminal: Mask
+    horizon: Horizon | None = None
+    unseen_action: Whole | None = None
+    clocked: bool = False
+
+
+class MixturePolicy(Record):
+    holds = mixture.MixturePolicy
+    members: "tuple[Policy, ...]"
+    shares: Floats
+
+
+class Signature(Record):
+    holds = continuous.Signature
+    names: Texts
+    actions: Labels
+    action_type: Annotated[str, Meta(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64))\Z")] | None = None
+
+
+class Grid(Record):
+    holds = grid.Grid
+    knots: tuple[Floats, ...]
+
+
+class GridPolicy(Record):
+    holds = continuous.GridPolicy
+    signature: Signature
+    axes: Floats
+    grid: Grid
+    scores: Floats
+
+
+class TreePolicy(Record):
+    holds = continuous.TreePolicy
+    signature: Signature
+    measurement: Indices
+    threshold: Floats
+    children: Indices
+    action: Indices
+
+
+Policy = TablePolicy | MixturePolicy | GridPolicy | TreePolicy
+
+
+class StateActionIndex(Record):
+    holds = state_action_index.StateActionIndex
+    states: Labels
+    actions: tuple[Labels, Labels]
+    sizes: Indices
+    offered: tuple[Indices, Indices]
+
+
+class Counts(Record):
+    holds = experience.Counts
+    pair: Indices
+    successor: Indices
+    count: Floats
+    sums: Floats
+    squares: Floats
+
+
+class Experience(Record):
+    holds = experience.Experience
+    states: Labels
+    actions: Labels
+    objectives: Texts
+    first_pair: Indices
+    action: Indices
+    counts: Counts
+    extremes: Floats
+    steps: Whole
+    checks: Whole
+
+
+class QTables(Record):
+    holds = q_tables.QTables
+    index: StateActionIndex
+    method: str
+    discount: Share
+    steps: Whole
+    q: Floats
+    visits: Integers
+    values: Floats
+    strategies: Floats
+    stage_games: dict[str, Whole] = {}
+    goal: Goal | None = None
+    extremes: Floats | None = None
+    checks: Whole = 0
+
+
+class Transitions(Record):
+    holds = transitions.Transitions
+    states: Floats
+    action: Indices
+    next_states: Floats
+    rewards: Floats
+    terminated: Mask
+    first: Mask
+
+
+class Tally(Record):
+    holds = learned_equilibrium.Tally
+    index: StateActionIndex
+    pair: Indices
+    successor: Indices
+    count: Integers
+    means: Floats
+    squares: Floats
+    starts: Floats
+
+
+class GameExperience(Record):
+    holds = learned_equilibrium.GameExperience
+    method: str
+    discount: Share
+    steps: Whole
+    from_environment: bool
+    tally: Tally | None = None
+    tables: QTables | None = None
+
+
+class Certificate(Record):
+    holds = result.Certificate
+    weights: ByTarget
+    values: Floats
+    ranks: Indices | None = None
+
+    @classmethod
+    def fields_of(cls, value: Any) -> dict[str, Any]:
+        return super().fields_of(value) | {"weights": list(value.weights.items())}
+
+    def build(self, **fields: Any) -> Any:
+        return super().build(**fields | {"weights": dict(fields["weights"])})
+
+
+class CurvePoint(Record):
+    holds = result.CurvePoint
+    steps: Whole
+    values: Values
+    intervals: Intervals | None = None
+
+
+class Result(Record):
+    holds = result.Result
+    status: Status
+    goal: Goal
+    criterion: Criterion
+    method: str
+    values: Values
+    closest: Policy
+    intervals: Intervals | None = None
+    state_values: Floats | None = None
+    q_values: Floats | None = None
+    margin: Number | None = None
+    gap: Number | None = None
+    prices: ByTarget = []
+    conflict: tuple[TargetKey, ...] = ()
+    relaxed: dict[Kind, Values] | None = None
+    certificate: Certificate | None = None
+    reason: str | None = None
+    steps: Whole = 0
+    assumptions: Texts = ()
+    warnings: Texts = ()
+    tol: float | None = None
+    confidence: Share | None = None
+    behaviour: Values | None = None
+    curve: tuple[CurvePoint, ...] = ()
+    experience: Experience | QTables | Transitions | None = None
+
+    @classmethod
+    def fields_of(cls, value: Any) -> dict[str, Any]:
+        return super().fields_of(value) | {"prices": list(value.prices.items())}
+
+    def build(self, **fields: Any) -> Any:
+        return super().build(
+            **fields | {"status": result.Status(self.status), "prices": dict(fields["prices"])}
+        )
+
+
+class Frontier(Record):
+    holds = frontier.Frontier
+    status: Status
+    goal: Goal
+    criterion: Criterion
+    objectives: Texts
+    minimize: Texts
+    points: Floats
+    policies: tuple[Policy, ...]
+    sizes: Floats
+    ranges: Intervals
+    weights: Floats
+    limits: Floats
+    rays: Floats
+    gap: Number | None = None
+    intervals: Floats | None = None
+    reason: str | None = None
+    steps: Whole = 0
+    assumptions: Texts = ()
+    warnings: Texts = ()
+    confidence: Share | None = None
+
+    def build(self, **fields: Any) -> Any:
+        return super().build(**fields | {"status": result.Status(self.status)})
+
+
+class Sweep(Record):
+    holds = sweep.Sweep
+    target: TargetKey
+    results: tuple[Result, ...]
+
+
+Payoff = int | float | NonFinite | Fraction
+
+
+class Equilibrium(Record, kw_only=True):
+    holds = equilibrium.Equilibrium
+    method: str
+    players: tuple[str, str]
+    actions: tuple[Labels, Labels]
+    strategies: tuple[Floats | Fractions, Floats | Fractions]
+    values: tuple[Payoff, Payoff] | None = None
+    exploitability: Number | None = None
+    states: Labels | None = None
+    terminal: Mask | None = None
+    state_values: Floats | None = None
+    bound: Number | None = None
+    steps: Whole = 0
+    warnings: Texts = ()
+    pareto_dominated: bool | None = None
+    global_optimum: bool | None = None
+    saddle_point: bool | None = None
+
+
+class LearnedEquilibrium(Equilibrium, kw_only=True):
+    holds = learned_equilibrium.LearnedEquilibrium
+    experience: GameExperience
+    places: Indices
+    assumptions: Texts = ()
+
+
+class List(Record):
+    items: "list[Saved]"
+
+    def build(self, **fields: Any) -> Any:
+        return fields["items"]
+
+
+Answer = Result | Frontier | Sweep | Equilibrium | LearnedEquilibrium
+Resumable = Experience | QTables | Transitions | GameExperience
+Saved = Answer | Policy | Resumable | Certificate | CurvePoint | Goal | Target | List
