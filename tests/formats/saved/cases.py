@@ -61,14 +61,14 @@ def shop(**options):
     return sd.MDP([[[0.5, 0.5]] * 2, [[0, 1]] * 2], rewards, **options)
 
 
-def shop_log(rows=6000, measured=False):
+def shop_log(rows=6000, measured=False, **more):
     rng = np.random.default_rng(0)
     push, level = rng.random(rows) < 0.5, rng.random(rows + 1)
     columns = {"state": level[:-1], "next_state": level[1:]} if measured else {"state": "open"}
     frame = {"action": np.where(push, "push", "idle"), "gain": 1 + 3 * push, "cost": 1 + push}
     ended = rng.random(rows) < 0.5
     ended[-1] = True
-    return sd.Log(pl.DataFrame(frame | columns | {"terminated": ended}), actions=["idle", "push"])
+    return sd.Log(pl.DataFrame(frame | columns | more | {"terminated": ended}), actions=["idle", "push"])
 
 
 class Dial(gymnasium.Env):
@@ -86,6 +86,27 @@ class Dial(gymnasium.Env):
         right = (action[0] > 0.5) == (self.needle[0] > 0.5)
         self.left, self.needle = self.left - 1, self.np_random.random(1, np.float32)
         return self.needle, float(right), self.left == 0, False, {}
+
+
+class Coin(gymnasium.Env):
+    """The same step pays 0 or 3 by chance. Where the coin shows 1, only the last action is on offer."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        side = int(self.np_random.integers(2))
+        return side, {"action_mask": np.array([1 - side, 1 - side, 1], np.int8)}
+
+    def step(self, action):
+        side, info = self.reset()
+        return (
+            side,
+            3.0 * (self.np_random.random() < 0.2 * (1 + action)),
+            self.np_random.random() < 0.3,
+            False,
+            info,
+        )
 
 
 def _tree():
@@ -107,6 +128,7 @@ MODELS = {
     "no_start": lambda: shop(start=None),
     "labels": lambda: cycle(ODD_STATES, [(0, 1), HTTPStatus.GONE]),
     "long": _long,
+    "names": lambda: sd.MDP([[[1.0]]], {"$type": [[1]], "type": [[2]]}, discount=0.5, start=0),
 }
 BEST = {"maximize": "gain", "at_most": {"cost": 2.5}}
 RATIO = {"at_least": {"gain / cost": 1.2}}
@@ -135,6 +157,7 @@ ANSWERS = {
     "no_start": lambda: sd.solve(MODELS["no_start"](), maximize="gain"),
     "labels": lambda: sd.solve(MODELS["labels"]()),
     "long": lambda: sd.solve(_long()),
+    "names": lambda: sd.solve(MODELS["names"](), maximize="type", at_least={"$type": 1}),
     "discounted-simulator": lambda: sd.learn(shop(), **BEST, **SAMPLED),
     "discounted-q-learning": lambda: sd.learn(shop(), **RATIO, **SAMPLED, method="q-learning"),
     "discounted-minimax-q": lambda: sd.learn(shop(), at_least={"gain": 2}, **SAMPLED, method="minimax-q"),
@@ -144,7 +167,8 @@ ANSWERS = {
     "clocked-simulator": lambda: sd.learn(selling(), steps=500, seed=0),
     "simulator-infeasible": lambda: sd.learn(shop(), **TOO_MUCH, **SAMPLED),
     "simulator-undecided": lambda: sd.learn(shop(), at_least={"gain": 6.6}, steps=200, seed=0),
-    "environment": lambda: sd.learn("FrozenLake-v1", discount=0.9, steps=1000, seed=0),
+    "environment": lambda: sd.learn(Coin(), discount=0.9, steps=1000, seed=0, ranges={"reward": (0, 3)}),
+    "log-unbounded": lambda: sd.learn(shop_log(200, unpaid=0), **BEST, discount=0.8, seed=0),
     "log-infeasible": lambda: sd.learn(shop_log(), **TOO_MUCH, **LOGGED),
     "fitted-grid": lambda: sd.learn(Dial(), **DIAL),
     "fitted-tree": lambda: sd.learn(Dial(), **DIAL, regressor=_tree()),
@@ -192,6 +216,12 @@ def facts(value):
         return f"{value.dtype} {value.shape} {zlib.crc32(value.tobytes())}"
     if isinstance(value, np.ndarray):
         return f"{value.dtype} {value.shape} {value.tolist()}"
+    if type(value).__name__ == "Tally":  # Version 1 listed these outcomes in no particular order.
+        order, names = (
+            np.argsort(value.pair, kind="stable"),
+            ("pair", "successor", "count", "means", "squares"),
+        )
+        value = dataclasses.replace(value, **{name: getattr(value, name)[..., order] for name in names})
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value) if field.name != "found")
         return {name: facts(getattr(value, name)) for name in names}

@@ -1,29 +1,26 @@
 import dataclasses
 import datetime
 import enum
+import itertools
 import json
 from collections import namedtuple
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import saddlepoint as sd
+from saddlepoint.formats.saved import schema
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.problems.labels import Labels
 from saddlepoint.results.result import CurvePoint
+from tests.formats.saved.cases import ANSWERS, PARTS, VERSION_1, Stock, answer, cycle, facts
 
-SAMPLE = Path(__file__).with_name("result_version_1.json")
+SAMPLE = VERSION_1 / "discounted.json"
 
 
 class Mode(enum.Enum):
     ON = 1
-
-
-@dataclasses.dataclass(frozen=True)
-class Stock:
-    units: int
 
 
 def assert_same(left, right):
@@ -52,11 +49,20 @@ def reloaded(tmp_path):
     return reload
 
 
-def cycle(states, actions=("go",)):
-    def step(state, action):
-        yield 1.0, states[(states.index(state) + 1) % len(states)], actions.index(action)
+@pytest.mark.parametrize("name", [*ANSWERS, *PARTS])
+def test_every_kind_of_answer_comes_back_whole(reloaded, name):
+    found = answer(name)
+    assert facts(reloaded(found)) == facts(found)
 
-    return sd.MDP.from_function(step, start=states[0], actions=actions, discount=0.5)
+
+def test_every_field_of_a_saved_class_is_in_the_schema():
+    records = [
+        each for each in vars(schema).values() if dataclasses.is_dataclass(getattr(each, "holds", None))
+    ]
+    assert schema.Result in records
+    for record in records:
+        fields = {field.name for field in dataclasses.fields(record.holds)}
+        assert fields - {"found"} == set(record.__struct_fields__)
 
 
 @pytest.mark.parametrize("adding", [{}, {"horizon": 3}, {"average": True}])
@@ -77,7 +83,7 @@ def test_the_file_is_strict_json_though_it_holds_infinities(reloaded, tmp_path):
     assert np.isneginf(result.q_values).any()
     assert_same(result, reloaded(result))
     fields = json.loads((tmp_path / "a.json").read_text(), parse_constant=pytest.fail)
-    assert (fields["format_version"], fields["status"]) == (1, "met")
+    assert (fields["format_version"], fields["status"]) == (2, "met")
 
 
 def test_long_arrays_come_back_to_the_bit(reloaded):
@@ -129,41 +135,71 @@ def test_a_policy_saved_as_a_table_earns_the_same(reloaded, name, horizon):
     assert sd.evaluate(model, reloaded(result.policy, name)) == pytest.approx(result.values)
 
 
-def test_a_file_of_version_1_still_opens():
-    result = sd.load(SAMPLE)
-    assert result.values == pytest.approx({"first": 1.1, "second": 0.9})
-    assert result.prices == pytest.approx({("second", "at_least"): -1})
-    assert result.policy.probabilities[1] == pytest.approx([0, 0.1, 0.9])
-    assert sd.verify(sd.example("head-start"), result)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file.update(format_version=2), "format version 2"),
+        (lambda file: file.update(format_version=3), "format version 3"),
         (lambda file: file.pop("format"), "not a saved result"),
-        (lambda file: file.pop("closest"), "damaged"),
-        (lambda file: file.update(status="fine"), "not a valid Status"),
-        (lambda file: file.update(margin="wide"), "'margin' of a Result"),
-        (lambda file: file.update(experience={"$type": "MDP"}), '"MDP" is not a type'),
-        (lambda file: file["closest"]["action"]["$array"].update(type="object"), "cannot hold"),
-        (lambda file: file["closest"]["action"]["$array"].update(values=[0, 1, 99]), "do not make a table"),
-        (lambda file: file["closest"]["action"]["$array"].update(shape=[10**12]), "damaged"),
-        (lambda file: file["labels"].__setitem__(0, {"of": "state", "range": [10**12]}), "past the limit"),
+        (lambda file: file.pop("closest"), "missing required field `closest`"),
+        (lambda file: file.update(status="fine"), r"damaged.*\$.status"),
+        (lambda file: file.update(margin="wide"), r"damaged.*\$.margin"),
+        (lambda file: file.update(surprise=1), "unknown field `surprise`"),
+        (lambda file: file.update(experience={"type": "MDP"}), r"'MDP' - at `\$.experience.type"),
+        (lambda file: file.update(intervals={}), "fields of a Result do not fit"),
+        (lambda file: file["criterion"].update(discount=2), r"\$.criterion.discount"),
+        (lambda file: file["closest"]["action"].update(type="object"), r"\$.closest.action.type"),
+        (lambda file: file["closest"]["action"].update(values=[0, 1, 99]), "TablePolicy do not fit"),
+        (lambda file: file["closest"]["action"].update(values=[0, 0.5, 0]), "Expected `int`"),
+        (lambda file: file["closest"]["action"].update(values=[0, 2**32 + 1, 0]), "damaged"),
+        (lambda file: file["closest"]["action"].update(shape=[10**12]), "damaged"),
+        (
+            lambda file: file["labels"].__setitem__(0, {"of": "state", "range": [0, 10**12, 1]}),
+            "past the limit",
+        ),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, change, message):
-    fields = json.loads(SAMPLE.read_text())
-    change(fields)
-    (tmp_path / "a.json").write_text(json.dumps(fields))
+    sd.save(sd.load(SAMPLE), path := tmp_path / "a.json")
+    change(fields := json.loads(path.read_text()))
+    path.write_text(json.dumps(fields))
     with pytest.raises(sd.InputError, match=message):
-        sd.load(tmp_path / "a.json")
+        sd.load(path)
+
+
+def places(node):
+    """Every (container, key) in some JSON, but for the later items of a list."""
+    for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    "name", ["environment", "fitted-tree", "frontier-log", "learned-minimax-q", "matrix-exact", "markov"]
+)
+def test_damage_to_any_field_gives_an_input_error_or_something_that_prints(tmp_path, name, version):
+    path = tmp_path / "a.json"
+    sd.save(sd.load(VERSION_1 / f"{name}.json"), path)
+    fields = json.loads((path if version == 2 else VERSION_1 / f"{name}.json").read_text())
+    wrong, outcomes = itertools.cycle([None, -1, "x", [], 10**6, {}, 0.5]), set()
+    for node, key in places(fields):
+        sound, node[key] = node[key], next(wrong)
+        path.write_text(json.dumps(fields))
+        try:
+            outcomes.add(bool(repr(sd.load(path))))
+        except sd.InputError:
+            outcomes.add(False)
+        node[key] = sound
+    assert outcomes == {True, False}
 
 
 def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
     (tmp_path / "a.json").write_text("old")
     with pytest.raises(sd.InputError, match="holds only data"):
         sd.save(dataclasses.replace(sd.load(SAMPLE), experience=print), tmp_path / "a.json")
+    with pytest.raises(sd.InputError, match="would not load"):
+        sd.save(dataclasses.replace(sd.load(SAMPLE), margin="wide"), tmp_path / "a.json")
     with pytest.raises(sd.InputError, match="use write"):
         sd.save(sd.example("coin-flip"), tmp_path / "a.json")
     assert (tmp_path / "a.json").read_text() == "old"
@@ -182,15 +218,3 @@ def test_a_mixture_comes_back_whole_and_earns_its_members_shares(reloaded):
     mixture = MixturePolicy(members, np.array([0.25, 0.75]))
     assert_same(mixture, back := reloaded(mixture))
     assert sd.evaluate(model, back) == pytest.approx({"first": 0.25, "second": 0, "third": 0.75})
-
-
-def test_a_learned_equilibrium_comes_back_with_its_experience(reloaded):
-    learned = sd.learn_equilibrium(sd.example("van-der-wal"), steps=200, seed=0)
-    assert_same(learned, reloaded(learned))
-
-
-@pytest.mark.parametrize("method", ["model-based", "q-learning"])
-def test_a_learned_result_comes_back_with_its_curve_and_experience(reloaded, method):
-    result = sd.learn(sd.example("coin-flip"), at_least={"first": 0.3}, steps=3000, seed=0, method=method)
-    assert result.experience is not None
-    assert_same(result, reloaded(result))

@@ -2,7 +2,7 @@
 
 import fractions
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -101,8 +101,8 @@ class Fractions(Record):
 _ARRAYS = {kind.__struct_config__.tag: kind for kind in (Floats, Indices, Integers, Mask)}
 
 
-def recorded(value: Any, position: Callable[[labels.Labels], int]) -> Any:
-    """`value` as records, lists, dicts and plain values. `position` numbers the sets of names."""
+def recorded(value: Any, names: list[labels.Labels]) -> Any:
+    """`value` as records, lists, dicts and plain values. Each set of names is added to `names` once."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -110,13 +110,15 @@ def recorded(value: Any, position: Callable[[labels.Labels], int]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, labels.Labels):
-        return Labels(position(value))
+        position = next((at for at, each in enumerate(names) if each is value), len(names))
+        names[position : position + 1] = [value]
+        return Labels(position)
     if isinstance(value, list | tuple):
-        return [recorded(each, position) for each in value]
+        return [recorded(each, names) for each in value]
     if isinstance(value, Mapping):
-        return {key: recorded(each, position) for key, each in value.items()}
+        return {key: recorded(each, names) for key, each in value.items()}
     if isinstance(value, np.ndarray) and value.dtype == object:
-        return Fractions(recorded(value.tolist(), position))
+        return Fractions(recorded(value.tolist(), names))
     if isinstance(value, np.ndarray) and (array := _ARRAYS.get(value.dtype.name)):
         if value.size > _LONGEST_LISTED:
             return array(
@@ -128,7 +130,7 @@ def recorded(value: Any, position: Callable[[labels.Labels], int]) -> Any:
             f"A {type(value).__name__} cannot be saved: a file holds only data. "
             "If it comes from your own learner, save its models with that learner's library."
         )
-    return record(**recorded(record.fields_of(value), position))
+    return record(**recorded(record.fields_of(value), names))
 
 
 def built(saved: Any, names: list[labels.Labels]) -> Any:

@@ -49,8 +49,8 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
 
 
 def _fields_of(result: Any) -> dict[str, Any]:
-    names: dict[int, tuple[int, Labels]] = {}
-    saved = recorded(result, lambda labels: names.setdefault(id(labels), (len(names), labels))[0])
+    names: list[Labels] = []
+    saved = recorded(result, names)
     fields = msgspec.to_builtins(List(saved) if isinstance(saved, list) else saved)
     try:
         msgspec.convert(fields, Saved)
@@ -58,7 +58,7 @@ def _fields_of(result: Any) -> dict[str, Any]:
         raise InputError(
             f"This {type(result).__name__} cannot be saved, as it would not load: {error}."
         ) from None
-    return fields | {"labels": [encode_labels(labels) for _, labels in names.values()]}
+    return fields | {"labels": list(map(encode_labels, names))}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -80,8 +80,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         names = list(map(decode_labels, fields.pop("labels")))
         for older in range(version, FORMAT_VERSION):
-            fields = MIGRATIONS[older](fields)
+            fields = MIGRATIONS[older](fields, names)
         return built(msgspec.convert(fields, Saved), names)
-    except (*DAMAGE, msgspec.ValidationError) as error:
+    except DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300].rstrip(".")
         raise InputError(f"{file} is damaged: {cause}.") from None

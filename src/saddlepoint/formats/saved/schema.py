@@ -25,6 +25,7 @@ from saddlepoint.multiagent import learned_equilibrium
 from saddlepoint.policies import continuous, grid, mixture, policy
 from saddlepoint.problems import criterion, goal, state_action_index
 from saddlepoint.results import equilibrium, frontier, result, sweep
+from saddlepoint.sources import counts
 from saddlepoint.sources.fitted import transitions
 from saddlepoint.sources.simulator import experience
 from saddlepoint.td import q_tables
@@ -123,22 +124,25 @@ class StateActionIndex(Record):
 
 
 class Counts(Record):
-    holds = experience.Counts
-    pair: Indices
+    holds = counts.Counts
+    state: Indices
+    action: Indices
     successor: Indices
     count: Floats
-    sums: Floats
-    squares: Floats
+    means: Floats
+    scatter: Floats
 
 
-class Experience(Record):
-    holds = experience.Experience
-    states: Labels
-    actions: Labels
-    objectives: Texts
-    first_pair: Indices
-    action: Indices
+class Observations(Record):
+    holds = counts.Observations
+    index: StateActionIndex
     counts: Counts
+    starts: Floats
+
+
+class Experience(Observations):
+    holds = experience.Experience
+    objectives: Texts
     extremes: Floats
     steps: Whole
     checks: Whole
@@ -170,24 +174,13 @@ class Transitions(Record):
     first: Mask
 
 
-class Tally(Record):
-    holds = learned_equilibrium.Tally
-    index: StateActionIndex
-    pair: Indices
-    successor: Indices
-    count: Integers
-    means: Floats
-    squares: Floats
-    starts: Floats
-
-
 class GameExperience(Record):
     holds = learned_equilibrium.GameExperience
     method: str
     discount: Share
     steps: Whole
     from_environment: bool
-    tally: Tally | None = None
+    observed: Observations | None = None
     tables: QTables | None = None
 
 
@@ -284,7 +277,7 @@ class Sweep(Record):
 Payoff = int | float | NonFinite | Fraction
 
 
-class Equilibrium(Record, kw_only=True):
+class Equilibrium(Record):
     holds = equilibrium.Equilibrium
     method: str
     players: tuple[str, str]
