@@ -1,7 +1,7 @@
 """Every source with every kind of goal: solve or learn, print, save, load, evaluate and verify.
 
-A shop may idle (gain 1, cost 1) or push (gain 4, cost 2), and each day is its last with chance 1/2. At discount
-0.8 it has 1 / (1 - 0.4) days. Pushing on a share p of them earns (1 + 3 p, 1 + p) a day.
+A shop may idle (gain 1, cost 1) or push (gain 4, cost 2), and each day is its last with chance 1/2. At
+discount 0.8 it has 1 / (1 - 0.4) days. Pushing on a share p of them earns (1 + 3 p, 1 + p) a day.
 """
 
 import gymnasium

@@ -64,8 +64,8 @@ def _encode(label: Any) -> Any:
     if isinstance(label, enum.Enum):
         plain = label.value if isinstance(label, int | str) else str(label)
         return {"$enum": [type(label).__module__, type(label).__qualname__, label.name, plain]}
-    for tag, kind in _COLLECTIONS.items():
-        if isinstance(label, kind):
+    for tag, collection in _COLLECTIONS.items():
+        if isinstance(label, collection):
             return {tag: list(map(_encode, label))}
     if isinstance(label, np.generic):
         return _encode(label.item())

@@ -98,7 +98,9 @@ class Fractions(Record):
         return np.array(fields["values"], dtype=object)
 
 
-_ARRAYS = {kind.__struct_config__.tag: kind for kind in (Floats, Indices, Integers, Mask)}
+_ARRAYS: dict[Any, type[Array]] = {
+    kind.__struct_config__.tag: kind for kind in (Floats, Indices, Integers, Mask)
+}
 
 
 def recorded(value: Any, names: list[labels.Labels]) -> Any:

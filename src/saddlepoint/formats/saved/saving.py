@@ -43,15 +43,16 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
                 f"save takes a result, not {type(each).__name__}. For a model or game, use write."
             )
     fields = {"format": "saddlepoint", "format_version": FORMAT_VERSION, **_fields_of(result)}
+    dumps = json.JSONEncoder(allow_nan=False, default=msgspec.to_builtins).encode
     # A line for each field, so that a person can find the verdict.
-    lines = (f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in fields.items())
+    lines = (f"{dumps(name)}: {dumps(value)}" for name, value in fields.items())
     return write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def _fields_of(result: Any) -> dict[str, Any]:
     names: list[Labels] = []
     saved = recorded(result, names)
-    fields = msgspec.to_builtins(List(saved) if isinstance(saved, list) else saved)
+    fields = msgspec.to_builtins(List(saved) if isinstance(saved, list) else saved, builtin_types=[bytes])
     try:
         msgspec.convert(fields, Saved)
     except msgspec.ValidationError as error:
@@ -82,6 +83,6 @@ def load(path: str | os.PathLike[str]) -> Any:
         for older in range(version, FORMAT_VERSION):
             fields = MIGRATIONS[older](fields, names)
         return built(msgspec.convert(fields, Saved), names)
-    except DAMAGE as error:
+    except (*DAMAGE, msgspec.ValidationError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300].rstrip(".")
         raise InputError(f"{file} is damaged: {cause}.") from None

@@ -4,9 +4,9 @@ A new kind of policy is one more record, named in `Policy`. A new field has a de
 where it differs from that, so neither needs a new version. Any other change needs one, and a migration.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from saddlepoint.formats.saved.records import (
     Floats,
@@ -134,7 +134,7 @@ class Counts(Record):
 
 
 class Observations(Record):
-    holds = counts.Observations
+    holds: ClassVar[type] = counts.Observations
     index: StateActionIndex
     counts: Counts
     starts: Floats
@@ -158,7 +158,7 @@ class QTables(Record):
     visits: Integers
     values: Floats
     strategies: Floats
-    stage_games: dict[str, Whole] = {}
+    stage_games: dict[str, Whole] = field(default_factory=dict)
     goal: Goal | None = None
     extremes: Floats | None = None
     checks: Whole = 0
@@ -218,7 +218,7 @@ class Result(Record):
     q_values: Floats | None = None
     margin: Number | None = None
     gap: Number | None = None
-    prices: ByTarget = []
+    prices: ByTarget = field(default_factory=list)
     conflict: tuple[TargetKey, ...] = ()
     relaxed: dict[Kind, Values] | None = None
     certificate: Certificate | None = None
@@ -278,7 +278,7 @@ Payoff = int | float | NonFinite | Fraction
 
 
 class Equilibrium(Record):
-    holds = equilibrium.Equilibrium
+    holds: ClassVar[type] = equilibrium.Equilibrium
     method: str
     players: tuple[str, str]
     actions: tuple[Labels, Labels]
