@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from saddlepoint.sources.counts import Observations
 
 import saddlepoint as sd
 from saddlepoint.problems.arrays import offsets
+from saddlepoint.sources.counts import Observations
 from saddlepoint.sources.simulator.experience import Experience
 from tests.formats.saved import cases
 from tests.formats.saved.cases import ANSWERS, MODELS, PARTS, VERSION_1, facts
