@@ -12,7 +12,7 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.frontiers.certify import certify_frontier
-from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.problems.frontier_request import Request
 
 _NO_TABLE = "A frontier needs states that can be listed. Round them, or use learn for one goal at a time."
 

@@ -14,7 +14,7 @@ from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import CurvePoint
 from saddlepoint.targets.choosers import Candidate, Chooser
-from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.risk import RiskAccount
 

@@ -11,7 +11,7 @@ from saddlepoint.problems.labels import matching
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 
 
 def checked(made: Any) -> Any:

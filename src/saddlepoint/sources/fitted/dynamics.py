@@ -3,7 +3,7 @@
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import Leaves, Units, grow, inputs_from
 
 _TREES = 4

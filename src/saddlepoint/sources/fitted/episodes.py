@@ -10,7 +10,7 @@ from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.sampler import Sampler
 

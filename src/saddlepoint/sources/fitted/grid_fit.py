@@ -14,7 +14,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.fitted.dynamics import Dynamics
 from saddlepoint.sources.fitted.iteration import Fit, FitSetting, thinned
 from saddlepoint.sources.fitted.placement import grid_over, relevant, shear
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 
 _PAIRS = 32_000  # of a point and an action
 _SUCCESSORS = 100_000  # drawn for all pairs together

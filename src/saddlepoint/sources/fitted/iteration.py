@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlepoint.policies.continuous import ContinuousPolicy, Signature
 from saddlepoint.problems.arrays import Floats, Mask
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 
 MOST_ROWS = 15_000  # that one fit looks at
 _FARTHEST_SIGHT = 500

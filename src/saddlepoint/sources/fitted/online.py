@@ -15,7 +15,7 @@ from saddlepoint.sources.fitted.episodes import Episodes
 from saddlepoint.sources.fitted.measuring import Measured, MeasuringOracle
 from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.own_learner import OwnLearner, OwnOracle
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial

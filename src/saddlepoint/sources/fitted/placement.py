@@ -4,7 +4,7 @@ import numpy as np
 
 from saddlepoint.policies.grid import Grid
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import Units, grow, inputs_from
 
 MOST_AXES = 6

@@ -8,7 +8,7 @@ from saddlepoint.policies.continuous import TreePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.fitted.iteration import MOST_ROWS, Fit, FitSetting
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units
 
 _MOST_LEAVES = 2_000

@@ -16,7 +16,7 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.blending import Blender
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
-from saddlepoint.targets.frontiers.request import Request, minimised
+from saddlepoint.problems.frontier_request import Request, minimised
 from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.play import play

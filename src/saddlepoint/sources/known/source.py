@@ -20,7 +20,7 @@ from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.known.reuse import Found, known_policies
 from saddlepoint.sources.known.unconstrained import Unconstrained
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
-from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Details, Evaluation, FrontierSource

@@ -24,7 +24,7 @@ from saddlepoint.sources.log.replay import Replay, Replayed
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.upper_bound import optimistic_proof
 from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
-from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.risk import RiskAccount

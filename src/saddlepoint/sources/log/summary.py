@@ -11,7 +11,7 @@ from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.starts_and_ends import start_distribution
 from saddlepoint.problems.labels import Labels
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts
-from saddlepoint.sources.fitted.transitions import Transitions
+from saddlepoint.sources.transitions import Transitions
 
 
 @dataclass(frozen=True, eq=False)

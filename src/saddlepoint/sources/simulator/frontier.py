@@ -14,7 +14,7 @@ from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel
 from saddlepoint.sources.simulator.exploration import explore
 from saddlepoint.sources.simulator.model_based import FEWEST_EPISODES, ModelBased
-from saddlepoint.targets.frontiers.request import Request
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.source import Evaluation, FrontierSource
 
