@@ -5,6 +5,7 @@ from typing import Any
 
 from saddlepoint.api.opening import opened, refuse
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import matching
 from saddlepoint.problems.mdp import MDP
@@ -12,7 +13,6 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.frontiers.certify import certify_frontier
-from saddlepoint.problems.frontier_request import Request
 
 _NO_TABLE = "A frontier needs states that can be listed. Round them, or use learn for one goal at a time."
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from saddlepoint.checks.dual_bound import dual_bound
 from saddlepoint.checks.policy_values import PolicyValues
+from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import SMALLEST_SIZE
@@ -29,6 +30,8 @@ def objection(model: MDP, result: Result) -> str | None:
         return "an undecided result claims nothing"
     if model.criterion != result.criterion:
         return "the result is for another discount, horizon or average"
+    if isinstance(result.closest, TablePolicy) and result.closest.horizon:  # It counts the steps itself.
+        model = model.changed(criterion=replace(model.criterion, clocked=False))
     try:
         _check(Question.pose(model, result.goal), result)
     except InputError as fault:

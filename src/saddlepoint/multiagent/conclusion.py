@@ -5,7 +5,7 @@ import numpy as np
 from saddlepoint.environments.parallel import Match
 from saddlepoint.multiagent import estimate
 from saddlepoint.multiagent.estimate import Strategies
-from saddlepoint.multiagent.learned_equilibrium import GameExperience, LearnedEquilibrium, spread
+from saddlepoint.multiagent.learned_equilibrium import GameExperience, LearnedEquilibrium, scattered
 from saddlepoint.problems.arrays import frozen
 from saddlepoint.problems.markov_game import MarkovGame
 
@@ -64,7 +64,7 @@ def conclude_on_match(
             "redrawn from the outcomes seen. It cannot allow for an outcome that never came up."
         )
     states, places = match.shown_states()
-    first, second = (spread(table, places, len(states), 1 / table.shape[1]) for table in strategies)
+    first, second = (scattered(table, places, len(states), 1 / table.shape[1]) for table in strategies)
     return LearnedEquilibrium(
         strategies=(first, second),
         values=tuple((values @ observed.starts[:-1] / observed.starts.sum()).tolist()),
@@ -72,7 +72,7 @@ def conclude_on_match(
         actions=match.actions,
         players=(str(match.agents[0]), str(match.agents[1])),
         states=states,
-        state_values=spread(values.T, places, len(states), 0.0).T,
+        state_values=scattered(values.T, places, len(states), 0.0).T,
         places=places,
         warnings=_convergence_warnings(experience) + _untried_warnings(len(estimate.untried(observed))),
         assumptions=tuple(assumptions),

@@ -47,7 +47,9 @@ class LearnedEquilibrium(Equilibrium):
         if self.experience.tables is None:
             return None
         size = len(self.strategies[0])
-        first, second = (spread(each, self.places, size, np.nan) for each in self.experience.tables.q_values)
+        first, second = (
+            scattered(each, self.places, size, np.nan) for each in self.experience.tables.q_values
+        )
         return first, second
 
     @property
@@ -88,7 +90,7 @@ class LearnedEquilibrium(Equilibrium):
         return actions
 
 
-def spread(table: Floats, places: Indices, size: int, elsewhere: float) -> Floats:
+def scattered(table: Floats, places: Indices, size: int, elsewhere: float) -> Floats:
     """A table of `size` rows, with those of `table` at `places`."""
     whole = np.full((size, *table.shape[1:]), elsewhere)
     whole[places] = table

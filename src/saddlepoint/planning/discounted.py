@@ -68,7 +68,7 @@ class DiscountedPlanner(Planner):
         """The chain and values of the last answer, at the scale of `weights`, and their residual's spread."""
         scale = float(np.abs(weights) @ self.pairs.largest_rewards) or 1.0
         values, self._scale = self._values * (scale / self._scale), scale
-        if not hasattr(self, "choice"):
+        if not len(self.choice):
             self.choice = self.greedy(rewards)
         chain = self._following(self.choice)
         values, low, high = chain.back_up(rewards[self.choice], values)

@@ -38,7 +38,7 @@ class Planner(Oracle[Indices], ABC):
     `residual` is how exactly occupancies are worked out; 0 is to rounding.
     """
 
-    choice: Indices  # the latest best response
+    choice: Indices = np.empty(0, np.int32)  # the latest best response
     ranks: Indices | None = None  # for a `Certificate` at discount 1
     warnings: tuple[str, ...] = ()
     inexact_pricing = True

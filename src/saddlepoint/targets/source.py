@@ -10,11 +10,11 @@ import numpy as np
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import CurvePoint
 from saddlepoint.targets.choosers import Candidate, Chooser
-from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.risk import RiskAccount
 

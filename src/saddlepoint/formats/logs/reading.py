@@ -11,7 +11,7 @@ import polars as pl
 from saddlepoint.formats.logs.columns import HEADERS, ColumnNames, Columns, listed
 from saddlepoint.formats.logs.order import OutOfOrder, as_filed, sorted_by_episode
 from saddlepoint.formats.logs.sample import Reservoir
-from saddlepoint.formats.logs.steps import Episodes, Steps
+from saddlepoint.formats.logs.steps import StepReader, Steps
 from saddlepoint.formats.logs.sums import Sums
 from saddlepoint.formats.opening import reading
 from saddlepoint.formats.tables.naming import as_meant
@@ -59,7 +59,7 @@ def read_log(path: Any, actions: Any = None, *, start: Any = None, **names: Unpa
 
 
 def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> dict[str, Any]:
-    episodes, sums, reservoir = Episodes(columns), Sums(columns), Reservoir(len(columns.objectives))
+    episodes, sums, reservoir = StepReader(columns), Sums(columns), Reservoir(len(columns.objectives))
     name, rows, starts = columns.table.name, 0, np.zeros(0)
     for steps in _one_ahead(episodes.steps(frames)):
         reservoir.add(steps, sums.add(steps))

@@ -102,7 +102,7 @@ def _combined(parts: Sequence[tuple[list[Any], list[np.ndarray]]]) -> tuple[list
     return tuples, np.split(joint, np.cumsum([len(column) for column in parts[0][1]])[:-1])
 
 
-class Episodes:
+class StepReader:
     """Follows the episodes through batches in which each one's rows are together and in order."""
 
     def __init__(self, columns: Columns) -> None:

@@ -27,6 +27,8 @@ def result_fields(result: Result) -> dict[str, Any]:
         **by_kind({target.key: target.number for target in goal.targets}),
         "per_step": goal.per_step,
     }
+    del fields["criterion"]
+    fields |= {"discount": result.discount, "horizon": result.horizon, "average": result.average}
     fields["prices"] = by_kind(result.prices)
     if certificate is not None:
         fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}

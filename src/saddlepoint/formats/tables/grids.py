@@ -24,7 +24,7 @@ Row = Sequence[str | None]
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """Cells as text, in columns named "1", "2" and so on."""
 
     header: Row
@@ -36,7 +36,7 @@ class Grid:
     with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None
 
 
-def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
+def text_grid(path: Path, expected: Collection[str], has_header: bool) -> CellGrid:
     with reading(path, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
         sample = file.read(_SAMPLE)
         lines = [line[0] for line in islice(re.finditer(r"[^\r\n]*(\r\n|\n|\r|.$)", sample), HEADER_WITHIN)]
@@ -74,7 +74,7 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
         cells = width * scan(()).select(pl.len()).collect().item()
         if cells > max(CELLS_IN_A_SHEET, 20 * path.stat().st_size):
             raise InputError(f"{path} spans {cells:,} cells, nearly all missing. Delete its empty rows.")
-    return Grid(rows[at], scan(()), first + 1, rows[first : first + 20], separator, scan)
+    return CellGrid(rows[at], scan(()), first + 1, rows[first : first + 20], separator, scan)
 
 
 def _rows(lines: Sequence[str], separator: str) -> tuple[list[Row], list[int]]:
@@ -117,7 +117,7 @@ def too_many_cells(place: str) -> InputError:
     )
 
 
-def workbook_grid(path: Path, expected: Collection[str], has_header: bool) -> Grid:
+def workbook_grid(path: Path, expected: Collection[str], has_header: bool) -> CellGrid:
     """The first sheet with the most of the `expected` headers."""
     import fastexcel
 
@@ -146,7 +146,7 @@ def workbook_grid(path: Path, expected: Collection[str], has_header: bool) -> Gr
         .alias(number.name)
         for number in numbers
     )
-    return Grid(text.row(at), exact.slice(at + has_header).lazy(), at + has_header + 1)
+    return CellGrid(text.row(at), exact.slice(at + has_header).lazy(), at + has_header + 1)
 
 
 def _check_workbook_size(path: Path) -> None:

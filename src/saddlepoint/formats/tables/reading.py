@@ -8,7 +8,7 @@ import polars as pl
 
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file, reading
 from saddlepoint.formats.tables.cells import is_pattern, name_in
-from saddlepoint.formats.tables.grids import Grid, text_grid, workbook_grid
+from saddlepoint.formats.tables.grids import CellGrid, text_grid, workbook_grid
 from saddlepoint.formats.tables.naming import encode
 from saddlepoint.formats.tables.rows import POLARS_FAULTS, ROW, SPILL, Table
 from saddlepoint.problems.errors import InputError, quoted
@@ -47,7 +47,7 @@ def open_table(source: Any, expected: Collection[str] = (), *, has_header: bool 
         return _text_table(str(path), grid, expected, has_header)
 
 
-def _text_table(name: str, grid: Grid, expected: Collection[str], has_header: bool) -> Table:
+def _text_table(name: str, grid: CellGrid, expected: Collection[str], has_header: bool) -> Table:
     positions = grid.cells.collect_schema().names()
     headers = [name_in(cell or "") for cell in grid.header] if has_header else positions
     named = [(header, position) for header, position in zip(headers, positions, strict=False) if header]

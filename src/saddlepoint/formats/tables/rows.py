@@ -12,7 +12,7 @@ import polars as pl
 
 from saddlepoint.formats.opening import reading
 from saddlepoint.formats.tables import cells
-from saddlepoint.formats.tables.grids import Grid, malformed_row, too_many_cells
+from saddlepoint.formats.tables.grids import CellGrid, malformed_row, too_many_cells
 from saddlepoint.formats.tables.naming import distinct, encode
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.labels import matching
@@ -30,8 +30,8 @@ class Table:
     columns: tuple[str, ...]  # the headers as typed, trimmed
     rows: pl.LazyFrame  # unchecked, with `ROW`
     numeric: Collection[str]  # columns already seen to hold a number
-    grid: Grid | None = None  # None where the cells have types, and names are to be taken exactly
-    with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None  # `rows`, as `Grid` explains
+    grid: CellGrid | None = None  # None where the cells have types, and names are to be taken exactly
+    with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None  # `rows`, as `CellGrid` explains
     _marks: set[str] = field(default_factory=set, init=False)  # those that some cell shows to be decimal
 
     def find(self, name: str) -> str | None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import Leaves, Units, grow, inputs_from
+from saddlepoint.sources.transitions import Transitions
 
 _TREES = 4
 

@@ -10,9 +10,9 @@ from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.sampler import Sampler
+from saddlepoint.sources.transitions import Transitions
 
 _KEPT_STEPS = 3_000  # of one call of `run`; past them, workers send back totals alone
 _UNSEEN = 0.01  # the discounted weight that a training episode may leave out

@@ -18,10 +18,10 @@ from saddlepoint.sources.fitted.grid_fit import GridFit
 from saddlepoint.sources.fitted.iteration import Fit, FitSetting
 from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.regressor_fit import RegressorFit, check_regressor
-from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units, inputs_from
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.ranges import Ranges
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.targets.choosers import Candidate
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Evaluation, Source

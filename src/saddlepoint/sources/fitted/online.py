@@ -15,10 +15,10 @@ from saddlepoint.sources.fitted.episodes import Episodes
 from saddlepoint.sources.fitted.measuring import Measured, MeasuringOracle
 from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.own_learner import OwnLearner, OwnOracle
-from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial
+from saddlepoint.sources.transitions import Transitions
 from saddlepoint.targets.choosers import Candidate, tightened
 from saddlepoint.targets.source import Details, Evaluation, Forecast
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from saddlepoint.policies.grid import Grid
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import Units, grow, inputs_from
+from saddlepoint.sources.transitions import Transitions
 
 MOST_AXES = 6
 _MOST_KNOTS = 64

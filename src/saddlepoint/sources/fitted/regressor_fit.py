@@ -8,8 +8,8 @@ from saddlepoint.policies.continuous import TreePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.fitted.iteration import MOST_ROWS, Fit, FitSetting
-from saddlepoint.sources.transitions import Transitions
 from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units
+from saddlepoint.sources.transitions import Transitions
 
 _MOST_LEAVES = 2_000
 

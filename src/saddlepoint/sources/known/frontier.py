@@ -10,13 +10,13 @@ from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.frontier_request import Request, minimised
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.blending import Blender
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
-from saddlepoint.problems.frontier_request import Request, minimised
 from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.play import play

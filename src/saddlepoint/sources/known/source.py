@@ -11,6 +11,7 @@ from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
@@ -20,7 +21,6 @@ from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.known.reuse import Found, known_policies
 from saddlepoint.sources.known.unconstrained import Unconstrained
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
-from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Details, Evaluation, FrontierSource

@@ -15,14 +15,18 @@ from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.estimate import Choices, LogModel
 from saddlepoint.sources.log.replay import Replay
-from saddlepoint.sources.log.setting import Setting, Terms
+from saddlepoint.sources.log.setting import LogTerms, Setting
 from saddlepoint.sources.log.source import LogSource
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.verdict import values_of
 
 
 def evaluate_on_log(
-    log: LogSummary, policy: Policy | Callable[[Any], Any], *, per_step: bool = False, **terms: Unpack[Terms]
+    log: LogSummary,
+    policy: Policy | Callable[[Any], Any],
+    *,
+    per_step: bool = False,
+    **terms: Unpack[LogTerms],
 ) -> Values:
     """The intervals hold for a policy that was not chosen by looking at this log."""
     setting = Setting.of(log, terms)

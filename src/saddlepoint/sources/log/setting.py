@@ -21,7 +21,7 @@ _MANY_STARTS = 5_000
 _MANY_ENDS = 30
 
 
-class Terms(TypedDict, total=False):
+class LogTerms(TypedDict, total=False):
     """The keywords that `learn` and `evaluate` take for a log."""
 
     discount: float | None
@@ -47,9 +47,9 @@ class Setting(UnderCriterion):
     assumptions: tuple[str, ...]
 
     @classmethod
-    def of(cls, log: LogSummary, terms: Terms) -> "Setting":
-        for stray in terms.keys() - Terms.__annotations__.keys():
-            raise InputError(f"For a log: {unknown('keyword', stray, Terms.__annotations__)}")
+    def of(cls, log: LogSummary, terms: LogTerms) -> "Setting":
+        for stray in terms.keys() - LogTerms.__annotations__.keys():
+            raise InputError(f"For a log: {unknown('keyword', stray, LogTerms.__annotations__)}")
         discount, counts = Criterion.checked(terms.get("discount")).discount, log.counts
         ended = counts.successor == ENDED
         if discount == 1 and not ended.any():

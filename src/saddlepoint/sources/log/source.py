@@ -10,6 +10,7 @@ from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.runtime.budget import Budget
@@ -24,7 +25,6 @@ from saddlepoint.sources.log.replay import Replay, Replayed
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.upper_bound import optimistic_proof
 from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
-from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.risk import RiskAccount

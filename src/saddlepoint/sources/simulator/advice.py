@@ -30,7 +30,7 @@ def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence
         if sampler.holds(evidence.over(steps), linear, risk):
             return (
                 f"{opening}, too near to {target.number:g} to be sure. "
-                f"About {rounded(steps)} more steps would settle it."
+                f"About {rough_count(steps)} more steps would settle it."
             ) + " So may an episode_limit, which narrows what an episode could pay." * sampler.limit_is_ours
     if slacks.min() >= 0:
         return (
@@ -39,9 +39,9 @@ def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence
         )
     return (
         f"{opening}, which misses {target.number:g}. Other policies are not ruled out: "
-        f"{rounded(3 * sampler.budget)} more steps may find one."
+        f"{rough_count(3 * sampler.budget)} more steps may find one."
     )
 
 
-def rounded(steps: float) -> str:
+def rough_count(steps: float) -> str:
     return f"{float(f'{steps:.2g}'):,.0f}"

@@ -8,13 +8,13 @@ from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel
 from saddlepoint.sources.simulator.exploration import explore
 from saddlepoint.sources.simulator.model_based import FEWEST_EPISODES, ModelBased
-from saddlepoint.problems.frontier_request import Request
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.source import Evaluation, FrontierSource
 

@@ -16,7 +16,7 @@ from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
 from saddlepoint.results.result import CurvePoint, Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.simulator.advice import rounded
+from saddlepoint.sources.simulator.advice import rough_count
 from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
@@ -223,7 +223,7 @@ class ModelBased(SimulatorSource[Proposal]):
                         "The targets look out of reach, by "
                         f"{number(-100 * targets.margin(lead.totals), 3)} % on "
                         "the estimated model, but a better policy is not ruled out. "
-                        f"About {rounded((times - 1) * self.sampler.memory.steps)} more steps would "
+                        f"About {rough_count((times - 1) * self.sampler.memory.steps)} more steps would "
                         "settle it."
                     )
         return super().explain(goal, lead, evaluation, gap)

@@ -8,6 +8,7 @@ from saddlepoint.planning.evaluation import occupancy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Mask
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
@@ -17,7 +18,6 @@ from saddlepoint.sources.simulator.estimate import SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.exhaustive import ExhaustiveExploration
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.targets.frontiers.certify import certify_frontier
-from saddlepoint.problems.frontier_request import Request
 
 # Unless steps are given, mapping stops here: by then an outcome of chance 1 % has shown 19 times in 20.
 _ENOUGH_TRIES = 300

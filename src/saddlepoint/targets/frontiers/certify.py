@@ -7,12 +7,12 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.frontier_request import Request, minimised
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.progress import report
 from saddlepoint.targets.certify import certify
-from saddlepoint.problems.frontier_request import Request, minimised
 from saddlepoint.targets.frontiers.sampled import Checked, sampled_frontier, spread_weights
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.source import FrontierSource

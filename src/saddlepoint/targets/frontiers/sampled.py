@@ -6,11 +6,11 @@ import numpy as np
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status, Values
 from saddlepoint.targets.frontiers.corners import Corners
 from saddlepoint.targets.frontiers.outer_approximation import OuterApproximation
-from saddlepoint.problems.frontier_request import Request
 
 # Calls of the oracle for each objective. Every further point widens the intervals of all.
 EFFORT = 25
