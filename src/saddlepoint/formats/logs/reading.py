@@ -165,7 +165,7 @@ def _look_alikes(labels: Labels) -> Iterator[str]:
                 return
 
 
-def _warnings(episodes: Episodes) -> tuple[str, ...]:
+def _warnings(episodes: StepReader) -> tuple[str, ...]:
     warnings, columns = [], episodes.columns
     if episodes.breaks and not episodes.scattered:
         warnings.append(
