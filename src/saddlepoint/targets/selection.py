@@ -104,13 +104,17 @@ class Selection(Generic[P]):
     def _boldest_of(self, oracle: Chooser[P], caution: float) -> Candidate[P] | None:
         if self._clears(found := oracle.choose(), caution):
             return found
-        found = self.safest(oracle)
+        room, cleared = self.forecast(self.safest(oracle)).room(caution), None
         for _ in range(_RETRIES):
-            found = oracle.choose(self.forecast(found).room(caution))
-            if found.status != Status.MET:
+            if (found := oracle.choose(room)).status != Status.MET:
                 break
+            asked, room = room, self.forecast(found).room(caution)
             if self._clears(found, caution):
-                return found
+                cleared = found
+                if np.all(room >= 0.9 * asked):
+                    break
+        if cleared:
+            return cleared
         if not self._clears(safe := self._surest(), caution):
             return None
         # The best policies lean on too little evidence, so go only part of the way towards one.
