@@ -25,8 +25,7 @@ from saddlepoint.multiagent import learned_equilibrium
 from saddlepoint.policies import continuous, grid, mixture, policy
 from saddlepoint.problems import criterion, goal, state_action_index
 from saddlepoint.results import equilibrium, frontier, result, sweep
-from saddlepoint.sources import counts
-from saddlepoint.sources.fitted import transitions
+from saddlepoint.sources import counts, transitions
 from saddlepoint.sources.simulator import experience
 from saddlepoint.td import q_tables
 
