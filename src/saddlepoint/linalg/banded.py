@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.linalg.graph import fans_out, neighbours
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.pairs import Pairs
@@ -50,9 +51,9 @@ def band_of(pairs: Pairs) -> Band | None:
 class BandFactors:
     """LU factors of I - C, with the interface of SuperLU's."""
 
-    def __init__(self, band: Band, begins: Indices, ends: Indices, columns: Indices, entries: Floats) -> None:
-        self._place, self._table = band.place, np.zeros((len(ends), 2 * band.width + 1))
-        _eliminate(begins, ends, columns, entries, band.place, self._table)
+    def __init__(self, band: Band, matrix: Matrix) -> None:
+        self._place, self._table = band.place, np.zeros((len(band.place), 2 * band.width + 1))
+        _eliminate(matrix, band.place, self._table)
 
     def solve(self, b: Floats, trans: str) -> Floats:
         x = np.empty(len(b))
@@ -71,10 +72,9 @@ def _width(edges: Indices, successor: Indices, place: Indices) -> int:
 
 
 @kernel
-def _eliminate(
-    begins: Indices, ends: Indices, columns: Indices, entries: Floats, place: Indices, table: Floats
-) -> None:
+def _eliminate(matrix: Matrix, place: Indices, table: Floats) -> None:
     """Row i of `table` holds columns i - w to i + w: the negated L, the inverse pivot, the negated U."""
+    begins, ends, columns, entries = matrix
     n, w = len(ends), table.shape[1] // 2
     for state in range(n):
         for entry in range(begins[state], ends[state]):

@@ -51,9 +51,7 @@ class Chain(Process):
         self._streak = _STREAK if self._elimination and discount > 0.9995 else 0
         size, edges = pairs.n_states, pairs.first_outcome
         begins = self._room(offsets(edges[strategy.pair + 1] - edges[strategy.pair])[strategy.first_entry])
-        self._matrix = gauss_seidel.Matrix(
-            begins, begins[:-1].copy(), np.zeros(begins[-1], np.int32), np.zeros(begins[-1])
-        )
+        self._matrix = (begins, begins[:-1].copy(), np.zeros(begins[-1], np.int32), np.zeros(begins[-1]))
         # (S,) the diagonal of I - discount * P.
         self.leaving, self._order = np.ones(size), np.arange(size, dtype=np.int32)
         self._unordered, self._stale_steps, self._swept_ever = size, 0, 0
@@ -65,7 +63,8 @@ class Chain(Process):
     def _gather(self, strategy: Strategy, states: Indices) -> None:
         pairs = self._pairs
         model = (pairs.first_outcome, pairs.successor, pairs.probability, self._discount)
-        work = 4 * len(states) * (1 + len(self._matrix.entries) // pairs.n_states)
+        begins, ends, _, entries = self._matrix
+        work = 4 * len(states) * (1 + len(entries) // pairs.n_states)
         over_ranges(
             gauss_seidel.gather,
             len(states),
@@ -73,17 +72,17 @@ class Chain(Process):
             states,
             *strategy.table,
             *model,
-            *self._matrix,
+            self._matrix,
             self.leaving,
         )
-        self._entries = int(self._matrix.ends.sum() - self._matrix.begins[:-1].sum()) + 2 * pairs.n_states
+        self._entries = int(ends.sum() - begins[:-1].sum()) + 2 * pairs.n_states
         self._unordered += len(states)
         self._swept, self._stale = 0.0, True
 
     def back_up(self, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:
         """(S,) rewards + discount * P values, and the least and most that this adds to `values`."""
         after = np.empty(len(values))
-        arguments = (*self._matrix, self.leaving, rewards, values, after)
+        arguments = (self._matrix, self.leaving, rewards, values, after)
         lows, highs = zip(
             *over_ranges(gauss_seidel.back_up, len(values), self._entries, *arguments), strict=True
         )
@@ -122,7 +121,7 @@ class Chain(Process):
 
         def residual_of(x: Floats) -> Floats:
             left = b - x
-            gauss_seidel.add_product(*self._matrix, transposed, x, left)
+            gauss_seidel.add_product(self._matrix, transposed, x, left)
             return left
 
         if not b.any():
@@ -165,7 +164,7 @@ class Chain(Process):
             self._stale_steps += steps - 1
             return x
         if self._pairs.directed and self._unordered > len(left) / 100:
-            gauss_seidel.downstream_first(*self._matrix, self._order, np.empty(len(left), np.int32))
+            gauss_seidel.downstream_first(self._matrix, self._order, np.empty(len(left), np.int32))
             self._unordered = 0
         iterations = int(max(16, min(self._swept, _CHUNK) / 4 / self._entries))
         system = (self._matrix, self._order, transposed, left)

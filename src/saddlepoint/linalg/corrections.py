@@ -15,7 +15,7 @@ def by_sweeps(matrix: Matrix, order: Indices, transposed: bool, left: Floats, ca
     """Plain Gauss-Seidel, which is slow but cannot break down."""
     x, left = np.zeros(len(left)), left.copy()
     for _ in range(calls):
-        gauss_seidel.relax(*matrix, order, transposed, *((x, left) if transposed else (left, x)))
+        gauss_seidel.relax(matrix, order, transposed, *((x, left) if transposed else (left, x)))
     return x
 
 
@@ -23,7 +23,7 @@ def by_bicgstab(
     matrix: Matrix, order: Indices, transposed: bool, left: Floats, reduction: float, iterations: int
 ) -> tuple[Floats, int]:
     """BiCGSTAB on Gauss-Seidel sweeps, and the number of sweeps. `left` must be of about unit size."""
-    system, work = (*matrix, order, transposed), np.zeros((7, len(left)))
+    system, work = (matrix, order, transposed), np.zeros((7, len(left)))
     x, r = work[:2]
     if transposed:
         r[:] = left
@@ -51,7 +51,7 @@ def by_stale_factors(
     for step in range(STALE_STEPS):
         direction = factors.solve(left, "T" if transposed else "N")
         image = -direction
-        gauss_seidel.add_product(*matrix, transposed, direction, image)
+        gauss_seidel.add_product(matrix, transposed, direction, image)
         for earlier, its_image in searched:
             overlap = _dot(image, its_image)
             image -= overlap * its_image

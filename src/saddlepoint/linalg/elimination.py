@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from saddlepoint.linalg.banded import BANDS, BandFactors, band_of
 from saddlepoint.linalg.dissection import DISSECTIONS, dissection_of
@@ -10,6 +10,9 @@ from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.linalg.multifrontal import FrontFactors
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.pairs import Pairs
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # A smaller model is not worth the time that dissection takes to compile.
 _LEAST_DISSECTED = 1500
@@ -30,9 +33,9 @@ def known_elimination(pairs: Pairs) -> Elimination | None:
     """The cheapest that has been found to suit every policy of a model."""
     found = []
     if band := BANDS.get(pairs):
-        found.append(Elimination(band.cost, lambda matrix: BandFactors(band, *matrix)))
+        found.append(Elimination(band.cost, lambda matrix: BandFactors(band, matrix)))
     if dissection := DISSECTIONS.get(pairs):
-        found.append(Elimination(dissection.cost, lambda matrix: FrontFactors(dissection, matrix.sparse())))
+        found.append(Elimination(dissection.cost, lambda matrix: FrontFactors(dissection, _sparse(matrix))))
     return min(found, key=lambda each: each.cost, default=None)
 
 
@@ -49,5 +52,16 @@ def own_elimination(matrix: Matrix) -> Elimination:
     from saddlepoint.linalg.sparse_lu import factoring_cost, factorise
 
     return Elimination(
-        factoring_cost(matrix.sparse(compact=True)), lambda each: factorise(each.sparse(compact=True))
+        factoring_cost(_sparse(matrix, compact=True)), lambda each: factorise(_sparse(each, compact=True))
     )
+
+
+def _sparse(matrix: Matrix, compact: bool = False) -> "csr_array":
+    """The same memory as a SciPy matrix, or if `compact`, a copy without the zeros."""
+    from scipy.sparse import csr_array
+
+    begins, ends, columns, entries = matrix
+    sparse = csr_array((entries, columns, begins), (len(ends),) * 2, copy=compact)
+    if compact:
+        sparse.eliminate_zeros()
+    return sparse

@@ -4,36 +4,18 @@ Row i of C has the `columns` and `entries` from `begins[i]` to `ends[i] - 1`. In
 unsigned types, which spares Numba's test for negative ones.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
-
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import kernel
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 # Lets sums be reordered and so vectorised, but keeps infinities and NaN meaningful.
 REORDER = {"reassoc", "contract"}
 
 
-class Matrix(NamedTuple):
-    """C. The room between one row's end and the next one's beginning holds zeros."""
-
-    begins: Indices  # (S + 1,)
-    ends: Indices  # (S,)
-    columns: Indices
-    entries: Floats
-
-    def sparse(self, compact: bool = False) -> "csr_array":
-        """The same memory as a SciPy matrix, or if `compact`, a copy without the zeros."""
-        from scipy.sparse import csr_array
-
-        matrix = csr_array((self.entries, self.columns, self.begins), (len(self.ends),) * 2, copy=compact)
-        if compact:
-            matrix.eliminate_zeros()
-        return matrix
+# C as `begins` (S + 1,), `ends` (S,), `columns` and `entries`. The room between one row's end and the next
+# one's beginning holds zeros. A named tuple would double the time of a kernel's call on a small chain.
+Matrix = tuple[Indices, Indices, Indices, Floats]
 
 
 @kernel
@@ -48,16 +30,14 @@ def gather(
     successor: Indices,
     probability: Floats,
     discount: float,
-    begins: Indices,
-    ends: Indices,
-    columns: Indices,
-    entries: Floats,
+    matrix: Matrix,
     diagonal: Floats,
 ) -> None:
     """Write the rows `states[first:last]` of I - discount * P as diagonal * (I - C).
 
     The diagonal is summed from what leaves a state, so a probability of staying near 1 loses no digits.
     """
+    begins, ends, columns, entries = matrix
     for position in range(first, last):
         state = states[position]
         begin = filled = np.uintp(begins[state])
@@ -81,10 +61,9 @@ def gather(
 
 
 @kernel
-def downstream_first(
-    begins: Indices, ends: Indices, columns: Indices, entries: Floats, order: Indices, following: Indices
-) -> None:
+def downstream_first(matrix: Matrix, order: Indices, following: Indices) -> None:
     """Order the states so that, cycles apart, each comes after its likeliest successor."""
+    begins, ends, columns, entries = matrix
     for row in range(len(order)):
         most, likeliest = 0.0, row
         for entry in range(np.uint32(begins[row]), np.uint32(ends[row])):
@@ -108,18 +87,10 @@ def downstream_first(
 
 @kernel(fastmath=REORDER)
 def back_up(
-    first: int,
-    last: int,
-    begins: Indices,
-    ends: Indices,
-    columns: Indices,
-    entries: Floats,
-    diagonal: Floats,
-    rewards: Floats,
-    x: Floats,
-    y: Floats,
+    first: int, last: int, matrix: Matrix, diagonal: Floats, rewards: Floats, x: Floats, y: Floats
 ) -> tuple[float, float]:
     """y = rewards + discount * P x in rows `first` to `last`. Returns the range of y - x."""
+    begins, ends, columns, entries = matrix
     low, high = np.inf, -np.inf
     for row in range(np.uintp(first), np.uintp(last)):
         total = 0.0
@@ -132,16 +103,9 @@ def back_up(
 
 
 @kernel
-def add_product(
-    begins: Indices,
-    ends: Indices,
-    columns: Indices,
-    entries: Floats,
-    transposed: bool,
-    x: Floats,
-    left: Floats,
-) -> None:
+def add_product(matrix: Matrix, transposed: bool, x: Floats, left: Floats) -> None:
     """left += C x, with C transposed on request."""
+    begins, ends, columns, entries = matrix
     for row in range(len(x)):
         if transposed:
             for entry in range(np.uint32(begins[row]), np.uint32(ends[row])):
@@ -154,17 +118,9 @@ def add_product(
 
 
 @kernel(fastmath=REORDER)
-def relax(
-    begins: Indices,
-    ends: Indices,
-    columns: Indices,
-    entries: Floats,
-    order: Indices,
-    transposed: bool,
-    b: Floats,
-    x: Floats,
-) -> None:
+def relax(matrix: Matrix, order: Indices, transposed: bool, b: Floats, x: Floats) -> None:
     """Two Gauss-Seidel sweeps, x = M x + K b. Transposed, their adjoint: b += K' x and x = M' x."""
+    begins, ends, columns, entries = matrix
     for _ in range(2):
         if transposed:
             for position in range(len(order) - 1, -1, -1):
@@ -186,15 +142,7 @@ def relax(
 
 @kernel(fastmath=REORDER)
 def bicgstab(
-    begins: Indices,
-    ends: Indices,
-    columns: Indices,
-    entries: Floats,
-    order: Indices,
-    transposed: bool,
-    reduction: float,
-    iterations: int,
-    work: Floats,
+    matrix: Matrix, order: Indices, transposed: bool, reduction: float, iterations: int, work: Floats
 ) -> int:
     """BiCGSTAB on (I - M) x = r, with M from `relax`, until r has shrunk by `reduction`.
 
@@ -216,7 +164,7 @@ def bicgstab(
     for iteration in range(iterations):
         for i in range(n):
             v[i] = p[i] = r[i] + beta * (p[i] - omega * v[i])
-        relax(begins, ends, columns, entries, order, transposed, b, v)
+        relax(matrix, order, transposed, b, v)
         along = 0.0
         for i in range(n):
             v[i] = p[i] - v[i]
@@ -230,7 +178,7 @@ def bicgstab(
             size += r[i] * r[i]
         if size <= goal:
             return 2 * iteration + 1
-        relax(begins, ends, columns, entries, order, transposed, b, t)
+        relax(matrix, order, transposed, b, t)
         overlap, length = 0.0, 1e-300
         for i in range(n):
             t[i] = r[i] - t[i]
