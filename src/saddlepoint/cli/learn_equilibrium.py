@@ -61,8 +61,7 @@ def run_learn_equilibrium(
 
 
 def _open_game(source: str, terms: SourceOptions) -> Any:
-    from saddlepoint.problems.markov_game import MarkovGame
-    from saddlepoint.problems.matrix_game import MatrixGame
+    import saddlepoint as sd
 
     if source.startswith("pettingzoo:"):
         from saddlepoint.environments.parallel import make_parallel
@@ -73,7 +72,7 @@ def _open_game(source: str, terms: SourceOptions) -> Any:
             )
         return lambda: make_parallel(source.removeprefix("pettingzoo:"))
     game = open_problem(source, terms)
-    if not isinstance(game, MarkovGame):
-        command = "equilibrium" if isinstance(game, MatrixGame) else "learn"
+    if not isinstance(game, sd.MarkovGame):
+        command = "equilibrium" if isinstance(game, sd.MatrixGame) else "learn"
         raise InputError(f"{source} is not a Markov game. Use: saddlepoint {command} {source}")
     return game

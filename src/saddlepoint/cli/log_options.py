@@ -28,7 +28,7 @@ def is_log(source: str) -> bool:
     """Whether a command's SOURCE is a table, and not that of a model."""
     from saddlepoint.formats.opening import TABLE_SUFFIXES
 
-    if source.startswith(("example:", "gym:")) or not source.lower().endswith(tuple(TABLE_SUFFIXES)):
+    if source.startswith(("example:", "gym:")) or not source.lower().endswith(TABLE_SUFFIXES):
         return False
     from saddlepoint.formats.logs.columns import HEADERS
     from saddlepoint.formats.tables.reading import open_table

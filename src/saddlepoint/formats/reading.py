@@ -30,10 +30,9 @@ def read(
         "horizon": horizon,
         "average": average,
     }
-    suffix = existing_file(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
-    if suffix is None or suffix in TABLE_SUFFIXES:
+    path = existing_file(source) if isinstance(source, str | os.PathLike) else None
+    if path is None or (suffix := path.suffix.lower()) in TABLE_SUFFIXES:
         return _read_table(source, options)
-    path = existing_file(source)
     if suffix == ".drn":
         from saddlepoint.formats.exchange.drn import read_drn
 

@@ -30,7 +30,6 @@ from saddlepoint.sources.simulator import experience
 from saddlepoint.td import q_tables
 
 Kind = Literal["at_least", "at_most"]
-Status = Literal["met", "infeasible", "undecided"]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Horizon = Annotated[int, Meta(ge=1)]
 Texts = tuple[str, ...]
@@ -206,7 +205,7 @@ class CurvePoint(Record):
 
 class Result(Record):
     holds = result.Result
-    status: Status
+    status: result.Status
     goal: Goal
     criterion: Criterion
     method: str
@@ -236,14 +235,12 @@ class Result(Record):
         return super().fields_of(value) | {"prices": list(value.prices.items())}
 
     def build(self, **fields: Any) -> Any:
-        return super().build(
-            **fields | {"status": result.Status(self.status), "prices": dict(fields["prices"])}
-        )
+        return super().build(**fields | {"prices": dict(fields["prices"])})
 
 
 class Frontier(Record):
     holds = frontier.Frontier
-    status: Status
+    status: result.Status
     goal: Goal
     criterion: Criterion
     objectives: Texts
@@ -262,9 +259,6 @@ class Frontier(Record):
     assumptions: Texts = ()
     warnings: Texts = ()
     confidence: Share | None = None
-
-    def build(self, **fields: Any) -> Any:
-        return super().build(**fields | {"status": result.Status(self.status)})
 
 
 class Sweep(Record):

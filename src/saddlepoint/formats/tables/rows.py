@@ -81,15 +81,12 @@ class Table:
         names: Sequence[str] = (),
         numbers: Sequence[str] = (),
         flags: Sequence[str] = (),
-        raw: Sequence[str] = (),
         optional: Collection[str] = (),
         size: int = 1_000_000,
     ) -> Iterator[pl.DataFrame]:
         """The same as `read`, in order and `size` rows at a time, for a file larger than memory."""
         with self._reading():
-            for frame in _selected(self.rows, (*names, *numbers, *flags, *raw)).collect_batches(
-                chunk_size=size
-            ):
+            for frame in _selected(self.rows, (*names, *numbers, *flags)).collect_batches(chunk_size=size):
                 yield self._checked(frame, names, numbers, flags, optional)
 
     def numbered(self, frame: pl.DataFrame, *columns: str) -> tuple[pl.DataFrame, list[Any]]:
