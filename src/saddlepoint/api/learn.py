@@ -66,13 +66,8 @@ def learn(
     if learner is None and method not in METHODS:
         raise unknown("method", method, METHODS)
     if method == "auto" and resume is not None:
-        method = (
-            resume.method
-            if isinstance(resume, QTables)
-            else "model-based"
-            if isinstance(resume, Experience)
-            else "fitted"
-        )
+        method = "model-based" if isinstance(resume, Experience) else "fitted"
+        method = resume.method if isinstance(resume, QTables) else method
     if learner is not None or (method == "auto" and regressor is not None):
         method = "fitted"
     if method not in ("q-learning", "minimax-q"):
@@ -105,50 +100,46 @@ def learn(
         "scheduler": scheduler,
     }
 
-    from saddlepoint.sources.simulator.sampler import open_simulator
+    from saddlepoint.sources.simulator.sampler import open_simulator, sampling
 
-    simulator, options = open_simulator(source, asked, terms), (regressor, learner, step_size, exploration)
-    asked = asked.complete(simulator.objectives)
+    simulator = open_simulator(source, asked, terms)
+    asked, warnings = asked.complete(simulator.objectives), []
     if isinstance(simulator, MDP) and simulator.start is None and not asked.targets:
         live = ~simulator.terminal | simulator.terminal.all()
-        everywhere = simulator.changed(start=frozen(live / live.sum()))
-        result = _from_simulator(everywhere, asked, method, terms, resume, options)
-        return replace(result, warnings=(*result.warnings, _NO_START))
-    return _from_simulator(simulator, asked, method, terms, resume, options)
+        simulator, warnings = simulator.changed(start=frozen(live / live.sum())), [_NO_START]
+    method = _method_for(simulator, method, resume)
+    earlier = resume if method == "model-based" else None
+    with sampling(simulator, asked, terms, earlier, counting=method != "fitted") as sampler:
+        if method == "fitted":
+            from saddlepoint.sources.fitted.online import FittedSimulator
+
+            result = certify(asked, FittedSimulator(sampler, resume, regressor, learner, actions is not None))
+        elif method == "model-based":
+            from saddlepoint.sources.simulator.model_based import ModelBased
+
+            result = certify(asked, ModelBased(sampler))
+        else:
+            from saddlepoint.sources.simulator.q_learning import TemporalDifference
+            from saddlepoint.td.learner import Learner
+
+            rule = Learner(method, 1, sampler.discount, step_size, exploration)
+            result = certify(asked, TemporalDifference(sampler, asked, rule, resume))
+    return replace(result, warnings=(*result.warnings, *warnings)) if warnings else result
 
 
-def _from_simulator(
-    simulator: Any, asked: Goal, method: str, terms: Any, resume: Any, options: Any
-) -> Result:
-    from saddlepoint.sources.simulator.sampler import sampling
-
-    regressor, learner, step_size, exploration = options
+def _method_for(simulator: Any, method: str, resume: Any) -> str:
+    """What "auto" stands for. Refuses a method that does not suit the simulator, or `resume`."""
     continuous = not isinstance(simulator, MDP) and simulator.continuous
-    if method == "fitted" or (method == "auto" and continuous):
-        from saddlepoint.sources.fitted.online import FittedSimulator
-
-        with sampling(simulator, asked, terms, counting=False) as sampler:
-            return certify(
-                asked, FittedSimulator(sampler, resume, regressor, learner, terms["actions"] is not None)
-            )
-    if continuous:
+    if method == "auto":
+        method = "fitted" if continuous else "model-based"
+    if continuous and method != "fitted":
         raise InputError(
             f"The observations are continuous, {quoted(simulator.observation_space)}, and the method "
             f'{quoted(method)} keeps a table of states. Use method="fitted", or round them to whole numbers.'
         )
-    if method in ("q-learning", "minimax-q"):
-        from saddlepoint.sources.simulator.q_learning import TemporalDifference
-        from saddlepoint.td.learner import Learner
-
-        with sampling(simulator, asked, terms) as sampler:
-            rule = Learner(method, 1, sampler.discount, step_size, exploration)
-            return certify(asked, TemporalDifference(sampler, asked, rule, resume))
-    from saddlepoint.sources.simulator.model_based import ModelBased
-
-    if resume is not None and not isinstance(resume, Experience):
+    if method == "model-based" and not isinstance(resume, Experience | None):
         raise InputError("resume must be a result or the experience of the same method, from a simulator.")
-    with sampling(simulator, asked, terms, resume) as sampler:
-        return certify(asked, ModelBased(sampler))
+    return method
 
 
 def _from_log(log: LogSummary, goal: Goal, method: str, regressor: Any, terms: Any) -> Result:

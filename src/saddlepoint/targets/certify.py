@@ -31,6 +31,8 @@ def certify(goal: Goal, source: Source[P]) -> Result:
             # The check may be the first to show that the bound's assumptions fail.
             if proof := _proved(source, linear.without_objective(), weights):
                 return refusal(goal, source, closest, evaluation, proof)
+            if not source.risk.checks_left:
+                return verdict(goal, source, lead, closest, evaluation)
         early = not linear.has_objective and source.ripe(lead, source.linear(goal, lead.totals))
         if early and (evaluation := _check(source, lead, linear)).holds(linear):
             return verdict(goal, source, lead, lead, evaluation)

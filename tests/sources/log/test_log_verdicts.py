@@ -28,11 +28,22 @@ def frame(model):
     return simulate(model, np.full((8, 4), 0.25), 4000, 50, seed=0, noise="coin")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_verdicts_and_intervals_agree_with_exact_evaluation(kind):
+@pytest.mark.parametrize(("kind", "met", "infeasible"), list(zip(KINDS, (5, 2, 3), (3, 0, 1), strict=True)))
+def test_verdicts_and_intervals_agree_with_exact_evaluation(kind, met, infeasible):
     counts = sum((trial(kind, seed) for seed in range(20)), Counter())
     assert counts["wrong"] <= 1 and counts["missed"] <= 1
-    assert kind != "well covered" or (counts["met"] and counts["infeasible"])
+    assert counts["met"] >= met and counts["infeasible"] >= infeasible
+
+
+@pytest.mark.parametrize("level", [0.8, 1.8])
+def test_no_verdict_rests_on_bounds_that_have_crossed(level):
+    rows = single_steps(play={"win": [1] * 3000 + [0] * 3000}).with_columns(next_state=pl.lit("s"))
+    log = sd.Log(rows.with_columns(episode=0, terminated=False), ["play"])
+    result = sd.learn(log, discount=0.5, at_least={"win": level})
+    assert result.status == "undecided" and "have crossed" in result.reason
+    values = sd.evaluate(log, {"s": "play"}, discount=0.5)
+    low, high = values.intervals["win"]
+    assert low > high and any("have crossed" in warning for warning in values.warnings)
 
 
 def test_a_million_noisy_rows_meet_a_margin_of_a_tenth():

@@ -17,7 +17,10 @@ def test_clear_margins_are_decided_rightly(margin, status):
 
 
 def test_margins_near_zero_are_not_decided_wrongly():
-    assert not any(judged(seed, 0.002 * (-1) ** (seed // 2), steps=100_000)[1] for seed in range(16))
+    margins = [0.002] * 16 + [0.02] * 4 + [0.08] * 4
+    cases = [judged(seed, size * (-1) ** (seed // 2), steps=100_000) for seed, size in enumerate(margins)]
+    assert not any(wrong for _, wrong in cases)
+    assert sum(status != "undecided" for status, _ in cases) >= 2
 
 
 def test_an_objective_comes_near_its_best_and_intervals_hold_the_truth():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from saddlepoint.policies.policy import TablePolicy
-from saddlepoint.problems.arrays import Mask, offsets, owners
+from saddlepoint.problems.arrays import Mask, offsets, owners, pair_keys
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.labels import Labels
@@ -32,7 +32,7 @@ def aligned(policy: TablePolicy, model: MDP) -> TablePolicy:
         raise InputError(f"The policy comes to state {state}, but has no action for it.")
     row = np.append(row[kept], lacking)
     action = np.append(action[kept], pairs.action[pairs.first_pair[lacking % n_states]]).astype(np.int32)
-    order = np.argsort(row << 32 | action, kind="stable")
+    order = np.argsort(pair_keys(row, action), kind="stable")
     return TablePolicy(
         model.states,
         model.actions,
@@ -74,7 +74,7 @@ def _rows(policy: TablePolicy, model: MDP) -> tuple[int | None, np.ndarray]:
         own = TimedStates(own.step, np.arange(len(model.states)), model.states)
     state = _states(timed.names, own.names, needed)[timed.state]
     # The model lacks a state at the steps at which it cannot occur.
-    known, wanted = own.step << 32 | own.state, timed.step << 32 | state
+    known, wanted = pair_keys(own.step, own.state), pair_keys(timed.step, state)
     order = np.argsort(known)
     row = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
     return None, np.where(known[row] == wanted, row, -1)

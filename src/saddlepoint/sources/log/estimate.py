@@ -146,11 +146,13 @@ def _without_rows(
     state: Indices, action: Indices, n_states: int, also: Choices | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pairs that must be added for every state to have one, and for `also` to be possible."""
-    added = np.zeros(0, np.int64)
+    added_state, added_action = state[:0], action[:0]
     if also is not None:
-        added = np.setdiff1d(pair_keys(also.state, also.action), pair_keys(state, action))
-    bare = np.flatnonzero(np.bincount(np.append(state, added >> 32), minlength=n_states) == 0)
-    return np.divmod(np.append(added, bare << 32), 1 << 32)
+        wanted, first = np.unique(pair_keys(also.state, also.action), return_index=True)
+        new = first[~np.isin(wanted, pair_keys(state, action))]
+        added_state, added_action = also.state[new], also.action[new]
+    bare = np.flatnonzero(np.bincount(np.append(state, added_state), minlength=n_states) == 0)
+    return np.append(added_state, bare), np.append(added_action, np.zeros_like(bare))
 
 
 def policy_for(log: LogSummary, choices: Choices) -> TablePolicy:

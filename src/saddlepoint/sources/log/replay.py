@@ -34,7 +34,7 @@ class Scheme:
 
 @dataclass(frozen=True, eq=False)
 class Replayed:
-    intervals: Floats  # (2, J) of the expected totals
+    intervals: Floats  # (2, J) of the expected totals; the ends may cross if early and late rows disagree
     limit: int  # the most steps in an episode
     unfinished: float  # the share of the episodes that reached the limit
 
@@ -90,7 +90,7 @@ class Replay:
                 for row in np.vstack(rows)
             ]
             intervals = intervals - _SIDES * np.reshape(allowances, risks.shape)
-        return Replayed(np.sort(intervals, axis=0), limit, unfinished)
+        return Replayed(intervals, limit, unfinished)
 
     def _whole(
         self, choices: Choices, lengths: np.ndarray, limit: int, rng: np.random.Generator, log_risks: Floats

@@ -10,6 +10,7 @@ from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
 from saddlepoint.results.frontier import Frontier
@@ -64,6 +65,7 @@ class LogSource(FrontierSource[Strategy]):
         self._proofs: dict[tuple[bytes, int], Proof | None] = {}
         self._oracles: dict[Goal, Sequence[Chooser[Strategy]]] = {}
         self._warnings: dict[bytes, tuple[str, ...]] = {}
+        self._objection: str | None = None  # once any replay has shown that the rows disagree
         self._all_ends = False  # whether every end of every interval matters alike
 
     @property
@@ -138,11 +140,20 @@ class LogSource(FrontierSource[Strategy]):
                     f"{100 * replayed.unfinished:.2g} % of the replayed episodes had not ended after "
                     f"{replayed.limit:,} steps. For totals that run further, raise episode_limit.",
                 )
+        for crossed in np.flatnonzero(replayed.intervals[0] > replayed.intervals[1])[:1]:
+            self._objection = (
+                f"The bounds on {quoted(self.objectives[crossed])} have crossed: earlier and later rows of "
+                "the log disagree. Use only the rows since the system last changed, or if the log was sorted "
+                "by its outcomes, restore its order."
+            )
+        if self._objection:
+            warnings += (self._objection,)
         self._checked = choices
         return Evaluation(
             policy=policy_for(self.log, choices),
             totals=estimated,
             intervals=np.where(setting.ranges.silent, [[-np.inf], [np.inf]], replayed.intervals),
+            objection=self._objection,
             assumptions=assumptions,
             warnings=warnings,
             behaviour=self._behaviour,
@@ -153,12 +164,11 @@ class LogSource(FrontierSource[Strategy]):
         return totals(self.everything.model, self.everything.logged())
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
-        if self.log.offered is None:
+        if self.log.offered is None or self._objection:
             return None
         limit = self._limit or self._replay.limit(self.everything, self.everything.logged())
-        if (
-            key := (np.append(goal.direction, weights.multipliers @ goal.rows).tobytes(), limit)
-        ) not in self._proofs:
+        key = np.append(goal.direction, weights.multipliers @ goal.rows).tobytes(), limit
+        if key not in self._proofs:
             self._proofs[key] = optimistic_proof(self.setting, goal, weights.multipliers, limit, risk)
         return self._proofs[key]
 
@@ -185,12 +195,8 @@ class LogSource(FrontierSource[Strategy]):
 
     def vertices(self, request: Request, traced: Frontier, risk: float) -> list[Strategy]:
         """The axes are carried along as targets at level 0, so that they are treated with the same doubt."""
-        targets, axes, rooms, best = (
-            self.linear(request.goal),
-            request.axes(self.objectives)[1],
-            [np.zeros(0)],
-            0,
-        )
+        targets, axes = self.linear(request.goal), request.axes(self.objectives)[1]
+        rooms, best = [np.zeros(0)], 0
         if request.goal.targets:
             selection = Selection(request.goal, self, risk / 10)
             best = selection.oracles.index(oracle := selection.safest_oracle())

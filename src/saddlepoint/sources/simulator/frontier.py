@@ -6,7 +6,6 @@ import numpy as np
 
 from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.problems.arrays import Floats, Mask
-from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import LinearGoal
@@ -53,9 +52,7 @@ class SimulatorFrontier(ModelBased, FrontierSource[Proposal]):
                     return front
             except InputError:  # Episodes need not end, or a loop pays.
                 pass
-            # Where the limit ends episodes, a stationary policy sees it as a discount with the same mean
-            # length.
-            model = model.changed(criterion=Criterion(1 - 1 / self.sampler.length))
+            model = model.changed(criterion=self.sampler.limit_as_discount)
         return model_frontier(model, request, EFFORT, room)
 
     def _affordable(self, front: Frontier | None, most: float = np.inf) -> list[Proposal]:

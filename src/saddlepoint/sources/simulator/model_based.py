@@ -95,8 +95,9 @@ class ModelBased(SimulatorSource[Proposal]):
 
     def oracle(self, goal: Goal) -> _Chooser:
         """On the pairs that the experience can vouch for."""
-        if self._chooser is None or self._chooser[0] != (steps := self.sampler.memory.steps):
-            self._chooser = (steps := self.sampler.memory.steps), self._within_limit(goal)
+        steps = self.sampler.memory.steps
+        if self._chooser is None or self._chooser[0] != steps:
+            self._chooser = steps, self._within_limit(goal)
             values = self.criterion.unit(goal.per_step) * self._chooser[1].choose().totals
             self._curve.append(CurvePoint(steps, dict(zip(self.objectives, values.tolist(), strict=True))))
         return self._chooser[1]
@@ -113,15 +114,14 @@ class ModelBased(SimulatorSource[Proposal]):
         steps, own = sampler.lifetime[0], self.criterion
         if steps is None or own.stages or steps == own.horizon or own.discount**steps < 1e-3:
             return chooser(own)
-        reach = sampler.reach(0) - sampler.reach(steps)
+        limited = sampler.limit_as_discount
         try:
             best = (plain := chooser(own)).choose().policy
-            if occupancy(best.model, best.strategy).sum() < reach / 2:
+            if occupancy(best.model, best.strategy).sum() < limited.remaining(0) / 2:
                 return plain
         except (InputError, SolverError):  # Episodes need not end, or a loop pays.
             pass
-        # Where the limit ends episodes, a stationary policy sees it as a discount with the same mean length.
-        return chooser(Criterion(1 - 1 / reach))
+        return chooser(limited)
 
     @property
     def _latest(self) -> Trial | None:
@@ -163,9 +163,8 @@ class ModelBased(SimulatorSource[Proposal]):
         steps, share = int((0.3 if latest else 1 / 8) * sampler.left), 1.0
         if self._searching:
             steps, share = max(sampler.used // 2, int(FEWEST_EPISODES * sampler.typical)), 0.8
-            if (
-                goal.margin(policy.totals) < 0
-            ):  # It may be the closest, whose intervals give the relaxed targets.
+            # It may be the closest, whose intervals give the relaxed targets.
+            if goal.margin(policy.totals) < 0:
                 steps = max(steps, sampler.budget // 8)
         elif not len(goal.levels):
             steps = sampler.left

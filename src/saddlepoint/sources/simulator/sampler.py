@@ -174,6 +174,11 @@ class Sampler(Scheduler):
         """How many times its range an objective can still pay after `steps` of an episode, discounted."""
         return Criterion(self.discount, self.limit).remaining(steps)
 
+    @property
+    def limit_as_discount(self) -> Criterion:
+        """How a stationary policy sees a limit that ends episodes: as a discount of the same mean length."""
+        return Criterion(1 - 1 / (self.reach(0) - self.reach(self.lifetime[0])))
+
     def explore(self, policies: Sequence[Policy], steps: int, length: int) -> None:
         """Take `steps` steps, in episodes of at most `length`, sharing them among the policies."""
         for _ in self._run(policies, steps, min(length, self.length), exploring=True):

@@ -29,6 +29,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
     if traced is not None and source.tol is not None:
         return traced
     points: list[Checked] = []
+    objection = None
     if traced is not None:
         risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
         policies = source.vertices(request, traced, risk)
@@ -36,6 +37,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
             source.evaluate_all(policies, targets, risk / max(1, len(policies)))
         ):
             report("checking each point", done, len(policies))
+            objection = evaluation.objection
             if evaluation.holds(targets):
                 points.append(Checked(evaluation.policy, values_of(source, evaluation, goal.per_step)))
             if points and not request.budget.remains():
@@ -49,7 +51,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
             found, steps=source.steps, criterion=source.criterion, assumptions=found.assumptions + assumptions
         )
     if not goal.targets:
-        raise InputError("Too few steps were left to check any policy in whole episodes. Allow more steps.")
+        raise InputError(objection or "Too few steps were left to check any policy. Allow more steps.")
     return _empty(certify(goal, source), names, axes)
 
 
