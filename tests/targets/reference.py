@@ -46,12 +46,9 @@ class Problem:
         balance, supply, rewards = self.program()
         signs, numbers = np.array(signs), np.array(numbers)
         limits = {"A_ub": -signs[:, None] * rewards[1:], "b_ub": -signs * numbers} if len(signs) else {}
-        options = {
-            "primal_feasibility_tolerance": 1e-10,
-            "dual_feasibility_tolerance": 1e-10,
-            "presolve": False,
-        }
-        for method in ("highs-ds", "highs-ipm"):
+        tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+        for method, presolve in (("highs-ds", False), ("highs-ipm", False), ("highs-ds", True)):
+            options = tolerances | {"presolve": presolve}
             costs = -np.array(weights) @ rewards
             solved = linprog(costs, A_eq=balance, b_eq=supply, method=method, options=options, **limits)
             if solved.status != 4:  # 4 is numerical trouble.
