@@ -6,7 +6,7 @@ from saddlepoint.sources.ranges import Ranges
 
 
 def widened(stated, least, most):
-    return Ranges.given({"gain": stated}, ("gain",)).widened(np.array([[least], [most]]))
+    return Ranges.given(("gain",), {"gain": stated}).widened(np.array([[least], [most]]))
 
 
 @pytest.mark.parametrize(("stated", "least", "most"), [((2, 3), 1, 3), ((-3, -2), -3, -1), ((0, 1), 0, 1.01)])

@@ -32,6 +32,8 @@ def frontier(
     seed: int | None = None,
     confidence: float = 0.95,
     ranges: Mapping[str, tuple[float, float]] | None = None,
+    total_ranges: Mapping[str, tuple[float, float]] | None = None,
+    assume: Iterable[str] | None = None,
     episode_limit: int | None = None,
     reward_names: Sequence[str] | None = None,
     actions: Any = None,
@@ -49,7 +51,13 @@ def frontier(
     """
     goal = Goal.parse({"at_least": at_least, "at_most": at_most, "per_step": per_step})
     request, source = Request.parse(objectives, minimize, goal, tol, time_limit), opened(source)
-    terms: Any = {"discount": discount, "ranges": ranges, "episode_limit": episode_limit}
+    terms: Any = {
+        "discount": discount,
+        "ranges": ranges,
+        "total_ranges": total_ranges,
+        "assume": assume,
+        "episode_limit": episode_limit,
+    }
     simulating: dict[str, Any] = {"reward_names": reward_names, "actions": actions}
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount

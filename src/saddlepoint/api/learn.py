@@ -1,7 +1,7 @@
 """`learn`: a policy and a verdict from a simulator or a log."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -17,6 +17,7 @@ from saddlepoint.targets.certify import certify
 from saddlepoint.td.q_tables import QTables
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
+_FOR_BOUNDS = ("start", "ranges", "total_ranges", "assume", "episode_limit")
 _NO_START = "the model has no start, so the values are averages over the states that have not ended."
 
 
@@ -30,6 +31,8 @@ def learn(
     method: Any = "auto",
     objectives: Sequence[str] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
+    total_ranges: Mapping[str, tuple[float, float]] | None = None,
+    assume: Iterable[str] | None = None,
     resume: Any = None,
     n_jobs: int = 1,
     scheduler: Any = None,
@@ -47,7 +50,8 @@ def learn(
     simulator, or a `Log`. The goal is stated as for `solve`. A simulator is run for at most `steps` steps
     (500,000 by default), checking included, on `n_jobs` processes or the Dask cluster of `scheduler`.
 
-    `objectives` names the entries of a vector reward, and `ranges` says what one step can pay of each.
+    `objectives` names the entries of a vector reward. `ranges` says what one step can pay of each, and
+    `total_ranges` an episode; a verdict needs them. `assume` lists "observed-ranges" or "markov".
     `actions` is the grid for a continuous action space. Totals run to `episode_limit` steps, if given.
     `resume` is an earlier result, its experience or its file. `start` is for logs, `regressor` for the
     fitted method, and `step_size` and `exploration` for "q-learning" and "minimax-q". `method` may also be
@@ -79,6 +83,8 @@ def learn(
         "seed": seed,
         "confidence": confidence,
         "ranges": ranges,
+        "total_ranges": total_ranges,
+        "assume": assume,
         "episode_limit": episode_limit,
     }
     if isinstance(source, LogSummary):
@@ -148,7 +154,7 @@ def _from_log(log: LogSummary, goal: Goal, method: str, regressor: Any, terms: A
     if method == "fitted" or (method == "auto" and log.measured):
         from saddlepoint.sources.fitted.offline import FittedLog
 
-        refuse("a log of measured states", start=terms["start"], ranges=terms["ranges"])
+        refuse("a log of measured states", **{name: terms[name] for name in _FOR_BOUNDS})
         return certify(goal, FittedLog(log, terms["discount"], terms["seed"], regressor))
     from saddlepoint.sources.log.setting import Setting
     from saddlepoint.sources.log.source import LogSource

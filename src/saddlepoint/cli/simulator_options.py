@@ -16,6 +16,13 @@ class SimulatorOptions:
     ranges: Annotated[
         list[str] | None, option("NAME=LOW:HIGH", "What one step can pay. Repeatable.", "--range")
     ] = None
+    total_ranges: Annotated[
+        list[str] | None,
+        option("NAME=LOW:HIGH", "What an episode can pay in all. Repeatable.", "--total-range"),
+    ] = None
+    assume: Annotated[
+        list[str] | None, option("NAME", "observed-ranges, markov or noiseless. Repeatable.")
+    ] = None
     episode_limit: Annotated[int | None, option("STEPS", "The most steps in an episode.")] = None
     jobs: Annotated[
         int, option("NUMBER", "Processes to sample on; -1 for every core.", "--jobs", "--n-jobs")
@@ -29,7 +36,9 @@ class SimulatorOptions:
             "steps": self.steps,
             "seed": self.seed,
             "objectives": self.objectives and [name.strip() for name in self.objectives.split(",")],
-            "ranges": dict(map(_range, self.ranges)) if self.ranges else None,
+            "ranges": _ranges("--range", self.ranges),
+            "total_ranges": _ranges("--total-range", self.total_ranges),
+            "assume": self.assume and [name.strip() for each in self.assume for name in each.split(",")],
             "episode_limit": self.episode_limit,
             "n_jobs": None if self.jobs == 1 else self.jobs,
             "scheduler": self.scheduler,
@@ -37,11 +46,18 @@ class SimulatorOptions:
         return {name: value for name, value in terms.items() if value is not None}
 
 
-def _range(text: str) -> tuple[str, list[float]]:
-    name, _, ends = text.rpartition("=")
-    if not name or ends.count(":") != 1:
-        raise InputError(f'--range takes NAME=LOW:HIGH, such as cost=0:10, not "{text}".')
-    return name.strip(), [_number("--range", end) for end in ends.split(":")]
+def _ranges(flag: str, texts: list[str] | None) -> dict[str, list[float | None]] | None:
+    """An end may be left out, or be inf."""
+    ranges: dict[str, list[float | None]] = {}
+    for text in texts or ():
+        name, _, ends = (part.strip() for part in text.rpartition("="))
+        if not name or ends.count(":") != 1:
+            raise InputError(f'{flag} takes NAME=LOW:HIGH, such as cost=0:10, not "{text}".')
+        if name in ranges:
+            raise InputError(f'{flag} names "{name}" twice.')
+        sides = zip(ends.split(":"), ("-inf", "inf"), strict=True)
+        ranges[name] = [None if end.strip() in ("", far) else _number(flag, end) for end, far in sides]
+    return ranges or None
 
 
 def grid_from(actions: str | None) -> list[list[float]] | list[float] | None:

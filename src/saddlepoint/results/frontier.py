@@ -45,6 +45,7 @@ class Frontier(UnderCriterion, Displayed):
     intervals: Floats | None = None  # (n, J, 2) where points are sampled; all hold together at `confidence`
     reason: str | None = None  # why the status is not "met"
     steps: int = 0
+    assumed: tuple[str, ...] = ()  # what the user has vouched for
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     criterion: Criterion

@@ -40,6 +40,7 @@ class Values(dict[str, float]):
     """Values by objective. Where they are sampled, `intervals` hold together at `confidence`."""
 
     intervals: dict[str, tuple[float, float]] | None = None
+    errors: dict[str, float] | None = None  # standard errors, which promise nothing about what was not seen
     confidence: float | None = None
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -87,6 +88,7 @@ class Result(UnderCriterion, Displayed):
     closest: Policy  # the best policy found, whatever the status
     values: dict[str, float]  # by objective, for `closest`; empty if the model has no start
     intervals: dict[str, tuple[float, float]] | None = None
+    errors: dict[str, float] | None = None  # standard errors of sampled values
     state_values: _Deferred = _Deferred()  # (S,) the objective's value under `closest`
     q_values: _Deferred = _Deferred()  # (S, A) the worst infinity where an action is not available
     margin: float | None = None  # the smallest slack, as a share of the target's size
@@ -97,6 +99,7 @@ class Result(UnderCriterion, Displayed):
     certificate: Certificate | None = None
     reason: str | None = None  # why it is undecided, and what would settle it
     steps: int = 0  # simulator steps or log rows used
+    assumed: tuple[str, ...] = ()  # what the user has vouched for
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     method: str = "exact"

@@ -1,7 +1,9 @@
-"""What one step can pay, which every sampled bound needs to know."""
+"""What a step and an episode can pay, which every sampled bound needs to know."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,82 +15,176 @@ from saddlepoint.problems.goal import Goal, LinearGoal, objective_named
 from saddlepoint.problems.limits import LARGEST_REWARD
 from saddlepoint.problems.wording import number
 
+_OUTWARDS = np.array([[-1.0], [1.0]])
+_OPEN = np.inf * _OUTWARDS
+
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """As the user stated them, else as the source declares them, else as observed."""
+    """Each array is (2, J), low ends and high ends. An end that is not known is infinite."""
 
     objectives: tuple[str, ...]
-    known: Floats  # (2, J) stated or declared, else NaN
-    stated: Mask  # (J,)
-    observed: Floats  # (2, J)
+    stated: Floats  # of one step, by the user
+    declared: Floats  # of one step, by the source
+    totals: Floats  # of an episode's total, by the user
+    observed: Floats  # the least and the most that a step has paid
+    trusting: bool = False  # the observed ends stand in for missing ones
 
     @classmethod
-    def given(cls, given: Any, objectives: tuple[str, ...], declared: Floats | None = None) -> "Ranges":
-        if given is not None and not isinstance(given, Mapping):
-            raise InputError(f'ranges must be a dict such as {{"cost": (0, 10)}}, not {quoted(given)}.')
-        known = np.full((2, len(objectives)), np.nan) if declared is None else np.array(declared)
-        stated = np.zeros(len(objectives), dtype=np.bool_)
-        for name, ends in (given or {}).items():
-            column = objectives.index(objective_named(str(name), objectives))
-            if np.shape(ends) != (2,):
-                raise InputError(f"The range of {quoted(name)} must be (low, high), not {quoted(ends)}.")
-            low, high = (finite_number(end, f"Each end of the range of {quoted(name)}") for end in ends)
-            if not -LARGEST_REWARD <= low <= high <= LARGEST_REWARD:
-                raise InputError(
-                    f"The range of {quoted(name)} must go up, within the limit of {LARGEST_REWARD:g}."
-                )
-            known[:, column], stated[column] = (low, high), True
-        return cls(objectives, known, stated, np.zeros_like(known))
+    def given(
+        cls,
+        objectives: tuple[str, ...],
+        ranges: Any = None,
+        total_ranges: Any = None,
+        declared: Floats | None = None,
+        trusting: bool = False,
+    ) -> "Ranges":
+        """From a user's keywords. `declared` is NaN where the source says nothing."""
+        stated, totals = (
+            _parsed(ranges, objectives, "ranges"),
+            _parsed(total_ranges, objectives, "total_ranges"),
+        )
+        declared = (
+            np.where(np.isnan(declared), _OPEN, declared)
+            if declared is not None
+            else _parsed(None, objectives, "")
+        )
+        return cls(objectives, stated, declared, totals, np.zeros(stated.shape), trusting)
 
     def widened(self, observed: Floats) -> "Ranges":
         """With rewards seen from `observed[0]` to `observed[1]`. A stated range has to hold them."""
-        ranges = replace(self, observed=observed)
-        # Single precision may round a reward past the range that was meant. An ended episode pays 0.
-        past = np.array([[-1], [1]]) * (observed - self.known) > 1e-6 * np.abs(self.known)
-        for side, column in np.argwhere(past & self.stated & (observed != 0)):
-            seen = observed[side, column]
-            raise InputError(
-                f"A reward {quoted(self.objectives[column])} of {seen:g} is outside its stated range of "
-                f"{self.known[0, column]:g} to {self.known[1, column]:g}. Widen the range."
-            )
-        return ranges
+        # An ended episode pays 0, whatever the range.
+        self._refuse(_past(observed, self.stated) & (observed != 0), observed, self.stated, "A reward")
+        return replace(self, observed=observed)
 
-    @property
+    def check_totals(self, totals: Floats) -> None:
+        """Refuse whole episodes (n, J) whose totals lie outside their stated ranges."""
+        if len(totals):
+            seen = np.array([totals.min(axis=0), totals.max(axis=0)])
+            self._refuse(_past(seen, self.totals), seen, self.totals, "An episode's total")
+
+    def _refuse(self, past: Mask, seen: Floats, stated: Floats, what: str) -> None:
+        for side, column in np.argwhere(past):
+            raise InputError(
+                f"{what} {quoted(self.objectives[column])} of {seen[side, column]:g} is outside its stated "
+                f"range of {stated[0, column]:g} to {stated[1, column]:g}. Widen the range."
+            )
+
+    @cached_property
+    def vouched(self) -> Floats:
+        """A step's ends as stated, else as declared. A declared end that a reward has passed is void."""
+        declared = np.where(_past(self.observed, self.declared) & (self.observed != 0), _OPEN, self.declared)
+        return np.where(np.isfinite(self.stated), self.stated, declared)
+
+    @cached_property
     def ends(self) -> Floats:
-        """(2, J) with 0 between them, which is what an ended episode pays."""
-        return np.array(
-            [
-                np.fmin(self.known[0], self.observed[0]).clip(max=0),
-                np.fmax(self.known[1], self.observed[1]).clip(min=0),
-            ]
-        )
+        """What bounds may rest on, with 0 between the ends, which is what an ended episode pays."""
+        ends = np.where(np.isinf(self.vouched) & self.trusting, self.observed, self.vouched)
+        return _OUTWARDS * np.maximum(_OUTWARDS * ends, _OUTWARDS * self.observed).clip(0) + 0.0
+
+    @cached_property
+    def guessed(self) -> "Ranges":
+        """With observed ends for missing ones. These steer a search, and no bound rests on them."""
+        return replace(self, trusting=True)
 
     @property
     def largest(self) -> Floats:
-        return np.abs(self.ends).max(axis=0)
-
-    @property
-    def silent(self) -> Mask:
-        """(J,) objectives that have only ever paid 0, and of which no more is known."""
-        return np.isnan(self.known[0] + self.known[1]) & (self.observed[0] == 0) & (self.observed[1] == 0)
+        """(J,) about how large each reward is."""
+        return np.abs(self.guessed.ends).max(axis=0)
 
     def linear(self, goal: Goal, criterion: Criterion, near: Floats | None = None) -> LinearGoal:
         """A goal on rewards in these ranges, as inequalities."""
-        goal.check_ratios(self.objectives, self.ends[0])
+        goal.check_ratios(self.objectives, self.guessed.ends[0])
         return goal.linear(self.objectives, self.largest, criterion.unit(goal.per_step), near)
 
     def span(self, rows: Floats) -> tuple[Floats, Floats]:
         """The least and the most that one step can pay of `rows @ rewards`."""
         return spanned(rows, self.ends)
 
-    def describe(self, final: Mask | None = None) -> str:
-        """An assumption. `final` marks objectives that are taken to be paid only as an episode ends."""
-        held = (self.ends == [self.known[0].clip(max=0), self.known[1].clip(min=0)]).all(axis=0)
-        parts = [
-            f"{name} from {number(low, 4)} to {number(high, 4)}"
-            + ", only as an episode ends" * bool(final is not None and final[j])
-            + f" (as {'stated' if self.stated[j] else 'declared' if held[j] else 'observed'})"
-            for j, (name, low, high) in enumerate(zip(self.objectives, *self.ends, strict=True))
+    def unvouched(self, rows: Floats, totals_will_do: bool = True) -> Mask:
+        """The ends that threaten some of `rows @ totals` from below, and were neither stated nor declared."""
+        threatening = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
+        return threatening & np.isinf(self.vouched) & (np.isinf(self.totals) | (not totals_will_do))
+
+    def advice(self, rows: Floats, totals_will_do: bool = True, seen: bool = True) -> str | None:
+        """The line to add, if lower bounds on `rows @ totals` lack a range. `seen` rewards suggest its numbers."""
+        missing = self.unvouched(rows, totals_will_do) & (not self.trusting)
+        if not len(columns := np.flatnonzero(missing.any(axis=0))):
+            return None
+        ends = [
+            [
+                f"{end:.17g}" if float(f"{end:g}") != end else f"{end:g}"
+                for end in self.guessed.ends[:, column]
+            ]
+            if seen
+            else ["LOW", "HIGH"]
+            for column in columns
         ]
-        return f"a step pays {'; '.join(parts)}."
+        names = [self.objectives[column] for column in columns]
+        keyword = ", ".join(
+            f"{quoted(name)}: ({low}, {high})" for name, (low, high) in zip(names, ends, strict=True)
+        )
+        option = " ".join(
+            f"--range {shlex.quote(f'{name}={low}:{high}')}"
+            for name, (low, high) in zip(names, ends, strict=True)
+        )
+        return (
+            f"No range says how far one step's {' or '.join(map(quoted, names))} can go, so a rare extreme "
+            f"could overturn any estimate. Add ranges={{{keyword}}} ({option})"
+            + ", which is what was seen: widen it to all that can happen." * seen
+            + "." * (not seen)
+        )
+
+    def describe(self) -> str:
+        """As an assumption."""
+        origins = np.select(
+            [np.isfinite(self.stated), np.isfinite(self.vouched)], ["stated", "declared"], "observed"
+        )
+        steps = [
+            f"{name} {_between(*ends)} (as {' and '.join(dict.fromkeys(origin[np.isfinite(ends)]))})"
+            for name, ends, origin in zip(self.objectives, self.ends.T, origins.T, strict=True)
+            if np.isfinite(ends).any()
+        ]
+        totals = [
+            f"{name} {_between(*ends)} (as stated)"
+            for name, ends in zip(self.objectives, self.totals.T, strict=True)
+            if np.isfinite(ends).any()
+        ]
+        parts = [
+            f"{what} pays {'; '.join(each)}"
+            for what, each in (("a step", steps), ("an episode", totals))
+            if each
+        ]
+        return f"{', and '.join(parts) or 'no range is known for any reward'}."
+
+
+def _between(low: float, high: float) -> str:
+    if np.isfinite(low) and np.isfinite(high):
+        return f"from {number(low, 4)} to {number(high, 4)}"
+    return f"at least {number(low, 4)}" if np.isfinite(low) else f"at most {number(high, 4)}"
+
+
+def _past(seen: Floats, ends: Floats) -> Mask:
+    """Single precision may round a reward past the range that was meant."""
+    return _OUTWARDS * (seen - ends) > 1e-6 * np.abs(ends)
+
+
+def _parsed(given: Any, objectives: tuple[str, ...], keyword: str) -> Floats:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f'{keyword} must be a dict such as {{"cost": (0, 10)}}, not {quoted(given)}.')
+    parsed = np.repeat(_OPEN, len(objectives), axis=1)
+    for name, ends in (given or {}).items():
+        column = objectives.index(objective_named(str(name), objectives))
+        if isinstance(ends, str | Mapping) or not np.iterable(ends) or len(ends := list(ends)) != 2:
+            raise InputError(f"The range of {quoted(name)} must be (low, high), not {quoted(ends)}.")
+        for side, end in enumerate(ends):
+            if end is not None and not (np.ndim(end) == 0 and end == _OPEN[side, 0]):
+                parsed[side, column] = finite_number(
+                    end, f"An end of the range of {quoted(name)}, unless open,"
+                )
+        low, high = parsed[:, column]
+        if low > high or any(LARGEST_REWARD < abs(end) < np.inf for end in (low, high)):
+            raise InputError(
+                f"The range of {quoted(name)} must go up, within the limit of {LARGEST_REWARD:g}."
+            )
+    return parsed

@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+
+# The share of a check's risk for all ends of intervals. Those that targets rest on get the rest.
+_IDLE = 0.2
+
 
 @dataclass
 class RiskAccount:
@@ -33,3 +40,10 @@ class RiskAccount:
         risk = self.next_check if share is None else share * self._unspent
         self._unspent, self.checks = self._unspent - risk, self.checks + (share is None)
         return risk
+
+
+def by_end(rows: Floats, risk: float) -> Floats:
+    """(2, J) a check's risk for the low and high end of each interval, where `rows @ totals` must be large."""
+    needed = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
+    shares = _IDLE / needed.size + (1 - _IDLE) * needed / max(1, needed.sum())
+    return risk * shares / shares.sum()

@@ -28,6 +28,7 @@ def values_of(source: Source[P], evaluation: Evaluation, per_step: bool) -> Valu
         values.intervals = {name: (low[name], high[name]) for name in names}
     values.confidence = source.risk.confidence if source.risk.confidence < 1 else None
     values.assumptions, values.warnings = evaluation.assumptions, evaluation.warnings
+    values.errors = None if evaluation.errors is None else named(evaluation.errors)
     values.behaviour = None if evaluation.behaviour is None else named(evaluation.behaviour)
     return values
 
@@ -97,6 +98,8 @@ def _result(
         closest=evaluation.policy,
         values=values,
         intervals=intervals,
+        errors=values.errors,
+        assumed=source.assumed,
         margin=source.linear(goal, totals).margin(totals) if goal.targets else None,
         gap=gap,
         prices=prices or {},

@@ -212,6 +212,7 @@ class Result(Record):
     values: Values
     closest: Policy
     intervals: Intervals | None = None
+    errors: Values | None = None
     state_values: Floats | None = None
     q_values: Floats | None = None
     margin: Number | None = None
@@ -222,6 +223,7 @@ class Result(Record):
     certificate: Certificate | None = None
     reason: str | None = None
     steps: Whole = 0
+    assumed: Texts = ()
     assumptions: Texts = ()
     warnings: Texts = ()
     tol: float | None = None
@@ -256,6 +258,7 @@ class Frontier(Record):
     intervals: Floats | None = None
     reason: str | None = None
     steps: Whole = 0
+    assumed: Texts = ()
     assumptions: Texts = ()
     warnings: Texts = ()
     confidence: Share | None = None

@@ -4,7 +4,7 @@ import numpy as np
 
 from saddlepoint.problems.wording import number
 from saddlepoint.report.text.description import Description
-from saddlepoint.report.text.result import caveats, meaning
+from saddlepoint.report.text.result import assuming, caveats, meaning
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 
@@ -27,10 +27,10 @@ def describe_frontier(frontier: Frontier) -> Description:
 def _verdict(frontier: Frontier) -> str:
     """What was found, and how near it is to the whole frontier."""
     count, gap, targets = len(frontier.points), frontier.gap, frontier.goal.targets
-    under = f" with {' and '.join(map(str, targets))}" if targets else ""
-    sentence = f"Frontier{under}: {count:,} {'point' if count == 1 else 'points'}"
+    under = f"{',' * bool(frontier.assumed)} with {' and '.join(map(str, targets))}" if targets else ""
+    sentence = f"Frontier{assuming(frontier)}{under}: {count:,} {'point' if count == 1 else 'points'}"
     if gap is not None:
-        sure = ", if the assumption below holds" * bool(frontier.assumptions)
+        sure = ""
         if frontier.confidence is not None:
             sure = f", with {100 * frontier.confidence:g} % confidence"
         near = (

@@ -29,11 +29,18 @@ def describe_values(values: Values) -> Description:
     if values.intervals and values.confidence:
         spans = [" to ".join(map(number, values.intervals[name])) for name in values]
         columns[f"{100 * values.confidence:g} % interval"] = spans
-    if behaviour := getattr(values, "behaviour", None):
+    if errors := _telling_errors(values):
+        columns["standard error"] = [number(errors[name], 2) for name in values]
+    if behaviour := values.behaviour:
         columns["as logged"] = [number(behaviour[name]) for name in values]
     rows = [list(columns), *zip(*columns.values(), strict=True)]
-    notes = caveats(values.assumptions, getattr(values, "warnings", ()))
+    notes = caveats(values.assumptions, values.warnings)
     return Description("What the policy earns.", [rows], notes=notes, compact=text_table(rows) + notes)
+
+
+def assuming(found: Result | Frontier) -> str:
+    """What follows the first word of a verdict that rests on the user's word."""
+    return f", assuming {' and '.join(found.assumed)}" if found.assumed else ""
 
 
 def _verdict(result: Result) -> str:
@@ -45,13 +52,26 @@ def _verdict(result: Result) -> str:
     if result.status == Status.INFEASIBLE:
         clash = [str(target) for target in goal.targets if target.key in result.conflict]
         if len(clash) < 2:
-            return f"Infeasible{sure}: no policy has {clash[0] if clash else 'all the targets'}."
-        return f"Infeasible{sure}: no policy has {', '.join(clash[:-1])} and {clash[-1]} together."
+            return (
+                f"Infeasible{assuming(result)}{sure}: no policy has "
+                f"{clash[0] if clash else 'all the targets'}."
+            )
+        return (
+            f"Infeasible{assuming(result)}{sure}: no policy has {', '.join(clash[:-1])} and {clash[-1]} "
+            "together."
+        )
     parts = [f"every target holds{sure}"] if goal.targets else []
     if goal.objective is not None and result.confidence is None:
         allowed = "they allow" if goal.targets else "any policy earns"
         parts.append(f"{goal.objective} is the {'most' if goal.maximize else 'least'} that {allowed}")
-    return f"Met: {', and '.join(parts) or 'there are no targets, and this is the best policy found'}."
+    claim = ", and ".join(parts) or "there are no targets, and this is the best policy found"
+    return f"Met{assuming(result)}: {claim}."
+
+
+def _telling_errors(found: Result | Values) -> dict[str, float] | None:
+    """Standard errors are shown only where an interval is open, and so says too little."""
+    ends = (end for interval in (found.intervals or {}).values() for end in interval)
+    return None if all(map(math.isfinite, ends)) else found.errors
 
 
 def _table(result: Result) -> list[list[str]]:
@@ -59,6 +79,8 @@ def _table(result: Result) -> list[list[str]]:
     goal, values, names = result.goal, result.values, list(result.values)
     if not values:
         return []
+
+    errors = _telling_errors(result)
 
     def row(name: str, asked: str, target: Target | None = None) -> list[str]:
         figure = target or Target(name, "at_least", 0)
@@ -70,7 +92,10 @@ def _table(result: Result) -> list[list[str]]:
             name,
             asked,
             number(measure(values), 4 if result.confidence else 6),
-            " to ".join(number(end, 4) for end in interval) if interval else "",
+            " to ".join(number(end, 4) for end in interval)
+            if interval and any(map(math.isfinite, interval))
+            else "",
+            number(errors[above], 2) if errors and below is None else "",
             number(measure(result.behaviour), 4) if result.behaviour else "",
             _standing(result, target) if target else "",
         ]
@@ -88,6 +113,7 @@ def _table(result: Result) -> list[list[str]]:
         "goal",
         "value" if result.status == Status.MET else "closest",
         "interval",
+        "standard error",
         "as logged",
         "",
     ]

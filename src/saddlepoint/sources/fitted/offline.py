@@ -41,7 +41,7 @@ class FittedLog(Source[Members[Policy]]):
 
     def __init__(self, log: LogSummary, discount: float | None, seed: int | None, regressor: object) -> None:
         self._log, self.objectives, self.criterion = log, log.objectives, Criterion.checked(discount)
-        self.risk, self._ranges = RiskAccount(), Ranges.given(None, log.objectives).widened(log.extremes)
+        self.risk, self._ranges = RiskAccount(), Ranges.given(log.objectives).widened(log.extremes)
         steps, signature = log.measurements(), Signature(tuple(log.state_columns), log.actions)
         self._starts = (
             steps.states[steps.first] if log.start is None else np.array([signature.read(log.start)])

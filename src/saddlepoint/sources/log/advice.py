@@ -21,12 +21,6 @@ def reason(
     setting: Setting, doubtful: list[Target], values: Values, estimate: LogModel, choices: Choices
 ) -> str:
     log = setting.log
-    for name in (name for target in doubtful for name in target.parts(log.objectives) if name):
-        if setting.ranges.silent[log.objectives.index(name)]:
-            return (
-                f"{quoted(name)} is 0 in every row, so the log cannot say how much it might be. State its "
-                f'range, as in ranges={{"{name}": (0, 1)}}.'
-            )
     visits = estimate.visits(estimate.strategy(choices), setting.discount)
     spans = [
         f"{target} (it may be from {number(low, 4)} to {number(high, 4)})"

@@ -29,6 +29,8 @@ class LogTerms(TypedDict, total=False):
     seed: int | None  # of the policy's draws in the replay; without one, the same on every run
     confidence: float
     ranges: Mapping[str, tuple[float, float]] | None
+    total_ranges: Mapping[str, tuple[float, float]] | None
+    assume: Any
     episode_limit: int | None  # at discount 1, totals run to this many steps
 
 
@@ -63,7 +65,7 @@ class Setting(UnderCriterion):
             if discount < 1:
                 raise InputError("For a log, episode_limit applies at discount 1 only. Leave it out.")
             within_limit("steps in a horizon", limit := whole_number(limit, "episode_limit"))
-        ranges = Ranges.given(terms.get("ranges"), log.objectives).widened(log.extremes)
+        ranges = Ranges.given(log.objectives, terms.get("ranges"), trusting=True).widened(log.extremes)
         paid = log.extremes.any(axis=0)
         final = (
             paid
@@ -75,7 +77,7 @@ class Setting(UnderCriterion):
             "the state holds all that matters for what follows, including all that the logged choices "
             "rested on, and the system has not changed.",
             *origin,
-            ranges.describe(final),
+            ranges.describe(),
         )
         seed = whole_number(terms.get("seed") or 0, "seed", 0)
         return cls(

@@ -28,7 +28,7 @@ from saddlepoint.sources.log.upper_bound import optimistic_proof
 from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.play import Outcome, Proof
-from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.risk import RiskAccount, by_end
 from saddlepoint.targets.selection import Selection
 from saddlepoint.targets.source import Details, Evaluation, Forecast, FrontierSource
 from saddlepoint.targets.verdict import values_of
@@ -37,8 +37,6 @@ from saddlepoint.targets.verdict import values_of
 _CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.15, 1 / 3)
 # The share of the risk for the bound on all policies, where the available actions are known.
 _FOR_UPPER_BOUNDS = 0.2
-# The share of a check's risk for all ends of intervals. Those that targets rest on get the rest.
-_IDLE_RISK = 0.2
 
 
 class _OnAllRows(PlannerChooser[Strategy]):
@@ -104,9 +102,7 @@ class LogSource(FrontierSource[Strategy]):
 
     def _by_end(self, goal: LinearGoal, risk: float) -> Floats:
         """(2, J) the risk of each end of each interval."""
-        needed = np.array([(goal.rows > 0).any(axis=0), (goal.rows < 0).any(axis=0)]) | self._all_ends
-        shares = _IDLE_RISK / needed.size + (1 - _IDLE_RISK) * needed / max(1, needed.sum())
-        return risk * shares / shares.sum()
+        return by_end(goal.rows * (not self._all_ends), risk)
 
     def forecast(self, candidate: Candidate[Strategy], goal: LinearGoal, risk: float) -> Forecast:
         if candidate not in self._forecasts:
@@ -152,7 +148,7 @@ class LogSource(FrontierSource[Strategy]):
         return Evaluation(
             policy=policy_for(self.log, choices),
             totals=estimated,
-            intervals=np.where(setting.ranges.silent, [[-np.inf], [np.inf]], replayed.intervals),
+            intervals=replayed.intervals,
             objection=self._objection,
             assumptions=assumptions,
             warnings=warnings,

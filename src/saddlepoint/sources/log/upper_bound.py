@@ -24,7 +24,7 @@ def optimistic_proof(
     """A limit on the objective plus the slacks, under weights near `multipliers`."""
     rows, weights = np.vstack([goal.direction, goal.rows]), np.append(goal.has_objective, multipliers.clip(0))
     scale = np.abs(rows) @ setting.ranges.largest
-    if (weights @ np.abs(rows))[setting.ranges.silent].any() or not (weights * scale).any():
+    if not (weights * scale).any():
         return None
     shares = weights * scale / np.max(weights * scale)
     steps = np.round(-_STEPS_PER_DOUBLING * np.log2(np.maximum(shares, 1e-300)))

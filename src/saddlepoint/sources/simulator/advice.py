@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
 from saddlepoint.sources.simulator.evidence import Evidence
@@ -10,12 +9,6 @@ from saddlepoint.sources.simulator.sampler import Sampler
 
 
 def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence, risk: float) -> str:
-    for name in np.array(sampler.objectives)[sampler.ranges.silent & linear.rows.any(axis=0)]:
-        return (
-            f"{quoted(str(name))} has only ever paid 0, so nothing bounds what it might pay. "
-            f"State its range, as in ranges={{{quoted(str(name))}: (0, 1)}}, or take more steps to "
-            "see it paid."
-        )
     short = (sampler.lower(linear.rows, evidence, linear, risk) - linear.levels) / linear.sizes
     slacks, values = linear.slacks(evidence.means), sampler.criterion.unit(goal.per_step) * evidence.means
     target = goal.targets[tight := int(np.argmin(slacks if slacks.min() < 0 else short))]

@@ -66,4 +66,4 @@ class Evidence:
             squares.clip(0),
             np.log(risk),
         )
-        return np.where(np.abs(rows) @ ranges.silent > 0, -np.inf, above + reach * worst)
+        return above + reach * worst

@@ -46,6 +46,8 @@ class Terms(TypedDict, total=False):
     objectives: Sequence[str] | None
     actions: Any
     ranges: Any
+    total_ranges: Any
+    assume: Any
     episode_limit: int | None
     n_jobs: int
     scheduler: Any
@@ -118,7 +120,7 @@ class Sampler(Scheduler):
         super().__init__(workers, budget, rng, 2000 if model else 25)
         self.used = 0 if model else min(1, self.budget)  # an environment has shown one step already
         declared = source.pairs.reward_ranges if isinstance(source, MDP) else source.declared
-        self._ranges = Ranges.given(terms.get("ranges"), self.objectives, declared)
+        self._ranges = Ranges.given(self.objectives, terms.get("ranges"), None, declared, True)
         given = terms.get("episode_limit")
         if given is not None:
             within_limit("steps in a horizon", given := whole_number(given, "episode_limit"))

@@ -51,7 +51,7 @@ class OptimisticBound:
     def of(self, weights: Floats) -> tuple[float, Floats | None]:
         """No policy earns more of `weights @ rewards` from the start, or without a limit, from each state."""
         sampler, top = self._sampler, float(self._ranges.span(weights)[1])
-        if weights[self._ranges.silent].any() or len(self._first_pair) == 1:
+        if len(self._first_pair) == 1:
             return np.inf, None
         rewards = (weights[:, None] * self._rewards).max(axis=0).sum(axis=0)[1:]
         if sampler.limit:

@@ -48,7 +48,11 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
         )
         found = sampled_frontier(points, traced, weights, limits, request)
         return replace(
-            found, steps=source.steps, criterion=source.criterion, assumptions=found.assumptions + assumptions
+            found,
+            assumed=source.assumed,
+            steps=source.steps,
+            criterion=source.criterion,
+            assumptions=found.assumptions + assumptions,
         )
     if not goal.targets:
         raise InputError(objection or "Too few steps were left to check any policy. Allow more steps.")
@@ -87,6 +91,7 @@ def _empty(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
         limits=np.empty(0),
         goal=held.goal,
         steps=held.steps,
+        assumed=held.assumed,
         assumptions=held.assumptions,
         warnings=held.warnings,
         criterion=held.criterion,
