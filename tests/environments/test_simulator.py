@@ -79,10 +79,11 @@ def test_an_automatic_reset_is_not_a_transition(mode, wrap):
     assert len(result.experience.states) == 3
 
 
-def test_a_time_limit_with_both_flags_is_not_an_end():
+def test_both_flags_together_are_an_end():
     values = sd.evaluate("fishwood-v0", lambda state: 1, discount=0.99, steps=100_000, seed=0)
-    assert values["r1"] == pytest.approx(90, rel=0.04)
-    assert values.intervals["r1"][0] < 90 < values.intervals["r1"][1]
+    truth = 90 * (1 - 0.99**200)  # It sets both at step 200.
+    assert values["r1"] == pytest.approx(truth, rel=0.02)
+    assert values.intervals["r1"][0] < truth < values.intervals["r1"][1]
 
 
 def test_an_episode_that_cannot_be_rejoined_leaves_its_rest_open():

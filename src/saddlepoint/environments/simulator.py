@@ -1,17 +1,18 @@
 """Any Gymnasium environment, as named and checked reward vectors."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from math import hypot
 from typing import Any
 
 import numpy as np
-from gymnasium import RewardWrapper, spaces
-from gymnasium.wrappers import OrderEnforcing, TimeLimit
+from gymnasium import spaces
 
 from saddlepoint.environments.action_masks import Allowed, masked_observation
 from saddlepoint.environments.registry import make
+from saddlepoint.environments.time_limits import lift, liftable, time_limits, untimed, watching
 from saddlepoint.environments.vector import single
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.environments.wrappers import declared_ranges, layers
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
@@ -24,7 +25,11 @@ class Simulator:
 
     A cost, from a six-value step or from `info["cost"]`, is the last objective. `actions` are the values to
     choose among in a continuous action space. `names` are those that the goal uses.
+
+    With `obeys_limit` off, episodes from the next reset on go beneath each `TimeLimit` that allows it.
     """
+
+    obeys_limit = True
 
     def __init__(
         self, source: Any, objectives: Any = None, actions: Any = None, names: Iterable[str] = ()
@@ -34,12 +39,9 @@ class Simulator:
         env = self.env
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.actions = _actions(self.action_space, actions)
-        self.limit: int | None = _time_limit(env)
+        self._limits, self._liftable = time_limits(env), liftable(env)
         self.info: Any = {}  # of the latest reset or step
-        self.reset(0)
-        outcome = self._guarded(
-            "step", self._step, self.raw_action(self.actions[(self.allowed() or (0,))[0]])
-        )
+        outcome = self._first_step()
         if (
             not isinstance(outcome, tuple)
             or len(outcome) not in (5, 6)
@@ -72,7 +74,31 @@ class Simulator:
         given += ["cost"] * (self._has_cost and len(given) == size)
         self.objectives = tuple(map(str, Labels.checked(given, size + self._has_cost, "objective")))
         self._width = len(self.objectives)
-        self.declared = _declared_ranges(env, size, len(self.objectives))
+        self.declared = np.full((2, self._width), np.nan)
+        self.declared[:, :size] = declared_ranges(env, size)
+
+    def _first_step(self) -> Any:
+        """It also shows whether a wrapper makes something of a time limit inside it, which must then stay."""
+
+        def start() -> Any:
+            self.reset(0)
+            return self.raw_action(self.actions[(self.allowed() or (0,))[0]])
+
+        if inner := [layers(self.env)[depth] for depth in self._liftable if depth]:
+            action, outcome = start(), None
+            with suppress(Exception), watching(inner) as flag:
+                outcome = untimed(self.env)[0](action)
+            if not isinstance(outcome, tuple) or flag.was_read or any(each is flag for each in outcome[:-2]):
+                self._liftable = [depth for depth in self._liftable if not depth]
+            if outcome is not None:
+                return outcome
+        return self._guarded("step", self._step, start())
+
+    @property
+    def limit(self) -> int | None:
+        """The time limit that applies, if any is declared."""
+        lifted = () if self.obeys_limit else self._liftable
+        return min((limit for depth, limit in self._limits.items() if depth not in lifted), default=None)
 
     @property
     def env(self) -> Any:
@@ -92,12 +118,12 @@ class Simulator:
                     "a function that makes one, an MDP or a Log."
                 )
             self._env = single(made)
-            self._step, self._allowance = _untimed(self._env)
+            self._layers, (self._step, self._outer_limit) = layers(self._env), untimed(self._env)
         return self._env
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own environment from the source."""
-        return {**vars(self), "_env": None, "_step": None, "info": {}}
+        return {**vars(self), "_env": None, "_layers": None, "_step": None, "info": {}}
 
     @property
     def continuous(self) -> bool:
@@ -130,15 +156,18 @@ class Simulator:
 
     def reset(self, seed: int | None) -> Any:
         env = self.env if self._env is None else self._env
-        self._left = self._allowance
+        self._left = self._allowance = self._outer_limit if self.obeys_limit else -1
         try:
             self.observation, self.info = env.reset(seed=seed)
         except Exception as error:
             raise InputError(f"The environment's reset failed: {type(error).__name__}: {error}") from error
+        if not self.obeys_limit:
+            for depth in self._liftable:
+                lift(self._layers[depth])
         return self.observation
 
     def step(self, action: Any) -> tuple[Any, list[float], bool, bool]:
-        """The observation, rewards, and whether the episode ended or was cut off. Both mean cut off."""
+        """The observation, rewards, and whether the episode ended or else was cut off."""
         try:
             outcome = self._step(action)
             if len(outcome) == 5:
@@ -154,19 +183,22 @@ class Simulator:
                 paid.append(float(outcome[2] if len(outcome) == 6 else self.info.get("cost", 0.0)))
             sound = len(paid) == self._width and hypot(*paid) <= LARGEST_REWARD
         except Exception as error:
-            raise InputError(f"{self._place(action)} failed: {type(error).__name__}: {error}") from error
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"{self._place(action)} failed: {cause}{self._beyond_limit()}") from error
         if not sound:
             cause = (
                 f"finite numbers within {LARGEST_REWARD:g}, and not NaN"
                 if len(paid) == self._width
                 else f"of length {self._width}, as at first"
             )
-            raise InputError(f"{self._place(action)} paid {quoted(paid)}. Rewards must be {cause}.")
+            raise InputError(
+                f"{self._place(action)} paid {quoted(paid)}. Rewards must be {cause}.{self._beyond_limit()}"
+            )
         self.observation = observation
         self._left -= 1
-        if cut:
-            return observation, paid, False, True
-        return observation, paid, ended, not (ended or self._left)
+        if ended:
+            return observation, paid, True, False
+        return observation, paid, False, True if cut else not self._left
 
     def _listed(self, reward: Any) -> list[float]:
         if self._keys:
@@ -176,6 +208,16 @@ class Simulator:
     def _place(self, action: Any) -> str:
         state = quoted(as_label(self.observation))
         return f"The environment's step from state {state} with action {quoted(action)}"
+
+    def _beyond_limit(self) -> str:
+        taken, limit = self._allowance - self._left, min(self._limits.values(), default=None)
+        if self.obeys_limit or limit is None or taken < limit:
+            return ""
+        return (
+            f"\nThis was step {taken + 1:,}, beyond the environment's time limit, which does not end "
+            "discounted "
+            f"totals. To end them there, give episode_limit={limit}."
+        )
 
     @staticmethod
     def _guarded(what: str, call: Any, *arguments: Any) -> Any:
@@ -227,38 +269,3 @@ def _is_continuous(space: Any) -> bool:
     if isinstance(space, spaces.Tuple):
         return any(map(_is_continuous, space.spaces))
     return isinstance(space, spaces.Box) and space.dtype.kind == "f"
-
-
-def layers(env: Any) -> list[Any]:
-    """The wrappers from the outside in, and then the environment itself."""
-    return [env, *layers(env.env)] if env is not env.unwrapped and hasattr(env, "env") else [env]
-
-
-def _untimed(env: Any) -> tuple[Any, int]:
-    """The step beneath an outermost `TimeLimit`, and that limit or -1.
-
-    Through the wrapper, a real ending on the last step would look like a cut-off that sets both flags.
-    `OrderEnforcing` only costs time, since every episode here begins with a reset.
-    """
-    inner, limit = (env.env, env._max_episode_steps) if type(env) is TimeLimit else (env, -1)
-    return (inner.env if type(inner) is OrderEnforcing else inner).step, limit
-
-
-def _time_limit(env: Any) -> int | None:
-    limits = [vars(layer).get("_max_episode_steps") for layer in layers(env)]
-    return min(filter(None, limits), default=None)
-
-
-def _declared_ranges(env: Any, size: int, count: int) -> Floats:
-    """(2, J) NaN where no finite range is declared, or a wrapper may have changed the rewards since."""
-    ranges = np.full((2, count), np.nan)
-    for layer in layers(env):
-        space = getattr(layer, "reward_space", None)
-        ends = (
-            (space.low, space.high) if isinstance(space, spaces.Box) else getattr(layer, "reward_range", None)
-        )
-        if ends is not None and np.size(ends) == 2 * size:
-            ranges[:, :size] = np.reshape(ends, (2, size))
-        if ends is not None or isinstance(layer, RewardWrapper):
-            break
-    return np.where(np.isfinite(ranges), ranges, np.nan)

@@ -13,7 +13,8 @@ import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
-from saddlepoint.environments.simulator import Simulator, layers
+from saddlepoint.environments.simulator import Simulator
+from saddlepoint.environments.wrappers import layers
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.simulator.rollouts.replays import Draws, own_draws
 
