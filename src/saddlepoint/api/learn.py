@@ -130,6 +130,10 @@ def learn(
 
             rule = Learner(method, 1, sampler.discount, step_size, exploration)
             result = certify(asked, TemporalDifference(sampler, asked, rule, resume))
+    if isinstance(source, MDP) and isinstance(simulator, MDP):
+        from saddlepoint.sources.simulator.final_steps import in_own_states
+
+        result = in_own_states(result, source, simulator)
     return replace(result, warnings=(*result.warnings, *warnings)) if warnings else result
 
 

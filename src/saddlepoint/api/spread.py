@@ -76,7 +76,9 @@ def spread(
     if terms:
         raise InputError(f"A model is simulated as it was built: leave out {', '.join(terms)}.")
     model = source.including(policy.values) if isinstance(policy, Result) else source
-    model = Question.pose(model, goal).model if goal.targets else model
+    model = model.including(goal.names)
+    if goal.targets:
+        Question.pose(model, goal)  # Refuses targets that have no meaning.
     if model.average:
         length = whole_number(LENGTH if length is None else length, "length")
         within_limit("steps in a horizon", length)

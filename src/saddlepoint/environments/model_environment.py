@@ -14,7 +14,8 @@ def to_gymnasium(model: MDP) -> "ModelEnvironment":
     """States and actions are positions in `model.states` and `model.actions`.
 
     Several objectives give a vector reward, as in MO-Gymnasium. `info["action_mask"]` marks the actions on
-    offer, and any other acts as the first of those. A horizon truncates the episode.
+    offer, and any other acts as the first of those. A horizon truncates the episode. The last step also
+    pays the final reward; after a start in a terminal state, that is the only step.
     """
     if not isinstance(model, MDP):
         raise InputError(f"to_gymnasium needs an MDP, not {quoted(type(model).__name__)}.")
@@ -28,6 +29,8 @@ class ModelEnvironment(gymnasium.Env):
         self.observation_space = spaces.Discrete(len(model.states))
         self.action_space = spaces.Discrete(len(model.actions))
         low, high = model.pairs.reward_ranges
+        if model.final is not None:
+            low, high = low + model.final.min(axis=1, initial=0), high + model.final.max(axis=1, initial=0)
         self.reward_space, self.reward_dim = spaces.Box(low, high, dtype=np.float64), len(low)
         self._max_episode_steps = model.horizon
 
@@ -47,6 +50,11 @@ class ModelEnvironment(gymnasium.Env):
             self._state = int(pairs.successor[outcome])
             paid = paid if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
         self._steps += 1
+        if (final := self.model.final) is not None:
+            if begin == end and self._steps == 1:
+                paid = final[:, self._state]
+            elif self._steps == self.model.horizon and not pairs.terminal[self._state]:
+                paid = paid + self.model.discount * final[:, self._state]
         ended, reward = bool(pairs.terminal[self._state]), float(paid[0]) if len(paid) == 1 else paid.copy()
         return self._state, reward, ended, self._steps == self.model.horizon and not ended, self._info()
 

@@ -17,6 +17,7 @@ from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, s
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
+from saddlepoint.problems.settling import settled
 
 if TYPE_CHECKING:
     from saddlepoint.linalg.recurrent_classes import RecurrentClasses
@@ -38,11 +39,12 @@ class _Episodes(Process):
 
     def __init__(self, model: MDP, strategy: Strategy, classes: "RecurrentClasses") -> None:
         self._model, self._strategy, self._classes = model, strategy, classes
+        self._looping = classes.recurrent & ~model.terminal
 
     def values(self, rewards: Floats) -> Floats:
         """NaN wherever the total is undefined."""
-        values = self._classes.until_recurrent.values(np.where(self._classes.recurrent, 0, rewards))
-        paying = np.flatnonzero(self._classes.recurrent & (rewards != 0))
+        values = self._classes.until_recurrent.values(np.where(self._looping, 0, rewards))
+        paying = np.flatnonzero(self._looping & (rewards != 0))
         if len(paying):
             values[Graph(self._model.pairs).towards(paying, self._strategy.taken(self._model.pairs))[0]] = (
                 np.nan
@@ -51,7 +53,7 @@ class _Episodes(Process):
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         pairs, strategy, classes = self._model.pairs, self._strategy, self._classes
-        paying = classes.recurrent[strategy.node] & pairs.rewards[:, strategy.pair].any(axis=0)
+        paying = self._looping[strategy.node] & pairs.rewards[:, strategy.pair].any(axis=0)
         if paying.any():
             paying &= Graph(pairs).reached(np.flatnonzero(source), strategy.taken(pairs))[strategy.node]
         if paying.any():
@@ -78,6 +80,7 @@ def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
 
 def totals(model: MDP, policy: Policy | Strategy) -> Floats:
     """(J,) every objective's value from the start."""
+    model = model if isinstance(policy, Strategy) else settled(model)
     strategy = strategy_of(model, policy)
     return earnings(
         model.pairs, strategy.pair, strategy.flows(process_of(model, strategy).visits(model.needed_start))
@@ -110,6 +113,7 @@ def objective_tables(
     `known` are the values of `direction @ rewards` by node, and `undefined` the states that have none.
     """
     pairs, size, scale = model.pairs, len(model.states), unit * direction.sum()
+    final = np.zeros(size) if model.final is None else direction @ model.final
 
     @cache
     def by_node() -> Floats:
@@ -124,11 +128,12 @@ def objective_tables(
             direction
         )
         table = np.full((size, len(model.actions)), -np.inf)
-        table[pairs.state, pairs.action] = np.where(np.isnan(scores), -np.inf, scores)
-        table[model.terminal] = 0
+        first = slice(None) if pairs.closing is None else pairs.closing == (model.horizon == 1)
+        table[pairs.state[first], pairs.action[first]] = np.where(np.isnan(scores), -np.inf, scores)[first]
+        table[model.terminal] = final[model.terminal, None]
         return frozen(scale * table + 0.0)
 
-    return lambda: frozen(scale * by_node()[:size] + 0.0), by_action
+    return lambda: frozen(scale * np.where(model.terminal, final, by_node()[:size]) + 0.0), by_action
 
 
 def policy_of(model: MDP, strategy: Strategy) -> TablePolicy:
@@ -161,4 +166,8 @@ def strategy_of(model: MDP, policy: Policy | Strategy) -> Strategy:
         raise InputError(f"Action {quoted(action)} of the policy is not available in state {quoted(where)}.")
     steps = (model.criterion.stages or 1) // (policy.horizon or 1)
     first_entry = offsets(np.tile(np.diff(policy.first_entry), steps))
-    return Strategy(first_entry, np.tile(pair, steps), np.tile(policy.probability, steps))
+    pair = np.tile(pair, steps)
+    if model.pairs.closing is not None:  # Each pair's twin for the last step stands right behind it.
+        last = pair[first_entry[-1 - len(model.states)] :]
+        last += ~model.terminal[model.pairs.state[last]]
+    return Strategy(first_entry, pair, np.tile(policy.probability, steps))

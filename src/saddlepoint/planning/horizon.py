@@ -37,11 +37,14 @@ class HorizonPlanner(Planner):
         values, shortfall = np.zeros(self.pairs.n_states), 0.0
         for step in reversed(range(steps)):
             later = values
+            if (closing := self.pairs.closing) is not None and step >= steps - 2:
+                offered = (closing == (step == steps - 1)) | self.pairs.terminal[self.pairs.state]
+                rewards = np.where(offered, self.pairs.weighted(weights), -np.inf)
             choice[step], values = self.sweep(
                 rewards if self._only is None else self._masked(rewards, step), later
             )
             potential[step] = values
-            if step and self._only is None and not self.budget.remains():
+            if 0 < step < steps - (closing is not None) and self._only is None and not self.budget.remains():
                 # Earlier steps repeat this choice. Each adds an amount within the range of what this one did.
                 added, counts = values - later, np.cumsum(self.model.discount ** np.arange(1, step + 1))
                 choice[:step], potential[:step] = choice[step], values + added.max() * counts[::-1, None]

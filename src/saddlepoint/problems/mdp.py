@@ -10,6 +10,7 @@ from saddlepoint.problems.arrays import Floats, Mask, frozen, owners
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.input.final_rewards import final_table, without_time
 from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
 from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
@@ -25,6 +26,7 @@ class ModelOptions(TypedDict, total=False):
     discount: float | None  # 0 to 1; at 1, values are totals until the episode ends
     start: Any  # a state, a dict of probabilities by state, or (S,) probabilities
     terminal: Any  # states, names of groups, or an (S,) mask: these pay nothing, whatever their rows say
+    final_rewards: Any  # by objective: (S,), a dict by state or a function of it, paid as the episode ends
     horizon: int | None  # values are totals over this many steps
     average: bool  # values are long-run averages
     state_names: Iterable[Any] | None
@@ -39,6 +41,11 @@ class MDP(UnderCriterion):
     `transitions` is (S, A, S), or (A, S, S) with `layout="ASS"`. `rewards` is (S, A), shaped like the
     transitions, or a dict of those by objective. A reward of -inf, or False in `available` (S, A),
     marks an action that a state does not offer. For the other arguments see `ModelOptions`.
+
+    `final` (J, S) is the value of being in a state when the episode is over, or None. `pairs` already pays it
+    on arrival in a terminal state. So a total is that of `pairs`, plus `final[:, s]` if the episode starts
+    in a terminal state s, plus `discount ** horizon * final[:, s]` if at the horizon it is in a state s that
+    is not terminal. The value of a terminal state, as in `state_values`, is its `final`.
     """
 
     states: Labels
@@ -48,6 +55,8 @@ class MDP(UnderCriterion):
     criterion: Criterion
     start: Floats | None
     groups: Mapping[str, np.ndarray]
+    final: Floats | None = None
+    discounts_final: bool = False  # `pairs` holds final rewards times the discount, so that cannot change
 
     def __init__(
         self,
@@ -113,6 +122,8 @@ class MDP(UnderCriterion):
                 None,
                 found.groups,
             )
+            if options.get("final_rewards") is not None:
+                options["final_rewards"] = without_time(options["final_rewards"], found.states)
         model = cls.__new__(cls)._build(rows, len(found.states), None, options)
         return model.changed(criterion=replace(criterion, clocked=bool(found.clock)))
 
@@ -127,10 +138,16 @@ class MDP(UnderCriterion):
         within_limit("states times steps in a horizon", len(states) * (criterion.horizon or 0))
         groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
         pairs = check_rows(rows, states, actions, terminal_mask(options.get("terminal"), states, groups))
+        objectives, final = tuple(rows.rewards), None
+        if (given := options.get("final_rewards")) is not None:
+            objectives, final = final_table(given, objectives, states, groups, pairs.terminal, criterion)
+            pairs = pairs.paying(criterion.discount * final * pairs.terminal)
         vars(self).update(
+            final=None if final is None else frozen(final),
+            discounts_final=final is not None,
             states=states,
             actions=actions,
-            objectives=tuple(rows.rewards),
+            objectives=objectives,
             pairs=pairs,
             criterion=criterion,
             start=start_distribution(options.get("start"), states),
@@ -174,7 +191,7 @@ class MDP(UnderCriterion):
         return self.changed(criterion=replace(self.criterion, clocked=True), groups=named)
 
     def including(self, names: Iterable[str]) -> Self:
-        """This model with an objective that pays 1 on arrival for each terminal state or group in `names`."""
+        """This model with an objective for each terminal state or group in `names`: 1 for ending there."""
         model = self
         for name in names:
             state = None if name in model.objectives else self.states.find(name)
@@ -182,8 +199,13 @@ class MDP(UnderCriterion):
             if name not in model.objectives and (name in self.groups or state is not None):
                 if not self.terminal[members].all():
                     raise InputError(f'"{name}" can be an objective only if it is named in `terminal`.')
+                paid = np.zeros((len(model.objectives) + 1, len(self.states)))
+                paid[-1, members] = 1
+                final = paid if model.final is None else np.vstack([model.final, paid[-1]])
                 model = model.changed(
-                    pairs=_paying(model.pairs, members), objectives=(*model.objectives, name)
+                    pairs=model.pairs.paying(paid),
+                    objectives=(*model.objectives, name),
+                    final=None if self.average else frozen(final),
                 )
         return model
 
@@ -209,15 +231,3 @@ def _labels(names: Any, count: int | None, what: str, *used: np.ndarray) -> Labe
     if count is None:
         count = max(0 if names is None else len(names), *(int(each.max(initial=0)) + 1 for each in used))
     return Labels.checked(names, count, what)
-
-
-def _paying(pairs: Pairs, members: Any) -> Pairs:
-    """`pairs` with one more objective, which pays 1 on arrival in any of the states `members`."""
-    paid = np.isin(pairs.successor, members).astype(np.float64)
-    expected = np.bincount(owners(pairs.first_outcome), paid * pairs.probability, len(pairs.action))
-    by_outcome = pairs.outcome_rewards
-    if by_outcome is None:
-        by_outcome = np.repeat(pairs.rewards, np.diff(pairs.first_outcome), axis=1)
-    return replace(
-        pairs, rewards=np.vstack([pairs.rewards, expected]), outcome_rewards=np.vstack([by_outcome, paid])
-    )

@@ -1,6 +1,6 @@
 """The sparse layout that every solver reads: one row for each available state-action pair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ class Pairs:
 
     Every state has a pair. A terminal state has exactly one, with no outcomes and no reward.
     Every other pair's probabilities are positive and sum to 1; a successor may appear more than once.
+    Only the planners' own copy of a model departs from this: see `problems.settling`.
     """
 
     first_pair: Indices  # (S + 1,) state s has pairs first_pair[s] to first_pair[s + 1] - 1
@@ -27,6 +28,9 @@ class Pairs:
     probability: Floats  # (N,)
     rewards: Floats  # (J, L) expected, by objective
     outcome_rewards: Floats | None = None  # (J, N), where rewards depend on the outcome
+    closing: Mask | None = (
+        None  # (L,) pairs without outcomes, which replace the others at a horizon's last step
+    )
 
     def __post_init__(self) -> None:
         for name, array in vars(self).items():
@@ -93,4 +97,31 @@ class Pairs:
             self.probability[outcomes],
             self.rewards.compress(kept, axis=1),
             None if self.outcome_rewards is None else self.outcome_rewards.compress(outcomes, axis=1),
+            None if self.closing is None else self.closing[kept],
         )
+
+    def inserted(self, after: np.ndarray, action: np.ndarray, rewards: Floats) -> tuple["Pairs", np.ndarray]:
+        """With a new pair without outcomes behind each of the pairs `after`, and where the old ones are."""
+        moved = offsets(1 + np.bincount(after, minlength=len(self.action)))
+        return Pairs(
+            moved[self.first_pair],
+            np.insert(self.action, after + 1, action),
+            np.insert(self.first_outcome, after + 1, self.first_outcome[after + 1]),
+            self.successor,
+            self.probability,
+            np.ascontiguousarray(np.insert(self.rewards, after + 1, rewards, axis=1)),
+        ), moved[:-1]
+
+    def paying(self, on_arrival: Floats) -> "Pairs":
+        """With `on_arrival` (J, S) added to each step into a state. More rows are new objectives."""
+        more = ((0, len(on_arrival) - len(self.rewards)), (0, 0))
+        rewards, by_outcome = np.pad(self.rewards, more), self.outcome_rewards
+        if by_outcome is None and not on_arrival.any():
+            return replace(self, rewards=rewards)
+        if by_outcome is None:
+            by_outcome = np.repeat(self.rewards, np.diff(self.first_outcome), axis=1)
+        by_outcome = np.pad(by_outcome, more)
+        for row in np.flatnonzero(on_arrival.any(axis=1)):
+            rewards[row] += self.transitions @ on_arrival[row]
+            by_outcome[row] += on_arrival[row, self.successor]
+        return replace(self, rewards=rewards, outcome_rewards=by_outcome)

@@ -6,6 +6,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.settling import settled
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Question:
     @classmethod
     def pose(cls, model: MDP, goal: Goal) -> "Question":
         """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
-        model = model.including(goal.names)
+        model = settled(model.including(goal.names))
         goal.check_ratios(model.objectives, model.pairs.rewards)
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")

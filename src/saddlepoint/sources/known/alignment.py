@@ -58,13 +58,18 @@ def _rows(policy: TablePolicy, model: MDP) -> tuple[int | None, np.ndarray]:
         if model.criterion.clocked or (policy.clocked and not same_names)
         else None
     )
-    last = int(timed.step.max()) + 1
+    last = (
+        int(timed.step.max(where=~(policy.clocked & np.resize(policy.terminal, len(timed.step))), initial=0))
+        + 1
+    )
     if own is None:
         if not stages or (policy.horizon or max(last, stages)) != stages:
             has = f"a horizon of {stages:,}" if stages else "no horizon"
             raise InputError(f"The policy is for a horizon of {last:,} steps, but the model has {has}.")
         state = _states(timed.names, model.states, needed)[timed.state]
-        return stages, np.where(state < 0, -1, timed.step * len(model.states) + state)
+        return stages, np.where(
+            (state < 0) | (timed.step >= stages), -1, timed.step * len(model.states) + state
+        )
     if (
         model.horizon
         and timed.step[~np.resize(policy.terminal, len(timed.step))].max(initial=0) >= model.horizon

@@ -20,6 +20,7 @@ from saddlepoint.runtime.progress import report
 from saddlepoint.sources.ranges import Ranges
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.experience import Experience
+from saddlepoint.sources.simulator.final_steps import paid_by_steps
 from saddlepoint.sources.simulator.memory import Memory
 from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
@@ -82,7 +83,7 @@ def open_simulator(source: Any, goal: Goal, terms: Terms) -> "MDP | Simulator":
             raise InputError(
                 "Episodes cannot bound a long-run average. Use a discount near 1 and per_step=True."
             )
-        return source.including(goal.names)
+        return paid_by_steps(source.including(goal.names), terms.get("discount"))
     from saddlepoint.environments.simulator import Simulator
 
     return (

@@ -41,6 +41,11 @@ class ModelRuns:
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
         rollout = Rollout.of(paid[:, position], lengths, pairs.terminal[last], self.discount)
+        if (final := self.model.final) is not None:
+            owed = np.where(pairs.terminal[last], lengths == 0, lengths == self.model.horizon)
+            rollout = replace(
+                rollout, totals=rollout.totals + (owed * self.discount**lengths * final[:, last]).T
+            )
         if not self.counting:
             return rollout
         reached, began = (

@@ -1,0 +1,43 @@
+"""Restates final rewards as rewards of pairs, which is all that the planners add up."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
+
+
+def settled(model: MDP) -> MDP:
+    """A model with the same totals from the start, for planning and exact evaluation only.
+
+    If the start may be terminal, a terminal state's own pair pays its final reward. Under a horizon, each
+    other pair gets a twin for the last step, which also pays the final reward that it can expect.
+    """
+    pairs, final, ended = model.pairs, model.final, model.terminal
+    if final is None or pairs.closing is not None or pairs.rewards[:, pairs.first_pair[:-1][ended]].any():
+        return model
+    owed = np.where(ended, 0, final)
+    if model.start is not None and final[:, ended & (model.start > 0)].any():
+        arrival, owed = _expected(model, final - owed), final
+        rewards = pairs.rewards - arrival
+        rewards[np.abs(rewards) <= 1e-15 * np.abs(arrival)] = 0
+        rewards[:, pairs.first_pair[:-1][ended]] = final[:, ended]
+        pairs = replace(pairs, rewards=rewards, outcome_rewards=None)
+    if model.criterion.stages and owed.any():
+        pairs = _with_twins(pairs, pairs.rewards + _expected(model, owed))
+    return model.changed(pairs=pairs)
+
+
+def _expected(model: MDP, by_state: Floats) -> Floats:
+    """(J, L) what `by_state` (J, S) of the next state is worth now."""
+    return model.discount * (model.pairs.transitions @ by_state.T).T
+
+
+def _with_twins(pairs: Pairs, rewards: Floats) -> Pairs:
+    live = np.flatnonzero(~pairs.terminal[pairs.state])
+    twinned, own = pairs.inserted(live, pairs.action[live], rewards[:, live])
+    closing = np.ones(len(twinned.action), dtype=np.bool_)
+    closing[own] = False
+    return replace(twinned, closing=closing)
