@@ -33,7 +33,10 @@ SHAPES = {
 def test_front_factors_solve_as_superlu_does(shape):
     pairs = SHAPES[shape]().model().pairs
     links = 0.999 * pairs.transitions[pairs.first_pair[:-1]]
-    factors, b = FrontFactors(dissection_of(pairs), links), np.random.default_rng(0).random(pairs.n_states)
+    factors, b = (
+        FrontFactors(dissection_of(pairs), links, 1 - links.sum(axis=1)),
+        np.random.default_rng(0).random(pairs.n_states),
+    )
     system = sparse.eye_array(len(b)) - links
     np.testing.assert_allclose(factors.solve(b, "N"), spsolve(system.tocsc(), b), rtol=1e-10)
     np.testing.assert_allclose(factors.solve(b, "T"), spsolve(system.T.tocsc(), b), rtol=1e-10)

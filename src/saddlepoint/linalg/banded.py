@@ -49,11 +49,11 @@ def band_of(pairs: Pairs) -> Band | None:
 
 
 class BandFactors:
-    """LU factors of I - C, with the interface of SuperLU's."""
+    """LU factors of I - C, with the interface of SuperLU's. `exits` (S,) is what each row of C lacks of 1."""
 
-    def __init__(self, band: Band, matrix: Matrix) -> None:
+    def __init__(self, band: Band, matrix: Matrix, exits: Floats) -> None:
         self._place, self._table = band.place, np.zeros((len(band.place), 2 * band.width + 1))
-        _eliminate(matrix, band.place, self._table)
+        _eliminate(matrix, exits, band.place, self._table)
 
     def solve(self, b: Floats, trans: str) -> Floats:
         x = np.empty(len(b))
@@ -72,19 +72,28 @@ def _width(edges: Indices, successor: Indices, place: Indices) -> int:
 
 
 @kernel
-def _eliminate(matrix: Matrix, place: Indices, table: Floats) -> None:
-    """Row i of `table` holds columns i - w to i + w: the negated L, the inverse pivot, the negated U."""
+def _eliminate(matrix: Matrix, exits: Floats, place: Indices, table: Floats) -> None:
+    """Row i of `table` holds columns i - w to i + w: the negated L, the inverse pivot, the negated U.
+
+    A pivot is the sum of all that leaves its state, so nothing is subtracted (Grassmann, Taksar and Heyman).
+    """
     begins, ends, columns, entries = matrix
     n, w = len(ends), table.shape[1] // 2
+    lost = np.empty(n)
     for state in range(n):
+        lost[place[state]] = exits[state]
         for entry in range(begins[state], ends[state]):
             table[place[state], w + place[columns[entry]] - place[state]] += entries[entry]
     for k in range(n):
-        table[k, w] = inverse = 1 / (1 - table[k, w])
-        for below in range(1, min(w, n - 1 - k) + 1):
+        pivot, reach = lost[k], min(w, n - 1 - k)
+        for right in range(1, reach + 1):
+            pivot += table[k, w + right]
+        table[k, w] = inverse = 1 / pivot
+        for below in range(1, reach + 1):
             table[k + below, w - below] = factor = table[k + below, w - below] * inverse
             if factor > 1e-200:
-                for right in range(1, w + 1):
+                lost[k + below] += factor * lost[k]
+                for right in range(1, reach + 1):
                     table[np.uintp(k + below), np.uintp(w - below + right)] += (
                         factor * table[np.uintp(k), np.uintp(w + right)]
                     )

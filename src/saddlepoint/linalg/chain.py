@@ -6,6 +6,7 @@ from saddlepoint.linalg import corrections, gauss_seidel
 from saddlepoint.linalg.elimination import (
     Elimination,
     Factors,
+    dense_elimination,
     known_elimination,
     own_elimination,
     shared_elimination,
@@ -14,6 +15,7 @@ from saddlepoint.linalg.process import Process
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.threads import over_ranges
@@ -26,6 +28,16 @@ _CHUNK = 3e8
 _SLOW, _SLOWER = 60, 150
 # Old factors are kept as a preconditioner once this many chains in a row were factorised.
 _STREAK = 3
+# With no more states than this, elimination is always the fastest.
+_FEW = 64
+# A residual counts as often as an episode moves. Past these many moves elimination is preferred, and needed.
+_STIFF, _TOO_STIFF = 1e6, 1e8
+# An equation holds to rounding if it is off by this share of its own terms.
+_SETTLED = 1e-13
+# The share of its size to which an exact total is shown to be right.
+_EXACT = 1e-10
+# Smaller numbers count as 0, since the kernels keep clear of subnormal ones.
+_UNDERFLOW = 1e-190
 
 
 def largest(vector: Floats) -> float:
@@ -37,16 +49,24 @@ class Chain(Process):
     """Solves with I - discount * P by plain sweeps, Krylov-accelerated sweeps or LU factors, as each pays.
 
     At discount 1 the strategy must reach a terminal state, or one in `stopped`, from every state.
+
+    Without a `residual`, answers are right relative to their own size, however stiff the chain, or else
+    `SolverError` is raised. Factors are free of subtraction, and so need no check. Sweeps are trusted only
+    with a bound on the moves that an episode takes, by which a residual is multiplied in the answer.
     """
 
     def __init__(
         self, pairs: Pairs, strategy: Strategy, discount: float, stopped: Mask | None = None
     ) -> None:
-        self._pairs, self._discount = pairs, discount
-        self._mixes_fast = discount < 1 and stopped is None and not pairs.terminal.any()
+        self._pairs, self._discount, self.strategy = pairs, discount, strategy
+        self._few = pairs.n_states <= _FEW
+        self._mixes_fast = discount < 1 and not self._few and stopped is None and not pairs.terminal.any()
         self._factors: Factors | None = None
         self._own_cost = 0.0  # of general sparse factors, when last estimated
-        self._elimination: Elimination | None = known_elimination(pairs)
+        self._elimination: Elimination | None = (
+            dense_elimination(pairs.n_states) if self._few else known_elimination(pairs)
+        )
+        self._moves = np.zeros(pairs.n_states)  # about how many are left from each state, when last needed
         # How many chains in a row had to be factorised.
         self._streak = _STREAK if self._elimination and discount > 0.9995 else 0
         size, edges = pairs.n_states, pairs.first_outcome
@@ -103,15 +123,104 @@ class Chain(Process):
             self._mixes_fast, spread = high - low < 0.75 * spread, high - low
             if spread <= 2 * residual:
                 return values + self._discount / (1 - self._discount) * (low + high) / 2
-        return self._solve(False, rewards / self.leaving, values, residual, budget or Budget())
+        b, budget = rewards / self.leaving, budget or Budget()
+        values = self._solve(False, b, values, residual, budget)
+        return values if residual else self._settled(False, b, values, budget)
 
     def potential(self, rewards: Floats) -> Floats:
         return self.values(rewards, None, 1e-5 * float(np.ptp(rewards)))
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        """(S,) y = source + discount * P' y, to a total `residual`, or to rounding."""
+        """(S,) y = source + discount * P' y, to a total `residual`, or so that every total is exact."""
         start = np.zeros(len(source)) if guess is None else guess * self.leaving
-        return self._solve(True, source, start, residual, Budget()) / self.leaving
+        x = self._solve(True, source, start, residual, Budget())
+        return (x if residual else self._settled(True, source, x, Budget())) / self.leaving
+
+    def earning_visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
+        visits = self.visits(source, guess, residual)
+        if not residual or self._factorised:
+            return visits
+        affordable = 10 * residual * self._leverage(visits)
+        if affordable >= residual:
+            return visits
+        return self.visits(source, visits, affordable if affordable > 100 * EPSILON * visits.sum() else 0.0)
+
+    def shift(self, source: Floats, residual: float = 0.0) -> Floats:
+        return self._solve(True, source, np.zeros(len(source)), residual, Budget()) / self.leaving
+
+    @property
+    def _factorised(self) -> bool:
+        return self._factors is not None and not self._stale
+
+    def _leverage(self, visits: Floats) -> float:
+        """The total residual in `visits` that could move some objective's total by its whole size."""
+        strategy, least = self.strategy, np.inf
+        flows, pair = strategy.flows(visits), strategy.pair.astype(np.intp)
+        for rewards in self._pairs.rewards:
+            size = abs(np.einsum("l,l->", paid := rewards.take(pair), flows))
+            size = max(size, SMALLEST_SIZE * np.einsum("l,l->", np.abs(paid, out=paid), flows))
+            if self._discount < 1:
+                most = paid.max() / (1 - self._discount)
+            else:
+                most = (strategy.expected(paid) / self.leaving).max() * 2 * self._moves.max()
+            least = min(least, size / most) if most else least
+        return least
+
+    def _most_moves(self, budget: Budget) -> float:
+        """A bound on the expected moves from any state: if t - C t >= 1 / 2 and t > 0, it is 2 t."""
+        if (1 - self._discount) * _STIFF >= 1:
+            return 1 / (1 - self._discount)
+        ones = np.ones(len(self._moves))
+        self._moves = moves = self._solve(False, ones, self._moves, 0.4, budget)
+        if self._factorised or (moves.min() > 0 and self._residual(False, ones, moves).max() <= 0.5):
+            return 2 * float(moves.max())
+        self._moves = 0 * ones
+        return np.inf
+
+    def _settled(self, transposed: bool, b: Floats, x: Floats, budget: Budget) -> Floats:
+        """`x`, whose largest entries are right, with the small ones right too."""
+        if not b.any() or self._factorised:
+            return x
+        moves = self._most_moves(budget)
+        if moves > _STIFF and budget.remains():
+            self._factorise_within(1e12 if moves > _TOO_STIFF else max(1e8, 4 * self._swept))
+        for turn in range(40):
+            if self._factorised or not budget.remains():
+                return self._solve(transposed, b, x, 0.0, budget)
+            if moves > _TOO_STIFF:
+                break
+            left, terms = self._residual(transposed, b, x), np.abs(b) + np.abs(x)
+            gauss_seidel.add_product(self._matrix, transposed, np.abs(x), terms)
+            # Without the equations that hold, what is left is a problem on a smaller scale.
+            wrong = np.abs(left) > _SETTLED * terms + _UNDERFLOW
+            size = float(np.abs(left[wrong]).sum())
+            if not size or (transposed and size <= _EXACT * self._leverage(x / self.leaving)):
+                return x
+            if turn:
+                left *= np.abs(left) > _SETTLED / 8 * terms
+                size = largest(left)
+                x = x + size * self._solve(transposed, left / size, 0 * x, 1e-10, budget)
+            else:  # What a guess left behind where the answer is 0 would only ever shrink.
+                x = np.where(wrong & (np.abs(x) < 1e-12 * largest(x)), 0, x)
+            if turn == 30:
+                self._factorise_within(1e12)
+        raise SolverError("A policy's chain is too stiff for sweeps, and too large to be factorised.")
+
+    def _factorise_within(self, cost: float) -> None:
+        if not self._factorised:
+            elimination = shared_elimination(self._pairs, dissect=True) or own_elimination(self._matrix)
+            if elimination.cost < cost:
+                self._factorise(elimination)
+
+    def _factorise(self, elimination: Elimination) -> None:
+        begins, ends = self._matrix[:2]
+        exits = np.where(ends == begins[:-1], 1, (1 - self._discount) / self.leaving)
+        self._factors, self._stale, self._stale_steps = elimination.factorise(self._matrix, exits), False, 0
+
+    def _residual(self, transposed: bool, b: Floats, x: Floats) -> Floats:
+        left = b - x
+        gauss_seidel.add_product(self._matrix, transposed, x, left)
+        return left
 
     def _solve(self, transposed: bool, b: Floats, x: Floats, wanted: float, budget: Budget) -> Floats:
         """Iterative refinement of x = b + C x."""
@@ -119,31 +228,36 @@ class Chain(Process):
         def norm(vector: Floats) -> float:
             return float(np.abs(vector).sum()) if transposed else largest(vector)
 
-        def residual_of(x: Floats) -> Floats:
-            left = b - x
-            gauss_seidel.add_product(self._matrix, transposed, x, left)
-            return left
-
         if not b.any():
             return np.zeros(len(b))
-        left = residual_of(x)
+        if self._few and self._stale and self._elimination:
+            self._factorise(self._elimination)
+        if self._factors is not None and not self._stale:
+            # Refinement would only add the rounding of a residual to this.
+            x = self._factors.solve(b, "T" if transposed else "N")
+            if not np.isfinite(x).all() and np.isfinite(b).all():
+                raise SolverError("A policy's episodes last too long to be evaluated in double precision.")
+            return x
+        left = self._residual(transposed, b, x)
         size, failures = norm(left), 0
         while size > max(wanted, rounding := 4 * EPSILON * norm(x)) and budget.remains():
-            if size > 50 * rounding or (self._stale and self._factors is not None):
+            if size > 50 * rounding or self._factors is not None:
                 self._reconsider(failures)
+                if self._factorised:
+                    return self._solve(transposed, b, x, wanted, budget)
             left /= size
             better = self._correction(
                 transposed, left, max(0.5 * max(wanted, rounding) / size, 1e-13), failures
             )
             better *= size
             better += x
-            left = residual_of(better)
+            left = self._residual(transposed, b, better)
             before, after = size, norm(left)
-            if after < before or (np.isfinite(after) and (failures % 2 or not self._stale)):
+            if after < before or (np.isfinite(after) and failures % 2):
                 x, size = better, after
             else:
-                left = residual_of(x)
-            if self._stale and self._factors is not None and not after <= max(wanted, 1e-3 * before):
+                left = self._residual(transposed, b, x)
+            if self._factors is not None and not after <= max(wanted, 1e-3 * before):
                 self._factors = None
             elif after < 0.9 * before:
                 failures = 0
@@ -158,8 +272,6 @@ class Chain(Process):
     def _correction(self, transposed: bool, left: Floats, reduction: float, failures: int) -> Floats:
         """About (I - C)^-1 left. Plain sweeps cannot break down, so they follow a Krylov run that did."""
         if self._factors is not None:
-            if not self._stale:
-                return self._factors.solve(left, "T" if transposed else "N")
             x, steps = corrections.by_stale_factors(self._matrix, self._factors, transposed, left, reduction)
             self._stale_steps += steps - 1
             return x
@@ -178,10 +290,8 @@ class Chain(Process):
 
     def _reconsider(self, failures: int) -> None:
         """Factorise once sweeping has cost as much as that would, and sooner if it keeps coming to that."""
-        if failures > (200 if self._stale else 24):
+        if failures > 200:
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
-        if not self._stale:
-            return
         # Looking for an order that suits every policy takes several passes over the whole model.
         if self._swept > _SLOW * self._entries and self._swept_ever > 8 * len(self._pairs.successor):
             self._elimination = shared_elimination(self._pairs, dissect=self._swept > _SLOWER * self._entries)
@@ -197,7 +307,7 @@ class Chain(Process):
             elimination = own_elimination(self._matrix)
             self._own_cost = elimination.cost
         if elimination and (credit > elimination.cost or (failures > 20 and elimination.cost < 1e12)):
-            self._factors, self._stale, self._stale_steps = elimination.factorise(self._matrix), False, 0
+            self._factorise(elimination)
             # Now and then sweeps get another chance.
             self._streak = self._streak + 1 if self._streak < 2 * _STREAK else 1
 
@@ -206,8 +316,7 @@ class ChoiceChain(Chain):
     """The chain of a deterministic strategy that keeps changing. Only the rows that change are copied."""
 
     def __init__(self, pairs: Pairs, choice: Indices, discount: float, stopped: Mask | None = None) -> None:
-        self.strategy = Strategy.always(choice.copy())
-        super().__init__(pairs, self.strategy, discount, stopped)
+        super().__init__(pairs, Strategy.always(choice.copy()), discount, stopped)
 
     def _room(self, needed: Indices) -> Indices:
         lengths = np.diff(self._pairs.first_outcome)

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from saddlepoint.linalg.banded import BANDS, BandFactors, band_of
+import numpy as np
+
+from saddlepoint.linalg.banded import BANDS, Band, BandFactors, band_of
 from saddlepoint.linalg.dissection import DISSECTIONS, dissection_of
 from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.linalg.multifrontal import FrontFactors
@@ -26,16 +29,26 @@ class Factors(Protocol):
 @dataclass(frozen=True)
 class Elimination:
     cost: float
-    factorise: Callable[[Matrix], Factors]
+    factorise: Callable[[Matrix, Floats], Factors]  # from C, and what each of its rows lacks of 1
+
+
+def dense_elimination(size: int) -> Elimination:
+    """In the states' own order, as one band."""
+    band = Band(np.arange(size, dtype=np.int32), max(1, size - 1))
+    return Elimination(band.cost, partial(BandFactors, band))
 
 
 def known_elimination(pairs: Pairs) -> Elimination | None:
     """The cheapest that has been found to suit every policy of a model."""
     found = []
     if band := BANDS.get(pairs):
-        found.append(Elimination(band.cost, lambda matrix: BandFactors(band, matrix)))
+        found.append(Elimination(band.cost, partial(BandFactors, band)))
     if dissection := DISSECTIONS.get(pairs):
-        found.append(Elimination(dissection.cost, lambda matrix: FrontFactors(dissection, _sparse(matrix))))
+        found.append(
+            Elimination(
+                dissection.cost, lambda matrix, exits: FrontFactors(dissection, _sparse(matrix), exits)
+            )
+        )
     return min(found, key=lambda each: each.cost, default=None)
 
 
@@ -52,7 +65,8 @@ def own_elimination(matrix: Matrix) -> Elimination:
     from saddlepoint.linalg.sparse_lu import factoring_cost, factorise
 
     return Elimination(
-        factoring_cost(_sparse(matrix, compact=True)), lambda each: factorise(_sparse(each, compact=True))
+        factoring_cost(_sparse(matrix, compact=True)),
+        lambda each, exits: factorise(_sparse(each, compact=True), exits),
     )
 
 

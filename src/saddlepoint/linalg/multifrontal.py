@@ -13,13 +13,16 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # Smaller chances count as none, which saves their work and keeps clear of slow subnormal numbers.
-_NEGLIGIBLE = 1e-40
+_NEGLIGIBLE = 1e-100
 
 
 class FrontFactors:
-    """I - C = (I - L) D (I - U), with the interface of SuperLU's factors. An M-matrix needs no pivoting."""
+    """I - C = (I - L) D (I - U), with the interface of SuperLU's factors. An M-matrix needs no pivoting.
 
-    def __init__(self, dissection: Dissection, links: "csr_array") -> None:
+    `exits` (S,) is what each row of C lacks of 1. A pivot is the sum of all that leaves its state.
+    """
+
+    def __init__(self, dissection: Dissection, links: "csr_array", exits: Floats) -> None:
         self._dissection, size, (pivots, members) = dissection, len(dissection.order), dissection.shapes
         self._fronts = (dissection.first_pivot, dissection.first_member, dissection.members)
         self._widest, self.nnz = int(members.max()), 2 * dissection.fill
@@ -30,7 +33,7 @@ class FrontFactors:
         _eliminate(
             *(links.indptr, links.indices, links.data, entering.indptr, entering.indices, entering.data),
             *(dissection.order, dissection.place, dissection.children, *self._fronts),
-            *(self._lower, self._upper, self._inverses),
+            *(self._lower, self._upper, self._inverses, exits[dissection.order]),
             np.empty(self._widest**2),
             np.empty(((members - pivots) ** 2).sum()),
             np.empty((3, size + len(pivots)), np.int32),
@@ -60,6 +63,7 @@ def _eliminate(
     lower: Floats,
     upper: Floats,
     inverses: Floats,
+    exits: Floats,
     block: Floats,
     stack: Floats,
     work: Indices,
@@ -96,7 +100,7 @@ def _eliminate(
                 into, out = np.uintp(slots[row] * size), np.uintp(top + row * width)
                 for index in range(np.uintp(width)):
                     block[into + np.uintp(slots[index])] += stack[out + index]
-        _eliminate_block(block, size, pivots, inverses[first:])
+        _eliminate_block(block, size, pivots, inverses[first:], members[begin:], exits)
         for pivot in range(pivots):
             inverse = inverses[first + pivot]
             for index in range(pivot + 1, size):
@@ -112,16 +116,19 @@ def _eliminate(
 
 
 @kernel(fastmath=REORDER)
-def _eliminate_block(block: Floats, size: int, pivots: int, inverses: Floats) -> None:
+def _eliminate_block(
+    block: Floats, size: int, pivots: int, inverses: Floats, members: Indices, exits: Floats
+) -> None:
     """Row by row, and four pivots at a time, so that each entry is written a quarter as often."""
     for row in range(size):
-        here, reach = row * size, min(row, pivots)
+        here, reach, lost = row * size, min(row, pivots), exits[members[row]]
         for first in range(0, reach, 4):
             last, total = min(first + 4, reach), 0.0
             for pivot in range(first, last):
                 factor = block[np.uintp(here + pivot)] * inverses[np.uintp(pivot)]
                 block[np.uintp(here + pivot)] = factor = factor if factor > _NEGLIGIBLE else 0.0
                 total += factor
+                lost += factor * exits[np.uintp(members[0] + pivot)]
                 for column in range(pivot + 1, last):
                     block[np.uintp(here + column)] += factor * block[np.uintp(pivot * size + column)]
             if total:
@@ -135,8 +142,11 @@ def _eliminate_block(block: Floats, size: int, pivots: int, inverses: Floats) ->
                         + by_c * block[np.uintp(c * size) + column]
                         + by_d * block[np.uintp(d * size) + column]
                     )
+        exits[members[row]] = lost
         if row < pivots:
-            inverses[row] = 1 / (1 - block[here + row])
+            for column in range(np.uintp(row + 1), np.uintp(size)):
+                lost += block[np.uintp(here) + column]
+            inverses[row] = 1 / lost
 
 
 @kernel(fastmath=REORDER)

@@ -16,6 +16,10 @@ class Process(ABC):
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(nodes,) the weight of each node's reward in the value from `source`."""
 
+    def earning_visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
+        """`visits`, closely enough that each objective's total is right to about ten times `residual`."""
+        return self.visits(source)
+
     def potential(self, rewards: Floats) -> Floats:
         """(nodes,) to a few digits, what it is worth to be in one node instead of another."""
         return self.values(rewards)

@@ -6,10 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from saddlepoint.problems.errors import SolverError
+from saddlepoint.linalg.state_reduction import ReducedFactors
+from saddlepoint.problems.arrays import Floats
 
 # Factors with more entries than this would not fit in the memory of a usual machine.
 _MOST_ENTRIES = 2e9
+# SuperLU subtracts, and loses a digit for each power of ten in the moves that an episode takes.
+_MOST_MOVES = 2e7
 
 
 def factoring_cost(chain: sparse.csr_array) -> float:
@@ -35,12 +38,19 @@ def factoring_cost(chain: sparse.csr_array) -> float:
     )
 
 
-def factorise(chain: sparse.csr_array) -> Any:
-    """LU factors of I - `chain`. An M-matrix needs no pivoting."""
-    matrix = (sparse.eye_array(chain.shape[0]) - chain).tocsc()
+def factorise(chain: sparse.csr_array, exits: Floats) -> Any:
+    """LU factors of I - `chain`, whose rows lack `exits` of 1: SuperLU's, unless the chain is stiff."""
     try:
-        return linalg.splu(
-            matrix, diag_pivot_thresh=0, relax=2, panel_size=2, options={"SymmetricMode": True}
-        )
-    except RuntimeError:
-        raise SolverError("A policy's episodes last too long to be evaluated in double precision.") from None
+        factors = _superlu(chain)
+        moves = factors.solve(np.ones(len(exits)))
+        if moves.min() > 0 and moves.max() < _MOST_MOVES:
+            return factors
+    except RuntimeError:  # Singular to rounding. A chain that leaks has the same order.
+        factors = _superlu(chain / 2)
+    return ReducedFactors(chain, exits, factors.perm_c.astype(np.int32))
+
+
+def _superlu(chain: sparse.csr_array) -> Any:
+    """An M-matrix needs no pivoting."""
+    matrix = (sparse.eye_array(chain.shape[0]) - chain).tocsc()
+    return linalg.splu(matrix, diag_pivot_thresh=0, relax=2, panel_size=2, options={"SymmetricMode": True})
