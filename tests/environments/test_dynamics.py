@@ -56,3 +56,43 @@ def test_a_state_that_only_sometimes_ends_the_episode_stays_live():
 def test_dynamics_that_are_missing_or_untrue_are_refused(make, message):
     with pytest.raises(sd.InputError, match=message):
         sd.from_gymnasium(make(), discount=0.9)
+
+
+class Toll(gymnasium.Wrapper):
+    def step(self, action):
+        seen, paid, *rest = self.env.step(action)
+        return seen, paid - 1, *rest
+
+
+class HeadStart(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.env.reset(**options)
+        return self.env.step(1)[0], {}
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: gymnasium.wrappers.TransformAction(env, lambda action: 3 - action, None),
+        lambda env: gymnasium.wrappers.StickyAction(env, 0.5),
+        gymnasium.wrappers.NormalizeReward,
+        Toll,
+        HeadStart,
+    ],
+)
+def test_only_wrappers_that_change_nothing_are_accepted(wrap):
+    watch = gymnasium.wrappers.RecordEpisodeStatistics
+    with pytest.raises(sd.InputError, match="leave out the wrapper"):
+        sd.from_gymnasium(watch(wrap(gymnasium.make("CliffWalking-v1"))), discount=1)
+    model = sd.from_gymnasium(watch(gymnasium.make("CliffWalking-v1")), discount=1)
+    assert sd.solve(model).values["reward"] == pytest.approx(-13)
+
+
+def test_a_subclass_with_a_step_of_its_own_is_refused():
+    class Tolled(type(gymnasium.make("FrozenLake-v1").unwrapped)):
+        def step(self, action):
+            seen, paid, *rest = super().step(action)
+            return seen, paid - 1, *rest
+
+    with pytest.raises(sd.InputError, match="Tolled has a step of its own"):
+        sd.from_gymnasium(Tolled(), discount=0.9)

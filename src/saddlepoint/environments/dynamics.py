@@ -19,8 +19,6 @@ def from_gymnasium(env: Any, **options: Unpack[ModelOptions]) -> MDP:
     States and actions keep the environment's numbers, and the objective is "reward". A time limit is no
     part of the dynamics: for that, pass `horizon`.
     """
-    import gymnasium
-
     if isinstance(env, str):
         from saddlepoint.environments.registry import make
 
@@ -31,14 +29,31 @@ def from_gymnasium(env: Any, **options: Unpack[ModelOptions]) -> MDP:
         raise InputError(
             f"{type(inner).__name__} does not publish its dynamics. Use learn, which samples it."
         )
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.RewardWrapper | gymnasium.ObservationWrapper):
+    _require_unchanged(env, has_start=options.get("start") is not None)
+    return _from_toy_text(inner, options) if hasattr(inner, "P") else _from_matrices(inner.dynamics, options)
+
+
+def _require_unchanged(env: Any, has_start: bool) -> None:
+    """Refuse a wrapper or subclass that may act otherwise than the published dynamics say."""
+    from saddlepoint.environments.wrappers import inherits, layers, only_watches
+
+    *wrappers, inner = layers(env)
+    for wrapper in wrappers:
+        # ICU-Sepsis publishes its dynamics by the action numbers of its own wrapper.
+        if not (only_watches(wrapper) or type(wrapper).__module__.startswith("icu_sepsis.")):
             raise InputError(
-                f"The published dynamics leave out the wrapper {type(env).__name__}. "
+                f"The published dynamics leave out the wrapper {type(wrapper).__name__}. "
                 "Pass env.unwrapped for the model without it, or use learn."
             )
-        env = env.env
-    return _from_toy_text(inner, options) if hasattr(inner, "P") else _from_matrices(inner.dynamics, options)
+    for publisher in type(inner).__mro__:
+        if publisher.__module__.startswith(("gymnasium.envs.", "icu_sepsis.")):
+            for method, way_out in ("step", "Use"), ("reset", "Give a start, or use"):
+                if not (inherits(inner, method, publisher) or (method == "reset" and has_start)):
+                    raise InputError(
+                        f"{type(inner).__name__} has a {method} of its own, which the dynamics that "
+                        f"{publisher.__name__} publishes leave out. {way_out} learn."
+                    )
+            return
 
 
 def publishes_dynamics(env: Any) -> bool:

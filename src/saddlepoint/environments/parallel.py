@@ -20,7 +20,8 @@ _GONE = None, ()  # what an agent sees whose episode has ended while the other's
 class Match:
     """A state is the pair of the agents' observations. `known` gives the numbers of an earlier run.
 
-    Where a pair comes again with other masks, it is a new state, and the masks join its label.
+    Where a pair comes again with other masks, it is a new state, and the masks join its label. Where
+    agents take turns, the one who is to move is part of the state, and the other has no choice.
     """
 
     def __init__(self, env: Any, seed: int, known: StateActionIndex | None = None) -> None:
@@ -32,12 +33,14 @@ class Match:
             _require_countable(env.observation_space(agent), agent)
         self.index = GrowingIndex(self.actions, known)
         self._met: dict[Hashable, int] = {}  # by both agents' sightings
-        self._live = self.agents
+        self._waiting: dict[int, tuple[bool, bool]] = {}  # by state, who has no move
+        self._live, self._turns = self.agents, _turn_taker(env)
 
     def reset(self) -> int:
-        seed, self._seed, self._live = self._seed, None, self.agents
+        seed, self._seed = self._seed, None
         try:
             observations, infos = self.env.reset(seed=seed)
+            self._live = tuple([agent for agent in self.agents if agent in observations])
             return self._state(observations, infos)
         except InputError:
             raise
@@ -52,11 +55,17 @@ class Match:
             actions = {live[0]: actions[live[0]]}
         try:
             observations, paid, terminated, truncated, infos = self.env.step(actions)
+            if len(live) < 2:  # The other may have joined.
+                present = {*live, *self.env.agents} & terminated.keys()
+                self._live = live = tuple([agent for agent in self.agents if agent in present])
             rewards = self._reward(paid, first), self._reward(paid, second)
-            # An agent with both flags has met a time limit, which says nothing about what would follow.
-            cut = any([truncated[agent] for agent in live])  # noqa: C419 (faster than a generator)
-            self._live = tuple([agent for agent in live if truncated[agent] or not terminated[agent]])
-            return (self._state(observations, infos), rewards, cut) if self._live else (-1, rewards, True)
+            unended = tuple([agent for agent in live if not terminated[agent]])
+            if not unended:
+                return -1, rewards, True
+            # An agent that is truncated leaves. Only if nobody plays on has the game been cut off.
+            playing = tuple([agent for agent in unended if not truncated[agent]])
+            self._live = playing or unended
+            return self._state(observations, infos), rewards, not playing
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             place = f"state {quoted(list(self.index.numbers)[state])}, actions {quoted(actions)}"
@@ -71,20 +80,31 @@ class Match:
         return reward
 
     def _state(self, observations: Any, infos: Any) -> int:
-        seen = tuple(
-            [
-                masked_observation(observations[each], infos.get(each)) if each in self._live else _GONE
-                for each in self.agents
-            ]
-        )
-        if (state := self._met.get(seen)) is None:
-            (first, rows), (second, columns) = seen
+        (first, rows), (second, columns) = [
+            masked_observation(observations[each], infos.get(each)) if each in self._live else _GONE
+            for each in self.agents
+        ]
+        label: tuple[Any, ...] = first, second
+        if (mover := self._mover(infos)) is not None:
+            label += (str(mover),)
+            rows, columns = (rows, ()) if mover == self.agents[0] else ((), columns)
+        if (state := self._met.get(seen := (*label, rows, columns))) is None:
             offer = self._offer(0, rows), self._offer(1, columns)
-            if (state := self.index.number((first, second), offer)) is None:
-                state = self.index.number((first, second, rows, columns), offer)
+            state = None if seen in self.index.numbers else self.index.number(label, offer)
+            # Having no move and having only the first make the same offer, but not the same state.
+            waiting = rows == (), columns == ()
+            if state is None or self._waiting.setdefault(state, waiting) != waiting:
+                state = self.index.number(seen, offer)
             assert state is not None  # The masks in that label decide the offer.
             self._met[seen] = state
         return state
+
+    def _mover(self, infos: Any) -> Any:
+        """The agent whose turn it is, or None if both move."""
+        if self._turns is None:
+            info = infos.get(self._live[0])
+            return info.get("active_agent") if info else None
+        return self._turns.agent_selection  # The wrapper's infos name nobody after a reset.
 
     def _offer(self, player: int, allowed: Allowed) -> tuple[int, ...]:
         """An agent with no move, as when it is the other's turn, sends its first action."""
@@ -101,6 +121,8 @@ class Match:
         Agents who always see the same have that observation as the label, and if it is `Discrete`, its order.
         """
         labels: list[Any] = list(self.index.numbers)
+        if len({label[:2] for label in labels}) == len(labels):  # The observations tell whose turn it is.
+            labels = [label[:2] for label in labels]
         if all(len(label) == 2 and label[0] == label[1] for label in labels):
             labels = [label[0] for label in labels]
             space = self.env.observation_space(self.agents[0])
@@ -110,6 +132,14 @@ class Match:
                 if all(type(label) is int and label in numbers for label in labels):
                     return Labels(numbers, "state"), (np.array(labels) - numbers.start).astype(np.int32)
         return Labels(labels, "state"), np.arange(len(labels), dtype=np.int32)
+
+
+def _turn_taker(env: Any) -> Any:
+    """The AEC environment inside PettingZoo's turn-based wrapper, if `env` is or wraps that."""
+    while not any(kind.__name__ == "turn_based_aec_to_parallel_wrapper" for kind in type(env).__mro__):
+        if (env := getattr(env, "__dict__", {}).get("env")) is None:
+            return None
+    return env.aec_env
 
 
 def _agents(env: Any) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from saddlepoint.environments.action_masks import Allowed, masked_observation
+from saddlepoint.environments.action_masks import Allowed, offered
+from saddlepoint.environments.costs import cost_names, listed_costs
 from saddlepoint.environments.registry import make
 from saddlepoint.environments.time_limits import lift, liftable, time_limits, untimed, watching
 from saddlepoint.environments.vector import single
@@ -23,7 +24,7 @@ _ARRAY = np.ndarray  # looked up at every step
 class Simulator:
     """Wraps an environment, a function that makes one, or an ID. It takes one step to see what is paid.
 
-    A cost, from a six-value step or from `info["cost"]`, is the last objective. `actions` are the values to
+    Costs, from a six-value step or `info["cost"]`, are the last objectives. `actions` are the values to
     choose among in a continuous action space. `names` are those that the goal uses.
 
     With `obeys_limit` off, episodes from the next reset on go beneath each `TimeLimit` that allows it.
@@ -68,11 +69,14 @@ class Simulator:
             if isinstance(objectives, str)
             else list(objectives)
         )
-        offers_cost = len(outcome) == 6 or "cost" in outcome[-1]
-        asks_cost = "cost" not in given and "cost" in names if len(given) == size else given[-1:] == ["cost"]
-        self._has_cost = asks_cost or (offers_cost and ("cost" not in given or len(given) > size))
-        given += ["cost"] * (self._has_cost and len(given) == size)
-        self.objectives = tuple(map(str, Labels.checked(given, size + self._has_cost, "objective")))
+        cost = outcome[2] if len(outcome) == 6 else outcome[-1].get("cost")
+        self._costs = cost_names(cost, given[size:] or [name for name in names if name not in given])
+        if len(given) == size:
+            # Costs that the reward holds already are not counted twice.
+            self._costs = [] if set(self._costs) <= set(given) else self._costs
+            given += self._costs
+        self._one_cost = len(self._costs) == 1
+        self.objectives = tuple(map(str, Labels.checked(given, size + len(self._costs), "objective")))
         self._width = len(self.objectives)
         self.declared = np.full((2, self._width), np.nan)
         self.declared[:, :size] = declared_ranges(env, size)
@@ -150,9 +154,7 @@ class Simulator:
 
     def allowed(self) -> Allowed:
         """The positions of the actions on offer after the latest reset or step, or None without a mask."""
-        if isinstance(self.info, dict) and "admissible_actions" in self.info:
-            return tuple(sorted(map(self.actions.index, self.info["admissible_actions"])))
-        return masked_observation(self.observation, self.info)[1]
+        return offered(self.action_space, self.actions, self.observation, self.info)
 
     def reset(self, seed: int | None) -> Any:
         env = self.env if self._env is None else self._env
@@ -179,8 +181,9 @@ class Simulator:
                 paid = reward.tolist()
             else:
                 paid = [reward] if kind is float or kind is int else self._listed(reward)
-            if self._has_cost:
-                paid.append(float(outcome[2] if len(outcome) == 6 else self.info.get("cost", 0.0)))
+            if self._costs:
+                cost = outcome[2] if len(outcome) == 6 else self.info.get("cost", 0.0)
+                paid += [cost] if type(cost) is float and self._one_cost else listed_costs(cost, self._costs)
             sound = len(paid) == self._width and hypot(*paid) <= LARGEST_REWARD
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
@@ -202,6 +205,8 @@ class Simulator:
 
     def _listed(self, reward: Any) -> list[float]:
         if self._keys:
+            if len(reward) != len(self._keys):
+                raise ValueError(f"it paid {list(reward)}, where at first it paid {self._keys}.")
             return [float(reward[key]) for key in self._keys]
         return [float(reward)] if isinstance(reward, np.generic) else np.ravel(reward).astype(float).tolist()
 
@@ -256,6 +261,11 @@ def _actions(space: Any, grid: Any) -> Labels:
             raise InputError(
                 f"The action {quoted(each)} does not have the action space's shape, {space.shape}."
             )
+        whole = np.reshape(each, space.shape)
+        if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary) and not (
+            np.all(whole % 1 == 0) and space.contains(whole.astype(space.dtype))
+        ):
+            raise InputError(f"The action {quoted(each)} is not in the action space, {quoted(space)}.")
     return Labels.checked(
         [np.ravel(np.array(each, float if space.dtype.kind == "f" else int)) for each in grid],
         len(grid),

@@ -1,9 +1,11 @@
 """One environment out of a vector environment."""
 
+from copy import deepcopy
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 
@@ -11,7 +13,9 @@ def single(env: Any) -> Any:
     """`env` itself, or the first copy in a vector of them."""
     if not isinstance(env, VectorEnv):
         return env
-    return env.envs[0] if isinstance(env, SyncVectorEnv) else _FirstCopy(env)
+    # A subclass may change what its copies do.
+    is_plain = type(env).step.__module__.startswith(("gymnasium.", "mo_gymnasium."))
+    return env.envs[0] if isinstance(env, SyncVectorEnv) and is_plain else _FirstCopy(env)
 
 
 class _FirstCopy(gymnasium.Env):
@@ -19,6 +23,8 @@ class _FirstCopy(gymnasium.Env):
 
     def __init__(self, vector: VectorEnv) -> None:
         self._vector = vector
+        mode = getattr(vector.unwrapped, "autoreset_mode", None) or vector.metadata.get("autoreset_mode")
+        self._resets_itself = mode not in (AutoresetMode.DISABLED, AutoresetMode.DISABLED.value)
         self.observation_space, self.action_space = (
             vector.single_observation_space,
             vector.single_action_space,
@@ -35,10 +41,20 @@ class _FirstCopy(gymnasium.Env):
         observations, rewards, terminated, truncated, infos = self._vector.step(actions)
         info = _first(infos)
         observation = info.get("final_obs", next(iterate(self._vector.observation_space, observations)))
-        return observation, rewards[0], bool(terminated[0]), bool(truncated[0]), info.get("final_info", info)
+        over = np.logical_or(terminated, truncated)
+        outcome = observation, rewards[0], bool(terminated[0]), bool(truncated[0])
+        if not self._resets_itself and over.any() and not over[0]:
+            outcome = deepcopy(outcome)  # The vector may write to the same arrays again.
+            self._vector.reset(options={"reset_mask": over})
+        return *outcome, info | info.get("final_info", {})
 
 
-def _first(infos: dict[str, Any]) -> dict[str, Any]:
-    """A vector's infos hold an array for each key, and under "_key" a mask of the copies that set it."""
-    present = [key for key in infos if f"_{key}" in infos and infos[f"_{key}"][0]]
-    return {key: _first(infos[key]) if isinstance(infos[key], dict) else infos[key][0] for key in present}
+def _first(infos: Any) -> dict[str, Any]:
+    """A list of dicts, or an array for each key and perhaps under "_key" a mask of the copies that set it."""
+    if not isinstance(infos, dict):
+        return dict(infos[0])
+    return {
+        key: _first(each) if isinstance(each, dict) else each[0] if np.iterable(each) else each
+        for key, each in infos.items()
+        if not str(key).startswith("_") and infos.get(f"_{key}", [True])[0]
+    }

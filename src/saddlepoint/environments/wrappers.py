@@ -31,7 +31,11 @@ _KEEP_REWARDS = (
 
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
-    return [env, *layers(env.env)] if env is not env.unwrapped and hasattr(env, "env") else [env]
+    return (
+        [env, *layers(env.env)]
+        if env is not getattr(env, "unwrapped", env) and hasattr(env, "env")
+        else [env]
+    )
 
 
 def inherits(layer: Any, method: str, *kinds: type) -> bool:

@@ -76,13 +76,16 @@ class LearnedEquilibrium(Equilibrium):
             for name in self.players
         )
         labels = [(first, second, rows, columns), (first, second), *[first] * (first == second)]
-        found = (self.states.find(label) for label in labels) if self.states else ()
-        state = next((each for each in found if each is not None), None)
         generator, actions = np.random.default_rng(rng), {}
         for name, allowed, strategy, own in zip(
             self.players, (rows, columns), self.strategies, self.actions, strict=True
         ):
             if name in agents:
+                # Where agents take turns, each answers as if it were theirs: the other's action is ignored.
+                masks = (rows, ()) if name == self.players[0] else ((), columns)
+                on_turn = [(first, second, name, *masks), (first, second, name)]
+                found = (self.states.find(label) for label in on_turn + labels) if self.states else ()
+                state = next((each for each in found if each is not None), None)
                 choices = list(range(len(own)) if allowed is None else allowed or [0])
                 weights = np.zeros(len(choices)) if state is None else strategy[state, choices]
                 chances = weights / weights.sum() if weights.any() else None

@@ -9,7 +9,6 @@ import numpy as np
 from saddlepoint.environments.action_masks import quick_key
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.problems.state_action_index import GrowingIndex, StateActionIndex
 from saddlepoint.td.rules import END
@@ -59,10 +58,6 @@ class Solo:
         key = quick_key(observation, simulator.info)
         if (state := self._met.get(key)) is None:
             label, offered = as_label(observation), simulator.allowed() or tuple(range(len(self._raw)))
-            if offered[-1] >= len(self._raw):
-                raise InputError(
-                    f"The action mask of state {quoted(label)} is longer than the list of actions."
-                )
             state = self._met[key] = self.index.alone(label, offered, self._columns)
         return state
 

@@ -1,5 +1,6 @@
 """Zero-sum matrix games that are too large or too sparse for a dense tableau, solved by HiGHS."""
 
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -20,21 +21,28 @@ _LOOK_EVERY = 0.1  # seconds
 def by_highs(payoffs: Floats, budget: Budget) -> tuple[Floats, Floats] | None:
     """Both strategies; or None if HiGHS gives up, or time runs out."""
     highs = _program(payoffs)
-    # It runs on a thread of its own, so that Ctrl-C and the time limit work.
+    # It runs on a thread of its own, so that Ctrl-C and the time limit work. The solver's own
+    # `startSolve` will not do: its locks are shared by all programs, so two callers would collide.
     highs.HandleUserInterrupt = True
-    thread = highs.startSolve()
+    thread = Thread(target=_run, args=(highs,), daemon=True)
+    thread.start()
     try:
         while thread.is_alive() and budget.remains():
             report("Solving the linear program")
             thread.join(_LOOK_EVERY)
     finally:
         highs.cancelSolve()
-        highs.wait()
+        thread.join()
     if highs.getModelStatus().name != "kOptimal":
         return None
     solution = highs.getSolution()
     x, y = np.maximum(np.negative(solution.row_dual[:-1]), 0), np.maximum(solution.col_value[:-1], 0)
     return x / x.sum(), y / y.sum()
+
+
+def _run(highs: Any) -> None:
+    highs.run()
+    highs.resetGlobalScheduler(False)  # It belongs to this thread, whose exit it can block on Windows.
 
 
 def _program(payoffs: Floats) -> Any:
