@@ -73,7 +73,7 @@ def answer(source, goal, pays=PAYS):
         return sd.learn(log(False, pays, 60_000), **sampling, **goal)
     if source == "fitted log":
         return sd.learn(log(True, pays, 2000), discount=DISCOUNT, seed=0, **goal)
-    return sd.learn(Shop(source == "fitted", pays), steps=20_000, **sampling, **goal)
+    return sd.learn(Shop(source == "fitted", pays), steps=20_000, assume=["markov"], **sampling, **goal)
 
 
 def share_of_pushes(policy, measured):

@@ -102,14 +102,14 @@ def test_an_environment_is_simulated_too():
     assert found.missed_any == pytest.approx(0.25, abs=0.015)
 
 
-def test_a_time_limit_cuts_off_a_discounted_total_but_ends_an_undiscounted_one():
+def test_a_time_limit_is_no_end_of_a_discounted_total_but_ends_an_undiscounted_one():
     class Tails(Tosses):
         def step(self, action):
             return 0, 1.0, False, False, {}
 
     limited = gym.wrappers.TimeLimit(Tails(), 1)
-    assert sd.spread(limited, [0], discount=0.9, episodes=50).cut_off == 50
-    assert sd.spread(limited, [0], discount=1, episodes=50).cut_off == 0
+    assert sd.spread(limited, [0], discount=0.9, episodes=50).outcomes["reward"] == pytest.approx(10)
+    assert sd.spread(limited, [0], discount=1, episodes=50).outcomes["reward"].tolist() == [1] * 50
 
 
 def test_no_episode_begins_after_the_steps_are_used():

@@ -49,10 +49,8 @@ class Corridor(gymnasium.Env):
 
 
 def learned(source, **terms):
-    return sd.learn(
-        source,
-        **({"maximize": "reward", "at_most": {"cost": 4}, "discount": 0.5, "steps": 4000, "seed": 0} | terms),
-    )
+    goal = {"maximize": "reward", "at_most": {"cost": 4}, "ranges": {"cost": (0, 1)}}
+    return sd.learn(source, **goal | {"discount": 0.5, "steps": 4000, "seed": 0} | terms)
 
 
 @pytest.mark.parametrize("sight", SIGHTS)
@@ -86,10 +84,11 @@ def test_both_flags_together_are_an_end():
     assert values.intervals["r1"][0] < truth < values.intervals["r1"][1]
 
 
-def test_an_episode_that_cannot_be_rejoined_leaves_its_rest_open():
+def test_a_discounted_episode_goes_on_beneath_its_time_limit():
     limited = gymnasium.wrappers.TimeLimit(Corridor(), 2)
     values = sd.evaluate(limited, lambda state: 0, discount=0.5, ranges={"r0": (0, 1)}, steps=2000, seed=0)
-    assert values.intervals["r0"][0] == 0 < 0.25 < values.intervals["r0"][1]
+    assert values.intervals["r0"][0] == pytest.approx(0.25, abs=0.01)
+    assert values["r0"] == 0.25 < values.intervals["r0"][1]
 
 
 def test_endless_episodes_at_discount_one_decide_nothing():
@@ -118,9 +117,9 @@ def test_masked_actions_are_never_taken_and_discrete_states_keep_their_order():
 
 def test_an_objective_that_only_ever_paid_zero_needs_a_range():
     terms = {"objectives": ["reward", "harm"], "at_most": {"cost": 1}}
-    result = learned(Corridor(), **terms)
+    result = learned(Corridor(), **terms, ranges=None)
     assert result.status == "undecided"
-    assert "only ever paid 0" in result.reason
+    assert "No range says" in result.reason
     assert learned(Corridor(), **terms, ranges={"cost": (0, 1)}).status == "met"
 
 
@@ -198,6 +197,7 @@ def test_the_command_learns_resumes_and_evaluates(tmp_path, capsys):
         )
         == 0
     )
-    assert main(["learn", *source, "--at-least", "fish=3", "--steps", "30000", "--resume", saved]) == 3
+    again = ["learn", *source, "--at-least", "fish=3", "--steps", "30000", "--resume", saved]
+    assert (main(again), main([*again, "--assume", "markov"])) == (4, 3)
     assert main(["evaluate", source[0], saved, "--steps", "5000"]) == 0
     assert "95 % interval" in capsys.readouterr().out

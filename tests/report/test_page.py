@@ -4,6 +4,7 @@ from scipy import sparse
 
 import saddlepoint as sd
 from saddlepoint.cli.app import main
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.report import listing
 
 
@@ -95,7 +96,7 @@ def test_the_table_shows_the_step_that_is_asked_for_and_says_what_it_leaves_out(
     assert page.rows() == [["0", "0"]]
     page.type("#step", "1")
     assert page.rows() == [["0", "1"]]
-    page = opened(sd.solve(model.changed(criterion=model.criterion.until(9))))
+    page = opened(sd.solve(model.changed(criterion=Criterion(horizon=9))))
     assert page.rows() and "the first 4 of 9 steps" in page.find("#count").text
 
 

@@ -48,12 +48,12 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
         policy = _runnable(policy, source.states, source.actions, source.terminal)
         return evaluate_on_log(source, policy, per_step=per_step, **sampling)
     if isinstance(policy, Result):
-        sampling = {**sampling, "discount": policy.discount} if sampling.get("discount") is None else sampling
-        sampling = (
-            sampling
-            if sampling.get("objectives")
-            else {**sampling, "objectives": list(policy.values) or None}
-        )
+        own = {
+            "discount": policy.discount,
+            "objectives": list(policy.values) or None,
+            "episode_limit": policy.horizon,
+        }
+        sampling = own | {name: value for name, value in sampling.items() if value is not None}
     return _sampled(source, _runnable(policy), Goal(per_step=per_step), sampling)
 
 

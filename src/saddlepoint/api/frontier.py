@@ -1,6 +1,7 @@
 """`frontier`: the trade-off between objectives, from a model, a simulator or a log."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from saddlepoint.api.opening import opened, refuse
@@ -10,6 +11,7 @@ from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import matching
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.frontier import Frontier
+from saddlepoint.sources.assumptions import ASSUMPTIONS, NOISELESS
 from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.frontiers.certify import certify_frontier
@@ -89,9 +91,17 @@ def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, t
         request.axes(known := _renamed(simulator.objectives, request.objectives))  # Refuses a repeated name.
         simulator.objectives = known
     request.axes(simulator.objectives)
-    with sampling(simulator, request.goal, terms) as sampler:
-        (source := SimulatorFrontier(sampler)).linear(request.goal)
-        return noiseless_frontier(sampler, request, bool(terms["steps"])) or certify_frontier(request, source)
+    with sampling(simulator, request.goal, terms, usable=ASSUMPTIONS) as sampler:
+        (source := SimulatorFrontier(sampler)).announce(request.goal)
+        exact = noiseless_frontier(sampler, request) if NOISELESS in sampler.assumed else None
+        if exact is not None:
+            return exact
+        source.assumed = tuple(each for each in sampler.assumed if each != NOISELESS)
+        found = certify_frontier(request, source)
+    if NOISELESS not in sampler.assumed:
+        return found
+    noisy = 'The simulator is not "noiseless": an action had two outcomes. So its points were sampled.'
+    return replace(found, warnings=(*found.warnings, noisy))
 
 
 def _renamed(own: tuple[str, ...], asked: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from saddlepoint.api.opening import opened, refuse
 from saddlepoint.problems.arrays import frozen
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
-from saddlepoint.results.result import Result
+from saddlepoint.results.result import Result, Status
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.simulator.experience import Experience
 from saddlepoint.targets.certify import certify
 from saddlepoint.td.q_tables import QTables
+
+if TYPE_CHECKING:
+    from saddlepoint.sources.simulator.source import SimulatorSource
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
 _FOR_BOUNDS = ("start", "ranges", "total_ranges", "assume", "episode_limit")
@@ -62,8 +65,10 @@ def learn(
         from saddlepoint.formats.saved.saving import load
 
         resume = load(resume)
+    before = resume if isinstance(resume, Result) else None
     if isinstance(resume, Result):
         discount = resume.discount if discount is None else discount
+        episode_limit = resume.horizon if episode_limit is None else episode_limit
         if (resume := resume.experience) is None:
             raise InputError("That result holds no experience to resume from.")
     learner = None if isinstance(method, str) else method
@@ -119,22 +124,42 @@ def learn(
         if method == "fitted":
             from saddlepoint.sources.fitted.online import FittedSimulator
 
-            result = certify(asked, FittedSimulator(sampler, resume, regressor, learner, actions is not None))
+            learning: SimulatorSource[Any] = FittedSimulator(
+                sampler, resume, regressor, learner, actions is not None
+            )
         elif method == "model-based":
             from saddlepoint.sources.simulator.model_based import ModelBased
 
-            result = certify(asked, ModelBased(sampler))
+            learning = ModelBased(sampler)
         else:
             from saddlepoint.sources.simulator.q_learning import TemporalDifference
             from saddlepoint.td.learner import Learner
 
             rule = Learner(method, 1, sampler.discount, step_size, exploration)
-            result = certify(asked, TemporalDifference(sampler, asked, rule, resume))
+            learning = TemporalDifference(sampler, asked, rule, resume)
+        learning.announce(asked)
+        result = _settled(asked, learning, resume, before) or certify(asked, learning)
     if isinstance(source, MDP) and isinstance(simulator, MDP):
         from saddlepoint.sources.simulator.final_steps import in_own_states
 
         result = in_own_states(result, source, simulator)
     return replace(result, warnings=(*result.warnings, *warnings)) if warnings else result
+
+
+def _settled(
+    goal: Goal, learning: "SimulatorSource[Any]", experience: Any, before: Result | None
+) -> Result | None:
+    """ "Met", if that follows from an earlier check once it has its ranges."""
+    from saddlepoint.sources.simulator.source import Reopened
+
+    sampler, check = learning.sampler, getattr(experience, "open_check", None)
+    if check is None or not Reopened.suits(check, goal, sampler):
+        return None
+    result = certify(goal, Reopened(sampler, check, learning.method))
+    if result.status != Status.MET:
+        return None
+    kept = {name: getattr(before, name) for name in ("state_values", "q_values", "curve")} if before else {}
+    return replace(result, experience=sampler.keepsake() or experience, **kept)
 
 
 def _method_for(simulator: Any, method: str, resume: Any) -> str:

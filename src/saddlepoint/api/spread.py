@@ -128,6 +128,9 @@ def _in_environment(
         raise InputError(f"spread takes no {stray.pop()}.")
     if isinstance(policy, Result):
         terms = {"discount": policy.discount, "objectives": list(policy.values) or None} | terms
+    terms = (
+        {"episode_limit": policy.horizon} | terms if isinstance(policy, Result) and policy.horizon else terms
+    )
     with sampling(source, goal, Terms(**terms), counting=False) as sampler:  # type: ignore[typeddict-item]
         assert not isinstance(sampler.source, MDP)
         for target in goal.targets:

@@ -1,6 +1,6 @@
 """The `evaluate` command."""
 
-from saddlepoint.cli.log_options import LogOptions
+from saddlepoint.cli.log_options import LogOptions, is_log
 from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument
 from saddlepoint.cli.output import Json, show, show_json
@@ -31,7 +31,13 @@ def run_evaluate(
     for_simulators = {"steps": sampling.steps, "objectives": sampling.objectives}
     with sd.show_progress():
         simulated = source.startswith("gym:") and bool(sampling.steps or not _has_model(source))
-        opened, own = open_source(source, terms.as_in(given), sampling.actions, columns, simulated=simulated)
+        opened, own = open_source(
+            source,
+            terms.as_in(given, simulated or is_log(source)),
+            sampling.actions,
+            columns,
+            simulated=simulated,
+        )
         if isinstance(opened, sd.MDP):
             exact = "a model, which is evaluated exactly"
             refuse_options(exact, **for_simulators, episode_limit=sampling.episode_limit)

@@ -26,13 +26,18 @@ class SourceOptions:
         list[str] | None, option("STATE", "A state or label that ends an episode. Repeatable.")
     ] = None
 
-    def as_in(self, saved: Any) -> Self:
-        """With the discount or horizon of what was `saved`, if it is a result and the options state none."""
+    def as_in(self, saved: Any, sampled: bool = False) -> Self:
+        """With the discount or horizon of what was `saved`, if it is a result and the options state none.
+
+        A source that is `sampled` takes its limit from the result itself.
+        """
         from saddlepoint.results.result import Result
 
         if not isinstance(saved, Result) or self.average or (self.discount, self.horizon) != (None, None):
             return self
-        return replace(self, discount=saved.discount, horizon=saved.horizon, average=saved.average)
+        return replace(
+            self, discount=saved.discount, horizon=None if sampled else saved.horizon, average=saved.average
+        )
 
 
 def open_problem(source: str, given: SourceOptions) -> Any:

@@ -28,7 +28,7 @@ def run_spread(
     from saddlepoint.results.spread import LEVELS
 
     given = sd.load(policy)
-    terms = terms.as_in(given)
+    terms = terms.as_in(given, source.startswith("gym:") and getattr(given, "tol", None) is None)
     asked = goal.targets() | sampling.keywords()
     # An environment is run itself, unless the options change the model that it publishes.
     simulated = not (terms.start or terms.terminal or terms.horizon or terms.average)

@@ -1,12 +1,13 @@
 """What a user asks of `frontier`, whatever the source."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, number_between, quoted
 from saddlepoint.problems.goal import Goal, objective_named
 from saddlepoint.problems.labels import matching
@@ -38,6 +39,15 @@ class Request:
     def names(self) -> list[str]:
         """Every name that may be meant as an objective."""
         return [*(self.objectives or ()), *self.minimize, *self.goal.names]
+
+    def in_totals(self, criterion: Criterion, known: Sequence[str]) -> "Request":
+        """The same with its targets on totals, not on rates per step."""
+        goal, unit = self.goal, criterion.unit(self.goal.per_step)
+        targets = (
+            each if each.parts(known)[1] else replace(each, number=each.number / unit)
+            for each in goal.targets
+        )
+        return replace(self, goal=replace(goal, targets=tuple(targets), per_step=False))
 
     def axes(self, known: Sequence[str]) -> tuple[tuple[str, ...], Floats]:
         """The frontier's objectives, and a row for each that picks it from `known`, negated if minimised."""

@@ -1,7 +1,7 @@
 """The trade-off between several objectives: its vertices, their policies, and the bounds around it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,6 +66,13 @@ class Frontier(UnderCriterion, Displayed):
     def signs(self) -> Floats:
         """(J,) 1 where an objective is maximised, and -1 where it is minimised."""
         return np.array([-1.0 if name in self.minimize else 1.0 for name in self.objectives])
+
+    def scaled(self, unit: float) -> "Frontier":
+        """With every value multiplied by `unit`."""
+        ranges = {name: (unit * low, unit * high) for name, (low, high) in self.ranges.items()}
+        return replace(
+            self, points=unit * self.points, sizes=unit * self.sizes, limits=unit * self.limits, ranges=ranges
+        )
 
     def point_at(self, point: Point) -> dict[str, float]:
         """The values on the frontier that are no worse than `point`, and the best in what it leaves open."""

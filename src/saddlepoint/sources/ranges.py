@@ -107,7 +107,7 @@ class Ranges:
         return threatening & np.isinf(self.vouched) & (np.isinf(self.totals) | (not totals_will_do))
 
     def advice(self, rows: Floats, totals_will_do: bool = True, seen: bool = True) -> str | None:
-        """The line to add, if lower bounds on `rows @ totals` lack a range. `seen` rewards suggest its numbers."""
+        """The line to add, if lower bounds on `rows @ totals` lack a range. Its numbers are those `seen`."""
         missing = self.unvouched(rows, totals_will_do) & (not self.trusting)
         if not len(columns := np.flatnonzero(missing.any(axis=0))):
             return None

@@ -28,7 +28,7 @@ class Transitions:
         return Transitions(*(column[chosen] for column in self._columns()))
 
     def _columns(self) -> list[np.ndarray]:
-        return [getattr(self, column.name) for column in fields(self)]
+        return [getattr(self, column.name) for column in fields(Transitions)]
 
     def __len__(self) -> int:
         return len(self.action)

@@ -27,6 +27,11 @@ class RiskAccount:
         return (1 - self.confidence) * self.bound_share
 
     @property
+    def spent(self) -> float:
+        """On checks, in this run and those that it resumes."""
+        return (1 - self.confidence) * (1 - self.bound_share) - self._unspent
+
+    @property
     def checks_left(self) -> float:
         return float("inf") if self.most_checks is None else self.most_checks - self.checks
 
@@ -43,7 +48,7 @@ class RiskAccount:
 
 
 def by_end(rows: Floats, risk: float) -> Floats:
-    """(2, J) a check's risk for the low and high end of each interval, where `rows @ totals` must be large."""
+    """(2, J) a check's risk for both ends of each interval, where `rows @ totals` must be large."""
     needed = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
     shares = _IDLE / needed.size + (1 - _IDLE) * needed / max(1, needed.sum())
     return risk * shares / shares.sum()

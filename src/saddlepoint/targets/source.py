@@ -139,6 +139,10 @@ class FrontierSource(Source[P]):
     def trace(self, request: Request) -> Frontier | None:
         """The frontier by all that is known, or None if the targets do not hold there."""
 
+    def objection(self, rows: Floats) -> str | None:
+        """Why nothing that was checked shows lower bounds on `rows @ totals`, if that is so."""
+        return None
+
     def vertices(self, request: Request, traced: Frontier, risk: float) -> Sequence[P]:
         """Policies along it that may be evaluated, with the room beyond the targets that this will need."""
         return ()

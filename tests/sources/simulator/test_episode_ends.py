@@ -27,6 +27,9 @@ class Scripted(gymnasium.Env):
         return self.script(self, action)
 
 
+COSTS = {"reward": (-2, -1)}
+
+
 def timed(env, action):
     return 0, -1.0 - action, False, env.time == 10, {}
 
@@ -37,13 +40,29 @@ def interrupted(env, action):
 
 @pytest.mark.parametrize("script", [timed, interrupted])
 def test_an_environment_that_cuts_itself_off_is_not_refuted_by_longer_episodes(script):
-    result = sd.learn(Scripted(script), at_least={"reward": -100}, discount=1, steps=20_000, seed=0)
+    result = sd.learn(
+        Scripted(script),
+        at_least={"reward": -100},
+        ranges=COSTS,
+        assume=["markov"],
+        discount=1,
+        steps=20_000,
+        seed=0,
+    )
     assert result.status == "met"
     assert result.values["reward"] == pytest.approx(-10, rel=0.2)
 
 
 def test_an_undeclared_time_limit_bounds_what_any_policy_earns():
-    result = sd.learn(Scripted(timed), at_least={"reward": -7}, discount=1, steps=20_000, seed=0)
+    result = sd.learn(
+        Scripted(timed),
+        at_least={"reward": -7},
+        ranges=COSTS,
+        assume=["markov"],
+        discount=1,
+        steps=20_000,
+        seed=0,
+    )
     assert result.status == "infeasible"
 
 
@@ -52,7 +71,12 @@ def test_an_end_on_a_time_limits_last_step_is_an_end():
         return env.time, -1.0, env.time == 3, False, {}
 
     result = sd.learn(
-        TimeLimit(Scripted(walk), 3), at_least={"reward": -3.5}, discount=0.9, steps=20_000, seed=0
+        TimeLimit(Scripted(walk), 3),
+        at_least={"reward": -3.5},
+        ranges=COSTS,
+        discount=0.9,
+        steps=20_000,
+        seed=0,
     )
     assert result.status == "met"
     assert result.values["reward"] == pytest.approx(-2.71)
@@ -60,7 +84,12 @@ def test_an_end_on_a_time_limits_last_step_is_an_end():
 
 def test_short_episodes_are_checked_at_a_discount_near_one():
     env = Scripted(lambda env, action: (0, float(action), True, False, {}))
-    assert sd.learn(env, at_least={"reward": 0.5}, discount=0.99999, steps=20_000, seed=0).status == "met"
+    assert (
+        sd.learn(
+            env, at_least={"reward": 0.5}, ranges={"reward": (0, 1)}, discount=0.99999, steps=20_000, seed=0
+        ).status
+        == "met"
+    )
 
 
 def test_an_action_that_is_masked_out_is_not_taken_in_a_new_state(tmp_path):
@@ -81,14 +110,27 @@ def test_an_action_that_is_masked_out_is_not_taken_in_a_new_state(tmp_path):
 
 def test_an_objective_uses_the_steps_that_an_easy_target_leaves():
     env = Scripted(lambda env, action: (0, float(action), True, False, {"cost": action}))
-    result = sd.learn(env, maximize="reward", at_most={"cost": 5}, discount=0.5, steps=10_000, seed=0)
+    result = sd.learn(
+        env,
+        maximize="reward",
+        at_most={"cost": 5},
+        ranges={"cost": (0, 1)},
+        discount=0.5,
+        steps=10_000,
+        seed=0,
+    )
     assert result.values["reward"] == 1
     assert 9900 <= result.steps == env.steps <= 10_000
 
 
 def test_a_target_at_the_end_of_its_range_is_told_to_leave_room():
     env = Scripted(lambda env, action: (0, float(action), True, False, {"cost": action}))
-    assert "a little room" in sd.learn(env, at_most={"cost": 0}, discount=0.5, steps=2000, seed=0).reason
+    assert (
+        "a little room"
+        in sd.learn(
+            env, at_most={"cost": 0}, ranges={"cost": (0, 1)}, discount=0.5, steps=2000, seed=0
+        ).reason
+    )
 
 
 @pytest.mark.parametrize(("reward", "info", "cause"), [([1e300, -1e300], {}, "finite"), (1, None, "a dict")])
@@ -104,15 +146,18 @@ def test_a_model_without_a_start_is_learned_in_every_state():
     assert "no start" in result.warnings[0]
 
 
-def test_an_episode_is_rejoined_though_the_first_attempt_ends():
+def test_an_episode_is_rejoined_only_on_the_users_word():
     def fork(env, action):
         if env.time == 1:
             return 1, 0.0, env.np_random.random() < 0.5, False, {}
-        return 1, 1.0, False, False, {}
+        return 1, 1.0, False, env.time == 5, {}
 
-    values = sd.evaluate(TimeLimit(Scripted(fork), 5), lambda state: 0, discount=0.8, steps=40_000, seed=0)
+    terms = {"discount": 0.8, "ranges": {"reward": (0, 1)}, "steps": 40_000, "seed": 0}
+    values = sd.evaluate(Scripted(fork), lambda state: 0, assume=["markov"], **terms)
     assert values["reward"] == pytest.approx(2, abs=0.12)
     assert values.intervals["reward"][0] <= 2 <= values.intervals["reward"][1]
+    low, high = sd.evaluate(Scripted(fork), lambda state: 0, **terms).intervals["reward"]
+    assert low < 2 * (1 - 0.8**4) < 2 < high
 
 
 def test_a_reason_names_the_target_that_is_missed():

@@ -26,7 +26,8 @@ from saddlepoint.policies import continuous, grid, mixture, policy
 from saddlepoint.problems import criterion, goal, state_action_index
 from saddlepoint.results import equilibrium, frontier, result, sweep
 from saddlepoint.sources import counts, transitions
-from saddlepoint.sources.simulator import experience
+from saddlepoint.sources.fitted import experience as fitted_experience
+from saddlepoint.sources.simulator import evidence, experience, open_check
 from saddlepoint.td import q_tables
 
 Kind = Literal["at_least", "at_most"]
@@ -138,12 +139,31 @@ class Observations(Record):
     starts: Floats
 
 
+class Evidence(Record):
+    holds = evidence.Evidence
+    products: Floats
+    steps: float
+    unfinished: Whole
+    survival: Share
+    mean_weight: Share
+
+
+class OpenCheck(Record):
+    holds = open_check.OpenCheck
+    goal: Goal
+    criterion: Criterion
+    policy: Policy
+    evidence: Evidence
+    risk: Share
+
+
 class Experience(Observations):
     holds = experience.Experience
     objectives: Texts
     extremes: Floats
     steps: Whole
     checks: Whole
+    open_check: OpenCheck | None = None
 
 
 class QTables(Record):
@@ -160,16 +180,24 @@ class QTables(Record):
     goal: Goal | None = None
     extremes: Floats | None = None
     checks: Whole = 0
+    open_check: OpenCheck | None = None
 
 
 class Transitions(Record):
-    holds = transitions.Transitions
+    holds: ClassVar[type] = transitions.Transitions
     states: Floats
     action: Indices
     next_states: Floats
     rewards: Floats
     terminated: Mask
     first: Mask
+
+
+class FittedExperience(Transitions):
+    holds = fitted_experience.FittedExperience
+    extremes: Floats
+    checks: Whole
+    open_check: OpenCheck | None = None
 
 
 class GameExperience(Record):
@@ -230,7 +258,7 @@ class Result(Record):
     confidence: Share | None = None
     behaviour: Values | None = None
     curve: tuple[CurvePoint, ...] = ()
-    experience: Experience | QTables | Transitions | None = None
+    experience: Experience | QTables | Transitions | FittedExperience | None = None
 
     @classmethod
     def fields_of(cls, value: Any) -> dict[str, Any]:
@@ -307,5 +335,5 @@ class List(Record):
 
 
 Answer = Result | Frontier | Sweep | Equilibrium | LearnedEquilibrium
-Resumable = Experience | QTables | Transitions | GameExperience
+Resumable = Experience | QTables | Transitions | FittedExperience | GameExperience
 Saved = Answer | Policy | Resumable | Certificate | CurvePoint | Goal | Target | List

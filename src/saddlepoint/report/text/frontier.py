@@ -59,7 +59,7 @@ def _points_table(frontier: Frontier, most: int = 12) -> list[list[str]]:
 
     def cell(point: int, column: int) -> str:
         value = frontier.points[point, column]
-        if frontier.intervals is None or not np.ptp(frontier.intervals[point, column]):
+        if frontier.intervals is None or np.equal(*frontier.intervals[point, column]):
             return number(value)
         return "{} ({} to {})".format(
             *(number(each, 4) for each in (value, *frontier.intervals[point, column]))

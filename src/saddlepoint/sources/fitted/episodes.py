@@ -49,7 +49,7 @@ class _Player:
         while not episodes or (
             used * (1 + 0.5 / len(episodes)) < batch.steps and used + self.horizon <= batch.allowance
         ):
-            observation = self.simulator.reset(None if episodes else int(rng.integers(2**31)))
+            observation = self.simulator.reset(int(rng.integers(2**31)))
             episodes.append(self._episode(observation, acting, rng))
             kept += bool(self.signature) and used <= acting.kept_share * batch.steps
             used += len(episodes[-1])
@@ -87,10 +87,6 @@ class Episodes:
         assert isinstance(sampler.source, Simulator)
         self.simulator = sampler.source
         self.sampler, self.kept = sampler, [] if earlier is None else [earlier]
-        if sampler.budget < (least := _FEWEST_EPISODES * sampler.length):
-            raise InputError(
-                f"An episode can take {sampler.length:,} steps: give steps of at least {least:,}."
-            )
         # On a small budget the check cuts episodes early. Policies should still be compared on whole ones.
         whole = 0 if sampler.limit else sampler.criterion.steps_until(_UNSEEN)
         self.horizon = max(sampler.length, int(min(whole, sampler.budget // _FEWEST_EPISODES)))
@@ -99,6 +95,13 @@ class Episodes:
             _Player(sampler.source, signature, sampler.discount, self.horizon),
             [1.0],
         )
+
+    def require_budget(self) -> None:
+        sampler = self.sampler
+        if sampler.budget < (least := _FEWEST_EPISODES * sampler.length):
+            raise InputError(
+                f"An episode can take {sampler.length:,} steps: give steps of at least {least:,}."
+            )
 
     @property
     def affordable(self) -> int:
@@ -123,6 +126,7 @@ class Episodes:
             self._player, [acting], min(steps, sampler.left // 2), self.horizon, False
         ):
             played.append(rollout)
+            sampler.rules.note(rollout)
             self.kept += rollout.kept
             self.spend(0, rollout.extremes)
         totals, lengths, ended = Rollout.episodes_of(played)
@@ -130,4 +134,6 @@ class Episodes:
             self._lengths.append(lengths.mean())
             self.length = max(self._lengths[-5:])
         whole = ended | (sampler.limit is not None)
-        return np.column_stack([totals, np.where(whole, 0, sampler.reach(lengths.clip(max=sampler.length)))])
+        return np.column_stack(
+            [totals, np.where(whole, 0, sampler.rules.reach(lengths.clip(max=sampler.length)))]
+        )

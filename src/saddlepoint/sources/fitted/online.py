@@ -12,10 +12,12 @@ from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import CurvePoint
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.fitted.episodes import Episodes
+from saddlepoint.sources.fitted.experience import FittedExperience
 from saddlepoint.sources.fitted.measuring import Measured, MeasuringOracle
 from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.own_learner import OwnLearner, OwnOracle
 from saddlepoint.sources.simulator.evidence import Evidence
+from saddlepoint.sources.simulator.open_check import OpenCheck
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial
 from saddlepoint.sources.transitions import Transitions
@@ -55,9 +57,15 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             signature = _signature(sampler.source)
             self._episodes = Episodes(sampler, signature, _resumed(earlier, sampler, signature))
             self._oracle = FittedOracle(self._episodes, signature, regressor)
-        sampler.keepsake = lambda: self._episodes.experience() if self._episodes.kept else None
+        sampler.keepsake = self._experience
         self._curve: list[CurvePoint] = []
         SimulatorSource.__init__(self, sampler)
+
+    def _experience(self, check: OpenCheck | None = None) -> FittedExperience | None:
+        if not self._episodes.kept:
+            return None
+        steps, extremes = self._episodes.experience().rows(slice(None)), self.sampler.memory.extremes
+        return FittedExperience(**vars(steps), extremes=extremes, checks=self.risk.checks, open_check=check)
 
     def remains(self) -> bool:
         return (
@@ -76,6 +84,7 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
     def gather(self, goal: Goal, lead: Candidate[Mixed] | None) -> bool:
         if lead is not None:
             return False
+        self._episodes.require_budget()
         room = None
         while True:
             stalled = self.oracle(goal, searching=True).choose(room)
@@ -134,8 +143,10 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         rehearsal = Evidence(
             count * np.tensordot(shares, [each.products / each.episodes for each in seen], 1)
         )
-        # No check can pass a target on an objective without a range, so there is nothing to keep in hand.
-        width = np.nan_to_num(rows @ rehearsal.means - sampler.lower(rows, rehearsal, goal, risk), posinf=0.0)
+        width = np.nan_to_num(
+            rows @ rehearsal.means - sampler.lower(rows, rehearsal, goal, risk, sampler.patient(goal)),
+            posinf=0.0,
+        )
         variance = shares**2 @ [each.errors(rows) ** 2 for each in seen] + rehearsal.errors(rows) ** 2
         return Forecast(np.maximum(width, 1e-3 * goal.sizes), np.sqrt(variance))
 
@@ -150,7 +161,9 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         )
         steps = sampler.left // _LOOKS + 1
         evidence = sampler.check(mixture, steps if goal.has_objective else min(steps, sampler.used // 4))
-        while not sampler.holds(evidence, goal, risk) and sampler.left >= sampler.length:
+        while sampler.left >= sampler.length and (
+            sampler.patient(goal) or not sampler.promises(evidence, goal, risk)
+        ):
             evidence = sampler.check(mixture, min(steps, int(evidence.steps) + 1), evidence)
         return self.trial(mixture, evidence, goal, risk, policy.totals)
 
@@ -159,7 +172,10 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         return f"{reason} This method cannot prove that targets are infeasible."
 
     def details(self, goal: Goal, chosen: Candidate[Mixed], evaluation: Evaluation) -> Details:
-        return {"curve": tuple(self._curve), "experience": self.sampler.keepsake()}
+        return {
+            "curve": tuple(self._curve),
+            "experience": self._experience(self.open_check(goal, evaluation)),
+        }
 
 
 def _signature(simulator: Simulator) -> Signature:
@@ -192,5 +208,8 @@ def _resumed(earlier: object, sampler: Sampler, signature: Signature) -> Transit
         raise InputError(
             "resume must come from the fitted method, on the same measurements, actions and objectives."
         )
-    sampler.resume(earlier.rewards, len(earlier), 0)
+    if isinstance(earlier, FittedExperience):
+        sampler.resume(earlier.extremes, len(earlier), earlier.checks)
+    else:  # Version 1 of the saved format did not count checks, and a run makes one.
+        sampler.resume(earlier.rewards, len(earlier), 1)
     return earlier

@@ -63,7 +63,7 @@ class _Weighted(gymnasium.Env):
 
     def __init__(self, episodes: Episodes, weights: Floats, seed: int, grid: list[Any] | None) -> None:
         self._episodes, self._simulator, self._weights = episodes, episodes.simulator, weights
-        self._seed: int | None = seed
+        self._rng = np.random.default_rng(seed)
         self._age, self._grid = 0, grid
         self.observation_space = self._simulator.observation_space
         self.action_space = (
@@ -72,8 +72,8 @@ class _Weighted(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        observation = self._simulator.reset(self._seed if seed is None else seed)
-        self._seed, self._age = None, 0
+        observation = self._simulator.reset(int(self._rng.integers(2**31)) if seed is None else seed)
+        self._age = 0
         return observation, self._simulator.info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -6,25 +6,35 @@ from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.sampler import Sampler
+from saddlepoint.sources.simulator.upper_bound import best_total
 
 
 def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence, risk: float) -> str:
+    if advice := sampler.ranges.advice(linear.rows, totals_will_do=evidence.all_whole):
+        finding = "meet" if linear.margin(evidence.means) >= 0 else "miss"
+        return (
+            f"The estimates {finding} the targets. {advice} Pass this result as resume, and no step is lost."
+        )
     short = (sampler.lower(linear.rows, evidence, linear, risk) - linear.levels) / linear.sizes
     slacks, values = linear.slacks(evidence.means), sampler.criterion.unit(goal.per_step) * evidence.means
     target = goal.targets[tight := int(np.argmin(slacks if slacks.min() < 0 else short))]
     measured = target.measure(dict(zip(sampler.objectives, values, strict=True)))
     opening = f"The policy's {target.name} is about {number(measured, 4)}"
-    if linear.levels[tight] == sampler.ranges.span(linear.rows[tight])[1] * sampler.reach(0):
+    if linear.levels[tight] == best_total(sampler, linear.rows[tight]):
         return (
             f"{opening}. No policy can do better than {target.number:g}, and no number of steps "
             "shows that a miss never happens. Leave the target a little room."
         )
     for steps in evidence.steps * 1.5 ** np.arange(1, 50):
-        if sampler.holds(evidence.over(steps), linear, risk):
+        if sampler.promises(evidence.over(steps), linear, risk):
             return (
-                f"{opening}, too near to {target.number:g} to be sure. "
-                f"About {rough_count(steps)} more steps would settle it."
-            ) + " So may an episode_limit, which narrows what an episode could pay." * sampler.limit_is_ours
+                (
+                    f"{opening}, too near to {target.number:g} to be sure. "
+                    f"About {rough_count(steps)} more steps would settle it."
+                )
+                + " So may an episode_limit, which narrows what an episode could pay."
+                * sampler.rules.limit_is_ours
+            )
     if slacks.min() >= 0:
         return (
             f"{opening}, but what could be paid after episodes are cut off leaves {target.number:g} "

@@ -7,12 +7,16 @@ import numpy as np
 
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Mask, offsets, owners
+from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, owners
 from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.sources.estimated_model import EstimatedModel
 from saddlepoint.sources.simulator.sampler import Sampler
+from saddlepoint.targets.choosers import PlannerChooser
+from saddlepoint.targets.play import Outcome
 
 # Where outcomes are random, a policy keeps to pairs that were tried this often, if a state has any.
 _TRUSTED = 10
@@ -20,7 +24,8 @@ _TRUSTED = 10
 
 class SimulatorModel(EstimatedModel):
     def __init__(self, sampler: Sampler) -> None:
-        super().__init__(sampler.memory.experience)
+        self.seen = sampler.memory.experience
+        super().__init__(self.seen)
         self._sampler = sampler
 
     @cached_property
@@ -48,10 +53,10 @@ class SimulatorModel(EstimatedModel):
             action[kept],
             probability[kept],
             source.terminal if source else np.zeros(width - 1, dtype=np.bool_),
-            steps if steps > 1 or self._sampler.criterion.stages else None,
+            steps if steps > 1 or self._sampler.rules.own.stages else None,
             # An unseen state most likely offers the action that most states offer.
             None if source else int(np.bincount(index.action, minlength=1).argmax()),
-            self._sampler.criterion.clocked,
+            self._sampler.rules.own.clocked,
         )
 
 
@@ -90,3 +95,16 @@ def in_own_order(policy: TablePolicy, sampler: Sampler) -> TablePolicy:
         probability=table.probability,
         terminal=np.zeros(len(numbers), dtype=np.bool_),
     )
+
+
+class EstimateChooser(PlannerChooser[Proposal]):
+    estimate: SimulatorModel
+
+    def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
+        goal, outcome = super().play(room, optimise)
+        if outcome.unbounded:
+            raise SolverError("The estimate is unbounded.")
+        return goal, outcome
+
+    def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Proposal:
+        return Proposal(self.estimate, self.oracle.model, *self.strategy(goal, outcome))

@@ -1,45 +1,87 @@
 """The episodes of one policy, as moments, and the bounds that they give on its values."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.confidence import lower_bound
+from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.errors import InputError
+from saddlepoint.sources.confidence import lower_bound, lower_ratio
 from saddlepoint.sources.ranges import Ranges
+
+# The last entries of an episode's vector.
+_TAIL, _WHOLE, _WEIGHT, _ONE = range(-4, 0)
+_FOR_MEANS = 0.2  # of the risk where episodes are thinned; the rest is for the ratio to their weights
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """An episode is the vector of its J totals, its tail, and 1.
+    """An episode is a vector: its J totals, those again if it is whole, its tail, whole, its weight and 1.
 
-    The tail is how many times its range an objective could still have paid after the episode was cut off.
+    The tail is how many times its range an objective could still have paid after the episode was cut off; a
+    whole episode has none. A policy's values are the mean totals over the mean weight, which is 1 unless
+    episodes are thinned. No range is needed until a bound is asked for.
     """
 
-    products: Floats  # (J + 2, J + 2) the sum over episodes of that vector's outer product
+    products: Floats  # (2 J + 4, 2 J + 4) the sum over episodes of that vector's outer product
     steps: float = 0
     unfinished: int = 0  # episodes that ran into a limit which the user did not state
+    survival: float = 1.0  # the chance that each episode was let go on after a step
+    mean_weight: float = 1.0  # which that gives an episode, in expectation
+
+    def __post_init__(self) -> None:
+        size = len(self.products)
+        if (
+            self.products.shape != (size, size)
+            or size < 6
+            or size % 2
+            or not 0 < self.survival * self.mean_weight <= 1
+        ):
+            raise InputError("The experience is damaged: its episodes' moments have the wrong shape.")
 
     @classmethod
-    def none(cls, objectives: int) -> "Evidence":
-        return cls(np.zeros((objectives + 2, objectives + 2)))
+    def none(cls, objectives: int, survival: float = 1.0, mean_weight: float = 1.0) -> "Evidence":
+        return cls(np.zeros((2 * objectives + 4,) * 2), survival=survival, mean_weight=mean_weight)
 
-    def adding(self, totals: Floats, tails: Floats, steps: float, unfinished: int = 0) -> "Evidence":
-        vectors = np.column_stack([totals, tails, np.ones(len(totals))])
-        return Evidence(
-            self.products + np.einsum("ni,nj->ij", vectors, vectors),
-            self.steps + steps,
-            self.unfinished + unfinished,
+    def adding(
+        self, totals: Floats, tails: Floats, steps: float, unfinished: int = 0, weights: Floats | None = None
+    ) -> "Evidence":
+        ones, whole = np.ones(len(totals)), (tails == 0) & (weights is None)
+        vectors = np.column_stack(
+            [totals, totals * whole[:, None], tails, whole, ones if weights is None else weights, ones]
+        )
+        products = self.products + np.einsum("ni,nj->ij", vectors, vectors)
+        return replace(
+            self, products=products, steps=self.steps + steps, unfinished=self.unfinished + unfinished
         )
 
     @property
+    def _width(self) -> int:
+        return len(self.products) // 2 - 2
+
+    @property
     def episodes(self) -> float:
-        return float(self.products[-1, -1])
+        return float(self.products[_ONE, _ONE])
+
+    @property
+    def all_whole(self) -> bool:
+        return bool(self.products[_ONE, _WHOLE] == self.episodes)
+
+    @cached_property
+    def _adjusted(self) -> Floats:
+        """(J, 2 J + 4) each total as a sample of its value, less what luck in the weight explains of it."""
+        count, sums = max(self.episodes, 1), self.products[_ONE]
+        moments = self.products[_WEIGHT] - sums[_WEIGHT] * sums / count
+        slopes = moments[: self._width] / (moments[_WEIGHT] if moments[_WEIGHT] > 1e-9 * count else np.inf)
+        adjusted = np.eye(self._width, len(sums))
+        adjusted[:, _WEIGHT], adjusted[:, _ONE] = -slopes, slopes * self.mean_weight
+        return adjusted / self.mean_weight
 
     @property
     def means(self) -> Floats:
         """(J,) of what was paid."""
-        return self.products[-1, :-2] / max(self.episodes, 1)
+        return self._adjusted @ self.products[_ONE] / (self.episodes or 1)
 
     def over(self, steps: float) -> "Evidence":
         """What `steps` steps of the same kind would show."""
@@ -47,23 +89,52 @@ class Evidence:
 
     def errors(self, rows: Floats) -> Floats:
         """The standard error of `rows @ means`."""
-        count = max(self.episodes, 1)
-        squares = np.einsum("ki,ij,kj->k", rows, self.products[:-2, :-2], rows) / count
-        return np.sqrt(np.maximum(squares - (rows @ self.means) ** 2, 0) / count)
+        residual = rows @ self._adjusted
+        residual[:, _ONE] -= rows @ self.means
+        return np.sqrt(self._squares(residual)) / (self.episodes or 1)
 
-    def lower(self, rows: Floats, ranges: Ranges, reach: float, risk: float) -> Floats:
-        """Lower bounds on `rows @ values`. Each holds at every look, except with probability `risk`.
+    def _squares(self, samples: Floats) -> Floats:
+        return ((samples @ self.products) * samples).sum(axis=1).clip(0)
 
-        A tail is counted at its worst. `reach` is the tail of an episode that has not begun.
+    def lower(self, rows: Floats, ranges: Ranges, reach: float, risk: Floats) -> Floats:
+        """Lower bounds on `rows @ values`. Each holds at every look, except with its `risk`.
+
+        `reach` is the tail of an episode that has not begun. Where both kinds of range would do, each gets
+        half of the risk.
         """
-        worst = ranges.span(rows)[0]
-        # Measured from the worst total there can be, a sample is never negative.
-        sample = np.column_stack([rows, worst, -reach * worst])
-        squares = np.einsum("ki,ij,kj->k", sample, self.products, sample)
-        above = lower_bound(
-            np.full(len(rows), self.episodes),
-            (sample @ self.products[-1]).clip(0),
-            squares.clip(0),
-            np.log(risk),
-        )
-        return above + reach * worst
+        step, total = (np.where(rows > 0, *ends) for ends in (ranges.ends, ranges.totals))
+        has_step, has_total = (np.isfinite(ends) & (rows != 0) for ends in (step, total))
+        worst = rows * np.where(has_step, step, 0), rows * np.where(has_total, total, 0)
+        choice = (has_step & has_total).any(axis=1)
+        log_risk = np.log(risk / (1 + choice))
+        bounds = self._lower(rows, ~has_step, *worst, reach, log_risk)
+        if choice.any():
+            bounds = np.maximum(bounds, self._lower(rows, has_total, *worst, reach, log_risk))
+        return np.where((has_step | has_total | (rows == 0)).all(axis=1), bounds, -np.inf)
+
+    def _lower(
+        self,
+        rows: Floats,
+        by_total: Mask,
+        worst_step: Floats,
+        worst_total: Floats,
+        reach: float,
+        log_risk: Floats,
+    ) -> Floats:
+        """Measured from the worst total there can be, a sample is never negative.
+
+        By a step's range, the tail counts at its worst. By the total's, so does an episode that has one.
+        """
+        step, total = (worst_step * ~by_total).sum(axis=1), (worst_total * by_total).sum(axis=1)
+        samples = np.column_stack([rows * ~by_total, rows * by_total, step, -total, -reach * step, 0 * step])
+        (above, crossed), ones = (self.products[[_ONE, _WEIGHT]] @ samples.T).clip(0), np.ones(len(rows))
+        squares, thinned = self._squares(samples), self.survival < 1
+        clearance = lower_bound(self.episodes * ones, above, squares, log_risk + np.log(_FOR_MEANS) * thinned)
+        if thinned:
+            # The weights that were drawn explain most of the luck, unless rewards come early.
+            weights, squared_weights = np.outer(self.products[[_ONE, _WEIGHT], _WEIGHT], ones)
+            ratio = lower_ratio(
+                above, weights, (squares, crossed, squared_weights), log_risk + np.log1p(-_FOR_MEANS)
+            )
+            clearance = np.maximum(clearance / self.mean_weight, ratio)
+        return clearance + reach * step + total

@@ -40,10 +40,12 @@ class ExhaustiveExploration:
 
     def __init__(self, simulator: "Simulator", seed: int, length: int) -> None:
         """An episode is followed for at most `length` steps."""
-        self._simulator, self._length = simulator, length
+        self._simulator, self._length, self._rng = simulator, length, np.random.default_rng(seed)
+        self._age = 0
+        self._cut_offs: list[int] = []
         self._raw_actions = [simulator.raw_action(label) for label in simulator.actions]
         self.places: dict[Hashable, Place] = {}
-        self.start = self._place(simulator.reset(seed))
+        self.start = self._place(self._reset())
         self.steps, self._resets = 0, 1
         # The reset, or the place and its move, that differed from those before.
         self._surprise: tuple[Place | None, Move] | None = None
@@ -73,8 +75,10 @@ class ExhaustiveExploration:
             (label, tuple(move.action for move in place.moves)) for label, place in self.places.items()
         ]
         extremes = np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)])
-        episodes = paid.T[:0], np.array([self.steps]), np.zeros(1, dtype=np.bool_)
-        return Rollout(*episodes, extremes, counts, np.array(starts), states)
+        episodes = paid.T[:0], np.zeros(0, np.int64), np.zeros(0, dtype=np.bool_)
+        return Rollout(
+            *episodes, extremes, counts, np.array(starts), states, detours=self.steps, cut_offs=self._cut_offs
+        )
 
     def explore(self, steps: int, most_tries: float, budget: Budget) -> None:
         while self.tries < most_tries:
@@ -89,8 +93,12 @@ class ExhaustiveExploration:
                     if place.tries <= self.tries:
                         self._episode(_way_to(place, ways), min(self._length, steps - self.steps))
 
+    def _reset(self) -> Any:
+        self._age = 0
+        return self._simulator.reset(int(self._rng.integers(2**31)))
+
     def _episode(self, way: list[Move], length: int) -> None:
-        place: Place | None = self._place(self._simulator.reset(None))
+        place: Place | None = self._place(self._reset())
         if place is self.start:
             self._resets += 1
         else:
@@ -111,7 +119,10 @@ class ExhaustiveExploration:
         successor = None if ended else self._place(observation)
         if not move.tries:
             move.successor, move.paid = successor, paid
-        self.steps += 1
+        self.steps, self._age = self.steps + 1, self._age + 1
+        if cut:  # What lies further off is out of reach.
+            self._length = self._age
+            self._cut_offs.append(self._age)
         if move.successor is not successor or move.paid != paid:
             self._surprise = place, Move(move.action, 1, successor, paid)
             return None

@@ -6,6 +6,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.labels import Labels
 from saddlepoint.sources.counts import Observations
+from saddlepoint.sources.simulator.open_check import OpenCheck
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -14,6 +15,7 @@ class Experience(Observations):
     extremes: Floats  # (2, J) the least and the most that a step has paid, and 0
     steps: int = 0
     checks: int = 0  # policies checked so far, each of which has used up a part of the risk
+    open_check: OpenCheck | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -52,7 +52,7 @@ def explorers(sampler: Sampler, estimate: SimulatorModel, weights: Floats | None
     curious = _best(estimate, novelty, patience)
     if weights is None:
         return [_straying(estimate, curious, 0.0), _straying(estimate, curious, 0.5)]
-    low, high = sampler.ranges.span(weights)
+    low, high = sampler.ranges.guessed.span(weights)
     spread, discount = float(high - low) or 1.0, min(patience, sampler.discount)
     hopes = np.where(
         tries > 0,

@@ -1,10 +1,11 @@
 """A simulator as the source of a frontier."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import strategy_of, totals
+from saddlepoint.planning.evaluation import occupancy, strategy_of, totals
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request
@@ -13,6 +14,7 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel
 from saddlepoint.sources.simulator.exploration import explore
+from saddlepoint.sources.simulator.limits import binds, by_step
 from saddlepoint.sources.simulator.model_based import FEWEST_EPISODES, ModelBased
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.source import Evaluation, FrontierSource
@@ -45,15 +47,26 @@ class SimulatorFrontier(ModelBased, FrontierSource[Proposal]):
         return self._traced(self._estimate.trusted, request)
 
     def _traced(self, usable: Mask, request: Request, room: Floats | float = 0.0) -> Frontier | None:
-        model = self._estimate.named(self.criterion, usable)
-        if self.criterion.kind == "total":
-            try:
-                if (front := model_frontier(model, request, EFFORT, room)) is None or not len(front.rays):
-                    return front
-            except InputError:  # Episodes need not end, or a loop pays.
-                pass
-            model = model.changed(criterion=self.sampler.limit_as_discount)
-        return model_frontier(model, request, EFFORT, room)
+        rules, estimate = self.sampler.rules, self._estimate
+        model, timed = estimate.named(rules.own, usable), by_step(rules, len(estimate.pairs.successor))
+        # Totals are compared, since a rate per step would depend on the criterion that stands in.
+        request, unit = (
+            request.in_totals(self.criterion, self.objectives),
+            self.criterion.unit(request.goal.per_step),
+        )
+        if binds(rules):
+            with suppress(InputError):  # Episodes need not end, or a loop pays.
+                front = model_frontier(model, request, EFFORT, room)
+                lengths = (occupancy(model, each).sum() for each in (front.policies if front else ()))
+                if front and not len(front.rays) and max(lengths) < rules.as_discount.remaining(0) / 4:
+                    return front.scaled(unit)
+            model = model.changed(criterion=timed or rules.as_discount)
+        front = model_frontier(model, request, EFFORT, room)
+        return front and front.scaled(unit)
+
+    def objection(self, rows: Floats) -> str | None:
+        withdrawn = self._contradiction if self.sampler.rules.spliced else None
+        return withdrawn or self.sampler.ranges.advice(rows)
 
     def _affordable(self, front: Frontier | None, most: float = np.inf) -> list[Proposal]:
         """As many of the policies, evenly picked, as the steps that are left can measure."""

@@ -5,49 +5,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import occupancy
 from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.policy import TablePolicy
-from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.criterion import Criterion
-from saddlepoint.problems.errors import InputError, SolverError
+from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
 from saddlepoint.results.result import CurvePoint, Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.simulator.advice import rough_count
-from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel, in_own_order
+from saddlepoint.sources.simulator.estimate import EstimateChooser, Proposal, SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
+from saddlepoint.sources.simulator.limits import within_limit
+from saddlepoint.sources.simulator.markov_test import contradiction
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial
 from saddlepoint.sources.simulator.unseen import as_checked
-from saddlepoint.sources.simulator.upper_bound import OptimisticBound
-from saddlepoint.targets.choosers import Candidate, PlannerChooser
-from saddlepoint.targets.play import Outcome, Proof
+from saddlepoint.sources.simulator.upper_bound import OptimisticBound, best_total
+from saddlepoint.targets.choosers import Candidate
+from saddlepoint.targets.play import Proof
 from saddlepoint.targets.source import Details, Evaluation, Forecast
 from saddlepoint.targets.verdict import values_of
 
 # Shares of the budget that have been spent when the estimate is solved. The rest is for checking.
-_STAGES = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
+_STAGES: tuple[float, ...] = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
+_STAGES_WITHOUT_OBJECTIVE = tuple(2.0**-power for power in range(8, 0, -1))
 _STAGES_WITHOUT_TARGETS = (*_STAGES, 0.85)
 FEWEST_EPISODES = 30
+_PATIENCE = 6  # an early check may take this many times the steps so far, before more exploring pays better
 _CLEAR = 0.02  # a margin on the estimate that is worth acting on
 _MARKOV = "the observation holds all that matters for what follows. Only the gap and a conflict rest on this."
-
-
-class _Chooser(PlannerChooser[Proposal]):
-    estimate: SimulatorModel
-
-    def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
-        goal, outcome = super().play(room, optimise)
-        if outcome.unbounded:
-            raise SolverError("The estimate is unbounded.")
-        return goal, outcome
-
-    def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Proposal:
-        return Proposal(self.estimate, self.oracle.model, *self.strategy(goal, outcome))
 
 
 class ModelBased(SimulatorSource[Proposal]):
@@ -57,12 +46,20 @@ class ModelBased(SimulatorSource[Proposal]):
     def __init__(self, sampler: Sampler) -> None:
         super().__init__(sampler)
         self._before, self._stage, self._searching, self._doubted = sampler.memory.steps, 0, True, False
-        self._chooser: tuple[int, _Chooser] | None = None  # and the steps that it knows of
+        self._chooser: tuple[int, EstimateChooser] | None = None  # and the steps that it knows of
         self._proposals: dict[Trial, Proposal] = {}  # the checks since experience was last gathered
+        self._margin, self._settled = (
+            -np.inf,
+            False,
+        )  # the latest estimate's, and whether it has stopped moving
+        self._promising = False  # the latest check holds, if only by observed ranges
+        self._contradiction: str | None = None
         self._curve: list[CurvePoint] = []
 
     def gather(self, goal: Goal, lead: Candidate[Proposal] | None) -> bool:
-        sampler, stages, weights = self.sampler, _STAGES if goal.targets else _STAGES_WITHOUT_TARGETS, None
+        sampler, weights = self.sampler, None
+        stages = _STAGES if goal.objective and goal.targets else _STAGES_WITHOUT_OBJECTIVE
+        stages = stages if goal.targets else _STAGES_WITHOUT_TARGETS
         linear = self.linear(goal, lead.totals if lead else None)
         doubtful = lead is not None and lead.status == Status.INFEASIBLE
         if lead is not None and lead.proof is not None:
@@ -93,7 +90,7 @@ class ModelBased(SimulatorSource[Proposal]):
         )
         return True
 
-    def oracle(self, goal: Goal) -> _Chooser:
+    def oracle(self, goal: Goal) -> EstimateChooser:
         """On the pairs that the experience can vouch for."""
         steps = self.sampler.memory.steps
         if self._chooser is None or self._chooser[0] != steps:
@@ -102,26 +99,16 @@ class ModelBased(SimulatorSource[Proposal]):
             self._curve.append(CurvePoint(steps, dict(zip(self.objectives, values.tolist(), strict=True))))
         return self._chooser[1]
 
-    def _within_limit(self, goal: Goal) -> _Chooser:
+    def _within_limit(self, goal: Goal) -> EstimateChooser:
         sampler, estimate = self.sampler, SimulatorModel(self.sampler)
 
-        def chooser(criterion: Criterion) -> _Chooser:
+        def chooser(criterion: Criterion) -> EstimateChooser:
             planner = oracle_for(estimate.named(criterion, estimate.trusted), None, 1e-7)
-            found = _Chooser(planner, lambda near: self.linear(goal, near), Budget())
+            found = EstimateChooser(planner, lambda near: self.linear(goal, near), Budget())
             found.estimate = estimate
             return found
 
-        steps, own = sampler.lifetime[0], self.criterion
-        if steps is None or own.stages or steps == own.horizon or own.discount**steps < 1e-3:
-            return chooser(own)
-        limited = sampler.limit_as_discount
-        try:
-            best = (plain := chooser(own)).choose().policy
-            if occupancy(best.model, best.strategy).sum() < limited.remaining(0) / 2:
-                return plain
-        except (InputError, SolverError):  # Episodes need not end, or a loop pays.
-            pass
-        return chooser(limited)
+        return within_limit(sampler.rules, len(estimate.pairs.successor), chooser)
 
     @property
     def _latest(self) -> Trial | None:
@@ -133,12 +120,21 @@ class ModelBased(SimulatorSource[Proposal]):
         return self.sampler.left - self.sampler.length
 
     def ripe(self, lead: Candidate[Proposal], goal: LinearGoal) -> bool:
-        enough = self.sampler.used // 2 >= FEWEST_EPISODES * self.sampler.typical
-        return self._searching and enough and goal.margin(lead.totals) >= _CLEAR
+        sampler, margin = self.sampler, goal.margin(lead.totals)
+        if not self._searching or margin < _CLEAR or sampler.patient(goal):
+            return False
+        self._settled, self._margin = abs(margin - self._margin) < margin / 10, margin
+        # Even without noise, a check has to rule out rare episodes at the worst end of the range.
+        earned, worst = goal.rows @ lead.totals, -np.array([best_total(sampler, -row) for row in goal.rows])
+        episodes = max(FEWEST_EPISODES, 9 * np.max((earned - worst) / (earned - goal.levels)))
+        enough = sampler.used // 2 >= FEWEST_EPISODES * sampler.typical
+        return enough and (self._settled or episodes * sampler.typical <= _PATIENCE * sampler.used)
 
     @property
     def can_evaluate(self) -> bool:
-        return (latest := self._latest) is None or 0 < latest.evidence.steps <= self._spare
+        """A check that lacks only a range is worth more steps than another policy is."""
+        latest = self._latest
+        return latest is None or (0 < latest.evidence.steps <= self._spare and not self._promising)
 
     def forecast(self, candidate: Candidate[Proposal], goal: LinearGoal, risk: float) -> Forecast | None:
         """By the latest check, since the policies near one goal are much alike."""
@@ -151,7 +147,7 @@ class ModelBased(SimulatorSource[Proposal]):
     ) -> Forecast:
         """For a check of `steps` steps, by the episodes `seen` of a policy."""
         coming, rows = seen.over(steps), goal.rows
-        width = rows @ coming.means - self.sampler.lower(rows, coming, goal, risk)
+        width = rows @ coming.means - self.sampler.lower(rows, coming, goal, risk, self.sampler.patient(goal))
         # The optimiser's curse: the estimate overrates the policy that was chosen on it.
         curse, error = rows @ (checked.totals - seen.means), seen.errors(rows)
         curse = np.where(np.abs(curse) > 2 * error, curse, curse.clip(0) / 2)
@@ -160,52 +156,78 @@ class ModelBased(SimulatorSource[Proposal]):
 
     def evaluate(self, policy: Proposal, goal: LinearGoal, risk: float) -> Trial:
         sampler, latest, evidence = self.sampler, self._latest, None
-        steps, share = int((0.3 if latest else 1 / 8) * sampler.left), 1.0
+        steps, more = int((0.3 if latest else 1 / 8) * sampler.left), sampler.left
         if self._searching:
-            steps, share = max(sampler.used // 2, int(FEWEST_EPISODES * sampler.typical)), 0.8
-            # It may be the closest, whose intervals give the relaxed targets.
-            if goal.margin(policy.totals) < 0:
-                steps = max(steps, sampler.budget // 8)
+            steps, more = (
+                max(sampler.used // 4, int(FEWEST_EPISODES * sampler.typical)),
+                sampler.left if self._settled else _PATIENCE * sampler.used,
+            )
+        # It may be the closest, whose intervals give the relaxed targets.
+        if goal.margin(policy.totals) < 0:
+            steps = sampler.left if self._doubted else max(steps, sampler.budget // 8)
         elif not len(goal.levels):
             steps = sampler.left
         if latest and _same(self._proposals[latest], policy):
             evidence, risk = latest.evidence, latest.risk
         evidence = sampler.check(policy.table, steps, evidence)
-        # Go on for as long as a share of the steps that are left promises to settle it.
-        while not sampler.holds(evidence, goal, risk) and self._spare >= 0:
-            if not sampler.holds(evidence.over(evidence.steps + share * sampler.left), goal, risk):
-                break
-            evidence = sampler.check(policy.table, max(int(evidence.steps) // 4, sampler.length), evidence)
+        evidence = sampler.pursue(
+            policy.table, evidence, goal, risk, min(more, (1 - 0.2 * self._searching) * sampler.left)
+        )
+        self._promising = sampler.promises(evidence, goal, risk)
         return self.checked(policy, evidence, goal, risk)
 
     def checked(self, proposal: Proposal, evidence: Evidence, goal: LinearGoal, risk: float) -> Trial:
-        policy = in_own_order(as_checked(proposal.table, self.sampler.memory.experience), self.sampler)
-        self._proposals[trial := self.trial(policy, evidence, goal, risk, proposal.totals)] = proposal
+        sampler, experience = self.sampler, self.sampler.memory.experience
+        if sampler.markov and not sampler.model:
+            self._contradiction = self._contradiction or contradiction(proposal.estimate.seen, experience)
+        policy = in_own_order(as_checked(proposal.table, experience), sampler)
+        trial = self.trial(policy, evidence, goal, risk, proposal.totals)
+        if self._contradiction:  # A check rests on the assumption only where episodes were rejoined.
+            objection = trial.objection or (self._contradiction if sampler.rules.spliced else None)
+            trial = replace(trial, objection=objection, warnings=(self._contradiction,))
+        self._proposals[trial] = proposal
         return trial
 
     def refine(self, evaluation: Evaluation, goal: LinearGoal) -> Trial:
         assert isinstance(evaluation, Trial)
-        proposal, held = self._proposals[evaluation], evaluation.holds(goal)
-        if (held and not goal.has_objective) or self._spare < 0:
-            return evaluation
-        evidence = self.sampler.check(proposal.table, self.sampler.left, evaluation.evidence)
-        longer = self.checked(proposal, evidence, goal, evaluation.risk)
-        return evaluation if held and not longer.holds(goal) else longer
+        sampler, proposal, evidence = self.sampler, self._proposals[evaluation], evaluation.evidence
+        if sampler.patient(goal) or goal.has_objective or not evaluation.holds(goal):
+            longer = sampler.check(proposal.table, sampler.left, evidence)
+            # A bound holds at every look. But each is judged by the ranges as they are now.
+            held, holds = (sampler.promises(each, goal, evaluation.risk) for each in (evidence, longer))
+            evidence = evidence if held and not holds and not sampler.patient(goal) else longer
+        return self.checked(proposal, evidence, goal, evaluation.risk)
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float, times: float = 1.0) -> Proof | None:
         """With `times`, a forecast: the bound if everything had been seen that many times as often."""
         sampler, latest, multipliers = self.sampler, self._latest, weights.multipliers
         # A limit of our own says nothing of totals unless whole episodes were seen to keep it.
-        if sampler.overran or (sampler.limit_is_ours and latest and not latest.evidence.episodes):
+        if sampler.rules.overran or (sampler.rules.limit_is_ours and latest and not latest.evidence.episodes):
             return None
         row = goal.direction + multipliers @ goal.rows
+        if times == 1 and (self._contradiction or not sampler.markov):
+            return None
+        # Observed ranges count only once the budget is spent.
+        if (
+            times == 1
+            and (self._searching or not (self._doubted or goal.has_objective))
+            and sampler.ranges.unvouched(-row[None]).any()
+        ):
+            return None
         limit, values = OptimisticBound(sampler, risk, times).of(row)
-        proof = Proof(limit - float(multipliers @ goal.levels), multipliers, values, assumptions=(_MARKOV,))
+        if limit > (most := best_total(sampler, row)) and not sampler.ranges.unvouched(-row[None]).any():
+            limit, values = most, None
+        proof = Proof(
+            limit - float(multipliers @ goal.levels),
+            multipliers,
+            values,
+            assumptions=(_MARKOV,) * (not sampler.model),
+        )
         if sampler.model and values is None and proof.limit < 0 and times == 1 and not goal.has_objective:
             # Values for a limited number of steps are no certificate. The verdict stands without one, but
             # the model can supply it, so that `verify` has something to check.
             with suppress(InputError, PayingLoop):
-                planner = oracle_for(sampler.model.changed(criterion=self.criterion))
+                planner = oracle_for(sampler.model.changed(criterion=sampler.rules.own))
                 plan = planner.plan(row, lambda _: -proof.limit / 100)
                 proof = replace(proof, potential=plan.potential, ranks=planner.ranks)
         return proof
@@ -215,22 +237,34 @@ class ModelBased(SimulatorSource[Proposal]):
     ) -> str:
         targets = self.linear(goal, lead.totals).without_objective()
         if lead.proof and max(targets.margin(lead.totals), targets.margin(evaluation.totals)) < 0:
-            for times in 2.0 ** np.array([1, 2, 3, 4, 6, 8, 10, 14]):
-                proof = self.upper_bound(targets, lead.proof, self.risk.for_upper_bounds, times)
-                if proof and proof.limit < 0:
-                    return (
-                        "The targets look out of reach, by "
-                        f"{number(-100 * targets.margin(lead.totals), 3)} % on "
-                        "the estimated model, but a better policy is not ruled out. "
-                        f"About {rough_count((times - 1) * self.sampler.memory.steps)} more steps would "
-                        "settle it."
-                    )
+            opening = (
+                f"The targets look out of reach, by {number(-100 * targets.margin(lead.totals), 3)} % on the "
+                "estimated model, but a better policy is not ruled out."
+            )
+            if needs := self._needed_to_refute(targets, lead.proof):
+                return f"{opening} {needs}"
         return super().explain(goal, lead, evaluation, gap)
+
+    def _needed_to_refute(self, targets: LinearGoal, weights: Proof) -> str | None:
+        sampler, needs = self.sampler, []
+        if self._contradiction:
+            return self._contradiction
+        if not sampler.markov:
+            needs.append('If the observation is the whole state, add assume=["markov"] (--assume markov).')
+        if advice := sampler.ranges.advice(-(weights.multipliers @ targets.rows)[None], totals_will_do=False):
+            return " ".join([*needs, advice, "Pass this result as resume, and no step is lost."])
+        for times in 2.0 ** np.array([0.001, 1, 2, 3, 4, 6, 8, 10, 14]):
+            proof = self.upper_bound(targets, weights, self.risk.for_upper_bounds, times)
+            if proof and proof.limit < 0:
+                more = rough_count(max(times - 1, 0.1) * sampler.memory.steps)
+                return " ".join([*needs, f"About {more} more steps would {'then ' * bool(needs)}settle it."])
+        return " ".join(needs)
 
     def details(self, goal: Goal, chosen: Candidate[Proposal], evaluation: Evaluation) -> Details:
         sampler, proposal, values = self.sampler, chosen.policy, values_of(self, evaluation, goal.per_step)
         last = CurvePoint(sampler.memory.steps, dict(values), values.intervals)
-        details: Details = {"curve": (*self._curve, last), "experience": sampler.memory.experience}
+        experience = replace(sampler.memory.experience, open_check=self.open_check(goal, evaluation))
+        details: Details = {"curve": (*self._curve, last), "experience": experience}
         if goal.objective is not None:
             assert isinstance(evaluation.policy, TablePolicy)
             details["state_values"], details["q_values"] = proposal.estimate.tables(

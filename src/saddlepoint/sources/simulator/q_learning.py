@@ -10,6 +10,7 @@ from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.state_action_index import NOBODY
+from saddlepoint.sources.simulator.open_check import OpenCheck
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import GivenPolicy, Trial
 from saddlepoint.sources.simulator.unseen import as_checked
@@ -43,7 +44,7 @@ class TemporalDifference(GivenPolicy):
         share = _FOR_TARGETS if goal.targets else _FOR_VALUES
         steps = sampler.left - min(sampler.left // 2, max(int(share * sampler.left), 4 * sampler.length))
         if isinstance(source, MDP):
-            model = source.changed(criterion=self.criterion)
+            model = source.changed(criterion=sampler.rules.own)
             self._tables = agent.train_on_model(learner, model, goal, self._tables, steps, sampler.rng)
             self.policy = agent.learned_policy(self._tables, source.terminal)
         else:
@@ -63,14 +64,16 @@ class TemporalDifference(GivenPolicy):
         sampler.used += steps
         return True
 
-    def _experience(self) -> QTables | None:
+    def _experience(self, check: OpenCheck | None = None) -> QTables | None:
         memory = self.sampler.memory
         if self._world is not None:
             memory.widen(self._world.extremes())
             self._tables, self._world = self._learner.saved(self._world.index.so_far()), None
         if self._tables is None:
             return None
-        return replace(self._tables, goal=self._goal, extremes=memory.extremes, checks=self.risk.checks)
+        return replace(
+            self._tables, goal=self._goal, extremes=memory.extremes, checks=self.risk.checks, open_check=check
+        )
 
     def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:
         trial = super().evaluate(policy, goal, risk)
@@ -91,7 +94,7 @@ class TemporalDifference(GivenPolicy):
 
     def details(self, goal: Goal, chosen: Candidate[Policy], evaluation: Evaluation) -> Details:
         assert self._tables is not None and isinstance(evaluation.policy, TablePolicy)
-        details: Details = {"experience": self._experience()}
+        details: Details = {"experience": self._experience(self.open_check(goal, evaluation))}
         if goal.objective is not None:
             new = len(evaluation.policy.states) - len(self.policy.states)
             by_state, by_action = agent.objective_values(self._tables, goal, self.policy.terminal)

@@ -1,7 +1,6 @@
 """Spends a budget of steps in a simulator, on any number of workers, with the same episodes for a seed."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -9,15 +8,16 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from saddlepoint.planning.evaluation import strategy_of
-from saddlepoint.policies.policy import Policy
+from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, confidence_level, unknown, whole_number
 from saddlepoint.problems.goal import Goal, LinearGoal
-from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.progress import report
+from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.ranges import Ranges
+from saddlepoint.sources.simulator.episode_rules import EpisodeRules
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.experience import Experience
 from saddlepoint.sources.simulator.final_steps import paid_by_steps
@@ -26,14 +26,12 @@ from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
 from saddlepoint.sources.simulator.rollouts.scheduler import Scheduler
 from saddlepoint.sources.simulator.rollouts.workers import Workers
-from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.risk import RiskAccount, by_end
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
 
 STEPS = 500_000
-EPISODE_LIMIT = 1_000  # at discount 1, where neither the user nor the environment has one
-
 _FOR_UPPER_BOUNDS = 0.25  # of the risk; the rest is for checks of single policies
 
 
@@ -56,13 +54,21 @@ class Terms(TypedDict, total=False):
 
 @contextmanager
 def sampling(
-    source: Any, goal: Goal, terms: Terms, earlier: Experience | None = None, counting: bool = True
+    source: Any,
+    goal: Goal,
+    terms: Terms,
+    earlier: Experience | None = None,
+    counting: bool = True,
+    usable: Collection[str] = (OBSERVED_RANGES, MARKOV),
 ) -> Iterator["Sampler"]:
     """A sampler with its workers. An error or Ctrl-C leaves with the `.experience` so far."""
     if stray := terms.keys() - Terms.__annotations__.keys():
         raise unknown("keyword", stray.pop(), Terms.__annotations__)
+    assumed(terms.get("assume"), usable, "this verb, only to frontier")
     with Workers(terms.get("n_jobs", 1), terms.get("scheduler")) as workers:
-        sampler = Sampler(open_simulator(source, goal, terms), terms, workers, earlier, counting)
+        sampler = Sampler(
+            open_simulator(source, goal, terms), terms, workers, earlier, counting, bool(goal.targets)
+        )
         try:
             yield sampler
         except (Exception, KeyboardInterrupt) as error:
@@ -101,14 +107,14 @@ class Sampler(Scheduler):
         workers: Workers,
         earlier: Experience | None,
         counting: bool,
+        has_targets: bool,
     ) -> None:
-        self.source, self.objectives = source, source.objectives
+        self.source, self.objectives, self._has_targets = source, source.objectives, has_targets
         self.model = model = source if isinstance(source, MDP) else None
         discount, steps, seed = terms.get("discount"), terms.get("steps"), terms.get("seed")
         self.discount = Criterion.checked(model.discount if model and discount is None else discount).discount
-        self.criterion = (
-            replace(model.criterion, discount=self.discount) if model else Criterion(self.discount)
-        )
+        self.assumed = assumed(terms.get("assume"))
+        self.markov = bool(model) or MARKOV in self.assumed
         confidence, checks = confidence_level(terms.get("confidence", 0.95)), earlier.checks if earlier else 0
         self.memory = memory = Memory(
             source, earlier, RiskAccount(confidence, _FOR_UPPER_BOUNDS, None, checks)
@@ -121,22 +127,17 @@ class Sampler(Scheduler):
         super().__init__(workers, budget, rng, 2000 if model else 25)
         self.used = 0 if model else min(1, self.budget)  # an environment has shown one step already
         declared = source.pairs.reward_ranges if isinstance(source, MDP) else source.declared
-        self._ranges = Ranges.given(self.objectives, terms.get("ranges"), None, declared, True)
-        given = terms.get("episode_limit")
-        if given is not None:
-            within_limit("steps in a horizon", given := whole_number(given, "episode_limit"))
-        own = source.horizon if isinstance(source, MDP) else source.limit
-        limit = min(filter(None, (given, own)), default=None)
-        # Totals run to `limit` steps, if there is one. An episode is followed for at most `length`.
-        self.limit = (
-            (limit or EPISODE_LIMIT) if self.discount == 1 or self.criterion.horizon or given else None
+        self._ranges = Ranges.given(
+            self.objectives,
+            terms.get("ranges"),
+            terms.get("total_ranges"),
+            declared,
+            OBSERVED_RANGES in self.assumed,
         )
-        self.rejoining = not (self.limit or isinstance(source, MDP) or source.continuous)
-        self.length = self.limit or min(self._steps_that_count(), 10**9 if self.rejoining else limit or 10**9)
-        # A limit of our own choosing stands in for the end of the episode only until one runs into it.
-        self.limit_is_ours, self.overran = bool(self.limit and not limit), False
-        self._cut_offs: Counter[int] = Counter()  # by length, those before the limit
-        self._longest = 0
+        self.rules = rules = EpisodeRules(
+            source, self.discount, terms.get("episode_limit"), budget, self.markov
+        )
+        self.criterion, self.limit, self.length = rules.criterion, rules.limit, rules.length
         self.typical = min(self.length, self.typical)
         self._runs: Callable[[Batch], Rollout]
         if isinstance(source, MDP):
@@ -144,12 +145,7 @@ class Sampler(Scheduler):
 
             self._runs = ModelRuns(source, self.discount)
         else:
-            self._runs = EnvironmentRuns(source, self.discount, counting, self.rejoining)
-
-    def _steps_that_count(self) -> int:
-        """Longer episodes leave less of the total unknown, but there are fewer of them."""
-        steps = self.criterion.steps_until(min(0.1, 30 / (1 - self.discount) / max(self.budget, 1)))
-        return int(min(steps, max(self.budget // 10, 1000)))  # A check sets aside the steps of an episode.
+            self._runs = EnvironmentRuns(source, self.discount, counting, rules.rejoining)
 
     def resume(self, rewards: Floats, steps: int, checks: int) -> None:
         """Go on from a learner that keeps no counts, but has been paid `rewards` (n, J)."""
@@ -160,27 +156,9 @@ class Sampler(Scheduler):
 
     @property
     def ranges(self) -> Ranges:
-        return self._ranges.widened(self.memory.extremes)
-
-    @property
-    def lifetime(self) -> tuple[int | None, bool]:
-        """The steps that totals run to, on average, and whether that is the same in every episode.
-
-        An environment may cut its episodes off before the limit, without having declared that it does.
-        """
-        cuts = self._cut_offs
-        if not cuts:
-            return self.limit, True
-        return round(sum(steps * cuts[steps] for steps in cuts) / cuts.total()), min(cuts) >= self._longest
-
-    def reach(self, steps: Any) -> Any:
-        """How many times its range an objective can still pay after `steps` of an episode, discounted."""
-        return Criterion(self.discount, self.limit).remaining(steps)
-
-    @property
-    def limit_as_discount(self) -> Criterion:
-        """How a stationary policy sees a limit that ends episodes: as a discount of the same mean length."""
-        return Criterion(1 - 1 / (self.reach(0) - self.reach(self.lifetime[0])))
+        if self._ranges.observed is not self.memory.extremes:
+            self._ranges = self._ranges.widened(self.memory.extremes)
+        return self._ranges
 
     def explore(self, policies: Sequence[Policy], steps: int, length: int) -> None:
         """Take `steps` steps, in episodes of at most `length`, sharing them among the policies."""
@@ -189,37 +167,92 @@ class Sampler(Scheduler):
 
     def check(self, policy: Policy, steps: int, evidence: Evidence | None = None) -> Evidence:
         """About `steps` steps of whole, fresh episodes. They are added to `evidence` on the same policy."""
-        evidence = evidence or Evidence.none(len(self.objectives))
-        for rollout in self._run([policy], steps, self.length, exploring=False):
-            # Under an episode limit, the environment's own cut-off is where totals end.
-            whole = rollout.ended | (self.limit is not None and self.model is None)
-            tails = np.where(whole, 0, self.reach(rollout.lengths))
-            evidence = evidence.adding(rollout.totals, tails, rollout.steps, self._overruns(rollout))
+        evidence = evidence or self.rules.no_evidence(len(self.objectives), self._may_thin)
+        length = self.length
+        if (
+            evidence.survival < 1 and not self.limit
+        ):  # Few episodes get so far, so following them costs little.
+            length = int(max(length, min(self.criterion.steps_until(1e-4), self.left // 8)))
+        for rollout in self._run([policy], steps, length, False, evidence.survival):
+            evidence = self.rules.added(evidence, rollout)
         return evidence
 
-    def _overruns(self, rollout: Rollout) -> int:
-        return int(np.sum(~rollout.ended & (rollout.lengths == self.limit))) if self.limit_is_ours else 0
+    @property
+    def _may_thin(self) -> bool:
+        """Thinning settles targets sooner, but blurs values that are exact, and leaves no whole totals."""
+        counts = self.memory.experience.counts
+        noiseless = len(counts.count) == len(counts.heads) > 0 and not counts.scatter.any()
+        return self._has_targets and not noiseless and bool(np.isinf(self.ranges.totals).all())
 
-    def _run(self, policies: Sequence[Policy], steps: int, length: int, exploring: bool) -> Iterator[Rollout]:
-        runnable = [strategy_of(self.model, each) for each in policies] if self.model else policies
-        for rollout in self.run(self._runs, runnable, steps, length, exploring):
-            self.memory.add(rollout)
-            self.overran |= self._overruns(rollout) > 0
-            if self.limit:
-                self._cut_offs.update(each for each in rollout.cut_offs if each < self.limit)
-                self._longest = int(rollout.lengths.max(initial=self._longest))
+    def follow(self, policy: Policy, steps: int) -> bool:
+        """Run one episode of at most so many steps, if there are enough left."""
+        return bool(list(self._run([policy], 1, min(max(steps, 1), self.length), exploring=False)))
+
+    def _run(
+        self, policies: Sequence[Policy], steps: int, length: int, exploring: bool, survival: float = 1.0
+    ) -> Iterator[Rollout]:
+        runnable = [self._runnable(each) for each in policies]
+        for rollout in self.run(self._runs, runnable, steps, length, exploring, survival):
+            self.note(rollout, whole=survival == 1)
             report("exploring" if exploring else "checking", self.used, self.budget)
             yield rollout
 
-    def lower(self, rows: Floats, evidence: Evidence, goal: LinearGoal, risk: float) -> Floats:
-        """Bounds on `rows @ totals`. Both ends of each interval, and each ratio, share the risk."""
-        bounds = 2 * len(self.objectives) + np.count_nonzero(np.count_nonzero(goal.rows, axis=1) > 1)
-        return evidence.lower(rows, self.ranges, self.reach(0), risk / bounds)
+    def _runnable(self, policy: Policy) -> object:
+        if self.model is None:
+            return policy
+        timed = isinstance(policy, TablePolicy) and policy.horizon
+        return strategy_of(self.model.changed(criterion=self.criterion) if timed else self.model, policy)
 
-    def holds(self, evidence: Evidence, goal: LinearGoal, risk: float) -> bool:
-        """Whether the episodes show every target to hold."""
+    def note(self, rollout: Rollout, whole: bool = False) -> None:
+        """Take in what a batch saw. If `whole`, the totals of its episodes that ended are real ones."""
+        self.memory.add(rollout)
+        self.rules.note(rollout)
+        if whole and not rollout.error:
+            self.ranges.check_totals(
+                rollout.totals[
+                    rollout.ended | (rollout.lengths == self.limit) & (not self.rules.limit_is_ours)
+                ]
+            )
+
+    def lower(
+        self, rows: Floats, evidence: Evidence, goal: LinearGoal, risk: float, guessing: bool = False
+    ) -> Floats:
+        """Bounds on `rows @ totals`, each of which is an end of an interval or one of the goal's rows.
+
+        With `guessing`, observed ranges stand in for missing ones: that may steer a run, and proves nothing.
+        """
+        # A row of several objectives has a bound of its own, and so a share of the risk like an objective's.
+        combined = np.count_nonzero(goal.rows, axis=1) > 1
+        single = np.pad(goal.rows[~combined], ((0, int(combined.any())), (0, int(combined.sum()))))
+        single[len(single) - combined.any() :, len(self.objectives) :] = 1
+        ends = by_end(single, risk)
+        column = np.abs(rows).argmax(axis=1)
+        own = ends[(rows[np.arange(len(rows)), column] < 0).astype(int), column]
+        risks = np.where(np.count_nonzero(rows, axis=1) > 1, ends[0, -1], own)
+        ranges = self.ranges.guessed if guessing else self.ranges
+        return evidence.lower(rows, ranges, float(self.rules.reach(0)), risks)
+
+    def promises(self, evidence: Evidence, goal: LinearGoal, risk: float) -> bool:
+        """Whether the episodes show every target to hold, or would with the observed ranges stated."""
         sound = not self.objection(evidence, goal)
-        return sound and bool(np.all(self.lower(goal.rows, evidence, goal, risk) >= goal.levels))
+        return sound and bool(
+            np.all(self.lower(goal.rows, evidence, goal, risk, self.patient(goal)) >= goal.levels)
+        )
+
+    def pursue(
+        self, policy: Policy, evidence: Evidence, goal: LinearGoal, risk: float, steps: float
+    ) -> Evidence:
+        """Go on with a check for as long as at most `steps` more promise to settle it."""
+        last = evidence.steps + min(steps, self.left)
+        while self.left >= self.length and evidence.steps < last and not self.promises(evidence, goal, risk):
+            if not self.promises(evidence.over(last), goal, risk):
+                break
+            evidence = self.check(policy, max(int(evidence.steps) // 6, int(self.typical), 1), evidence)
+        return evidence
+
+    def patient(self, goal: LinearGoal) -> bool:
+        """Whether a target rests on observed ranges, which only the whole budget may vouch for."""
+        return bool(self.ranges.unvouched(goal.rows).any())
 
     def objection(self, evidence: Evidence, goal: LinearGoal) -> str | None:
         """Why no verdict may rest on these episodes, if that is so."""
@@ -229,18 +262,5 @@ class Sampler(Scheduler):
                 f"allow about {100 * self.length:,} more steps."
             )
         if evidence.unfinished and len(goal.levels):
-            return (
-                f"Some episodes had not ended after {self.limit:,} steps. Give an episode_limit, "
-                "to say how far totals run, or a discount below 1."
-            )
+            return self.rules.overrun()
         return None
-
-    def describe_cut_offs(self, evidence: Evidence) -> str:
-        if self.limit:
-            cut = f", which cut off {evidence.unfinished:,} episodes" if evidence.unfinished else ""
-            own = "" if self.lifetime[0] == self.limit else ", or until the environment cuts them off"
-            return f"totals run to at most {self.limit:,} steps{cut}{own}."
-        rejoined = (
-            "a time limit is no end: such an episode goes on from a later visit to the same observation, and "
-        )
-        return f"{rejoined * self.rejoining}what is paid after at most {self.length:,} steps is in range."

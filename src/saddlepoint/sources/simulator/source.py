@@ -1,5 +1,6 @@
 """A simulator as a source: whichever learner proposes a policy, fresh episodes check it in the same way."""
 
+import logging
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -7,15 +8,20 @@ import numpy as np
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.sources.simulator.advice import why_not
 from saddlepoint.sources.simulator.evidence import Evidence
+from saddlepoint.sources.simulator.open_check import OpenCheck
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.targets.choosers import Candidate, Chooser
+from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Evaluation, Source
 
 P = TypeVar("P")
+
+_LONG_RUN = 50_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +35,7 @@ class Trial(Evaluation):
 class SimulatorSource(Source[P]):
     def __init__(self, sampler: Sampler) -> None:
         self.sampler, self.objectives, self.criterion = sampler, sampler.objectives, sampler.criterion
-        self.risk = sampler.memory.risk
+        self.risk, self.assumed = sampler.memory.risk, sampler.assumed
 
     @property
     def steps(self) -> int:
@@ -38,23 +44,40 @@ class SimulatorSource(Source[P]):
     def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
         return self.sampler.ranges.linear(goal, self.criterion, near)
 
+    def announce(self, goal: Goal) -> None:
+        """Say before a long run if it cannot end in a verdict."""
+        advice = self.sampler.ranges.advice(self.linear(goal).rows, seen=False)
+        if advice and self.sampler.budget >= _LONG_RUN:
+            logging.getLogger("saddlepoint").warning(
+                f"saddlepoint: this run will give a policy and estimates, but no verdict. {advice}"
+            )
+
+    def open_check(self, goal: Goal, evaluation: Evaluation) -> OpenCheck | None:
+        """What a resumed run needs to settle this check, if all that it may lack is a range."""
+        assert isinstance(evaluation, Trial)
+        if np.isfinite(evaluation.shown(self.linear(goal))).all() or evaluation.objection:
+            return None
+        criterion = Criterion(self.sampler.discount, self.sampler.limit)
+        return OpenCheck(goal, criterion, evaluation.policy, evaluation.evidence, evaluation.risk)
+
     def trial(
         self, policy: Policy, evidence: Evidence, goal: LinearGoal, risk: float, guess: Floats | None = None
     ) -> Trial:
         """`guess` stands in for the totals if there were no steps left for an episode."""
         sampler, each = self.sampler, np.eye(len(self.objectives))
-        low, high = (sign * sampler.lower(sign * each, evidence, goal, risk) for sign in (1, -1))
+        bounds = sampler.lower(np.vstack([each, -each, goal.rows]), evidence, goal, risk)
+        low, high, lower = np.split(bounds, [len(each), 2 * len(each)])
         return Trial(
             policy=policy,
             totals=evidence.means if evidence.episodes or guess is None else guess,
-            intervals=np.array([low, high]),
-            lower=sampler.lower(goal.rows, evidence, goal, risk),
+            intervals=np.array([low, -high]),
+            lower=lower,
             errors=evidence.errors(each),
             objection=sampler.objection(evidence, goal),
             assumptions=(
                 "episodes are independent, and the simulator behaves as the real system does.",
                 sampler.ranges.describe(),
-                sampler.describe_cut_offs(evidence),
+                sampler.rules.describe(evidence),
             ),
             evidence=evidence,
             risk=risk,
@@ -89,3 +112,27 @@ class GivenPolicy(SimulatorSource[Policy]):
 
     def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:
         return self.trial(policy, self.sampler.check(policy, self.sampler.left), goal, risk)
+
+
+class Reopened(GivenPolicy):
+    """An earlier run's check, judged by the ranges now known, and continued while that is promising."""
+
+    def __init__(self, sampler: Sampler, check: OpenCheck, method: str) -> None:
+        super().__init__(sampler)
+        self.method, self.policy, self._check = method, check.policy, check
+        self.risk = RiskAccount(self.risk.confidence)  # Its risk was drawn when it began.
+
+    @staticmethod
+    def suits(check: OpenCheck, goal: Goal, sampler: Sampler) -> bool:
+        """Whether `check` asked this question, at no more risk than this run may take."""
+        if (check.goal, check.criterion) != (goal, Criterion(sampler.discount, sampler.limit)):
+            return False
+        risk = sampler.memory.risk
+        return check.risk <= risk.spent * (1 + 1e-9) and not sampler.patient(
+            sampler.ranges.linear(goal, sampler.criterion)
+        )
+
+    def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:
+        check = self._check
+        evidence = self.sampler.pursue(policy, check.evidence, goal, check.risk, self.sampler.left // 2)
+        return self.trial(policy, evidence, goal, check.risk)

@@ -6,6 +6,7 @@ import numpy as np
 
 from saddlepoint.environments.action_masks import Allowed
 from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.problems.arrays import offsets
 from saddlepoint.problems.labels import Labels
 from saddlepoint.sources.simulator.experience import Experience
 
@@ -27,13 +28,16 @@ def as_checked(policy: TablePolicy, experience: Experience) -> TablePolicy:
                 taken[label] = action_when_unseen(policy, offered)
     if not taken:
         return policy
+    steps, size, new = policy.horizon or 1, len(policy.states), np.array(list(taken.values()), np.int32)
+    places = np.repeat(policy.first_entry[size * np.arange(1, steps + 1)], len(new))
+    entries = np.pad(
+        np.diff(policy.first_entry).reshape(steps, size), ((0, 0), (0, len(new))), constant_values=1
+    )
     return replace(
         policy,
         states=Labels([*policy.states, *taken], "state"),
-        first_entry=np.append(policy.first_entry, len(policy.action) + 1 + np.arange(len(taken))).astype(
-            np.int32
-        ),
-        action=np.append(policy.action, list(taken.values())).astype(np.int32),
-        probability=np.append(policy.probability, np.ones(len(taken))),
-        terminal=np.append(policy.terminal, np.zeros(len(taken), dtype=np.bool_)),
+        first_entry=offsets(entries.ravel()),
+        action=np.insert(policy.action, places, np.tile(new, steps)),
+        probability=np.insert(policy.probability, places, 1.0),
+        terminal=np.append(policy.terminal, np.zeros(len(new), dtype=np.bool_)),
     )

@@ -8,11 +8,19 @@ import math
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, sums_by
+from saddlepoint.problems.arrays import Floats, spanned, sums_by
 from saddlepoint.sources.confidence import lower_bound
 from saddlepoint.sources.simulator.sampler import Sampler
 
 _MOST_SWEEPS, _LONGEST_LIMIT = 3_000, 10_000
+
+
+def best_total(sampler: Sampler, weights: Floats) -> float:
+    """The most that an episode can earn of `weights @ rewards`, by the ranges alone."""
+    ranges = sampler.ranges
+    by_step = ranges.ends * sampler.rules.reach(0)
+    ends = np.array([np.maximum(by_step[0], ranges.totals[0]), np.minimum(by_step[1], ranges.totals[1])])
+    return float(spanned(weights, ends)[1])
 
 
 class OptimisticBound:
@@ -41,23 +49,26 @@ class OptimisticBound:
         )
         each_risk, bounds = log_risk - np.log(2 * len(sums)), []
         for sign, end in zip((1, -1), self._ranges.ends[:, :, None], strict=True):
+            unknown, end = np.isinf(end), np.where(np.isinf(end), 0, end)
             distance, spread = sign * (sums - tries * end), squares - 2 * end * sums + tries * end**2
-            bounds.append(
-                end
-                + sign * lower_bound(tries + 0 * sums, distance.clip(0), spread.clip(0), each_risk + 0 * sums)
-            )
+            clearance = lower_bound(tries + 0 * sums, distance.clip(0), spread.clip(0), each_risk + 0 * sums)
+            bounds.append(np.where(unknown, -sign * np.inf, end + sign * clearance))
         self._rewards = np.array(bounds)
 
     def of(self, weights: Floats) -> tuple[float, Floats | None]:
         """No policy earns more of `weights @ rewards` from the start, or without a limit, from each state."""
         sampler, top = self._sampler, float(self._ranges.span(weights)[1])
-        if len(self._first_pair) == 1:
+        # What was observed says nothing of an action that was never tried.
+        blind = self._ranges.unvouched(-weights[None], totals_will_do=False).any() and not self._tried.all()
+        if top == np.inf or blind or len(self._first_pair) == 1:
             return np.inf, None
-        rewards = (weights[:, None] * self._rewards).max(axis=0).sum(axis=0)[1:]
+        rewards = spanned(weights, self._rewards.transpose(2, 0, 1))[1][1:]
         if sampler.limit:
-            return self._within_limit(rewards, top, sampler.limit), None
+            # Where no step takes anything back, what is still to come is within the episode's total.
+            adding = sampler.discount == 1 and self._ranges.span(weights)[0] == 0
+            return self._within_limit(rewards, top, best_total(sampler, weights) if adding else np.inf), None
         # These values only fall, and each is a bound.
-        best = top * sampler.reach(0)
+        best = top * float(sampler.rules.reach(0))
         values = np.full(len(self._first_pair) - 1, best)
         for _ in range(_MOST_SWEEPS):
             before, values = values, np.minimum(self._swept(rewards, values, best), values)
@@ -65,16 +76,21 @@ class OptimisticBound:
                 break
         return float(self._ahead(values, best)[0]), values
 
-    def _within_limit(self, rewards: Floats, top: float, limit: int) -> float:
+    def _within_limit(self, rewards: Floats, top: float, most: float) -> float:
         """By values for ever more steps to go. Steps past those that are swept pay the `top`."""
-        sampler, (lifetime, steady) = self._sampler, self._sampler.lifetime
-        steps = lifetime if lifetime and steady else limit
+        sampler, (lifetime, steady) = self._sampler, self._sampler.rules.lifetime
+        steps = (lifetime if steady else sampler.limit) or 1
         # An episode that may be cut off at any time may be cut off whenever that is best.
         floor, best, values = -np.inf if steady else 0.0, 0.0, np.zeros(len(self._first_pair) - 1)
         for _ in range(swept := min(steps, _LONGEST_LIMIT)):
-            values, best = self._swept(rewards, values, best), top + sampler.discount * best
+            before = values, best
+            values, best = self._swept(rewards, values, best), min(most, top + sampler.discount * best)
             values = values.clip(floor, best)
-        return float(self._ahead(values, best)[0] + top * (sampler.reach(swept) - sampler.reach(steps)))
+            if best == before[1] and np.array_equal(values, before[0]):
+                break
+        return float(
+            self._ahead(values, best)[0] + top * (sampler.rules.reach(swept) - sampler.rules.reach(steps))
+        )
 
     def _swept(self, rewards: Floats, values: Floats, best: float) -> Floats:
         scores = rewards + self._sampler.discount * self._ahead(values, best)[1:]

@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request, minimised
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.frontier import Frontier
@@ -28,43 +27,43 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
     targets, traced = source.linear(goal), source.trace(request)
     if traced is not None and source.tol is not None:
         return traced
-    points: list[Checked] = []
-    objection = None
-    if traced is not None:
-        risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
-        policies = source.vertices(request, traced, risk)
-        for done, evaluation in enumerate(
-            source.evaluate_all(policies, targets, risk / max(1, len(policies)))
-        ):
-            report("checking each point", done, len(policies))
-            objection = evaluation.objection
-            if evaluation.holds(targets):
-                points.append(Checked(evaluation.policy, values_of(source, evaluation, goal.per_step)))
-            if points and not request.budget.remains():
-                break
-    if traced is not None and points:
-        weights, limits, assumptions = _outer_bound(
-            source, axes, traced, source.criterion.unit(goal.per_step)
-        )
-        found = sampled_frontier(points, traced, weights, limits, request)
-        return replace(
-            found,
-            assumed=source.assumed,
-            steps=source.steps,
-            criterion=source.criterion,
-            assumptions=found.assumptions + assumptions,
-        )
-    if not goal.targets:
-        raise InputError(objection or "Too few steps were left to check any policy. Allow more steps.")
-    return _empty(certify(goal, source), names, axes)
+    if traced is None:
+        return _empty(certify(goal, source), names, axes)
+    risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
+    policies, checked = source.vertices(request, traced, risk), []
+    for evaluation in source.evaluate_all(policies, targets, risk / max(1, len(policies))):
+        checked.append(evaluation)
+        report("checking each point", len(checked), len(policies))
+        if not request.budget.remains() and any(each.holds(targets) for each in checked):
+            break
+    objection = source.objection(np.vstack([axes, targets.rows]))
+    points = [each for each in checked if each.holds(targets) and not objection]
+    if not points and checked and (objection := objection or checked[-1].objection):
+        # Nothing is shown of these, but their estimates are the best that there is to go by.
+        points = [each for each in checked if targets.margin(each.totals) >= 0]
+    if not points:
+        return _empty(certify(goal, source), names, axes)
+    unit = source.criterion.unit(goal.per_step)
+    weights, limits, assumptions = _outer_bound(source, axes, traced, unit, wanted=not objection)
+    vertices = [Checked(each.policy, values_of(source, each, goal.per_step)) for each in points]
+    found = sampled_frontier(vertices, traced, weights, limits, request)
+    return replace(
+        found,
+        status=Status.UNDECIDED if objection else found.status,
+        reason=objection or found.reason,
+        assumed=source.assumed,
+        steps=source.steps,
+        criterion=source.criterion,
+        assumptions=found.assumptions + assumptions,
+    )
 
 
 def _outer_bound(
-    source: FrontierSource[P], axes: Floats, traced: Frontier, unit: float
+    source: FrontierSource[P], axes: Floats, traced: Frontier, unit: float, wanted: bool
 ) -> tuple[Floats, Floats, tuple[str, ...]]:
     """Weights on values and their limits, which hold for all policies, and what that assumes."""
     goal = LinearGoal(0 * axes[0], axes, np.zeros(len(axes)), np.ones(len(axes)), 1.0)
-    asked = (Proof(np.inf, weights * traced.signs, None) for weights in spread_weights(traced))
+    asked = (Proof(np.inf, weights * traced.signs, None) for weights in spread_weights(traced) if wanted)
     found = (source.upper_bound(goal, each, source.risk.for_upper_bounds) for each in asked)
     proofs = [each for each in found if each is not None and np.isfinite(each.limit)]
     weights = np.reshape([each.multipliers for each in proofs], (-1, len(axes))) * traced.signs

@@ -32,7 +32,9 @@ def sampled_frontier(
     needed = _corners(scaled).vertices(scaled, np.zeros(len(scaled), dtype=np.bool_), 1e-10)
     order = sorted(np.flatnonzero(needed), key=lambda each: points[each].tolist())
     kept, points = [checked[each] for each in order], points[order]
-    intervals = np.array([[(each.values.intervals or {})[name] for name in names] for each in kept])
+    intervals = np.array(
+        [[(each.values.intervals or {}).get(name, (-np.inf, np.inf)) for name in names] for each in kept]
+    )
     assured = (intervals * signs[:, None]).min(axis=2) / sizes
     gap = _gap(assured, weights * signs * sizes, limits)
     reason = estimated.reason if request.budget.remains() else "The time limit ran out. Allow more time."
@@ -46,7 +48,7 @@ def sampled_frontier(
         minimize=estimated.minimize,
         points=points,
         policies=tuple(each.policy for each in kept),
-        intervals=intervals,
+        intervals=intervals if last.intervals else None,
         gap=gap,
         sizes=sizes,
         ranges={

@@ -20,6 +20,7 @@ class Batch:
     allowance: int  # no step is taken after this many
     length: int  # the most steps in an episode
     exploring: bool  # an unknown state gets a random action, and an episode may be cut short to fit
+    survival: float = 1.0  # the chance of letting an episode go on after each step
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Rollout:
     counts: Counts | None = None
     starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     states: list[tuple[Any, Allowed]] = field(default_factory=list)
+    planned: np.ndarray | None = None  # (episodes,) where they are thinned, the steps that each was granted
     error: InputError | None = None  # what stopped the batch early
     detours: int = 0  # steps that were taken to rejoin a cut-off episode, and are no part of any total
     cut_offs: Sequence[int] = ()  # the lengths of the episodes that the environment cut off

@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, chain, count, islice
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -51,11 +51,12 @@ class EnvironmentRuns:
         return Rollout.of(
             paid,
             *episodes,
-            self.discount,
+            self.discount / batch.survival,
             buffer.detours,
             counts=counts,
             starts=np.array(buffer.starts, np.int32),
             states=buffer.states,
+            planned=np.array(buffer.planned) if batch.survival < 1 else None,
             error=error,
             cut_offs=buffer.cut_offs,
         )
@@ -66,12 +67,14 @@ class _RolloutBuffer:
 
     def __init__(self, simulator: "Simulator", batch: Batch, counting: bool) -> None:
         self._simulator, self._batch, self._rng = simulator, batch, np.random.default_rng(batch.seed)
-        self._seed: int | None = int(self._rng.integers(2**31))
+        # Every reset has a seed of its own, since an environment may fall back on its last one.
+        self._seeds = chain.from_iterable(self._rng.integers(2**31, size=64).tolist() for _ in count())
         self._counting, self._act, self._width = counting, batch.policy, len(simulator.objectives)
         self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
         self.paid = array("d")
         self.ended: list[bool] = []
         self._begun: list[int] = []  # where each episode begins in `paid`
+        self.planned: list[int] = []
         self.detours: list[int] = []
         self.cut_offs: list[int] = []
         self.states: list[tuple[Any, Allowed]] = []
@@ -92,11 +95,16 @@ class _RolloutBuffer:
         """Play the batch's episodes."""
         batch, paid, width, ends = self._batch, self.paid, self._width, self.ended
         play, steps = self._count if self._counting else self._follow, 0
+        if self._counting and batch.policy.horizon:
+            play = self._count_by_step
         stop = min(batch.steps, batch.allowance - (0 if batch.exploring else batch.length - 1))
         while steps < stop:
             self._begun.append(len(paid))
             ends.append(False)
             length = min(batch.length, batch.allowance - steps)
+            if batch.survival < 1:
+                self.planned.append(int(self._rng.geometric(1 - batch.survival)))
+                length = min(length, self.planned[-1])
             if not self._counting and isinstance(batch.policy, Policy):
                 self._act = batch.policy.episode(self._rng)
             self._reset()
@@ -135,7 +143,7 @@ class _RolloutBuffer:
 
     def _reset(self) -> None:
         simulator = self._simulator
-        observation, self._seed = simulator.reset(self._seed), None
+        observation = simulator.reset(next(self._seeds))
         if self._counting:
             is_plain = type(observation) is np.ndarray and not simulator.info
             self._now = here = (
@@ -180,6 +188,18 @@ class _RolloutBuffer:
         self._now = here
         return False, bool(cut)
 
+    def _count_by_step(self, length: int) -> tuple[bool, bool]:
+        """The same for a table that depends on the time."""
+        policy, flags = self._batch.policy, (False, False)
+        for step in range(length):
+            state, key = self._now[0], (min(step, policy.horizon - 1), *self.states[self._now[0]])
+            if key not in self._known:
+                self._known[key] = key[1:], self._options(*key[1:], key[0])
+            self._now = state, *self._known[key][1]
+            if any(flags := self._count(1)):
+                break
+        return flags
+
     def _categorical(self, observation: Any) -> Categorical:
         key = quick_key(observation, self._simulator.info)
         if (here := self._categoricals.get(key)) is None:
@@ -191,12 +211,13 @@ class _RolloutBuffer:
             self.states.append(seen)
         return here
 
-    def _options(self, label: Hashable, allowed: Allowed) -> Options:
+    def _options(self, label: Hashable, allowed: Allowed, step: int = 0) -> Options:
         simulator, policy = self._simulator, self._batch.policy
         assert isinstance(policy, TablePolicy)
         if allowed and allowed[-1] >= len(simulator.actions):
             raise InputError(f"The action mask of state {quoted(label)} is longer than the list of actions.")
         if (row := policy.states.find(label)) is not None:
+            row += step * len(policy.states)
             entries = slice(policy.first_entry[row], policy.first_entry[row + 1])
             actions, shares = policy.action[entries].tolist(), policy.probability[entries].tolist()
         elif self._batch.exploring:

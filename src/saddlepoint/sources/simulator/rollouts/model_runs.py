@@ -26,10 +26,16 @@ class ModelRuns:
         path, starts, lengths = (
             np.empty(size, np.int32) for size in (batch.allowance, batch.steps, batch.steps)
         )
+        rng, planned = (
+            np.random.default_rng(batch.seed),
+            np.empty(batch.steps * (batch.survival < 1), np.int64),
+        )
         timed = pairs.n_states * (len(first_entry) > pairs.n_states + 1)
         arguments = (first_entry, share, pair_of, timed, pairs.first_outcome, pairs.probability)
-        world = (pairs.successor, pairs.terminal, self._starts, np.random.default_rng(batch.seed))
-        episodes = _walk(*arguments, *world, batch.length, batch.exploring, path, starts, lengths)
+        world = (pairs.successor, pairs.terminal, self._starts, rng)
+        episodes = _walk(
+            *arguments, *world, batch.length, batch.survival, batch.exploring, planned, path, starts, lengths
+        )
         starts, lengths = starts[:episodes], lengths[:episodes]
         path = path[: lengths.sum()]
         last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
@@ -40,7 +46,13 @@ class ModelRuns:
             outcome, position = path, slice(None)
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
-        rollout = Rollout.of(paid[:, position], lengths, pairs.terminal[last], self.discount)
+        rollout = Rollout.of(
+            paid[:, position],
+            lengths,
+            pairs.terminal[last],
+            self.discount / batch.survival,
+            planned=planned[:episodes] if len(planned) else None,
+        )
         if (final := self.model.final) is not None:
             owed = np.where(pairs.terminal[last], lengths == 0, lengths == self.model.horizon)
             rollout = replace(
@@ -70,7 +82,9 @@ def _walk(
     cumulative_start: Floats,
     rng: np.random.Generator,
     length: int,
+    survival: float,
     may_cut: bool,
+    planned: np.ndarray,
     path: Indices,
     starts: Indices,
     lengths: Indices,
@@ -79,8 +93,11 @@ def _walk(
     steps = episode = 0
     while max(steps, episode) < len(starts) and (may_cut or steps + length <= len(path)):
         state = starts[episode] = draw_start(cumulative_start, rng)
-        step = 0
-        while step < length and steps < len(path) and not terminal[state]:
+        step, granted = 0, length
+        if survival < 1:
+            planned[episode] = 1 + np.log(1.0 - rng.random()) // np.log(survival)
+            granted = min(length, planned[episode])
+        while step < granted and steps < len(path) and not terminal[state]:
             pair = pair_of[draw(first_entry, share, step * nodes_a_step + state, rng)]
             path[steps] = outcome = draw(first_outcome, probability, pair, rng)
             state, step, steps = successor[outcome], step + 1, steps + 1

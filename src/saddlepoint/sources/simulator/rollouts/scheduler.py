@@ -25,7 +25,13 @@ class Scheduler:
         return self.budget - self.used
 
     def run(
-        self, runs: Callable[[Batch], R], policies: Sequence[object], steps: int, length: int, exploring: bool
+        self,
+        runs: Callable[[Batch], R],
+        policies: Sequence[object],
+        steps: int,
+        length: int,
+        exploring: bool,
+        survival: float = 1.0,
     ) -> Iterator[R]:
         """About `steps` steps, shared among the policies, in episodes of at most `length`.
 
@@ -33,12 +39,18 @@ class Scheduler:
         """
         goal = self.used + min(steps, self.left)
         while self.used < goal and self.left >= (1 if exploring else length):
-            yield from self.wave(runs, policies, goal - self.used, length, exploring)
+            yield from self.wave(runs, policies, goal - self.used, length, exploring, survival)
             if goal - self.used < min(self.typical, 0.02 * steps):
                 break
 
     def wave(
-        self, runs: Callable[[Batch], R], policies: Sequence[object], steps: int, length: int, exploring: bool
+        self,
+        runs: Callable[[Batch], R],
+        policies: Sequence[object],
+        steps: int,
+        length: int,
+        exploring: bool,
+        survival: float = 1.0,
     ) -> Iterator[R]:
         """One set of batches towards that, which run side by side."""
         steps, spare = min(steps, _MOST_BATCHES * _LONGEST_BATCH), 0 if exploring else length - 1
@@ -48,7 +60,7 @@ class Scheduler:
         each = max(1, min(steps // count, self.left // count - spare))
         seeds, turn = self.rng.integers(2**63, size=count).tolist(), int(self.rng.integers(len(policies)))
         batches = [
-            Batch(policies[(turn + k) % len(policies)], seed, each, each + spare, length, exploring)
+            Batch(policies[(turn + k) % len(policies)], seed, each, each + spare, length, exploring, survival)
             for k, seed in enumerate(seeds)
         ]
         before, episodes = self.used, 0

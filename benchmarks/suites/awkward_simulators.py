@@ -1,0 +1,22 @@
+"""Awkward simulators.
+
+The simulators of `benchmarks/awkward_simulators.py`, 20 seeds each at confidence 0.95: once under default
+settings, and once with their true ranges, and "markov" where it is true.
+"""
+
+from collections import Counter
+
+from benchmarks.awkward_simulators import CASES, judged
+from benchmarks.measure import Figure
+
+SEEDS = 20
+
+
+def run():
+    for name in CASES:
+        plain, stated = ([judged(name, seed, stated) for seed in range(SEEDS)] for stated in (False, True))
+        faults = [sum(wrong or missed for _, wrong, missed in runs) for runs in (plain, stated)]
+        verdicts = (Counter(status for status, _, _ in runs) for runs in (plain, stated))
+        default, vouched = (", ".join(f"{n} {status}" for status, n in each.items()) for each in verdicts)
+        measured = "{} and {} wrong or missed".format(*faults)
+        yield Figure(name, default, f"stated: {vouched}", measured, "at most 1", max(faults) <= 1)

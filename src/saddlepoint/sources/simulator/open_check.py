@@ -1,0 +1,17 @@
+"""A check that lacked a range, kept so that a resumed run can settle it."""
+
+from dataclasses import dataclass
+
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.goal import Goal
+from saddlepoint.sources.simulator.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class OpenCheck:
+    goal: Goal
+    criterion: Criterion  # with the limit that its episodes ran to
+    policy: Policy
+    evidence: Evidence
+    risk: float
