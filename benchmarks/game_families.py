@@ -18,8 +18,13 @@ class GameArrays:
 
     def game(self, **options) -> sd.MarkovGame:
         pairs = np.indices(self.shape).reshape(3, -1)
+        live = ~np.isin(pairs[0], options.get("terminal", []))
         return sd.MarkovGame.from_pairs(
-            *pairs, self.transitions, tuple(self.rewards), discount=self.discount, **options
+            *pairs,
+            self.transitions,
+            tuple(paid * live for paid in self.rewards),
+            discount=self.discount,
+            **options,
         )
 
 

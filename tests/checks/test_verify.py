@@ -18,6 +18,8 @@ CRITERIA = {
 def model(request):
     rng = np.random.default_rng(1)
     rewards = {"gain": rng.random((6, 3)), "cost": rng.random((6, 3))}
+    for paid in rewards.values():
+        paid[CRITERIA[request.param].get("terminal", [])] = 0
     return sd.MDP(rng.dirichlet(np.ones(6), (6, 3)), rewards, start=0, **CRITERIA[request.param])
 
 

@@ -90,9 +90,9 @@ def test_a_ratio_as_an_objective_points_to_a_sweep(run):
     assert status == 2 and "Sweep a target" in " ".join(text.split())
 
 
-def test_a_model_is_within_any_limit_on_steps(run):
-    fields = json.loads(run("frontier", "--maximize profit --minimize late --steps 5 --json")[1])
-    assert fields["points"] == [[0, 0], [3, 1], [4, 3]] and fields["steps"] == 0
+def test_a_model_takes_no_steps(run):
+    status, text = run("frontier", "--maximize profit --minimize late --steps 5")[:2]
+    assert status == 2 and "--steps does not apply to a model" in text
 
 
 def test_a_frontier_as_json_says_how_rewards_add_up(capsys):

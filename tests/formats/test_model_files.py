@@ -77,8 +77,8 @@ def test_numbered_states_come_in_numeric_order(read):
 def test_a_column_of_remarks_is_no_objective_but_one_of_prices_is_an_error(read):
     header = HEADER.replace("\n", ",note\n")
     assert read("a,go,a,1,1,checked in May\n", header).objectives == ("profit",)
-    with pytest.raises(sd.InputError, match=r'row 2: the cell under "note" holds "\$5"'):
-        read("a,go,a,1,1,$5\n", header)
+    with pytest.raises(sd.InputError, match=r'row 2: the cell under "fee" holds "\$5"'):
+        read("a,go,a,1,1,$5\n", header.replace("note", "fee"))
 
 
 def test_a_column_of_true_and_false_pays_one_and_zero(read):
@@ -135,12 +135,12 @@ def test_two_action_columns_make_a_game(read):
 
 
 def awkward_model(start):
-    rng = np.random.default_rng(0)
+    rng, live = np.random.default_rng(0), np.array([1, 1, 1, 0, 0, 1])
     return sd.MDP(
         rng.dirichlet(np.ones(6), (6, 3)),
         {
-            "late orders": rng.normal(size=(6, 3, 6)),
-            "late_orders": rng.random((6, 3)),
+            "late orders": rng.normal(size=(6, 3, 6)) * live[:, None, None],
+            "late_orders": rng.random((6, 3)) * live[:, None],
             "=cost": np.ones((6, 3)),
         },
         available=np.arange(3) >= np.arange(6)[:, None] % 3,

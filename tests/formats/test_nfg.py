@@ -114,3 +114,17 @@ def test_every_damaged_file_gives_a_solvable_game_or_an_input_error():
         assert sd.equilibria(game)
         assert sd.equilibrium(game)
     assert 200 < games < 4000
+
+
+def test_written_names_are_ones_that_gambit_takes(tmp_path):
+    """Its labels are printable ASCII with single spaces, and a backslash escapes only a quotation mark."""
+    names = (["a\\b", "end\\", "two  spaces"], ["two spaces ", "two spaces", "é"])
+    path = tmp_path / "game.nfg"
+    write_nfg(sd.MatrixGame(np.eye(3), action_names=names), path)
+    assert path.read_text("ascii").splitlines()[1:3] == [
+        '{ { "a\\b" "end/" "two spaces" }',
+        '  { "two spaces 1" "two spaces 2" "e 3" } }',
+    ]
+    assert read_nfg(path).actions == names
+    path.write_text(path.read_text().replace('"end/"', '"stop"'))
+    assert read_nfg(path).actions[0] == ["a\\b", "stop", "two spaces"]

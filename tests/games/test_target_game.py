@@ -45,7 +45,7 @@ def test_the_per_step_game_misses_reachable_targets_after_a_coin_flip():
 @pytest.mark.parametrize("per_step", [False, True])
 def test_one_targets_value_is_its_slack_although_episodes_end(kind, sign, per_step):
     """2 a step, going on with probability 1/2 at discount 0.8, totals 10/3."""
-    model = sd.MDP([[[0.5, 0.5]], [[0, 1]]], [[2], [9]], discount=0.8, start=0, terminal=[1])
+    model = sd.MDP([[[0.5, 0.5]], [[0, 1]]], [[2], [2]], discount=0.8, start=0, terminal=[1])
     game = sd.target_game(model, **{kind: {"reward": 0.6 if per_step else 3}}, per_step=per_step)
     assert sd.equilibrium(game).values[0] == pytest.approx(sign / 3)
 

@@ -18,8 +18,9 @@ class Problem:
     criterion: dict
 
     def model(self):
+        live = ~np.isin(np.arange(len(self.start)), self.terminal)[:, None]
         rewards = {
-            f"r{j}": scale * table
+            f"r{j}": scale * table * live
             for j, (scale, table) in enumerate(zip(self.scales, self.rewards, strict=True))
         }
         return sd.MDP(self.transitions, rewards, start=self.start, terminal=self.terminal, **self.criterion)

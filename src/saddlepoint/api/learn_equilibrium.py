@@ -61,6 +61,8 @@ def _opened(source: Any) -> Iterator[Any]:
             "learn_equilibrium takes a MarkovGame or a PettingZoo parallel environment, "
             f"not {type(game).__name__}. For a matrix game use `equilibrium`, and for one agent `learn`."
         )
+    if isinstance(game, MarkovGame):
+        game.require_payoffs("learn_equilibrium")
     with closing(game) if made and hasattr(game, "close") else nullcontext():
         yield game
 

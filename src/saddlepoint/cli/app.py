@@ -14,6 +14,7 @@ from saddlepoint.cli.frontier import run_frontier
 from saddlepoint.cli.learn import run_learn
 from saddlepoint.cli.learn_equilibrium import run_learn_equilibrium
 from saddlepoint.cli.output import Exit, show
+from saddlepoint.cli.single_options import StrictCommand
 from saddlepoint.cli.solve import run_solve
 from saddlepoint.cli.spread import run_spread
 from saddlepoint.cli.sweep import run_sweep
@@ -40,7 +41,7 @@ for command in (
     run_learn_equilibrium,
     run_example,
 ):
-    app.command(command.__name__.removeprefix("run_").replace("_", "-"))(command)
+    app.command(command.__name__.removeprefix("run_").replace("_", "-"), cls=StrictCommand)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from saddlepoint.cli.option_groups import flattened
-from saddlepoint.cli.options import SourceArgument, Tol, option
+from saddlepoint.cli.options import SourceArgument, option
 from saddlepoint.cli.output import OutputOptions
-from saddlepoint.cli.sources import SourceOptions, open_problem
+from saddlepoint.cli.sources import SourceOptions, open_problem, refuse_options
 from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.results.equilibrium import Equilibrium
 
 
-@flattened(without=("horizon", "average", "policy", "report"))
+@flattened(without=("horizon", "average", "final_reward", "policy", "report"))
 def run_equilibrium(
     source: SourceArgument,
     terms: SourceOptions,
@@ -22,12 +22,15 @@ def run_equilibrium(
     every: Annotated[
         bool, Option("--all", help="List every extreme equilibrium of a matrix game, exactly.")
     ] = False,
-    tol: Tol = 1e-7,
+    tol: Annotated[float | None, option("NUMBER", "The relative accuracy of the answer (1e-7).")] = None,
     time_limit: Annotated[float | None, option("SECONDS", "Give up the search for one then.")] = None,
 ) -> None:
     """Find a Nash equilibrium of a matrix game or a Markov game."""
     import saddlepoint as sd
 
+    if every:
+        refuse_options("--all, which is exact and never lists only a part", tol=tol, time_limit=time_limit)
+    accuracy = {} if tol is None else {"tol": tol}
     with sd.show_progress():
         game = open_problem(source, terms)
         if not isinstance(game, sd.MatrixGame):
@@ -36,7 +39,9 @@ def run_equilibrium(
             if every:
                 raise InputError(f"{source} is a Markov game, and --all takes only a matrix game.")
         found = (
-            sd.equilibria(game, exact=True) if every else [sd.equilibrium(game, tol, time_limit=time_limit)]
+            sd.equilibria(game, exact=True)
+            if every
+            else [sd.equilibrium(game, **accuracy, time_limit=time_limit)]
         )
     if not every:
         return output.deliver(found[0], equilibrium_fields)

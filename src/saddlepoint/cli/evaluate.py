@@ -5,7 +5,7 @@ from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument
 from saddlepoint.cli.output import Json, show, show_json
 from saddlepoint.cli.simulator_options import SimulatorOptions
-from saddlepoint.cli.sources import SourceOptions, open_source, refuse_options
+from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
 
 
 @flattened(without=("jobs", "scheduler"))
@@ -28,22 +28,13 @@ def run_evaluate(
 
     given = sd.load(policy)
     sampled = sampling.keywords() | {"confidence": sampling.confidence}
-    for_simulators = {"steps": sampling.steps, "objectives": sampling.objectives}
     with sd.show_progress():
-        simulated = source.startswith("gym:") and bool(sampling.steps or not _has_model(source))
-        opened, own = open_source(
-            source,
-            terms.as_in(given, simulated or is_log(source)),
-            sampling.actions,
-            columns,
-            simulated=simulated,
-        )
+        simulated = source.startswith("gym:") and (sampling.steps is not None or not _has_model(source))
+        terms = terms.as_in(given, simulated or is_log(source))
+        opened, own = open_source(source, terms, sampling.actions, columns, simulated=simulated)
+        refuse_unsampled(opened, sampling)
         if isinstance(opened, sd.MDP):
-            exact = "a model, which is evaluated exactly"
-            refuse_options(exact, **for_simulators, episode_limit=sampling.episode_limit)
             opened, sampled = opened.including(terms.terminal or ()), {}
-        elif not simulated:
-            refuse_options("a log", **for_simulators)
         values = sd.evaluate(opened, given, per_step=per_step, **sampled | own)
     if as_json:
         show_json({"values": values, **vars(values)})

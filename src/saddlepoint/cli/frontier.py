@@ -7,7 +7,7 @@ from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import GoalOptions, SourceArgument, TimeLimit, option
 from saddlepoint.cli.output import OutputOptions
 from saddlepoint.cli.simulator_options import SimulatorOptions
-from saddlepoint.cli.sources import SourceOptions, open_source
+from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
 
 if TYPE_CHECKING:
     from saddlepoint.results.frontier import Frontier
@@ -42,6 +42,7 @@ def run_frontier(
     asked |= {"minimize": minimize or (), "per_step": goal.per_step, "tol": tol, "time_limit": time_limit}
     with sd.show_progress():
         opened, own = open_source(source, terms, sampling.actions, columns)
+        refuse_unsampled(opened, sampling)
         front = sd.frontier(opened, [*maximize, *(minimize or ())] if maximize else None, **asked | own)
     output.deliver(front, _fields)
     output.finish(front, source)

@@ -8,7 +8,7 @@ from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import GoalOptions, SourceArgument, option
 from saddlepoint.cli.output import OutputOptions, show
 from saddlepoint.cli.simulator_options import SimulatorOptions
-from saddlepoint.cli.sources import SourceOptions, open_source
+from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
 from saddlepoint.cli.temporal_options import TemporalOptions
 
 
@@ -39,6 +39,7 @@ def run_learn(
         opened, own = open_source(
             source, terms, sampling.actions, columns, for_markov_games="learn-equilibrium"
         )
+        refuse_unsampled(opened, sampling, exact=False)
         asked |= own
         try:
             result = sd.learn(opened, **asked, method=method, resume=resume)
@@ -46,7 +47,7 @@ def run_learn(
             if hasattr(error, "experience"):
                 _keep(error.experience, output.out)
             raise
-    output.deliver(result, result_fields)
+    output.deliver(terms.recorded_in(result), result_fields)
     spread = None
     if output.report and isinstance(opened, str | sd.MDP):
         # A simulator's page shows the spread of fresh episodes, for a tenth as many steps again.

@@ -18,7 +18,7 @@ from saddlepoint.cli.temporal_options import TemporalOptions
 from saddlepoint.problems.errors import InputError
 
 
-@flattened(without=("discount", "horizon", "average", "policy", "report"))
+@flattened(without=("discount", "horizon", "average", "final_reward", "policy", "report"))
 def run_learn_equilibrium(
     source: Annotated[
         str, Argument(metavar="SOURCE", help="A Markov game's file, example:NAME or pettingzoo:ID.")

@@ -30,11 +30,10 @@ def is_log(source: str) -> bool:
 
     if source.startswith(("example:", "gym:")) or not source.lower().endswith(TABLE_SUFFIXES):
         return False
-    from saddlepoint.formats.logs.columns import HEADERS
+    from saddlepoint.formats.logs.columns import HEADERS, is_model
     from saddlepoint.formats.tables.reading import open_table
 
-    table = open_table(source, (*HEADERS, "probability"))
-    return not table.find("probability") or any(map(table.find, ("episode", "terminated")))
+    return not is_model(open_table(source, (*HEADERS, "probability")))
 
 
 def open_log(source: str, actions: str | None, start: str | None, columns: LogOptions) -> "Log":

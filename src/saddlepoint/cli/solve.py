@@ -23,7 +23,7 @@ def run_solve(
     with sd.show_progress():
         model = open_model(source, terms)
         result = sd.solve(model, **asked, tol=tol, time_limit=time_limit)
-    output.deliver(result, result_fields, _with_view(source, result))
+    output.deliver(terms.recorded_in(result), result_fields, _with_view(source, result))
     output.finish(result, source, model)
 
 

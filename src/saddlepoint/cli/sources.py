@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from typer import Option
 
 from saddlepoint.cli.log_options import LogOptions, is_log, open_log
-from saddlepoint.cli.options import option
-from saddlepoint.cli.simulator_options import grid_from
-from saddlepoint.problems.errors import InputError
+from saddlepoint.cli.options import named_numbers, option
+from saddlepoint.cli.simulator_options import SimulatorOptions, grid_from
+from saddlepoint.problems.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from saddlepoint.problems.mdp import MDP
+    from saddlepoint.results.result import Result
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,30 @@ class SourceOptions:
     terminal: Annotated[
         list[str] | None, option("STATE", "A state or label that ends an episode. Repeatable.")
     ] = None
+    final_reward: Annotated[
+        list[str] | None,
+        option("NAME@STATE=NUMBER", "Paid if the episode is over in that state. Repeatable."),
+    ] = None
+
+    def changes(self) -> dict[str, tuple[str, ...]]:
+        """The options that make the model differ from its source, as typed."""
+        start = None if self.start is None else [self.start]
+        given = {"start": start, "terminal": self.terminal, "final_reward": self.final_reward}
+        return {name: tuple(texts) for name, texts in given.items() if texts}
+
+    def recorded_in(self, result: "Result") -> "Result":
+        """`result` with those `changes`, for `verify` to find in its file."""
+        return replace(result, model_options=self.changes()) if self.changes() else result
+
+    def as_recorded(self, result: "Result") -> Self:
+        """With the options that `recorded_in` kept, in place of those that are not given."""
+        kept = result.model_options or {}
+        return replace(
+            self,
+            start=next(iter(kept.get("start", ())), None) if self.start is None else self.start,
+            terminal=self.terminal or list(kept.get("terminal", ())),
+            final_reward=self.final_reward or list(kept.get("final_reward", ())),
+        )
 
     def as_in(self, saved: Any, sampled: bool = False) -> Self:
         """With the discount or horizon of what was `saved`, if it is a result and the options state none.
@@ -43,11 +68,14 @@ class SourceOptions:
 def open_problem(source: str, given: SourceOptions) -> Any:
     """The model or game in a file, an example, or the dynamics that an environment publishes."""
     stated = vars(given) | {"average": given.average or None, "terminal": given.terminal or None}
+    stated["final_rewards"] = _final_rewards(stated.pop("final_reward"))
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     if source.startswith("example:"):
         from saddlepoint.examples.catalogue import example, parse_example
 
         name, size = parse_example(source)
+        for setting in size.keys() & options.keys():
+            raise InputError(f"{setting} is given twice: in {source}, and as --{setting}.")
         return example(name, **(size | options))
     if source.startswith("gym:"):
         from saddlepoint.environments.dynamics import from_gymnasium
@@ -56,6 +84,19 @@ def open_problem(source: str, given: SourceOptions) -> Any:
     from saddlepoint.formats.reading import read
 
     return read(source, **options)
+
+
+def _final_rewards(texts: list[str] | None) -> dict[str, dict[str, float]] | None:
+    rewards: dict[str, dict[str, float]] = {}
+    for text in texts or ():
+        if "@" not in text.rpartition("=")[0]:
+            raise InputError(
+                f"--final-reward takes NAME@STATE=NUMBER, such as profit@sold=10, not {quoted(text)}."
+            )
+    for key, amount in named_numbers("--final-reward", texts).items():
+        name, _, state = (part.strip() for part in key.partition("@"))
+        rewards.setdefault(name, {})[state] = amount
+    return rewards or None
 
 
 def open_model(source: str, given: SourceOptions, for_markov_games: str = "equilibrium") -> "MDP":
@@ -83,7 +124,7 @@ def open_source(
 
     Unless it is `simulated`, gym:ID is the model that it publishes.
     """
-    for_models = {"horizon": given.horizon, "average": given.average, "terminal": given.terminal}
+    for_models = {name: getattr(given, name) for name in ("horizon", "average", "terminal", "final_reward")}
     if is_log(source):
         refuse_options("a log", **for_models)
         return open_log(source, actions, given.start, columns), {"discount": given.discount}
@@ -94,8 +135,23 @@ def open_source(
     return open_model(source, given, for_markov_games), {}
 
 
+def refuse_unsampled(opened: Any, sampling: SimulatorOptions, *, exact: bool = True) -> None:
+    """Refuses the options of sampling that a log has no use for, or a model if it is treated as `exact`."""
+    from saddlepoint.problems.mdp import MDP
+    from saddlepoint.sources.log.summary import LogSummary
+
+    defaults = vars(SimulatorOptions())
+    given = {name: value for name, value in vars(sampling).items() if value != defaults[name]}
+    if isinstance(opened, LogSummary):
+        driving = ("steps", "objectives", "jobs", "scheduler")
+        refuse_options("a log", **{name: given.get(name) for name in driving})
+    elif exact and isinstance(opened, MDP):
+        flags = {name.replace("ranges", "range"): value for name, value in given.items()}
+        refuse_options("a model, which is evaluated exactly", **flags)
+
+
 def refuse_options(kind: str, **given: Any) -> None:
     """An option that would have no effect is an error, so that nobody believes it had one."""
     for name, value in given.items():
-        if value:
+        if value is not None and value is not False and value not in ([], ()):
             raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}.")

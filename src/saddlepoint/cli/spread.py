@@ -31,7 +31,7 @@ def run_spread(
     terms = terms.as_in(given, source.startswith("gym:") and getattr(given, "tol", None) is None)
     asked = goal.targets() | sampling.keywords()
     # An environment is run itself, unless the options change the model that it publishes.
-    simulated = not (terms.start or terms.terminal or terms.horizon or terms.average)
+    simulated = not (terms.start or terms.terminal or terms.final_reward or terms.horizon or terms.average)
     with sd.show_progress():
         opened, own = open_source(source, terms, sampling.actions, LogOptions(), simulated=simulated)
         found = sd.spread(

@@ -1,5 +1,6 @@
 """The `verify` command."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,8 @@ def run_verify(
 ) -> None:
     """Check a saved verdict without the solver.
 
-    The discount or horizon is the result's own, unless one is given.
+    The discount or horizon is the result's own unless one is given, and so are --start, --terminal and
+    --final-reward.
     """
     import saddlepoint as sd
     from saddlepoint.checks.verify import objection
@@ -30,13 +32,23 @@ def run_verify(
     result = sd.load(saved)
     if not isinstance(result, sd.Result):
         raise InputError(f"{saved} holds no verdict to verify: its type is {type(result).__name__}.")
+    terms = terms.as_in(result).as_recorded(result)
     with sd.show_progress():
-        fault = objection(open_model(source, terms.as_in(result)), result)
+        fault = objection(open_model(source, terms), result)
+    # A saved option changes what is being verified, so the reader must see it.
+    used = terms.changes()
+    flags = [
+        part
+        for name, texts in used.items()
+        for text in texts
+        for part in (f"--{name.replace('_', '-')}", text)
+    ]
+    model = f"{source} with {shlex.join(flags)}" if flags else source
     if as_json:
-        show_json({"verified": fault is None, "status": result.status, "objection": fault})
+        show_json({"verified": fault is None, "status": result.status, "objection": fault} | used)
     elif fault is None:
         within = f" The tolerance is {result.tol:g}." if result.tol else ""
-        show(f'Verified: the verdict "{result.status}" holds on {source}.{within}')
+        show(f'Verified: the verdict "{result.status}" holds on {model}.{within}')
     else:
         show(f"Not verified: {fault}")
     raise typer.Exit(Exit.MET if fault is None else Exit.FAILED)

@@ -106,6 +106,7 @@ def _from_toy_text(env: Any, options: ModelOptions) -> MDP:
         "state_names": states,
         "action_names": actions,
     }
+    table[ended[state], 4] = 0  # The environment never plays these rows.
     return MDP.from_outcomes(state, action, successor, table[:, 3], table[:, 4], **options | own)
 
 

@@ -4,15 +4,19 @@ After a header come the payoffs of every pair of actions, the first player's act
 the numbers themselves, or a list of outcomes and then each pair's place in that list, where 0 pays nothing.
 """
 
+import json
 import re
+import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
 from saddlepoint.formats.atomic import write_text
-from saddlepoint.formats.opening import existing_file, reading
+from saddlepoint.formats.opening import COMMENT, DAMAGE, existing_file, reading
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.matrix_game import PLAYERS, MatrixGame
 
@@ -56,7 +60,12 @@ def parse_nfg(text: str, name: str) -> MatrixGame:
         raise scanner.error(
             f"a game needs from 1 to {MOST_OUTCOMES:,} pairs of strategies, not {m:,} by {n:,}"
         )
-    scanner.skip(_TEXT)  # a comment
+    names = [[title], players, *map(_distinct, strategies)]
+    if (comment := scanner.skip(_TEXT)) and comment[1][1:].startswith(COMMENT):
+        with suppress(*DAMAGE):  # Names that were edited since stay as they are.
+            own = json.loads(unquote(comment[1][1:-1].removeprefix(COMMENT)))
+            names = own if _spelled(own) == names else names
+    (title,), players, rows, columns = names
 
     if scanner.skip(r"\{"):
         outcomes = ["0", "0", *scanner.outcomes()]
@@ -73,7 +82,7 @@ def parse_nfg(text: str, name: str) -> MatrixGame:
         return MatrixGame(
             A,
             B,
-            action_names=(_distinct(strategies[0]), _distinct(strategies[1])),
+            action_names=(rows, columns),
             player_names=(players[0] or PLAYERS[0], players[1] or PLAYERS[1]),
             title=title,
         )
@@ -89,8 +98,11 @@ def write_nfg(game: MatrixGame, path: Any, *, outcomes: bool = False) -> None:
     pairs = list(zip(first, second, strict=True))
     floats = all(each.dtype.kind == "f" for each in (A, B) if each is not None)
     doubles = floats and max(map(len, first + second)) > _SHORT
-    lines = [f"NFG 1 {'D' if doubles else 'R'} {_quoted(game.title)} {_braced(game.players)}"]
-    lines += [f"{{ {_braced(game.actions[0])}", f"  {_braced(game.actions[1])} }}", '""', ""]
+    own = [list(map(str, names)) for names in ([game.title], game.players, *game.actions)]
+    (title,), players, rows, columns = spelled = _spelled(own)
+    comment = "" if spelled == own else COMMENT + quote(json.dumps(own), safe=" ,[]")
+    lines = [f"NFG 1 {'D' if doubles else 'R'} {_quoted(title)} {_braced(players)}"]
+    lines += [f"{{ {_braced(rows)}", f"  {_braced(columns)} }}", _quoted(comment), ""]
     if outcomes:
         places = {pair: place for place, pair in enumerate(dict.fromkeys(pairs), 1)}
         lines += ["{", *(f'{{ "" {one}, {other} }}' for one, other in places), "}"]
@@ -170,6 +182,18 @@ def _distinct(names: list[str] | range) -> list[str] | range:
     return [f"{name} {position}".lstrip() for position, name in enumerate(names, 1)]
 
 
+def _spelled(names: list[list[str]]) -> list[Any]:
+    """The title, the players and each one's actions as Gambit takes them: ASCII with single spaces."""
+
+    def spell(name: str) -> str:
+        letters = (each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
+        text = re.sub(r"[^ -~]", lambda found: f"U+{ord(found[0]):04X}", " ".join("".join(letters).split()))
+        return re.sub(r'\\(?=["\\]|$)', "/", text)  # Gambit has no escape for a backslash there.
+
+    title, *others = ([spell(name) for name in each] for each in names)
+    return [title, *map(_distinct, others)]
+
+
 def _written(payoff: Any) -> str:
     if isinstance(payoff, float | np.floating):
         return np.format_float_positional(payoff, trim="-")
@@ -184,8 +208,8 @@ def _unquoted(text: str) -> str:
     return re.sub(r'\\(["\\])', r"\1", text[1:-1])
 
 
-def _quoted(label: Any) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", str(label)) + '"'
+def _quoted(label: str) -> str:
+    return '"' + label.replace('"', '\\"') + '"'
 
 
 def _braced(labels: Any) -> str:

@@ -10,6 +10,7 @@ from saddlepoint.problems.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 UNPACKED_BYTES = 2_000_000_000
+COMMENT = "saddlepoint names: "  # opens a comment that holds what another tool's format cannot
 
 # What following the structure of a damaged file raises.
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)

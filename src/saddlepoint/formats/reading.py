@@ -1,11 +1,19 @@
 """Reads a model or a game from whichever file or frame a user has."""
 
 import os
+from collections.abc import Sized
 from typing import Any
 
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.matrix_game import MatrixGame
 from saddlepoint.problems.mdp import MDP
+
+_LANGUAGES = {".jani": "jani"} | dict.fromkeys((".prism", ".nm", ".pm"), "prism")
+_NO_MODEL = (
+    "(It was read as the payoffs of a matrix game, because it lacks a model's columns: "
+    "state, action, next_state, probability.)"
+)
 
 
 def read(
@@ -16,12 +24,14 @@ def read(
     terminal: Any = (),
     horizon: int | None = None,
     average: bool = False,
+    final_rewards: Any = None,
 ) -> Any:
     """An `MDP`, `MarkovGame` or `MatrixGame` from a table, a Polars or pandas frame, or .drn, .umb or .nfg.
 
     A table is a model if it has the columns `state, action, next_state, probability`, a Markov game if
     `action_1, action_2` stand for `action`, and otherwise the payoffs of a matrix game. No file holds a
-    discount or a horizon. `start` overrides the file's own, and `terminal` adds to the file's own.
+    discount or a horizon. `start` overrides the file's own, `terminal` adds to the file's own, and
+    `final_rewards` replaces the file's own for the objectives that it names.
     """
     options = {
         "discount": discount,
@@ -29,11 +39,12 @@ def read(
         "terminal": terminal,
         "horizon": horizon,
         "average": average,
+        "final_rewards": final_rewards,
     }
     path = existing_file(source) if isinstance(source, str | os.PathLike) else None
     if path is None or (suffix := path.suffix.lower()) in TABLE_SUFFIXES:
         return _read_table(source, options)
-    if suffix == ".drn":
+    if path.name.lower().endswith((".drn", ".drn.gz")):
         from saddlepoint.formats.exchange.drn import read_drn
 
         return read_drn(path, **options).with_clock()
@@ -44,32 +55,47 @@ def read(
     if suffix == ".nfg":
         from saddlepoint.formats.nfg import read_nfg
 
-        return read_nfg(path)
+        return _played_once(read_nfg(path), str(path), options)
+    if suffix in _LANGUAGES:
+        raise InputError(
+            f"{path} is a program that a model checker must build first. Export it to UMB, and read that: "
+            f"storm --{_LANGUAGES[suffix]} {path.name} --buildfull --buildchoicelab --exportbuild model.umb"
+        )
     raise InputError(
-        f"Cannot read {path}: the name must end in .csv, .tsv, .xlsx, .parquet, .drn, .umb or .nfg."
+        f"Cannot read {path}: the name must end in .csv, .tsv, .xlsx, .parquet, .drn, .drn.gz, .umb or .nfg."
         + (" To open a saved result, use load." if suffix == ".json" else "")
     )
 
 
 def _read_table(source: Any, options: dict[str, Any]) -> Any:
-    from saddlepoint.formats.tables.model_tables import HEADERS, read_model_table
+    from saddlepoint.formats.tables.model_columns import CRAAM, HEADERS, is_end_flag
+    from saddlepoint.formats.tables.model_tables import read_model_table
     from saddlepoint.formats.tables.reading import open_table
 
-    table = open_table(source, HEADERS)
-    if table.find("probability") is None and any(map(table.find, ("episode", "terminated"))):
+    table = open_table(source, (*HEADERS, *CRAAM.values()))
+    has_states = any(map(table.find, ("state", "next_state", "probability", CRAAM["state"])))
+    has_ends = table.find("terminated") or (has_states and any(map(is_end_flag, table.columns)))
+    if table.find("probability") is None and (table.find("episode") or has_ends):
         raise InputError(
             f'{table.name} has no column "probability", and looks like a log of episodes. '
             "Read a log with read_log, or run: saddlepoint learn"
         )
-    if any(map(table.find, ("state", "next_state", "probability"))):
+    if has_states:
         problem = read_model_table(table, **options)
         return problem.with_clock() if isinstance(problem, MDP) else problem
     from saddlepoint.formats.tables.payoff_tables import read_payoff_table
 
     try:
-        return read_payoff_table(source)
+        game = read_payoff_table(source)
     except InputError as error:
-        raise InputError(
-            f"{error} (It was read as the payoffs of a matrix game, because it lacks a model's columns: "
-            "state, action, next_state, probability.)"
-        ) from None
+        raise InputError(f"{error} {_NO_MODEL}") from None
+    return _played_once(game, table.name, options, f" {_NO_MODEL}")
+
+
+def _played_once(game: MatrixGame, name: str, options: dict[str, Any], remark: str = "") -> MatrixGame:
+    for option, value in options.items():
+        if value is not None and value is not False and not (isinstance(value, Sized) and not len(value)):
+            raise InputError(
+                f"{name} is a matrix game, for equilibrium. It is played once, so leave out {option}.{remark}"
+            )
+    return game

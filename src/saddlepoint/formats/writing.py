@@ -23,6 +23,8 @@ def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) 
         )
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"write takes a problem and then a path, not {type(path).__name__}.")
+    if isinstance(problem, MarkovGame):
+        problem.require_payoffs("write")
     suffix = Path(path).suffix.lower()
     match problem:
         case MDP() if suffix == ".drn":

@@ -47,6 +47,7 @@ def equilibrium(
     if isinstance(game, MarkovGame):
         from saddlepoint.games.markov.solving import markov_equilibrium
 
+        game.require_payoffs("equilibrium")
         return markov_equilibrium(game, tol, time_limit)
     if not isinstance(game, MatrixGame):
         raise InputError(

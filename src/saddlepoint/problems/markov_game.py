@@ -1,6 +1,6 @@
 """A discounted game of two players who move at once, state after state."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack
@@ -8,7 +8,7 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen
-from saddlepoint.problems.errors import InputError, number_between, unknown
+from saddlepoint.problems.errors import InputError, number_between, quoted, unknown
 from saddlepoint.problems.input.choices import split_choices
 from saddlepoint.problems.input.joint_layouts import dense_joint_rows, joint_numbers, player_rewards
 from saddlepoint.problems.input.layouts import outcome_rows, pair_rows
@@ -24,7 +24,7 @@ class GameOptions(TypedDict, total=False):
 
     discount: float | None  # at least 0 and below 1
     start: Any  # a state, a dict of probabilities by state, or (S,) probabilities
-    terminal: Any  # states or an (S,) mask: these pay nothing, whatever their rows say
+    terminal: Any  # states or an (S,) mask: their rows are never taken
     state_names: Iterable[Any] | None
     action_names: tuple[Iterable[Any] | None, Iterable[Any] | None] | None  # for each player
 
@@ -39,10 +39,13 @@ class MarkovGame:
 
     `pairs` has a row for each state and joint action, numbered `action_1 * A2 + action_2`, and the rewards
     of both players. So a state's rows are its payoff matrix, row by row.
+
+    A dict of rewards names `objectives` of the first player, which `pairs` then holds instead.
     """
 
     states: Labels
     actions: tuple[Labels, Labels]
+    objectives: tuple[str, ...]  # none, unless the rewards were a dict
     pairs: Pairs
     choices: tuple[PlayerChoices, PlayerChoices]
     discount: float
@@ -52,7 +55,8 @@ class MarkovGame:
         self, transitions: Any, rewards: Any, *, available: Any = None, **options: Unpack[GameOptions]
     ) -> None:
         rows, (n_states, *sizes) = dense_joint_rows(transitions, rewards, available)
-        self._build(rows, n_states, JointActions.checked_pair(options.get("action_names"), sizes), options)
+        actions = JointActions.checked_pair(options.get("action_names"), sizes)
+        self._build(rows, n_states, actions, isinstance(rewards, Mapping), options)
 
     @classmethod
     def from_pairs(
@@ -70,7 +74,7 @@ class MarkovGame:
         """
         joint, actions = joint_numbers(actions_1, actions_2, options.get("action_names"))
         rows, n_states = pair_rows(states, joint, transitions, player_rewards(rewards, 1))
-        return cls.__new__(cls)._build(rows, n_states, actions, options)
+        return cls.__new__(cls)._build(rows, n_states, actions, isinstance(rewards, Mapping), options)
 
     @classmethod
     def from_outcomes(
@@ -95,17 +99,20 @@ class MarkovGame:
         if (names := options.get("state_names")) is not None:
             options["state_names"] = names = names if isinstance(names, Labels) else list(names)
             n_states = max(n_states, len(names))
-        return cls.__new__(cls)._build(rows, n_states, actions, options)
+        return cls.__new__(cls)._build(rows, n_states, actions, isinstance(rewards, Mapping), options)
 
     def _build(
-        self, rows: UncheckedPairs, n_states: int, actions: JointActions, options: GameOptions
+        self, rows: UncheckedPairs, n_states: int, actions: JointActions, named: bool, options: GameOptions
     ) -> Self:
         if stray := options.keys() - GameOptions.__annotations__.keys():
             raise unknown("option", stray.pop(), GameOptions.__annotations__)
         discount = _discount(options.get("discount"))
         states = Labels.checked(options.get("state_names"), n_states, "state")
-        pairs = check_rows(rows, states, actions, terminal_mask(options.get("terminal"), states))
-        if len(pairs.rewards) == 1:
+        terminal = terminal_mask(options.get("terminal"), states)
+        pairs = check_rows(
+            rows, states, actions, terminal, None, "Pay it on the steps that lead there, or make it 0."
+        )
+        if len(pairs.rewards) == 1 and not named:
             paid = pairs.outcome_rewards
             pairs = replace(
                 pairs,
@@ -115,12 +122,22 @@ class MarkovGame:
         vars(self).update(
             states=states,
             actions=actions.players,
+            objectives=tuple(rows.rewards) if named else (),
             pairs=pairs,
             choices=split_choices(pairs, rows, states, actions),
             discount=discount,
             start=start_distribution(options.get("start"), states),
         )
         return self
+
+    def require_payoffs(self, verb: str) -> None:
+        """Refuses named objectives, which do not say what each player wants."""
+        if self.objectives:
+            raise InputError(
+                f"{verb} needs each player's payoffs, but a dict of rewards names objectives of the first "
+                f"player: {', '.join(map(quoted, self.objectives[:8]))}. Give one array for a zero-sum game, "
+                "or a tuple with an array for each player."
+            )
 
     @property
     def terminal(self) -> Mask:
@@ -130,7 +147,7 @@ class MarkovGame:
     @cached_property
     def zero_sum(self) -> bool:
         """Whether the second player always expects to lose exactly what the first wins."""
-        return bool(np.array_equal(self.pairs.rewards[0], -self.pairs.rewards[1]))
+        return not self.objectives and np.array_equal(self.pairs.rewards[0], -self.pairs.rewards[1])
 
     @cached_property
     def offsets(self) -> Floats:
@@ -144,9 +161,11 @@ class MarkovGame:
         return frozen(np.ptp(self.pairs.rewards, axis=1))
 
     def __repr__(self) -> str:
+        paid = "zero-sum" if self.zero_sum else "general-sum"
+        paid = f"objectives {', '.join(self.objectives)}" if self.objectives else paid
         return (
             f"MarkovGame({len(self.states):,} states, {len(self.actions[0]):,} by {len(self.actions[1]):,} "
-            f"actions, {'zero' if self.zero_sum else 'general'}-sum; discount {self.discount:g})"
+            f"actions, {paid}; discount {self.discount:g})"
         )
 
 

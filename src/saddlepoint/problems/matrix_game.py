@@ -122,6 +122,8 @@ def _shifted(floats: Floats, given: np.ndarray) -> tuple[Floats, float]:
 
 def _checked(payoffs: Any, name: str) -> tuple[Floats, np.ndarray]:
     """Read-only copies of one player's payoffs: as floats, and as given."""
+    if isinstance(payoffs, np.ma.MaskedArray) and np.ma.is_masked(payoffs):
+        raise InputError(f"The payoffs {name} have masked entries. Fill them in, or leave those actions out.")
     try:
         given = np.array(payoffs, order="C")
     except ValueError:

@@ -25,7 +25,7 @@ class ModelOptions(TypedDict, total=False):
 
     discount: float | None  # 0 to 1; at 1, values are totals until the episode ends
     start: Any  # a state, a dict of probabilities by state, or (S,) probabilities
-    terminal: Any  # states, names of groups, or an (S,) mask: these pay nothing, whatever their rows say
+    terminal: Any  # states, names of groups, or an (S,) mask: their rows are never taken
     final_rewards: Any  # by objective: (S,), a dict by state or a function of it, paid as the episode ends
     horizon: int | None  # values are totals over this many steps
     average: bool  # values are long-run averages
@@ -137,7 +137,8 @@ class MDP(UnderCriterion):
         actions = _labels(options.get("action_names"), n_actions, "action", rows.action)
         within_limit("states times steps in a horizon", len(states) * (criterion.horizon or 0))
         groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
-        pairs = check_rows(rows, states, actions, terminal_mask(options.get("terminal"), states, groups))
+        terminal = terminal_mask(options.get("terminal"), states, groups)
+        pairs = check_rows(rows, states, actions, terminal, options.get("final_rewards"))
         objectives, final = tuple(rows.rewards), None
         if (given := options.get("final_rewards")) is not None:
             objectives, final = final_table(given, objectives, states, groups, pairs.terminal, criterion)

@@ -108,6 +108,7 @@ class Result(UnderCriterion, Displayed):
     confidence: float | None = None  # of a sampled verdict
     behaviour: dict[str, float] | None = None  # from a log: the values of what was done
     curve: tuple[CurvePoint, ...] = ()
+    model_options: dict[str, tuple[str, ...]] | None = None  # the command's --start and the like, as typed
     experience: Any = None  # what `learn(resume=result)` continues from
     found: Any = None  # the policies that `solve(warm_start=result)` starts from; never saved
 

@@ -1,5 +1,6 @@
 """DRN and UMB, against published answers and against Storm itself."""
 
+import gzip
 import io
 import json
 import tarfile
@@ -183,6 +184,8 @@ def test_storm_reads_what_we_write_and_agrees(tmp_path, suffix, start):
     stormpy = pytest.importorskip("stormpy")
     rng = np.random.default_rng(1)
     rewards = {"cost": rng.random((12, 3, 12)), "late orders": rng.random((12, 3))}
+    for paid in rewards.values():
+        paid[-2:] = 0
     names = [*"abcdefghij", "fail", "done"]
     start = "a" if start == 0 else {names[state]: share for state, share in start.items()}
     transitions = rng.dirichlet(np.ones(12), (12, 3))
@@ -201,3 +204,61 @@ def test_storm_reads_what_we_write_and_agrees(tmp_path, suffix, start):
         assert sd.solve(model, **goal).values[next(iter(goal.values()))] == pytest.approx(
             float(theirs), rel=1e-5
         )
+
+
+def test_action_names_that_are_digits_stay_names(read):
+    text = DRN.replace("go [2", "7 [2").replace("go [0", "0 [0").replace("action on", "action 7")
+    model = read(text, terminal=["fail", "done"])
+    assert sd.evaluate(model, {0: 7, 3: 7})["time"] == 1.5
+    assert sd.evaluate(model, {0: 0, 3: 7})["time"] == 5
+
+
+@pytest.mark.parametrize(("listed", "names"), [("time  ", ("time", "default")), (" a  b", ("a", "b"))])
+def test_the_reward_model_without_a_name_may_stand_anywhere(read, listed, names):
+    assert read(DRN.replace(" time \n", f"{listed}\n"), terminal="done").objectives == names
+
+
+def test_a_packed_drn_file_is_read(tmp_path):
+    packed, path = gzip.compress(DRN.replace("\n", "\r\n").encode()), tmp_path / "a.drn.gz"
+    path.write_bytes(packed)
+    assert sd.read(path, discount=0.5).pairs.rewards[1, 0] == 1.5
+    path.write_bytes(packed[:-20])
+    with pytest.raises(sd.InputError, match="Cannot read"):
+        sd.read(path, discount=0.5)
+
+
+@pytest.mark.parametrize("name", ["a.prism", "a.jani"])
+def test_a_model_checkers_program_is_told_to_be_exported(tmp_path, name):
+    (tmp_path / name).write_text("mdp")
+    with pytest.raises(sd.InputError, match=f"UMB.*storm --{name[2:]} {name}"):
+        sd.read(tmp_path / name)
+
+
+def test_a_umb_file_may_leave_out_default_sizes_and_files_of_zeros(tmp_path):
+    def change(index, files):
+        del index["transition-system"]["branch-probability-type"]["size"]
+        del index["annotations"]["rewards"]["a0"]["type"]["size"]
+        for name in [name for name, content in files.items() if not any(content)]:
+            del files[name]
+        assert "branch-to-target.bin" not in files
+
+    model = sd.MDP([[[1]]], {"gain": [3], "cost": [0]}, discount=0.5, start=0, groups={"never": []})
+    sd.write(model, tmp_path / "a.umb")
+    again = sd.read(repacked(tmp_path / "a.umb", change), discount=0.5)
+    assert sd.solve(again, maximize="gain").values == {"gain": 6, "cost": 0}
+
+
+@pytest.mark.parametrize("suffix", ["drn", "umb"])
+def test_storm_can_ask_for_every_written_name(tmp_path, suffix):
+    stormpy, path = pytest.importorskip("stormpy"), tmp_path / f"a.{suffix}"
+    rewards = {"on-time": [1, 0], "2nd": [2, 0], "on_time": [3, 0]}
+    options = {"terminal": [1], "groups": {"1st stop": [1]}, "final_rewards": {"2nd": [0, 10]}}
+    sd.write(sd.MDP([[[0.5, 0.5]], [[0, 1]]], rewards, discount=1, start=0, **options), path)
+    built = (
+        stormpy.build_model_from_drn[float](path) if suffix == "drn" else stormpy.build_model_from_umb(path)
+    )
+    for name, total in {"on_time_": 2, "_2nd": 14, "on_time": 6}.items():
+        query = stormpy.parse_property(f'R{{"{name}"}}min=? [F "_1st_stop"]')
+        assert float(stormpy.model_checking(built, query)[0]) == pytest.approx(total, rel=1e-5)
+    again = sd.read(path, discount=1)
+    assert again.objectives == tuple(rewards) and again.groups["1st stop"].tolist() == [1]

@@ -30,8 +30,8 @@ OUTCOMES = {
 
 def outcomes(log):
     """The count and the first objective's sum, by state, action and successor."""
-    tally = log.tally
-    rows = zip(tally.state, tally.action, tally.successor, tally.count, tally.sums[0], strict=True)
+    counts = log.counts
+    rows = zip(counts.state, counts.action, counts.successor, counts.count, counts.sums[0], strict=True)
     return {
         (log.states[state], log.actions[action], log.states[to] if to >= 0 else to): (count, round(total, 6))
         for state, action, to, count, total in rows
@@ -249,7 +249,7 @@ def test_a_damaged_log_gives_a_verdict_or_an_input_error(read):
             result = sd.learn(log, discount=rng.choice([0, 0.9, 1]), at_least={log.objectives[0]: 2.9})
         except sd.InputError:
             continue
-        assert log.tally.count.sum() == log.rows <= len(rows) + 2
+        assert log.counts.count.sum() == log.rows <= len(rows) + 2
         assert all(low <= result.values[name] <= high for name, (low, high) in result.intervals.items())
         assert result.status == "undecided" or log.extremes.max() != 3.5
         verdicts += 1

@@ -47,6 +47,7 @@ def test_soccer_is_fair_to_both_sides_at_discounts_near_1(discount):
 def test_values_solve_shapleys_equation_where_states_offer_different_actions():
     rng = np.random.default_rng(0)
     transitions, rewards = rng.dirichlet(np.ones(8), (8, 4, 3)), rng.normal(size=(8, 4, 3))
+    rewards[2] = 0
     rows, columns = (rng.permuted(np.arange(k) <= rng.integers(k, size=(8, 1)), axis=1) for k in (4, 3))
     game = sd.MarkovGame(transitions, rewards, discount=0.9, available=(rows, columns), terminal=[2])
     found = sd.equilibrium(game)

@@ -32,7 +32,7 @@ def random_task(seed, start=(0,)):
     rng = np.random.default_rng(seed)
     transitions = 0.6 * rng.dirichlet(np.ones(4), (4, 2)) + 0.4 * np.eye(4)[3]
     rewards = rng.random((3, 4, 2))
-    named = {f"r{j}": table for j, table in enumerate(rewards)}
+    named = {f"r{j}": table * (np.arange(4) < 3)[:, None] for j, table in enumerate(rewards)}
     model = sd.MDP(transitions, named, discount=0.9, start=np.eye(4)[list(start)].mean(axis=0), terminal=[3])
     return Table(transitions, rewards, start), model
 

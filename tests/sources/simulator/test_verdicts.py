@@ -41,6 +41,7 @@ def test_an_objective_comes_near_its_best_and_intervals_hold_the_truth():
 def test_the_upper_bound_is_above_the_best_value_for_any_weights(steps, criterion):
     rng = np.random.default_rng(steps)
     transitions, rewards = rng.dirichlet(np.full(6, 0.2), (6, 2)), rng.normal(size=(2, 6, 2, 6))
+    rewards[:, 5] = 0
     options = {"discount": 0.8, "start": [0.5, 0.5, 0, 0, 0, 0], "terminal": [5], **criterion}
     with sampling(
         sd.MDP(transitions, dict(zip("ab", rewards, strict=True)), **options), Goal(), {"seed": 0}

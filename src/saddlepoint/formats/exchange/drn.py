@@ -1,7 +1,10 @@
 """Storm's explicit text format, DRN: a header, then each state with its actions and their successors."""
 
+import gzip
+import io
 import os
 import re
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.atomic import replacing
-from saddlepoint.formats.exchange.explicit import COMMENT, Explicit, explicit_from, model_from, refuse_type
-from saddlepoint.formats.opening import reading
+from saddlepoint.formats.exchange.explicit import Explicit, explicit_from, model_from, refuse_type
+from saddlepoint.formats.opening import COMMENT, check_unpacked_size, reading
 from saddlepoint.formats.tables.cells import numbers_in
 from saddlepoint.formats.tables.naming import encode
 from saddlepoint.problems.arrays import Floats, owners
@@ -25,8 +28,8 @@ _ACTION = r"^action\s+(?<name>[^\s\[]+)\s*(?:\[(?<rewards>[^\]]*)\])?$"
 
 def read_drn(path: Path, **options: Any) -> MDP:
     """Each reward model is an objective: the state's reward plus the action's."""
-    with reading(path):
-        text = path.read_text("utf-8-sig")
+    with reading(path, EOFError, zlib.error):
+        text = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_text("utf-8-sig")
     if not (opening := re.search(r"^[ \t]*@model[ \t]*$", text, re.M)):
         raise InputError(f"{path} is not a DRN file: it has no line @model.")
     head = text[: opening.start()]
@@ -52,6 +55,7 @@ def read_drn(path: Path, **options: Any) -> MDP:
     misplaced = (is_branch & np.append(True, is_state[:-1])) | (~is_state & (np.arange(len(body)) == 0))
     parser.refuse(body, misplaced, "stands outside a state or action")
     parser.refuse(states, states["number"].cast(pl.Int64) != np.arange(len(states)), "is out of order")
+    parser.name_objectives(pl.concat([states["rewards"], actions["rewards"]]).drop_nulls())
     parser.check_count("nr_states", len(states))
     parser.check_count("nr_choices", len(actions))
     first_choice = np.append(np.cumsum(is_action)[is_state], len(actions))
@@ -75,6 +79,16 @@ def read_drn(path: Path, **options: Any) -> MDP:
         return f"{path}, line {first}" if first == last else f"{path}, lines {first}-{last}"
 
     return model_from(explicit, str(path), place, **options)
+
+
+def _unpacked(path: Path) -> str:
+    content = io.BytesIO()
+    with gzip.open(path) as packed:
+        while block := packed.read(1 << 24):
+            content.write(block)
+            check_unpacked_size(path, content.tell())
+    content.seek(0)
+    return io.TextIOWrapper(content, "utf-8-sig").read()
 
 
 def _header(path: Path, head: str) -> dict[str, str]:
@@ -103,12 +117,18 @@ class _Parser:
         self.path, self.header = path, header
         defined = (line.partition(":") for line in header.get("placeholders", "").splitlines())
         self.placeholders = {name.strip(): value.strip() for name, _, value in defined if value}
-        # Storm ends each name with a space, so a leading space is a reward model without a name.
-        listed = header.get("reward_models", "").partition("\n")[0]
-        self.objectives = ["default"] * listed.startswith(" ") + listed.split()
-        within_limit("objectives", len(self.objectives), str(path))
+        self.objectives: list[str] = []
+
+    def name_objectives(self, paid: pl.Series) -> None:
+        """Storm ends each name with a space, so a spare space stands for a reward model without a name."""
+        listed = self.header.get("reward_models", "").partition("\n")[0]
+        self.objectives, gap = listed.split(), re.search("^ |  ", listed)
+        one_more = len(paid) and paid[0].count(",") == len(self.objectives)
+        if one_more and (gap or not listed):
+            self.objectives.insert(len(listed[: gap.start()].split()) if gap else 0, "default")
+        within_limit("objectives", len(self.objectives), str(self.path))
         if len(set(self.objectives)) < len(self.objectives):
-            raise InputError(f"{path}: two reward models have the same name.")
+            raise InputError(f"{self.path}: two reward models have the same name.")
 
     def refuse(self, lines: pl.DataFrame, wrong: Any, cause: str) -> None:
         if wrong.any():

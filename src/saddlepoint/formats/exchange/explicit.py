@@ -6,22 +6,23 @@ DRN and UMB are two spellings of this. What they cannot say, such as names of st
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.formats.opening import DAMAGE
+from saddlepoint.formats.final_rewards import final_to_write, with_given
+from saddlepoint.formats.opening import COMMENT, DAMAGE
 from saddlepoint.formats.saved.labels import decode_labels, encode_labels
-from saddlepoint.problems.arrays import Floats, offsets, owners
+from saddlepoint.formats.tables.naming import as_meant, in_numeric_order
+from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.input.starts_and_ends import terminal_mask
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 
-COMMENT = "saddlepoint names: "
 INITIAL, TERMINAL = "init", "terminal"
 
 
@@ -54,9 +55,10 @@ def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **opt
         raise InputError(f"{place(beyond[:1])}: there is no state {explicit.target[beyond[0]]}.")
     initial = explicit.labels.get(INITIAL, np.empty(0))
     start: Any = int(initial[0]) if len(initial) == 1 else None
+    final: dict[str, Floats] = {}
     if ours := explicit.comment.startswith(COMMENT):
         try:
-            explicit, states, actions, start = _with_own_names(explicit, start)
+            explicit, states, actions, start, final = _with_own_names(explicit, start)
         except DAMAGE:
             raise InputError(
                 f"{name}: the comment {COMMENT!r} no longer fits the model. Delete it."
@@ -71,16 +73,23 @@ def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **opt
         start = options["start"]
         if isinstance(start, str) and start not in states and len(explicit.labels.get(start, ())) == 1:
             start = states[explicit.labels[start][0]]
-    options.update(start=start, terminal=terminal)
+    if options.get("horizon") is None and any(paid[~terminal].any() for paid in final.values()):
+        raise InputError(f"{name} holds final rewards that are paid at the horizon. Give `horizon`.")
+    options.update(
+        start=start, terminal=terminal, final_rewards=with_given(final, options.get("final_rewards"))
+    )
     choice = owners(explicit.first_branch)
+    state = owners(explicit.first_choice)[choice]
     rewards = explicit.rewards or {"steps": np.ones(len(choice))}
+    # To a model checker too, a path's reward stops short of the state that it was to reach.
+    ended = terminal[state]
     return MDP.from_outcomes(
-        owners(explicit.first_choice)[choice],
+        state,
         action[choice],
         explicit.target,
         explicit.probability,
         {
-            objective: paid if len(paid) == len(choice) else paid[choice]
+            objective: np.where(ended, 0.0, paid if len(paid) == len(choice) else paid[choice])
             for objective, paid in rewards.items()
         },
         place=place,
@@ -95,26 +104,33 @@ def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:
     """A choice keeps its name. Without one it is its position in its state; a repeated "go" is "go#2"."""
     state = owners(explicit.first_choice)
     position = np.arange(len(state)) - explicit.first_choice[state]
-    names, action = explicit.action_names, explicit.action.astype(np.int64)
-    if all(re.fullmatch(r"\d*", name) for name in names):
-        return Labels(range(position.max(initial=0) + 1), "action"), position
-    order = np.lexsort((action, state))
+    positions = map(str, range(position.max(initial=0) + 1))
+    numbers = {name: at for at, name in enumerate(dict.fromkeys([*explicit.action_names, *positions]))}
+    names, named = list(numbers), np.array([numbers[name] for name in explicit.action_names], dtype=np.int64)
+    action = named[explicit.action]
+    unnamed = action == numbers.get("", -1)
+    by_position = np.array([numbers[str(at)] for at in range(position.max(initial=0) + 1)])
+    action[unnamed] = by_position[position[unnamed]]
+    order = np.lexsort((unnamed, action, state))
     opens = np.append(True, (np.diff(state[order]) != 0) | (np.diff(action[order]) != 0))
     repeat = np.empty_like(position)
     repeat[order] = np.arange(len(order)) - np.flatnonzero(opens)[np.cumsum(opens) - 1]
-    suffix = np.where(np.array([not name for name in names])[action], position, repeat)
-    keys, action = np.unique(action << 32 | suffix, return_inverse=True)
-    spelled = (
-        f"{names[number]}#{count + 1}" if names[number] and count else names[number] or str(count)
+    keys, action = np.unique(action << 32 | repeat, return_inverse=True)
+    spelled = [
+        f"{names[number]}#{count + 1}" if count else names[number]
         for number, count in zip((keys >> 32).tolist(), (keys & 0xFFFFFFFF).tolist(), strict=True)
-    )
+    ]
+    spelled, (action,) = in_numeric_order(as_meant(spelled), [action])
     return Labels.checked(spelled, len(keys), "action"), action
 
 
-def _with_own_names(explicit: Explicit, start: int | None) -> tuple[Explicit, Labels, Labels, Any]:
+def _with_own_names(
+    explicit: Explicit, start: int | None
+) -> tuple[Explicit, Labels, Labels, Any, dict[str, Floats]]:
     """Undoes what `explicit_from` did to fit the format."""
     notes = json.loads(explicit.comment.removeprefix(COMMENT))
-    states, actions, objectives = map(decode_labels, notes)
+    states, actions, objectives = map(decode_labels, notes[:3])
+    more = dict(*notes[3:])
     extra = len(explicit.first_choice) - 1 - len(states)
     if extra not in (0, 1) or (extra and start != len(states)):
         raise ValueError("the number of states has changed")
@@ -125,9 +141,8 @@ def _with_own_names(explicit: Explicit, start: int | None) -> tuple[Explicit, La
         raise ValueError("the state that draws the start is entered")
     drawn = np.bincount(explicit.target[branches:], explicit.probability[branches:], len(states))
     numbers = dict(zip(_identifiers(actions), range(len(actions)), strict=True)) | {"": 0}
-    paid = {
-        own: explicit.rewards[name] for own, name in zip(objectives, _identifiers(objectives), strict=True)
-    }
+    spelled = more.get("rewards") or _identifiers(objectives)
+    paid = {own: explicit.rewards[name] for own, name in zip(objectives, spelled, strict=True)}
     if len(paid) != len(explicit.rewards):
         raise ValueError("a reward model was added")
     by_choice = len(explicit.action)
@@ -139,9 +154,26 @@ def _with_own_names(explicit: Explicit, start: int | None) -> tuple[Explicit, La
         probability=explicit.probability[:branches],
         action=np.array([numbers[name] for name in explicit.action_names])[explicit.action[:choices]],
         rewards={own: each[: choices if len(each) == by_choice else branches] for own, each in paid.items()},
-        labels={label: members[members < len(states)] for label, members in explicit.labels.items()},
+        labels={
+            str(more.get("labels", {}).get(label, label)): members[members < len(states)]
+            for label, members in explicit.labels.items()
+        },
     )
-    return renamed, states, actions, drawn if extra else None if start is None else states[start]
+    final = {}
+    for objective, (members, amounts) in more.get("final", {}).items():
+        final[objective] = np.zeros(len(states))
+        final[objective][members] = amounts
+        renamed.rewards[objective] = _before_arrival(renamed, objective, more["discount"] * final[objective])
+    return renamed, states, actions, drawn if extra else None if start is None else states[start], final
+
+
+def _before_arrival(explicit: Explicit, objective: str, final: Floats) -> Floats:
+    """(B,) the objective's rewards, less the `final` ones that they hold for arriving in a terminal state."""
+    choice, paid = owners(explicit.first_branch), explicit.rewards[objective]
+    arriving = np.isin(explicit.target, explicit.labels.get(TERMINAL, [])) * final[explicit.target]
+    return (paid if len(paid) == len(choice) else paid[choice]) - sums_by(
+        choice, explicit.probability * arriving
+    )[choice]
 
 
 def explicit_from(model: MDP) -> Explicit:
@@ -161,20 +193,33 @@ def explicit_from(model: MDP) -> Explicit:
         action, rewards = np.append(action, len(model.actions)), np.pad(rewards, ((0, 0), (0, 1)))
         initial = np.array([n_states])
     named = {state: np.array([at]) for at in ended if isinstance(state := model.states[at], str)}
-    labels = {
-        name: members for name, members in {**named, **model.groups}.items() if _IDENTIFIER.fullmatch(name)
+    groups = {
+        name: each for name, each in {**named, **model.groups}.items() if name not in (INITIAL, TERMINAL)
     }
-    labels.pop(TERMINAL, None)
+    label_names = _variables([INITIAL, TERMINAL, *groups])[2:]
+    labels = dict(zip(label_names, groups.values(), strict=True))
     labels |= {INITIAL: initial} | ({TERMINAL: ended} if len(ended) else {})
     own_names = (model.states, model.actions, Labels(model.objectives, "objective"))
+    reward_names = _variables(model.objectives)
+    more: dict[str, Any] = {
+        "rewards": reward_names if reward_names != _identifiers(model.objectives) else None,
+        "labels": {name: own for name, own in zip(label_names, groups, strict=True) if name != own},
+    }
+    if (final := final_to_write(model)) is not None:
+        paying = {name: paid for name, paid in zip(model.objectives, final, strict=True) if paid.any()}
+        more["final"] = {
+            name: [np.flatnonzero(paid).tolist(), paid[paid != 0].tolist()] for name, paid in paying.items()
+        }
+        more["discount"] = model.discount
+    notes = [*map(encode_labels, own_names), *[more] * any(more.values())]
     return Explicit(
         offsets(counts),
         *_merged(offsets(lengths), target, probability, len(counts)),
         action,
         [*_identifiers(model.actions), ""],
-        dict(zip(_identifiers(model.objectives), rewards, strict=True)),
+        dict(zip(reward_names, rewards, strict=True)),
         labels,
-        COMMENT + json.dumps(list(map(encode_labels, own_names))),
+        COMMENT + json.dumps(notes),
     )
 
 
@@ -193,7 +238,20 @@ _IDENTIFIER = re.compile(r"[\w-]+", re.ASCII)
 
 
 def _identifiers(labels: Iterable[Any]) -> list[str]:
-    """Distinct names that a model checker can parse: "late orders" becomes "late_orders"."""
+    """Distinct words, as names of actions must be: "late orders" becomes "late_orders"."""
     names = ["_".join(_IDENTIFIER.findall(str(label))) or "_" for label in labels]
     uses = Counter(names)
     return names if len(uses) == len(names) else [f"{name}_{at}" for at, name in enumerate(names)]
+
+
+def _variables(labels: Sequence[str]) -> list[str]:
+    """Distinct names that a query can hold: "on-time" becomes "on_time", and "2nd" becomes "_2nd"."""
+    taken = {label for label in labels if re.fullmatch(r"[A-Za-z_]\w*", label, re.ASCII)}
+    names = []
+    for label in labels:
+        name = re.sub(r"^(?=\d|$)", "_", "_".join(re.findall(r"\w+", label, re.ASCII)))
+        while name != label and name in taken:
+            name += "_"
+        taken.add(name)
+        names.append(name)
+    return names

@@ -30,8 +30,10 @@ from saddlepoint.problems.mdp import MDP
 logging.getLogger("umbi").addHandler(logging.NullHandler())
 
 _MEMBERS = 20_000
-_ACTIONS = "actions/choices"
+_ACTIONS, _PROBABILITIES = "actions/choices", "branch-to-probability.bin"
 _DOUBLE, _BOOL = {"type": "double", "size": 64}, {"type": "bool", "size": 1}
+_SIZES = {"bool": 1, "rational-interval": 256} | dict.fromkeys(("int", "uint", "double", "string"), 64)
+_SIZES |= dict.fromkeys(("rational", "int-interval", "uint-interval", "double-interval"), 128)
 
 
 def read_umb(path: Path, **options: Any) -> MDP:
@@ -63,13 +65,16 @@ def _unpacked(path: Path) -> TarCoder:
 
 
 def _explicit(path: Path, archive: TarCoder) -> Explicit:
-    index = UmbIndex.from_json(archive.read_json("index.json"))
+    index = UmbIndex.from_json(_with_sizes(archive.read_json("index.json")))
     system = index.transition_system
     if (kind := _model_type(system)) != "MDP":
         raise refuse_type(path, kind)
     within_limit("states", system.num_states, str(path))
     within_limit("transitions", max(system.num_choices, system.num_branches), str(path))
     # Read first, because its length vouches for the declared sizes before anything that large is made.
+    if _PROBABILITIES not in archive:
+        raise ValueError(f"{_PROBABILITIES} is missing")
+    probability = _numbers(archive, _PROBABILITIES, system.branch_probability_type, system.num_branches)
     target = _array(archive, "branch-to-target.bin", "<i8", system.num_branches)
     if not system.num_states <= system.num_choices <= system.num_branches:
         raise ValueError("every state needs a choice, and every choice a branch")
@@ -100,10 +105,20 @@ def _explicit(path: Path, archive: TarCoder) -> Explicit:
     }
     if system.num_initial_states:
         labels[INITIAL] = _members(archive, "state-is-initial.bin", system.num_states)
-    probability = _numbers(archive, "branch-to-probability.bin", system.branch_probability_type, len(target))
     comment = (index.model_data and index.model_data.comment) or ""
     actions = _actions(archive, system.num_choices)
     return Explicit(first_choice, first_branch, target, probability, *actions, rewards, labels, comment)
+
+
+def _with_sizes(index: Any) -> Any:
+    """The format lets a type leave out its default size, which umbi insists on."""
+    if isinstance(index, list):
+        return list(map(_with_sizes, index))
+    if not isinstance(index, dict):
+        return index
+    if isinstance(kind := index.get("type"), str) and kind in _SIZES:
+        return {"size": _SIZES[kind]} | index
+    return {key: _with_sizes(value) for key, value in index.items()}
 
 
 def _model_type(system: Any) -> str:
@@ -119,7 +134,8 @@ def _model_type(system: Any) -> str:
 
 
 def _array(archive: TarCoder, name: str, kind: str, count: int) -> np.ndarray:
-    array = np.frombuffer(archive.read_file(name), kind)
+    """A file that is left out holds only zeros."""
+    array = np.frombuffer(archive.read_file(name), kind) if name in archive else np.zeros(count, kind)
     if len(array) != count:
         raise ValueError(f"{name} has {len(array):,} entries, but the index says {count:,}")
     return array
@@ -134,7 +150,7 @@ def _edges(archive: TarCoder, name: str, runs: int, items: int) -> np.ndarray:
 
 
 def _numbers(archive: TarCoder, name: str, kind: Any, count: int) -> Floats:
-    if kind.type.value == "double":
+    if kind.type.value == "double" or name not in archive:
         return _array(archive, name, "<f8", count)
     if len(numbers := archive.read_vector(name, kind)) != count:
         raise ValueError(f"{name} has {len(numbers):,} entries, but the index says {count:,}")
@@ -142,6 +158,8 @@ def _numbers(archive: TarCoder, name: str, kind: Any, count: int) -> Floats:
 
 
 def _members(archive: TarCoder, name: str, n_states: int) -> np.ndarray:
+    if name not in archive:
+        return np.empty(0, dtype=np.intp)
     bits = np.frombuffer(archive.read_file(name), np.uint8)
     if 8 * len(bits) < n_states:
         raise ValueError(f"{name} is too short")
@@ -149,9 +167,10 @@ def _members(archive: TarCoder, name: str, n_states: int) -> np.ndarray:
 
 
 def _actions(archive: TarCoder, n_choices: int) -> tuple[np.ndarray, list[str]]:
-    if f"{_ACTIONS}/values.bin" not in archive or f"{_ACTIONS}/strings.bin" not in archive:
-        return np.zeros(n_choices, dtype=np.int32), [""]
     action = _array(archive, f"{_ACTIONS}/values.bin", "<u4", n_choices)
+    if f"{_ACTIONS}/strings.bin" not in archive:
+        numbers, action = np.unique(action, return_inverse=True)
+        return action, list(map(str, numbers)) if len(numbers) > 1 else [""]
     names = archive.read_strings(
         f"{_ACTIONS}/strings.bin", filename_csr=f"{_ACTIONS}/string-mapping.bin"
     ) or [""]
@@ -203,7 +222,7 @@ def write_umb(model: MDP, path: str | os.PathLike[str]) -> None:
         "state-to-choices.bin": explicit.first_choice.astype("<u8"),
         "choice-to-branches.bin": explicit.first_branch.astype("<u8"),
         "branch-to-target.bin": explicit.target.astype("<u8"),
-        "branch-to-probability.bin": explicit.probability.astype("<f8"),
+        _PROBABILITIES: explicit.probability.astype("<f8"),
         f"{_ACTIONS}/values.bin": explicit.action.astype("<u4"),
     }
     for at, paid in enumerate(explicit.rewards.values()):

@@ -1,17 +1,28 @@
 """Which column of a log means what."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
 import polars as pl
 
+from saddlepoint.formats.tables.cells import flags_in
+from saddlepoint.formats.tables.other_columns import DONE, ENDED, amounts, first_flags, first_numbers, may_end
 from saddlepoint.formats.tables.reading import Table
 from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.labels import name_key
 from saddlepoint.problems.limits import within_limit
 
 HEADERS = ("episode", "state", "action", "next_state", "terminated", "truncated")
 BATCH_ROWS = 500_000
+
+# Other libraries' headers, by `name_key`.
+_EPISODE = ("episodes", "episodeid", "episodeindex", "epsid", "trajectory", "trajectoryid", "trajid")
+_CUT_OFF = ("truncateds", "truncation", "truncations", "istruncated", "timelimit.truncated", "timeouts")
+_STEP = ("step", "t", "timestep", "stepindex", "stepid")
+_NO_REWARD = re.compile(r"count|weight|(action|log)?prob(ability)?|propensity(score)?|pscore|next.+|timeout")
+_NAME_THEM = "Name the columns of rewards with objectives=, or in the command, --objective-column."
 
 
 class ColumnNames(TypedDict, total=False):
@@ -68,8 +79,12 @@ class Columns:
                 "Name as many in next_state."
             )
         others = [one(role) for role in ("episode", "terminated", "truncated", "time")]
+        objectives = several("objectives", ())
+        others = _by_other_names(table, others, {*state, action, *following, *objectives})
         used = [*state, action, *following, *filter(None, others)]
-        objectives = several("objectives", ()) or _numeric(table, used)
+        named, objectives = bool(objectives), objectives or _numeric(table, used)
+        if not others[1]:
+            _refuse_unknown_flags(table, used, objectives, others[0], named)
         within_limit("objectives", len(objectives), table.name)
         for header in {header for header in used + objectives if (used + objectives).count(header) > 1}:
             raise InputError(f"{table.name}: the column {quoted(header)} is given two meanings.")
@@ -81,7 +96,16 @@ class Columns:
         names = [*self.state, self.action, *self.next_state, *filter(None, [self.episode, self.time])]
         flags = list(filter(None, [self.terminated, self.truncated]))
         size = min(BATCH_ROWS, 32 * BATCH_ROWS // len(names + self.objectives))
-        return self.table.batches(names, self.objectives, flags, optional=self.next_state, size=size)
+        frames = self.table.batches(names, self.objectives, flags, optional=self.next_state, size=size)
+        if self.terminated and self.truncated and name_key(self.terminated) in DONE:
+            ended = pl.col(self.terminated) & ~pl.col(self.truncated)  # "Done" is either of the two.
+            return (frame.with_columns(ended) for frame in frames)
+        return frames
+
+
+def is_model(table: Table) -> bool:
+    """Whether a table lists probabilities, and not episodes."""
+    return bool(table.find("probability")) and not any(map(table.find, ("episode", "terminated")))
 
 
 def listed(names: object) -> list[str]:
@@ -93,9 +117,61 @@ def listed(names: object) -> list[str]:
     raise InputError(f"A column is named by text, or by a list of texts, not by {quoted(names)}.")
 
 
+def _by_other_names(table: Table, known: Sequence[str | None], taken: Collection[str]) -> list[str | None]:
+    """The episode, terminated, truncated and time columns, with those added that go by another name."""
+    episode, terminated, truncated, time = known
+    free = [header for header in table.columns if header not in taken and header not in known]
+
+    def called(keys: Collection[str]) -> Iterator[str]:
+        return (header for header in free if name_key(header) in keys)
+
+    def flag(keys: Collection[str]) -> str | None:
+        return next((header for header in called(keys) if first_flags(table, header) is not None), None)
+
+    episode = episode or next(called(_EPISODE), None)
+    terminated, truncated, done = terminated or flag(ENDED), truncated or flag(_CUT_OFF), flag(DONE)
+    if done and terminated and not truncated:
+        ends, over = (flags_in(table.first_rows[header]) for header in (terminated, done))
+        truncated = done if ends.any() and over.filter(ends).all() else None
+    if episode and not time and (step := next(called(_STEP), None)):
+        moments = table.first_rows.select(episode, step).drop_nulls()
+        time = step if not first_numbers(table, step).has_nulls() and moments.is_unique().all() else None
+    return [episode, terminated or done, truncated, time]
+
+
+def _refuse_unknown_flags(
+    table: Table, used: Sequence[str], objectives: Sequence[str], episode: str | None, named: bool
+) -> None:
+    """An end flag that is passed over, or taken for a reward, makes short episodes look endless."""
+    for header in (each for each in table.columns if each not in used):
+        suspect = may_end(header) and not (named and header in objectives)
+        if not suspect and not named and [header] != objectives:
+            suspect = not re.search("reward|cost", name_key(header)) and _is_like_an_end(
+                table, header, episode
+            )
+        if suspect and first_flags(table, header) is not None:
+            raise InputError(
+                f"{table.name}: the column {quoted(header)} is a flag, and no column says where "
+                "episodes end. "
+                "If it does, name it with terminated=, or in the command, --terminated-column. If not, "
+                "delete it, or list the rewards with objectives= (--objective-column)."
+            )
+
+
+def _is_like_an_end(table: Table, header: str, episode: str | None) -> bool:
+    """Whether it is true only in the last rows of episodes, or without those, is written true and false."""
+    if (flags := first_flags(table, header)) is None or not flags.any() or flags.all():
+        return False
+    if episode is None:
+        return first_numbers(table, header).has_nulls()
+    rows = table.first_rows
+    earlier = ~rows[episode].is_last_distinct()
+    return earlier.any() and not flags_in(rows[header]).filter(earlier).any()
+
+
 def _numeric(table: Table, used: Sequence[str]) -> list[str]:
     """The other columns, but for remarks and dates."""
-    if table.find("probability") and not any(map(table.find, ("episode", "terminated"))):
+    if is_model(table):
         raise InputError(
             f'{table.name} has a column "probability" and no episodes, so it looks like a model: use read, '
             "or saddlepoint solve. If it is a log, name its objectives."
@@ -105,8 +181,14 @@ def _numeric(table: Table, used: Sequence[str]) -> list[str]:
     if not all(schema[name].is_numeric() for name in others):
         top = table.rows.head(20).collect()
         others = [name for name in others if not _dated(top[name].drop_nulls())]
-    remarks = table.remarks(others)
-    if not (objectives := [name for name in others if name not in remarks]):
+    objectives = amounts(table, others, f"If it tells episodes apart, name it with episode=. {_NAME_THEM}")
+    for name in objectives:
+        if _NO_REWARD.fullmatch(name_key(name)):
+            raise InputError(
+                f"{table.name}: the column {quoted(name)} may not be a reward. Each row counts as one step, "
+                f"whatever its weight or chance. {_NAME_THEM}"
+            )
+    if not objectives:
         raise InputError(
             f"{table.name} has no column of rewards. Add a column of numbers for each objective."
         )

@@ -14,7 +14,7 @@ from saddlepoint.problems.labels import Labels
 from saddlepoint.results.result import Result
 
 # These are as large as the model, or of use only to saddlepoint.
-_ONLY_WHEN_SAVED = ("closest", "q_values", "experience", "found")
+_ONLY_WHEN_SAVED = ("closest", "q_values", "experience", "found", "model_options")
 
 
 def result_fields(result: Result) -> dict[str, Any]:

@@ -259,6 +259,7 @@ class Result(Record):
     behaviour: Values | None = None
     curve: tuple[CurvePoint, ...] = ()
     experience: Experience | QTables | Transitions | FittedExperience | None = None
+    model_options: dict[str, Texts] | None = None
 
     @classmethod
     def fields_of(cls, value: Any) -> dict[str, Any]:

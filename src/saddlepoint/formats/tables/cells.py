@@ -55,6 +55,8 @@ def flags_in(cells: pl.Series) -> pl.Series:
         return cells
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).replace_strict({0.0: False, 1.0: True}, default=None)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True).alias(cells.name)
     text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
     return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
 
@@ -62,7 +64,7 @@ def flags_in(cells: pl.Series) -> pl.Series:
 def any_number(cells: pl.Series) -> bool:
     """Whether some cell was meant as a number, even if it is none, such as "$5", "n/a" or "#DIV/0!"."""
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        return True
+        return (cells.fill_nan(None) if cells.dtype.is_float() else cells).null_count() < len(cells)
     textual = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     return (
         textual and cells.cast(pl.String).str.contains(r"(?i)^\W*(\d|(nan|inf|n/?a|true|false)\s*$)|^#").any()

@@ -1,9 +1,7 @@
-"""Finds the table in a text file or a workbook: its separator or sheet, and its header under any title."""
+"""Finds the table in a text file: its separator, and its header under any title."""
 
 import csv
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, tee
@@ -11,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from saddlepoint.formats.opening import check_unpacked_size, reading
+from saddlepoint.formats.opening import reading
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.labels import name_key
 
@@ -41,11 +39,11 @@ def text_grid(path: Path, expected: Collection[str], has_header: bool) -> CellGr
         sample = file.read(_SAMPLE)
         lines = [line[0] for line in islice(re.finditer(r"[^\r\n]*(\r\n|\n|\r|.$)", sample), HEADER_WITHIN)]
         readings = {mark: _rows(lines, mark) for mark in _separators(lines)}
-    separator = max(readings, key=lambda mark: _header_row(readings[mark][0], expected)[0])
+    separator = max(readings, key=lambda mark: header_row(readings[mark][0], expected)[0])
     rows, lines_before = readings[separator]
     if not any(map(_filled, rows)):
         raise InputError(f"{path} is empty.")
-    at = _header_row(rows, expected)[1]
+    at = header_row(rows, expected)[1]
     # Excel may pad each row with thousands of separators. One spare column shows a row that has slipped.
     widest = max(map(len, rows[at:]))
     used = max(len(row) - _trailing_blanks(row) for row in rows[at:])
@@ -117,59 +115,7 @@ def too_many_cells(place: str) -> InputError:
     )
 
 
-def workbook_grid(path: Path, expected: Collection[str], has_header: bool) -> CellGrid:
-    """The first sheet with the most of the `expected` headers."""
-    import fastexcel
-
-    damaged = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, fastexcel.FastExcelError)
-    with reading(path, *damaged, kind="an xlsx workbook"):
-        _check_workbook_size(path)
-        book = fastexcel.read_excel(path.read_bytes() if path.suffix != ".xlsx" else path)
-
-        def load(sheet: str, kind: "fastexcel.DType") -> pl.DataFrame:
-            frame = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-            return frame.rename({name: str(column + 1) for column, name in enumerate(frame.columns)})
-
-        sheets = {name: text for name in book.sheet_names if not (text := load(name, "string")).is_empty()}
-        if not sheets:
-            raise InputError(f"{path} is empty.")
-        found = {
-            name: _header_row(text.head(HEADER_WITHIN).rows(), expected) for name, text in sheets.items()
-        }
-        sheet = max(found, key=lambda name: found[name][0])
-        text, numbers, at = sheets[sheet], load(sheet, "float"), found[sheet][1]
-    # As text, the library rounds a number to nine decimals.
-    exact = text.select(
-        pl.when(pl.col(number.name).cast(pl.Float64, strict=False) != number)
-        .then(number.cast(pl.String))
-        .otherwise(number.name)
-        .alias(number.name)
-        for number in numbers
-    )
-    return CellGrid(text.row(at), exact.slice(at + has_header).lazy(), at + has_header + 1)
-
-
-def _check_workbook_size(path: Path) -> None:
-    """The library holds a sheet as a full rectangle, so one far cell in a tiny file could exhaust memory."""
-    with zipfile.ZipFile(path) as archive:
-        check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
-        cells = 0
-        for member in archive.infolist():
-            content = archive.read(member)
-            columns = set(re.findall(rb"""r=["']([A-Za-z]{1,9})\d""", content))
-            rows = set(re.findall(rb"""r=["'][A-Za-z]*(\d{1,18})""", content))
-            if columns and b"sheetData" in content:
-                letters = max((column.upper() for column in columns), key=lambda each: (len(each), each))
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                cells += width * max(map(int, rows))
-    if cells > CELLS_IN_A_SHEET:
-        raise InputError(
-            f"{path} spans {cells:,} cells, past the limit of {CELLS_IN_A_SHEET:,}. "
-            "Delete stray cells far from the table, or save it as CSV."
-        )
-
-
-def _header_row(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
+def header_row(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
     """How many `expected` headers the best row has, and where it is. A title loses a tie."""
     keys = set(map(name_key, expected))
 

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from saddlepoint.formats.final_rewards import final_to_write
 from saddlepoint.formats.tables.cells import is_pattern
-from saddlepoint.formats.tables.model_tables import END, HEADERS, START, TERMINAL
-from saddlepoint.formats.tables.reading import ROW
-from saddlepoint.problems.arrays import Floats, owners
+from saddlepoint.formats.tables.model_columns import ModelColumns, is_end_flag, is_reserved
+from saddlepoint.formats.tables.model_tables import END, FINAL, START, TERMINAL
+from saddlepoint.formats.tables.reading import ROW, open_table
+from saddlepoint.problems.arrays import Floats, Mask, owners
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.labels import Labels, name_key
+from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.mdp import MDP
 
@@ -20,6 +22,9 @@ def model_frame(problem: MDP | MarkovGame) -> pl.DataFrame:
     pairs, start = problem.pairs, problem.start
     pair = owners(pairs.first_outcome)
     rewards = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards
+    final = final_to_write(problem) if isinstance(problem, MDP) else None
+    if final is not None:
+        rewards = rewards - problem.discount * (final * pairs.terminal)[:, pairs.successor]
     if isinstance(problem, MDP):
         actions = {"action": (problem.actions, pairs.action)}
         objectives = _writable(problem.objectives)
@@ -37,13 +42,28 @@ def model_frame(problem: MDP | MarkovGame) -> pl.DataFrame:
     }
     parts = [pl.DataFrame(columns | dict(zip(objectives, rewards, strict=False)))]
     reached = np.bincount(pairs.successor, minlength=len(states)) > 0
-    ending = np.flatnonzero(pairs.terminal & ~(reached & (states.cast(pl.String) == END).to_numpy()))
-    if len(ending):
-        parts.append(pl.DataFrame({ROW: ending, "state": states[ending], next(iter(actions)): TERMINAL}))
+    listed = pairs.terminal & ~(reached & (states.cast(pl.String) == END).to_numpy())
+    if len(ending := np.flatnonzero(listed if final is None else listed | final.any(axis=0))):
+        keywords = np.where(pairs.terminal[ending], TERMINAL, FINAL)
+        paid = {} if final is None else dict(zip(objectives, final[:, ending], strict=True))
+        parts.append(
+            pl.DataFrame({ROW: ending, "state": states[ending], next(iter(actions)): keywords} | paid)
+        )
     if start is not None and (starting := _start_rows(problem.states, start)) is not None:
         shares = {"next_state": states[starting], "probability": start[starting]}
         parts.append(pl.DataFrame({ROW: -1, "state": START, **shares}))
-    return pl.concat(parts, how="diagonal_relaxed").sort(ROW, maintain_order=True).drop(ROW)
+    frame = pl.concat(parts, how="diagonal_relaxed").sort(ROW, maintain_order=True).drop(ROW)
+    _check_flags(objectives, rewards, pairs.terminal[pairs.successor])
+    ModelColumns.of(open_table(frame))  # It refuses the objectives that it would not read back.
+    return frame
+
+
+def _check_flags(objectives: Sequence[str], rewards: Floats, ends: Mask) -> None:
+    for name, paid in zip(objectives, rewards, strict=False):
+        if is_end_flag(name) and np.isin(paid, (0, 1)).all() and paid[~ends].any():
+            raise InputError(
+                f"In a table, the objective {quoted(name)} would say where episodes end. Rename it."
+            )
 
 
 def _start_rows(states: Labels, start: Floats) -> np.ndarray | None:
@@ -56,6 +76,6 @@ def _start_rows(states: Labels, start: Floats) -> np.ndarray | None:
 
 def _writable(objectives: Sequence[str]) -> Sequence[str]:
     for name in objectives:
-        if name_key(name) in map(name_key, HEADERS) or is_pattern(name):
+        if is_reserved(name) or is_pattern(name):
             raise InputError(f"A table cannot have an objective named {quoted(name)}. Rename it.")
     return objectives

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from saddlepoint.formats.tables.cells import in_player_order
+from saddlepoint.formats.final_rewards import with_given
+from saddlepoint.formats.tables.cells import flags_in
+from saddlepoint.formats.tables.model_columns import ModelColumns
 from saddlepoint.formats.tables.naming import as_meant, in_numeric_order
 from saddlepoint.formats.tables.reading import ROW, Table
 from saddlepoint.problems.arrays import Mask
-from saddlepoint.problems.errors import InputError, unknown
+from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
 from saddlepoint.problems.input.starts_and_ends import terminal_mask
 from saddlepoint.problems.labels import Labels
@@ -18,44 +20,49 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.mdp import MDP
 
-HEADERS = ("state", "action", "action_1", "action_2", "next_state", "probability")
 START, END = "start", "end"
-TERMINAL = "(terminal)"  # In place of an action, it says that episodes end in the row's state.
+# In place of an action. Both rows give their state's final rewards, and one says that episodes end there.
+TERMINAL, FINAL = "(terminal)", "(final)"
 
 
 def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
     """A model, or a game if the table has `action_1` and `action_2`."""
-    is_game = table.find("action") is None and any(map(table.find, ("action_1", "action_2")))
-    if is_game and (options.pop("horizon", None) is not None) | options.pop("average", False):
-        raise InputError(f"{table.name} is a Markov game, which takes a discount but no horizon or average.")
-    rows = _Rows(table, ("action_1", "action_2") if is_game else ("action",))
+    columns = ModelColumns.of(table)
+    is_game, rows = len(columns.actions) == 2, _Rows(table, columns)
     steps, starting = rows.steps, rows.starting
     numbered = [steps[rows.state], steps[rows.successor], starting[rows.successor], rows.ending[rows.state]]
-    names, (state, successor, started, ended) = _used(rows.states, START if len(starting) else None, numbered)
+    names, (state, successor, started, last) = _used(rows.states, [START] * bool(len(starting)), numbered)
     states = Labels(names, "state")
     terminal = terminal_mask(options.get("terminal"), states).copy()
-    terminal[ended] = True
+    terminal[last[rows.ends]] = True
     idle = ~terminal
     idle[state] = False
-    terminal |= _dead_ends(table, states, idle, [(steps, successor), (starting, started)])
+    arrivals = [(steps, successor), (starting, started), (rows.ending, last)]
+    terminal |= idle if columns.is_craam else _dead_ends(table, states, idle, arrivals)
+    _check_end_flags(table, columns.end_flags, steps[ROW], terminal[successor] | terminal[state])
     start = options.get("start")
     if len(starting) and (start is None or (isinstance(start, str) and start == START)):
         start = np.bincount(started, starting[rows.probability].to_numpy(), len(states))
     elif start is None and START in names:
         start = START
-    actions = [_used(own, TERMINAL, [steps[column]]) for column, own in rows.actions.items()]
+    actions = [_used(own, [TERMINAL, FINAL], [steps[column]]) for column, own in rows.actions.items()]
     # In a column of one type, TERMINAL turns numbered actions into text.
-    retyped = table.grid is None and len(ended) > 0
+    retyped = table.grid is None and len(last) > 0
     action_names = tuple(Labels(as_meant(own) if retyped else own, "action") for own, _ in actions)
     options.update(start=start, terminal=terminal, state_names=states)
-    objectives = in_player_order(rows.objectives) if is_game else rows.objectives
+    options["final_rewards"] = with_given(rows.final_rewards(states, last), options.get("final_rewards"))
+    if is_game:
+        for name in ("horizon", "average", "final_rewards"):
+            if (value := options.pop(name, None)) is not None and value is not False:
+                raise InputError(f"{table.name} is a Markov game, which takes a discount but no {name}.")
+    rewards = {name: steps[name].to_numpy() for name in columns.objectives}
     kind: Any = MarkovGame if is_game else MDP
     return kind.from_outcomes(
         state,
         *(action for _, (action,) in actions),
         successor,
         steps[rows.probability].to_numpy(),
-        {name: steps[name].to_numpy() for name in objectives},
+        tuple(rewards.values()) if is_game else rewards,
         place=lambda entries: table.place(steps[ROW].to_numpy()[entries]),
         action_names=action_names if is_game else action_names[0],
         **options,
@@ -65,13 +72,11 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
 class _Rows:
     """The table with numbers for names, in three parts: `steps`, and the rows `starting` and `ending`."""
 
-    def __init__(self, table: Table, action_headers: Sequence[str]) -> None:
+    def __init__(self, table: Table, columns: ModelColumns) -> None:
         self.table = table
-        self.state, self.successor = table.column("state"), table.column("next_state")
-        actions = [table.column(header) for header in action_headers]
-        self.probability = table.column("probability")
+        self.state, self.successor, self.probability = columns.state, columns.successor, columns.probability
+        actions, self.objectives = columns.actions, columns.objectives
         named = [self.state, *actions, self.successor]
-        self.objectives = _objectives(table, [*named, self.probability])
         numbers = [self.probability, *self.objectives]
         frame = table.read(numbers=numbers, raw=named, optional=numbers)
         frame, self.states = table.numbered(frame, self.state, self.successor)
@@ -79,7 +84,12 @@ class _Rows:
         for column in actions:
             frame, self.actions[column] = table.numbered(frame, column)
         table.require(frame, [self.state])
-        frame, self.ending = _split(frame, _is(frame[actions[0]], self.actions[actions[0]], TERMINAL))
+        parts = []
+        for keyword in (TERMINAL, FINAL):
+            frame, marked = _split(frame, _is(frame[actions[0]], self.actions[actions[0]], keyword))
+            parts.append(marked)
+        self.ending = pl.concat(parts)
+        self.ends = np.arange(len(self.ending)) < len(parts[0])  # the rows of `ending` that say TERMINAL
         idle = pl.all_horizontal(pl.col(column).is_null() for column in actions)
         starts = _is(frame[self.state], self.states, START)
         self.steps, self.starting = _split(
@@ -91,6 +101,25 @@ class _Rows:
         if len(self.starting):
             self._check_start()
             self._restart()
+
+    def final_rewards(self, states: Labels, last: np.ndarray) -> dict[str, dict[Any, float]]:
+        """By objective and state, from the rows `ending`, whose states are `last`."""
+        ending, final = self.ending, {}
+        if ending.is_empty():
+            return {}
+        if len(leaving := ending.filter(pl.col(self.successor) != pl.col(self.state))):
+            raise InputError(
+                f"{self.table.place(leaving[ROW][0])}: nothing follows here. Clear the next state."
+            )
+        for name in self.objectives:
+            paid = ending[name].fill_null(0).to_numpy()
+            paying = np.flatnonzero(paid)
+            if (counts := np.bincount(last[paying], minlength=1)).max() > 1:
+                place = self.table.place(ending[ROW].to_numpy()[last == counts.argmax()])
+                raise InputError(f"{place}: the state's final reward {quoted(name)} is given twice.")
+            if len(paying):
+                final[name] = {states[last[row]]: paid[row] for row in paying.tolist()}
+        return final
 
     def _check_start(self) -> None:
         starting, start = self.starting, self.states.index(START)
@@ -119,14 +148,17 @@ class _Rows:
             self.steps = pl.concat([onward, spread]).sort(ROW, maintain_order=True)
 
 
-def _objectives(table: Table, others: Sequence[str]) -> list[str]:
-    """Every other column, but for those that hold remarks."""
-    columns = [name for name in table.columns if name not in others]
-    within_limit("objectives", len(columns), table.name)
-    remarks = table.remarks(columns)
-    if not (objectives := [name for name in columns if name not in remarks]):
-        raise InputError(f"{table.name} has no objective. Add a column of rewards, such as profit.")
-    return objectives
+def _check_end_flags(table: Table, headers: Sequence[str], rows: pl.Series, ended: Mask) -> None:
+    """A column such as Gymnasium's `terminated` ends nothing, so it may flag only `rows` that `ended`."""
+    for header in headers:
+        flags = table.read(raw=[header])
+        flagged = flags[ROW].filter(flags_in(flags[header]))
+        if len(stray := rows.filter(rows.is_in(flagged.implode()) & ~pl.Series(ended))):
+            raise InputError(
+                f"{table.place(stray[0])}: {quoted(header)} is true, but the next state is not terminal. If "
+                f"episodes end there, name it in `terminal`, or give it a row with the action {TERMINAL}. "
+                "If the column is a reward, rename it."
+            )
 
 
 def _is(numbers: pl.Series, names: list[Any], name: str) -> pl.Series | None:
@@ -139,13 +171,14 @@ def _split(frame: pl.DataFrame, marked: pl.Series | None) -> tuple[pl.DataFrame,
     return (frame, frame.clear()) if marked is None else (frame.filter(~marked), frame.filter(marked))
 
 
-def _used(names: list[Any], keyword: str | None, columns: Sequence[pl.Series]) -> tuple[list[Any], list[Any]]:
-    """The names in their final order, less an unused `keyword`, and `columns` numbered to match."""
+def _used(names: list[Any], keywords: list[str], columns: Sequence[pl.Series]) -> tuple[list[Any], list[Any]]:
+    """The names in their final order, less unused `keywords`, and `columns` numbered to match."""
     numbers = [column.to_numpy() for column in columns]
-    if keyword is not None and keyword in names:
-        at = names.index(keyword)
-        if not any((each == at).any() for each in numbers):
-            names, numbers = names[:at] + names[at + 1 :], [each - (each > at) for each in numbers]
+    for keyword in keywords:
+        if keyword in names:
+            at = names.index(keyword)
+            if not any((each == at).any() for each in numbers):
+                names, numbers = names[:at] + names[at + 1 :], [each - (each > at) for each in numbers]
     return in_numeric_order(names, numbers)
 
 

@@ -1,5 +1,6 @@
 """Matrix games in tables: a row for each pair of actions, or a grid laid out as in a textbook."""
 
+import re
 from fractions import Fraction
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.nfg import payoff_texts
-from saddlepoint.formats.tables.cells import has_decimal_commas, in_player_order, name_in, numbers_in
+from saddlepoint.formats.tables.cells import has_decimal_commas, name_in, numbers_in
 from saddlepoint.formats.tables.naming import encode
+from saddlepoint.formats.tables.other_columns import is_saved_index, is_unnamed, names_rows, payoff_columns
 from saddlepoint.formats.tables.reading import ROW, Table, open_table
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.matrix_game import MatrixGame
@@ -17,6 +19,12 @@ _ACTIONS = ("action_1", "action_2")
 _PAIR = r"^[(\[]?\s*([^,;|()]+?)\s*[,;|]\s*([^,;|()]+?)\s*[)\]]?$"
 _RATIO = r"^[+-]?[0-9]{1,400}/[0-9]{1,400}$"
 _LAYOUT = "Name both the rows and the columns and leave the corner empty, or name neither"
+_TOTAL = re.compile(
+    r"(?i)((grand|sub|row|col|column)\W*)?(totals?|sums?|totale|totaal|summe|gesamt|somme|suma|合计|合計|итого):?"
+)
+# These may also be the names of actions, so their numbers must bear them out.
+_SUMMARIES = {"all": np.sum, "mean": np.mean, "average": np.mean, "avg": np.mean}
+_SUMMARIES |= {"min": np.min, "minimum": np.min, "max": np.max, "maximum": np.max}
 
 Names = list[Any] | None
 Parts = tuple[list[np.ndarray], tuple[Names, Names]]  # one or two matrices, and the actions' names
@@ -49,14 +57,7 @@ def payoff_frame(game: MatrixGame) -> pl.DataFrame:
 
 def _from_rows(table: Table) -> Parts:
     actions = [table.column(name) for name in _ACTIONS]
-    others = [name for name in table.columns if name not in actions]
-    remarks = table.remarks(others)
-    paid = in_player_order([name for name in others if name not in remarks])
-    if len(paid) not in (1, 2) or table.find("action_3"):
-        raise InputError(
-            f"{table.name}: beside action_1 and action_2 there must be one column of payoffs (zero-sum) "
-            f"or one for each of two players, not: {', '.join(map(quoted, paid[:8])) or 'none'}."
-        )
+    paid = payoff_columns(table, [name for name in table.columns if name not in actions])
     if table.grid is not None:  # An apostrophe keeps a spreadsheet from running "-1/3" as a formula.
         table.rows = table.rows.with_columns(pl.col(name).str.strip_prefix("'") for name in paid)
     frame, typed = table.read(names=actions, numbers=paid), table.read(raw=paid)
@@ -113,7 +114,24 @@ def _from_grid(table: Table) -> Parts:
         )
     headers = [column.name for column in columns[left:]] if table.grid is None else None
     actions = names(grid[top:, 0]) if left else None, names(grid[0, left:]) if top else headers
-    return [each[body] for each in payoffs[: kinds[body[0, 0]]]], actions
+    matrices = [each[body] for each in payoffs[: kinds[body[0, 0]]]]
+    _refuse_summaries(table, "row", actions[0], matrices[0])
+    _refuse_summaries(table, "column", actions[1], matrices[0].T)
+    return matrices, actions
+
+
+def _refuse_summaries(table: Table, side: str, names: Names, lines: np.ndarray) -> None:
+    """A spreadsheet's line of totals or averages is no action."""
+    for at, name in enumerate(names or ()):
+        summary: Any = _SUMMARIES.get(re.sub(r"^(row|col|column)\W*", "", name.casefold()))
+        if summary is not None and len(lines) > 2:
+            numbers = lines.astype(float)
+            summary = np.allclose(summary(np.delete(numbers, at, 0), axis=0), numbers[at], 1e-2, 0) or None
+        if _TOTAL.fullmatch(name) or summary is True:
+            raise InputError(
+                f"{table.name}: the {side} {quoted(name)} seems to sum up the others. "
+                "Delete it, or rename it if it is an action."
+            )
 
 
 def _payoffs(cells: pl.Series, grid: np.ndarray, table: Table) -> tuple[list[np.ndarray], np.ndarray]:
@@ -145,20 +163,36 @@ def _named_sides(table: Table, cells: pl.Series, grid: np.ndarray, kinds: np.nda
     """Whether the first row, and whether the first column, holds names."""
     is_name = kinds[grid] < max(kinds[grid[-1, -1]], 1)
     if table.grid is None:  # A frame's columns are named already.
-        return 0, int(is_name[:, 0].all())
+        named = is_name[:, 0].all() or is_saved_index(table, table.columns[0])
+        for header in filter(names_rows, table.columns[int(named) :]):
+            raise InputError(f"{table.name}: the column {quoted(header)} is no action. Delete or rename it.")
+        return 0, int(named)
     if kinds[0]:
+        _refuse_numbering(table, cells, grid)
         return 0, 0
     top, left = is_name[0].all(), is_name[:, 0].all()
-    if cells[0] is None or (top and left):
+    if cells[0] is None or (top and left) or is_unnamed(cells[0]):
         return 1, 1
     # With text in the corner, a side that counts 1, 2, 3 may be names or payoffs.
     other_side = cells.gather(grid[1:, 0] if top else grid[0, 1:]).to_list()
     counting = [[str(first + step) for step in range(len(other_side))] for first in (0, 1)]
-    if top == left or (len(other_side) > 1 and other_side in counting):
+    if top == left or names_rows(cells[0]) or (len(other_side) > 1 and other_side in counting):
         raise InputError(
             f"{table.name}: it is unclear what {quoted(cells[0])} in the corner names. {_LAYOUT}."
         )
     return int(top), int(left)
+
+
+def _refuse_numbering(table: Table, cells: pl.Series, grid: np.ndarray) -> None:
+    """pandas saves a matrix below a header 0, 1, 2, or beside such an index. Both may also be payoffs."""
+    for side, lines in (("row", grid), ("column", grid.T)):
+        least = 2 if side == "row" else 3
+        counting = cells.gather(lines[0]).to_list() == list(map(str, range(lines.shape[1])))
+        if counting and len(lines) > 2 and lines.shape[1] >= least:
+            raise InputError(
+                f"{table.name}: the first {side} counts from 0, so it may be names that pandas saved, or "
+                "payoffs. Name both the rows and the columns and leave the corner empty, as to_csv() does."
+            )
 
 
 def _exact(numbers: pl.Series, cells: pl.Series) -> np.ndarray:

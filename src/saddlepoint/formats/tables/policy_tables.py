@@ -1,17 +1,19 @@
 """A policy from a table, a dict or an array."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from saddlepoint.formats.tables.naming import as_meant, encode, in_numeric_order
-from saddlepoint.formats.tables.reading import ROW, open_table
+from saddlepoint.formats.tables.other_columns import first_numbers
+from saddlepoint.formats.tables.reading import ROW, Table, open_table
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Floats, as_floats, as_indices, offsets
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
-from saddlepoint.problems.labels import Labels, as_label
+from saddlepoint.problems.labels import Labels, as_label, name_key
 from saddlepoint.problems.limits import LIMITS, within_limit
 
 
@@ -22,6 +24,9 @@ def read_policy(source: Any) -> TablePolicy:
     if table.find("next_state"):
         raise InputError(f'{table.name} has a column "next_state", so it is a model or a log, not a policy.')
     probability, step = table.find("probability"), table.find("step")
+    _refuse_misnamed(
+        table, [name for name in table.columns if name not in (state, action, probability, step)]
+    )
     frame = table.read([state, action], [name for name in (probability, step) if name])
     if frame.is_empty():
         raise InputError(f"{table.name} has no rows below its header.")
@@ -42,6 +47,20 @@ def read_policy(source: Any) -> TablePolicy:
         place,
         None if steps is None else steps.astype(np.int64),
     )
+
+
+def _refuse_misnamed(table: Table, others: Sequence[str]) -> None:
+    """Other columns may describe a state or give its value. Refuses those that would change the policy."""
+    for name in others:
+        numbers, meant = first_numbers(table, name), None
+        if name_key(name) in ("t", "time", "timestep", "stage", "period", "epoch"):
+            meant = "step"
+        elif re.fullmatch(r"p|pi|pr|(action)?prob.*|chance|share|weight|percent.*|%", name_key(name)):
+            meant = "probability"
+        if meant and not table.find(meant) and numbers.null_count() < len(numbers):
+            raise InputError(
+                f'{table.name}: a policy has no column {quoted(name)}. Rename it "{meant}", or delete it.'
+            )
 
 
 def policy_from_dict(choices: Mapping[Any, Any]) -> TablePolicy:

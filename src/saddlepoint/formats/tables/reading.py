@@ -1,16 +1,17 @@
 """The one reader of tables: CSV, TSV, xlsx, Parquet, and Polars and pandas frames."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import polars as pl
 
 from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file, reading
 from saddlepoint.formats.tables.cells import is_pattern, name_in
-from saddlepoint.formats.tables.grids import CellGrid, text_grid, workbook_grid
+from saddlepoint.formats.tables.grids import CellGrid, text_grid
 from saddlepoint.formats.tables.naming import encode
 from saddlepoint.formats.tables.rows import POLARS_FAULTS, ROW, SPILL, Table
+from saddlepoint.formats.tables.workbooks import workbook_grid
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import name_key
 from saddlepoint.runtime.extras import install_hint
@@ -50,7 +51,8 @@ def open_table(source: Any, expected: Collection[str] = (), *, has_header: bool 
 def _text_table(name: str, grid: CellGrid, expected: Collection[str], has_header: bool) -> Table:
     positions = grid.cells.collect_schema().names()
     headers = [name_in(cell or "") for cell in grid.header] if has_header else positions
-    named = [(header, position) for header, position in zip(headers, positions, strict=False) if header]
+    last = max((at for at, header in enumerate(headers, 1) if header), default=0)
+    named = list(zip(_filled_in(headers[:last]), positions, strict=False))
     # Without an expected header this may be a row of payoffs, where repeats are no fault.
     if not expected or set(map(name_key, expected)) & {name_key(header) for header, _ in named}:
         _check_headers(name, (header for header, _ in named))
@@ -72,11 +74,17 @@ def _text_table(name: str, grid: CellGrid, expected: Collection[str], has_header
 def _typed_table(name: str, frame: pl.LazyFrame, first_row: int) -> Table:
     with reading(name, *POLARS_FAULTS):
         schema = frame.collect_schema()
-    headers = {header: header.strip() for header in schema}
-    numeric = {headers[header] for header, kind in schema.items() if kind.is_numeric()}
+    headers = dict(zip(schema, _filled_in([header.strip() for header in schema]), strict=True))
     _check_headers(name, headers.values())
     rows = frame.rename(headers).with_row_index(ROW, first_row)
-    return Table(name, tuple(filter(None, headers.values())), rows, numeric)
+    return Table(name, tuple(headers.values()), rows, ())
+
+
+def _filled_in(headers: Sequence[str | None]) -> list[str]:
+    """A column without a header is named as pandas names it, so that a reader has to account for it."""
+    taken = set(headers)
+    spare = (f"Unnamed: {at}" for at in range(len(headers)))
+    return [header or name + ".0" * (name in taken) for header, name in zip(headers, spare, strict=True)]
 
 
 def _check_headers(name: str, headers: Iterable[str]) -> None:
@@ -94,10 +102,18 @@ def _from_pandas(frame: Any) -> pl.LazyFrame:
 
     if any(name not in (None, *frame.columns) for name in frame.index.names):
         frame = frame.reset_index()
+    elif frame.index.name is None and infer_dtype(frame.index) == "string" and "" not in frame.columns:
+        frame = frame.reset_index(names="")  # In a grid of payoffs, these are the first player's actions.
     _check_headers("the frame", map(str, frame.columns))
     # A Polars column has one type, so names such as 1 and "end" become text, as they would in a file.
     values = {name: each.cat.categories if each.dtype == "category" else each for name, each in frame.items()}
     mixed = {name: "string" for name, each in values.items() if infer_dtype(each) in _MIXED}
+    # Polars has no times in whole seconds, and no sparse columns.
+    for name, kind in frame.dtypes.items():
+        if str(kind).startswith(("datetime64[s", "timedelta64[s")):
+            mixed[name] = str(kind).replace("[s", "[ms")
+        elif str(kind).startswith("Sparse["):
+            mixed[name] = kind.subtype
     try:
         return pl.from_pandas(frame.astype(mixed)).lazy()
     except ImportError:

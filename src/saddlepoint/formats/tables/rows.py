@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from saddlepoint.problems.labels import matching
 ROW = "\0row"  # The column of row numbers, named so that no header can clash with it.
 SPILL = "\0spill"  # Whatever stands to the right of the last header.
 POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_FIRST_ROWS = 20_000
 
 
 @dataclass(eq=False)
@@ -29,7 +31,7 @@ class Table:
     name: str
     columns: tuple[str, ...]  # the headers as typed, trimmed
     rows: pl.LazyFrame  # unchecked, with `ROW`
-    numeric: Collection[str]  # columns already seen to hold a number
+    numeric: Collection[str]  # columns of text already seen to hold a number
     grid: CellGrid | None = None  # None where the cells have types, and names are to be taken exactly
     with_floats: Callable[[Collection[str]], pl.LazyFrame] | None = None  # `rows`, as `CellGrid` explains
     _marks: set[str] = field(default_factory=set, init=False)  # those that some cell shows to be decimal
@@ -113,16 +115,27 @@ class Table:
                 row = frame[ROW].filter(frame[name].is_null())[0]
                 raise InputError(f"{self.place(row)}: the cell under {quoted(name)} is empty.")
 
-    def remarks(self, columns: Sequence[str]) -> list[str]:
-        """Those of `columns` that hold words, and nothing like a number."""
-        doubtful, worded = [name for name in columns if name not in self.numeric], set()
+    def first_cells(self, column: str) -> pl.Series:
+        """The first cells of a column that are not empty: enough to tell what kind of column it is."""
+        cells = self.first_rows[column]
+        return cells.filter(~_blank(cells))
+
+    @cached_property
+    def first_rows(self) -> pl.DataFrame:
         with self._reading():
+            return self.rows.head(min(_FIRST_ROWS, 50 * _FIRST_ROWS // (len(self.columns) + 1))).collect()
+
+    def remarks(self, columns: Sequence[str]) -> list[str]:
+        """Those of `columns` that hold nothing like a number: words, or nothing at all."""
+        doubtful = [name for name in columns if name not in self.numeric]
+        with self._reading():
+            top = _selected(self.rows, doubtful).head(1).collect() if doubtful else pl.DataFrame()
+            doubtful = [name for name in doubtful if not cells.any_number(top[name])]
             for frame in _selected(self.rows, doubtful).collect_batches() if doubtful else ():
                 doubtful = [name for name in doubtful if not cells.any_number(frame[name])]
-                worded |= {name for name in doubtful if not _blank(frame[name]).all()}
                 if not doubtful:
                     break
-        return [name for name in doubtful if name in worded]
+        return doubtful if len(top) else []
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -68,6 +68,8 @@ def _write_workbook(frame: pl.DataFrame, scratch: Path, name: str) -> None:
         sheet.freeze_panes(1, 0)
         for position, column in enumerate(frame):
             sheet.write_string(0, position, column.name)
+            if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 1e15).any():
+                column = column.cast(pl.String)  # A spreadsheet keeps 15 digits of a number.
             write = sheet.write_string if column.dtype == pl.String else sheet.write
             for row, cell in enumerate(column, 1):
                 if cell is not None:

@@ -1,27 +1,29 @@
 """Turns the arrays of a Markov game into those of one player who picks both actions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, as_floats, as_indices
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.input.layouts import dense_rows, named_rewards
+from saddlepoint.problems.input.layouts import as_mask, dense_floats, dense_rows, named_rewards
 from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.joint_actions import JointActions
 from saddlepoint.problems.limits import LIMITS
 
 
 def player_rewards(rewards: Any, dimensions: int) -> dict[str, Floats]:
-    """One named array for a zero-sum game, else two. A player's array has at least `dimensions`."""
+    """One array for a zero-sum game, two, or a dict's objectives. Each has at least `dimensions`."""
+    by_objective = isinstance(rewards, Mapping)
     if isinstance(rewards, tuple | list) and rewards:
         if as_floats(rewards[0], "rewards").ndim >= dimensions:
             rewards = {f"player {number}": each for number, each in enumerate(rewards, 1)}
     elif isinstance(rewards, np.ndarray) and dimensions == 1 and rewards.ndim == 2 and len(rewards) == 2:
         return player_rewards(tuple(rewards), dimensions)
     named = named_rewards(rewards)
-    if len(named) > 2:
+    if len(named) > 2 and not by_objective:
         raise InputError(
             f"There are {len(named):,} sets of rewards, but a game has two players: "
             "give one set for a zero-sum game, or one for each player."
@@ -54,7 +56,7 @@ def dense_joint_rows(
     """Rows, and (S, A1, A2), from transitions (S, A1, A2, S)."""
     if hasattr(transitions, "tocsr"):
         raise InputError("For sparse transitions, use MarkovGame.from_pairs.")
-    array = as_floats(transitions, "transitions")
+    array = dense_floats(transitions, "transitions")
     if array.ndim != 4 or array.shape[0] != array.shape[3] or not array.size:
         hint = " A game has two players." if array.ndim > 4 else ""
         raise InputError(f"transitions has shape {array.shape}, not (S, A1, A2, S).{hint}")
@@ -71,14 +73,15 @@ def dense_joint_rows(
             raise InputError(f"The reward {quoted(name)} is NaN at index {where}.")
         flat[name] = paid.reshape(n_states, -1, *paid.shape[3:])
     offered = None if available is None else _offered(available, shape)
-    return dense_rows(array.reshape(n_states, -1, n_states), flat, "SAS", offered)[0], shape
+    rows, *_ = dense_rows(array.reshape(n_states, -1, n_states), flat, "SAS", offered)
+    return replace(rows, layout=None), shape
 
 
 def _unstacked(rewards: Any, full_shape: tuple[int, ...]) -> Any:
     """Rewards as a tuple, if they are stacked by player."""
     if isinstance(rewards, tuple | Mapping):
         return rewards
-    array = as_floats(rewards, "rewards")
+    array = dense_floats(rewards, "rewards")
     stacked = array.shape[1:] in (full_shape[:3], full_shape)
     if stacked and array.shape == full_shape and len(array) == 2 and not isinstance(rewards, list):
         raise InputError(
@@ -91,7 +94,7 @@ def _unstacked(rewards: Any, full_shape: tuple[int, ...]) -> Any:
 def _offered(available: Any, shape: tuple[int, ...]) -> np.ndarray:
     """(S, A1 * A2) from a mask for each player."""
     expected = [(shape[0], size) for size in shape[1:]]
-    masks = [as_floats(each, "available") != 0 for each in available] if np.iterable(available) else []
+    masks = [as_mask(each) for each in available] if np.iterable(available) else []
     if [mask.shape for mask in masks] != expected:
         raise InputError(f"available must be a pair of masks, of shapes {expected[0]} and {expected[1]}.")
     return (masks[0][:, :, None] & masks[1][:, None, :]).reshape(shape[0], -1)

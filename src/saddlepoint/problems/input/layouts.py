@@ -5,21 +5,41 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, as_floats, as_indices, offsets, owners
+from saddlepoint.problems.arrays import Floats, Indices, Mask, as_floats, as_indices, offsets, owners
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.limits import LIMITS, within_limit
 
 
-def named_rewards(rewards: Any) -> dict[str, Floats]:
-    """Reward arrays by objective. A lone array is named "reward"."""
+def named_rewards(rewards: Any, keep: Callable[[Any], bool] | None = None) -> dict[str, Any]:
+    """Reward arrays by objective, as floats but for those to `keep`. A lone array is named "reward"."""
     named = rewards if isinstance(rewards, Mapping) else {"reward": rewards}
     if not named:
         raise InputError("rewards is empty: give at least one objective.")
     for name in named:
         if not isinstance(name, str) or not name:
             raise InputError(f"An objective's name must be text, not {name!r}.")
-    return {name: as_floats(array, f"The rewards {quoted(name)}") for name, array in named.items()}
+    return {
+        name: array if keep and keep(array) else dense_floats(array, f"The rewards {quoted(name)}")
+        for name, array in named.items()
+    }
+
+
+def dense_floats(values: Any, what: str) -> Floats:
+    """Like `as_floats`, also for a sparse matrix, and for pymdptoolbox's array of arrays."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{what} have masked entries. Fill them in, and withhold actions with `available`.")
+    if isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1:
+        values = list(values)
+    return as_floats(values.toarray() if hasattr(values, "toarray") else values, what)
+
+
+def as_mask(marks: Any) -> Mask:
+    """`available` as true and false. Other numbers may be a list of actions."""
+    array = dense_floats(marks, "available")
+    if (other := (array != 0) & (array != 1)).any():
+        raise InputError(f"available must be a mask of true and false, but holds {array[other][0]:g}.")
+    return array == 1
 
 
 def dense_rows(
@@ -33,16 +53,21 @@ def dense_rows(
     order = np.arange(n_states * n_actions, dtype=np.int32)
     state, action = np.divmod(order, n_actions) if layout == "SAS" else np.divmod(order, n_states)[::-1]
     full_shape = (n_states, n_actions, n_states) if layout == "SAS" else (n_actions, n_states, n_states)
-    named = named_rewards(rewards)
-    by_outcome = any(array.ndim == 3 for array in named.values())
-    offered = np.ones((n_states, n_actions), dtype=np.bool_)
-    if available is not None:
-        marks = as_floats(available, "available")
-        if marks.shape != offered.shape:
-            raise InputError(f"available has shape {marks.shape}, not (S, A) = {offered.shape}.")
-        offered = marks != 0
+    named = named_rewards(rewards, _lists_sparse)
+    by_outcome = any(_lists_sparse(array) or array.ndim == 3 for array in named.values())
+    offered = np.ones((n_states, n_actions), dtype=np.bool_) if available is None else as_mask(available)
+    if offered.shape != (n_states, n_actions):
+        raise InputError(f"available has shape {offered.shape}, not (S, A) = {(n_states, n_actions)}.")
     offered = offered[state, action]
     for name, array in named.items():
+        if _lists_sparse(array):
+            table = _by_action(array, layout, f"rewards {quoted(name)}")
+            if table.shape != matrix.shape:
+                raise InputError(
+                    f"The rewards {quoted(name)} must be {n_actions:,} matrices of shape {full_shape[1:]}."
+                )
+            named[name] = np.asarray(table[pair, matrix.indices], dtype=np.float64)
+            continue
         if array.shape == full_shape:
             offered &= ~np.isneginf(array).all(axis=2).ravel()
             table = array.reshape(matrix.shape)
@@ -51,12 +76,12 @@ def dense_rows(
             continue
         if array.shape == (n_states, n_actions):
             by_pair = array[state, action]
-        elif array.shape == (n_states,) and layout == "ASS":
+        elif array.shape == (n_states,):
             by_pair = array[state]
         else:
             raise InputError(
                 f"The rewards {quoted(name)} have shape {array.shape}, "
-                f"not (S, A) = {(n_states, n_actions)} or {full_shape} like the transitions."
+                f"not (S, A) = {(n_states, n_actions)}, (S,) or {full_shape} like the transitions."
             )
         offered &= ~np.isneginf(by_pair)
         named[name] = by_pair[pair] if by_outcome else by_pair
@@ -64,7 +89,25 @@ def dense_rows(
         kept = offered[pair] if by_outcome else offered
         named = {name: array[kept] for name, array in named.items()}
         matrix, state, action = matrix[offered], state[offered], action[offered]
-    return UncheckedPairs(state, action, *_compressed(matrix), named, by_outcome), n_states, n_actions
+    rows = UncheckedPairs(state, action, *_compressed(matrix), named, by_outcome, layout=layout)
+    return rows, n_states, n_actions
+
+
+def _lists_sparse(values: Any) -> bool:
+    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
+    return listed and np.iterable(values) and any(hasattr(each, "tocsr") for each in values)
+
+
+def _by_action(matrices: Any, layout: str, what: str) -> Any:
+    """One sparse matrix (A * S, S) from an (S, S) for each action."""
+    from scipy import sparse
+
+    if layout != "ASS":
+        raise InputError(f'For {what} as a sparse matrix (S, S) for each action, pass layout="ASS".')
+    shapes = {np.shape(each) for each in matrices}
+    if len(shapes) > 1 or len(shape := min(shapes)) != 2 or shape[0] != shape[1]:
+        raise InputError(f"Each action's {what} must have one shape (S, S), not {sorted(shapes)}.")
+    return sparse.vstack([sparse.csr_array(each) for each in matrices], "csr")
 
 
 def _stacked(transitions: Any, layout: str) -> tuple[Any, int, int]:
@@ -73,16 +116,15 @@ def _stacked(transitions: Any, layout: str) -> tuple[Any, int, int]:
 
     if sparse.issparse(transitions):
         raise InputError("For sparse transitions, use MDP.from_pairs(states, actions, transitions, rewards).")
-    if layout == "ASS" and hasattr(transitions, "__len__") and any(map(sparse.issparse, transitions)):
-        shapes = {np.shape(each) for each in transitions}
-        size = np.shape(transitions[0])[0]
-        if shapes != {(size, size)}:
-            raise InputError(f"Each action's transitions must have one shape (S, S), not {sorted(shapes)}.")
-        return sparse.vstack([sparse.csr_array(each) for each in transitions], "csr"), size, len(transitions)
-    array = as_floats(transitions, "transitions")
+    if _lists_sparse(transitions):
+        matrix = _by_action(transitions, layout, "transitions")
+        return matrix, matrix.shape[1], len(transitions)
+    array = dense_floats(transitions, "transitions")
     if array.ndim != 3 or array.shape[layout == "ASS"] != array.shape[2] or not array.size:
         other = array.ndim == 3 and layout == "SAS" and array.shape[1] == array.shape[2] > 0
         hint = ' For (A, S, S), pass layout="ASS".' if other else ""
+        if array.ndim == 3 and array.shape[0] == array.shape[1] != array.shape[2]:
+            hint = " For (S, S, A), as in MATLAB, pass transitions.transpose(0, 2, 1)."
         raise InputError(f"transitions has shape {array.shape}, not ({', '.join(layout)}).{hint}")
     n_states = array.shape[2]
     return _without_zeros(array.reshape(-1, n_states)), n_states, array.shape[layout == "SAS"]
@@ -113,7 +155,7 @@ def pair_rows(states: Any, actions: Any, transitions: Any, rewards: Any) -> tupl
     from scipy import sparse
 
     if not sparse.issparse(transitions):
-        transitions = as_floats(transitions, "transitions")
+        transitions = dense_floats(transitions, "transitions")
     if transitions.ndim != 2 or 0 in transitions.shape:
         raise InputError(f"transitions has shape {transitions.shape}, not (L, S): a row for each pair.")
     n_pairs, n_states = transitions.shape

@@ -1,13 +1,14 @@
 """Checks a user's rows of probabilities and rewards, and copies them into `Pairs`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, matching
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import kernel
@@ -15,6 +16,12 @@ from saddlepoint.runtime.threads import over_ranges
 
 # Single precision and six printed decimals pass, and are scaled to sum to 1.
 SUM_TOLERANCE = 2e-6
+
+_FINAL_REWARDS = "To pay it on arrival, give it in `final_rewards`; otherwise make it 0."
+RATES = (
+    "If they are rates, divide all rates and rewards per unit of time by one number, at least the largest "
+    "total rate out of a state, and give the probability that is left to the state itself."
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,22 @@ class UncheckedPairs:
     by_outcome: bool = False
     # Where a row, or one outcome of it, came from, such as "plant.csv, rows 14-16".
     place: Callable[[int, int | None], str] | None = None
+    layout: str | None = None  # of a dense array of transitions
 
 
-def check_rows(rows: UncheckedPairs, states: Labels, actions: Labels, terminal: Mask) -> Pairs:
-    """The rows in order, without those of terminal states, or an `InputError` about the first bad one."""
+def check_rows(
+    rows: UncheckedPairs,
+    states: Labels,
+    actions: Labels,
+    terminal: Mask,
+    final: Any = None,
+    advice: str = _FINAL_REWARDS,
+) -> Pairs:
+    """The rows in order, without those of terminal states, or an `InputError` about the first bad one.
+
+    `advice` says how to pay for an end, to one who tried it in a terminal state's rows, and
+    gave no `final` rewards for that objective.
+    """
     within_limit("transitions", len(rows.successor))
     within_limit("objectives", len(rows.rewards))
 
@@ -54,6 +73,11 @@ def check_rows(rows: UncheckedPairs, states: Labels, actions: Labels, terminal: 
             row = int(np.searchsorted(rows.first_outcome, at, "right")) - 1 if rows.by_outcome else at
             cause = f"is {given[at]}; it must be a number of size at most {LARGEST_REWARD:g}."
             raise fault(row, at if rows.by_outcome else None, f"reward {quoted(name)}", cause)
+    if terminal.any() and (final is None or isinstance(final, Mapping)):
+        judged = dict(zip(rows.rewards, rewards, strict=True))
+        for name in final or ():
+            judged.pop(matching(str(name), judged) or "", None)
+        _check_terminal_rewards(rows, terminal, judged, advice, fault)
     if not rows.by_outcome:
         return Pairs(first_pair, action, first_outcome, successor, probability, rewards)
     expected = np.empty((len(rewards), len(action)))
@@ -63,6 +87,26 @@ def check_rows(rows: UncheckedPairs, states: Labels, actions: Labels, terminal: 
 
 
 Fault = Callable[[int, int | None, str, str], InputError]
+
+
+def _check_terminal_rewards(
+    rows: UncheckedPairs, terminal: Mask, kept: dict[str, Floats], advice: str, fault: Fault
+) -> None:
+    """A terminal state's rows are never taken. A step's usual cost there is filler, but a prize was meant."""
+    ended = terminal[rows.state]
+    if not ended.any() or ended.all():
+        return
+    entries = np.flatnonzero(np.repeat(ended, np.diff(rows.first_outcome)) if rows.by_outcome else ended)
+    for name, others in kept.items():
+        given = rows.rewards[name]
+        if not (paid := given[entries]).any():
+            continue
+        others = others if rows.by_outcome else given[~ended]
+        if (unusual := (paid != 0) & ((paid < others.min()) | (paid > others.max()))).any():
+            at = int(entries[np.argmax(unusual)])
+            row = int(np.searchsorted(rows.first_outcome, at, "right")) - 1 if rows.by_outcome else at
+            cause = f"is {given[at]:g}, unlike any other, but a terminal state's rows never pay. {advice}"
+            raise fault(row, at if rows.by_outcome else None, f"reward {quoted(name)}", cause)
 
 
 def _arrange(
@@ -170,8 +214,33 @@ def _probability_fault(rows: UncheckedPairs, row: int, n_states: int, fault: Fau
     if not np.all(valid := np.isfinite(given) & (given >= 0)):
         at = int(np.argmin(valid))
         kind = "negative" if given[at] < 0 else "NaN" if np.isnan(given[at]) else "infinite"
-        return fault(row, int(begin) + at, "probabilities", f"include one that is {kind} ({given[at]}).")
-    return fault(row, None, "probabilities", wrong_sum(given))
+        cause = f"include one that is {kind} ({given[at]})."
+        if np.isnan(given).all():
+            cause += _withholding(rows)
+        elif kind == "negative" and abs(given.sum()) <= SUM_TOLERANCE * given.max():
+            cause += f" They sum to 0. {RATES}"
+        return fault(row, int(begin) + at, "probabilities", cause)
+    cause, total = wrong_sum(given), given.sum()
+    if total == 0:
+        cause += _withholding(rows)
+    elif total > 1 and given.min() >= 1 and given.max() > 1 and cause.endswith("not 1."):
+        cause += f" If they are counts, divide them by their sum. {RATES}"
+    elif rows.place and total > 1 and abs(total - round(total)) <= SUM_TOLERANCE * total and given.max() <= 1:
+        cause += (
+            " If the table holds several models, such as one for each scenario, read one at a time. "
+            "If it changes with the step, make the step a part of each state's name."
+        )
+    if rows.layout:
+        cause += (
+            f' They were read as ({", ".join(rows.layout)}), with the next state last: `layout` is "SAS" '
+            'for state, action, next state, or "ASS" for action, state, next state.'
+        )
+    return fault(row, None, "probabilities", cause)
+
+
+def _withholding(rows: UncheckedPairs) -> str:
+    how = "leave out its rows" if rows.place else "leave it out, or in a dense array, mark it in `available`"
+    return f" If the state does not offer the action, {how}. If episodes end there, name it in `terminal`."
 
 
 def wrong_sum(probabilities: Floats) -> str:

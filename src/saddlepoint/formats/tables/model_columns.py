@@ -1,0 +1,112 @@
+"""Which column of a model's table means what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from saddlepoint.formats.tables.other_columns import (
+    DONE,
+    ENDED,
+    amounts,
+    first_flags,
+    first_numbers,
+    names_rows,
+    payoff_columns,
+)
+from saddlepoint.formats.tables.reading import Table
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.input.rows import RATES
+from saddlepoint.problems.labels import name_key
+from saddlepoint.problems.limits import within_limit
+
+HEADERS = ("state", "action", "action_1", "action_2", "next_state", "probability")
+CRAAM = {"state": "idstatefrom", "action": "idaction", "next_state": "idstateto"}
+
+_SCENARIOS = ("scenario", "scenarioid", "idoutcome", "idmodel", "modelid")
+_IN_PLACE_OF_PROBABILITY = {
+    "rates?": f"It looks like a model in continuous time. {RATES}",
+    "counts?|n|frequency": "It looks like counts: divide each by the sum for its state and action.",
+    "low|high|lower|upper": "It looks like bounds on probabilities: give one probability for each row.",
+}
+_FLAGS = {
+    "(is)?(available|allowed|feasible|valid|enabled|legal)": "Leave out the actions that are not offered",
+    "(is)?(start|initial|init)(state)?": 'Name the first state "start", or give it as `start`',
+}
+
+
+@dataclass(frozen=True)
+class ModelColumns:
+    state: str
+    actions: list[str]  # one, or one for each player
+    successor: str
+    probability: str
+    objectives: list[str]
+    end_flags: list[str]  # which must agree with the terminal states
+    is_craam: bool
+
+    @classmethod
+    def of(cls, table: Table) -> "ModelColumns":
+        is_craam = not table.find("state") and bool(table.find(CRAAM["state"]))
+        is_game = not table.find("action") and any(map(table.find, ("action_1", "action_2")))
+        roles = ("state", "next_state", *(("action_1", "action_2") if is_game else ("action",)))
+        state, successor, *actions = (
+            table.column(CRAAM.get(role, role) if is_craam else role) for role in roles
+        )
+        probability = _probability(table)
+        others = [name for name in table.columns if name not in (state, successor, *actions, probability)]
+        within_limit("objectives", len(others), table.name)
+        others = [name for name in others if not _is_one_scenario(table, name)]
+        for name in others:
+            _refuse_other_meaning(table, name)
+        flags = [name for name in others if is_end_flag(name) and first_flags(table, name) is not None]
+        if is_game:
+            objectives = payoff_columns(table, [name for name in others if name not in flags])
+        elif not (objectives := amounts(table, others)):
+            raise InputError(f"{table.name} has no objective. Add a column of rewards, such as profit.")
+        return cls(state, actions, successor, probability, objectives, flags, is_craam)
+
+
+def is_end_flag(header: str) -> bool:
+    return name_key(header) in ENDED + DONE
+
+
+def is_reserved(header: str) -> bool:
+    """Whether a column of this name is never an objective."""
+    return name_key(header) in (*map(name_key, HEADERS), *_SCENARIOS) or names_rows(header)
+
+
+def _probability(table: Table) -> str:
+    for pattern, advice in () if table.find("probability") else _IN_PLACE_OF_PROBABILITY.items():
+        for name in _called(pattern, table.columns):
+            raise InputError(f'{table.name} has a column {quoted(name)}, and none "probability". {advice}')
+    return table.column("probability")
+
+
+def _called(pattern: str, headers: Sequence[str]) -> list[str]:
+    return [header for header in headers if re.fullmatch(pattern, name_key(header))]
+
+
+def _is_one_scenario(table: Table, header: str) -> bool:
+    if name_key(header) not in _SCENARIOS:
+        return False
+    if (count := table.read([header], optional=[header])[header].n_unique()) > 1:
+        raise InputError(
+            f"{table.name} holds {count:,} models, one for each {quoted(header)}. "
+            "Read the rows of one scenario at a time."
+        )
+    return True
+
+
+def _refuse_other_meaning(table: Table, header: str) -> None:
+    opening = f"{table.name}: the column {quoted(header)}"
+    if name_key(header) in map(name_key, HEADERS):
+        raise InputError(f"{opening} is one too many. A model has action, and a game action_1 and action_2.")
+    for pattern, advice in _FLAGS.items():
+        if _called(pattern, [header]) and first_flags(table, header) is not None:
+            raise InputError(f"{opening} is no objective. {advice}, and delete the column. Or rename it.")
+    if _called("discount(factor)?|gamma", [header]):
+        numbers = first_numbers(table, header)
+        if numbers.n_unique() == 1 and ((numbers > 0) & (numbers <= 1)).any():
+            raise InputError(
+                f"{opening} is no objective. Give `discount`, and delete the column. Or rename it."
+            )
