@@ -68,7 +68,7 @@ class SourceOptions:
 def open_problem(source: str, given: SourceOptions) -> Any:
     """The model or game in a file, an example, or the dynamics that an environment publishes."""
     stated = vars(given) | {"average": given.average or None, "terminal": given.terminal or None}
-    stated["final_rewards"] = _final_rewards(stated.pop("final_reward"))
+    stated |= {"final_reward": None, "final_rewards": _final_rewards(given.final_reward)}
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     if source.startswith("example:"):
         from saddlepoint.examples.catalogue import example, parse_example

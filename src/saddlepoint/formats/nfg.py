@@ -60,7 +60,7 @@ def parse_nfg(text: str, name: str) -> MatrixGame:
         raise scanner.error(
             f"a game needs from 1 to {MOST_OUTCOMES:,} pairs of strategies, not {m:,} by {n:,}"
         )
-    names = [[title], players, *map(_distinct, strategies)]
+    names: list[Any] = [[title], players, *map(_distinct, strategies)]
     if (comment := scanner.skip(_TEXT)) and comment[1][1:].startswith(COMMENT):
         with suppress(*DAMAGE):  # Names that were edited since stay as they are.
             own = json.loads(unquote(comment[1][1:-1].removeprefix(COMMENT)))
