@@ -23,6 +23,7 @@ class Task:
     at_most: dict[str, float] = field(default_factory=dict)
     actions: tuple[float, ...] | None = None
     episode_limit: int | None = None  # totals end here; otherwise what follows a cut-off counts at its worst
+    assume: tuple[str, ...] = ()
 
     def holds(self, totals: np.ndarray) -> bool:
         """Whether mean totals, in the order of the objectives, meet every target."""
@@ -74,6 +75,7 @@ TASKS = {
         at_least={"supply": -720, "flooding": -90},
         actions=tuple(range(0, 101, 10)),
         episode_limit=100,
+        assume=("observed-ranges",),  # Its inflow has no bound.
     ),
 }
 

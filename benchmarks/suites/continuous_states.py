@@ -24,7 +24,7 @@ def learned(task: Task, seed: int, **options) -> tuple[sd.Result, float]:
     with threadpool_limits(1):
         began = time.process_time()
         return sd.learn(
-            task.make, **goal, **source, discount=DISCOUNT, seed=seed, **options
+            task.make, **goal, **source, assume=task.assume, discount=DISCOUNT, seed=seed, **options
         ), time.process_time() - began
 
 

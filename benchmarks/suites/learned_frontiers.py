@@ -28,7 +28,9 @@ def whole_front(name: str, steps: int, seed: int) -> tuple[float, int]:
     import mo_gymnasium
 
     def trace() -> sd.Frontier:
-        return sd.frontier(mo_gymnasium.make(name), discount=0.99, steps=steps, seed=seed)
+        return sd.frontier(
+            mo_gymnasium.make(name), discount=0.99, assume=["noiseless"], steps=steps, seed=seed
+        )
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         published = np.array(mo_gymnasium.make(name).unwrapped.pareto_front(0.99))

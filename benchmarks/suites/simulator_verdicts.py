@@ -26,6 +26,15 @@ ENVIRONMENTS = {
             "at_least": {"death": -0.05, "gold": 0.75, "gem": 0.75},
         },
     ),
+    "the same, with deaths in an episode stated to be at most one": (
+        "resource-gathering-v0",
+        {
+            "objectives": ["death", "gold", "gem"],
+            "discount": 0.99,
+            "at_least": {"death": -0.05, "gold": 0.75, "gem": 0.75},
+            "total_ranges": {"death": (-1, 0)},
+        },
+    ),
     "fishwood, fish at least 0.4 and wood at least 4, which needs a random choice": (
         "fishwood-v0",
         {"objectives": ["fish", "wood"], "discount": 0.9, "at_least": {"fish": 0.4, "wood": 4}},
@@ -46,25 +55,29 @@ def judged(seed, margin, steps=STEPS, **objective):
     result = sd.learn(model, at_least=targets, steps=steps, seed=seed, **objective)
     values = sd.evaluate(model, result.closest)
     wrong = {"met": any(values[name] < targets[name] for name in targets), "infeasible": margin >= 0}
-    return result.status, wrong.get(result.status, False)
+    return result.status, wrong.get(result.status, False), result.steps
 
 
 def run():
     cases = [(0.05, "met", 0.95, {}), (0.05, "met", 0.95, {"maximize": "r0"}), (-0.1, "infeasible", 0.9, {})]
     for margin, wanted, goal, objective in cases:
         verdicts = [judged(seed, margin, **objective) for seed in range(PROBLEMS)]
-        share = np.mean([status == wanted for status, _ in verdicts])
+        share = np.mean([status == wanted for status, _, _ in verdicts])
         job = f"best margin {margin:+.0%}{', with an objective' * bool(objective)}"
         yield Figure(
             job,
-            f"{sum(wrong for _, wrong in verdicts)} wrong",
+            f"{sum(each[1] for each in verdicts)} wrong; median "
+            f"{np.median([each[2] for each in verdicts]):,.0f} steps",
             "",
             f"{share:.1%} {wanted}",
             f"{goal:.0%}",
             share >= goal,
         )
     near = [judged(seed, (0.005, 0.001, -0.001, -0.005)[seed // 2 % 4]) for seed in range(PROBLEMS)]
-    share, decided = np.mean([wrong for _, wrong in near]), sum(status != "undecided" for status, _ in near)
+    share, decided = (
+        np.mean([wrong for _, wrong, _ in near]),
+        sum(status != "undecided" for status, _, _ in near),
+    )
     yield Figure(
         "best margin ±0.1% and ±0.5%",
         f"{decided} decided",

@@ -56,6 +56,7 @@ def _learn(steps: int, n_jobs: int, **tank) -> sd.Result:
         objectives=["water", "pumping"],
         maximize="water",
         at_most={"pumping": 2},
+        assume=["observed-ranges"],
         discount=0.9,
         steps=steps,
         seed=0,

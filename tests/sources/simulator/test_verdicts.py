@@ -13,12 +13,12 @@ from saddlepoint.sources.simulator.upper_bound import OptimisticBound
 
 @pytest.mark.parametrize(("margin", "status"), [(0.05, "met"), (-0.1, "infeasible")])
 def test_clear_margins_are_decided_rightly(margin, status):
-    assert [judged(seed, margin) for seed in range(6)] == [(status, False)] * 6
+    assert [judged(seed, margin)[:2] for seed in range(6)] == [(status, False)] * 6
 
 
 def test_margins_near_zero_are_not_decided_wrongly():
     margins = [0.002] * 16 + [0.02] * 4 + [0.08] * 4
-    cases = [judged(seed, size * (-1) ** (seed // 2), steps=100_000) for seed, size in enumerate(margins)]
+    cases = [judged(seed, size * (-1) ** (seed // 2), steps=100_000)[:2] for seed, size in enumerate(margins)]
     assert not any(wrong for _, wrong in cases)
     assert sum(status != "undecided" for status, _ in cases) >= 2
 

@@ -24,7 +24,7 @@ class FittedOracle(MeasuringOracle):
 
     def __init__(self, episodes: Episodes, signature: Signature, regressor: Any) -> None:
         sampler = episodes.sampler
-        super().__init__(episodes, float(np.clip(_AMPLE_STEPS / sampler.budget, 0.12, 0.35)))
+        super().__init__(episodes, float(np.clip(_AMPLE_STEPS / max(1, sampler.budget), 0.12, 0.35)))
         if regressor is not None:
             check_regressor(regressor)
         self._setting = FitSetting(signature, sampler.discount, episodes.horizon)

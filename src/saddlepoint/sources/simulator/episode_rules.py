@@ -34,7 +34,7 @@ class EpisodeRules:
         self.criterion = self.own.until(stated)  # what values are said to be
         if not isinstance(source, MDP):
             source.obeys_limit = discount == 1  # Under a discount, a time limit is no end.
-        cut = None if isinstance(source, MDP) else source.limit
+        self._cut = cut = None if isinstance(source, MDP) else source.limit
         self.limit = self.criterion.horizon  # totals run to this many steps, if there is a limit
         # A limit of our own choosing stands in for the end of the episode only until one runs into it.
         self.limit_is_ours, self.overran = discount == 1 and not (self.limit or cut), False
@@ -53,6 +53,7 @@ class EpisodeRules:
     def _steps_that_count(self, budget: int) -> int:
         """Longer episodes leave less of the total unknown, but there are fewer of them."""
         steps = self.own.steps_until(min(0.1, 30 / (1 - self.own.discount) / max(budget, 1)))
+        steps = max(steps, min(self.own.steps_until(1e-3), budget // 30))  # A mean leaves the rest out.
         return int(min(steps, max(budget // 10, 1000)))  # A check sets aside the steps of an episode.
 
     def reach(self, steps: int | np.ndarray) -> Floats:
@@ -97,7 +98,10 @@ class EpisodeRules:
 
         Steps are then better spent on more episodes than on rewards that weigh little.
         """
-        discount, longest = self.own.discount, min([self.length, *self._cut_offs])
+        discount, longest = (
+            self.own.discount,
+            min([self._cut or np.inf, self.limit or np.inf, *self._cut_offs]),
+        )
         lasting = 2 * self._ends < self._steps * (1 - discount) and longest * (1 - discount) > 3
         if not (may_thin and lasting and discount >= 0.5):
             return Evidence.none(objectives)
