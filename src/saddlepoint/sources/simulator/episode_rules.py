@@ -47,7 +47,8 @@ class EpisodeRules:
         if cut and not self.rejoining:
             self.length = min(self.length, cut)
         self._cut_offs: Counter[int] = Counter()  # by length, the episodes that the environment cut off
-        self._longest = self._steps = self._ends = 0
+        self._longest = self._steps = 0
+        self.ends = 0  # episodes that ended by themselves
         self.spliced = False
 
     def _steps_that_count(self, budget: int) -> int:
@@ -81,7 +82,7 @@ class EpisodeRules:
         self.spliced |= self.rejoining and len(rollout.cut_offs) > 0
         self._cut_offs.update(each for each in rollout.cut_offs if each < (self.limit or np.inf))
         self._longest = int(rollout.lengths.max(initial=self._longest))
-        self._steps, self._ends = self._steps + rollout.steps, self._ends + int(rollout.ended.sum())
+        self._steps, self.ends = self._steps + rollout.steps, self.ends + int(rollout.ended.sum())
 
     def overrun(self) -> str:
         """Why there is no verdict once an episode has run into a limit of our own."""
@@ -102,7 +103,7 @@ class EpisodeRules:
             self.own.discount,
             min([self._cut or np.inf, self.limit or np.inf, *self._cut_offs]),
         )
-        lasting = 2 * self._ends < self._steps * (1 - discount) and longest * (1 - discount) > 3
+        lasting = 2 * self.ends < self._steps * (1 - discount) and longest * (1 - discount) > 3
         if not (may_thin and lasting and discount >= 0.5):
             return Evidence.none(objectives)
         return Evidence.none(objectives, discount**0.5, float((1 - discount**0.5) * self.reach(0)))

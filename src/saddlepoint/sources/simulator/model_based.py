@@ -78,7 +78,8 @@ class ModelBased(SimulatorSource[Proposal]):
                 return False
         elif lead and doubtful and not self._doubted and linear.margin(lead.totals) < -_CLEAR:
             # Only more exploration can prove that, or find the policy that was missed.
-            steps, self._doubted = int(0.85 * sampler.left), True
+            # Unless the simulator is Markov the estimate may be off, so a check is worth as much.
+            steps, self._doubted = int((0.85 if sampler.markov else 0.4) * sampler.left), True
         else:
             return False
         # Keep back the steps of a few whole episodes, without which nothing can be checked.
@@ -127,8 +128,9 @@ class ModelBased(SimulatorSource[Proposal]):
         # Even without noise, a check has to rule out rare episodes at the worst end of the range.
         earned, worst = goal.rows @ lead.totals, -np.array([best_total(sampler, -row) for row in goal.rows])
         episodes = max(FEWEST_EPISODES, 9 * np.max((earned - worst) / (earned - goal.levels)))
-        enough = sampler.used // 2 >= FEWEST_EPISODES * sampler.typical
-        return enough and (self._settled or episodes * sampler.typical <= _PATIENCE * sampler.used)
+        length = sampler.typical if sampler.rules.ends else min(sampler.length, 2 * sampler.rules.reach(0))
+        enough = sampler.used >= FEWEST_EPISODES * length
+        return bool(enough) and (self._settled or episodes * length <= _PATIENCE * sampler.used)
 
     @property
     def can_evaluate(self) -> bool:
