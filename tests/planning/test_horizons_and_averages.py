@@ -53,11 +53,11 @@ def test_classes_are_joined_where_moving_between_them_is_free():
     assert sd.verify(model, result)
 
 
-def test_an_optimum_that_no_stationary_policy_attains_is_undecided():
+def test_an_optimum_that_no_stationary_policy_attains_is_met_by_drawing_a_table():
     model = sd.MDP(TWO_ROOMS, {"left": [[1, 0], [0, 0]], "right": [[0, 0], [1, 0]]}, average=True, start=0)
     result = sd.solve(model, at_least={"left": 0.5, "right": 0.5})
-    assert result.status == "undecided"
-    assert "no stationary policy" in result.reason
+    assert result.status == "met"
+    assert sd.evaluate(model, result) == pytest.approx({"left": 0.5, "right": 0.5})
 
 
 def test_no_time_under_a_horizon_leaves_a_gap_that_holds():

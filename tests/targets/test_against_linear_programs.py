@@ -59,17 +59,10 @@ def test_horizons_agree_with_the_program_over_steps():
         assert len(result.closest.randomised) <= len(signs)
 
 
-def test_averages_agree_with_the_multichain_program_or_say_that_no_stationary_policy_was_found():
-    undecided = 0
+def test_averages_agree_with_the_multichain_program():
     for seed in range(315):
         problem, signs, numbers = posed(seed, {"average": True}, most_states=15)
-        result = solved(problem, signs, numbers)
-        if result.status == "undecided":
-            assert "stationary" in result.reason
-            undecided += 1
-        else:
-            assert_agrees(problem, signs, numbers, result)
-    assert undecided <= 15
+        assert_agrees(problem, signs, numbers, solved(problem, signs, numbers))
 
 
 def test_totals_at_discount_one_agree_or_name_the_unbounded_loop(either_method):

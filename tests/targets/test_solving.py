@@ -186,12 +186,12 @@ def test_a_cost_of_zero_is_proved_best_beside_a_trap_that_costs_for_ever(discoun
     assert sd.verify(model, result)
 
 
-def test_where_no_stationary_policy_is_best_the_closest_still_meets_the_targets():
+def test_where_no_stationary_policy_is_best_one_with_memory_is():
     # Staying pays for ever and leaving is final, so a stationary policy averages 1 or 0.
     rewards = {"gain": [[1, 0], [0, 0]], "cost": [[1, 0], [0, 0]]}
     model = sd.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], rewards, average=True, start=0)
     result = sd.solve(model, maximize="gain", at_most={"cost": 0.5})
-    assert (result.status, result.values["cost"]) == ("undecided", 0)
+    assert (result.status, result.values["cost"]) == ("met", pytest.approx(0.5))
 
 
 def test_a_share_short_of_one_is_not_printed_as_all():

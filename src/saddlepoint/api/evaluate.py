@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.api.opening import opened
-from saddlepoint.planning.evaluation import totals
+from saddlepoint.planning.evaluation import runaway, totals
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
@@ -86,10 +86,14 @@ def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
 
 def _totals(model: MDP, policy: Policy) -> Floats:
     if isinstance(policy, MixturePolicy):
-        return policy.shares @ np.array([_totals(model, member) for member in policy.members])
+        drawn = np.flatnonzero(policy.shares)
+        return policy.shares[drawn] @ np.array([_totals(model, policy.members[each]) for each in drawn])
     if not isinstance(policy, TablePolicy):
         raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
-    return totals(model, aligned(policy, model))
+    table = aligned(policy, model)
+    if model.endless:  # No goal says where to rest, so a total may be infinite.
+        model = model.changed(counted=())
+    return totals(model, table) + runaway(model, table)
 
 
 def as_policy(given: Any, *layout: Any) -> Policy:

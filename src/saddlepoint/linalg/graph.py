@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from saddlepoint.policies.strategy import spans
-from saddlepoint.problems.arrays import Indices, Mask, frozen, owners
+from saddlepoint.problems.arrays import Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import kernel
 
@@ -65,6 +65,28 @@ class Graph:
             rank[lost] = rank.max() + 1
             _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
         return rank, allowed & (rank[pairs.state] == 0)
+
+    def end_components(self, allowed: Mask | None = None) -> tuple[Indices, Mask]:
+        """The maximal end components made of allowed pairs: each state's, from 0 or else -1, and their pairs.
+
+        A policy can stay in one for ever, and reach each of its states from any other. A terminal state lies
+        in none. Each round takes linear time, and small components that peel off need no round of their own.
+        """
+        from scipy.sparse import csgraph, csr_array
+
+        pairs = self._pairs
+        inside = (np.diff(pairs.first_outcome) > 0) & (True if allowed is None else allowed)
+        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.state)
+        while True:
+            taken = np.flatnonzero(inside).astype(np.int32)
+            table = (np.ones(len(taken)), taken, offsets(inside)[pairs.first_pair])
+            links = csr_array(table, shape=(pairs.n_states, len(inside))) @ pairs.transitions
+            block = csgraph.connected_components(links, connection="strong")[1].astype(np.int64)
+            if not len(taken) or not _separate(*layout, *self.incoming, block, inside):
+                break
+        members, component = np.unique(pairs.state[taken]), np.full(pairs.n_states, -1, np.int32)
+        component[members] = np.unique(block[members], return_inverse=True)[1]
+        return component, inside
 
 
 def fans_out(pairs: Pairs, width: int) -> bool:
@@ -144,3 +166,56 @@ def _condemn(
                 if ways_out[origin] == 0:
                     rank[origin] = highest = highest + 1
                     waiting.append(origin)
+
+
+@kernel
+def _separate(
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    state_of: Indices,
+    edges: Indices,
+    incoming: Indices,
+    block: np.ndarray,
+    inside: Mask,
+) -> int:
+    """Drop the pairs that may leave their block. Returns how many there were.
+
+    A short search from each state that lost a pair may find a closed set. That becomes a block of its own,
+    so the pairs into it are dropped too (Chatterjee and Henzinger).
+    """
+    size, dropped, top = len(block), 0, 0
+    touched = np.empty(len(inside), np.int32)
+    for pair in range(len(inside)):
+        for outcome in range(first_outcome[pair], first_outcome[pair + 1]):
+            if inside[pair] and block[successor[outcome]] != block[state_of[pair]]:
+                inside[pair], touched[top] = False, state_of[pair]
+                dropped, top = dropped + 1, top + 1
+    seen, found = np.full(size, -1, np.int64), np.empty(size, np.int32)
+    search, spare, reach = size, len(successor), 16 + int(np.sqrt(len(successor)))
+    while top:
+        top, search = top - 1, search + 1
+        found[0], seen[touched[top]] = touched[top], search
+        head, count, work, most = 0, 1, 0, reach if spare > 0 else 1
+        while head < count and (head == 0 or work < most):
+            for pair in range(first_pair[found[head]], first_pair[found[head] + 1]):
+                if inside[pair]:
+                    for outcome in range(first_outcome[pair], first_outcome[pair + 1]):
+                        work += 1
+                        if seen[successor[outcome]] != search:
+                            seen[successor[outcome]], found[count] = search, successor[outcome]
+                            count += 1
+            head += 1
+        before = top
+        if head == count:
+            for state in found[:count]:
+                # A state that already is a block by itself has no pairs into it left.
+                if block[state] >= 0:
+                    block[state] = -1 if count == 1 else search
+                    work += edges[state + 1] - edges[state]
+                    for pair in incoming[edges[state] : edges[state + 1]]:
+                        if inside[pair] and seen[state_of[pair]] != search:
+                            inside[pair], touched[top] = False, state_of[pair]
+                            top += 1
+        spare -= work if top == before else 0
+    return dropped

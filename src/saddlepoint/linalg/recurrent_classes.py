@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 from saddlepoint.linalg.chain import Chain
 from saddlepoint.linalg.process import Process
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Mask, owners, sums_by
 from saddlepoint.problems.pairs import Pairs
 
 
@@ -33,11 +33,30 @@ class RecurrentClasses(Process):
         return sums_by(self.label, np.where(self.recurrent, by_state, 0), self.count + 1)
 
     @cached_property
-    def _anchors(self) -> np.ndarray:
-        """(S,) marks a much visited state in each class, so that returns to it are well conditioned."""
+    def _cycles(self) -> tuple[Mask, Floats]:
+        """(S,) an anchor in each class, and the visits to each state between two returns to it.
+
+        An anchor is among the most visited states, or else visits could overflow and biases would cancel.
+        """
+        if self.count == np.count_nonzero(self.recurrent):
+            return self.recurrent, 1.0 * self.recurrent
         visits = Chain(self._pairs, self._strategy, 1 - 1e-6).visits(
             self.recurrent / self.recurrent.sum(), None, 1e-3
         )
+        for _ in range(2):
+            anchors = self._most(visits)
+            chain = Chain(self._pairs, self._strategy, 1.0, stopped=anchors | ~self.recurrent)
+            visits = np.where(anchors, 1.0, chain.visits(anchors @ self.matrix).clip(0))
+            if visits.max() < 100:
+                break
+        return anchors, visits
+
+    @property
+    def _anchors(self) -> Mask:
+        return self._cycles[0]
+
+    def _most(self, visits: Floats) -> Mask:
+        """(S,) marks the state of each class with the most `visits`."""
         order = np.lexsort((-visits, self.label))
         anchors = np.zeros(len(visits), dtype=np.bool_)
         anchors[order[np.searchsorted(self.label[order], np.arange(self.count))]] = True
@@ -54,8 +73,7 @@ class RecurrentClasses(Process):
     @cached_property
     def stationary(self) -> Floats:
         """(S,) each class's stationary distribution: the visits between two returns to its anchor."""
-        chain = Chain(self._pairs, self._strategy, 1.0, stopped=self._anchors | ~self.recurrent)
-        visits = np.where(self._anchors, 1.0, chain.visits(self._anchors @ self.matrix).clip(0))
+        visits = self._cycles[1]
         return np.divide(
             visits, self.by_class(visits)[self.label], np.zeros(len(visits)), where=self.recurrent
         )
@@ -73,9 +91,13 @@ class RecurrentClasses(Process):
             else self.until_recurrent.values(gains[self.label])
         )
 
+    def anchored(self, excess: Floats) -> Floats:
+        """(S,) h = excess + P h with 0 at the anchor of each class, for rewards less their gains."""
+        return self._until_anchored.values(np.where(self._anchors, 0, excess))
+
     def bias(self, excess: Floats) -> Floats:
-        """(S,) h = excess + P h with a stationary mean of 0 in each class, for rewards less their gains."""
-        anchored = self._until_anchored.values(np.where(self._anchors, 0, excess))
+        """(S,) the same with a stationary mean of 0 in each class."""
+        anchored = self.anchored(excess)
         return anchored - self.values(anchored)
 
     def potential(self, rewards: Floats) -> Floats:

@@ -1,19 +1,23 @@
-"""The best long-run average: policy iteration for models with any number of recurrent classes."""
+"""The best long-run average: the best gain in each maximal end component, and the best way into them."""
+
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.linalg.chain import largest
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.discounted import DiscountedPlanner
+from saddlepoint.planning.advantages import differences
+from saddlepoint.planning.communicating import CommunicatingPlanner
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.planning.relative import RelativeValues
+from saddlepoint.planning.stopping import STOP, with_stops
+from saddlepoint.planning.total import TotalPlanner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.problems.criterion import Criterion
-from saddlepoint.runtime.progress import report
+from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
 
-# Gains that differ by less than this share of the largest reward count as equal.
-_SAME_GAIN = 1e-12
 # With this many outcomes, it pays to try first whether the best gain is the same from every state.
 _LARGE = 20_000
 
@@ -22,57 +26,25 @@ class AveragePlanner(Planner):
     """If P g <= g and r + P h <= g + h + e for every pair, no policy's average exceeds g + e."""
 
     def _begin(self) -> None:
-        self._classes: RecurrentClasses | None = None
+        self._classes: RecurrentClasses | None = None  # of `choice`, if they are at hand
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
         self._relative = RelativeValues(self) if large else None
 
+    @cached_property
+    def _components(self) -> "_Components":
+        return _Components(self)
+
+    def resume(self, choice: Indices) -> None:
+        super().resume(choice)
+        self._classes = None
+
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
-        if self._relative and (plan := self._relative.plan(weights, accuracy, self.inexact)):
-            self.choice = plan.choice
-            return plan
-        self._relative = None
-        return self._exact_plan(weights, accuracy)
-
-    def _exact_plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
-        rewards, state = self.pairs.weighted(weights), self.pairs.state
-        scale = float(np.abs(weights) @ self.pairs.largest_rewards)
-        classes, seen = self._classes or self._first_guess(weights, scale), set()
-        while True:
-            gain = classes.values(rewards[self.choice])
-            bias = classes.bias(rewards[self.choice] - gain)
-            drop = gain[state] - self._ahead(gain)
-            advantage = rewards + self._ahead(bias) - (gain + bias)[state]
-            keeping, rising = drop <= _SAME_GAIN * scale, drop.min() < -_SAME_GAIN * scale
-            scores = -drop if rising else np.where(keeping, advantage, -np.inf)
-            threshold = _SAME_GAIN * scale if rising else 1e-13 * (scale + largest(bias))
-            best = self.greedy(scores)
-            choice = np.where(scores[best] > scores[self.choice] + threshold, best, self.choice)
-            seen.add(hash(self.choice.tobytes()))
-            settled = not rising and scores.max() <= accuracy(gain) / 2
-            if settled or hash(choice.tobytes()) in seen or not self.budget.remains():
-                break
-            classes = self._follow(choice)
-            report(f"policy iteration: {len(seen)} policies")
-        # Adding a multiple of the gain to the bias outweighs the advantage of any pair that loses gain.
-        bias = bias + np.max(advantage[~keeping] / drop[~keeping], initial=0.0) * gain
-        excess = (rewards + self._ahead(bias) - (gain + bias)[state]).max() + 1e-15 * largest(bias)
-        below = max(0.0, -advantage[self.choice].min())
-        return Plan(self.choice, gain, np.stack([gain, bias]), np.inf if rising else excess, below)
-
-    def _ahead(self, values: Floats) -> Floats:
-        """(L,) P values, where a terminal state stays as it is."""
-        return np.where(
-            self.pairs.terminal[self.pairs.state], values[self.pairs.state], self.pairs.transitions @ values
-        )
-
-    def _first_guess(self, weights: Floats, scale: float) -> RecurrentClasses:
-        """A patient discounted optimum, which is cheap and avoids traps that are slow to evaluate."""
-        patient = DiscountedPlanner(self.model.changed(criterion=Criterion(0.999)), self.budget)
-        return self._follow(patient.plan(weights, lambda _: scale).choice)
-
-    def _follow(self, choice: Indices) -> RecurrentClasses:
-        self.choice, self._classes = choice, RecurrentClasses(self.pairs, Strategy.always(choice))
-        return self._classes
+        plan = self._relative.plan(weights, accuracy, self.inexact) if self._relative else None
+        if plan is None:
+            self._relative, plan = None, self._components.plan(weights, accuracy)
+            self._classes = self._components.classes
+        self.choice = plan.choice
+        return plan
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         classes = (
@@ -85,3 +57,88 @@ class AveragePlanner(Planner):
         if shares is not None and shares[~classes.recurrent].sum() < 1e-10:
             return shares * classes.recurrent
         return classes.visits(self.model.needed_start)
+
+
+class _Components:
+    """Plans within the components, and then on the model in which each is merged into one node."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, model, pairs = planner, planner.model, planner.pairs
+        component, self._inside = planner.graph.end_components()
+        self._members, count = component >= 0, component.max() + 1
+        self._own = np.flatnonzero(self._inside).astype(np.int32)
+        self._within = CommunicatingPlanner(_only(model, self._inside, self._members), planner.budget)
+        self._within.component = component[self._members]
+        self._node = np.where(self._members, component, count - 1 + np.cumsum(~self._members)).astype(
+            np.int32
+        )
+        self._stays = np.bincount(self._node, self._members | pairs.terminal) > 0
+        self._leaving = ~self._inside & ~pairs.terminal[pairs.state]
+        self._choices: dict[str, Indices] = {}  # on the merged model, for each purpose
+
+    @property
+    def classes(self) -> RecurrentClasses | None:
+        return self._within.classes if self._inside.all() else None
+
+    def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        pairs, members = self._planner.pairs, self._members
+        choice, (gain, bias, doubt) = pairs.first_pair[:-1].copy(), np.zeros((3, pairs.n_states))
+        if members.any():
+            inner = self._within.plan(weights, accuracy)
+            choice[members], gain[members] = self._own[inner.choice], inner.values
+            bias[members], doubt[members] = inner.potential, self._within.doubt
+        error = 0.0
+        if self._leaving.any():
+            route, taken = self._merged("gain", self._stays, np.zeros(len(pairs.action)), gain)
+            choice, gain, error = self._routed(choice, taken), route.values[self._node], route.above
+            doubt[taken[self._node] != STOP] = 0
+            # The least that makes the bias outweigh what can be earned on the way between components.
+            excess = differences(pairs, pairs.weighted(weights) - gain[pairs.state], bias)[0]
+            bias += self._merged("bias", np.ones_like(self._stays), excess, 0 * gain)[0].values[self._node]
+        if doubt.any() and (start := self._planner.model.start) is not None:
+            doubt[
+                ~self._planner.graph.reached(np.flatnonzero(start), Strategy.always(choice).taken(pairs))
+            ] = 0
+        return Plan(choice, gain, np.stack([gain, bias]), error, error + doubt.max())
+
+    def _merged(self, purpose: str, stops: Mask, rewards: Floats, at_stop: Floats) -> tuple[Plan, Indices]:
+        """The best total of `rewards` (L,) and `at_stop` (S,), and each node's pair for it, or `STOP`."""
+        model, source = with_stops(self._planner.model, self._node, self._leaving, stops, rewards[None])
+        by_node = np.zeros(len(stops) + 1)
+        by_node[self._node] = at_stop
+        paid = np.where(source == STOP, by_node[model.pairs.state], model.pairs.rewards)
+        planner = TotalPlanner(model.changed(pairs=replace(model.pairs, rewards=paid)), self._planner.budget)
+        planner.consider_every_state()
+        planner.resume(self._choices.get(purpose, planner.choice))
+        plan = planner.plan(np.ones(1), lambda _: 0.0)
+        self._choices[purpose] = plan.choice
+        return plan, source[plan.choice[:-1]]
+
+    def _routed(self, staying: Indices, taken: Indices) -> Indices:
+        """In a component that is left, every state makes for the one whose pair leaves it."""
+        planner, exits = self._planner, taken[taken != STOP]
+        choice, doors = staying.copy(), planner.pairs.state[exits]
+        if (passing := self._members & (taken[self._node] != STOP)).any():
+            choice[passing] = planner.greedy(planner.graph.heading(doors, self._inside))[passing]
+        choice[doors] = exits
+        return choice
+
+
+def _only(model: MDP, inside: Mask, members: Mask) -> MDP:
+    """The states `members` with their pairs `inside`, which lead to no other."""
+    if inside.all():
+        return model
+    pairs, number = model.pairs.keep(inside), (np.cumsum(members) - 1).astype(np.int32)
+    first_pair = pairs.first_pair[np.append(members, True)]
+    return model.changed(
+        states=Labels(range(len(first_pair) - 1), "state"),
+        pairs=Pairs(
+            first_pair,
+            pairs.action,
+            pairs.first_outcome,
+            number[pairs.successor],
+            pairs.probability,
+            pairs.rewards,
+        ),
+        start=None,
+    )

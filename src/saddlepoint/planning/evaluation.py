@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from saddlepoint.linalg.graph import Graph
 from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.loops import name_loop
+from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
-from saddlepoint.policies.strategy import Strategy
+from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
 from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
@@ -53,7 +54,7 @@ class _Episodes(Process):
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         pairs, strategy, classes = self._model.pairs, self._strategy, self._classes
-        paying = self._looping[strategy.node] & pairs.rewards[:, strategy.pair].any(axis=0)
+        paying = self._looping[strategy.node] & ~self._model.free[strategy.pair]
         if paying.any():
             paying &= Graph(pairs).reached(np.flatnonzero(source), strategy.taken(pairs))[strategy.node]
         if paying.any():
@@ -78,8 +79,31 @@ def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     return np.array([np.einsum("l,l->", rewards.take(pair), flow) for rewards in pairs.rewards])
 
 
-def totals(model: MDP, policy: Policy | Strategy) -> Floats:
-    """(J,) every objective's value from the start."""
+def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
+    """(J,) 0 for a total that a run without end leaves finite, and else its infinity, or NaN if it has none."""
+    rises, falls = np.zeros((2, len(model.objectives)), dtype=np.bool_)
+    for member in (
+        () if not model.endless else policy.members if isinstance(policy, StrategyMixture) else [policy]
+    ):
+        from saddlepoint.linalg.recurrent_classes import RecurrentClasses
+
+        pairs, strategy = model.pairs, strategy_of(model, member)
+        if model.start is None or (model.counted and len(model.counted) == len(rises)):
+            break
+        classes = RecurrentClasses(pairs, strategy)
+        ends_up = classes.recurrent & Graph(pairs).reached(np.flatnonzero(model.start), strategy.taken(pairs))
+        for row, paid in enumerate(pairs.rewards[:, strategy.pair] * ends_up[strategy.node]):
+            if paid.any():
+                gain, moved = (classes.class_gains(strategy.expected(each)) for each in (paid, np.abs(paid)))
+                rises[row] |= np.any(gain > -1e-12 * moved)
+                falls[row] |= np.any(gain < 1e-12 * moved)
+    return np.select([rises & falls, rises, falls], [np.nan, np.inf, -np.inf])
+
+
+def totals(model: MDP, policy: Policy | AnyStrategy) -> Floats:
+    """(J,) every objective's value from the start, apart from what `runaway` adds."""
+    if isinstance(policy, StrategyMixture):
+        return policy.shares @ np.array([totals(model, member) for member in policy.members])
     model = model if isinstance(policy, Strategy) else settled(model)
     strategy = strategy_of(model, policy)
     return earnings(
@@ -102,7 +126,7 @@ def state_totals(model: MDP, policy: Policy | Strategy, rewards: Floats) -> Floa
 
 def objective_tables(
     model: MDP,
-    strategy: Strategy,
+    strategy: AnyStrategy,
     direction: Floats,
     unit: float,
     known: Floats | None = None,
@@ -112,6 +136,14 @@ def objective_tables(
 
     `known` are the values of `direction @ rewards` by node, and `undefined` the states that have none.
     """
+    if isinstance(strategy, StrategyMixture):
+        shares = strategy.shares
+        own = [objective_tables(model, each, direction, unit, None, undefined) for each in strategy.members]
+
+        def mean(part: int) -> Floats:
+            return frozen(np.einsum("m,m...->...", shares, [tables[part]() for tables in own]))
+
+        return lambda: mean(0), lambda: mean(1)
     pairs, size, scale = model.pairs, len(model.states), unit * direction.sum()
     final = np.zeros(size) if model.final is None else direction @ model.final
 
@@ -136,8 +168,14 @@ def objective_tables(
     return lambda: frozen(scale * np.where(model.terminal, final, by_node()[:size]) + 0.0), by_action
 
 
-def policy_of(model: MDP, strategy: Strategy) -> TablePolicy:
+@overload
+def policy_of(model: MDP, strategy: Strategy) -> TablePolicy: ...
+@overload
+def policy_of(model: MDP, strategy: AnyStrategy) -> Policy: ...
+def policy_of(model: MDP, strategy: AnyStrategy) -> Policy:
     """A strategy in the user's labels."""
+    if isinstance(strategy, StrategyMixture):
+        return MixturePolicy(tuple(policy_of(model, each) for each in strategy.members), strategy.shares)
     table = (strategy.first_entry, model.pairs.action[strategy.pair], strategy.probability)
     return TablePolicy(
         model.states,

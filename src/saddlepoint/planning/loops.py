@@ -8,6 +8,7 @@ from saddlepoint.planning.oracle import Response
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,13 @@ class Loop:
 
     pairs: Indices
     flow: Floats
+
+    def response(self, pairs: Pairs) -> "LoopResponse":
+        paid = pairs.rewards[:, self.pairs]
+        # What rounding leaves of rewards that cancel would add up over enough steps.
+        earned = paid @ self.flow
+        earned[np.abs(earned) <= 1e-14 * (np.abs(paid) @ self.flow)] = 0
+        return LoopResponse(self.pairs, earned, ray=True, loop=self)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -15,6 +15,10 @@ def oracle_for(model: MDP, budget: Budget | None = None, residual: float = 0.0) 
         from saddlepoint.planning.average import AveragePlanner
 
         return AveragePlanner(model, budget, residual)
+    if model.endless:
+        from saddlepoint.planning.resting import RestingPlanner
+
+        return RestingPlanner(model, budget, residual)
     if model.criterion.kind == "total":
         from saddlepoint.planning.total import TotalPlanner
 

@@ -32,21 +32,23 @@ class RelativeValues:
     def plan(self, weights: Floats, accuracy: Accuracy, inexact: bool) -> Plan | None:
         """None if the bounds do not meet. If `inexact`, it is enough that little is likely to be gained."""
         planner, rewards = self._planner, self._pairs.weighted(weights)
-        scale = float(np.abs(weights) @ self._pairs.largest_rewards) or 1.0
+        # Of rewards that a policy takes: a penalty that it can avoid must not set the scale.
+        scale = largest(rewards[planner.choice if len(planner.choice) else planner.greedy(rewards)]) or 1.0
         bias, self._scale = self._bias * (scale / self._scale), scale
         least, patience = np.inf, _PATIENCE
         while True:
             choice, improved = planner.sweep(rewards, bias)
             change = improved - bias
-            low, high, rounding = change.min(), change.max(), 8 * EPSILON * (largest(bias) + scale)
+            low, high, taken = change.min(), change.max(), largest(rewards[choice])
+            rounding, scale = 8 * EPSILON * (largest(bias) + taken), taken or scale
             gain, spread = np.full(len(bias), (low + high) / 2), high - low
             wanted = accuracy(gain)
-            if spread <= max(wanted, 2 * rounding) or not planner.budget.remains():
+            if spread + 2 * rounding <= wanted or not planner.budget.remains():
                 break
             if inexact and self._likely_gain(change) <= wanted:
                 break
             patience, least = (_PATIENCE, spread) if spread < least / 2 else (patience - 1, least)
-            if not patience or spread > 1e9 * scale:
+            if not patience or spread > 1e9 * scale or spread <= 2 * rounding:
                 return None
             change -= change.mean()
             deviation = float(np.abs(change).mean())
@@ -59,7 +61,7 @@ class RelativeValues:
             bias -= bias.mean()
             report(f"policy iteration: within {spread:.3g} of the best")
         self._bias, error = bias, spread / 2 + rounding
-        return Plan(choice, gain, np.stack([gain, bias]), error, error)
+        return Plan(choice, gain, np.stack([gain + spread / 2, bias]), error, error)
 
     def _likely_gain(self, change: Floats) -> float:
         if self._visits is None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from saddlepoint.linalg.chain import Chain, ChoiceChain, largest
+from saddlepoint.linalg.chain import EPSILON, Chain, ChoiceChain, largest
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.evaluation import earnings
+from saddlepoint.planning.advantages import Advantages
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
@@ -15,13 +15,16 @@ from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.runtime.progress import report
 
-# Without a discount no residual bounds the error. Gains below these shares of the values count as rounding.
+# Sweeps leave gains below this share of the policy's largest value to the exact steps that follow them.
 _LEAST_GAIN = 1e-13
-_LEAST_LOOP_GAIN = 2e-12
+# A loop that gains less than this share of its own rewards pays nothing but rounding.
+_LEAST_LOOP_GAIN = 1e-14
 
 
 class TotalPlanner(Planner):
     """Policy iteration from a policy that ends. A strict improvement stops ending only in a paying loop."""
+
+    ending = "end the episode"
 
     def _begin(self) -> None:
         self._ends = np.flatnonzero(self.pairs.terminal)
@@ -39,8 +42,8 @@ class TotalPlanner(Planner):
         if self._cannot_end.any():
             state = quoted(self.model.states[int(np.argmax(self._cannot_end))])
             self.warnings = (
-                f"From {self._cannot_end.sum():,} of the states, such as {state}, no policy is sure to end "
-                "the episode. The policy keeps clear of them, and their values are NaN.",
+                f"From {self._cannot_end.sum():,} of the states, such as {state}, no policy is sure to "
+                f"{self.ending}. The policy keeps clear of them, and their values are NaN.",
             )
 
     def consider_every_state(self) -> None:
@@ -58,7 +61,7 @@ class TotalPlanner(Planner):
         loop = name_loop(self.model, choice[classes.label == classes.label[np.argmax(traps)]])
         return InputError(
             f"At discount 1 the total from state {quoted(self.model.states[origin])} is undefined: "
-            f"no policy is sure to end the episode, which can stay in {loop}. "
+            f"no policy is sure to {self.ending}, and a run can stay in {loop}. "
             "Name the states where episodes end in `terminal`, "
             "or use a discount below 1, a horizon or averages."
         )
@@ -70,75 +73,101 @@ class TotalPlanner(Planner):
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         """Raises `PayingLoop` where there is no best policy."""
-        all_rewards = np.where(self._allowed, self.pairs.weighted(weights), -np.inf)
-        rewards, scale = all_rewards.copy(), float(np.abs(weights) @ self.pairs.largest_rewards)
-        values, seen = np.zeros(self.pairs.n_states), set()
-        order, changes, reach = self._order(self.choice), 2 * len(values), 1
-        while True:
-            self._chain.switch(self.choice)
-            values = self._chain.values(np.where(self._cannot_end, 0, rewards[self.choice]), values)
-            size = scale + largest(values[self._relevant])
-            seen.add(hash(self.choice.tobytes()))
-            choice, before = self.choice.copy(), changes
-            changes = self.prioritised_sweep(
-                order, reach * len(order), rewards, values.copy(), choice, _LEAST_GAIN * size
-            )
-            # Changes that do not die down are a front moving along a path, which is worth following further.
-            reach = min(2 * reach, 64) if changes > before / 2 else 1
-            order = self._without_loops(choice, rewards, _LEAST_LOOP_GAIN * size)
-            if hash(choice.tobytes()) in seen or not self.budget.remains():
+        rewards = np.where(self._allowed, self.pairs.weighted(weights), 0.0)
+        sizes, seen = self.pairs.magnitudes(weights), set[int]()
+        found = self._advantages(rewards, sizes, self._sweeping(rewards, sizes, seen))
+        # The gains that are left are small beside the largest value, so each is judged by its own terms.
+        while self.budget.remains():
+            choice = self._improved(np.where(self._allowed, found.sure, -np.inf), rewards, sizes)
+            if hash(choice.tobytes()) in seen:
                 break
-            self.choice = choice
-            report(f"policy iteration: {len(seen)} policies")
-        excess = all_rewards + self.pairs.transitions @ values - values[self.pairs.state]
-        solved = excess[self._relevant[self.pairs.state]].max() <= 2 * _LEAST_LOOP_GAIN * size
-        # The error of a solve that is exact to rounding grows with the length of episodes.
-        error = 2e-16 * largest(values[self._relevant]) * self._longest()
+            seen.add(hash(choice.tobytes()))
+            self.choice, before = choice, found
+            found = self._advantages(rewards, sizes, self._values(rewards, found.values))
+            if found.matches(before):
+                break
+        values, usable = found.values, self._allowed & self._relevant[self.pairs.state]
+        beyond = np.flatnonzero(usable & (found.sure > 0))
+        terms = sizes[beyond] + np.abs(values[self.pairs.state[beyond]])
+        solved = np.all(found.sure[beyond] <= 2 * _LEAST_LOOP_GAIN * terms)
+        errors, start = 4 * EPSILON * np.abs(values) + 1e-3 * np.abs(found.correction), self.model.start
+        error = largest(errors) if start is None else float(start @ errors)
         potential = np.where(self._cannot_end, np.nan, values)
         return Plan(self.choice, potential, potential, error if solved else np.inf, error)
 
-    def _longest(self) -> float:
-        """About the most moves between states that an episode takes under `choice`, on average."""
-        return largest(self._chain.values(self._chain.leaving * self._relevant, None, 0.1)[self._relevant])
+    def _values(self, rewards: Floats, guess: Floats) -> Floats:
+        self._chain.switch(self.choice)
+        return self._chain.values(rewards[self.choice], guess)
+
+    def _sweeping(self, rewards: Floats, sizes: Floats, seen: set[int]) -> Floats:
+        """Improve `choice` by sweeps that carry a gain along whole paths at once. Returns its values."""
+        offered, values = np.where(self._allowed, rewards, -np.inf), np.zeros(self.pairs.n_states)
+        order, changes, reach = self._order(self.choice), 2 * len(values), 1
+        while True:
+            values = self._values(rewards, values)
+            seen.add(hash(self.choice.tobytes()))
+            choice, before, least = self.choice.copy(), changes, _LEAST_GAIN * largest(values)
+            changes = self.prioritised_sweep(order, reach * len(order), offered, values.copy(), choice, least)
+            # Changes that do not die down are a front moving along a path, which is worth following further.
+            reach = min(2 * reach, 64) if changes > before / 2 else 1
+            while changes and len(order := self._order(choice)) < np.count_nonzero(~self._cannot_end):
+                undone = self._closing_loops(choice, rewards, sizes)
+                offered[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
+            if hash(choice.tobytes()) in seen or not self.budget.remains():
+                return values
+            self.choice = choice
+            report(f"policy iteration: {len(seen)} policies")
+
+    def _advantages(self, rewards: Floats, sizes: Floats, values: Floats) -> Advantages:
+        nothing = np.zeros(len(values))
+
+        def solve(left: Floats) -> tuple[Floats, Floats]:
+            left[self._cannot_end] = 0
+            return nothing, self._chain.values(left, None, 1e-5 * largest(left))
+
+        return Advantages.of(self.pairs, self.choice, rewards, sizes, solve, (nothing, values))
+
+    def _improved(self, gains: Floats, rewards: Floats, sizes: Floats) -> Indices:
+        """`choice` with each state's best pair among those that gain, and that close no loop."""
+        gains[self.choice] = 0
+        while gains.max() > 0:
+            best = self.greedy(gains)
+            choice = np.where(gains[best] > 0, best, self.choice)
+            if len(self._order(choice)) == np.count_nonzero(~self._cannot_end):
+                return choice
+            gains[choice[self._closing_loops(choice, rewards, sizes)]] = -np.inf
+        return self.choice
 
     def _order(self, choice: Indices) -> Indices:
         """The states in which `choice` may end the episode, nearest to the end first."""
         return self.graph.towards(self._ends, self._taken(choice[~self._cannot_end]))[0]
 
-    def _without_loops(self, choice: Indices, rewards: Floats, least_gain: float) -> Indices:
-        """Undo and forbid the changes that closed a loop, unless it pays and matters. Returns `_order`."""
-        while len(order := self._order(choice)) < np.count_nonzero(~self._cannot_end):
-            classes = RecurrentClasses(self.pairs, Strategy.always(choice))
-            looping = classes.recurrent & ~self.pairs.terminal & ~self._cannot_end
-            gain = classes.class_gains(np.where(looping, rewards[choice], 0))[classes.label]
-            if gain.max() > least_gain:
-                best = np.argmax(np.where(self._relevant, gain, np.minimum(gain, least_gain / 2)))
-                matters = self._relevant[best] and gain[best] > least_gain
-                members = classes.label == classes.label[best if matters else np.argmax(gain)]
-                loop = Loop(choice[members], classes.stationary[members])
-                if matters:
-                    raise PayingLoop(loop)
-                self.warnings = (
-                    *self.warnings[: int(self._cannot_end.any())],
-                    f"The start never leads to {name_loop(self.model, loop.pairs)}, which pays without end. "
-                    "In states that do, the policy is not the best.",
-                )
-            undone = looping & (choice != self.choice)
-            rewards[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
-        return order
+    def _closing_loops(self, choice: Indices, rewards: Floats, sizes: Floats) -> Mask:
+        """(S,) the states whose change to `choice` closed a loop. Raises if that pays, and matters."""
+        classes = RecurrentClasses(self.pairs, Strategy.always(choice))
+        looping = classes.recurrent & ~self.pairs.terminal & ~self._cannot_end
+        beyond_rounding = np.where(looping, rewards[choice] - _LEAST_LOOP_GAIN * sizes[choice], 0)
+        gain = (
+            classes.class_gains(beyond_rounding)[classes.label] if beyond_rounding.max() > 0 else 0 * looping
+        )
+        if gain.max() > 0:
+            matters = (gain * self._relevant).max() > 0
+            members = classes.label == classes.label[np.argmax(gain * self._relevant if matters else gain)]
+            loop = Loop(choice[members], classes.stationary[members])
+            if matters:
+                raise PayingLoop(loop)
+            self.warnings = (
+                *self.warnings[: int(self._cannot_end.any())],
+                f"The start never leads to {name_loop(self.model, loop.pairs)}, which pays without end. "
+                "In states that do, the policy is not the best.",
+            )
+        return looping & (choice != self.choice)
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
         try:
             return super().best_response(weights, accuracy, proving)
         except PayingLoop as found:
-            loop = found.loop
-            earned, moved = (
-                earnings(self.pairs, loop.pairs, loop.flow),
-                np.abs(self.pairs.rewards[:, loop.pairs]) @ loop.flow,
-            )
-            # What rounding leaves of rewards that cancel would add up over enough steps.
-            earned = np.where(np.abs(earned) > _LEAST_GAIN * moved, earned, 0)
-            return LoopResponse(loop.pairs, earned, ray=True, loop=loop)
+            return found.loop.response(self.pairs)
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         self._chain.switch(choice)

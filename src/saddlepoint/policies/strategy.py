@@ -76,3 +76,14 @@ class Strategy:
     def flows(self, visits: Floats) -> Floats:
         """(entries,) how often each entry is taken, given the visits to each node."""
         return visits if self.deterministic else self.probability * visits[self.node]
+
+
+@dataclass(frozen=True, eq=False)
+class StrategyMixture:
+    """One member is drawn for the whole run."""
+
+    members: tuple[Strategy, ...]
+    shares: Floats  # (members,)
+
+
+AnyStrategy = Strategy | StrategyMixture

@@ -15,7 +15,7 @@ from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_ro
 from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
 from saddlepoint.problems.input.step_functions import Step, enumerate_states
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, matching
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.pairs import Pairs
 
@@ -56,6 +56,7 @@ class MDP(UnderCriterion):
     start: Floats | None
     groups: Mapping[str, np.ndarray]
     final: Floats | None = None
+    counted: tuple[int, ...] | None = None  # the objectives that a goal names, and None for all
     discounts_final: bool = False  # `pairs` holds final rewards times the discount, so that cannot change
 
     def __init__(
@@ -209,6 +210,23 @@ class MDP(UnderCriterion):
                     final=None if self.average else frozen(final),
                 )
         return model
+
+    def counting(self, names: Iterable[str]) -> Self:
+        """This model for a goal that names these objectives. A policy may rest where they pay nothing."""
+        named = {matching(name, self.objectives) for name in names}
+        columns = tuple(column for column, name in enumerate(self.objectives) if name in named)
+        return self.changed(counted=columns or None)
+
+    @property
+    def free(self) -> Mask:
+        """(L,) the pairs that pay nothing on the objectives that count."""
+        rewards = self.pairs.rewards
+        return ~(rewards if self.counted is None else rewards[list(self.counted)]).any(axis=0)
+
+    @property
+    def endless(self) -> bool:
+        """Whether values are undiscounted totals over a run that nothing ends."""
+        return self.criterion.kind == "total" and not self.terminal.any()
 
     def __repr__(self) -> str:
         adding = "long-run averages" if self.average else f"discount {self.discount:g}"

@@ -81,6 +81,13 @@ class Pairs:
         """(L,) the reward of each pair under `weights` on the objectives."""
         return np.einsum("j,jl->l", weights, self.rewards)
 
+    def magnitudes(self, weights: Floats) -> Floats:
+        """(L,) the sum of the magnitudes that `weighted` adds up, which is what its rounding is a share of."""
+        return sum(
+            (np.abs(weights[row] * self.rewards[row]) for row in np.flatnonzero(weights)),
+            np.zeros(len(self.action)),
+        )
+
     def find(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The pair of each state and action, or -1 where that action is not available."""
         return positions(pair_keys(self.state, self.action), pair_keys(states, actions))

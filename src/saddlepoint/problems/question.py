@@ -21,7 +21,8 @@ class Question:
         goal.check_ratios(model.objectives, model.pairs.rewards)
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
-        return cls(model, goal.complete(model.objectives))
+        goal = goal.complete(model.objectives)
+        return cls(model if model.counted else model.counting(goal.names), goal)
 
     @property
     def unit(self) -> float:

@@ -141,9 +141,17 @@ class PlannerChooser(GameChooser[P, Indices]):
 
     def strategy(self, goal: LinearGoal, outcome: Outcome[Indices]) -> tuple[Strategy, Floats]:
         """One strategy for the mixture, or for the nearest targets that hold, and its totals afresh."""
+        return self.made_by(realise, goal, outcome)
+
+    def made_by(
+        self,
+        making: Callable[[Planner, LinearGoal, Outcome[Indices], float], R],
+        goal: LinearGoal,
+        outcome: Outcome[Indices],
+    ) -> R:
         with self._reporting():
             if outcome.status == Status.INFEASIBLE:
                 goal, outcome = nearest(goal, self.oracle, outcome, self._tol, self.budget)
-            return realise(
+            return making(
                 self.oracle, goal if outcome.optimised else goal.without_objective(), outcome, self._tol
             )

@@ -34,6 +34,9 @@ class Evaluation:
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     behaviour: Floats | None = None  # (J,) from a log, the totals of what was done
+    runaway: Floats | float = (
+        0.0  # (J,) infinite or NaN for each objective outside the goal that has no total
+    )
 
     def shown(self, goal: LinearGoal) -> Floats:
         """(m,) the slack that each target is shown to have, as a share of its size."""

@@ -20,7 +20,7 @@ def values_of(source: Source[P], evaluation: Evaluation, per_step: bool) -> Valu
     unit, names = source.criterion.unit(per_step), source.objectives if source.has_start else ()
 
     def named(totals: Floats) -> dict[str, float]:
-        return dict(zip(names, (unit * totals + 0.0).tolist(), strict=False))
+        return dict(zip(names, (unit * totals + evaluation.runaway).tolist(), strict=False))
 
     values = Values(named(evaluation.totals))
     if evaluation.intervals is not None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from saddlepoint.planning.evaluation import policy_of
 from saddlepoint.planning.oracles import oracle_for
-from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
@@ -18,7 +17,7 @@ from saddlepoint.targets.frontiers.targeted import members_of
 from saddlepoint.targets.frontiers.tracing import Answer
 from saddlepoint.targets.master import Mixture
 from saddlepoint.targets.play import Outcome
-from saddlepoint.targets.realisation.realise import realise
+from saddlepoint.targets.realisation.memory import attain
 
 _TOL = 1e-7
 
@@ -53,9 +52,4 @@ class Blender(Found):
         planner = oracle_for(model)
         planner.resume(next(each.policy for each in members if not each.ray))
         outcome = Outcome(Status.MET, members, Mixture(shares, totals, 0.0, 0 * sizes), None)
-        strategy, earned = realise(planner, goal, outcome, _TOL)
-        if model.average and goal.margin(earned) < -_TOL:
-            # No stationary policy need divide the long run between recurrent classes as a mixture does.
-            tables = (policy_of(model, Strategy.always(each.policy)) for each in members)
-            return MixturePolicy(tuple(tables), shares)
-        return policy_of(model, strategy)
+        return policy_of(model, attain(planner, goal, outcome, _TOL)[0])

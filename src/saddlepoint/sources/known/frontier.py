@@ -16,6 +16,7 @@ from saddlepoint.problems.question import Question
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.blending import Blender
+from saddlepoint.sources.known.ruled_out import beyond_frontier
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
@@ -65,6 +66,8 @@ def model_frontier(
             "without end. Limit it with a target, add the objective that it costs, or use a discount "
             "below 1, a horizon or averages."
         ) from None
+    if isinstance(planner, Planner) and not goal.targets:
+        warnings = beyond_frontier(planner, traced.weights @ axes, traced.limits, _TARGET_TOL) + warnings
     return _answer(question, request, traced, axes, warnings)
 
 

@@ -26,6 +26,8 @@ def known_policies(planner: Planner, found: object) -> list[Response[Indices]]:
     old, new = found.model, planner.model
     if (old.criterion.kind, old.horizon) != (new.criterion.kind, new.horizon):
         return []
+    if new.endless != old.endless or (new.endless and not _equal(old, new, "free")):  # They rest elsewhere.
+        return []
     if not _equal(old.pairs, new.pairs, "first_pair", "action"):
         return []
     same_graph = _equal(old.pairs, new.pairs, "first_outcome", "successor")

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import objective_tables, policy_of
+from saddlepoint.planning.evaluation import objective_tables, policy_of, runaway
 from saddlepoint.planning.loops import LoopResponse, PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
-from saddlepoint.policies.strategy import Strategy
+from saddlepoint.policies.strategy import AnyStrategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
@@ -19,9 +19,11 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.known.reuse import Found, known_policies
+from saddlepoint.sources.known.ruled_out import ruled_out
 from saddlepoint.sources.known.unconstrained import Unconstrained
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
 from saddlepoint.targets.play import Outcome, Proof
+from saddlepoint.targets.realisation.memory import attain
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Details, Evaluation, FrontierSource
 
@@ -29,12 +31,12 @@ from saddlepoint.targets.source import Details, Evaluation, FrontierSource
 _SMALL = 4_000
 
 
-class _Constrained(PlannerChooser[Strategy]):
+class _Constrained(PlannerChooser[AnyStrategy]):
     exact = True
     totals: Floats  # of the policy, once it is realised
 
-    def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Strategy:
-        strategy, self.totals = self.strategy(goal, outcome)
+    def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> AnyStrategy:
+        strategy, self.totals = self.made_by(attain, goal, outcome)
         return strategy
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
@@ -45,7 +47,7 @@ class _Constrained(PlannerChooser[Strategy]):
         return goal, outcome
 
 
-class KnownModel(FrontierSource[Strategy]):
+class KnownModel(FrontierSource[AnyStrategy]):
     """`earlier` is what a result before this one found."""
 
     method = "exact"
@@ -71,6 +73,7 @@ class KnownModel(FrontierSource[Strategy]):
     @classmethod
     def for_frontier(cls, model: MDP, request: Request) -> "KnownModel":
         model = model.including(request.names)
+        model = model.counting([*request.axes(model.objectives)[0], *request.goal.names])
         goal = request.goal if request.goal.targets else replace(request.goal, objective=model.objectives[0])
         return cls(model, goal, budget=request.budget)
 
@@ -101,13 +104,15 @@ class KnownModel(FrontierSource[Strategy]):
     def oracle(self, goal: Goal) -> _Constrained | Unconstrained:
         return self._chooser
 
-    def evaluate(self, policy: Strategy, goal: LinearGoal, risk: float) -> Evaluation:
-        totals = self._chooser.totals
+    def evaluate(self, policy: AnyStrategy, goal: LinearGoal, risk: float) -> Evaluation:
+        totals, proof = self._chooser.totals, self._chooser.choose().proof
+        better = ruled_out(self._planner, goal, totals, proof and proof.potential, self.tol)
         return Evaluation(
             policy=policy_of(self.model, policy),
             totals=totals,
             intervals=np.array([totals, totals]),
-            warnings=self._planner.warnings,
+            warnings=better + self._planner.warnings,
+            runaway=runaway(self.model, policy),
         )
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
@@ -118,7 +123,7 @@ class KnownModel(FrontierSource[Strategy]):
         return replace(weights, ranks=self._planner.ranks)
 
     def explain(
-        self, goal: Goal, lead: Candidate[Strategy], evaluation: Evaluation, gap: float | None
+        self, goal: Goal, lead: Candidate[AnyStrategy], evaluation: Evaluation, gap: float | None
     ) -> str:
         linear, totals = self.linear(goal, evaluation.totals), evaluation.totals
         distance = "some way" if gap is None else f"{gap:.2g} of its size"
@@ -131,17 +136,17 @@ class KnownModel(FrontierSource[Strategy]):
                 f"The time limit ran out while {shortfall}. Allow more time, and pass this result as "
                 "warm_start."
             )
-        if self.model.average and goal.targets and linear.loss(totals, lead.totals) > self.tol / 2:
+        if self.model.endless and goal.targets and linear.loss(totals, lead.totals) > self.tol:
             return (
-                "The optimum divides the long run between separate recurrent classes, and no "
-                "stationary policy "
-                f"was found that attains it: {shortfall}. With a discount near 1 or a long horizon, one does."
+                "The best policy goes round a loop for a while, and then rests in one of its states, "
+                "which no "
+                f"table can do: {shortfall}. Give that state an action that leads to a terminal state."
             )
         return (
             f"Double precision ran out while {shortfall}. A larger tol or a smaller discount would settle it."
         )
 
-    def details(self, goal: Goal, chosen: Candidate[Strategy], evaluation: Evaluation) -> Details:
+    def details(self, goal: Goal, chosen: Candidate[AnyStrategy], evaluation: Evaluation) -> Details:
         chooser, ranks, direction = self._chooser, self._planner.ranks, self.linear(goal).direction
         details: Details = {}
         if direction.any():
@@ -152,7 +157,7 @@ class KnownModel(FrontierSource[Strategy]):
                 direction,
                 self._question.unit,
                 known,
-                None if ranks is None else ranks > 0,
+                None if ranks is None or self.model.endless else ranks > 0,
             )
         if isinstance(chooser, _Constrained):
             outcome = chooser.played[chosen][1]

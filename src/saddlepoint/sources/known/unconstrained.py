@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.linalg.chain import largest
 from saddlepoint.planning.evaluation import totals
 from saddlepoint.planning.planner import Planner
-from saddlepoint.policies.strategy import Strategy
+from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
@@ -15,7 +15,7 @@ from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.play import Proof
 
 
-class Unconstrained(Chooser[Strategy]):
+class Unconstrained(Chooser[AnyStrategy]):
     """The best policy, to the share `gap` of the value from the start, or without one, of the largest."""
 
     def __init__(self, planner: Planner, goal: LinearGoal, tol: float, gap: float) -> None:
@@ -23,7 +23,7 @@ class Unconstrained(Chooser[Strategy]):
         self.totals = np.zeros(len(goal.direction))  # of the policy, once it is chosen
         self.values: Floats | None = None  # the policy's own by node, where the plan gives them
 
-    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[Strategy]:
+    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[AnyStrategy]:
         return self._best
 
     def _value(self, values: Floats) -> float:
@@ -32,7 +32,7 @@ class Unconstrained(Chooser[Strategy]):
         return largest(values) if model.start is None else float(np.einsum("s,s->", model.start, values))
 
     @cached_property
-    def _best(self) -> Candidate[Strategy]:
+    def _best(self) -> Candidate[AnyStrategy]:
         model, goal = self._planner.model, self._goal
         plan = self._planner.plan(
             goal.direction,

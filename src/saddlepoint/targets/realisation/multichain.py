@@ -36,14 +36,6 @@ def stationary(
         flows = _linked(planner, goal, outcome, linking, tol) if linking else (pair, flow)
         if flows is not None and (routed := _routed(planner, goal, *flows, tol)) is not None:
             candidates.append((routed, totals(model, routed)))
-    meeting = [each for each in outcome.responses if goal.margin(each.values) >= -tol]
-    if meeting and goal.loss(best()[1], promised) > tol / 2:
-        # Short of the optimum, a policy that meets the targets alone is the closest.
-        _, pair, flow = planner.flows(
-            [(1.0, min(meeting, key=lambda each: goal.loss(each.values, promised)))]
-        )
-        alone = planner.strategy(planner.pairs.state[pair], pair, flow)
-        candidates.append((alone, totals(model, alone)))
     return best()
 
 
@@ -93,8 +85,10 @@ def _linked(
     pairs, state, (gain, bias) = planner.pairs, planner.pairs.state, outcome.proof.potential
     weights = goal.direction * outcome.optimised + outcome.proof.multipliers @ goal.rows
     regret = (gain + bias)[state] - pairs.weighted(weights) - pairs.transitions @ bias
-    noise = tol * np.abs(weights) @ pairs.largest_rewards
-    free = np.flatnonzero((regret <= noise) & (pairs.transitions @ gain >= gain[state] - noise))
+    noise = tol * (np.abs(gain)[state] + pairs.magnitudes(weights))
+    free = np.flatnonzero(
+        (regret <= noise) & (pairs.transitions @ gain >= (gain - tol * np.abs(gain))[state])
+    )
     wanderer = planner.strategy(state[free], free, np.ones(len(free)))
     wandering = wanderer.flows(RecurrentClasses(pairs, wanderer).visits(planner.model.needed_start))
     earned = earnings(pairs, wanderer.pair, wandering)

@@ -24,7 +24,7 @@ def realise(
         if goal.loss(earned, promised) > tol / 2:
             return mixed, earned
     elif any(member.ray for _, member in outcome.members):
-        pair, flow = _entering_loops(planner, goal, outcome, tol / 4)
+        pair, flow = entering_loops(planner, goal, outcome, tol / 4)
         mixed = planner.strategy(planner.pairs.state[pair], pair, flow)
     else:
         mixed = planner.mixed(outcome.members)
@@ -37,7 +37,7 @@ def realise(
     return pure, earned
 
 
-def _entering_loops(
+def entering_loops(
     planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], leeway: float
 ) -> tuple[np.ndarray, Floats]:
     """The mixture's pairs and flows, with as much of a way into each unvisited loop as the goal affords."""
