@@ -52,6 +52,7 @@ class ModelBased(SimulatorSource[Proposal]):
             -np.inf,
             False,
         )  # the latest estimate's, and whether it has stopped moving
+        self._paused: tuple[Proposal, Trial] | None = None  # the latest early check
         self._promising = False  # the latest check holds, if only by observed ranges
         self._contradiction: str | None = None
         self._curve: list[CurvePoint] = []
@@ -171,12 +172,16 @@ class ModelBased(SimulatorSource[Proposal]):
             steps = sampler.left
         if latest and _same(self._proposals[latest], policy):
             evidence, risk = latest.evidence, latest.risk
+        elif self._paused and goal.margin(self._paused[1].totals) >= 0.9 * goal.margin(policy.totals) > 0:
+            # Exploring has found nothing much better, so the check that was put off goes on.
+            (policy, paused), more = self._paused, sampler.left
+            evidence, risk, steps = paused.evidence, paused.risk, 0
         evidence = sampler.check(policy.table, steps, evidence)
-        evidence = sampler.pursue(
-            policy.table, evidence, goal, risk, min(more, (1 - 0.2 * self._searching) * sampler.left)
-        )
+        evidence = sampler.pursue(policy.table, evidence, goal, risk, min(more, sampler.left))
         self._promising = sampler.promises(evidence, goal, risk)
-        return self.checked(policy, evidence, goal, risk)
+        trial = self.checked(policy, evidence, goal, risk)
+        self._paused = (policy, trial) if self._searching and not goal.has_objective else None
+        return trial
 
     def checked(self, proposal: Proposal, evidence: Evidence, goal: LinearGoal, risk: float) -> Trial:
         sampler, experience = self.sampler, self.sampler.memory.experience
