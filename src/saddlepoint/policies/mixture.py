@@ -50,7 +50,10 @@ class MixturePolicy(Policy):
 
     @property
     def probabilities(self) -> Floats:
-        raise InputError(NO_TABLE)
+        raise InputError(
+            "A mixture has no one table of probabilities. Run it with policy.episode(rng), or see "
+            "policy.members and policy.shares."
+        )
 
     def to_frame(self) -> "pl.DataFrame":
         """The members' tables one below the other, after the columns `member` and `share`."""
