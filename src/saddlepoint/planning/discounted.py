@@ -13,6 +13,8 @@ from saddlepoint.runtime.threads import over_ranges
 
 # An evaluation stops when its residual is this share of the last Bellman residual.
 _FORCING = 0.05
+# The share of its terms by which rounding may move an advantage.
+_ROUNDING = 4 * EPSILON
 
 
 class DiscountedPlanner(Planner):
@@ -22,6 +24,9 @@ class DiscountedPlanner(Planner):
         self._values = np.zeros(self.pairs.n_states)
         self._scale = 1.0
         self._visits: Floats | None = None
+        sample = np.sort(np.abs(self.pairs.rewards[:, :: len(self.pairs.action) // 512 * 2 + 1]))
+        # (J,) the median of the rewards that are not 0, which says how values move with the weights.
+        self._typical = sample[np.arange(len(sample)), -1 - np.count_nonzero(sample, axis=1) // 2]
         self.rest()
 
     def rest(self) -> None:
@@ -31,13 +36,53 @@ class DiscountedPlanner(Planner):
         self._swept_values = np.zeros(self.pairs.n_states)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
-        discount, rewards = self.model.discount, self.pairs.weighted(weights)
+        rewards = self.pairs.weighted(weights)
         chain, values, spread = self._warm_start(weights, rewards)
+        if not self._values.any() or self._resolves(values, accuracy):
+            plan = self._inexact_plan(chain, rewards, values, spread, accuracy)
+            if not self.budget.remains() or (
+                self._resolves(plan.values, accuracy)
+                and (self.inexact or plan.above + plan.below <= 1.1 * accuracy(plan.values))
+            ):
+                return plan
+        return self._exact_plan(rewards, self.pairs.magnitudes(weights))
+
+    def _resolves(self, values: Floats, accuracy: Accuracy) -> bool:
+        """Whether the rounding of the largest value leaves room for the accuracy."""
+        return 20 * _ROUNDING * largest(values) <= (1 - self.model.discount) * accuracy(values)
+
+    def _exact_plan(self, rewards: Floats, paid: Floats) -> Plan:
+        """Policy iteration with each state's value right to its own size, however large others are."""
+        discount, seen = self.model.discount, set()
+        values, collected, doubt = np.zeros((3, self.pairs.n_states))
+        while True:
+            chain, choice = self._following(self.choice), self.choice.copy()
+            values, collected = chain.values(rewards[choice], values), chain.values(paid[choice], collected)
+            seen.add(hash(choice.tobytes()))
+            terms = (rewards, values, paid, collected, _ROUNDING)
+            bellman.improve_surely(*self.layout, discount, *terms, choice, doubt)
+            if (settled := hash(choice.tobytes()) in seen) or not self.budget.remains():
+                break
+            if len(seen) % 16 == 0:  # A front that moves along a path is worth following further.
+                changed, threshold = np.flatnonzero(choice != self.choice), 1e-9 * self.from_start(collected)
+                ahead = choice.copy()
+                self.prioritised_sweep(changed, 16 * len(values), rewards, values.copy(), ahead, threshold)
+                choice = choice if hash(ahead.tobytes()) in seen else ahead
+            self.choice = choice
+            report(f"policy iteration: {len(seen)} policies")
+        self._values, below = values, _ROUNDING * self.from_start(collected)
+        above = self.from_start(chain.values(doubt)) if settled else doubt.max() / (1 - discount)
+        return Plan(self.choice.copy(), values, values, max(above, below / (1 - discount)), 8 * below)
+
+    def _inexact_plan(
+        self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, accuracy: Accuracy
+    ) -> Plan:
+        discount = self.model.discount
         least_spread, patience, reach = np.inf, 4, 0
         for iteration in count(1):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
             forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
-            enough = 0.2 * (1 - discount) * accuracy(values)
+            enough = max(0.2 * (1 - discount) * accuracy(values), 1e-300)
             values = chain.values(rewards[self.choice], values, max(forcing * spread, enough), self.budget)
             values, low, high = self._sweep(chain, rewards, values)
             spread, rounding = high - low, 4 * EPSILON * largest(values)
@@ -66,7 +111,7 @@ class DiscountedPlanner(Planner):
 
     def _warm_start(self, weights: Floats, rewards: Floats) -> tuple[ChoiceChain, Floats, float]:
         """The chain and values of the last answer, at the scale of `weights`, and their residual's spread."""
-        scale = float(np.abs(weights) @ self.pairs.largest_rewards) or 1.0
+        scale = float(np.abs(weights) @ self._typical) or 1.0
         values, self._scale = self._values * (scale / self._scale), scale
         if not len(self.choice):
             self.choice = self.greedy(rewards)
@@ -115,7 +160,7 @@ class DiscountedPlanner(Planner):
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         start = self.model.needed_start
         # From a fresh start, states that are never visited get exactly 0.
-        self._visits = self._following(choice).visits(
+        self._visits = self._following(choice).earning_visits(
             start, self._visits if residual and start.all() else None, residual
         )
         return self._visits

@@ -79,6 +79,12 @@ def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     return np.array([np.einsum("l,l->", rewards.take(pair), flow) for rewards in pairs.rewards])
 
 
+def collected(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
+    """(J,) the same of absolute rewards."""
+    pair = pair.astype(np.intp, copy=False)
+    return np.array([np.einsum("l,l->", np.abs(rewards.take(pair)), flow) for rewards in pairs.rewards])
+
+
 def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
     """(J,) 0 for a total that a run without end leaves finite, and else its infinity, or NaN if it has none."""
     rises, falls = np.zeros((2, len(model.objectives)), dtype=np.bool_)
@@ -111,8 +117,10 @@ def totals(model: MDP, policy: Policy | AnyStrategy) -> Floats:
     )
 
 
-def occupancy(model: MDP, policy: Policy | Strategy) -> Floats:
+def occupancy(model: MDP, policy: Policy | AnyStrategy) -> Floats:
     """(L,) how often each pair is taken from the start, discounted."""
+    if isinstance(policy, StrategyMixture):
+        return policy.shares @ np.array([occupancy(model, member) for member in policy.members])
     strategy = strategy_of(model, policy)
     flows = strategy.flows(process_of(model, strategy).visits(model.needed_start))
     return sums_by(strategy.pair, flows, len(model.pairs.action))

@@ -3,7 +3,9 @@
 import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON, largest
+from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.runtime.progress import report
 
@@ -54,4 +56,10 @@ class HorizonPlanner(Planner):
                 report("backward induction", steps - step, steps)
         self.choice = choice.ravel()
         rounding = 2 * steps * EPSILON * largest(potential)
+        if rounding > accuracy(values) and not shortfall:  # Only what the policy collects is rounded.
+            paid = self.pairs.magnitudes(weights)
+            sizes = Stages(self.pairs, Strategy.always(self.choice), self.model.discount).values(
+                paid[self.choice]
+            )
+            rounding = 2 * steps * EPSILON * self.from_start(sizes[: len(values)])
         return Plan(self.choice, values, potential, rounding, shortfall + rounding)

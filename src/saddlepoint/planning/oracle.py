@@ -18,6 +18,11 @@ class Response(Generic[P]):
     potential: Floats | None = None  # the value function that proves the bound
     ray: bool = False  # `values` are those of a loop, which a policy can add any number of times
     weights: Floats | None = None  # what it answered; filled in by the game
+    collected: Floats | None = None  # (J,) its totals of absolute rewards, where rewards have both signs
+
+    @property
+    def absolute(self) -> Floats:
+        return abs(self.values) if self.collected is None else self.collected
 
 
 class Oracle(Protocol[P]):
@@ -26,5 +31,6 @@ class Oracle(Protocol[P]):
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[P]:
         """A policy whose total of `weights @ rewards` is within about `accuracy` of the best.
 
-        Unless `proving`, its bound may be weak, though never false.
+        Unless `proving`, its bound may be weak, though never false. An infinite `accuracy` asks for a few
+        digits of a total whose size is not yet known.
         """

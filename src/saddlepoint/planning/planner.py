@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.planning import bellman
-from saddlepoint.planning.evaluation import earnings, process_of
+from saddlepoint.planning.evaluation import collected, earnings, process_of
 from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
@@ -19,6 +19,8 @@ from saddlepoint.runtime.threads import over_ranges
 
 # How far from the best a plan may be, given the values (S,) found so far.
 Accuracy = Callable[[Floats], float]
+# The share of its total that a response may be off by, if no accuracy can be named.
+_ROUGH = 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +30,14 @@ class Plan:
     choice: Indices  # (nodes,) a pair for each node
     values: Floats  # (S,) near both the best values and those of `choice`, at the first step
     potential: Floats  # what a certificate holds
-    above: float  # no policy earns more than values + above, from any state
+    above: float  # no policy earns more than values + above: from the start, or without one, from any state
     below: float  # `choice` earns at least values - below
 
 
 class Planner(Oracle[Indices], ABC):
     """An oracle for a known model, whose policies are choices. Each answer starts from the one before.
 
-    `residual` is how exactly occupancies are worked out; 0 is to rounding.
+    `residual` is how exactly totals are worked out, as in `Process.earning_visits`; 0 is to rounding.
     """
 
     choice: Indices = np.empty(0, np.int32)  # the latest best response
@@ -72,21 +74,44 @@ class Planner(Oracle[Indices], ABC):
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         """(nodes,) the occupancy of a choice, from the start."""
-        return process_of(self.model, Strategy.always(choice)).visits(self.model.needed_start, None, residual)
+        return process_of(self.model, Strategy.always(choice)).earning_visits(
+            self.model.needed_start, None, residual
+        )
 
     def respond(self, choice: Indices) -> Response[Indices]:
         """A choice with its value on every objective."""
-        return Response(choice, earnings(self.pairs, choice, self.visits(choice, self.residual)))
+        flow = self.pairs, choice, self.visits(choice, self.residual)
+        return Response(
+            choice, earnings(*flow), collected=collected(*flow) if self.both_signs.any() else None
+        )
+
+    @cached_property
+    def both_signs(self) -> Mask:
+        """(J,) the objectives whose rewards can cancel."""
+        return (self.pairs.rewards.min(axis=1) < 0) & (self.pairs.rewards.max(axis=1) > 0)
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
+        start, starts = self.model.needed_start, np.flatnonzero(self.model.needed_start)
+
+        def wanted(values: Floats) -> float:
+            return (
+                accuracy
+                if accuracy < np.inf
+                else _ROUGH * abs(np.einsum("s,s->", start[starts], values[starts]))
+            )
+
         self.inexact = not proving
         try:
-            plan = self.plan(weights, lambda _: accuracy)
+            plan = self.plan(weights, wanted)
         finally:
             self.inexact = False
-        start = self.model.needed_start
-        bound = float(start[start > 0] @ plan.values[start > 0]) + plan.above
-        return Response(plan.choice, self.respond(plan.choice).values, bound, plan.potential)
+        bound = float(start[starts] @ plan.values[starts]) + plan.above
+        return replace(self.respond(plan.choice), bound=bound, potential=plan.potential)
+
+    def from_start(self, by_state: Floats) -> float:
+        """The mean at the start, or without one, the most."""
+        start = self.model.start
+        return float(by_state.max() if start is None else np.einsum("s,s->", start, by_state))
 
     def rest(self) -> None:
         """Give back the memory that only makes the next answer faster."""
@@ -97,8 +122,9 @@ class Planner(Oracle[Indices], ABC):
         """A mixture's occupancy measure `among` some nodes, as nodes, pairs and flows. Pairs may repeat."""
         nodes, pairs, flows = [], [], []
         for share, response in mixture:
-            visits = self.visits(response.policy, self.residual / 100)
-            visited = np.flatnonzero(among & (visits > 1e-14 * visits.max())).astype(np.int32)
+            # However small a flow is, a large enough reward may lie behind it.
+            visits = np.abs(self.visits(response.policy, self.residual / 100))
+            visited = np.flatnonzero(among & (visits > 0)).astype(np.int32)
             nodes.append(visited)
             pairs.append(response.policy[visited])
             flows.append(share * visits[visited])

@@ -6,15 +6,17 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown
 from saddlepoint.problems.labels import matching
 
 Kind = Literal["at_least", "at_most"]
 TargetKey = tuple[str, Kind]
 
-# A size is at least this share of the objective's largest reward, so that a target of 0 works.
+# A size is at least this share of the absolute rewards that the policy collects, so that a target of 0 works.
 SMALLEST_SIZE = 1e-3
+# Stands in for an objective's size of 0, as something to divide by.
+NO_SIZE = 1e-200
 
 
 class GoalArguments(TypedDict, total=False):
@@ -135,15 +137,7 @@ class Goal:
         """The targets as keywords, each moved as far as it must be to hold within `intervals`, if it can."""
         relaxed: dict[str, dict[str, float]] = {"at_least": {}, "at_most": {}}
         for target in self.targets:
-            reached, (above, below) = (
-                target.interval(intervals)[target.sign < 0],
-                target.parts(list(intervals)),
-            )
-            if (
-                below is not None
-                and target.sign * intervals[above][target.sign < 0] >= 0 == intervals[below][1]
-            ):
-                reached = target.number  # Nothing is divided, and nothing lacks.
+            reached = target.interval(intervals)[target.sign < 0]
             if not np.isfinite(reached):
                 return None
             missed = target.sign * (target.number - reached) > 1e-9 * abs(target.number)
@@ -166,27 +160,39 @@ class Goal:
         unit: float = 1.0,
         near: Floats | None = None,
     ) -> "LinearGoal":
-        """The goal as inequalities on the totals of `objectives`.
+        """The goal as inequalities on the totals of `objectives`, sized for sampled values.
 
-        A ratio's slack is a share of its number where the denominator is as in the totals `near`.
+        Sizes then only rank slacks. A ratio's is for a denominator as in the totals `near`.
         """
+        goal = self.exactly(objectives, unit)
+        assert goal.yardstick is not None
+        numbers = goal.yardstick.sizes(0 * largest_rewards if near is None else np.abs(near))
+        sizes = np.maximum(numbers, SMALLEST_SIZE * np.abs(goal.rows) @ largest_rewards)
+        least_size = SMALLEST_SIZE * float(np.abs(goal.direction) @ largest_rewards)
+        return replace(
+            goal, sizes=np.where(sizes > 0, sizes, 1.0), least_size=least_size or 1.0, yardstick=None
+        )
+
+    def exactly(self, objectives: Sequence[str], unit: float = 1.0) -> "LinearGoal":
+        """The same for exact values. Sizes are the user's numbers, or 1, until it is `sized_for` a policy."""
         column = {name: position for position, name in enumerate(objectives)}
         direction = np.zeros(len(objectives))
         if self.objective is not None:
             direction[column[objective_named(self.objective, objectives)]] = 1.0 if self.maximize else -1.0
         rows, levels = np.zeros((len(self.targets), len(objectives))), np.zeros(len(self.targets))
-        sizes = np.zeros(len(self.targets))
+        numerators, denominators = np.zeros((2, *rows.shape))
         for row, target in enumerate(self.targets):
             above, below = target.parts(objectives)
-            rows[row, column[above]] = target.sign
+            rows[row, column[above]], numerators[row, column[above]] = target.sign, 1
             if below is None:
                 levels[row] = target.sign * target.number / unit
             else:
                 rows[row, column[below]] -= target.sign * target.number
-                sizes[row] = 0 if near is None else abs(target.number * near[column[below]])
-        sizes = np.maximum(sizes + np.abs(levels), SMALLEST_SIZE * np.abs(rows) @ largest_rewards)
-        least_size = SMALLEST_SIZE * float(np.abs(direction) @ largest_rewards)
-        return LinearGoal(direction, rows, levels, np.where(sizes > 0, sizes, 1.0), least_size or 1.0)
+                denominators[row, column[below]] = 1
+        numbers = np.where(denominators.any(axis=1), [each.number for each in self.targets], levels)
+        yardstick = Yardstick(np.abs(numbers), numerators, denominators, np.zeros(len(levels), np.bool_))
+        sizes, least_size = np.where(levels != 0, np.abs(levels), 1.0), NO_SIZE if direction.any() else 1.0
+        return LinearGoal(direction, rows, levels, sizes, least_size, yardstick)
 
 
 def _targets(kind: Kind, numbers: Any) -> tuple[Target, ...]:
@@ -201,6 +207,28 @@ def _targets(kind: Kind, numbers: Any) -> tuple[Target, ...]:
 
 
 @dataclass(frozen=True, eq=False)
+class Yardstick:
+    """How the size of each target follows from the user's number and a policy's own totals."""
+
+    numbers: Floats  # (m,) in magnitude
+    numerators: Floats  # (m, J) marks each target's objective
+    denominators: Floats  # (m, J) and the one that a ratio divides it by
+    never_gains: Mask  # (m,) no step adds to the target's slack
+
+    def sizes(self, totals: Floats, collected: Floats | None = None) -> Floats:
+        numbers = self.numbers * np.where(
+            self.denominators.any(axis=1), _picked(self.denominators, totals), 1
+        )
+        least = 0 if collected is None else SMALLEST_SIZE * _picked(self.numerators, collected)
+        return np.maximum(numbers, least)
+
+
+def _picked(marks: Floats, totals: Floats) -> Floats:
+    """Unlike a product, this is not spoiled by an infinite total that is not marked."""
+    return np.where(marks != 0, totals, 0).sum(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
 class LinearGoal:
     """Maximise `direction @ totals` subject to `rows @ totals >= levels`, for totals (J,) from the start."""
 
@@ -209,10 +237,27 @@ class LinearGoal:
     levels: Floats  # (m,)
     sizes: Floats  # (m,) what each target's slack is a share of
     least_size: float  # the objective's size is its value, or this if that is smaller
+    yardstick: Yardstick | None = None  # where values are exact
 
     @property
     def has_objective(self) -> bool:
         return bool(self.direction.any())
+
+    @property
+    def exact(self) -> Mask:
+        """(m,) the targets of 0 that no step makes up for, which have no tolerance."""
+        return (self.levels == 0) & (self.yardstick is not None and self.yardstick.never_gains)
+
+    def sized_for(self, totals: Floats, collected: Floats | None) -> "LinearGoal":
+        """For a policy with these totals of rewards and of absolute rewards. A size of 0 stays as it was."""
+        assert self.yardstick is not None and collected is not None
+        sizes = self.yardstick.sizes(totals, collected)
+        least_size = SMALLEST_SIZE * float(_picked(self.direction, collected)) or NO_SIZE
+        return replace(
+            self,
+            sizes=np.where(sizes > 0, sizes, self.sizes),
+            least_size=least_size if self.has_objective else 1.0,
+        )
 
     def slacks(self, totals: Floats) -> Floats:
         """(m,) by how much each target is met, as a share of its size."""
@@ -222,11 +267,19 @@ class LinearGoal:
         """The smallest slack; infinite without targets."""
         return float(self.slacks(totals).min(initial=np.inf))
 
-    def objective_size(self, totals: Floats) -> float:
-        return max(abs(float(self.direction @ totals)), self.least_size)
+    def objective_size(self, totals: Floats, collected: Floats | None = None) -> float:
+        least = self.least_size
+        if collected is not None and self.yardstick is not None and self.has_objective:
+            least = SMALLEST_SIZE * float(np.abs(self.direction) @ collected) or NO_SIZE
+        return max(abs(float(self.direction @ totals)), least)
 
     def loss(self, totals: Floats, instead_of: Floats) -> float:
         """By what share `totals` fall behind other totals, in margin or in the objective."""
+        if self.yardstick is not None:  # Some things hold exactly or not at all.
+            spoiled = self.exact & (self.rows @ totals < 0) & (self.rows @ instead_of >= 0)
+            below = self.yardstick.denominators
+            if (spoiled | ((below @ totals <= 0) & (below @ instead_of > 0))).any():
+                return np.inf
         margin = self.margin(instead_of)
         kept = min(margin, 0.0) if self.has_objective else margin
         behind = self.direction @ (instead_of - totals) / self.objective_size(instead_of)
@@ -238,4 +291,7 @@ class LinearGoal:
     def only(self, targets: Sequence[int]) -> "LinearGoal":
         """Some of the targets, without the objective."""
         kept = list(targets)
-        return LinearGoal(0 * self.direction, self.rows[kept], self.levels[kept], self.sizes[kept], 1.0)
+        yardstick = self.yardstick and Yardstick(*(each[kept] for each in vars(self.yardstick).values()))
+        return LinearGoal(
+            0 * self.direction, self.rows[kept], self.levels[kept], self.sizes[kept], 1.0, yardstick
+        )

@@ -1,6 +1,8 @@
 """A goal posed on a known model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
@@ -30,7 +32,15 @@ class Question:
         return self.model.criterion.unit(self.goal.per_step)
 
     def linear(self, near: Floats | None = None) -> LinearGoal:
-        return self.goal.linear(self.model.objectives, self.model.pairs.largest_rewards, self.unit, near)
+        """The goal as inequalities, sized by the user's numbers, and by any totals `near`."""
+        goal, pairs = self.goal.exactly(self.model.objectives, self.unit), self.model.pairs
+        assert goal.yardstick is not None
+        never_gains = [
+            not level and pairs.weighted(row).max() <= 0
+            for row, level in zip(goal.rows, goal.levels, strict=True)
+        ]
+        goal = replace(goal, yardstick=replace(goal.yardstick, never_gains=np.array(never_gains, np.bool_)))
+        return goal if near is None else goal.sized_for(near, np.abs(near))
 
     @property
     def never_gains(self) -> bool:

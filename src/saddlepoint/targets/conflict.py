@@ -9,6 +9,7 @@ from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.play import Outcome, Proof, play
+from saddlepoint.targets.sizing import play_sized
 
 
 def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float, budget: Budget) -> Proof:
@@ -20,8 +21,8 @@ def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float,
     assert proof is not None
     for dropped in np.argsort(proof.multipliers * goal.sizes):
         others = [int(target) for target in np.flatnonzero(proof.multipliers) if target != dropped]
-        if proof.multipliers[dropped] and others:
-            trial = play(goal.only(others), oracle, tol, budget, known, verdict_only=True)
+        if proof.multipliers[dropped] and others and budget.remains():
+            trial = play_sized(goal.only(others), oracle, tol, budget, known, verdict_only=True)[1]
             known = trial.responses
             if trial.status == Status.INFEASIBLE and trial.proof is not None:
                 multipliers = np.zeros(len(goal.levels))
@@ -40,6 +41,8 @@ def nearest(
     mixture = outcome.mixture
     shortfall = np.minimum(goal.slacks(mixture.totals), 0)
     for target in np.flatnonzero((shortfall < -tol) & (mixture.multipliers == 0)):
+        if not budget.remains():
+            break
         restored = np.where(np.arange(len(shortfall)) == target, 0, shortfall)
         trial_goal = replace(goal, levels=goal.levels + restored * goal.sizes)
         trial = play(trial_goal, oracle, tol, budget, outcome.responses, verdict_only=True)

@@ -7,7 +7,7 @@ response's slacks, and on a large model it is nearly smooth. Without an objectiv
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.problems.goal import NO_SIZE, LinearGoal
 
 # A step over which g bends by less than this share of its size shows single kinks, not curvature.
 _LEAST_BEND = 3e-7
@@ -28,7 +28,9 @@ class DualModel:
         gradient = goal.slacks(totals)
         value = float(goal.direction @ totals + point @ gradient)
         if self.value == np.inf:
-            self.size = goal.objective_size(totals) if goal.has_objective else 1.0
+            self.size = (
+                size if (size := goal.objective_size(totals)) > NO_SIZE and goal.has_objective else 1.0
+            )
         elif bend or self.curvature is None:
             self._bend(point - self.centre, gradient - self._gradient)
         if better := value < self.value or point is self.centre:

@@ -8,11 +8,11 @@ import highspy
 import numpy as np
 
 from saddlepoint.planning.oracle import P, Response
-from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.errors import SolverError
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.targets.precise_simplex import solve_precisely
 
-_Status = highspy.HighsModelStatus
 _OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "presolve": "off",
@@ -20,9 +20,12 @@ _OPTIONS: dict[str, bool | float | str] = {
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
-    "large_matrix_value": 1e30,
     "simplex_iteration_limit": 100_000,
 }
+# HiGHS sees no larger numbers. Its answer is checked against the true ones.
+_WIDEST = 1e9
+# A slack below this share of its terms is what rounding left of 0.
+_ROUNDING = 4e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +37,26 @@ class Mixture:
     value: float  # the smallest margin, or once the targets are held, the objective
     multipliers: Floats  # (m,) the weight of each of the goal's rows
     held: bool = False  # the targets are held, and `value` is the objective
+    collected: Floats | None = None  # (J,) the totals of absolute rewards
 
 
 class Master(Generic[P]):
     """Maximises the smallest margin t of a mixture, or after `hold`, the objective with t fixed.
 
     Column 0 is t and the others are shares. Row 0 makes the shares sum to 1; row i says slack i >= t.
+    HiGHS answers first. Where its tolerances show in the answer, the program is solved in many digits.
     """
 
-    def __init__(self, goal: LinearGoal, known: Iterable[Response[P]] = ()) -> None:
-        self.goal = goal
+    def __init__(
+        self, goal: LinearGoal, known: Iterable[Response[P]] = (), budget: Budget | None = None
+    ) -> None:
+        self.goal, self._budget = goal, budget or Budget()
         self.responses: list[Response[P]] = []
-        self.floor: float | None = None
-        self._values = np.empty((0, len(goal.direction)))
+        self._floors: Floats | None = None
+        self._values = self._collected = np.empty((0, len(goal.direction)))
+        self._slacks = np.empty((0, len(goal.levels)))
         self._is_policy, self._steps = np.empty(0, dtype=np.bool_), np.empty(0)
-        self._reference = np.zeros(len(goal.direction))
+        self._reference, self._cap, self._exact = np.zeros(len(goal.direction)), np.inf, goal.exact
         self._rows = np.arange(len(goal.levels) + 1, dtype=np.int32)
         self._program = highspy.Highs()
         for option, value in _OPTIONS.items():
@@ -65,13 +73,16 @@ class Master(Generic[P]):
 
     def add(self, *responses: Response[P]) -> None:
         goal, count, height = self.goal, len(responses), len(self._rows)
-        values = np.reshape([each.values for each in responses], (count, len(goal.direction)))
+        values = np.array([each.values for each in responses]).reshape(count, len(goal.direction))
+        collected = np.array([each.absolute for each in responses]).reshape(values.shape)
         is_policy = np.array([not each.ray for each in responses], dtype=np.bool_)
-        slacks = (values @ goal.rows.T - np.outer(is_policy, goal.levels)) / goal.sizes
+        slacks = (values @ goal.rows.T - is_policy[:, None] * goal.levels) / goal.sizes
+        reach = np.abs(values) @ np.abs(goal.rows.T) / goal.sizes
+        slacks[np.abs(slacks) < _ROUNDING * reach] = 0
         # One step of a loop may be next to nothing beside a target, so a loop's column stands for many.
-        reach = (np.abs(values) @ np.abs(goal.rows.T) / goal.sizes).max(axis=1, initial=0.0)
-        steps = 1 / np.where(is_policy | (reach == 0), 1, np.minimum(reach, 1))
-        columns, values = np.column_stack([is_policy, slacks * steps[:, None]]), values * steps[:, None]
+        reach = reach.max(axis=1, initial=0.0)
+        steps = 1 / np.where(is_policy | (reach == 0), 1, np.minimum(reach, 1))[:, None]
+        columns = np.column_stack([is_policy, (slacks * steps).clip(-_WIDEST, _WIDEST)])
         begins, zeros = np.arange(0, columns.size, height, dtype=np.int32), np.zeros(count)
         entries = (columns.size, begins, np.tile(self._rows, count), columns.ravel())
         self._program.addCols(count, zeros, zeros, zeros + np.inf, *entries)
@@ -79,54 +90,105 @@ class Master(Generic[P]):
         self.responses += [
             each if each.potential is None else replace(each, potential=None) for each in responses
         ]
-        self._values = np.vstack([self._values, values])
+        self._values = np.concatenate([self._values, values * steps])
+        self._collected = np.concatenate([self._collected, collected * steps])
+        self._slacks = np.concatenate([self._slacks, slacks * steps])
         self._is_policy, self._steps = np.append(self._is_policy, is_policy), np.append(self._steps, steps)
 
     def cap(self, margin: float) -> None:
         """Ask for no more than this margin."""
+        self._cap = margin
         self._program.changeColBounds(0, -np.inf, margin)
 
     def hold(self, floor: float, totals: Floats) -> None:
-        """From now on maximise the objective with every slack at least `floor`, as it is at `totals`."""
-        self.floor, self._reference = floor, totals
-        self._program.changeColBounds(0, floor, floor)
+        """From now on maximise the objective, with no target missed by more than at `totals`, or `floor`."""
+        self._floors, self._reference = self.goal.slacks(totals).clip(floor, 0), totals
+        self.cap(0.0)
+        self._program.changeColBounds(0, 0, 0)
+        for row in np.flatnonzero(self._floors).tolist():
+            self._program.changeRowBounds(row + 1, self._floors[row], np.inf)
 
     def solve(self) -> Mixture | None:
         """The best mixture, or None if loops make it unbounded."""
-        goal, scale = self.goal, 1.0
-        if self.floor is not None:
-            # Measured from the last optimum, so that the LP's tolerance is relative to the objective.
-            scale = goal.objective_size(self._reference)
-            costs = (self._values - np.outer(self._is_policy, self._reference)) @ goal.direction / scale
-            self._program.changeColsCost(
-                len(costs) + 1, np.arange(len(costs) + 1, dtype=np.int32), np.append(0, costs)
-            )
-        if not self._run():
-            return None
-        solution = self._program.getSolution()
-        shares = np.maximum(solution.col_value[1:], 0)
-        shares /= shares[self._is_policy].sum()
+        goal, slacks, gains = self.goal, self._slacks, None
+        usable = np.ones(len(slacks), dtype=np.bool_)
+        if self._floors is not None:
+            gains = self._values @ goal.direction
+            if self._floors.any():
+                slacks = slacks - self._is_policy[:, None] * self._floors
+                slacks[np.abs(slacks) < _ROUNDING * self._is_policy[:, None] * (self._floors < 0)] = 0
+            if self._exact.any():  # No share of a policy that misses such a target is small enough.
+                usable, slacks = (slacks[:, self._exact] >= 0).all(axis=1), slacks * ~self._exact
+        if (found := self._by_highs(slacks, gains, usable)) is None:
+            own = None if gains is None else gains[usable]
+            found = solve_precisely(slacks[usable], self._is_policy[usable], own, self._cap, self._budget)
+            if found is None:
+                return None
+        shares, weights = np.zeros(len(slacks)), found[1]
+        shares[usable] = found[0]
         self._reference = totals = shares @ self._values
-        multipliers = np.maximum(-np.array(solution.row_dual[1:]), 0) * scale / goal.sizes
-        value = goal.margin(totals) if self.floor is None else float(goal.direction @ totals)
-        return Mixture(shares * self._steps, totals, value, multipliers, self.floor is not None)
+        value = goal.margin(totals) if gains is None else float(goal.direction @ totals)
+        if gains is not None and not usable.all():
+            lead = gains - self._is_policy * value + slacks @ weights
+            self._deter(lead + 1e-9 * (np.abs(gains) + np.abs(slacks) @ weights), ~usable, weights)
+        multipliers, held = weights / goal.sizes, gains is not None
+        return Mixture(shares * self._steps, totals, value, multipliers, held, shares @ self._collected)
 
-    def _run(self) -> bool:
-        """Whether the optimum is finite. Nearly equal columns can defeat one simplex method of the two."""
-        for attempt in range(8):
-            self._program.run()
-            status = self._program.getModelStatus()
-            if status == _Status.kOptimal:
+    def _deter(self, lead: Floats, barred: Mask, weights: Floats) -> None:
+        """Weigh the exact targets so that no `barred` column keeps its `lead`.
+
+        Policies may miss them by ever less, so the weights are overdone once very many have been tried.
+        """
+        missed = -self._slacks[barred] * self._exact
+        overdone = 4.0 ** np.clip(len(missed) - 12, 0, 10)
+        np.maximum.at(weights, missed.argmax(axis=1), overdone * lead[barred] / missed.max(axis=1))
+
+    def _by_highs(self, slacks: Floats, gains: Floats | None, usable: Mask) -> tuple[Floats, Floats] | None:
+        """The usable shares and the weights, if they pass. Nearly equal columns can defeat one method."""
+        program, columns = self._program, np.arange(len(slacks) + 1, dtype=np.int32)
+        for column in np.flatnonzero(~usable).tolist():
+            program.changeColBounds(column + 1, 0, 0)
+        for attempt in range(2 if slacks.size < 400 else 4):
+            scale = 1.0
+            if gains is not None:
+                # Measured from the last optimum, so that the LP's tolerance is relative to the objective.
+                scale = self.goal.objective_size(self._reference)
+                costs = (gains - self._is_policy * (self.goal.direction @ self._reference)) / scale
+                program.changeColsCost(len(columns), columns, np.append(0, costs.clip(-_WIDEST, _WIDEST)))
+            if attempt:
+                program.clearSolver()
+                program.setOptionValue("simplex_strategy", 1 if attempt % 2 else 4)
+            program.run()
+            if program.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+                solution = program.getSolution()
+                shares = np.maximum(solution.col_value[1:], 0) * usable
+                if total := shares @ self._is_policy:
+                    shares /= total
+                    weights = np.maximum(-np.array(solution.row_dual[1:]), 0) * scale
+                    self._reference = shares @ self._values
+                    if self._optimal(shares, weights, slacks, gains, usable):
+                        return shares[usable], weights
+        return None
+
+    def _optimal(
+        self, shares: Floats, weights: Floats, slacks: Floats, gains: Floats | None, usable: Mask
+    ) -> bool:
+        """Whether the shares hold, and the weights show that no column improves them, beyond all rounding."""
+        reached, leeway = shares @ slacks, 1e-9 * max(1, len(weights) / 4)
+        lead, terms = slacks @ weights, np.abs(slacks) @ weights
+        if gains is None:
+            value = reached.min(initial=self._cap)
+            if value >= self._cap:
                 return True
-            if status in (_Status.kUnbounded, _Status.kUnboundedOrInfeasible) and not self._is_policy.all():
+            size = max(1, abs(value))
+            if abs(weights.sum() - 1) > leeway or (value > -leeway and (reached[self._exact] < 0).any()):
                 return False
-            self._program.clearSolver()
-            self._program.setOptionValue("simplex_strategy", 4 if attempt % 2 else 1)
-            if attempt % 2:
-                if self.floor is not None:  # At the very best margin, rounding may leave no mixture at all.
-                    self._program.changeColBounds(0, self.floor - 10.0 ** (attempt // 2 - 10), self.floor)
-                for kind in ("primal", "dual"):
-                    self._program.setOptionValue(f"{kind}_feasibility_tolerance", 10.0 ** (attempt // 2 - 9))
-        raise SolverError(
-            f"The linear program over policies failed: {self._program.modelStatusToString(status)}."
+        else:
+            value, lead, terms = shares @ gains, lead + gains, terms + np.abs(gains)
+            size = self.goal.objective_size(self._reference, shares @ self._collected)
+            if reached.min(initial=0) < -leeway or weights @ np.abs(reached) > leeway * size:
+                return False
+        lead += 1e-13 * terms - self._is_policy * value
+        return bool(
+            (lead <= leeway * size * self._is_policy + 2e-13 * terms * ~self._is_policy)[usable].all()
         )

@@ -65,7 +65,7 @@ def play(
     First the margin is raised, until it is 0 if there is an objective; then the objective. A `gap` below
     `tol` asks for an exact vertex. With `verdict_only`, play stops once the margin's sign is known.
     """
-    game = _Game(Master(goal, known), oracle, budget, tol, tol if gap is None else gap)
+    game = _Game(Master(goal, known, budget), oracle, budget, tol, tol if gap is None else gap)
     master, optimising = game.master, goal.has_objective and not verdict_only
     game.open(goal if optimising else goal.without_objective())
     optimiser = game.opponent(goal) if optimising else None
@@ -74,7 +74,7 @@ def play(
     mixture, proof = game.raise_margin(goal.has_objective or verdict_only, verdict_only)
     if mixture.value < -0.75 * game.leeway and proof is not None and proof.limit < -0.25 * game.leeway:
         return Outcome(Status.INFEASIBLE, master.responses, mixture, proof)
-    if mixture.value < -0.75 * tol:
+    if mixture.value < -0.75 * tol or (goal.slacks(mixture.totals)[goal.exact] < 0).any():
         return Outcome(Status.UNDECIDED, master.responses, mixture, proof)
     if optimiser is None:
         return Outcome(Status.MET, master.responses, mixture, proof)
@@ -95,22 +95,25 @@ class _Game(Generic[P]):
 
     @cached_property
     def leeway(self) -> float:
-        """A target far below its objective's largest reward is held to its own number, within reason."""
+        """A target far below its size is held to its own number, within reason."""
         goal = self.master.goal
         return self.tol * max(
             1e-3, np.min(np.abs(goal.levels) / goal.sizes, where=goal.levels != 0, initial=1.0)
         )
 
     def opponent(self, goal: LinearGoal) -> Opponent:
-        smooth = self.gap >= self.tol and len(goal.levels) and self.oracle.inexact_pricing
+        smooth = (
+            self.gap >= self.tol and len(goal.levels) and self.oracle.inexact_pricing and not goal.exact.any()
+        )
         return SmoothOpponent(goal, self.master.responses) if smooth else Opponent(goal)
 
     def open(self, goal: LinearGoal) -> None:
         """Make sure of one policy. If the goal's own weights bring a loop, no weights at all do not."""
         weights = goal.direction if goal.has_objective else np.mean(goal.rows / goal.sizes[:, None], axis=0)
+        accuracy = np.inf if goal.yardstick else 10 * goal.least_size if goal.has_objective else 1e-3
         for scale in (1, 0):
             if not self.master.has_policy:
-                self.ask(scale * weights, 10 * goal.least_size if goal.has_objective else 1e-3, proving=False)
+                self.ask(scale * weights, accuracy, proving=False)
 
     def ask(self, weights: Floats, accuracy: float, proving: bool) -> Response[P]:
         with listening(None):
@@ -131,6 +134,8 @@ class _Game(Generic[P]):
 
     def tolerance(self, mixture: Mixture, goal: LinearGoal) -> float:
         """How near to its limit the mixture has to come."""
+        if goal.has_objective and goal.yardstick:
+            return self.gap / 4 * goal.objective_size(mixture.totals, mixture.collected)
         if goal.has_objective:
             return self.gap / 4 * max(abs(float(goal.direction @ mixture.totals)), 1e-3 * goal.least_size)
         # On the very edge, any slack that is given away would flatter the objective.
@@ -147,13 +152,19 @@ class _Game(Generic[P]):
         goal, master = opponent.goal, self.master
         mixture, proof, going = master.solve(), None, True
         while going and mixture is not None and mixture.value < enough and self.budget.remains():
-            wanted, size = self.tolerance(mixture, goal), goal.objective_size(mixture.totals)
+            wanted, size = (
+                self.tolerance(mixture, goal),
+                goal.objective_size(mixture.totals, mixture.collected),
+            )
             if proof and (proof.limit <= mixture.value + wanted or proof.limit < hopeless):
                 break
             report(_progress(len(master.responses), mixture, proof, size))
             query = opponent.propose(mixture, wanted)
             accuracy = max(wanted / 4, _LOOSENESS * min(query.stake, 1e-2 * size))
-            response = self.ask(opponent.weights(query.point), accuracy, proving=not query.stake)
+            try:
+                response = self.ask(opponent.weights(query.point), accuracy, proving=not query.stake)
+            except SolverError:  # No values can be had for that policy, so the mixture so far stands.
+                break
             if response.bound is not None and goal.has_objective == mixture.held:
                 limit = float(response.bound - query.point / goal.sizes @ goal.levels)
                 if limit < (proof.limit if proof else np.inf):

@@ -28,6 +28,7 @@ class Evaluation:
     policy: Policy  # as the user runs it
     totals: Floats  # (J,)
     intervals: Floats | None  # (2, J) without width on a known model; None where there are only estimates
+    collected: Floats | None = None  # (J,) the totals of absolute rewards, where values are exact
     lower: Floats | None = None  # (m,) bounds on the targets' rows, where they are sharper than those
     errors: Floats | None = None  # (J,) standard errors of `totals`
     objection: str | None = None  # why no verdict may rest on this

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, spanned
-from saddlepoint.problems.goal import Goal, TargetKey
+from saddlepoint.problems.goal import NO_SIZE, Goal, LinearGoal, TargetKey
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.targets.choosers import Candidate
 from saddlepoint.targets.play import Proof
@@ -33,11 +33,18 @@ def values_of(source: Source[P], evaluation: Evaluation, per_step: bool) -> Valu
     return values
 
 
+def _sized(goal: Goal, source: Source[P], evaluation: Evaluation) -> LinearGoal:
+    """The goal with the sizes that the evaluated policy is judged by."""
+    if evaluation.collected is None:
+        return source.linear(goal, evaluation.totals)
+    return source.linear(goal).sized_for(evaluation.totals, evaluation.collected)
+
+
 def verdict(
     goal: Goal, source: Source[P], lead: Candidate[P], chosen: Candidate[P], evaluation: Evaluation
 ) -> Result:
     """ "Met" or "undecided". `lead` is the oracle's best policy for the targets as they were stated."""
-    linear, tol, totals = source.linear(goal, evaluation.totals), source.tol, evaluation.totals
+    linear, tol, totals = _sized(goal, source, evaluation), source.tol, evaluation.totals
     met, proof, gap = evaluation.holds(linear, tol or 0.0), None, None
     # Exact values can also prove the margin best. From samples, only a policy that holds has a gap.
     if lead.proof and ((lead.optimised and (met or tol)) or (tol and not linear.has_objective)):
@@ -48,8 +55,11 @@ def verdict(
                 float(spanned(linear.direction, evaluation.intervals)[0]),
                 linear.objective_size(totals),
             )
+            if size == NO_SIZE:  # All that can be asked of a value of 0 is a bound of 0, to its rounding.
+                earned += 1e-9 * float(proof.multipliers @ np.abs(linear.levels))
         else:
-            earned, size = (margin := linear.margin(totals)), max(1.0, abs(margin))
+            weight, margin = float(proof.multipliers @ linear.sizes) or 1.0, linear.margin(totals)
+            earned, size = weight * margin, weight * max(1.0, abs(margin))
         gap = max(0.0, float(proof.limit - earned)) / size
         gap = gap if tol or np.isfinite(gap) else None
     if tol and linear.has_objective:
@@ -100,7 +110,7 @@ def _result(
         intervals=intervals,
         errors=values.errors,
         assumed=source.assumed,
-        margin=source.linear(goal, totals).margin(totals) if goal.targets else None,
+        margin=_sized(goal, source, evaluation).margin(totals) if goal.targets else None,
         gap=gap,
         prices=prices or {},
         conflict=tuple(key for key, weight in weights.items() if weight and refused),

@@ -125,9 +125,11 @@ def _standing(result: Result, target: Target) -> str:
     slack = target.sign * (target.measure(result.values) - target.number)
     if math.isnan(slack):
         return "0 / 0"
-    size = max(abs(target.number), 0 if target.number else 1e-3 * max(map(abs, result.values.values())))
+    # What counts as no miss depends on the policy's absolute rewards, which only the margin remembers.
+    tol = result.tol or 0
+    held = slack >= 0 or (result.margin is not None and result.margin >= -tol)
     if result.confidence is None and (
-        abs(slack) <= (result.tol or 0) * size or result.prices.get(target.key)
+        abs(slack) <= tol * abs(target.number) or (held and (slack < 0 or result.prices.get(target.key)))
     ):
         return "binds"
     return f"{number(slack, 3)} to spare" if slack >= 0 else f"misses by {number(-slack, 3)}"

@@ -47,8 +47,9 @@ class Blender(Found):
         weighted = [(share * own, each) for share, part in parts if share for own, each in members_of(part)]
         shares, members = np.array([share for share, _ in weighted]), [each for _, each in weighted]
         totals = shares @ np.array([each.values for each in members])
-        sizes = np.abs(rows) @ np.maximum(np.abs(totals), SMALLEST_SIZE * model.pairs.largest_rewards)
-        goal = LinearGoal(0 * totals, rows, rows @ totals, np.where(sizes > 0, sizes, 1.0), 1.0)
+        collected = shares @ np.array([each.absolute for each in members])
+        sizes = np.abs(rows) @ np.maximum(np.abs(totals), SMALLEST_SIZE * collected)
+        goal = LinearGoal(0 * totals, rows, rows @ totals, np.where(sizes > 0, sizes, 1e-100), 1.0)
         planner = oracle_for(model)
         planner.resume(next(each.policy for each in members if not each.ray))
         outcome = Outcome(Status.MET, members, Mixture(shares, totals, 0.0, 0 * sizes), None)

@@ -20,7 +20,7 @@ from saddlepoint.sources.known.ruled_out import beyond_frontier
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
-from saddlepoint.targets.play import play
+from saddlepoint.targets.sizing import play_sized, with_denominators
 
 _TARGET_TOL = 1e-6
 _EXACT = 1e-9
@@ -37,7 +37,7 @@ def model_frontier(
     model = model.including(request.names)
     names, axes = request.axes(model.objectives)
     question = Question.pose(model, replace(request.goal, objective=names[0]))
-    goal, budget, largest_rewards = request.goal, request.budget, model.pairs.largest_rewards
+    goal, budget = request.goal, request.budget
     if model.start is None:
         raise InputError("A frontier needs a start. Give `start`: a state, or a probability for each state.")
     # With two objectives there are as many corners as points, too few to be worth compiling a kernel for.
@@ -48,16 +48,22 @@ def model_frontier(
     if goal.targets:
         targets = question.linear().without_objective()
         targets = replace(targets, levels=targets.levels + room)
-        held = play(targets, planner, _TARGET_TOL, budget, verdict_only=True)
-        if held.status != Status.MET:
+        targets, held = play_sized(targets, planner, _TARGET_TOL, budget, verdict_only=True)
+        if held.status != Status.MET or targets.yardstick is None:
+            return None
+        held, below = (
+            with_denominators(targets, held, planner, _TARGET_TOL, budget),
+            targets.yardstick.denominators,
+        )
+        if (below.any(axis=1) & (below @ held.mixture.totals <= 0)).any():
             return None
         feasible = [member for _, member in held.members]
-        oracle = TargetedOracle(planner, targets, largest_rewards, feasible, _TARGET_TOL, budget)
+        oracle = TargetedOracle(planner, targets, feasible, _TARGET_TOL, budget)
     tol, calls = _ambition(model, request, len(names), effort)
     try:
-        tracer = Tracer(oracle, axes, largest_rewards)
+        tracer = Tracer(oracle, axes)
         if isinstance(oracle, Planner) and tol > _EXACT:
-            oracle.residual = _residual(model, tol * tracer.sizes, axes)
+            oracle.residual = min(1e-8, 1e-4 * tol * (tracer.sizes / tracer.magnitudes).min())
         traced = tracer.run(tol, budget, calls, None if goal.targets else acyclic)
     except EndlessGain as found:
         loop = name_loop(model, members_of(found.loop)[0][1].policy)
@@ -78,12 +84,6 @@ def _ambition(model: MDP, request: Request, width: int, effort: int | None) -> t
     work = len(model.pairs.successor) * (model.criterion.stages or 1)
     calls = max(100 * width, 2e7 / (work + 4_000) / (5 if request.goal.targets else 1))
     return _EXACT if work < 20_000 else 1e-6, effort * width if effort else calls
-
-
-def _residual(model: MDP, accuracy: Floats, axes: Floats) -> float:
-    """A residual in occupancies that moves no value by more than a thousandth of its `accuracy`."""
-    reach = np.abs(axes) @ model.pairs.largest_rewards / accuracy
-    return min(1e-8, 1e-3 * (1 - model.discount) / reach.max(initial=1e-300))
 
 
 def _answer(

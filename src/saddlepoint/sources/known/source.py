@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import objective_tables, policy_of, runaway
+from saddlepoint.planning.evaluation import objective_tables, occupancy, policy_of, runaway
 from saddlepoint.planning.loops import LoopResponse, PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
-from saddlepoint.policies.strategy import AnyStrategy
+from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
@@ -25,6 +25,7 @@ from saddlepoint.targets.choosers import Candidate, PlannerChooser
 from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.realisation.memory import attain
 from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.sizing import play_sized, with_denominators
 from saddlepoint.targets.source import Details, Evaluation, FrontierSource
 
 # A model with fewer outcomes is solved well past `tol`: that costs next to nothing, and makes prices exact.
@@ -36,11 +37,12 @@ class _Constrained(PlannerChooser[AnyStrategy]):
     totals: Floats  # of the policy, once it is realised
 
     def realise(self, goal: LinearGoal, outcome: Outcome[Indices]) -> AnyStrategy:
+        outcome = with_denominators(goal, outcome, self.oracle, self._tol, self.budget)
         strategy, self.totals = self.made_by(attain, goal, outcome)
         return strategy
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
-        goal, outcome = super().play(room, optimise)
+        goal, outcome = play_sized(self.goal, self.oracle, self._tol, self.budget, self.known, gap=self._gap)
         if outcome.unbounded:
             loops = [each for each in outcome.responses if isinstance(each, LoopResponse)]
             raise PayingLoop([each.loop for each in loops if goal.direction @ each.values > 0][-1])
@@ -82,11 +84,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
 
     @cached_property
     def _planner(self) -> Planner:
-        """Its residual in occupancies moves no slack by more than a hundredth of `tol`."""
-        goal, model = self._question.linear(), self.model
-        reach = np.abs(goal.rows) @ model.pairs.largest_rewards / goal.sizes
-        residual = self.tol * min(1e-3, 0.01 * (1 - model.discount) / reach.max(initial=1e-300))
-        planner = oracle_for(model, self._budget, 0.0 if self._small else residual)
+        planner = oracle_for(self.model, self._budget, 0.0 if self._small else self.tol / 1000)
         if self._everywhere:
             planner.consider_every_state()
         return planner
@@ -110,10 +108,43 @@ class KnownModel(FrontierSource[AnyStrategy]):
         return Evaluation(
             policy=policy_of(self.model, policy),
             totals=totals,
+            collected=self._collected(policy, goal),
+            objection=self._objection(policy, goal, totals),
             intervals=np.array([totals, totals]),
             warnings=better + self._planner.warnings,
             runaway=runaway(self.model, policy),
         )
+
+    def _collected(self, policy: AnyStrategy, goal: LinearGoal) -> Floats:
+        """(J,) the totals of absolute rewards, at least as far as any size depends on them."""
+        chooser, named = self._chooser, (goal.direction != 0) | goal.rows.any(axis=0)
+        collected = np.abs(chooser.totals)
+        if isinstance(chooser, Unconstrained) and chooser.error <= self.tol * (collected @ named):
+            return collected
+        if not self.has_start or not self._planner.both_signs[named].any():
+            return collected
+        return np.abs(self.model.pairs.rewards) @ occupancy(self.model, policy)
+
+    def _objection(self, policy: AnyStrategy, goal: LinearGoal, totals: Floats) -> str | None:
+        """Why a target that seems to hold does not: it divides by 0, or is missed by less than any number."""
+        assert goal.yardstick is not None
+        model, rows = self.model, goal.rows
+        for target, below in zip(self._question.goal.targets, goal.yardstick.denominators, strict=True):
+            if below.any() and not below @ totals > 0 and goal.margin(totals) >= -self.tol:
+                return (
+                    f"The targets held only where {target.name} divides by 0, which does not meet it. "
+                    f"Add a target above 0 on {target.parts(self.objectives)[1]}."
+                )
+        zero = goal.exact & (rows @ totals == 0)
+        unending = model.criterion.kind in ("discounted", "total") and model.discount
+        if zero.any() and unending and isinstance(policy, Strategy):
+            taken = policy.taken(model.pairs)
+            taken &= self._planner.graph.reached(np.flatnonzero(model.needed_start), taken)[model.pairs.state]
+            if (rows[zero] @ model.pairs.rewards[:, taken]).any():
+                return (
+                    "A target of 0 is missed, by less than double precision holds. Any target above 0 is met."
+                )
+        return None
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
         if weights.potential is None:

@@ -16,10 +16,12 @@ from saddlepoint.targets.play import Proof
 
 
 class Unconstrained(Chooser[AnyStrategy]):
-    """The best policy, to the share `gap` of the value from the start, or without one, of the largest."""
+    """The best policy, to the share `gap` of the value from the start, or without one, of each state's."""
 
     def __init__(self, planner: Planner, goal: LinearGoal, tol: float, gap: float) -> None:
         self._planner, self._goal, self._tol, self._gap = planner, goal, tol, gap
+        self._going = ~planner.model.terminal | planner.model.terminal.all()
+        self.error = np.inf  # how far its objective may be from the best
         self.totals = np.zeros(len(goal.direction))  # of the policy, once it is chosen
         self.values: Floats | None = None  # the policy's own by node, where the plan gives them
 
@@ -31,22 +33,33 @@ class Unconstrained(Chooser[AnyStrategy]):
         values = np.nan_to_num(values) if model.criterion.kind == "total" else values
         return largest(values) if model.start is None else float(np.einsum("s,s->", model.start, values))
 
+    def _least(self, values: Floats) -> float:
+        """The smallest magnitude of any state's value."""
+        return float(np.fmin.reduce(np.abs(values), where=self._going, initial=np.inf))
+
+    def _accuracy(self, values: Floats) -> float:
+        """With a start, small values elsewhere are worth one more digit: that spares another evaluation."""
+        value, size = abs(self._value(values)), self._least(values)
+        return (
+            0.9
+            * self._gap
+            * (size if self._planner.model.start is None else min(value, max(size, value / 10)))
+        )
+
     @cached_property
     def _best(self) -> Candidate[AnyStrategy]:
         model, goal = self._planner.model, self._goal
-        plan = self._planner.plan(
-            goal.direction,
-            lambda values: 0.9 * self._gap * max(abs(self._value(values)), goal.least_size / 1000),
-        )
+        plan = self._planner.plan(goal.direction, self._accuracy)
         strategy, value, error = (
             Strategy.always(plan.choice),
             self._value(plan.values),
             plan.above + plan.below,
         )
-        if error <= self._tol * max(abs(value), goal.least_size):
+        self.error = error
+        if error <= self._tol * self._least(plan.values):
             self.values = plan.potential.ravel() if model.criterion.stages else plan.values
         # The plan's bounds hold for its own policy too, so one objective needs no second solve.
-        alone = model.start is None or (self.values is not None and len(model.objectives) == 1)
+        alone = model.start is None or (error <= self._tol * abs(value) and len(model.objectives) == 1)
         self.totals = earned = goal.direction * value if alone else totals(model, strategy)
         objective = goal.direction[None] @ earned
         proof = Proof(float(objective[0] + error), np.zeros(0), plan.potential)

@@ -7,10 +7,10 @@ import numpy as np
 
 from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
+from saddlepoint.problems.goal import NO_SIZE, LinearGoal
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.master import Master
-from saddlepoint.targets.play import play
+from saddlepoint.targets.sizing import play_sized
 
 Members = list[tuple[float, Response[Indices]]]
 
@@ -32,28 +32,29 @@ class TargetedOracle(Oracle[Members]):
         self,
         oracle: Oracle[Indices],
         targets: LinearGoal,
-        largest_rewards: Floats,
         feasible: list[Response[Indices]],
         tol: float,
         budget: Budget,
     ) -> None:
         self._oracle, self._targets, self._tol, self._budget = oracle, targets, tol, budget
-        self._largest_rewards, self._feasible = largest_rewards, feasible
-        self._totals = next(each.values for each in feasible if not each.ray)
+        self._feasible, self._totals = feasible, next(each.values for each in feasible if not each.ray)
         self._latest: list[Response[Indices]] = []
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Members]:
-        least_size = SMALLEST_SIZE * float(np.abs(weights) @ self._largest_rewards) or 1.0
-        goal = replace(self._targets, direction=weights, least_size=least_size)
-        gap = max(1e-11, accuracy / max(least_size, float(np.abs(weights) @ np.abs(self._totals))))
-        outcome = play(goal, self._oracle, self._tol, self._budget, self._feasible + self._latest, gap=gap)
+        goal = replace(self._targets, direction=weights, least_size=NO_SIZE if weights.any() else 1.0)
+        known, gap = self._feasible + self._latest, np.inf
+        # The gap is a share of the answer's size, which may turn out to be far larger than the last one's.
+        while (
+            needed := min(1e-4, max(1e-11, accuracy / (np.abs(weights) @ np.abs(self._totals) + NO_SIZE)))
+        ) < gap / 4:
+            outcome = play_sized(goal, self._oracle, self._tol, self._budget, known, gap=(gap := needed))[1]
+            known, self._totals = outcome.responses, outcome.mixture.totals
         found = outcome.responses[len(self._feasible) :]
         self._latest = (found + [member for _, member in outcome.members])[-_REMEMBERED:]
         if outcome.unbounded:
             return _endless(goal, [each for each in outcome.responses if each.ray])
-        self._totals = outcome.mixture.totals
         bound = outcome.proof.limit if outcome.optimised and outcome.proof else None
-        return Response(outcome.members, self._totals, bound)
+        return Response(outcome.members, self._totals, bound, collected=outcome.mixture.collected)
 
 
 def _endless(goal: LinearGoal, loops: list[Response[Indices]]) -> Response[Members]:

@@ -52,13 +52,40 @@ class Tracer:
     Each row of `axes` picks an objective of the oracle, and is negated if that is minimised.
     """
 
-    def __init__(self, oracle: Oracle[Members | Indices], axes: Floats, largest_rewards: Floats) -> None:
+    def __init__(self, oracle: Oracle[Members | Indices], axes: Floats) -> None:
         self.oracle, self.axes, self.calls = oracle, axes, 0
-        self.sizes = np.abs(axes) @ np.where(largest_rewards > 0, largest_rewards, 1.0)
+        self.sizes = self._rough_sizes()
         self.outer = OuterApproximation(len(axes))
         # By weights: the upper bound, and the response if it may yet be added.
         self.answers: dict[bytes, tuple[float, Answer | None]] = {}
         self._survey()
+
+    def _rough_sizes(self) -> Floats:
+        """(J,) what each objective's best policy collects of it, or if that is nothing, the least of another.
+
+        A penalty can make the worst policy as bad as it likes, so only good ones may set a scale.
+        """
+        with listening(None):
+            best = [self.oracle.best_response(axis, np.inf) for axis in self.axes]
+        values, collected = np.abs([(each.values, each.absolute) for each in best]).swapaxes(0, 1)
+        seen = np.maximum(values, SMALLEST_SIZE * collected) @ np.abs(self.axes.T)
+        least = seen.min(axis=0, where=seen > 0, initial=np.inf)
+        least = np.where(least < np.inf, least, 1.0)
+        # Another's best may have taken a penalty out of indifference, so ask again with ties broken.
+        for axis in np.flatnonzero(seen.diagonal() == 0):
+            least[axis] = self._cheapest(axis, np.where(seen.diagonal() > 0, seen.diagonal(), least))
+        return np.where(seen.diagonal() > 0, seen.diagonal(), least)
+
+    def _cheapest(self, axis: int, sizes: Floats) -> float:
+        """What policies that are good for the others give up of an objective that need cost nothing."""
+        for _ in range(4):
+            with listening(None):
+                response = self.oracle.best_response((1 / sizes) @ self.axes, 1e-4)
+            spent = np.abs(self.axes[axis]) @ response.absolute
+            if not 0 < spent < 1e-3 * sizes[axis]:
+                break
+            sizes[axis] = spent
+        return float(sizes[axis])
 
     def _survey(self) -> None:
         """Each objective's extremes, which give the ranges, the sizes and the first points."""
@@ -75,12 +102,11 @@ class Tracer:
             ]
         )
         anchors = [each for each in efficient if not each.ray] or [self._ask(0 * units[0], 1.0)]
-        seen = np.array([self.axes @ each.values for each in (*anchors, *best, *worst) if not each.ray])
-        magnitude = np.maximum(np.abs(seen[: len(anchors)]).max(axis=0), SMALLEST_SIZE * self.sizes)
-        spans = [np.ptp(seen[: len(anchors)], axis=0), np.ptp(seen, axis=0)]
+        seen = np.array([self.axes @ each.values for each in anchors])
+        self.magnitudes = magnitude = np.maximum(np.abs(seen).max(axis=0), self.sizes)
+        span = np.ptp(seen, axis=0)
         upper_bounds = np.array([np.inf if each.bound is None else each.bound for each in best]) * self.sizes
-        self.sizes = np.select([span > 1e-10 * magnitude for span in spans], spans, magnitude)
-        self.sizes = np.maximum(self.sizes, 1e-6 * magnitude)
+        self.sizes = np.where(span > 1e-10 * magnitude, np.maximum(span, 1e-6 * magnitude), magnitude)
         self.noise = 1e-13 * float((magnitude / self.sizes).max())
         self.added, self.corners = anchors[:1], Corners(self._scaled(anchors[0]))
         self.corners.upper_bounds[: len(units)] = upper_bounds / self.sizes
@@ -151,7 +177,7 @@ class Tracer:
         """Lower the corner's upper bound to within `worthwhile` of its height, or cut it off."""
         corners = self.corners
         weights, height = corners.weights[corner].copy(), corners.heights[corner]
-        key = weights.round(13).tobytes()
+        key = np.log(weights + 1e-300).round(11).tobytes()
         if key not in self.answers:
             answer = self._ask(weights, tol / 4)
             self.answers[key] = np.inf if answer.bound is None else answer.bound, answer

@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.planning.evaluation import earnings, next_step, process_of
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
@@ -48,20 +48,25 @@ def _pivot(planner: Planner, goal: LinearGoal, strategy: Strategy) -> Strategy:
     """Walk along each spare entry's direction until a flow or a slack is used up, and keep that at 0."""
     model, pairs, node = planner.model, planner.pairs, strategy.node
     process = process_of(model, strategy)
-    flows = strategy.flows(process.visits(model.needed_start, None, planner.residual / 100))
+    flows = strategy.flows(process.earning_visits(model.needed_start, None, planner.residual / 100))
     spare = np.flatnonzero(node[1:] == node[:-1])[: _BATCH + len(goal.levels)] + 1
     entries = strategy.entries_of(np.unique(node[spare]))
+
+    # Each flow counts as a share of its node's, so that a rare node's is no likelier to be taken for noise.
+    units = np.maximum(sums_by(node, flows)[node[entries]], 1e-100)
 
     def measured(flows: Floats, entry_flows: Floats, levels: Floats | float) -> Floats:
         """The flows of `entries`, the slacks, and last the objective."""
         totals = earnings(pairs, strategy.pair, flows)
         return np.concatenate(
-            [entry_flows, (goal.rows @ totals - levels) / goal.sizes, [goal.direction @ totals]]
+            [entry_flows / units, (goal.rows @ totals - levels) / goal.sizes, [goal.direction @ totals]]
         )
 
     residual = min(1e-5, planner.residual / max(flows[entries].sum(), 1e-300))
     directions = np.empty((len(spare), len(entries) + len(goal.levels) + 1))
     for direction, entry, onward in zip(directions, spare, next_step(model, node[spare]), strict=True):
+        if not planner.budget.remains():
+            return strategy
         # One more unit of flow through this entry, and one less through the one before.
         source = np.zeros(len(strategy.first_entry) - 1 + pairs.n_states)
         for sign, pair in ((1, strategy.pair[entry]), (-1, strategy.pair[entry - 1])):

@@ -40,7 +40,7 @@ def rounded(
     for turn in range(_ROUNDS):
         report(f"simplifying the policy: {len(trial.randomised):,} randomised states")
         try:
-            visits = process_of(planner.model, trial).visits(
+            visits = process_of(planner.model, trial).earning_visits(
                 planner.model.needed_start, None, planner.residual / 10
             )
         except InputError:  # The actions chosen never end the episode.
