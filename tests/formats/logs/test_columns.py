@@ -78,3 +78,8 @@ def test_a_number_that_may_be_no_reward_needs_the_objectives_named(name):
     with pytest.raises(sd.InputError, match=f'"{name}".*objectives='):
         log(**columns)
     assert log({"objectives": ["reward", name]}, **columns).objectives == ("reward", name)
+
+
+@pytest.mark.parametrize("columns", [{"date": 45306}, {"seen": "15 Jan 2024"}])
+def test_a_date_is_no_reward(columns):
+    assert log(terminated=ENDS, **columns).objectives == ("reward",)

@@ -161,3 +161,9 @@ def test_pandas_columns_of_any_type_are_read():
     when = np.arange(4).astype("datetime64[s]")
     frame = pd.DataFrame(MODEL).assign(at=when, remark=np.nan, cost=pd.arrays.SparseArray([0.0, 1, 0, 0]))
     assert sd.read(frame, discount=0.5).pairs.rewards.tolist() == [[1, 2, 3, 4], [0, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("cell", ["(2.5)", "2.5-", "\uff0d\uff12\uff0e\uff15"])
+def test_an_accountants_or_a_full_width_number_is_read(table, cell):
+    model = sd.read(table(MODEL | {"gain": [cell, "1", "2", "3"]}), discount=0.5)
+    assert model.pairs.rewards[0, 0] == -2.5

@@ -111,6 +111,8 @@ def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:
     unnamed = action == numbers.get("", -1)
     by_position = np.array([numbers[str(at)] for at in range(position.max(initial=0) + 1)])
     action[unnamed] = by_position[position[unnamed]]
+    if np.array_equal(action, by_position[position]):
+        return Labels(range(len(by_position)), "action"), position
     order = np.lexsort((unnamed, action, state))
     opens = np.append(True, (np.diff(state[order]) != 0) | (np.diff(action[order]) != 0))
     repeat = np.empty_like(position)

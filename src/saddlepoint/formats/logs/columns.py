@@ -20,6 +20,7 @@ BATCH_ROWS = 500_000
 # Other libraries' headers, by `name_key`.
 _EPISODE = ("episodes", "episodeid", "episodeindex", "epsid", "trajectory", "trajectoryid", "trajid")
 _CUT_OFF = ("truncateds", "truncation", "truncations", "istruncated", "timelimit.truncated", "timeouts")
+_DATES = ("date", "datetime", "timestamp")  # even if a spreadsheet has made numbers of them
 _STEP = ("step", "t", "timestep", "stepindex", "stepid")
 _NO_REWARD = re.compile(r"count|weight|(action|log)?prob(ability)?|propensity(score)?|pscore|next.+|timeout")
 _NAME_THEM = "Name the columns of rewards with objectives=, or in the command, --objective-column."
@@ -176,7 +177,7 @@ def _numeric(table: Table, used: Sequence[str]) -> list[str]:
             f'{table.name} has a column "probability" and no episodes, so it looks like a model: use read, '
             "or saddlepoint solve. If it is a log, name its objectives."
         )
-    others = [header for header in table.columns if header not in used]
+    others = [header for header in table.columns if header not in used and name_key(header) not in _DATES]
     schema = table.rows.collect_schema()
     if not all(schema[name].is_numeric() for name in others):
         top = table.rows.head(20).collect()
@@ -197,5 +198,8 @@ def _numeric(table: Table, used: Sequence[str]) -> list[str]:
 
 def _dated(cells: pl.Series) -> bool:
     if cells.dtype == pl.String:
-        return len(cells) > 0 and cells.str.contains(r"^\s*\d+([-./]\d+){2}|^\s*\d+:\d\d").all()
+        return (
+            len(cells) > 0
+            and cells.str.contains(r"^\s*\d+([-./]\d+){2}|^\s*\d+:\d\d|^\s*\d+[ -]\pL{3,9}[ -]\d+").all()
+        )
     return cells.dtype.is_temporal()

@@ -16,6 +16,10 @@ _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dic
     ("false", "f", "no", "n", "0", "0.0", "0,0"), False
 )
 
+_OTHER_SIGNS = {"\N{MINUS SIGN}": "-"} | {
+    chr(ord(each) + 0xFEE0): each for each in "0123456789.+-%"
+}  # full-width
+
 _DECIMAL_POINT = r"^[^.]*\.\d+([eE][+-]?\d+)?\s*%?$"
 _DECIMAL_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}([.\s']\d{3})+),\d+([eE][+-]?\d+)?\s*%?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*%?$|^[+-]?[1-9]\d{0,2}([\s']\d{3})+(\.\d*)?\s*%?$"
@@ -120,4 +124,6 @@ def numbers_in(cells: pl.Series, decimal_comma: bool = False, truths: bool = Fal
 
 
 def _trimmed(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+    text = cells.str.strip_chars().str.replace_many(_OTHER_SIGNS)
+    # Accountants write (5) or 5- for -5. With a comma, brackets hold a pair.
+    return text.str.replace(r"^\(([0-9.]+%?)\)$|^([0-9.,]+)-$", "-${1}${2}")
