@@ -3,7 +3,8 @@
 Seeded logs come from random models with 4 actions and 3 objectives, whose rewards are exact, coin flips or
 normal with deviation 0.5. Verdicts and intervals at 95 % confidence are judged by exact evaluation. The best
 margins of the targets run from -30 % to 60 %, and half of the goals also have an objective. A thin log has
-500 to 20,000 rows of lopsided behaviour; in the third kind, one action is never tried in each state.
+500 to 20,000 rows of lopsided behaviour; in the third kind, one action is never tried in each state. The
+ranges are stated, but normal rewards have none, so there the observed ones are assumed.
 """
 
 from collections import Counter
@@ -19,6 +20,10 @@ KINDS = ("well covered", "thinly covered", "with actions never tried")
 NOISES = ("none", "coin", "normal")
 
 
+def ranges_for(noise: str) -> dict:
+    return {"assume": ["observed-ranges"]} if noise == "normal" else {"ranges": dict.fromkeys("abc", (0, 1))}
+
+
 def trial(kind: str, seed: int) -> Counter:
     """The verdict on one log, and whether it or an interval was wrong."""
     rng = np.random.default_rng([seed, KINDS.index(kind)])
@@ -31,21 +36,30 @@ def trial(kind: str, seed: int) -> Counter:
     margin = rng.choice([-0.3, -0.1, -0.01, 0.001, 0.03, 0.1, 0.3, 0.6])
     goal = targets_with_margin(model, margin)
     result = sd.learn(
-        sd.Log(frame, actions=range(4)), discount=model.discount, maximize="a" if seed % 2 else None, **goal
+        sd.Log(frame, actions=range(4)),
+        discount=model.discount,
+        maximize="a" if seed % 2 else None,
+        **goal,
+        **ranges_for(NOISES[seed % 3]),
     )
     truth = sd.evaluate(model, result)
     holds = all(target.sign * (truth[target.name] - target.number) >= 0 for target in result.goal.targets)
     wrong = {"met": not holds, "undecided": False}.get(result.status)
     if wrong is None:
         wrong = sd.solve(model, **goal).status != "infeasible"
-    missed = any(not low <= truth[name] <= high for name, (low, high) in result.intervals.items())
+    missed = any(not low <= truth[name] <= high for name, (low, high) in (result.intervals or {}).items())
     return Counter({result.status.value: 1, "wrong": int(wrong), "missed": int(missed)})
 
 
 def large_log_is_met(seed: int, states: int, discount: float, noise: str) -> bool:
     model = random_model(seed, states, discount=discount)
     frame = simulate(model, np.full((states, 4), 0.25), 10_000, 100, seed, noise)
-    return sd.learn(sd.Log(frame), discount=discount, **targets_with_margin(model, 0.1)).status == "met"
+    return (
+        sd.learn(
+            sd.Log(frame), discount=discount, **targets_with_margin(model, 0.1), **ranges_for(noise)
+        ).status
+        == "met"
+    )
 
 
 def run() -> Iterator[Figure]:

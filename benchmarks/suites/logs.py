@@ -20,7 +20,7 @@ from benchmarks.measure import Figure, fastest, seconds
 
 PEAK = """
 import sys, saddlepoint as sd
-sd.learn(sd.read_log(sys.argv[1]), discount=0.95, at_least={"a": 12})
+sd.learn(sd.read_log(sys.argv[1]), discount=0.95, at_least={"a": 12}, assume=["observed-ranges"])
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
@@ -47,7 +47,7 @@ def peak_megabytes(path: Path) -> float:
 
 def run() -> Iterator[Figure]:
     model = random_model(0, 50, discount=0.95)
-    goal = targets_with_margin(model, 0.1)
+    goal = {**targets_with_margin(model, 0.1), "assume": ["observed-ranges"]}
     frame = simulate(model, np.full((50, 4), 0.25), 100_000, 100, seed=0, noise="normal")
     with tempfile.TemporaryDirectory() as folder:
         numbered, named, large = (Path(folder, f"{name}.parquet") for name in ("numbered", "named", "large"))

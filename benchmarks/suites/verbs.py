@@ -81,8 +81,10 @@ def jobs(steps):
         ),
         "learn, log": (
             "log",
-            "learn log.csv --discount 0.9 --maximize a --at-least b=4",
-            lambda: sd.learn(sd.read_log("log.csv"), discount=0.9, maximize="a", at_least={"b": 4}),
+            "learn log.csv --discount 0.9 --maximize a --at-least b=4 --range b=0:1",
+            lambda: sd.learn(
+                sd.read_log("log.csv"), discount=0.9, maximize="a", at_least={"b": 4}, ranges={"b": (0, 1)}
+            ),
         ),
         "equilibrium, matrix": (
             "matrix",

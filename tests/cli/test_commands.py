@@ -53,7 +53,7 @@ def test_each_way_of_stating_a_goal(run, options, profit):
 
 def test_what_solve_saves_can_be_evaluated_and_verified(run):
     assert run(f"{SOLVE} --at-most late=1 --out result.json --policy policy.csv")[0] == 0
-    for arguments in ("policy.csv --discount 0.5", "result.json"):
+    for arguments in ("policy.csv --discount 0.5 --range sales=0:1", "result.json"):
         assert json.loads(run(f"evaluate plant.csv {arguments} --json")[1])["values"][
             "Profit"
         ] == pytest.approx(11)
@@ -159,10 +159,10 @@ def test_a_policy_is_evaluated_on_a_log_beside_what_was_logged(run):
     rows = (f"{episode},a,{'xy'[episode % 2]},end,true,{episode % 2}\n" for episode in range(400))
     Path("log.csv").write_text("episode,state,action,next_state,terminated,sales\n" + "".join(rows))
     Path("policy.csv").write_text("state,action\na,y\n")
-    fields = json.loads(run("evaluate log.csv policy.csv --discount 0.5 --json")[1])
+    fields = json.loads(run("evaluate log.csv policy.csv --discount 0.5 --range sales=0:1 --json")[1])
     assert [fields[part]["sales"] for part in ("values", "behaviour")] == pytest.approx([1, 0.5])
     assert 0.5 < fields["intervals"]["sales"][0] <= 1 <= fields["intervals"]["sales"][1]
-    assert "95 % interval" in run("evaluate log.csv policy.csv --discount 0.5")[1]
+    assert "95 % interval" in run("evaluate log.csv policy.csv --discount 0.5 --range sales=0:1")[1]
     assert "does not apply to a log" in run("evaluate log.csv policy.csv --horizon 3")[2]
 
 

@@ -67,9 +67,22 @@ def test_frontier_samples_an_environment(capsys):
 def test_frontier_reads_a_log(tmp_path, capsys):
     rows = (f"{k},start,{k % 2},end,true,{k % 2},{1 - k % 2}" for k in range(200))
     (tmp_path / "log.csv").write_text("\n".join(["episode,state,action,next_state,terminated,a,b", *rows]))
-    assert main(["frontier", str(tmp_path / "log.csv"), "--discount", "1", "--json"]) == 0
+    assert (
+        main(
+            [
+                "frontier",
+                str(tmp_path / "log.csv"),
+                "--discount",
+                "1",
+                "--assume",
+                "observed-ranges",
+                "--json",
+            ]
+        )
+        == 0
+    )
     assert json.loads(capsys.readouterr().out)["points"] == pytest.approx(np.array([[0, 1], [1, 0]]))
-    main(["frontier", str(tmp_path / "log.csv"), "--discount", "1"])
+    main(["frontier", str(tmp_path / "log.csv"), "--discount", "1", "--assume", "observed-ranges"])
     assert "Better policies are not ruled out" in capsys.readouterr().out
 
 

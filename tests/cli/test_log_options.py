@@ -6,6 +6,7 @@ import pytest
 from saddlepoint.cli.app import main
 
 COLUMNS = "--state-column stock --state-column day --action-column move --terminated-column done --discount 1"
+RANGES = "--range gain=0:1 --range risk=0:1"
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def run(tmp_path, monkeypatch, capsys):
     pl.DataFrame(rows).with_columns(risk="gain").write_csv("log.csv", separator=";")
 
     def command(line):
-        status = main([*line.split(), *COLUMNS.split(), "--json"])
+        status = main([*line.split(), *COLUMNS.split(), *RANGES.split(), "--json"])
         return status, json.loads(capsys.readouterr().out)
 
     return command

@@ -246,11 +246,17 @@ def test_a_damaged_log_gives_a_verdict_or_an_input_error(read):
                     row[column] = rng.choice(cells)
         try:
             log = read("\n".join(map(",".join, rows)), rng.choice([None, ["run", "repair"]]))
-            result = sd.learn(log, discount=rng.choice([0, 0.9, 1]), at_least={log.objectives[0]: 2.9})
+            result = sd.learn(
+                log,
+                discount=rng.choice([0, 0.9, 1]),
+                at_least={log.objectives[0]: 2.9},
+                assume="observed-ranges",
+            )
         except sd.InputError:
             continue
         assert log.counts.count.sum() == log.rows <= len(rows) + 2
-        assert all(low <= result.values[name] <= high for name, (low, high) in result.intervals.items())
+        intervals = (result.intervals or {}).items()
+        assert all(low <= result.values[name] <= high for name, (low, high) in intervals)
         assert result.status == "undecided" or log.extremes.max() != 3.5
         verdicts += 1
     assert verdicts > 30

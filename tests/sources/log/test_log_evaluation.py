@@ -9,6 +9,8 @@ from benchmarks.logged import random_model, simulate
 from saddlepoint.sources.confidence import lower_bound
 
 EVEN = np.full((6, 4), 0.25)
+UNIT = {"ranges": dict.fromkeys("abc", (0, 1))}
+OBSERVED = {"assume": ["observed-ranges"]}
 
 
 def covers(values, truth):
@@ -33,23 +35,23 @@ def test_the_betting_bound_holds_at_every_sample_size_at_once(chance):
     assert bounds[:, -1].mean() > chance - 4 * math.sqrt(chance * (1 - chance) / 400) - 0.02
 
 
-@pytest.mark.parametrize(("episodes", "length"), [(400, 20), (20, 1000)])
-def test_intervals_keep_their_confidence(model, episodes, length):
+@pytest.mark.parametrize(("episodes", "length", "start"), [(400, 20, None), (20, 1000, np.full(6, 1 / 6))])
+def test_intervals_keep_their_confidence(model, episodes, length, start):
     policy = np.random.default_rng(0).dirichlet(np.ones(4), 6)
     logs = (sd.Log(simulate(model, EVEN, episodes, length, seed, "coin")) for seed in range(15))
-    estimates = [sd.evaluate(log, policy, discount=0.9, confidence=0.7) for log in logs]
+    estimates = [sd.evaluate(log, policy, discount=0.9, confidence=0.7, start=start, **UNIT) for log in logs]
     assert sum(covers(values, sd.evaluate(model, policy)) for values in estimates) >= 11
     assert all(np.ptp(values.intervals["a"]) < 2.5 for values in estimates)
 
 
 def test_every_form_of_a_policy_gets_the_same_values(model, frame):
     log, actions = sd.Log(frame), [0, 1, 2, 3, 0, 1]
-    values = sd.evaluate(log, actions, discount=0.9)
+    values = sd.evaluate(log, actions, discount=0.9, **OBSERVED)
     assert values == pytest.approx(sd.evaluate(model, actions), abs=0.15)
     assert values.behaviour == pytest.approx(sd.evaluate(model, EVEN), abs=0.1)
     table = pl.DataFrame({"state": list("543210"), "action": actions[::-1]})
     for policy in (dict(enumerate(actions)), actions.__getitem__, table):
-        assert sd.evaluate(log, policy, discount=0.9).intervals == values.intervals
+        assert sd.evaluate(log, policy, discount=0.9, **OBSERVED).intervals == values.intervals
 
 
 @pytest.mark.parametrize("dropped", [[], ["next_state"]])
@@ -57,15 +59,16 @@ def test_an_episode_that_was_cut_off_did_not_end(dropped):
     """Each step pays 1 and ends the episode with chance 1/5, and the log keeps two steps of each."""
     model = sd.MDP([[[0.8, 0.2]], [[0, 1]]], [[1], [0]], discount=1, start=0, terminal=[1])
     log = sd.Log(simulate(model, np.ones((2, 1)), 20_000, 2, seed=0).drop(dropped))
-    values = sd.evaluate(log, {0: 0}, discount=1)
+    values = sd.evaluate(log, {0: 0}, discount=1, ranges={"reward": (0, 1)})
     assert values["reward"] == pytest.approx(5, rel=0.04)
     assert 4.4 < values.intervals["reward"][0] < 5 < values.intervals["reward"][1] < 5.6
 
 
 def test_an_action_that_was_never_tried_may_do_anything(model, frame):
     log = sd.Log(frame.filter(pl.col("action") < 3), actions=range(4))
-    values = sd.evaluate(log, [3] * 6, discount=0.9)
-    assert values.intervals["a"] == pytest.approx(10 * log.extremes[:, 0])
+    assert sd.evaluate(log, [3] * 6, discount=0.9, **OBSERVED).intervals["a"] == (-np.inf, np.inf)
+    values = sd.evaluate(log, [3] * 6, discount=0.9, ranges={"a": (-4, 5)})
+    assert values.intervals["a"] == pytest.approx((-40, 50))
     assert "action 3 (0 rows)" in values.warnings[-1]
 
 
@@ -77,7 +80,7 @@ def test_a_policy_that_does_not_fit_is_refused(frame):
 
 
 def warnings_about(frame):
-    return " ".join(sd.evaluate(sd.Log(frame), lambda state: 0, discount=0.9).warnings)
+    return " ".join(sd.evaluate(sd.Log(frame), lambda state: 0, discount=0.9, **OBSERVED).warnings)
 
 
 def test_a_sound_log_with_rare_events_raises_no_warning(frame):
@@ -109,5 +112,5 @@ def test_last_rows_without_a_next_state_raise_no_warning():
 
 def test_a_few_short_episodes_do_not_show_that_all_are_short():
     log = sd.Log(pl.DataFrame({"state": "s", "action": "go", "terminated": True, "cost": [1, 1, 1]}))
-    assert sd.evaluate(log, {"s": "go"}, discount=0.9).intervals["cost"][1] > 5
-    assert sd.evaluate(log, {"s": "go"}, discount=1).intervals["cost"][1] > 5
+    assert sd.evaluate(log, {"s": "go"}, discount=0.9, **OBSERVED).intervals["cost"][1] > 5
+    assert sd.evaluate(log, {"s": "go"}, discount=1, **OBSERVED).intervals["cost"][1] > 5

@@ -11,7 +11,7 @@ from saddlepoint.formats.tables.reading import ROW, Table
 from saddlepoint.problems.errors import InputError, quoted
 
 EPISODE = "\0episode"  # a number that stands for the episode's name
-_TIME = "\0time"
+TIME = "\0time"
 # A log that is out of order is sorted about this many cells at a time, and read once for each such part.
 SORTED_CELLS = 80_000_000
 
@@ -31,11 +31,11 @@ def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
     seen: list[np.ndarray] = []
     last = None
     for frame in _keyed(columns):
-        keys = frame.select(pl.col(EPISODE), *([pl.col(_TIME)] if columns.time else []))
+        keys = frame.select(pl.col(EPISODE), *([pl.col(TIME)] if columns.time else []))
         joined = keys if last is None else pl.concat([last, keys])
         episode, last = joined[EPISODE].to_numpy(), keys.tail(1)
         changes = episode[1:] != episode[:-1]
-        if columns.time and (np.diff(joined[_TIME].to_numpy())[~changes] < 0).any():
+        if columns.time and (np.diff(joined[TIME].to_numpy())[~changes] < 0).any():
             raise OutOfOrder
         begun = episode[1:][changes] if seen else np.append(episode[0], episode[1:][changes])
         _check_distinct(begun)
@@ -58,14 +58,14 @@ def sorted_by_episode(columns: Columns) -> Iterator[pl.DataFrame]:
     parts = cells // SORTED_CELLS + 1
     for part in range(parts):
         frame = pl.concat(each.filter(pl.col(EPISODE).hash() % parts == part) for each in _keyed(columns))
-        yield from frame.sort(EPISODE, *[_TIME] * bool(columns.time), ROW).iter_slices(BATCH_ROWS)
+        yield from frame.sort(EPISODE, *[TIME] * bool(columns.time), ROW).iter_slices(BATCH_ROWS)
 
 
 def _keyed(columns: Columns) -> Iterator[pl.DataFrame]:
     for frame in columns.batches():
         if len(frame):
             episode = _numbers(frame[columns.episode]) if columns.episode else pl.lit(0, pl.Int64)
-            times = [_times(columns.table, frame, columns.time).alias(_TIME)] if columns.time else []
+            times = [_times(columns.table, frame, columns.time).alias(TIME)] if columns.time else []
             yield frame.with_columns(episode.alias(EPISODE), *times)
 
 

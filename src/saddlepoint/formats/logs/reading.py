@@ -25,6 +25,12 @@ from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
 from saddlepoint.sources.log.summary import LogSummary
 
+_NO_END_FLAG = (
+    "The log has episodes, but does not say whether each one ended or was only cut off. Add a column "
+    '"terminated" that is true in the row where an episode ended, and false throughout if none did, or name '
+    "yours with `terminated`."
+)
+
 
 class Log(LogSummary):
     """Recorded episodes, from a Polars or pandas frame or from a file. See `read_log` for the arguments."""
@@ -89,6 +95,9 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
         "offered": offered,
         "warnings": (*_warnings(episodes), *_look_alikes(states), *_look_alikes(logged)),
+        "objection": _NO_END_FLAG
+        if columns.episode and episodes.unflagged and not columns.terminated
+        else None,
     }
 
 
@@ -171,10 +180,5 @@ def _warnings(episodes: StepReader) -> tuple[str, ...]:
         warnings.append(
             f"In {episodes.breaks:,} rows, first in {columns.table.place(episodes.first_break)}, the next "
             "state is not the state of the episode's next row. Rows may be missing or out of order."
-        )
-    if columns.episode and not columns.terminated:
-        warnings.append(
-            'The log has no column "terminated", so every episode counts as cut off, not ended. If episodes '
-            "end, add that column, or name it with `terminated`."
         )
     return tuple(warnings)

@@ -19,8 +19,11 @@ class Reservoir:
     """
 
     def __init__(self, n_objectives: int) -> None:
+        self._objectives = n_objectives
         self._size = min(SAMPLE_ROWS, _SAMPLE_REWARDS // n_objectives)
-        self._columns: list[np.ndarray] = []  # outcome, first, row, and each reward, with room to spare
+        self._columns: list[
+            np.ndarray
+        ] = []  # outcome, first, row, each reward and any time, with room to spare
         self._held, self._least_rank = 0, np.uint64(0)
         self._ranks: list[np.ndarray] = []  # of each run of rows that belong together
         self._lengths: list[np.ndarray] = []
@@ -29,7 +32,8 @@ class Reservoir:
         begins = np.flatnonzero(np.append(True, steps.unit[1:] != steps.unit[:-1]))
         rank, length = _scrambled(steps.unit[begins]), np.diff(begins, append=len(outcome))
         kept = np.flatnonzero(rank >= self._least_rank)
-        columns, rows = (outcome, steps.first, steps.row, *steps.rewards), _rows(kept, length)
+        times = () if steps.time is None else (steps.time,)
+        columns, rows = (outcome, steps.first, steps.row, *steps.rewards, *times), _rows(kept, length)
         if self._held + len(rows) > 2 * self._size and self._held:
             self._thin()
         end = self._held + len(rows)
@@ -65,10 +69,11 @@ class Reservoir:
         rank, length = np.concatenate(self._ranks), np.concatenate(self._lengths)
         rows = _rows(self._last_runs(rank, length), length)[-self._size :]
         outcome, first, row = (held.take(rows) for held in self._columns[:3])
-        rewards = np.empty((len(rows), len(self._columns) - 3))
-        for column, held in enumerate(self._columns[3:]):
+        rewards = np.empty((len(rows), self._objectives))
+        for column, held in enumerate(self._columns[3 : 3 + self._objectives]):
             rewards[:, column] = held.take(rows)
-        return Sample(frozen(renumbered.take(outcome)), frozen(rewards), frozen(first), frozen(row))
+        times = (frozen(held.take(rows)) for held in self._columns[3 + self._objectives :])
+        return Sample(frozen(renumbered.take(outcome)), frozen(rewards), frozen(first), frozen(row), *times)
 
 
 def _rows(runs: np.ndarray, length: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.logs.columns import Columns
-from saddlepoint.formats.logs.order import EPISODE
+from saddlepoint.formats.logs.order import EPISODE, TIME
 from saddlepoint.formats.tables.naming import distinct, encode
 from saddlepoint.formats.tables.reading import ROW
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
@@ -30,6 +30,7 @@ class Steps:
     unit: np.ndarray  # int64, shared by rows that must stay together when the log is shuffled
     row: np.ndarray  # in the file
     rewards: list[Floats]  # by objective
+    time: Floats | None
 
 
 class Numbering:
@@ -110,6 +111,7 @@ class StepReader:
         self.states, self.actions = (Numbering(what, self.table.name) for what in ("state", "action"))
         self.breaks, self.first_break = 0, 0  # rows whose next state is not the next row's state
         self.scattered: bool | None = None  # the rows are separate steps, which do not follow one another
+        self.unflagged = False  # some episode stops with neither flag
         self._begins, self._units = True, 0
 
     def steps(self, frames: Iterable[pl.DataFrame]) -> Iterator[Steps]:
@@ -135,6 +137,7 @@ class StepReader:
                 "terminated here, but has later rows. Give each episode its own name, or if the rows are "
                 "out of order, name the time column."
             )
+        self.unflagged = self.unflagged or bool((last & ~(ended | cut)).any())
         last |= ended | cut
         successor = following if given is None else given
         if given is None:
@@ -147,7 +150,8 @@ class StepReader:
             episode = self._units + np.cumsum(first | bool(self.scattered))
             self._units = int(episode[-1])
         rewards = [frozen(frame[name].to_numpy()) for name in columns.objectives]
-        return Steps(state, action, successor, first, episode, frame[ROW].to_numpy(), rewards)
+        time = frame[TIME].cast(pl.Float64).to_numpy() if columns.time else None
+        return Steps(state, action, successor, first, episode, frame[ROW].to_numpy(), rewards, time)
 
     def _numbered(
         self, frame: pl.DataFrame, ahead: pl.DataFrame | None

@@ -79,8 +79,9 @@ class FittedLog(Source[Members[Policy]]):
             policy=MixturePolicy(tuple(policy.members), policy.shares),
             totals=policy.totals,
             intervals=None,
-            objection=f"{finding}, but a log with continuous states gives no certificate either way. "
-            "Try result.closest on fresh episodes with evaluate, or bin the states.",
+            objection=self._log.objection
+            or f"{finding}, but a log with continuous states gives no certificate either way. "
+            "Try result.closest on fresh episodes with evaluate.",
             assumptions=(
                 f"The values come from {_EPISODES:,} episodes of up to {self._setting.horizon:,} steps in "
                 f"dynamics fitted to {len(self._steps):,} rows of the log. The policy was chosen on the same "

@@ -5,12 +5,13 @@ from itertools import islice
 
 import numpy as np
 
+from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
 from saddlepoint.results.result import Values
-from saddlepoint.sources.log.estimate import Choices, LogModel
+from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
 
@@ -18,16 +19,16 @@ _MOST_NAMED = 4
 
 
 def reason(
-    setting: Setting, doubtful: list[Target], values: Values, estimate: LogModel, choices: Choices
+    setting: Setting, doubtful: list[Target], values: Values, estimate: LogModel, strategy: Strategy
 ) -> str:
     log = setting.log
-    visits = estimate.visits(estimate.strategy(choices), setting.discount)
+    visits = estimate.visits(strategy, setting.discount)
     spans = [
         f"{target} (it may be from {number(low, 4)} to {number(high, 4)})"
         for target in doubtful
         for low, high in [target.interval(values.intervals or {})]
     ]
-    opening = f"The log cannot show that the best policy found has {' or '.join(spans)}."
+    opening = f"The log cannot show that the best policy found has {' or '.join(spans)}.{few_starts(setting)}"
     if all(target.sign * (target.measure(values) - target.number) >= 0 for target in doubtful):
         return f"{opening} More rows would help most for: {scarcest(log, estimate, visits)}."
     return (
@@ -35,6 +36,25 @@ def reason(
         f"{_alternatives(log, estimate, visits)}."
         + ' Unless `actions` says what was available, a log never yields "infeasible".'
         * (log.offered is None)
+    )
+
+
+def few_starts(setting: Setting) -> str:
+    """A sentence, if it is the number of episodes and not of rows that keeps the bounds wide."""
+    log, used = setting.log, np.flatnonzero(setting.log.starts)
+    if setting.known_start or log.starts.sum() >= min(5_000, log.rows * (1 - setting.discount) / 4):
+        return ""
+    line = f"start={log.states[used[0]]!r}" if len(used) == 1 else "`start`"
+    return (
+        f" Its {log.starts.sum():,.0f} episodes say little of where episodes begin: if you know, add {line}."
+    )
+
+
+def outlasting(limit: int) -> str:
+    return (
+        f"Episodes may go on for more than {limit:,} steps, and at discount 1 nothing bounds what they then "
+        f"pay. Add episode_limit={limit} (--episode-limit {limit}), or as many steps as should count, or "
+        "state total_ranges."
     )
 
 

@@ -1,93 +1,168 @@
-"""Looks for signs that a log breaks the assumptions: a state that leaves something out, or a drift.
+"""Tests a log for a state that leaves something out, a drift, and shocks that episodes share.
 
-If the state holds all that matters, nothing in the past foretells how a step differs from its pair's mean.
+If the state holds all that matters, neither the past nor the clock foretells how a step differs from its
+pair's mean.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import quoted
 from saddlepoint.sources.counts import UNRECORDED
-from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.sources.log.summary import LogSummary, Sample
 
 _MOST_ROWS = 100_000
-_MOST_OBJECTIVES = 20
+_MOST_TIMED_ROWS = 250_000  # A shock shows only among rows of the same time, so that test needs more.
 _LEAST_ROWS = 30  # of a pair, for its mean to be worth comparing with
-_ALARM = 5.0  # standard errors; a sound log passes all the tests but for about one time in 10,000
+_ALARM = 4.5  # standard errors; a normal score passes that about once in 150,000
 _BUCKETS = 65_521  # a prime, into which pairs and what came before them are hashed
+NEXT_STATE = -1  # in place of an objective's column
+
+_MEMORY = (
+    "The state leaves out something that matters: for the same state and action, {what} depends on {cause} "
+    "({score:.0f} standard errors). Add the columns that the state lacks, or if it is binned, use finer bins."
+)
+_DRIFT = (
+    "For the same state and action, {what} differs between early and late {cause} ({score:.0f} standard "
+    "errors). Use only the rows since the system last changed, or add what changes to the state."
+)
+_SORTED = " If the file was sorted by its outcomes, restore its order or name its time column."
+_SHOCK = (
+    "For the same state and action, {what} moves together in {cause} ({score:.0f} standard errors), so the "
+    "rows are not independent. Add what they share, such as the season or the weather, to the state, or make "
+    "one row of all the units at each time."
+)
+
+_Test = tuple[float, str, str]  # a score, the message, and its cause
 
 
-def contradictions(log: LogSummary, watched: Mask | None = None) -> tuple[str, ...]:
-    """Warnings, with those found while the log was read. `watched` (J,) limits them to some objectives."""
-    counts, sample = log.counts, log.sample.last(_MOST_ROWS)
-    pair, successor = counts.pair[sample.outcome], counts.successor[sample.outcome]
-    # Where last rows that go on lack a successor, keeping those that end would make last rows look special.
-    usable = (successor >= 0) | (UNRECORDED not in successor)
-    counted = usable & (np.bincount(pair, usable)[pair] >= _LEAST_ROWS)
-    if not counted.any():
-        return log.warnings
-    rows = _Rows(pair)
-    follows = counted & ~sample.first & (np.arange(len(pair)) > 0)
-    pasts = {
-        "the action before": np.roll(counts.action[sample.outcome], 1),
-        "the state before": np.roll(counts.state[sample.outcome], 1),
-    }
-    groups = {name: (pair * 40_503 + past * 257) % _BUCKETS for name, past in pasts.items()}
+def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
+    """What is wrong and what to do, for each of these objectives, and for `NEXT_STATE`, that fails a test."""
+    sample, found = log.sample, {}
+    most = _MOST_ROWS if sample.time is None else _MOST_TIMED_ROWS
+    past = _Past(log, sample.last(_MOST_ROWS))
+    clock = _Clock(log, sample.rows(slice(None, None, len(sample) // most + 1)))
     # Random scores turn the next state into numbers, whose means move if its distribution does.
-    scores = np.random.default_rng(0).standard_normal((2, len(log.states) + 2))[:, successor]
-    columns = np.arange(len(log.objectives)) if watched is None else np.flatnonzero(watched)
-    responses = [
-        *((quoted(log.objectives[at]), sample.rewards[:, at]) for at in columns[:_MOST_OBJECTIVES]),
-        *(("the next state", score) for score in scores),
-    ]
-    memories, drifts, time = [], [], rows.centred(sample.position.astype(np.float64), counted)
-    for name, response in responses:
-        surprise = rows.centred(response, counted)
-        if np.abs(surprise).max() <= 1e-9 * np.abs(response).max():
-            continue
-        surprise /= np.abs(surprise).max()
-        variance = rows.mean(surprise**2, counted)
-        guesses = {"how the step before turned out": np.roll(surprise, 1) * follows}
-        guesses |= {past: rows.foretold(surprise, group, follows) for past, group in groups.items()}
-        memories += [(_score(guess, surprise, variance), name, past) for past, guess in guesses.items()]
-        drifts.append((_score(time, surprise, variance), name))
-    warnings = list(log.warnings)
-    if memories and (worst := max(memories))[0] > _ALARM:
-        warnings.append(
-            f"The state leaves out something that matters: for the same state and action, {worst[1]} depends "
-            f"on {worst[2]} ({worst[0]:.0f} standard errors), so the log is not Markov and the bounds may "
-            "not hold. Add columns to the state."
-        )
-    if drifts and (drift := max(drifts))[0] > _ALARM:
-        warnings.append(
-            f"For the same state and action, {drift[1]} differs between early and late rows ({drift[0]:.0f} "
-            "standard errors). Unless the file was sorted by outcome, the system has changed and the bounds "
-            "may not hold. Use recent rows only."
-        )
-    return tuple(warnings)
+    scores = np.random.default_rng(0).standard_normal((2, len(log.states) + 2))
+    for column, score in [*((column, None) for column in columns), *((NEXT_STATE, each) for each in scores)]:
+        what = quoted(log.objectives[column]) if score is None else "the next state"
+        # A drift also makes the past foretell, so the clock is asked first.
+        for rows in (clock, past):
+            response = rows.sample.rewards[:, column] if score is None else score[rows.successor]
+            for size, message, cause in rows.tests(response) if column not in found else ():
+                if size > _ALARM:
+                    found[column] = message.format(what=what, cause=cause, score=size)
+                    break
+    return found
 
 
 class _Rows:
-    def __init__(self, pair: np.ndarray) -> None:
-        self._pair, self._early = pair, np.arange(len(pair)) < len(pair) // 2
+    def __init__(self, log: LogSummary, sample: Sample) -> None:
+        self.sample, self.successor = sample, log.counts.successor[sample.outcome]
+        self.pair = pair = log.counts.pair[sample.outcome]
+        # Where last rows that go on lack a successor, keeping those that end would make last rows look
+        # special.
+        usable = (self.successor >= 0) | (UNRECORDED not in self.successor)
+        self.counted = usable & (np.bincount(pair, usable)[pair] >= _LEAST_ROWS)
+        self._sizes = np.maximum(np.bincount(pair, self.counted), 1)
 
-    def mean(self, values: Floats, among: np.ndarray) -> Floats:
-        """For each row, the mean over the rows of its pair that are `among` those marked."""
-        pair = self._pair
-        return (np.bincount(pair, values * among) / np.maximum(np.bincount(pair, among), 1))[pair]
+    def tests(self, response: Floats) -> Iterator[_Test]:
+        surprise = self.centred(response)
+        if (largest := np.abs(surprise).max()) > 1e-9 * np.abs(response).max():
+            self._surprise = surprise / largest
+            self._variance = (np.bincount(self.pair, self._surprise**2) / self._sizes)[self.pair]
+            yield from self._tests(self._surprise)
 
-    def centred(self, values: Floats, among: np.ndarray) -> Floats:
-        return (values - self.mean(values, among)) * among
+    def _tests(self, surprise: Floats) -> Iterator[_Test]:
+        raise NotImplementedError
 
-    def foretold(self, surprise: Floats, group: np.ndarray, follows: np.ndarray) -> Floats:
-        """For the later half of the rows, the mean surprise of their group in the earlier half."""
-        early = follows & self._early
-        means = np.bincount(group, surprise * early) / (np.bincount(group, early) + 5)
-        return self.centred(means[group], follows & ~self._early)
+    def centred(self, values: Floats, among: Mask | None = None) -> Floats:
+        """Less their pair's mean over the rows that are `among` those marked, and 0 in the others."""
+        sizes = self._sizes if among is None else np.maximum(np.bincount(self.pair, among), 1)
+        among = self.counted if among is None else among
+        return (values - (np.bincount(self.pair, values * among) / sizes)[self.pair]) * among
+
+    def foretold(self, group: np.ndarray, teaching: Mask, tested: Mask) -> float:
+        """How well the mean surprise of each group in some rows foretells that in the others."""
+        means = np.bincount(group, self._surprise * teaching) / (np.bincount(group, teaching) + 5)
+        return self.score(self.centred(means[group], tested), biased=False)
+
+    def score(self, guess: Floats, biased: bool = True, either_way: bool = False) -> float:
+        """How well `guess` foretells the surprise, in standard errors. The second error guards rare events.
+
+        A guess that is `biased` depends on rows that also set the means. Over many pairs with few rows that
+        adds up, so each pair's largest term is discounted.
+        """
+        products = guess * self._surprise
+        error = np.sqrt(max(products @ products, guess**2 @ self._variance))
+        if error <= 1e-9:
+            return 0.0
+        total = abs(products.sum()) if either_way else products.sum()
+        if biased and total > _ALARM * error:
+            largest = np.zeros(len(self._sizes))
+            np.maximum.at(largest, self.pair, np.abs(products))
+            total -= largest.sum()
+        return float(total / error)
 
 
-def _score(guess: Floats, surprise: Floats, variance: Floats) -> float:
-    """How well `guess` foretells `surprise`, in standard errors. The second error guards rare events."""
-    products = guess * surprise
-    error = np.sqrt(max(products @ products, guess**2 @ variance))
-    return abs(float(products.sum() / error)) if error > 1e-9 else 0.0
+class _Past(_Rows):
+    """Consecutive rows, and what came before each in its episode."""
+
+    def __init__(self, log: LogSummary, sample: Sample) -> None:
+        super().__init__(log, sample)
+        place = np.arange(len(sample))
+        self._opening = np.maximum.accumulate(place * sample.first)
+        self._follows, self._early = self.counted & (place > self._opening), place < len(place) // 2
+        self._scale = self._follows / np.sqrt(np.maximum(place - self._opening, 1))
+        self._groups = {
+            name: (self.pair * 40_503 + np.roll(past[sample.outcome], 1) * 257) % _BUCKETS
+            for name, past in (
+                ("the action before", log.counts.action),
+                ("the state before", log.counts.state),
+            )
+        }
+
+    def _tests(self, surprise: Floats) -> Iterator[_Test]:
+        follows, early = self._follows, self._early
+        if not follows.any():
+            return
+        for name, group in self._groups.items():
+            yield self.foretold(group, follows & early, follows & ~early), _MEMORY, name
+        before = np.roll(surprise, 1) * follows
+        yield self.score(before, either_way=True), _MEMORY, "how the step before turned out"
+        so_far = np.cumsum(surprise) - surprise
+        yield self.score((so_far - so_far[self._opening]) * self._scale), _MEMORY, "how the episode has gone"
+
+
+class _Clock(_Rows):
+    """Rows from all over the log, and when each happened."""
+
+    def __init__(self, log: LogSummary, sample: Sample) -> None:
+        super().__init__(log, sample)
+        half = np.random.default_rng(0).random(len(sample)) < 0.5
+        self._halves = self.counted & half, self.counted & ~half
+        self._trends: list[tuple[Floats, str, str]] = []
+        self._periods: list[tuple[np.ndarray, str, str]] = []
+        if sample.time is not None:
+            times, moment = np.unique(sample.time, return_inverse=True)
+            self._add(moment / len(times), _DRIFT, "times")
+            self._periods += [
+                (moment * periods // len(times), _SHOCK, "rows of about the same time")
+                for periods in (64, 512, 4096)
+                if periods < len(times) / 2
+            ] + [(moment, _SHOCK, "rows of the same time")]
+        # Times that begin anew with each episode say nothing of the order of the episodes.
+        if sample.time is None or len(np.unique(sample.time[sample.first])) <= 1:
+            self._add(sample.position / (sample.position.max() + 1), _DRIFT + _SORTED, "rows")
+
+    def _add(self, share: Floats, message: str, cause: str) -> None:
+        self._trends.append((self.centred(share), message, cause))
+        self._periods.append(((12 * share).astype(np.intp), message, cause))
+
+    def _tests(self, surprise: Floats) -> Iterator[_Test]:
+        for trend, message, cause in self._trends:
+            yield self.score(trend, either_way=True), message, cause
+        for period, message, cause in self._periods:
+            yield self.foretold(period, *self._halves), message, cause

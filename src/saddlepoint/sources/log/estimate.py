@@ -1,53 +1,26 @@
-"""The model that a log's rows suggest, completed where they are silent, and policies in the log's numbers."""
+"""The model that a log's rows suggest, completed where they are silent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import occupancy, state_totals
-from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.planning.evaluation import occupancy, process_of, state_totals, totals
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, pair_keys
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.state_action_index import StateActionIndex
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts, Observations
 from saddlepoint.sources.estimated_model import EstimatedModel
+from saddlepoint.sources.log.choices import Choices
 from saddlepoint.sources.log.setting import Setting
-from saddlepoint.sources.log.summary import LogSummary, Sample
+from saddlepoint.sources.log.summary import Sample
 
 # An estimated model may have loops that the real one leaves, so at discount 1 it leaks a little.
 _NEARLY_ONE = 1 - 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class Choices:
-    """A policy in a log's own numbers: entries in order of state. A state may have none."""
-
-    state: np.ndarray
-    action: np.ndarray
-    probability: Floats
-
-    @classmethod
-    def logged(cls, counts: Counts) -> "Choices":
-        """Each action as often as the log took it."""
-        count = np.bincount(counts.pair, counts.count)
-        heads, count = counts.heads[count > 0], count[count > 0]
-        state = counts.state[heads]
-        return cls(state, counts.action[heads], count / np.bincount(state, count)[state])
-
-    def first_entries(self, n_states: int) -> Indices:
-        return offsets(np.bincount(self.state, minlength=n_states))
-
-    def where(self, kept: Mask) -> "Choices":
-        return Choices(self.state[kept], self.action[kept], self.probability[kept])
-
-    def otherwise(self, other: "Choices") -> "Choices":
-        """With the entries of `other` in the states that have none here."""
-        other = other.where(~np.isin(other.state, self.state))
-        columns = [np.append(*both) for both in zip(vars(self).values(), vars(other).values(), strict=True)]
-        order = np.argsort(columns[0], kind="stable")
-        return Choices(*(column[order] for column in columns))
+# A limit on episodes is ignored if no policy of pairs with so many rows carries more than this weight to it.
+_WELL_TRIED, _NEGLIGIBLE = 30, 1e-6
 
 
 def counts_of(sample: Sample, like: Counts) -> Counts:
@@ -62,7 +35,8 @@ class LogModel(EstimatedModel):
     """An `MDP` over the log's states and one more, the end.
 
     The actions of a `pooled` state become one, which acts as the log did. A state without rows, and a pair of
-    `also` without rows, pay the log's mean reward and end as often as the log's rows do.
+    `also` without rows, pay the log's mean reward and end as often as the log's rows do. Under a limit
+    that episodes can reach, its strategies have a row for each step and state.
     """
 
     def __init__(
@@ -101,32 +75,94 @@ class LogModel(EstimatedModel):
         )
         super().__init__(Observations(index=index, counts=whole, starts=np.append(start, 0)))
         self.tries[index.find(bare, untried)] = 0
-        self.model = self.mdp(Criterion(min(discount, _NEARLY_ONE)))
+        criterion = Criterion(min(discount, _NEARLY_ONE))
+        if setting.horizon and self._reaches(setting.horizon, discount, also):
+            within_limit("states times steps in a horizon", end * setting.horizon)
+            criterion = setting.criterion
+        self.model, self.stages = self.mdp(criterion), criterion.stages or 1
+        self.first_pairs = np.tile(self.pairs.first_pair[:-1], self.stages)  # by node
+
+    def _reaches(self, horizon: int, discount: float, also: Choices | None) -> bool:
+        pairs, firsts = self.pairs, self.pairs.first_pair[:-1]
+        usable = self.tries >= np.minimum(_WELL_TRIED, np.maximum.reduceat(self.tries, firsts))[pairs.state]
+        if also is not None:
+            if also.stages > 1:
+                return True
+            usable[pairs.find(also.state, also.action)] = True
+        going = 1.0 * ~pairs.terminal
+        for _ in range(horizon):
+            going, before = (
+                np.maximum.reduceat(discount * usable * (pairs.transitions @ going), firsts),
+                going,
+            )
+            if self.start @ going < _NEGLIGIBLE or np.array_equal(going, before):
+                break
+        return bool(self.start @ going >= _NEGLIGIBLE)
 
     def strategy(self, choices: Choices) -> Strategy:
         """`choices` on the model's pairs. Where they are silent, a state's first pair is taken."""
-        pair = self.pairs.find(choices.state, choices.action)
-        return Strategy.from_flows(choices.state, pair, choices.probability, self.pairs.first_pair[:-1])
+        choices = choices.over(self.stages)
+        node, pair = choices.nodes(self.pairs.n_states), self.pairs.find(choices.state, choices.action)
+        return Strategy.from_flows(node, pair, choices.probability, self.first_pairs)
+
+    def _steady(self, flow: Floats, otherwise: Indices) -> Strategy:
+        """Takes each pair in proportion to `flow` (L,), at every step."""
+        one = Strategy.from_flows(self.pairs.state, np.arange(len(flow)), flow, otherwise)
+        sizes, pair, shares = (
+            np.tile(each, self.stages) for each in (np.diff(one.first_entry), *one.table[1:])
+        )
+        return Strategy(offsets(sizes), pair, shares)
 
     def logged(self, least_rows: int = 0) -> Strategy:
         """The behaviour policy, among the actions with enough rows."""
-        pairs, flow = self.pairs, self.tries * (self.tries >= least_rows)
-        return Strategy.from_flows(pairs.state, np.arange(len(flow)), flow, pairs.first_pair[:-1])
+        return self._steady(self.tries * (self.tries >= least_rows), self.pairs.first_pair[:-1])
+
+    def choices(self, strategy: Strategy, rows: Floats) -> Choices:
+        """The same at every step, unless that loses over a thousandth of one of `rows @ totals`."""
+        size, stages = self.pairs.n_states, self.stages
+        if stages > 1:
+            steady = self._steady(occupancy(self.model, strategy), strategy.pair[strategy.first_entry[:size]])
+            before, after = totals(self.model, strategy), totals(self.model, steady)
+            if np.all(rows @ (before - after) <= 1e-3 * np.abs(rows) @ np.abs(before)):
+                strategy, stages = steady, 1
+        step, state = np.divmod(strategy.node.astype(np.int64), size)
+        choices = Choices(state, self.pairs.action[strategy.pair], strategy.probability, step, stages)
+        return choices.where((step < stages) & (state < size - 1))
+
+    def flows(self, strategy: Strategy) -> Floats:
+        """(entries,) how often each entry is taken, discounted."""
+        return strategy.flows(process_of(self.model, strategy).visits(self.start)).clip(0)
 
     def visits(self, strategy: Strategy, discount: float) -> Floats:
         """(L,) the occupancy at another discount."""
-        return np.maximum(
-            occupancy(self.model.changed(criterion=Criterion(min(discount, _NEARLY_ONE))), strategy), 0
-        )
+        criterion = replace(self.model.criterion, discount=min(discount, _NEARLY_ONE))
+        return np.maximum(occupancy(self.model.changed(criterion=criterion), strategy), 0)
 
-    def values(self, strategy: Strategy, row: Floats) -> Floats:
-        """(S + 1,) the value of `row @ rewards` from every state."""
-        return state_totals(self.model, strategy, self.pairs.weighted(row))
+    def values(self, strategy: Strategy, row: Floats) -> tuple[Floats, Floats, Floats]:
+        """(S + 1,) each state's value of `row @ rewards`: at first, at a typical step, and after it."""
+        values = state_totals(self.model, strategy, self.pairs.weighted(row))
+        if self.model.criterion.stages is None:
+            return values, values, values
+        values, size = values.reshape(self.stages, -1), self.pairs.n_states
+        live = self.flows(strategy) * (strategy.node % size < size - 1)
+        weight = np.bincount(strategy.node // size, live) / live.sum()
+        return values[0], weight @ values, weight[:-1] @ values[1:]
 
-    def longest_stay(self, strategy: Strategy) -> float:
-        """The expected number of steps to the end, from the worst of the states that are reached."""
+    def errors(self, strategy: Strategy, starts: float) -> Floats:
+        """(J,) standard errors of the totals by the delta method, if so many `starts` were drawn."""
+        leverage, variances = occupancy(self.model, strategy) ** 2 / np.maximum(self.tries, 1), []
+        for row in np.eye(len(self.pairs.rewards)):
+            first, _, ahead = self.values(strategy, row)
+            spread = self.start @ (first - self.start @ first) ** 2
+            variances.append(leverage @ self.backups(row, self.model.discount * ahead)[1] + spread / starts)
+        return np.sqrt(variances)
+
+    def stays(self, strategy: Strategy) -> tuple[float, float]:
+        """The expected steps to the end: from the median start, and from the worst state that is reached."""
         steps = state_totals(self.model, strategy, np.where(self.pairs.terminal[self.pairs.state], 0.0, 1.0))
-        return float(steps[self.pairs.state[self.visits(strategy, 1) > 1e-9]].max())
+        order = np.argsort(steps)
+        usual = steps[order[np.searchsorted(np.cumsum(self.start[order]), 0.5)]]
+        return float(usual), float(steps[self.pairs.state[self.visits(strategy, 1) > 1e-9]].max())
 
 
 def _weights(counts: Counts) -> Floats:
@@ -153,14 +189,3 @@ def _without_rows(
         added_state, added_action = also.state[new], also.action[new]
     bare = np.flatnonzero(np.bincount(np.append(state, added_state), minlength=n_states) == 0)
     return np.append(added_state, bare), np.append(added_action, np.zeros_like(bare))
-
-
-def policy_for(log: LogSummary, choices: Choices) -> TablePolicy:
-    """In a state of which the log has no rows, it takes the commonest action that is available."""
-    popularity = np.bincount(log.counts.action, log.counts.count, len(log.actions))
-    usual, bare = int(popularity.argmax()), np.flatnonzero(log.visits == 0)
-    offers = ((log.offered and log.offered[state]) or (usual,) for state in bare)
-    action = np.fromiter((max(offer, key=popularity.__getitem__) for offer in offers), np.int32, len(bare))
-    choices = choices.otherwise(Choices(bare, action, np.ones(len(bare))))
-    entries = choices.first_entries(len(log.states)), choices.action.astype(np.int32), choices.probability
-    return TablePolicy(log.states, log.actions, *entries, log.terminal, unseen_action=usual)

@@ -1,11 +1,11 @@
 """`evaluate` on a log: a given policy's values with intervals, beside those of what was done."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import totals
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import owners
 from saddlepoint.problems.errors import InputError, quoted, unknown
@@ -13,7 +13,8 @@ from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
-from saddlepoint.sources.log.estimate import Choices, LogModel
+from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.replay import Replay
 from saddlepoint.sources.log.setting import LogTerms, Setting
 from saddlepoint.sources.log.source import LogSource
@@ -30,7 +31,7 @@ def evaluate_on_log(
 ) -> Values:
     """The intervals hold for a policy that was not chosen by looking at this log."""
     setting = Setting.of(log, terms)
-    source, choices = LogSource(setting, Goal()), _choices(log, policy)
+    source, choices = LogSource(setting, Goal()), _choices(log, policy, setting.horizon)
     estimate = LogModel(log.counts, setting, setting.start, also=choices)
     strategy, pairs = estimate.strategy(choices), estimate.pairs
     visits = estimate.visits(strategy, setting.discount)
@@ -39,10 +40,16 @@ def evaluate_on_log(
     for state in pairs.state[(visits > 1e-12) & silent[pairs.state]][:1]:
         raise InputError(f"The policy comes to state {quoted(log.states[state])}, but has no action for it.")
     risks = np.full(setting.ranges.ends.shape, (1 - setting.confidence) / setting.ranges.ends.size)
-    replayed = Replay(setting, log.sample).run(choices, estimate, risks)
-    watched = np.ones(len(log.objectives), np.bool_)
-    evaluation = source.evaluation(choices, totals(estimate.model, strategy), replayed, watched)
+    every = np.ones(len(log.objectives), np.bool_)
+    replay = Replay(setting, log.sample)
+    evaluation = source.examiner.evaluation(
+        choices, estimate, every, lambda blind: replay.run(choices, estimate, risks, blind)
+    )
     values = values_of(source, evaluation, per_step)
+    if evaluation.intervals is not None:
+        both_ways = np.vstack([np.diag(every), -1.0 * np.diag(every)])
+        notes = source.examiner.lacking(both_ways), advice.few_starts(setting).strip()
+        values.warnings += tuple(filter(None, notes))
     values.assumptions += ("the policy was not chosen by looking at this log.",)
     blind = visits * ((estimate.tries == 0) & (pairs.action < len(log.actions)))
     if visits[(estimate.tries == 0) & ~pairs.terminal[pairs.state]].sum() > 1e-3:
@@ -54,29 +61,33 @@ def evaluate_on_log(
     return values
 
 
-def _choices(log: LogSummary, policy: Any) -> Choices:
+def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
     """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
     live = np.flatnonzero(~log.terminal)
     if not isinstance(policy, Policy):
         taken = [as_label(policy(log.states[state])) for state in live]
         names = Labels(dict.fromkeys(taken), "action")
         action = np.array([names.index(each) for each in taken])
-        return _renumbered(log, Choices(live, action, np.ones(len(live))), names)
-    if not isinstance(policy, TablePolicy) or policy.horizon is not None or policy.clocked:
+        return _renumbered(log, Choices.steady(live, action), names)
+    if not isinstance(policy, TablePolicy) or policy.clocked:
         raise InputError(
-            "A log can evaluate a table of actions by state, not one that depends on time, or a fit."
+            "A log can evaluate a table of actions by state, not a fit or states that hold a clock."
         )
-    row = owners(policy.first_entry)
+    if policy.horizon is not None and (horizon is None or horizon > policy.horizon):
+        raise InputError(
+            f"This policy depends on time, and has {policy.horizon:,} steps. Add "
+            f"episode_limit={policy.horizon}."
+        )
+    stages = (policy.horizon and horizon) or 1
+    step, row = np.divmod(owners(policy.first_entry).astype(np.int64), len(policy.states))
     state = log.states.positions_of(policy.states)[row]
-    kept = np.flatnonzero((state >= 0) & ~policy.terminal[row])
-    kept = kept[np.argsort(state[kept], kind="stable")]
-    choices = Choices(state[kept], policy.action[kept], policy.probability[kept])
-    if len(kept) and (shares := np.bincount(choices.state, choices.probability)).max() > 1.5:
+    kept = np.flatnonzero((state >= 0) & ~policy.terminal[row] & (step < stages))
+    choices = Choices(state, policy.action, policy.probability, step, stages)
+    choices = choices.where(kept[np.lexsort((state[kept], step[kept]))])
+    if len(kept) and (shares := np.bincount(choices.state, choices.probability)).max() > 1.5 * stages:
         raise InputError(f"The policy names state {quoted(log.states[shares.argmax()])} twice.")
     if policy.unseen_action is not None:
-        choices = choices.otherwise(
-            Choices(live, np.full(len(live), policy.unseen_action), np.ones(len(live)))
-        )
+        choices = choices.otherwise(Choices.steady(live, np.full(len(live), policy.unseen_action)))
     return _renumbered(log, choices, policy.actions)
 
 
@@ -85,6 +96,4 @@ def _renumbered(log: LogSummary, choices: Choices, names: Labels) -> Choices:
     if (len(action) and action.max() < 0) or (log.offered is not None and np.any(action < 0)):
         stray = unknown("action", names[choices.action[action.argmin()]], log.actions)
         raise InputError(f"The policy does not fit the log. {stray}")
-    return Choices(
-        choices.state, np.where(action < 0, len(log.actions) + choices.action, action), choices.probability
-    )
+    return replace(choices, action=np.where(action < 0, len(log.actions) + choices.action, action))

@@ -8,7 +8,7 @@ from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.confidence import lower_bound
 from saddlepoint.sources.log.estimate import LogModel
-from saddlepoint.sources.log.replay import Replay, Scheme, start_allowance
+from saddlepoint.sources.log.replay import Replay, Scheme
 from saddlepoint.targets.source import Forecast
 
 
@@ -17,16 +17,16 @@ def forecast(
 ) -> Forecast:
     """For the totals of `rows @ rewards`, if the replay has `supply` (L,) rows of each pair."""
     setting, limit, state = replay.setting, replay.limit(estimate, strategy), estimate.pairs.state
-    values = np.array([estimate.values(strategy, row) for row in rows])
-    means, start = values @ estimate.model.needed_start, estimate.model.needed_start
+    first, values, ahead = np.array([estimate.values(strategy, row) for row in rows]).swapaxes(0, 1)
+    means, start = first @ estimate.start, estimate.start
     backups = [
-        estimate.backups(row, estimate.model.discount * each) for row, each in zip(rows, values, strict=True)
+        estimate.backups(row, estimate.model.discount * each) for row, each in zip(rows, ahead, strict=True)
     ]
     surprises = np.array(
         [spread + (mean - each[state]) ** 2 for (mean, spread), each in zip(backups, values, strict=True)]
     )
-    deviations = (values - means[:, None]) ** 2
-    clearance = np.maximum(means - setting.extremes(rows, limit)[0], 0)
+    deviations = (first - means[:, None]) ** 2
+    clearance = np.maximum(means - setting.worst(rows, limit), 0)
     width, noise = np.full(len(rows), np.inf), np.zeros(len(rows))
     for scheme in replay.schemes:
         count, decay = (
@@ -47,7 +47,6 @@ def forecast(
         error = np.sqrt(variance / count[best, 0]) + clearance * unseen[best, 0] / 2
         noise = np.where(own < width, error, noise)
         width = np.minimum(width, own)
-    width += [start_allowance(setting, each, risk) for each in values]
     return Forecast(width, noise + width / 20)
 
 
@@ -57,7 +56,7 @@ def _unseen(
     """For each number of episodes, the share of a total that is lost to empty queues and to the limit."""
     discount, pairs = estimate.model.discount, estimate.pairs
     weight = estimate.visits(strategy, discount)
-    cut = scheme.survival == 1 and discount < 1 - 1e-6
+    cut = scheme.survival == 1 and discount < 1 - 1e-6 and limit != estimate.model.horizon
     demand = estimate.visits(strategy, max(discount, 1 - 1 / limit) if cut else scheme.survival)
     used = np.flatnonzero((demand > 1e-12) & ~pairs.terminal[pairs.state])
     wanted = episodes * demand[used]

@@ -13,7 +13,8 @@ from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.counts import Counts
-from saddlepoint.sources.log.estimate import Choices, LogModel
+from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.replay import Replay
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
 from saddlepoint.targets.play import Outcome
@@ -52,23 +53,27 @@ class Region(PlannerChooser[Strategy]):
 
     def hedged(self, candidate: Candidate[Strategy]) -> Iterator[Candidate[Strategy]]:
         """Blends with the logged behaviour, which spread a policy over more rows than it would use alone."""
-        estimate, own, pairs = self._estimate, candidate.policy, self._estimate.pairs
+        estimate, own = self._estimate, candidate.policy
         logged = estimate.logged(LEAST_ROWS)
         node, pair = np.append(own.node, logged.node), np.append(own.pair, logged.pair)
         for turn, share in enumerate(_HEDGES):
             if turn == len(self._blends):
                 flow = np.append((1 - share) * own.probability, share * logged.probability)
-                blend = Strategy.from_flows(node, pair, flow, pairs.first_pair[:-1])
+                blend = Strategy.from_flows(node, pair, flow, estimate.first_pairs)
                 self._blends.append(_candidate(blend, self._rows @ totals(estimate.model, blend)))
             yield self._blends[turn]
 
     def between(self, safe: Candidate[Strategy], bold: Candidate[Strategy]) -> Iterator[Candidate[Strategy]]:
         """Occupancies, and so totals, mix linearly."""
         estimate, elsewhere = self._estimate, safe.policy.pair[safe.policy.first_entry[:-1]]
-        flows = np.array([estimate.visits(each.policy, estimate.model.discount) for each in (safe, bold)])
+        node, pair = (
+            np.append(safe.policy.node, bold.policy.node),
+            np.append(safe.policy.pair, bold.policy.pair),
+        )
+        flows = estimate.flows(safe.policy), estimate.flows(bold.policy)
         for shares in (np.array([1 - share, share]) for share in _VENTURES):
             mixed = Strategy.from_flows(
-                estimate.pairs.state, np.arange(flows.shape[1]), shares @ flows, elsewhere
+                node, pair, np.append(shares[0] * flows[0], shares[1] * flows[1]), elsewhere
             )
             yield _candidate(mixed, shares @ [safe.earned, bold.earned])
 
@@ -90,10 +95,10 @@ class Regions:
             estimate.tries * ~self._thin[estimate.pairs.state] * len(replay.sample) / counts.count.sum()
         )
 
-    def choices(self, strategy: Strategy) -> Choices:
-        """A strategy's entries, except in the thin states."""
-        choices = Choices(strategy.node, self.estimate.pairs.action[strategy.pair], strategy.probability)
-        return choices.where(~np.append(self._thin[:-1], True)[strategy.node])
+    def choices(self, strategy: Strategy, rows: Floats) -> Choices:
+        """A strategy's entries, except in the thin states. `rows @ totals` are what it was chosen for."""
+        choices = self.estimate.choices(strategy, rows)
+        return choices.where(~self._thin[choices.state])
 
     def of(self, goal: LinearGoal) -> Iterator[Region]:
         estimate, pairs, rows = self.estimate, self.estimate.pairs, np.vstack([goal.direction, goal.rows])
@@ -102,11 +107,11 @@ class Regions:
         # One standard error comes off each reward, less that of the state's commonest action, so that luck
         # in a few rows does not pass for merit.
         doubt = np.maximum(count, 1) ** -0.5 - ~thin * np.maximum(commonest, 1) ** -0.5
-        worst = self._replay.setting.extremes(rows, self._replay.limit(estimate, logged))[0]
+        worst = self._replay.setting.worst(rows, self._replay.limit(estimate, logged))
         rewards, pessimism = rows @ pairs.rewards, np.zeros((len(rows), len(count)))
         for at, row in enumerate(rows):
-            values = estimate.values(logged, row)
-            variance = estimate.backups(row, estimate.model.discount * values)[1]
+            values, _, ahead = estimate.values(logged, row)
+            variance = estimate.backups(row, estimate.model.discount * ahead)[1]
             rewards[at] -= doubt * np.sqrt(np.maximum(variance, np.average(variance, weights=count)))
             # A replay that comes to a thin state counts the rest of the episode as the worst.
             pessimism[at] = thin * (at > 0) * np.minimum(worst[at] - values[pairs.state], 0)

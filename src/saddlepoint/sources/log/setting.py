@@ -1,23 +1,22 @@
 """The checked terms on which a log is judged: discount, start, confidence and the ranges of rewards."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask, spanned
+from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
-from saddlepoint.problems.errors import InputError, confidence_level, quoted, unknown, whole_number
-from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.errors import InputError, confidence_level, unknown, whole_number
+from saddlepoint.sources.assumptions import OBSERVED_RANGES, assumed
 from saddlepoint.sources.counts import ENDED
+from saddlepoint.sources.log.extremes import Extremes
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.ranges import Ranges
 
-# With this many episodes, their number no longer limits the bounds much.
-_MANY_STARTS = 5_000
-# Fewer ended episodes say too little of how long episodes are, and of what is paid only as they end.
+# Fewer ended episodes say too little of how long episodes are.
 _MANY_ENDS = 30
 
 
@@ -31,7 +30,7 @@ class LogTerms(TypedDict, total=False):
     ranges: Mapping[str, tuple[float, float]] | None
     total_ranges: Mapping[str, tuple[float, float]] | None
     assume: Any
-    episode_limit: int | None  # at discount 1, totals run to this many steps
+    episode_limit: int | None  # totals run to this many steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,64 +39,59 @@ class Setting(UnderCriterion):
     criterion: Criterion
     start: Floats  # (S,) as given, or else that of the logged episodes
     known_start: bool
-    few_starts: bool  # the start is not known, and the episodes are too few and long to replay their starts
     confidence: float
     seed: int
     ranges: Ranges
-    final: Mask  # (J,) objectives that are paid only as an episode ends
-    episode_limit: int | None  # as the user gave it
-    assumptions: tuple[str, ...]
 
     @classmethod
     def of(cls, log: LogSummary, terms: LogTerms) -> "Setting":
         for stray in terms.keys() - LogTerms.__annotations__.keys():
             raise InputError(f"For a log: {unknown('keyword', stray, LogTerms.__annotations__)}")
-        discount, counts = Criterion.checked(terms.get("discount")).discount, log.counts
-        ended = counts.successor == ENDED
-        if discount == 1 and not ended.any():
+        criterion, limit = Criterion.checked(terms.get("discount")), terms.get("episode_limit")
+        if limit is not None:
+            criterion = Criterion.checked(criterion.discount, whole_number(limit, "episode_limit"))
+        if criterion.kind == "total" and ENDED not in log.counts.successor:
             raise InputError(
                 "At discount 1 totals run until the episode ends, but no episode in this log is terminated. "
-                "Use a discount below 1, or mark the rows that end an episode in a column `terminated`."
+                "Use a discount below 1 or an episode_limit, or mark the rows that end an episode in a "
+                "column `terminated`."
             )
         confidence = confidence_level(terms.get("confidence", 0.95))
-        limit = terms.get("episode_limit")
-        if limit is not None:
-            if discount < 1:
-                raise InputError("For a log, episode_limit applies at discount 1 only. Leave it out.")
-            within_limit("steps in a horizon", limit := whole_number(limit, "episode_limit"))
-        ranges = Ranges.given(log.objectives, terms.get("ranges"), trusting=True).widened(log.extremes)
-        paid = log.extremes.any(axis=0)
-        final = (
-            paid
-            & (counts.count @ ended >= _MANY_ENDS)
-            & (np.abs(counts.sums) @ ~ended + counts.squares @ ~ended == 0)
-        )
-        start, known, few, origin = _start(log, terms.get("start"), discount)
-        assumptions = (
-            "the state holds all that matters for what follows, including all that the logged choices "
-            "rested on, and the system has not changed.",
-            *origin,
-            ranges.describe(),
-        )
+        where = "a log, whose state columns are always taken to hold all that matters, and never its noise"
+        trusting = bool(assumed(terms.get("assume"), [OBSERVED_RANGES], where))
+        ranges = Ranges.given(log.objectives, terms.get("ranges"), terms.get("total_ranges"), None, trusting)
+        ranges, given = ranges.widened(log.extremes), log.given_start(terms.get("start"))
+        if np.isfinite(ranges.totals).any():
+            ranges.check_totals(_logged_totals(log, criterion))
+        start = log.starts / log.starts.sum() if given is None else given
         seed = whole_number(terms.get("seed") or 0, "seed", 0)
-        return cls(
-            log, Criterion(discount), start, known, few, confidence, seed, ranges, final, limit, assumptions
-        )
+        return cls(log, criterion, start, given is not None, confidence, seed, ranges)
 
     @property
-    def replays_starts(self) -> bool:
-        return not self.known_start and not self.few_starts
+    def open_ended(self) -> bool:
+        """Whether neither a discount nor a limit bounds how many steps count."""
+        return self.criterion.kind == "total"
 
-    def reach(self, steps: Any, limit: int) -> Floats:
-        """(..., J) how many times its range each objective can still pay, after `steps` of an episode."""
-        steps = np.asarray(steps)[..., None]
-        if self.discount == 1:
-            return np.where(self.final, steps < limit, self.criterion.until(limit).remaining(steps))
-        return np.where(self.final, self.discount**steps, self.criterion.remaining(steps))
+    @cached_property
+    def vouched(self) -> Ranges:
+        """The ranges that may bound an action that was never tried."""
+        return replace(self.ranges, trusting=False)
 
-    def extremes(self, rows: Floats, limit: int) -> tuple[Floats, Floats]:
-        """The least and the greatest that `rows @ totals` can be."""
-        return spanned(rows, self.ranges.ends * self.reach(0, limit))
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        return (
+            "the state holds all that matters for what follows, including all that the logged choices "
+            "rested on, and the system has not changed.",
+            *["episodes begin as the logged ones did, independently of each other."] * (not self.known_start),
+            self.ranges.describe(),
+        )
+
+    def worst(self, rows: Floats, limit: int) -> Floats:
+        """The least that `rows @ totals` can be, with observed ranges for missing ones, to steer a search."""
+        known, guessed = (
+            Extremes(each, self.criterion, limit).totals for each in (self.ranges, self.ranges.guessed)
+        )
+        return spanned(rows, np.where(np.isfinite(known), known, guessed))[0]
 
     @cached_property
     def longest_episode(self) -> int:
@@ -111,19 +105,13 @@ class Setting(UnderCriterion):
         return int(self.criterion.steps_until(min(0.2, 20 / (1 - self.discount) / max(rows, 1))))
 
 
-def _start(log: LogSummary, given: Any, discount: float) -> tuple[Floats, bool, bool, tuple[str, ...]]:
-    """The start, whether it is known, whether it rests on few episodes, and what that assumes."""
-    if (start := log.given_start(given)) is not None:
-        return start, True, False, ()
-    used, episodes = np.flatnonzero(log.starts), log.starts.sum()
-    few = bool(episodes < min(_MANY_STARTS, log.rows * (1 - discount) / 10))
-    if len(used) == 1:
-        assumption = f"episodes begin in state {quoted(log.states[used[0]])}, as every logged one does."
-    elif few:
-        assumption = (
-            f"episodes begin as the {episodes:,.0f} logged ones did. With so few, the allowance for their "
-            "mix rests on the estimated values of the log's states; give `start` to do without it."
-        )
-    else:
-        assumption = "episodes begin as the logged ones did, independently of each other."
-    return log.starts / episodes, len(used) == 1, few and len(used) > 1, (assumption,)
+def _logged_totals(log: LogSummary, criterion: Criterion) -> Floats:
+    """(n, J) the totals of the sample's whole episodes."""
+    sample, horizon = log.sample, criterion.horizon or len(log.sample) + 1
+    if not log.starts.any() or not len(begins := np.flatnonzero(sample.first)):
+        return sample.rewards[:0]
+    lengths = np.diff(begins, append=len(sample))
+    step = np.arange(begins[0], len(sample)) - begins.repeat(lengths)
+    paid = sample.rewards[begins[0] :] * (criterion.discount**step * (step < horizon))[:, None]
+    ended = log.counts.successor[sample.outcome[begins + lengths - 1]] == ENDED
+    return np.add.reduceat(paid, begins - begins[0])[ended | (lengths >= horizon)]

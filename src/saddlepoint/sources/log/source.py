@@ -6,23 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import strategy_of, totals
+from saddlepoint.planning.evaluation import strategy_of
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask
-from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
+from saddlepoint.sources.counts import Counts
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.log import advice
-from saddlepoint.sources.log.contradictions import contradictions
-from saddlepoint.sources.log.estimate import Choices, LogModel, counts_of, policy_for
+from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.estimate import LogModel, counts_of
+from saddlepoint.sources.log.examiner import Examiner
 from saddlepoint.sources.log.forecast import forecast
 from saddlepoint.sources.log.regions import Regions
-from saddlepoint.sources.log.replay import Replay, Replayed
+from saddlepoint.sources.log.replay import Replay
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.upper_bound import optimistic_proof
 from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
@@ -53,18 +54,24 @@ class LogSource(FrontierSource[Strategy]):
     def __init__(self, setting: Setting, goal: Goal) -> None:
         self.setting, self.log = setting, setting.log
         self.objectives, self.criterion = setting.log.objectives, setting.criterion
-        checks = 1 + len(self.cautions) * bool(goal.objective and goal.targets)
-        self.risk = RiskAccount(
-            setting.confidence, _FOR_UPPER_BOUNDS * (self.log.offered is not None), checks
-        )
         self.everything = LogModel(self.log.counts, setting, setting.start)
-        self._limit: int | None = None  # of the latest replay
+        self.examiner, self._has_targets = Examiner(setting, self.everything), bool(goal.targets)
+        # Where a missing range bars "met", a safer policy would fare no better than the first.
+        retrying = goal.objective and goal.targets and not setting.ranges.advice(self.linear(goal).rows)
+        self.risk = RiskAccount(
+            setting.confidence,
+            _FOR_UPPER_BOUNDS * (self.log.offered is not None),
+            1 + len(self.cautions) * bool(retrying),
+        )
         self._forecasts: dict[Candidate[Strategy], Forecast] = {}
-        self._proofs: dict[tuple[bytes, int], Proof | None] = {}
+        self._proofs: dict[bytes, Proof | None] = {}
         self._oracles: dict[Goal, Sequence[Chooser[Strategy]]] = {}
-        self._warnings: dict[bytes, tuple[str, ...]] = {}
-        self._objection: str | None = None  # once any replay has shown that the rows disagree
+        self._checked: dict[Strategy, tuple[LogModel, Choices]] = {}  # with the model that gave its values
         self._all_ends = False  # whether every end of every interval matters alike
+
+    @property
+    def can_evaluate(self) -> bool:
+        return super().can_evaluate and not self.examiner.objection
 
     @property
     def steps(self) -> int:
@@ -79,16 +86,20 @@ class LogSource(FrontierSource[Strategy]):
         return Replay(self.setting, self.log.sample.last(int((1 - choosing) * self.log.rows)))
 
     @cached_property
-    def _split(self) -> tuple[Regions, LogModel]:
+    def _split(self) -> tuple[Regions, Counts]:
         """What the choosing rows suggest, and what the others do."""
         log, sample, start = self.log, self._replay.sample, self.setting.start
         held_out, counts = counts_of(sample, log.counts), log.counts
-        if self.setting.replays_starts:
+        if not self.setting.known_start:
             start = log.starts - np.bincount(counts.state[sample.outcome[sample.first]], minlength=len(start))
         # The rows that chose a policy would overrate it, so in its values they count as one for each pair.
         fair = held_out.plus(counts, 1 / np.bincount(counts.pair, counts.count)[counts.pair])
         regions = Regions(counts.plus(held_out, -1), start / start.sum(), self._replay)
-        return regions, LogModel(fair, self.setting, self.setting.start)
+        return regions, fair
+
+    @cached_property
+    def _fair(self) -> LogModel:
+        return LogModel(self._split[1], self.setting, self.setting.start)
 
     def oracle(self, goal: Goal) -> Chooser[Strategy]:
         return _OnAllRows(oracle_for(self.everything.model), lambda near: self.linear(goal, near), Budget())
@@ -112,74 +123,55 @@ class LogSource(FrontierSource[Strategy]):
             )
         return self._forecasts[candidate]
 
-    def _completed(self, policy: Strategy) -> Choices:
-        """The bounds allow for any outcome in the thin states, so the logged behaviour may stand there."""
-        return self._split[0].choices(policy).otherwise(Choices.logged(self.log.counts))
-
     def evaluate(self, policy: Strategy, goal: LinearGoal, risk: float) -> Evaluation:
-        (regions, fair), choices = self._split, self._completed(policy)
-        replayed = self._replay.run(regions.choices(policy), regions.estimate, self._by_end(goal, risk))
-        watched = (np.abs(goal.direction) + np.abs(goal.rows).sum(axis=0) > 0) | self._all_ends
-        return self.evaluation(choices, totals(fair.model, fair.strategy(choices)), replayed, watched)
-
-    def evaluation(
-        self, choices: Choices, estimated: Floats, replayed: Replayed, watched: Mask
-    ) -> Evaluation:
-        """A replay with all that goes with it. `watched` (J,) marks the objectives that matter."""
-        setting, self._limit, assumptions = self.setting, replayed.limit, self.setting.assumptions
-        if (warnings := self._warnings.get(watched.tobytes())) is None:
-            warnings = self._warnings[watched.tobytes()] = contradictions(self.log, watched)
-        if setting.discount == 1:
-            assumptions += (f"totals run to at most {replayed.limit:,} steps of an episode.",)
-            if replayed.unfinished > 1e-3:
-                warnings += (
-                    f"{100 * replayed.unfinished:.2g} % of the replayed episodes had not ended after "
-                    f"{replayed.limit:,} steps. For totals that run further, raise episode_limit.",
-                )
-        for crossed in np.flatnonzero(replayed.intervals[0] > replayed.intervals[1])[:1]:
-            self._objection = (
-                f"The bounds on {quoted(self.objectives[crossed])} have crossed: earlier and later rows of "
-                "the log disagree. Use only the rows since the system last changed, or if the log was sorted "
-                "by its outcomes, restore its order."
-            )
-        if self._objection:
-            warnings += (self._objection,)
-        self._checked = choices
-        return Evaluation(
-            policy=policy_for(self.log, choices),
-            totals=estimated,
-            intervals=replayed.intervals,
-            objection=self._objection,
-            assumptions=assumptions,
-            warnings=warnings,
-            behaviour=self._behaviour,
+        (regions, counts), setting = self._split, self.setting
+        each = np.eye(len(self.objectives))
+        rows = np.vstack([each, -each] if self._all_ends else [goal.direction, goal.rows])
+        chosen = regions.choices(policy, rows)
+        # The bounds allow for any outcome in the thin states, so the logged behaviour may stand there.
+        choices = chosen.otherwise(Choices.logged(self.log.counts))
+        fair = LogModel(counts, setting, setting.start, also=choices) if setting.horizon else self._fair
+        self._checked[policy] = fair, choices
+        evaluation = self.examiner.evaluation(
+            choices,
+            fair,
+            rows.any(axis=0),
+            lambda blind: self._replay.run(chosen, regions.estimate, self._by_end(goal, risk), blind),
         )
-
-    @cached_property
-    def _behaviour(self) -> Floats:
-        return totals(self.everything.model, self.everything.logged())
+        self.assumed = self.examiner.assumed
+        return evaluation
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
-        if self.log.offered is None or self._objection:
+        if self.log.offered is None or self.examiner.objection:
             return None
-        limit = self._limit or self._replay.limit(self.everything, self.everything.logged())
-        key = np.append(goal.direction, weights.multipliers @ goal.rows).tobytes(), limit
+        # A frontier with targets has two sets of weights to cover: on its axes, and on its targets.
+        risk /= 1 + (self._all_ends and self._has_targets)
+        key = np.append(goal.direction, weights.multipliers @ goal.rows).tobytes() + goal.levels.tobytes()
         if key not in self._proofs:
-            self._proofs[key] = optimistic_proof(self.setting, goal, weights.multipliers, limit, risk)
+            self._proofs[key] = optimistic_proof(self.setting, goal, weights.multipliers, risk)
         return self._proofs[key]
 
     def explain(
         self, goal: Goal, lead: Candidate[Strategy], evaluation: Evaluation, gap: float | None
     ) -> str:
-        doubtful = [goal.targets[each] for each in np.flatnonzero(evaluation.shown(self.linear(goal)) < 0)]
-        values = values_of(self, evaluation, goal.per_step)
-        return advice.reason(self.setting, doubtful, values, self.everything, self._checked)
+        linear = self.linear(goal)
+        short = np.flatnonzero(evaluation.shown(linear) < 0)
+        if lacking := self.examiner.lacking(linear.rows[short]):
+            return (
+                f"The estimates {'meet' if linear.margin(evaluation.totals) >= 0 else 'miss'} the "
+                f"targets. {lacking}"
+            )
+        values, doubtful = values_of(self, evaluation, goal.per_step), [goal.targets[each] for each in short]
+        choices = self.examiner.latest
+        whole = LogModel(self.log.counts, self.setting, self.setting.start, also=choices)
+        return advice.reason(self.setting, doubtful, values, whole, whole.strategy(choices))
 
     def details(self, goal: Goal, chosen: Candidate[Strategy], evaluation: Evaluation) -> Details:
         if goal.objective is None:
             return {}
-        fair, size = self._split[1], len(self.log.states)
-        strategy, unit = fair.strategy(self._completed(chosen.policy)), self.criterion.unit(goal.per_step)
+        fair, choices = self._checked[chosen.policy]
+        strategy = fair.strategy(choices)
+        size, unit = len(self.log.states), self.criterion.unit(goal.per_step)
         by_state, by_action = fair.tables(
             fair.model, strategy, self.linear(goal).direction, unit, np.arange(size), np.zeros(size, np.bool_)
         )
@@ -187,7 +179,14 @@ class LogSource(FrontierSource[Strategy]):
 
     def trace(self, request: Request) -> Frontier | None:
         self._all_ends = True
-        return model_frontier(self.everything.model.changed(objectives=self.objectives), request, EFFORT)
+        model, per_step = self.everything.model, request.goal.per_step
+        # The estimate ignores a limit that no episode reaches, but rates are still per step of that limit.
+        if (scale := self.criterion.unit(per_step) / model.criterion.unit(per_step)) != 1:
+            model = self.everything.mdp(model.criterion, None, scale * model.pairs.rewards)
+        return model_frontier(model.changed(objectives=self.objectives), request, EFFORT)
+
+    def objection(self, rows: Floats) -> str | None:
+        return self.examiner.objection or self.examiner.lacking(rows)
 
     def vertices(self, request: Request, traced: Frontier, risk: float) -> list[Strategy]:
         """The axes are carried along as targets at level 0, so that they are treated with the same doubt."""

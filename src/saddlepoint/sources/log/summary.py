@@ -22,9 +22,16 @@ class Sample:
     rewards: Floats  # (R, J)
     first: Mask  # (R,) the row starts an episode
     position: np.ndarray  # (R,) where the row stood in the file
+    time: Floats | None = None  # (R,) if the log has a column of times
+
+    def rows(self, chosen: slice) -> "Sample":
+        time = None if self.time is None else self.time[chosen]
+        return Sample(
+            self.outcome[chosen], self.rewards[chosen], self.first[chosen], self.position[chosen], time
+        )
 
     def last(self, rows: int) -> "Sample":
-        return Sample(*(column[max(0, len(self) - rows) :] for column in vars(self).values()))
+        return self.rows(slice(max(0, len(self) - rows), None))
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -46,6 +53,7 @@ class LogSummary:
     start: Any  # as the user gave it, in place of `starts`
     offered: tuple[tuple[int, ...] | None, ...] | None  # by state, the actions said to be available
     warnings: tuple[str, ...]
+    objection: str | None  # why no verdict may rest on the log, if reading it has shown that
 
     @cached_property
     def visits(self) -> np.ndarray:

@@ -1,14 +1,16 @@
 """What no policy can exceed, even by untried actions: the grounds of "infeasible" and the gap."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Mask, spanned
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.confidence import lower_bound
 from saddlepoint.sources.counts import ENDED, UNRECORDED
+from saddlepoint.sources.log.extremes import narrowest, over_steps
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.targets.play import Proof
 
@@ -18,9 +20,7 @@ _STEPS_PER_DOUBLING, _GRID = 16, 257
 _MOST_SWEEPS = 20_000
 
 
-def optimistic_proof(
-    setting: Setting, goal: LinearGoal, multipliers: Floats, limit: int, risk: float
-) -> Proof | None:
+def optimistic_proof(setting: Setting, goal: LinearGoal, multipliers: Floats, risk: float) -> Proof | None:
     """A limit on the objective plus the slacks, under weights near `multipliers`."""
     rows, weights = np.vstack([goal.direction, goal.rows]), np.append(goal.has_objective, multipliers.clip(0))
     scale = np.abs(rows) @ setting.ranges.largest
@@ -34,43 +34,112 @@ def optimistic_proof(
     weights = np.where(used, 2 ** (-steps / _STEPS_PER_DOUBLING) / np.where(used, scale, 1), 0)
     weights /= weights[0] or 1.0
     grids = used.sum() * math.log(2 * len(rows) * _GRID) - math.log(_GRID)
-    values, bound = _values(setting, weights @ rows, limit, math.log(risk) - grids)
-    return Proof(bound - float(weights[1:] @ goal.levels), weights[1:], values)
+    values, bound = _bound(setting, weights @ rows, risk, grids)
+    bound = min(bound, float(spanned(weights @ rows, setting.ranges.totals)[1]))
+    return Proof(bound - float(weights[1:] @ goal.levels), weights[1:], values) if bound < np.inf else None
 
 
-def _values(setting: Setting, row: Floats, limit: int, log_risk: float) -> tuple[Floats, float]:
-    """Upper bounds on the best total of `row @ rewards`, from every state and from the start.
+def _bound(setting: Setting, row: Floats, risk: float, grids: float) -> tuple[Floats | None, float]:
+    """Upper bounds on the best total of `row @ rewards`, from every state and from the start."""
+    log, criterion, backup = setting.log, setting.criterion, _Backup(setting)
+    untried = bool(backup.untried[backup.live].any())
+    ranges = setting.vouched if untried else setting.ranges
+    # What remains of an episode is within the range of its total, if the past can only have used that up.
+    undiscounted = (setting.discount == 1) & (ranges.ends[::-1] == 0)
+    caps = np.where(undiscounted, ranges.totals, [[-np.inf], [np.inf]])
+
+    def most(steps: Floats | float) -> float:
+        return float(spanned(row, narrowest(over_steps(ranges.ends, steps), caps))[1])
+
+    # Half of the risk is for the bound on how long episodes last, where one may be needed.
+    log_risk, steps = math.log(risk / (1 + setting.open_ended)), float(criterion.remaining(0))
+    if setting.open_ended and most(steps) == np.inf and not untried:
+        steps = _longest_stay(setting, backup, log_risk)
+    if (top := most(steps)) == np.inf:
+        return None, np.inf
+    paid, log_risk = (
+        (row @ log.counts.means, (np.abs(row) @ np.sqrt(log.counts.scatter)) ** 2),
+        log_risk - grids,
+    )
+    if criterion.horizon is None:
+        values = backup.settled(paid, top, most(1 + setting.discount * steps), log_risk)
+    else:
+        # Each step has a value function of its own. Steps that weigh next to nothing count as the best.
+        stages = int(min(criterion.steps_until(1e-6), _MOST_SWEEPS))
+        left = [criterion.until(criterion.horizon - step).remaining(0) for step in range(stages, -1, -1)]
+        values = backup.staged(paid, [most(each) for each in left], log_risk - math.log(stages))
+    if setting.known_start:
+        return values, float(setting.start @ values)
+    below, starts = top - values, log.starts
+    return values, top - float(
+        lower_bound(starts.sum(), starts @ below, starts @ below**2, log_risk - backup.price)
+    )
+
+
+def _longest_stay(setting: Setting, backup: "_Backup", log_risk: float) -> float:
+    """A bound on the expected steps to the end, under any policy and from any state. It may be infinite.
+
+    Were the longest stay above the trial value, the stays scaled down to it would still lie below their
+    backups, and so sweeps from the trial value could not lower every state.
+    """
+    trial = 4.0 * setting.longest_episode
+    longest = backup.settled((1.0, 0.0), trial, trial + 1, log_risk)[backup.live].max()
+    return float(longest) if longest < trial * (1 - 1e-9) else np.inf
+
+
+_Paid = tuple[Floats | float, Floats | float]  # the mean and the scatter of each outcome's reward
+
+
+class _Backup:
+    """The Bellman backup, with an upper confidence bound in place of each pair's mean.
 
     The best value function is fixed before any row is seen, so each pair's mean backup of it lies below its
     confidence bound. That bound rises with the values, so every sweep from the top stays above the best.
     """
-    log, counts = setting.log, setting.log.counts
-    offered = np.array([-1 if each is None else len(each) for each in log.offered or ()])
-    tried = np.bincount(counts.state[counts.heads], minlength=len(offered))
-    unknown = (tried != offered) | (tried == 0)
-    # The k-th pair to appear gets a share 1 / (2 k (1 + ln k)^2) of the risk, and the start is one more.
-    bounds = len(counts.heads) + 1
-    log_risk -= math.log(2 * bounds * (1 + math.log(bounds)) ** 2)
-    top = float(setting.extremes(row, limit)[1])
-    roof = top + (setting.discount == 1) * float(setting.extremes(row * ~setting.final, 1)[1])
-    # Where nothing ends, a row without a successor says nothing, and leaving it out skews nothing.
-    counted = (counts.successor != UNRECORDED) | (counts.successor == ENDED).any()
-    count, mean = counts.count * counted, row @ counts.means
-    scatter = (np.abs(row) @ np.sqrt(counts.scatter)) ** 2
-    rows, state = np.bincount(counts.pair, count), counts.state[counts.heads]
-    values = np.full(len(log.states), top)
-    for sweep in range(_MOST_SWEEPS):
+
+    def __init__(self, setting: Setting) -> None:
+        log, counts = setting.log, setting.log.counts
+        self._counts, self._discount, self._state = counts, setting.discount, counts.state[counts.heads]
+        offered = np.array([-1 if each is None else len(each) for each in log.offered or ()])
+        tried = np.bincount(self._state, minlength=len(offered))
+        self.untried: Mask = (tried != offered) | (tried == 0)
+        self.live: Mask = ~log.terminal | (setting.start > 0)
+        # The k-th pair to appear gets a share 1 / (2 k (1 + ln k)^2) of the risk, and the start is one more.
+        bounds = len(counts.heads) + 1
+        self.price = math.log(2 * bounds * (1 + math.log(bounds)) ** 2)
+        # Where nothing ends, a row without a successor says nothing, and leaving it out skews nothing.
+        self._counted = (counts.successor != UNRECORDED) | (counts.successor == ENDED).any()
+        self._count = counts.count * self._counted
+        self._rows = np.bincount(counts.pair, self._count)
+
+    def _swept(self, values: Floats, paid: _Paid, top: float, roof: float, log_risk: float) -> Floats:
+        """No state is worth more than `top`, and no reward and next state together more than `roof`."""
+        counts = self._counts
         following = np.append(values, [top, 0])[counts.successor]  # UNRECORDED is -2, and ENDED is -1
-        below = roof - mean - setting.discount * following
-        total = np.bincount(counts.pair, count * below)
-        squares = np.bincount(counts.pair, count * below**2 + counted * scatter)
-        best = np.where(unknown, top, -np.inf)
-        np.maximum.at(best, state, roof - lower_bound(rows, total, squares, log_risk))
-        change, values = np.max(values - best), np.minimum(values, best)
-        if change <= 1e-4 * max(1 - setting.discount, 1e-2) * np.max(top - values):
-            break
-        report(f"bounding every policy: sweep {sweep + 1:,}")
-    if setting.known_start:
-        return values, float(setting.start @ values)
-    below, starts = top - values, log.starts
-    return values, top - float(lower_bound(starts.sum(), starts @ below, starts @ below**2, log_risk))
+        # A stated total may put the roof below a reward plus the bound on what follows it.
+        below = np.maximum(roof - paid[0] - self._discount * following, 0)
+        total = np.bincount(counts.pair, self._count * below)
+        squares = np.bincount(counts.pair, self._count * below**2 + self._counted * paid[1])
+        best = np.where(self.untried, roof, -np.inf)
+        np.maximum.at(
+            best, self._state, roof - lower_bound(self._rows, total, squares, log_risk - self.price)
+        )
+        return best
+
+    def settled(self, paid: _Paid, top: float, roof: float, log_risk: float) -> Floats:
+        values = np.full(len(self.live), top)
+        for sweep in range(_MOST_SWEEPS):
+            best = self._swept(values, paid, top, roof, log_risk)
+            change, values = np.max(values - best), np.minimum(values, best)
+            if change <= 1e-4 * max(1 - self._discount, 1e-2) * np.max(top - values):
+                break
+            report(f"bounding every policy: sweep {sweep + 1:,}")
+        return values
+
+    def staged(self, paid: _Paid, tops: list[float], log_risk: float) -> Floats:
+        """By backward induction, from the most that can be had at each step, the last first."""
+        values = np.full(len(self.live), tops[0])
+        for sweep, (top, roof) in enumerate(pairwise(tops)):
+            values = self._swept(values, paid, top, roof, log_risk)
+            report("bounding every policy", sweep, len(tops))
+        return values

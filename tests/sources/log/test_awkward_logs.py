@@ -1,0 +1,96 @@
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+import saddlepoint as sd
+from benchmarks import awkward_logs
+from benchmarks.suites.log_awkward import is_rejected, trial
+
+DECIDED = {
+    awkward_logs.short_limit: "met",
+    awkward_logs.within_reach: "met",
+    awkward_logs.short_limit_out_of_reach: "infeasible",
+    awkward_logs.out_of_reach: "infeasible",
+}
+
+
+def one_step(**columns):
+    return pl.DataFrame({"state": "s", "action": "go", "terminated": True, **columns})
+
+
+@pytest.mark.parametrize("make", awkward_logs.CASES)
+def test_an_awkward_log_gets_no_wrong_verdict_or_interval(make):
+    cases = [make(seed) for seed in range(2)]
+    plain, stated = (sum((trial(case, ranged) for case in cases), Counter()) for ranged in (False, True))
+    assert plain["undecided"] == stated[DECIDED.get(make, "undecided")] == 2
+    assert not (plain + stated)["wrong"] and not (plain + stated)["missed"]
+    assert stated["rejected"] == 2 * (not cases[0].sound)
+
+
+def test_sound_logs_pass_the_tests_of_their_assumptions():
+    assert not any(is_rejected(awkward_logs.sound_log(seed)) for seed in range(20))
+
+
+def test_a_log_that_fails_a_test_has_no_intervals_from_any_verb():
+    case = awkward_logs.shared_shocks(0)
+    values = sd.evaluate(case.log, {0: 0}, discount=0.5, **case.stated)
+    assert values.intervals is None and "standard errors" in values.warnings[0]
+    log = sd.Log(one_step(episode=range(100), a=1, b=2).drop("terminated"))
+    front = sd.frontier(log, discount=0.5, assume="observed-ranges")
+    assert (front.status, front.intervals) == ("undecided", None) and '"terminated"' in front.reason
+
+
+def test_shocks_with_no_trend_are_named():
+    rng, day = np.random.default_rng(0), np.arange(10_000) % 500
+    rows = one_step(episode=range(10_000), day=day, sold=rng.random(10_000) < np.where(day % 2, 0.3, 0.7))
+    assert "rows of the same time" in sd.learn(sd.Log(rows, time="day"), discount=1, maximize="sold").reason
+
+
+def test_without_a_range_there_is_a_policy_with_room_and_the_line_to_add():
+    rng = np.random.default_rng(0)
+    push = rng.random(8000) < 0.5
+    log = sd.Log(one_step(action=push * 1, gain=push * 1, cost=push * (rng.random(8000) < 0.5)))
+    goal = {"discount": 0.5, "maximize": "gain", "at_most": {"cost": 0.3}}
+    result = sd.learn(log, **goal)
+    assert result.status == "undecided" and 'Add ranges={"cost": (0, 1)}' in result.reason
+    share = result.closest.probabilities[0, 1]
+    assert 0.4 < share < 0.58
+    assert result.errors["cost"] == pytest.approx(share * 0.5 / np.sqrt(4000 * 0.75), rel=0.1)
+    assert sd.learn(log, **goal, ranges={"cost": (0, np.inf)}).status == "undecided"
+    assert sd.learn(log, **goal, ranges={"cost": (-np.inf, 1)}).status == "met"
+    assert sd.learn(log, **goal, total_ranges={"cost": (None, 1)}).status == "met"
+    assert "the observed ranges hold" in sd.learn(log, **goal, assume="observed-ranges").summary()
+
+
+def test_observed_ranges_never_bound_an_untried_action():
+    case = awkward_logs.untried_price(0)
+    assert sd.learn(case.log, **case.goal, assume="observed-ranges").status == "undecided"
+    assert sd.learn(case.log, **case.goal, ranges={"profit": (0, 2)}).status == "infeasible"
+
+
+def test_only_a_stated_total_says_that_a_reward_is_paid_once():
+    case = awkward_logs.paid_at_the_end(0)
+    assert sd.learn(case.log, **case.goal, total_ranges={"gain": (0, 1)}).status == "infeasible"
+
+
+def test_a_total_that_the_rows_can_pass_withdraws_the_verdict():
+    """No logged episode wins twice, but nothing in the state says so."""
+    rows = one_step(episode=range(3000), next_state="s", terminated=np.arange(3000) % 2 == 0)
+    log = sd.Log(rows.with_columns(win=1))
+    result = sd.learn(log, discount=1, at_least={"win": 0.5}, total_ranges={"win": (0, 1)})
+    assert result.status == "undecided" and "outside its stated range" in result.reason
+
+
+def test_a_limit_that_the_user_did_not_give_is_in_the_first_line():
+    log, goal = sd.Log(one_step(cost=[1] * 500)), {"at_most": {"cost": 2}, "ranges": {"cost": (0, 1)}}
+    assert "episodes end within 1 step" in sd.learn(log, discount=1, **goal).summary()
+    assert "episodes end" not in sd.learn(log, discount=1, episode_limit=3, **goal).summary()
+
+
+def test_one_start_in_few_episodes_is_not_taken_for_the_only_one():
+    rows = one_step(episode=np.arange(6000) // 1000, next_state="s", terminated=False, cost=0)
+    goal = {"discount": 0.5, "at_most": {"cost": 0.2}, "ranges": {"cost": (0, 1)}}
+    assert "add start='s'" in sd.learn(sd.Log(rows), **goal).reason
+    assert sd.learn(sd.Log(rows), **goal, start="s").status == "met"
