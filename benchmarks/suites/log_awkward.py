@@ -1,10 +1,10 @@
 """Awkward logs.
 
-Each kind of log invites a wrong verdict: by a rare loss, an untried action, a limit on episodes, a rare start,
-a state that leaves something out, a drift, shared shocks or a missing end flag. Verdicts and intervals at
-95 % confidence are judged against the truth, under default settings and with the true ranges stated. The last
-row counts the sound logs, from 60 rows up and with rare and heavy-tailed rewards, that fail a test of the
-assumptions.
+Each kind of log invites a wrong verdict: by a rare loss, an untried action, a limit on episodes, a rare
+start, a state that leaves something out, a drift, shared shocks or a missing end flag. Verdicts and
+intervals at 95 % confidence are judged against the truth, under default settings and with the true ranges
+stated. The last row counts the sound logs, from 60 rows up and with rare and heavy-tailed rewards, that
+fail a test of the assumptions.
 """
 
 from collections import Counter
