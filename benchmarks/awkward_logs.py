@@ -210,7 +210,11 @@ def sound_log(seed: int) -> sd.Log:
     moves /= moves.sum(axis=2, keepdims=True)
     start = np.append(rng.dirichlet(np.ones(states)), 0)
     model = sd.MDP(
-        moves, {"a": rng.random(moves.shape[:2]) * (start > 0)[:, None]}, discount=0.9, start=start, terminal=[int(states)]
+        moves,
+        {"a": rng.random(moves.shape[:2]) * (start > 0)[:, None]},
+        discount=0.9,
+        start=start,
+        terminal=[int(states)],
     )
     frame = simulate(
         model, rng.dirichlet(np.ones(actions), states + 1), max(1, rows // length), length, seed, "coin"

@@ -52,7 +52,8 @@ def few_starts(setting: Setting) -> str:
 
 def outlasting(limit: int) -> str:
     return (
-        f"Episodes may go on for more than {limit:,} steps, and at discount 1 nothing bounds what they then "
+        f"Episodes may go on for more than {limit:,} step{'s' * (limit > 1)}, and at discount 1 "
+        "nothing bounds what they then "
         f"pay. Add episode_limit={limit} (--episode-limit {limit}), or as many steps as should count, or "
         "state total_ranges."
     )

@@ -96,7 +96,9 @@ class _Rows:
         adds up, so each pair's largest term is discounted.
         """
         products = guess * self._surprise
-        error = np.sqrt(max(products @ products, guess**2 @ self._variance))
+        # Not `@`, whose threads cost more than these sums.
+        seen, usual = np.einsum("i,i", products, products), np.einsum("i,i,i", guess, guess, self._variance)
+        error = np.sqrt(max(seen, usual))
         if error <= 1e-9:
             return 0.0
         total = abs(products.sum()) if either_way else products.sum()

@@ -61,7 +61,7 @@ class Examiner:
             if replayed.leaning.any():
                 self._limit = min(self._limit or replayed.limit, replayed.limit)
         limited = (
-            [f"no episode lasts more than {self._limit:,} steps; episode_limit does without that."]
+            [f"no episode goes on past step {self._limit:,}; episode_limit does without that."]
             if self._limit
             else []
         )

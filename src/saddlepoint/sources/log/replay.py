@@ -20,6 +20,8 @@ from saddlepoint.sources.log.queues import Queues
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
+_AMPLE = 1000  # steps; at discount 1, estimates alone never raise the limit past this
+
 
 @dataclass(frozen=True)
 class Scheme:
@@ -66,7 +68,7 @@ class Replay:
             return setting.horizon
         stays = max(12, math.log(1 + min(self._queues.most_episodes, self._queues.ends)) + 2)
         needed = stays * (estimate.stays(strategy)[1] - 1) + 1
-        return max(setting.longest_episode, round(min(needed, max(1000, 10 * setting.longest_episode))))
+        return max(setting.longest_episode, round(min(needed, max(_AMPLE, 10 * setting.longest_episode))))
 
     def run(self, choices: Choices, estimate: LogModel, risks: Floats, blind: bool) -> Replayed:
         """Intervals whose ends fail with at most the `risks` (2, J), if `choices` owe nothing to the rows.
@@ -78,7 +80,7 @@ class Replay:
         whole, *thinned = self.schemes
         earned, stopped = self._queues.play(choices, np.full(whole.episodes, limit), setting.discount, rng)
         outlasted = setting.open_ended and bool(
-            np.any(stopped == limit) or estimate.stays(strategy)[0] > max(limit / 4, setting.longest_episode)
+            np.any(stopped == limit) or estimate.stays(strategy)[0] > max(limit, _AMPLE) / 4
         )
         ranges = setting.vouched if blind else setting.ranges
         extremes = Extremes(ranges, setting.criterion, None if blind or outlasted else limit)
