@@ -104,12 +104,12 @@ def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:
     """A choice keeps its name. Without one it is its position in its state; a repeated "go" is "go#2"."""
     state = owners(explicit.first_choice)
     position = np.arange(len(state)) - explicit.first_choice[state]
-    positions = map(str, range(position.max(initial=0) + 1))
-    numbers = {name: at for at, name in enumerate(dict.fromkeys([*explicit.action_names, *positions]))}
-    names, named = list(numbers), np.array([numbers[name] for name in explicit.action_names], dtype=np.int64)
-    action = named[explicit.action]
-    unnamed = action == numbers.get("", -1)
-    by_position = np.array([numbers[str(at)] for at in range(position.max(initial=0) + 1)])
+    positions = list(map(str, range(position.max(initial=0) + 1)))
+    listed = [each for name in explicit.action_names for each in ([name] if name else positions)]
+    numbers = {name: at for at, name in enumerate(dict.fromkeys(listed + positions))}
+    names, by_position = list(numbers), np.array([numbers[name] for name in positions], dtype=np.int64)
+    action = np.array([numbers.get(name, -1) for name in explicit.action_names], np.int64)[explicit.action]
+    unnamed = action < 0
     action[unnamed] = by_position[position[unnamed]]
     if np.array_equal(action, by_position[position]):
         return Labels(range(len(by_position)), "action"), position
