@@ -1,93 +1,129 @@
-"""What a policy earns on a model, by plain sparse linear algebra."""
+"""What a policy earns on a model, from every state."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
-from saddlepoint.checks.dual_bound import downstream
-from saddlepoint.policies.policy import Policy, TablePolicy
-from saddlepoint.problems.arrays import Floats, Mask, owners
-from saddlepoint.problems.errors import InputError
+from saddlepoint.checks.leaky_chain import LeakyChain
+from saddlepoint.checks.policy_pairs import PolicyPairs
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.arrays import Floats, Indices, sums_by
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.runtime.compiling import at, kernel
 
 
+@dataclass(frozen=True, eq=False)
 class PolicyValues:
-    def __init__(self, model: MDP, policy: Policy) -> None:
-        self._model, size = model, len(model.states)
-        if not isinstance(policy, TablePolicy) or policy.horizon not in (None, model.criterion.stages):
-            raise InputError("the policy is not a table for this model")
-        step, own_state = np.divmod(owners(policy.first_entry), len(policy.states))
-        state = model.states.positions_of(policy.states)[own_state]
-        action = model.actions.positions_of(policy.actions)[policy.action]
-        acting = (state >= 0) & ~model.terminal[state]
-        row, share = (step * size + state)[acting], policy.probability[acting]
-        pair = model.pairs.find(state[acting], action[acting])
-        if np.any(pair < 0) or not np.all(share >= 0):
-            raise InputError(
-                "the policy takes an action that is not available, or has a negative probability"
-            )
-        # (steps * S, L): the probability of each pair at each step and state.
-        self._table = sparse.csr_array(
-            (share, (row, pair)), shape=((policy.horizon or 1) * size, len(model.pairs.action))
-        )
-        if not np.all((np.abs(self._table.sum(axis=1).reshape(-1, size) - 1) <= 1e-12) | model.terminal):
-            raise InputError("the policy's probabilities do not sum to 1 in every state")
+    """Each is (S, K), for K objectives. A total that does not exist is infinite or NaN."""
 
-    def from_start(self) -> Floats:
-        """(J,) the value of every objective."""
-        start = self._model.needed_start
-        return start[start > 0] @ self._values(self._model.pairs.rewards.T)[start > 0]
-
-    def by_state(self, weights: Floats) -> Floats:
-        """(S,) the value of `weights @ rewards`. At discount 1 it is NaN where the episode may never end."""
-        return self._values((weights @ self._model.pairs.rewards)[:, None])[:, 0]
-
-    def _values(self, rewards: Floats) -> Floats:
-        """(S, k) for rewards (L, k)."""
-        model, table, size = self._model, self._table, len(self._model.states)
-        values = np.zeros((size, rewards.shape[1]))
-        if model.criterion.stages:
-            for step in reversed(range(model.criterion.stages)):
-                now = table[step * size : (step + 1) * size] if table.shape[0] > size else table
-                values = now @ (rewards + model.discount * (model.pairs.transitions @ values))
-            return values
-        chain, paid = table @ model.pairs.transitions, table @ rewards
-        if model.average:
-            return _gains(chain, paid)
-        endless = np.zeros(size, dtype=np.bool_)
-        if model.criterion.kind == "total":
-            endless = downstream(chain.T, ~downstream(chain.T, model.terminal))
-        return np.where(
-            endless[:, None], np.nan, _until(endless, model.discount * chain, paid * ~endless[:, None])
-        )
+    totals: Floats
+    collected: Floats  # the totals of absolute rewards
+    following: Floats  # what a state adds to the total of one before it; under a horizon, at the second step
 
 
-def _gains(chain: sparse.csr_array, paid: Floats) -> Floats:
-    """Long-run averages: in each closed class, reward over time between two visits to one of its states."""
-    count, component = csgraph.connected_components(chain, connection="strong")
-    origin, destination = (component[each] for each in chain.nonzero())
-    recurrent = np.bincount(origin[origin != destination], minlength=count)[component] == 0
-    # A state that is seldom visited would make those times astronomically long.
-    visits = _until(~recurrent, 0.999 * chain.T.tocsr(), recurrent[:, None] * 1.0)[:, 0]
-    order = np.lexsort((-visits, component))
-    anchor = order[np.searchsorted(component[order], component)]
-    stop = ~recurrent | (anchor == np.arange(len(anchor)))
-    timed = np.column_stack([paid, np.ones(len(paid))])
-    cycle = (timed + chain @ _until(stop, chain, timed * ~stop[:, None]))[anchor]
-    return _until(recurrent, chain, cycle[:, :-1] / cycle[:, -1:] * recurrent[:, None])
+def policy_values(
+    model: MDP, policy: Policy, objectives: list[int], allowed: Floats, guess: Floats | None, whole: bool
+) -> PolicyValues:
+    """Errors are rounding, or within `allowed` (K,). A `guess` (S, K) saves work if it is right.
+
+    Unless the policy must be `whole`, it may lack actions in some states. Those have no value.
+    """
+    if isinstance(policy, MixturePolicy):
+        drawn = [
+            (share, policy_values(model, member, objectives, allowed, None, whole))
+            for share, member in zip(policy.shares, policy.members, strict=True)
+            if share
+        ]
+        parts = ("totals", "collected", "following")
+        return PolicyValues(*(sum(share * getattr(each, part) for share, each in drawn) for part in parts))
+    table, count = PolicyPairs.of(model, policy, whole), len(objectives)
+    final = np.zeros((count, len(model.states))) if model.final is None else model.final[objectives]
+    rewards = np.array([model.pairs.rewards[objective].take(table.pair) for objective in objectives])
+    # Rewards of one sign need no second solve for their absolute total.
+    mixed = ((rewards < 0).any(axis=1) | (final < 0).any(axis=1)) & (
+        (rewards > 0).any(axis=1) | (final > 0).any(axis=1)
+    )
+    rewards, final = (np.vstack([each, np.abs(each[mixed])]) for each in (rewards, final))
+    paid, ended = table.expected(rewards), model.terminal[:, None]
+    if model.criterion.stages:
+        last = np.ascontiguousarray(np.where(ended, 0, final.T))
+        values, following = _backwards(*table.moves(model.pairs), paid, last, model.discount, model.horizon)
+    else:
+        guess = None if guess is None else np.where(ended, 0, np.column_stack([guess, np.abs(guess[:, mixed])]))
+        values = following = _stationary(model, table, paid, np.append(allowed, allowed[mixed]), guess)
+    values = values if model.final is None else np.where(ended, final.T, values)
+    collected = np.abs(values[:, :count])
+    collected[:, mixed] = values[:, count:]
+    exists = np.isfinite(collected) | ~np.isfinite(values[:, :count])
+    return PolicyValues(np.where(exists, values[:, :count], np.nan), collected, following[:, :count])
 
 
-def _until(stop: Mask, chain: sparse.csr_array, paid: Floats) -> Floats:
-    """Solves x = paid + chain x, with no step taken from the states in `stop`."""
-    chain = sparse.csr_array(sparse.diags_array(~stop * 1.0) @ chain)
-    if len(paid) <= 1000:
-        return np.linalg.solve(np.eye(len(paid)) - chain.toarray(), paid)
-    from saddlepoint.checks.chain_totals import chain_totals
+def _stationary(model: MDP, table: PolicyPairs, paid: Floats, allowed: Floats, guess: Floats | None) -> Floats:
+    chain = LeakyChain(*_followed(*table.moves(model.pairs), model.discount))
+    if model.average:
+        return chain.gains(paid, allowed)
+    if model.discount == 1 and (recurrent := chain.recurrent).any():
+        label = chain.components.label
+        for column in paid.T:  # A class that is never left has a total only as a place of rest.
+            gains, loses = (sums_by(label, part)[label[recurrent]] > 0 for part in (column > 0, column < 0))
+            endless = np.where(gains, np.inf, 0) - np.where(loses, np.inf, 0)
+            column[recurrent] = np.nan if model.terminal.any() else endless
+        chain = chain.stopped(recurrent)
+    return chain.totals(paid, allowed, guess)
 
-    values = np.zeros(paid.shape[::-1])
-    for value, reward in zip(values, paid.T, strict=True):
-        for _ in range(4):
-            residual = reward + chain @ value - value
-            if np.abs(residual).max() > (negligible := 2e-15 * np.abs(value).max()):
-                value += chain_totals(chain, residual, 1.0, negligible)
-    return values.T
+
+@kernel
+def _followed(
+    first_entry: Indices,
+    pair: Indices,
+    share: Floats,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    discount: float,
+) -> tuple[Indices, Indices, Floats, Floats]:
+    """The fields of the policy's `LeakyChain`."""
+    n, most = len(first_entry) - 1, 0
+    for each in pair:
+        most += first_outcome[each + 1] - first_outcome[each]
+    first, reached, chance = np.zeros(n + 1, np.int32), np.empty(most, np.int32), np.empty(most)
+    leak, count = np.ones(n), 0
+    for state in range(n):
+        for entry in range(first_entry[state], first_entry[state + 1]):
+            for outcome in range(at(first_outcome[pair[entry]]), at(first_outcome[pair[entry] + 1])):
+                leak[state] = 1 - discount
+                reached[at(count)] = successor[outcome]
+                chance[at(count)] = discount * share[entry] * probability[outcome]
+                count += successor[outcome] != state and chance[at(count)] > 0
+        first[state + 1] = count
+    return first, reached[:count], chance[:count], leak
+
+
+@kernel
+def _backwards(
+    first_entry: Indices,
+    pair: Indices,
+    share: Floats,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    paid: Floats,
+    last: Floats,
+    discount: float,
+    steps: int,
+) -> tuple[Floats, Floats]:
+    """Backward induction from the values `last` (S, K). Returns those of the first step and the second."""
+    n, width = last.shape
+    now, following = last, last.copy()
+    for step in range(steps - 1, -1, -1):
+        now, following = following, now
+        for state in range(n):
+            row = state + step * n * (len(paid) > n)
+            for k in range(width):
+                later = 0.0
+                for entry in range(first_entry[row], first_entry[row + 1]):
+                    for outcome in range(at(first_outcome[pair[entry]]), at(first_outcome[pair[entry] + 1])):
+                        later += share[entry] * probability[outcome] * following[at(successor[outcome]), k]
+                now[state, k] = paid[row, k] + discount * later
+    return now, following

@@ -1,18 +1,25 @@
 """Checks a verdict from the model, the policy and the certificate alone."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.checks.dual_bound import dual_bound
-from saddlepoint.checks.policy_values import PolicyValues
-from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.checks.dual_bound import ROUNDING, DualBound
+from saddlepoint.checks.policy_values import PolicyValues, policy_values
+from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
+from saddlepoint.checks.value_tables import action_values_agree, agree
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import SMALLEST_SIZE
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.goal import objective_named
 from saddlepoint.problems.mdp import MDP
-from saddlepoint.problems.question import Question
 from saddlepoint.results.result import Certificate, Result, Status
+
+# Up to here a state's value is judged by its own size. Iteration knows it only to a share of the largest.
+_FEW_STATES = 100
+_OWN_ERROR = 0.01  # the share of the tolerance that the check's own values may be off by
 
 
 def verify(model: MDP, result: Result) -> bool:
@@ -30,127 +37,224 @@ def objection(model: MDP, result: Result) -> str | None:
         return "an undecided result claims nothing"
     if model.criterion != result.criterion:
         return "the result is for another discount, horizon or average"
-    if isinstance(result.closest, TablePolicy) and result.closest.horizon:  # It counts the steps itself.
-        model = model.changed(criterion=replace(model.criterion, clocked=False))
     try:
-        _check(Question.pose(model, result.goal), result)
+        if _table(result.closest).horizon:  # It counts the steps itself.
+            model = model.changed(criterion=replace(model.criterion, clocked=False))
+        with np.errstate(all="ignore"):  # Every check is written to fail on NaN.
+            _Claims(model.including(result.goal.names), result).check()
     except InputError as fault:
         return str(fault)
     return None
 
 
-def _require(holds: bool | np.bool_ | np.ndarray, otherwise: str) -> None:
-    if not np.all(holds):
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
         raise InputError(otherwise)
 
 
-def _check(question: Question, result: Result) -> None:
-    model, exact, tol = question.model, result.confidence is None, result.tol or 1e-6
-    _require(isinstance(result.certificate, Certificate | None), "the certificate is not one")
-    _require(0 < tol <= 0.5, "the tolerance is not one that solve takes")
-    policy = PolicyValues(model, result.closest)
-    totals = None if model.start is None else policy.from_start()
-    goal = question.linear(totals)
-    if totals is not None:
-        _check_values(question, result, totals, tol)
-    if exact and goal.has_objective:
-        _check_states(question, result, policy.by_state(goal.direction), tol)
-        closed = result.gap is not None and 0 <= result.gap <= tol
-        _require(closed or result.status != Status.MET, "the stated gap is not within the tolerance")
-    if totals is None:
-        _require(result.status == Status.MET, "a goal without targets cannot be infeasible")
-        _require(not result.values, "the result states values from a start, and the model has none")
-    elif result.status == Status.INFEASIBLE:
-        weights, limit = _limit(question, result, totals, 0 * goal.direction)
-        _require(limit < 0, "the certificate does not prove that the targets cannot be met")
-        weighted = {
-            target.key for target, weight in zip(question.goal.targets, weights, strict=True) if weight
-        }
+def _table(policy: Policy) -> TablePolicy:
+    """The policy, or a member of it, whose states the certificate and the state values are listed by."""
+    if isinstance(policy, MixturePolicy):
+        return _table(policy.members[0])
+    if not isinstance(policy, TablePolicy):
+        raise InputError("the policy is not a table for this model")
+    return policy
+
+
+class _Claims:
+    """All that one result says. Numbers are in the user's units unless they are called totals."""
+
+    def __init__(self, model: MDP, result: Result) -> None:
+        self.model, self.result, goal = model, result, result.goal
+        self.exact, self.tol = result.confidence is None, 1e-6 if result.tol is None else result.tol
+        self.steps, self.states = steps_counted(model.criterion, goal.per_step), _table(result.closest).states
+        self.targets = [Requirement.of(target, model.objectives) for target in goal.targets]
+        self.side, self.objective = 1 if goal.maximize else -1, None
+        if goal.objective is not None:
+            self.objective = model.objectives.index(objective_named(goal.objective, model.objectives))
+        elif not goal.targets and len(model.objectives) == 1:
+            self.objective = 0
+        named = {self.objective, *(part for each in self.targets for part in (each.above, each.below))}
+        self.named = [each for each in named if each is not None]
+        self.listed = self.named if model.start is None else list(range(len(model.objectives)))
+
+    def check(self) -> None:
+        model, result = self.model, self.result
+        _require(isinstance(result.certificate, Certificate | None), "the certificate is not one")
+        _require(0 < self.tol <= 0.5, "the tolerance is not one that solve takes")
+        _require(self.named, "the result has no goal")
+        _require(self.targets or result.status == Status.MET, "a goal without targets cannot be infeasible")
+        if model.start is None:
+            stray = result.values or self.targets
+            _require(not stray, "the result states values from a start, and the model has none")
+        else:
+            self._check_values()
+        if self.exact and self.objective is not None:
+            self._check_tables(self.objective)
+        if result.status == Status.INFEASIBLE:
+            self._check_infeasible()
+        else:
+            self._check_met()
+
+    @cached_property
+    def _state_values(self) -> Floats | None:
+        """(S,) as they are stated, by the model's states."""
+        stated = self.result.state_values if self.exact and self.objective is not None else None
+        return None if stated is None else self._by_model_states(stated, 1)
+
+    def _by_model_states(self, stated: Floats, dimensions: int) -> Floats:
+        stated, states = np.asarray(stated, float), self.model.states
+        fits = stated.ndim == dimensions and len(stated) == len(states) == len(self.states)
+        _require(fits, "the state values are not for this model's states")
+        return stated if self.states == states else stated[np.argsort(states.positions_of(self.states))]
+
+    @cached_property
+    def _policy(self) -> PolicyValues:
+        """What is stated says how accurate the totals must be, and saves work where it is right."""
+        model, stated, guess = self.model, self._state_values, None
+        sizes = np.abs([self.result.values.get(model.objectives[each], 0.0) for each in self.listed])
+        if stated is not None:
+            guess = np.zeros((len(stated), len(self.listed)))
+            guess[:, self.listed.index(self.objective or 0)] = self.steps * stated
+            if model.start is None:
+                sizes[0] = np.max(np.abs(stated), where=np.isfinite(stated), initial=0)
+        allowed = _OWN_ERROR * self.tol * self.steps * np.where(np.isfinite(sizes), sizes, 0)
+        return policy_values(model, self.result.closest, self.listed, allowed, guess, self.exact)
+
+    @cached_property
+    def _earned(self) -> tuple[Floats, Floats]:
+        """(J,) the values from the start, and those of the absolute rewards."""
+        origins = np.flatnonzero(self.model.needed_start)
+        shares = self.model.needed_start[origins] / self.steps
+        return shares @ self._policy.totals[origins], shares @ self._policy.collected[origins]
+
+    def _check_values(self) -> None:
+        model, result, tol = self.model, self.result, self.tol
+        same = set(result.values) == set(model.objectives)
+        _require(same, "the values are not those of the model's objectives")
+        values, collected = self._earned
+        _require(np.isfinite(values[self.named]).all(), "the policy has no total: it may never end or rest")
+        for name, value, room in zip(model.objectives, values, tol * size_of(values, collected), strict=True):
+            stated = result.values[name]
+            low, high = (result.intervals or {}).get(name, (stated, stated))
+            inside = low - room <= value <= high + room or not np.isfinite(value)
+            _require(
+                inside and (not self.exact or agree(stated, value, room)),
+                f"the policy earns {value:.9g} of {name}, not {stated:.9g}",
+            )
+        for target in self.targets:
+            if target.below is not None and model.pairs.rewards[target.below].min() < 0:
+                raise InputError(f"the denominator of {quoted(target.target.name)} can be negative")
+        if self.exact and self.targets and all(target.per(values) > 0 for target in self.targets):
+            margin, stated = self._margin, np.nan if result.margin is None else result.margin
+            close = abs(margin - stated) <= tol * max(1, abs(margin))
+            _require(close, f"the margin is {margin:.9g}, not {stated:.9g}")
+
+    @property
+    def _margin(self) -> float:
+        return min(target.share(*self._earned) for target in self.targets)
+
+    @cached_property
+    def _state_room(self) -> Floats:
+        """(S,) by how much the objective's total may be off in each state."""
+        column = self.listed.index(self.objective or 0)
+        sizes = size_of(self._policy.totals[:, column], self._policy.collected[:, column])
+        sizes[~np.isfinite(sizes)] = 0
+        return self.tol * (sizes if len(sizes) <= _FEW_STATES else np.full(len(sizes), sizes.max()))
+
+    def _check_tables(self, objective: int) -> None:
+        model, result, column = self.model, self.result, self.listed.index(objective)
+        following, room = self._policy.following[:, column], self._state_room
+        if self._state_values is not None:
+            stated, true = self.steps * self._state_values, self._policy.totals[:, column]
+            ranks = result.certificate and result.certificate.ranks
+            if ranks is not None and model.criterion.kind == "total":  # No policy counts from these states.
+                void = np.isnan(stated) & (self._by_model_states(ranks, 1) > 0)
+                true, following = np.where(void, np.nan, true), np.where(void, np.nan, following)
+            _require(agree(stated, true, room).all(), "the policy does not earn the state values")
+        if result.q_values is not None:
+            stated, actions = self._by_model_states(result.q_values, 2), _table(result.closest).actions
+            if actions != model.actions and stated.shape[1] == len(actions):
+                stated = stated[:, np.argsort(model.actions.positions_of(actions))]
+            if model.criterion.stages:
+                room = np.maximum(room, self.tol * np.abs(following))
+            stated, worst = stated if self.steps == 1 else self.steps * stated, -self.side * np.inf
+            _require(
+                action_values_agree(model, objective, stated, following, room, self.tol, worst),
+                "the policy does not earn the q_values",
+            )
+
+    @cached_property
+    def _weights(self) -> list[float]:
+        stated = self.result.certificate.weights if self.result.certificate else {}
+        weights = [float(stated.get(each.target.key, 0.0)) for each in self.targets]
+        _require(all(0 <= each < np.inf for each in weights), "the certificate has a negative weight")
+        return weights
+
+    def _proves(self, limit: float | Floats, with_objective: bool, strictly: bool = False) -> bool:
+        """Whether the weighted slacks, and the objective if it counts, add up to at most `limit` for all policies."""
+        weights = np.zeros(len(self.model.objectives))
+        if with_objective:
+            weights[self.objective] = self.side
+        levels = [each.priced(weight, weights) for each, weight in zip(self.targets, self._weights, strict=True)]
+        rounding = 10 * ROUNDING * sum(map(abs, levels))
+        total = self.steps * (limit + sum(levels) + (-rounding if strictly else rounding))
+        bound = DualBound(self.model, weights, total - 1e-300 * strictly, self.named, self.exact)
+        return bound.proved_by(self.result.certificate, self.states)
+
+    def _check_infeasible(self) -> None:
+        result = self.result
+        proved = self._proves(0.0, with_objective=False, strictly=True)
+        _require(proved, "the certificate does not prove that the targets cannot be met")
+        weighted = {each.target.key for each, weight in zip(self.targets, self._weights, strict=True) if weight}
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
-        if exact:
-            eased = result.relaxed or {}
-            targets = (
-                replace(each, number=eased.get(each.kind, {}).get(each.name, each.number))
-                for each in result.goal.targets
-            )
-            relaxed = Question(model, replace(result.goal, targets=tuple(targets)))
+        _require(not result.prices, "targets that cannot be met have no prices")
+        values, collected = self._earned
+        if result.relaxed is None:
+            excused = not self.exact or not all(each.per(values) > 0 for each in self.targets)
+            return _require(excused, "the relaxed targets are missing")
+        for each in self.targets:
+            number = result.relaxed.get(each.target.kind, {}).get(each.target.name, each.target.number)
+            eased = replace(each, target=replace(each.target, number=number))
+            _require(eased.holds(values, collected, self.tol), "the closest policy misses the relaxed targets")
+            needed = number == each.target.number or eased.share(values, collected) <= self.tol
+            _require(needed or not self.exact, f"{each.target} is relaxed further than it must be")
+
+    def _check_met(self) -> None:
+        result, tol = self.result, self.tol
+        _require(not result.conflict and not result.relaxed, "targets that are met have no conflict")
+        for each in self.targets:
+            _require(each.holds(*self._earned, tol), f"the policy misses the target {each.target}")
+        if not self.exact:
+            return
+        if self.objective is None:
+            _require(not result.prices, "targets without an objective have no prices")
+            return self._check_best_margin()
+        _require(result.gap is not None and 0 <= result.gap <= tol, "the stated gap is not within the tolerance")
+        if self.model.start is None:
+            limit = (self.side * self._policy.totals[:, 0] + self._state_room) / self.steps
+            proved = self._proves(np.where(np.isfinite(limit), limit, np.nan), with_objective=True)
+            return _require(proved, "the certificate does not prove the policy best in every state")
+        self._check_prices()
+        value, collected = (each[self.objective] for each in self._earned)
+        proved = self._proves(self.side * value + tol * size_of(value, collected), with_objective=True)
+        _require(proved, "the certificate does not prove the objective best")
+
+    def _check_best_margin(self) -> None:
+        """A weighted mean of the slacks' shares is no less than the least of them."""
+        sizes, margin, gap = [each.size(*self._earned) for each in self.targets], self._margin, self.result.gap
+        if gap is not None and all(sizes):  # A slack whose size is 0 may be ranked by any scale.
+            weight, reach = np.dot(self._weights, sizes), margin + (gap + self.tol) * max(1, abs(margin))
+            proved = gap >= 0 and weight > 0 and self._proves(reach * weight, with_objective=False)
+            _require(proved, "the certificate does not prove the margin best")
+
+    def _check_prices(self) -> None:
+        """Raising a target's number by 1 moves its slack by `per`. One with room to spare may cost nothing."""
+        values, prices = self._earned[0], self.result.prices
+        _require(prices.keys() == {each.target.key for each in self.targets}, "the prices are not the targets'")
+        for each, weight in zip(self.targets, self._weights, strict=True):
+            price, slope = prices[each.target.key], -self.side * each.side * weight * each.per(values)
             _require(
-                relaxed.linear(totals).margin(totals) >= -tol, "the closest policy misses the relaxed targets"
+                abs(price - slope) <= self.tol * abs(slope) or (price == 0 and each.share(*self._earned) > self.tol / 2),
+                f"the price of {each.target.name} is not the certificate's",
             )
-    else:
-        _require(goal.margin(totals) >= -tol, "the policy misses a target")
-        if exact and goal.has_objective:
-            weights, limit = _limit(question, result, totals, goal.direction)
-            _check_prices(question, result, totals, weights, tol)
-            gap = limit - goal.direction @ totals
-            _require(
-                gap <= tol * goal.objective_size(totals), "the certificate does not prove the objective best"
-            )
-        elif exact and result.gap is not None:
-            weights, limit = _limit(question, result, totals, goal.direction)
-            margin, total_weight = goal.margin(totals), weights @ goal.sizes
-            reach = margin + (result.gap + tol) * max(1, abs(margin))
-            _require(
-                total_weight > 0 and limit <= reach * total_weight,
-                "the certificate does not prove the margin best",
-            )
-
-
-def _check_values(question: Question, result: Result, totals: Floats, tol: float) -> None:
-    model = question.model
-    _require(
-        set(result.values) == set(model.objectives), "the values are not those of the model's objectives"
-    )
-    intervals = {} if result.confidence is None else result.intervals or {}
-    for name, total, largest in zip(model.objectives, totals, model.pairs.largest_rewards, strict=True):
-        low, high = intervals.get(name, (result.values[name],) * 2)
-        value, room = question.unit * total, question.unit * tol * max(abs(total), SMALLEST_SIZE * largest)
-        _require(
-            low - room <= value <= high + room,
-            f"the policy earns {value:.9g} of {name}, not {result.values[name]:.9g}",
-        )
-    if result.confidence is None and question.goal.targets:
-        margin = question.linear(totals).margin(totals)
-        stated = np.nan if result.margin is None else result.margin
-        _require(
-            abs(margin - stated) <= tol * max(1, abs(margin)), f"the margin is {margin:.9g}, not {stated:.9g}"
-        )
-
-
-def _check_states(question: Question, result: Result, earned: Floats, tol: float) -> None:
-    """The stated values of the states, and where there is no start, that no policy does better in any."""
-    goal = question.linear()
-    room = tol * max(np.nanmax(np.abs(earned)), goal.least_size)
-    stated = np.asarray(result.state_values, float) * goal.direction.sum() / question.unit
-    _require(stated.shape == earned.shape, "the state values are not for this model's states")
-    _require(
-        (np.abs(stated - earned) <= room) | (np.isnan(stated) & (question.model.criterion.kind == "total")),
-        "the policy does not earn the state values",
-    )
-    if question.model.start is None:
-        best = dual_bound(question.model, result.certificate, goal.direction)
-        _require(best - earned <= room, "the certificate does not prove the policy best in every state")
-
-
-def _check_prices(question: Question, result: Result, totals: Floats, weights: Floats, tol: float) -> None:
-    """Prices are the certificate's weights in the user's units, or 0 for a target with room to spare."""
-    slopes, slacks = (
-        question.goal.prices(question.model.objectives, weights, question.unit * totals),
-        question.linear(totals).slacks(totals),
-    )
-    for (key, slope), slack in zip(slopes.items(), slacks, strict=True):
-        price = result.prices.get(key, np.nan)
-        _require(
-            abs(price - slope) <= tol * abs(slope) or (price == 0 and slack > 0),
-            f"the price of {key[0]} is not the certificate's",
-        )
-
-
-def _limit(question: Question, result: Result, totals: Floats, direction: Floats) -> tuple[Floats, float]:
-    """The weights, and their limit on `direction @ totals + weights @ slacks` for every policy."""
-    goal, start = question.linear(totals), question.model.needed_start
-    stated = result.certificate.weights if result.certificate else {}
-    weights = np.array([stated.get(target.key, 0.0) for target in question.goal.targets], float)
-    _require(weights >= 0, "the certificate has a negative weight")
-    best = dual_bound(question.model, result.certificate, direction + weights @ goal.rows)
-    return weights, float(start[start > 0] @ best[start > 0] - weights @ goal.levels)
