@@ -58,7 +58,10 @@ class DualBound:
             if model.criterion.kind == "discounted":
                 most[:] = max((self.weights @ model.pairs.rewards).max(), 0) / (1 - model.discount)
                 values = np.minimum(values, most)
-            values, ranks = np.append(values, most, axis=-1).take(own[:-1], axis=-1), np.append(ranks, 0)[own[:-1]]
+            values, ranks = (
+                np.append(values, most, axis=-1).take(own[:-1], axis=-1),
+                np.append(ranks, 0)[own[:-1]],
+            )
         (values[0] if model.average else values)[..., model.terminal] = 0
         return values, ranks
 
@@ -105,7 +108,9 @@ class DualBound:
     def _mendable(self, excess: Floats, values: Floats, room: Floats, states: Indices) -> bool:
         """Whether the certificate is off by no more than rounding and its room, in any of `states`."""
         forgiven = room.max(initial=0) + _MOST_LEEWAY * np.abs(values[states])
-        return bool(np.isfinite(values[states]).all() and (not self.exact or np.all(excess[states] <= forgiven)))
+        return bool(
+            np.isfinite(values[states]).all() and (not self.exact or np.all(excess[states] <= forgiven))
+        )
 
     def _discounted(self, values: Floats) -> bool:
         inequalities, leak = self._inequalities(values), 1 - self.model.discount
@@ -153,14 +158,18 @@ class DualBound:
         if rise.max() <= 0 and self._within(gain + shift + 4 * paying.leeway * abs(shift)):
             return True
         reached, room = self._reached(), self._room(gain)
-        fits = self._mendable(rise, gain, room, reached.order) and self._mendable(excess, bias, room, reached.order)
+        fits = self._mendable(rise, gain, room, reached.order) and self._mendable(
+            excess, bias, room, reached.order
+        )
         if not fits or not self._within(gain):
             return False
         # A little more gain lets the bias be mended. Without a start, each state has room of its own.
         if self.model.start is None:
             gain = gain + room / 2000
         raised = free.raised(gain + 0.9 * self._room(gain).min(), reached)
-        return raised is not None and self._within(raised) and beyond(raised).raised(bias, reached) is not None
+        return (
+            raised is not None and self._within(raised) and beyond(raised).raised(bias, reached) is not None
+        )
 
     def _over_horizon(self, values: Floats) -> bool:
         pairs, room = self.model.pairs, self._room(values[0])

@@ -51,7 +51,9 @@ class Inequalities:
         swept = values.copy()
         if _sweep(*self._arguments, components.order, components.edges, swept):
             return swept
-        exact = stopping_values(self.pairs, self.rewards, self.discount, self.leeway, values, components.order)
+        exact = stopping_values(
+            self.pairs, self.rewards, self.discount, self.leeway, values, components.order
+        )
         if exact is not None:
             return exact if np.isfinite(exact[components.order]).all() else None
         forgiven = self.excess(swept) <= _LAST_ROUNDING * np.abs(swept)
@@ -120,7 +122,9 @@ def _sweep(
                     own, begin, end = values[state], first_outcome[pair], first_outcome[pair + 1]
                     drift, spread = _terms(begin, end, successor, probability, values, own)
                     breaks = rewards[pair] + discount * drift - (1 - discount) * own
-                    if rewards[pair] > -np.inf and breaks > leeway * (discount * spread + (1 - discount) * abs(own)):
+                    if rewards[pair] > -np.inf and breaks > leeway * (
+                        discount * spread + (1 - discount) * abs(own)
+                    ):
                         outflow = 1 - discount
                         for outcome in range(begin, end):
                             outflow += discount * probability[outcome] * (successor[outcome] != state)

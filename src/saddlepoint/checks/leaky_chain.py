@@ -125,7 +125,9 @@ class LeakyChain:
         outside[members] = totals[members] = 0
         inner = rows[:, members]
         indices = (inner.indptr.astype(np.int32, copy=False), inner.indices.astype(np.int32, copy=False))
-        return LeakyChain(*indices, inner.data, self.leak[members] + rows @ outside), paid[members] + rows @ totals
+        return LeakyChain(*indices, inner.data, self.leak[members] + rows @ outside), paid[
+            members
+        ] + rows @ totals
 
     def _connected_totals(self, paid: Floats, allowed: Floats, guess: Floats | None, anchors: int) -> Floats:
         """The totals of a large component, in which each state leads to every other."""

@@ -54,7 +54,9 @@ def _steps(pairs: Pairs, rewards: Floats, discount: float, state: int) -> list[S
     steps = []
     for pair in range(pairs.first_pair[state], pairs.first_pair[state + 1]):
         outcomes, moves = slice(*pairs.first_outcome[pair : pair + 2]), dict[int, Decimal]()
-        for other, chance in zip(pairs.successor[outcomes].tolist(), pairs.probability[outcomes], strict=True):
+        for other, chance in zip(
+            pairs.successor[outcomes].tolist(), pairs.probability[outcomes], strict=True
+        ):
             moves[other] = moves.get(other, 0) + Decimal(discount) * Decimal(chance)
         moves.pop(state, None)
         if rewards[pair] > -np.inf:

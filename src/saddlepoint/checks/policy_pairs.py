@@ -39,7 +39,14 @@ class PolicyPairs:
 
     def moves(self, pairs: Pairs) -> tuple[np.ndarray, ...]:
         """The arrays that a kernel needs to follow the policy."""
-        return self.first_entry, self.pair, self.share, pairs.first_outcome, pairs.successor, pairs.probability
+        return (
+            self.first_entry,
+            self.pair,
+            self.share,
+            pairs.first_outcome,
+            pairs.successor,
+            pairs.probability,
+        )
 
     def expected(self, rewards: Floats) -> Floats:
         """(rows, K) from `rewards` (K, entries). An empty row has NaN."""

@@ -50,7 +50,9 @@ def policy_values(
         last = np.ascontiguousarray(np.where(ended, 0, final.T))
         values, following = _backwards(*table.moves(model.pairs), paid, last, model.discount, model.horizon)
     else:
-        guess = None if guess is None else np.where(ended, 0, np.column_stack([guess, np.abs(guess[:, mixed])]))
+        guess = (
+            None if guess is None else np.where(ended, 0, np.column_stack([guess, np.abs(guess[:, mixed])]))
+        )
         values = following = _stationary(model, table, paid, np.append(allowed, allowed[mixed]), guess)
     values = values if model.final is None else np.where(ended, final.T, values)
     collected = np.abs(values[:, :count])
@@ -59,7 +61,9 @@ def policy_values(
     return PolicyValues(np.where(exists, values[:, :count], np.nan), collected, following[:, :count])
 
 
-def _stationary(model: MDP, table: PolicyPairs, paid: Floats, allowed: Floats, guess: Floats | None) -> Floats:
+def _stationary(
+    model: MDP, table: PolicyPairs, paid: Floats, allowed: Floats, guess: Floats | None
+) -> Floats:
     chain = LeakyChain(*_followed(*table.moves(model.pairs), model.discount))
     if model.average:
         return chain.gains(paid, allowed)

@@ -196,7 +196,9 @@ class _Claims:
         weights = np.zeros(len(self.model.objectives))
         if with_objective:
             weights[self.objective] = self.side
-        levels = [each.priced(weight, weights) for each, weight in zip(self.targets, self._weights, strict=True)]
+        levels = [
+            each.priced(weight, weights) for each, weight in zip(self.targets, self._weights, strict=True)
+        ]
         rounding = 10 * ROUNDING * sum(map(abs, levels))
         total = self.steps * (limit + sum(levels) + (-rounding if strictly else rounding))
         bound = DualBound(self.model, weights, total - 1e-300 * strictly, self.named, self.exact)
@@ -206,7 +208,9 @@ class _Claims:
         result = self.result
         proved = self._proves(0.0, with_objective=False, strictly=True)
         _require(proved, "the certificate does not prove that the targets cannot be met")
-        weighted = {each.target.key for each, weight in zip(self.targets, self._weights, strict=True) if weight}
+        weighted = {
+            each.target.key for each, weight in zip(self.targets, self._weights, strict=True) if weight
+        }
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
         _require(not result.prices, "targets that cannot be met have no prices")
         values, collected = self._earned
@@ -216,7 +220,9 @@ class _Claims:
         for each in self.targets:
             number = result.relaxed.get(each.target.kind, {}).get(each.target.name, each.target.number)
             eased = replace(each, target=replace(each.target, number=number))
-            _require(eased.holds(values, collected, self.tol), "the closest policy misses the relaxed targets")
+            _require(
+                eased.holds(values, collected, self.tol), "the closest policy misses the relaxed targets"
+            )
             needed = number == each.target.number or eased.share(values, collected) <= self.tol
             _require(needed or not self.exact, f"{each.target} is relaxed further than it must be")
 
@@ -226,11 +232,13 @@ class _Claims:
         for each in self.targets:
             _require(each.holds(*self._earned, tol), f"the policy misses the target {each.target}")
         if not self.exact:
-            return
+            return None
         if self.objective is None:
             _require(not result.prices, "targets without an objective have no prices")
             return self._check_best_margin()
-        _require(result.gap is not None and 0 <= result.gap <= tol, "the stated gap is not within the tolerance")
+        _require(
+            result.gap is not None and 0 <= result.gap <= tol, "the stated gap is not within the tolerance"
+        )
         if self.model.start is None:
             limit = (self.side * self._policy.totals[:, 0] + self._state_room) / self.steps
             proved = self._proves(np.where(np.isfinite(limit), limit, np.nan), with_objective=True)
@@ -242,7 +250,11 @@ class _Claims:
 
     def _check_best_margin(self) -> None:
         """A weighted mean of the slacks' shares is no less than the least of them."""
-        sizes, margin, gap = [each.size(*self._earned) for each in self.targets], self._margin, self.result.gap
+        sizes, margin, gap = (
+            [each.size(*self._earned) for each in self.targets],
+            self._margin,
+            self.result.gap,
+        )
         if gap is not None and all(sizes):  # A slack whose size is 0 may be ranked by any scale.
             weight, reach = np.dot(self._weights, sizes), margin + (gap + self.tol) * max(1, abs(margin))
             proved = gap >= 0 and weight > 0 and self._proves(reach * weight, with_objective=False)
@@ -251,10 +263,13 @@ class _Claims:
     def _check_prices(self) -> None:
         """Raising a target's number by 1 moves its slack by `per`. One with room to spare may cost nothing."""
         values, prices = self._earned[0], self.result.prices
-        _require(prices.keys() == {each.target.key for each in self.targets}, "the prices are not the targets'")
+        _require(
+            prices.keys() == {each.target.key for each in self.targets}, "the prices are not the targets'"
+        )
         for each, weight in zip(self.targets, self._weights, strict=True):
             price, slope = prices[each.target.key], -self.side * each.side * weight * each.per(values)
             _require(
-                abs(price - slope) <= self.tol * abs(slope) or (price == 0 and each.share(*self._earned) > self.tol / 2),
+                abs(price - slope) <= self.tol * abs(slope)
+                or (price == 0 and each.share(*self._earned) > self.tol / 2),
                 f"the price of {each.target.name} is not the certificate's",
             )
