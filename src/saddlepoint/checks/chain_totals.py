@@ -1,11 +1,9 @@
 """Discounted totals of a Markov chain, for checks that must not lean on the solvers' own routines."""
 
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.runtime.compiling import at, kernel
 
 _REDUCTION = 1e-8
@@ -22,18 +20,12 @@ def chain_totals(chain: sparse.csr_array, rewards: Floats, discount: float, negl
     n = len(rewards)
     if n <= _DENSE_STATES:
         return np.linalg.solve(np.eye(n) - discount * chain.toarray(), rewards)
-    from scipy.sparse.linalg import LinearOperator, bicgstab, splu
-
     size = np.abs(rewards).max()
     target, enough = rewards / size, max(_REDUCTION, negligible / size)
-    # The totals are the fixed point of the sweeps, a far better conditioned equation than the chain's own.
-    swept, zero = partial(_gauss_seidel, chain.indptr, chain.indices, chain.data, discount), np.zeros(n)
-    system, right = LinearOperator((n, n), lambda x: x - swept(zero, x), dtype=float), swept(target, zero)
-    tolerance = max(_REDUCTION * np.linalg.norm(target), enough / 2)
 
     def iterated(steps: int) -> Floats | None:
-        with np.errstate(all="ignore"):
-            totals, _ = bicgstab(system, right, right, rtol=0, atol=tolerance, maxiter=steps)
+        moves = frozen(chain.indptr), frozen(chain.indices), frozen(chain.data)
+        totals = _bicgstab(*moves, float(discount), target, enough / 2, steps)
         # The recurrence may drift from the true residual, or break down.
         residual = np.abs(target - totals + discount * (chain @ totals)).max()
         return totals if residual <= max(2 * enough, 1e-5) else None
@@ -42,6 +34,8 @@ def chain_totals(chain: sparse.csr_array, rewards: Floats, discount: float, negl
     if totals is None and (steps := _steps_per_factorisation(chain)) > _FIRST_STEPS:
         totals = iterated(steps)
     if totals is None:
+        from scipy.sparse.linalg import splu
+
         matrix = sparse.eye_array(n, format="csr") - discount * chain
         # The matrix is diagonally dominant, so it needs no pivoting, which would add fill.
         totals = splu(matrix.T, diag_pivot_thresh=0).solve(target, "T")
@@ -60,6 +54,63 @@ def _steps_per_factorisation(chain: sparse.csr_array) -> int:
 
 
 @kernel
+def _bicgstab(
+    first: Indices,
+    successor: Indices,
+    probability: Floats,
+    discount: float,
+    b: Floats,
+    tolerance: float,
+    steps: int,
+) -> Floats:
+    """The fixed point of the sweeps, a far better conditioned equation than the chain's own.
+
+    SciPy's routine would wake the BLAS threads for each inner product, which costs more than the sweeps.
+    """
+    n, zero = len(b), np.zeros(len(b))
+    x = _gauss_seidel(first, successor, probability, discount, b, zero)
+    r = _gauss_seidel(first, successor, probability, discount, zero, x)
+    shadow, p = r.copy(), r.copy()
+    rho = _inner(r, r)
+    for _ in range(steps):
+        v = _gauss_seidel(first, successor, probability, discount, zero, p)
+        for i in range(n):
+            v[i] = p[i] - v[i]
+        alpha, largest = rho / _inner(shadow, v), 0.0
+        if not np.isfinite(alpha):
+            break
+        for i in range(n):
+            x[i] += alpha * p[i]
+            r[i] -= alpha * v[i]
+            largest = max(largest, abs(r[i]))
+        if largest <= tolerance:
+            break
+        t = _gauss_seidel(first, successor, probability, discount, zero, r)
+        for i in range(n):
+            t[i] = r[i] - t[i]
+        omega, largest = _inner(t, r) / _inner(t, t), 0.0
+        for i in range(n):
+            x[i] += omega * r[i]
+            r[i] -= omega * t[i]
+            largest = max(largest, abs(r[i]))
+        if largest <= tolerance:
+            break
+        before, rho = rho, _inner(shadow, r)
+        beta = rho / before * alpha / omega
+        for i in range(n):
+            p[i] = r[i] + beta * (p[i] - omega * v[i])
+    return x
+
+
+@kernel(fastmath={"reassoc"})
+def _inner(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
 def _gauss_seidel(
     first: Indices, successor: Indices, probability: Floats, discount: float, b: Floats, start: Floats
 ) -> Floats:
@@ -74,5 +125,7 @@ def _gauss_seidel(
                 staying += probability[k]
             else:
                 total += probability[k] * x[at(successor[k])]
-        x[i] = (b[i] + discount * total) / (1 - discount * staying)
+        x[i] = b[i] + discount * total
+        if staying:
+            x[i] /= 1 - discount * staying
     return x

@@ -11,7 +11,7 @@ from saddlepoint.runtime.compiling import kernel
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """Each comes after all that it leads to. So does each state within one, but for edges that close a cycle."""
+    """Each comes after all that it leads to. So does each state, but for edges that close a cycle."""
 
     order: Indices  # the states that were reached
     edges: Indices  # component c is order[edges[c]:edges[c + 1]]

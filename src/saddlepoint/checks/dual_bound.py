@@ -129,7 +129,7 @@ class DualBound:
     def _until_the_end(self, values: Floats, ranks: Indices) -> bool:
         model, ends, usable = self.model, self.model.terminal, None
         if not ends.any():
-            ends = resting_states(model.pairs, ~model.pairs.rewards[self.named].any(axis=0))
+            ends = resting_states(model.pairs, np.count_nonzero(model.pairs.rewards[self.named], axis=0) == 0)
             values = np.where(ends, np.maximum(values, 0), values)
         if model.start is None and np.any(self._origins == (ranks > 0)):
             return False
@@ -190,7 +190,7 @@ def _induction(
     stated: Floats,
     last: Floats,
 ) -> tuple[Floats, float]:
-    """The best values by backward induction from `last`, and the most that `stated` (T, S) fall below them."""
+    """The best values by backward induction from `last`, and the most that `stated` (T, S) fall short."""
     best, following, excess = last, last.copy(), 0.0
     for step in range(len(stated) - 1, -1, -1):
         best, following, excess = following, best, discount * excess

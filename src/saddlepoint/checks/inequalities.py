@@ -1,8 +1,8 @@
 """Bellman's inequalities, and the least values above a certificate's that obey them.
 
-In a stiff chain, the rounding of a large value can exceed all that one step pays, and yet add up over the steps
-to as much as the value. So an inequality is written in differences of values, and rounding is not forgiven but
-mended: the values are raised until the inequalities hold.
+In a stiff chain, the rounding of a large value can exceed all that one step pays, and add up over the steps
+to as much as the value. So an inequality is written in differences of values, and rounding is mended, not
+forgiven: the values are raised until the inequalities hold.
 """
 
 from dataclasses import dataclass
@@ -37,8 +37,8 @@ class Inequalities:
     @property
     def _arguments(self) -> tuple:
         pairs = self.pairs
-        arrays = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability, self.rewards)
-        return *map(frozen, arrays), float(self.discount), float(self.leeway)
+        arrays = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
+        return *arrays, frozen(self.rewards), float(self.discount), float(self.leeway)
 
     def excess(self, values: Floats) -> Floats:
         """(S,) the most by which an inequality of each state fails."""
@@ -49,7 +49,8 @@ class Inequalities:
     def raised(self, values: Floats, components: Components) -> Floats | None:
         """Values that obey the inequalities of the states in `components`, or None if none are found."""
         swept = values.copy()
-        if _sweep(*self._arguments, components.order, components.edges, swept):
+        arguments = (*self._arguments, components.order, components.edges, swept)
+        if _sweep(*arguments):
             return swept
         exact = stopping_values(
             self.pairs, self.rewards, self.discount, self.leeway, values, components.order

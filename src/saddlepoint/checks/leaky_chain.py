@@ -13,7 +13,7 @@ from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.runtime.compiling import at, kernel
 
-_PATIENCE = 8.0  # operations for each transition, beyond which iteration beats state reduction
+_PATIENCE = 4.0  # operations for each transition, beyond which iteration beats state reduction
 _MOST_MOVES = 1e9  # a component that takes more moves to leave is too stiff to iterate on
 _MOST_ANCHORS = 3
 _MOST_ROUNDS = 60
@@ -48,6 +48,10 @@ class LeakyChain:
     def matrix(self) -> sparse.csr_array:
         return sparse.csr_array((self.probability, self.successor, self.first), shape=(len(self.leak),) * 2)
 
+    @property
+    def _moves(self) -> tuple[Indices, Indices, Floats]:
+        return frozen(self.first), frozen(self.successor), frozen(self.probability)
+
     @cached_property
     def _outflow(self) -> Floats:
         return self.leak + self.matrix @ np.ones(len(self.leak))
@@ -68,14 +72,19 @@ class LeakyChain:
         return LeakyChain(offsets(lengths * ~stop), self.successor[kept], self.probability[kept], leak)
 
     def totals(self, paid: Floats, allowed: Floats, guess: Floats | None = None, anchors: int = 0) -> Floats:
-        """(S, K) for `paid` (S, K), where no state is recurrent. Errors are rounding, or within `allowed` (K,).
+        """(S, K) for `paid` (S, K), if no state is recurrent. Errors are rounding, or within `allowed` (K,).
 
         A `guess` is believed only as far as its residuals bear it out.
         """
-        if guess is not None and (least := self.leak.min()) > 0:
-            columns = zip(paid.T, guess.T, allowed, strict=True)
-            if all(np.abs(self._residual(b, x)).max() <= least * error for b, x, error in columns):
+        if guess is not None and (least := self.leak.min()) * _MOST_MOVES >= 1:
+            residuals = np.array(
+                [np.abs(self._residual(*each)).max() for each in zip(paid.T, guess.T, strict=True)]
+            )
+            if np.all(residuals <= least * allowed):
                 return guess
+            # A good guess is quicker to polish than a chain is to reduce, unless it is small or thin.
+            if np.all(residuals <= 1000 * least * allowed) and len(self.successor) > 2.5 * len(paid) + 10_000:
+                return self._connected_totals(paid, allowed, guess, anchors)
         order, edges = self.components.order, self.components.edges
         totals, place = np.zeros(paid.shape), _inverse(order)
         while len(edges := edges[self._reduce(order, place, edges, paid, totals, _PATIENCE) :]) > 1:
@@ -86,7 +95,7 @@ class LeakyChain:
         return totals
 
     def gains(self, paid: Floats, allowed: Floats) -> Floats:
-        """(S, K) long-run averages: in a recurrent class, reward over time between two visits to one state."""
+        """(S, K) long-run averages: in a recurrent class, reward over time between visits to one state."""
         recurrent, label = self.recurrent, self.components.label
         gains = 0 * paid  # A state without a reward has no gain either.
         if recurrent.any():
@@ -114,11 +123,11 @@ class LeakyChain:
     def _reduce(
         self, order: Indices, place: Indices, edges: Indices, paid: Floats, totals: Floats, patience: float
     ) -> int:
-        arrays = (self.first, self.successor, self.probability, self.leak, order, place, edges)
-        return reduce_states(*map(frozen, (*arrays, np.ascontiguousarray(paid))), totals, patience)
+        arranged, paid = (frozen(order), frozen(place), frozen(edges)), frozen(np.ascontiguousarray(paid))
+        return reduce_states(*self._moves, frozen(self.leak), *arranged, paid, totals, patience)
 
     def _within(self, members: np.ndarray, paid: Floats, totals: Floats) -> tuple["LeakyChain", Floats]:
-        """One component as a chain of its own, which is paid the `totals` of the states that it leaves for."""
+        """One component as a chain of its own, which is paid the `totals` of the states it leaves for."""
         if len(members) == len(self.leak):
             return self, paid
         rows, outside = self.matrix[members], np.ones(len(self.leak))
@@ -176,8 +185,7 @@ class LeakyChain:
         raise SolverError(f"The policy's values did not settle in {len(paid):,} connected states.")
 
     def _residual(self, paid: Floats, totals: Floats) -> Floats:
-        arrays = (self.first, self.successor, self.probability, np.ascontiguousarray(totals))
-        return paid - self.leak * totals + _drift(*map(frozen, arrays))
+        return paid - self.leak * totals + _drift(*self._moves, frozen(np.ascontiguousarray(totals)))
 
 
 def _inverse(order: Indices) -> Indices:

@@ -1,8 +1,8 @@
 """Raises a small model's certificate in decimals of many digits, for chains too stiff for floats.
 
-The least values above v that obey Bellman's inequalities are those of a game in which one may stop in any state
-and take v there. Policy iteration from stopping everywhere finds them, and meets a policy that never stops only
-if some loop gains without end.
+The least values above v that obey Bellman's inequalities are the best values if one may stop in any state
+and take v there. Policy iteration from stopping everywhere finds them, and meets a policy that never stops
+only if some loop gains without end.
 """
 
 from decimal import Context, Decimal, localcontext

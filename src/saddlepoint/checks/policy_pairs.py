@@ -29,15 +29,15 @@ class PolicyPairs:
         own_row[model.states.positions_of(policy.states)] = np.arange(len(policy.states))
         actions = model.actions.positions_of(policy.actions)
         unseen = -1 if policy.unseen_action is None else int(actions[policy.unseen_action])
-        table = (policy.first_entry, actions.take(policy.action), policy.probability, own_row[:-1])
+        table = (frozen(policy.first_entry), actions.take(policy.action), frozen(policy.probability))
         offered = (model.pairs.first_pair, model.pairs.action, model.terminal)
-        matched = cls(*_matched(*map(frozen, table), *offered, policy.horizon or 1, unseen))
+        matched = cls(*_matched(*table, own_row[:-1], *offered, policy.horizon or 1, unseen))
         if whole and not (lengths := np.diff(matched.first_entry)).all():
             state = quoted(model.states[int(lengths.argmin()) % len(model.states)])
             raise InputError(f"the policy has no probabilities of available actions in state {state}")
         return matched
 
-    def moves(self, pairs: Pairs) -> tuple[np.ndarray, ...]:
+    def moves(self, pairs: Pairs) -> tuple[Indices, Indices, Floats, Indices, Indices, Floats]:
         """The arrays that a kernel needs to follow the policy."""
         return (
             self.first_entry,

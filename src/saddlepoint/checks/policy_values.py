@@ -35,8 +35,8 @@ def policy_values(
             for share, member in zip(policy.shares, policy.members, strict=True)
             if share
         ]
-        parts = ("totals", "collected", "following")
-        return PolicyValues(*(sum(share * getattr(each, part) for share, each in drawn) for part in parts))
+        parts = [share * np.array([each.totals, each.collected, each.following]) for share, each in drawn]
+        return PolicyValues(*np.sum(parts, axis=0))
     table, count = PolicyPairs.of(model, policy, whole), len(objectives)
     final = np.zeros((count, len(model.states))) if model.final is None else model.final[objectives]
     rewards = np.array([model.pairs.rewards[objective].take(table.pair) for objective in objectives])
@@ -46,9 +46,9 @@ def policy_values(
     )
     rewards, final = (np.vstack([each, np.abs(each[mixed])]) for each in (rewards, final))
     paid, ended = table.expected(rewards), model.terminal[:, None]
-    if model.criterion.stages:
+    if steps := model.criterion.stages:
         last = np.ascontiguousarray(np.where(ended, 0, final.T))
-        values, following = _backwards(*table.moves(model.pairs), paid, last, model.discount, model.horizon)
+        values, following = _backwards(*table.moves(model.pairs), paid, last, model.discount, steps)
     else:
         guess = (
             None if guess is None else np.where(ended, 0, np.column_stack([guess, np.abs(guess[:, mixed])]))

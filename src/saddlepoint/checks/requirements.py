@@ -64,7 +64,7 @@ class Requirement:
         return self.per(values) > 0 and self.share(values, collected) >= -tol
 
     def priced(self, weight: float, weights: Floats) -> float:
-        """Adds the slack times `weight` to the `weights` (J,) on values. Returns the constant that it lacks."""
+        """Adds `weight` times the slack to `weights` (J,) on values, but for a constant that it returns."""
         weights[self.above] += self.side * weight
         if self.below is None:
             return self.side * weight * self.target.number

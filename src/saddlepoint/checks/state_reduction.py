@@ -30,7 +30,7 @@ def reduce_states(
 ) -> int:
     """Fills in `totals` (S, K) for the components `edges` of `order`, whose inverse is `place`.
 
-    Returns how many were done: it stops at one that takes more than `patience` operations for each transition.
+    Returns how many were done: it stops at one that takes over `patience` operations for each transition.
     """
     width, largest = paid.shape[1], 0
     for component in range(len(edges) - 1):

@@ -6,8 +6,8 @@ from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.mdp import MDP
 
 
-def agree(stated: Floats, true: Floats, room: Floats | float) -> Mask:
-    """Where a total does not exist, any statement that is not a number will do, but for the wrong infinity."""
+def agree(stated: Floats | float, true: Floats, room: Floats | float) -> Mask:
+    """Where a total does not exist, NaN or an infinity will do, unless it has the wrong sign."""
     exists = np.isfinite(true)
     close = np.abs(stated - true) <= room
     return close if exists.all() else np.where(exists, close, ~np.isfinite(stated) & (stated != -true))
@@ -16,7 +16,7 @@ def agree(stated: Floats, true: Floats, room: Floats | float) -> Mask:
 def action_values_agree(
     model: MDP, objective: int, stated: Floats, following: Floats, room: Floats, tol: float, worst: float
 ) -> bool:
-    """Whether `stated` (S, A) are the totals of each action, followed by totals that are known to `room` (S,).
+    """Whether `stated` (S, A) are each action's totals, given `following` ones known to `room` (S,).
 
     An action that is not available, or has no total, must have the infinity `worst`.
     """

@@ -102,7 +102,7 @@ class _Claims:
         stated = self.result.state_values if self.exact and self.objective is not None else None
         return None if stated is None else self._by_model_states(stated, 1)
 
-    def _by_model_states(self, stated: Floats, dimensions: int) -> Floats:
+    def _by_model_states(self, stated: np.ndarray, dimensions: int) -> Floats:
         stated, states = np.asarray(stated, float), self.model.states
         fits = stated.ndim == dimensions and len(stated) == len(states) == len(self.states)
         _require(fits, "the state values are not for this model's states")
@@ -125,8 +125,11 @@ class _Claims:
     def _earned(self) -> tuple[Floats, Floats]:
         """(J,) the values from the start, and those of the absolute rewards."""
         origins = np.flatnonzero(self.model.needed_start)
-        shares = self.model.needed_start[origins] / self.steps
-        return shares @ self._policy.totals[origins], shares @ self._policy.collected[origins]
+        shares, policy = self.model.needed_start[origins] / self.steps, self._policy
+        values, collected = (
+            np.einsum("s,sj->j", shares, each[origins]) for each in (policy.totals, policy.collected)
+        )
+        return values, collected
 
     def _check_values(self) -> None:
         model, result, tol = self.model, self.result, self.tol
@@ -167,7 +170,7 @@ class _Claims:
         following, room = self._policy.following[:, column], self._state_room
         if self._state_values is not None:
             stated, true = self.steps * self._state_values, self._policy.totals[:, column]
-            ranks = result.certificate and result.certificate.ranks
+            ranks = result.certificate.ranks if result.certificate else None
             if ranks is not None and model.criterion.kind == "total":  # No policy counts from these states.
                 void = np.isnan(stated) & (self._by_model_states(ranks, 1) > 0)
                 true, following = np.where(void, np.nan, true), np.where(void, np.nan, following)
@@ -192,7 +195,7 @@ class _Claims:
         return weights
 
     def _proves(self, limit: float | Floats, with_objective: bool, strictly: bool = False) -> bool:
-        """Whether the weighted slacks, and the objective if it counts, add up to at most `limit` for all policies."""
+        """Whether no policy's weighted slacks, with the objective if it counts, pass `limit`."""
         weights = np.zeros(len(self.model.objectives))
         if with_objective:
             weights[self.objective] = self.side
@@ -216,7 +219,8 @@ class _Claims:
         values, collected = self._earned
         if result.relaxed is None:
             excused = not self.exact or not all(each.per(values) > 0 for each in self.targets)
-            return _require(excused, "the relaxed targets are missing")
+            _require(excused, "the relaxed targets are missing")
+            return
         for each in self.targets:
             number = result.relaxed.get(each.target.kind, {}).get(each.target.name, each.target.number)
             eased = replace(each, target=replace(each.target, number=number))
@@ -232,17 +236,19 @@ class _Claims:
         for each in self.targets:
             _require(each.holds(*self._earned, tol), f"the policy misses the target {each.target}")
         if not self.exact:
-            return None
+            return
         if self.objective is None:
             _require(not result.prices, "targets without an objective have no prices")
-            return self._check_best_margin()
+            self._check_best_margin()
+            return
         _require(
             result.gap is not None and 0 <= result.gap <= tol, "the stated gap is not within the tolerance"
         )
         if self.model.start is None:
             limit = (self.side * self._policy.totals[:, 0] + self._state_room) / self.steps
             proved = self._proves(np.where(np.isfinite(limit), limit, np.nan), with_objective=True)
-            return _require(proved, "the certificate does not prove the policy best in every state")
+            _require(proved, "the certificate does not prove the policy best in every state")
+            return
         self._check_prices()
         value, collected = (each[self.objective] for each in self._earned)
         proved = self._proves(self.side * value + tol * size_of(value, collected), with_objective=True)
@@ -261,7 +267,7 @@ class _Claims:
             _require(proved, "the certificate does not prove the margin best")
 
     def _check_prices(self) -> None:
-        """Raising a target's number by 1 moves its slack by `per`. One with room to spare may cost nothing."""
+        """Raising a target by 1 moves its slack by `per`. One with room to spare may cost nothing."""
         values, prices = self._earned[0], self.result.prices
         _require(
             prices.keys() == {each.target.key for each in self.targets}, "the prices are not the targets'"
