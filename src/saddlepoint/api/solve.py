@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 
 from saddlepoint.planning.loops import PayingLoop, name_loop
-from saddlepoint.problems.errors import InputError, number_between, quoted
+from saddlepoint.problems.errors import InputError, SolverError, number_between, quoted
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.frontier import Frontier
@@ -54,6 +54,8 @@ def solve_goal(
     source = KnownModel(model, goal, tol, budget, warm_start.found if warm_start else None)
     try:
         return certify(goal, source)
+    except SolverError as error:
+        return source.unevaluated(error)
     except PayingLoop as found:
         under = " under these targets" if goal.targets else ""
         raise InputError(

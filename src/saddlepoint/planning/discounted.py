@@ -1,5 +1,6 @@
 """The best policy for one discounted reward: policy iteration with inexact evaluations."""
 
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -22,12 +23,15 @@ class DiscountedPlanner(Planner):
 
     def _begin(self) -> None:
         self._values = np.zeros(self.pairs.n_states)
-        self._scale = 1.0
+        self._weights, self._too_coarse = np.empty(0), False
         self._visits: Floats | None = None
-        sample = np.sort(np.abs(self.pairs.rewards[:, :: len(self.pairs.action) // 512 * 2 + 1]))
-        # (J,) the median of the rewards that are not 0, which says how values move with the weights.
-        self._typical = sample[np.arange(len(sample)), -1 - np.count_nonzero(sample, axis=1) // 2]
         self.rest()
+
+    @cached_property
+    def _typical(self) -> Floats:
+        """(J,) the median of the rewards that are not 0, which says how values move with the weights."""
+        sample = np.sort(np.abs(self.pairs.rewards[:, :: len(self.pairs.action) // 512 * 2 + 1]))
+        return sample[np.arange(len(sample)), -1 - np.count_nonzero(sample, axis=1) // 2]
 
     def rest(self) -> None:
         self._chain: ChoiceChain | None = None
@@ -38,18 +42,19 @@ class DiscountedPlanner(Planner):
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         rewards = self.pairs.weighted(weights)
         chain, values, spread = self._warm_start(weights, rewards)
-        if not self._values.any() or self._resolves(values, accuracy):
+        if not self._too_coarse or self._resolves(values, accuracy(values)):
             plan = self._inexact_plan(chain, rewards, values, spread, accuracy)
-            if not self.budget.remains() or (
-                self._resolves(plan.values, accuracy)
-                and (self.inexact or plan.above + plan.below <= 1.1 * accuracy(plan.values))
-            ):
+            wanted = accuracy(plan.values)
+            enough = plan.above + plan.below <= 1.1 * wanted
+            if enough or (self.inexact and self._resolves(plan.values, wanted)) or not self.budget.remains():
+                self._too_coarse = False
                 return plan
+        self._too_coarse = True
         return self._exact_plan(rewards, self.pairs.magnitudes(weights))
 
-    def _resolves(self, values: Floats, accuracy: Accuracy) -> bool:
+    def _resolves(self, values: Floats, accuracy: float) -> bool:
         """Whether the rounding of the largest value leaves room for the accuracy."""
-        return 20 * _ROUNDING * largest(values) <= (1 - self.model.discount) * accuracy(values)
+        return 3 * _ROUNDING * largest(values) <= (1 - self.model.discount) * accuracy
 
     def _exact_plan(self, rewards: Floats, paid: Floats) -> Plan:
         """Policy iteration with each state's value right to its own size, however large others are."""
@@ -78,19 +83,19 @@ class DiscountedPlanner(Planner):
         self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, accuracy: Accuracy
     ) -> Plan:
         discount = self.model.discount
-        least_spread, patience, reach = np.inf, 4, 0
+        least_spread, patience, reach, wanted = np.inf, 4, 0, accuracy(values)
         for iteration in count(1):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
             forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
-            enough = max(0.2 * (1 - discount) * accuracy(values), 1e-300)
+            enough = max(0.2 * (1 - discount) * wanted, 1e-300)
             values = chain.values(rewards[self.choice], values, max(forcing * spread, enough), self.budget)
             values, low, high = self._sweep(chain, rewards, values)
-            spread, rounding = high - low, 4 * EPSILON * largest(values)
+            spread, rounding, wanted = high - low, _ROUNDING * largest(values), accuracy(values)
             patience = 4 if spread < 0.5 * least_spread or spread > 1e3 * rounding else patience - 1
             least_spread = min(least_spread, spread)
-            if spread <= max((1 - discount) * accuracy(values), rounding) or not patience:
+            if spread <= max((1 - discount) * wanted, rounding) or not patience:
                 break
-            if not self.budget.remains() or (self.inexact and self._likely_gain(values) <= accuracy(values)):
+            if not self.budget.remains() or (self.inexact and self._likely_gain(values) <= wanted):
                 break
             if reach or iteration % 12 == 0:
                 reach = self._look_further(chain, rewards, values, spread, reach or 1)
@@ -111,8 +116,12 @@ class DiscountedPlanner(Planner):
 
     def _warm_start(self, weights: Floats, rewards: Floats) -> tuple[ChoiceChain, Floats, float]:
         """The chain and values of the last answer, at the scale of `weights`, and their residual's spread."""
-        scale = float(np.abs(weights) @ self._typical) or 1.0
-        values, self._scale = self._values * (scale / self._scale), scale
+        values = self._values.copy()
+        if len(self._weights):
+            values *= (np.abs(weights) @ self._typical or 1.0) / (
+                np.abs(self._weights) @ self._typical or 1.0
+            )
+        self._weights = weights
         if not len(self.choice):
             self.choice = self.greedy(rewards)
         chain = self._following(self.choice)

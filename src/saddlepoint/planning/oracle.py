@@ -31,6 +31,6 @@ class Oracle(Protocol[P]):
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[P]:
         """A policy whose total of `weights @ rewards` is within about `accuracy` of the best.
 
-        Unless `proving`, its bound may be weak, though never false. An infinite `accuracy` asks for a few
-        digits of a total whose size is not yet known.
+        Unless `proving`, its bound may be weak, though never false. Where the size of the total is not yet
+        known, a negative `accuracy` is the share of it that may be lacking.
         """

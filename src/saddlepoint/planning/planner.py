@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,8 +19,6 @@ from saddlepoint.runtime.threads import over_ranges
 
 # How far from the best a plan may be, given the values (S,) found so far.
 Accuracy = Callable[[Floats], float]
-# The share of its total that a response may be off by, if no accuracy can be named.
-_ROUGH = 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,27 +89,29 @@ class Planner(Oracle[Indices], ABC):
         return (self.pairs.rewards.min(axis=1) < 0) & (self.pairs.rewards.max(axis=1) > 0)
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
-        start, starts = self.model.needed_start, np.flatnonzero(self.model.needed_start)
-
         def wanted(values: Floats) -> float:
-            return (
-                accuracy
-                if accuracy < np.inf
-                else _ROUGH * abs(np.einsum("s,s->", start[starts], values[starts]))
-            )
+            return accuracy if accuracy >= 0 else abs(accuracy * self.from_start(values))
 
         self.inexact = not proving
         try:
             plan = self.plan(weights, wanted)
         finally:
             self.inexact = False
-        bound = float(start[starts] @ plan.values[starts]) + plan.above
-        return replace(self.respond(plan.choice), bound=bound, potential=plan.potential)
+        found, bound = self.respond(plan.choice), self.from_start(plan.values) + plan.above
+        return Response(plan.choice, found.values, bound, plan.potential, collected=found.collected)
+
+    @cached_property
+    def _starts(self) -> np.ndarray | slice:
+        """The states that an episode may start in. Others may have no value."""
+        start = self.model.needed_start
+        return slice(None) if start.all() else np.flatnonzero(start)
 
     def from_start(self, by_state: Floats) -> float:
         """The mean at the start, or without one, the most."""
         start = self.model.start
-        return float(by_state.max() if start is None else np.einsum("s,s->", start, by_state))
+        if start is None:
+            return float(by_state.max())
+        return float(np.einsum("s,s->", start[self._starts], by_state[self._starts]))
 
     def rest(self) -> None:
         """Give back the memory that only makes the next answer faster."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -239,11 +240,11 @@ class LinearGoal:
     least_size: float  # the objective's size is its value, or this if that is smaller
     yardstick: Yardstick | None = None  # where values are exact
 
-    @property
+    @cached_property
     def has_objective(self) -> bool:
         return bool(self.direction.any())
 
-    @property
+    @cached_property
     def exact(self) -> Mask:
         """(m,) the targets of 0 that no step makes up for, which have no tolerance."""
         return (self.levels == 0) & (self.yardstick is not None and self.yardstick.never_gains)
@@ -251,8 +252,8 @@ class LinearGoal:
     def sized_for(self, totals: Floats, collected: Floats | None) -> "LinearGoal":
         """For a policy with these totals of rewards and of absolute rewards. A size of 0 stays as it was."""
         assert self.yardstick is not None and collected is not None
-        sizes = self.yardstick.sizes(totals, collected)
-        least_size = SMALLEST_SIZE * float(_picked(self.direction, collected)) or NO_SIZE
+        sizes = self.yardstick.sizes(totals, collected) if len(self.levels) else self.sizes
+        least_size = SMALLEST_SIZE * float(collected[self.direction != 0].sum()) or NO_SIZE
         return replace(
             self,
             sizes=np.where(sizes > 0, sizes, self.sizes),

@@ -19,15 +19,24 @@ def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float,
     """
     proof, known = outcome.proof, outcome.responses
     assert proof is not None
+
+    def among(targets: list[int], otherwise: Proof) -> Proof:
+        nonlocal known
+        if not targets or not budget.remains():
+            return otherwise
+        trial = play_sized(goal.only(targets), oracle, tol, budget, known, verdict_only=True)[1]
+        known, multipliers = trial.responses, np.zeros(len(goal.levels))
+        if trial.status != Status.INFEASIBLE or trial.proof is None:
+            return otherwise
+        multipliers[targets] = trial.proof.multipliers
+        return replace(trial.proof, multipliers=multipliers)
+
+    # A ratio seems to hold where it divides by 0, so a conflict without ratios is the surer one.
+    if goal.yardstick and proof.multipliers[ratios := goal.yardstick.denominators.any(axis=1)].any():
+        proof = among(np.flatnonzero(~ratios).tolist(), proof)
     for dropped in np.argsort(proof.multipliers * goal.sizes):
-        others = [int(target) for target in np.flatnonzero(proof.multipliers) if target != dropped]
-        if proof.multipliers[dropped] and others and budget.remains():
-            trial = play_sized(goal.only(others), oracle, tol, budget, known, verdict_only=True)[1]
-            known = trial.responses
-            if trial.status == Status.INFEASIBLE and trial.proof is not None:
-                multipliers = np.zeros(len(goal.levels))
-                multipliers[others] = trial.proof.multipliers
-                proof = replace(trial.proof, multipliers=multipliers)
+        if proof.multipliers[dropped]:
+            proof = among([int(each) for each in np.flatnonzero(proof.multipliers) if each != dropped], proof)
     return proof
 
 

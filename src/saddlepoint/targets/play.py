@@ -110,7 +110,7 @@ class _Game(Generic[P]):
     def open(self, goal: LinearGoal) -> None:
         """Make sure of one policy. If the goal's own weights bring a loop, no weights at all do not."""
         weights = goal.direction if goal.has_objective else np.mean(goal.rows / goal.sizes[:, None], axis=0)
-        accuracy = np.inf if goal.yardstick else 10 * goal.least_size if goal.has_objective else 1e-3
+        accuracy = -2e-4 if goal.yardstick else 10 * goal.least_size if goal.has_objective else 1e-3
         for scale in (1, 0):
             if not self.master.has_policy:
                 self.ask(scale * weights, accuracy, proving=False)

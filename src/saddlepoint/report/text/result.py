@@ -124,7 +124,7 @@ def _table(result: Result) -> list[list[str]]:
 def _standing(result: Result, target: Target) -> str:
     slack = target.sign * (target.measure(result.values) - target.number)
     if math.isnan(slack):
-        return "0 / 0"
+        return "0 / 0" if target.parts(list(result.values))[1] else "unknown"
     # What counts as no miss depends on the policy's absolute rewards, which only the margin remembers.
     tol = result.tol or 0
     held = slack >= 0 or (result.margin is not None and result.margin >= -tol)

@@ -11,11 +11,13 @@ from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
 from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.known.reuse import Found, known_policies
@@ -70,6 +72,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
             RiskAccount(),
             goal.objective is None and not goal.targets,
         )
+        self._linear: dict[Goal, LinearGoal] = {}
         self._small = len(model.pairs.successor) * (model.criterion.stages or 1) < _SMALL
 
     @classmethod
@@ -80,7 +83,9 @@ class KnownModel(FrontierSource[AnyStrategy]):
         return cls(model, goal, budget=request.budget)
 
     def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
-        return Question(self.model, goal).linear(near)
+        if goal not in self._linear:
+            self._linear[goal] = Question(self.model, goal).linear()
+        return self._linear[goal] if near is None else self._linear[goal].sized_for(near, np.abs(near))
 
     @cached_property
     def _planner(self) -> Planner:
@@ -93,10 +98,11 @@ class KnownModel(FrontierSource[AnyStrategy]):
     def _chooser(self) -> _Constrained | Unconstrained:
         question, planner, tol = self._question, self._planner, self.tol
         gap = max(tol / 1000, min(tol, 1e-10)) if self._small else tol
+        goal = self.linear(question.goal)
         if not question.goal.targets:
-            return Unconstrained(planner, question.linear(), tol, gap)
+            return Unconstrained(planner, goal, tol, gap)
         return _Constrained(
-            planner, question.linear, planner.budget, known_policies(planner, self._earlier), tol, gap
+            planner, lambda _: goal, planner.budget, known_policies(planner, self._earlier), tol, gap
         )
 
     def oracle(self, goal: Goal) -> _Constrained | Unconstrained:
@@ -128,6 +134,8 @@ class KnownModel(FrontierSource[AnyStrategy]):
     def _objection(self, policy: AnyStrategy, goal: LinearGoal, totals: Floats) -> str | None:
         """Why a target that seems to hold does not: it divides by 0, or is missed by less than any number."""
         assert goal.yardstick is not None
+        if not len(goal.levels):
+            return None
         model, rows = self.model, goal.rows
         for target, below in zip(self._question.goal.targets, goal.yardstick.denominators, strict=True):
             if below.any() and not below @ totals > 0 and goal.margin(totals) >= -self.tol:
@@ -141,9 +149,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
             taken = policy.taken(model.pairs)
             taken &= self._planner.graph.reached(np.flatnonzero(model.needed_start), taken)[model.pairs.state]
             if (rows[zero] @ model.pairs.rewards[:, taken]).any():
-                return (
-                    "A target of 0 is missed, by less than double precision holds. Any target above 0 is met."
-                )
+                return "A target of 0 is missed, by less than double precision holds. Allow a tiny amount."
         return None
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
@@ -194,6 +200,20 @@ class KnownModel(FrontierSource[AnyStrategy]):
             outcome = chooser.played[chosen][1]
             details["found"] = Found(self.model, outcome.responses, [each for _, each in outcome.members])
         return details
+
+    def unevaluated(self, error: SolverError) -> Result:
+        """What can be said where a policy's values cannot be bounded."""
+        model, choice = self.model, self._planner.choice
+        choice = choice if len(choice) else np.tile(model.pairs.first_pair[:-1], model.criterion.stages or 1)
+        return Result(
+            status=Status.UNDECIDED,
+            goal=self._question.goal,
+            closest=policy_of(model, Strategy.always(choice)),
+            values=dict.fromkeys(self.objectives if self.has_start else (), np.nan),
+            reason=f"{error} A horizon, or a discount further from 1, would settle it.",
+            criterion=self.criterion,
+            tol=self.tol,
+        )
 
     def trace(self, request: Request) -> Frontier | None:
         return model_frontier(self.model, request)

@@ -20,7 +20,7 @@ class Unconstrained(Chooser[AnyStrategy]):
 
     def __init__(self, planner: Planner, goal: LinearGoal, tol: float, gap: float) -> None:
         self._planner, self._goal, self._tol, self._gap = planner, goal, tol, gap
-        self._going = ~planner.model.terminal | planner.model.terminal.all()
+        self._going = ~ended if (ended := planner.model.terminal).any() and not ended.all() else slice(None)
         self.error = np.inf  # how far its objective may be from the best
         self.totals = np.zeros(len(goal.direction))  # of the policy, once it is chosen
         self.values: Floats | None = None  # the policy's own by node, where the plan gives them
@@ -35,7 +35,7 @@ class Unconstrained(Chooser[AnyStrategy]):
 
     def _least(self, values: Floats) -> float:
         """The smallest magnitude of any state's value."""
-        return float(np.fmin.reduce(np.abs(values), where=self._going, initial=np.inf))
+        return float(np.fmin.reduce(np.abs(values[self._going])))
 
     def _accuracy(self, values: Floats) -> float:
         """With a start, small values elsewhere are worth one more digit: that spares another evaluation."""

@@ -44,9 +44,7 @@ class TargetedOracle(Oracle[Members]):
         goal = replace(self._targets, direction=weights, least_size=NO_SIZE if weights.any() else 1.0)
         known, gap = self._feasible + self._latest, np.inf
         # The gap is a share of the answer's size, which may turn out to be far larger than the last one's.
-        while (
-            needed := min(1e-4, max(1e-11, accuracy / (np.abs(weights) @ np.abs(self._totals) + NO_SIZE)))
-        ) < gap / 4:
+        while (needed := self._share(weights, accuracy)) < gap / 4:
             outcome = play_sized(goal, self._oracle, self._tol, self._budget, known, gap=(gap := needed))[1]
             known, self._totals = outcome.responses, outcome.mixture.totals
         found = outcome.responses[len(self._feasible) :]
@@ -55,6 +53,10 @@ class TargetedOracle(Oracle[Members]):
             return _endless(goal, [each for each in outcome.responses if each.ray])
         bound = outcome.proof.limit if outcome.optimised and outcome.proof else None
         return Response(outcome.members, self._totals, bound, collected=outcome.mixture.collected)
+
+    def _share(self, weights: Floats, accuracy: float) -> float:
+        share = -accuracy if accuracy < 0 else accuracy / (np.abs(weights) @ np.abs(self._totals) + NO_SIZE)
+        return float(min(1e-4, max(1e-11, share)))
 
 
 def _endless(goal: LinearGoal, loops: list[Response[Indices]]) -> Response[Members]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saddlepoint.planning.oracle import Oracle, Response
+from saddlepoint.planning.planner import Planner
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.runtime.budget import Budget
@@ -54,19 +55,17 @@ class Tracer:
 
     def __init__(self, oracle: Oracle[Members | Indices], axes: Floats) -> None:
         self.oracle, self.axes, self.calls = oracle, axes, 0
-        self.sizes = self._rough_sizes()
+        self.sizes = np.ones(len(axes))
         self.outer = OuterApproximation(len(axes))
         # By weights: the upper bound, and the response if it may yet be added.
         self.answers: dict[bytes, tuple[float, Answer | None]] = {}
         self._survey()
 
-    def _rough_sizes(self) -> Floats:
+    def _rough_sizes(self, best: list[Answer]) -> Floats:
         """(J,) what each objective's best policy collects of it, or if that is nothing, the least of another.
 
         A penalty can make the worst policy as bad as it likes, so only good ones may set a scale.
         """
-        with listening(None):
-            best = [self.oracle.best_response(axis, np.inf) for axis in self.axes]
         values, collected = np.abs([(each.values, each.absolute) for each in best]).swapaxes(0, 1)
         seen = np.maximum(values, SMALLEST_SIZE * collected) @ np.abs(self.axes.T)
         least = seen.min(axis=0, where=seen > 0, initial=np.inf)
@@ -89,11 +88,13 @@ class Tracer:
 
     def _survey(self) -> None:
         """Each objective's extremes, which give the ranges, the sizes and the first points."""
-        units, rough_sizes = np.eye(len(self.axes)), self.sizes
-        worst, best, efficient = [], [], []
-        for weights in units:
-            worst.append(self._ask(-weights, 1e-9))
-            best.append(self._ask(weights, 1e-9))
+        units, efficient = np.eye(len(self.axes)), []
+        extremes = [self._ask(sign * weights, -1e-9) for weights in units for sign in (-1, 1)]
+        worst, best = extremes[::2], extremes[1::2]
+        self._resize(self._rough_sizes(best))
+        for weights, near in zip(units, best, strict=True):
+            if isinstance(self.oracle, Planner) and isinstance(near.policy, np.ndarray) and not near.ray:
+                self.oracle.resume(near.policy)
             efficient.append(self._untied(weights))
         self.ranges = np.array(
             [
@@ -105,17 +106,20 @@ class Tracer:
         seen = np.array([self.axes @ each.values for each in anchors])
         self.magnitudes = magnitude = np.maximum(np.abs(seen).max(axis=0), self.sizes)
         span = np.ptp(seen, axis=0)
-        upper_bounds = np.array([np.inf if each.bound is None else each.bound for each in best]) * self.sizes
-        self.sizes = np.where(span > 1e-10 * magnitude, np.maximum(span, 1e-6 * magnitude), magnitude)
+        upper_bounds = np.array([np.inf if each.bound is None else each.bound for each in best])
+        self._resize(np.where(span > 1e-10 * magnitude, np.maximum(span, 1e-6 * magnitude), magnitude))
         self.noise = 1e-13 * float((magnitude / self.sizes).max())
         self.added, self.corners = anchors[:1], Corners(self._scaled(anchors[0]))
         self.corners.upper_bounds[: len(units)] = upper_bounds / self.sizes
-        surveyed, self.outer = self.outer.rows, OuterApproximation(len(units))
-        for row in surveyed:
-            weights = row[:-1] * self.sizes / rough_sizes
-            self.outer.add(weights / weights.sum(), row[-1] / weights.sum())
         for response in efficient:
             self._add(response)
+
+    def _resize(self, sizes: Floats) -> None:
+        surveyed, self.outer = self.outer.rows, OuterApproximation(len(sizes))
+        for row in surveyed:
+            weights = row[:-1] * sizes / self.sizes
+            self.outer.add(weights / weights.sum(), row[-1] / weights.sum())
+        self.sizes = sizes
 
     def run(self, tol: float, budget: Budget, effort: float, screen: AcyclicOracle | None) -> Trace:
         """Narrow the gap to `tol`, or as far as `effort` calls of the oracle do.
