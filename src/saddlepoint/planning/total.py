@@ -95,16 +95,17 @@ class TotalPlanner(Planner):
         potential = np.where(self._cannot_end, np.nan, values)
         return Plan(self.choice, potential, potential, error if solved else np.inf, error)
 
-    def _values(self, rewards: Floats, guess: Floats) -> Floats:
+    def _values(self, rewards: Floats, guess: Floats, residual: float = 0.0) -> Floats:
         self._chain.switch(self.choice)
-        return self._chain.values(rewards[self.choice], guess)
+        return self._chain.values(rewards[self.choice], guess, residual)
 
     def _sweeping(self, rewards: Floats, sizes: Floats, seen: set[int]) -> Floats:
         """Improve `choice` by sweeps that carry a gain along whole paths at once. Returns its values."""
         offered, values = np.where(self._allowed, rewards, -np.inf), np.zeros(self.pairs.n_states)
         order, changes, reach = self._order(self.choice), 2 * len(values), 1
         while True:
-            values = self._values(rewards, values)
+            # To the rounding of the largest value: only the last policy needs its small ones too.
+            values = self._values(rewards, values, 1e-300)
             seen.add(hash(self.choice.tobytes()))
             choice, before, least = self.choice.copy(), changes, _LEAST_GAIN * largest(values)
             changes = self.prioritised_sweep(order, reach * len(order), offered, values.copy(), choice, least)
@@ -114,7 +115,7 @@ class TotalPlanner(Planner):
                 undone = self._closing_loops(choice, rewards, sizes)
                 offered[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
             if hash(choice.tobytes()) in seen or not self.budget.remains():
-                return values
+                return self._values(rewards, values)
             self.choice = choice
             report(f"policy iteration: {len(seen)} policies")
 
