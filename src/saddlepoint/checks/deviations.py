@@ -2,11 +2,12 @@
 
 Values grow like 1 / (1 - discount), and a gain is a small difference between two of them. So no two values
 are ever subtracted. Each estimate is folded into the rewards instead (potential-based shaping), which leaves
-every gain as it is and makes the rewards, and so their rounding errors, ever smaller.
+every gain as it is and makes the rewards, and so their rounding errors, ever smaller. Each state is
+resolved on the scale of what is collected from there, which an action that is not played has no part in.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,64 +22,102 @@ _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 _MOST_ROUNDS = 10_000
 
 
-def deviations(
-    game: MarkovGame, strategies: Sequence[Floats], guess: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """Each player's values (2, S), and their largest gain (2,) in any state by deviating alone.
+class Deviations(NamedTuple):
+    """(2, S) for each player and state."""
 
-    `strategies` has a probability for each of a player's choices. A `guess` (2, S) of the values, without
-    the game's offsets, saves time and has no bearing on the answer.
+    values: Floats
+    gains: Floats  # the most, by deviating alone
+    scales: Floats  # both are exact to `resolution` times this
+
+
+def deviations(game: MarkovGame, strategies: Sequence[Floats], guess: Floats | None = None) -> Deviations:
+    """`strategies` has a probability for each of a player's choices.
+
+    A `guess` (2, S) of the values, without the game's offsets, saves time and has no bearing on the answer.
     """
     values = np.zeros((2, len(game.states))) if guess is None else np.where(game.terminal, 0.0, guess)
-    gains = np.zeros(2)
+    gains, scales = np.zeros(values.shape), np.zeros(values.shape)
     for player in range(2):
         if player == 1 and game.zero_sum:
             values[1] = 0.0 - values[0]
         if game.payoff_ranges[player] == 0:
             values[player] = 0.0
             continue
-        replies = _Replies(game, player, strategies[1 - player])
-        replies.fold_in(values[player])
-        values[player] += replies.totals(strategies[player])
-        gains[player] = max(0.0, replies.totals(None).max())
-    return values + game.offsets[:, None] / (1 - game.discount), gains
+        replies = _Replies(game, player, strategies)
+        values[player] = replies.own_totals(values[player])
+        scales[player] = replies.scales()
+        gains[player] = np.maximum(0.0, replies.totals(None))
+    return Deviations(values + game.offsets[:, None] / (1 - game.discount), gains, scales)
+
+
+def absolute_totals(game: MarkovGame, strategies: Sequence[Floats]) -> Floats:
+    """(2, S) the totals of the sizes of the rewards that the strategies collect."""
+    totals = np.zeros((2, len(game.states)))
+    for player in np.flatnonzero(game.payoff_ranges):
+        totals[player] = _Replies(game, player, strategies, absolute=True).totals(strategies[player])
+    return totals
+
+
+def least_reward(game: MarkovGame, player: int) -> float:
+    """The least size, other than 0. It is the scale of states so far from any reward that totals vanish."""
+    sizes = np.abs(game.pairs.rewards[player] - game.offsets[player])
+    return float(sizes.min(where=sizes > 0, initial=game.payoff_ranges[player]))
 
 
 def resolution(discount: float) -> float:
-    """How exactly values and gains are found, as a share of a player's range of payoffs."""
+    """How exactly values and gains are found, as a share of their scale."""
     return _ROUNDING / (1 - discount)
 
 
 class _Replies:
     """The decision process that a player faces once the other's strategy is fixed."""
 
-    def __init__(self, game: MarkovGame, player: int, other_strategy: Floats) -> None:
-        self.choices, self.discount = game.choices[player], game.discount
-        self.scale = game.payoff_ranges[player]
+    def __init__(
+        self, game: MarkovGame, player: int, strategies: Sequence[Floats], absolute: bool = False
+    ) -> None:
+        self.choices, self.discount, self.strategy = game.choices[player], game.discount, strategies[player]
         pairs, size = game.pairs, len(self.choices.action)
-        weights = other_strategy.take(game.choices[1 - player].of_pair)
+        weights = strategies[1 - player].take(game.choices[1 - player].of_pair)
         played = np.flatnonzero(weights > 0)
         outcomes = pairs.first_outcome, pairs.successor, pairs.probability
         choice, weights = self.choices.of_pair.take(played), weights.take(played)
         self.moves = _mixed(*outcomes, played, weights, choice, size)
-        self.rewards: Any = np.bincount(
-            choice, weights * (pairs.rewards[player, played] - game.offsets[player]), size
-        )
+        paid = pairs.rewards[player, played]
+        paid = weights * (np.abs(paid) if absolute else paid - game.offsets[player])
+        self.rewards: Any = np.bincount(choice, paid, size)
+        collected = self.strategy * np.bincount(choice, np.abs(paid), size)
+        self._one_step = np.add.reduceat(collected, self.choices.first[:-1]) + least_reward(game, player)
+        self._range, self._folded = game.payoff_ranges[player], np.zeros(pairs.n_states)
+
+    def scales(self) -> Floats:
+        return np.minimum(self._one_step + np.abs(self._folded), self._range)
 
     def fold_in(self, values: Floats) -> None:
         """Lower every policy's totals by `values` (S,)."""
         _shape(self.rewards, self.choices.state, *self.moves, self.discount, values)
+        self._folded += values
+
+    def own_totals(self, guess: Floats) -> Floats:
+        """(S,) of the player's own strategy. They are folded in."""
+        rewards = self.rewards.copy()
+        self.fold_in(guess)
+        self.totals(self.strategy)
+        if np.any(np.abs(guess) > 16 * (self._one_step + np.abs(self._folded))):  # It has cost digits.
+            self.rewards, self._folded = rewards, np.zeros(len(guess))
+            self.totals(self.strategy)
+        return self._folded.copy()
 
     def totals(self, strategy: Floats | None) -> Floats:
         """(S,) the totals of a strategy, or without one the best, by policy iteration. They are folded in."""
         begins = self.choices.first[:-1]
         totals = np.zeros(len(begins))
-        negligible = _ROUNDING * self.scale
         for _ in range(_MOST_ROUNDS):
-            weights = self._greedy() if strategy is None else strategy
+            negligible = _ROUNDING * self.scales()
+            weights = self._greedy(negligible / 8) if strategy is None else strategy
             shares = weights * self.rewards
             rewards = np.add.reduceat(shares, begins)
-            if np.all(np.abs(rewards) <= negligible + _ROUNDING * np.add.reduceat(np.abs(shares), begins)):
+            unsettled = np.abs(rewards) > negligible + _ROUNDING * np.add.reduceat(np.abs(shares), begins)
+            if not unsettled.any():
                 return totals
             played, size = np.flatnonzero(weights > 0), len(begins)
             moves = frozen(self.moves[0]), frozen(self.moves[1]), frozen(self.moves[2])
@@ -87,7 +126,10 @@ class _Replies:
             )
             chain = csr_array((probability, successor, edges), (size, size))
             chain.sum_duplicates()
-            change = chain_totals(chain, rewards, self.discount, negligible / 4)
+            # Where one state's figures dwarf another's, its rounding errors must not pass for the other's.
+            rewards[np.abs(rewards) > np.abs(rewards[unsettled]).max()] = 0.0
+            change = chain_totals(chain, rewards, self.discount, negligible[unsettled].min() / 4)
+            change[np.abs(change) < min(8 * resolution(self.discount), 1e-3) * np.abs(change).max()] = 0.0
             self.fold_in(change)
             totals += change
         raise SolverError(
@@ -95,10 +137,10 @@ class _Replies:
             f"its values may be off by {np.abs(rewards).max() / (1 - self.discount):.3g}."
         )
 
-    def _greedy(self) -> Floats:
+    def _greedy(self, ties: Floats) -> Floats:
         """Equal weight on a state's best choices, so that a gain far away is felt across any plateau."""
         begins, state = self.choices.first[:-1], self.choices.state
-        best = self.rewards >= np.maximum.reduceat(self.rewards, begins)[state] - _ROUNDING * self.scale / 8
+        best = self.rewards >= (np.maximum.reduceat(self.rewards, begins) - ties)[state]
         return best / np.add.reduceat(best, begins, dtype=np.float64)[state]
 
 

@@ -2,31 +2,35 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from saddlepoint.checks.exploitability import matrix_gains
 from saddlepoint.games.matrix.lemke_howson import lemke_howson
 from saddlepoint.games.matrix.linear_program import by_highs
+from saddlepoint.games.matrix.penalised import continued_in_matrix, without_penalties
 from saddlepoint.games.matrix.simplex import PIVOTS_PER_ACTION, advance, solve_zero_sum
 from saddlepoint.games.matrix.tableau import workspace
+from saddlepoint.games.penalties import Penalties, may_have_penalties
 from saddlepoint.games.shortfall import not_found
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.errors import InputError, finite_number, number_between
+from saddlepoint.problems.errors import InputError, SolverError, finite_number, number_between
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.matrix_game import MatrixGame
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 
-# In a game this small, an error above rounding is mended exactly, whatever `tol` allows: beside one huge
-# penalty, the payoffs that decide the game are a tiny share of the range.
+# In a game this small, an error above rounding is mended exactly, whatever `tol` allows.
 _ALWAYS_EXACT = 400  # outcomes
 _ROUNDING = 1e-13
+_HIDDEN = 1e-12  # a gain that is no more, as a share of its own terms, is put down to rounding
 _LAST_RESORT_EXACT = 10_000  # outcomes
 
 _FIRST_ROUND = 2_000_000_000  # tableau entries, or about a second; each further round doubles it
 _ROUNDS = 6
+_PATH_ENDED = 1e-9  # a regret
 _WORK_PER_CALL = 500_000_000  # tableau entries, of the simplex method
 
 ProfileByMethod = tuple[str, tuple[Floats, Floats] | None]
@@ -37,11 +41,12 @@ def equilibrium(
 ) -> Equilibrium:
     """A Nash equilibrium, stationary in a Markov game.
 
-    No player gains more than `tol` times their range of payoffs by deviating. If no method reaches that,
-    or none has after `time_limit` seconds, a `SolverError` says how near the best came.
+    No player gains more than `tol` times the size of their own payoff by deviating: its value, or a
+    thousandth of its absolute total if that is more. If no method reaches that, or none has after
+    `time_limit` seconds, a `SolverError` says how near the best came.
     """
     if not 0 < (tol := finite_number(tol, "tol")) < 1:
-        raise InputError(f"tol is a share of the range of payoffs, so it must be between 0 and 1, not {tol}.")
+        raise InputError(f"tol is a share of a player's payoff, so it must be between 0 and 1, not {tol}.")
     if time_limit is not None:
         time_limit = number_between(time_limit, "time_limit", 0, math.inf)
     if isinstance(game, MarkovGame):
@@ -54,10 +59,17 @@ def equilibrium(
             f"equilibrium takes a MatrixGame or a MarkovGame, not a {type(game).__name__}. "
             "Wrap payoffs in MatrixGame(A, B)."
         )
-    nearest, budget = math.inf, Budget(time_limit)
-    for method, strategies in _candidates(game, tol, budget):
+    return _matrix_equilibrium(game, tol, Budget(time_limit), time_limit)
+
+
+def _matrix_equilibrium(game: MatrixGame, tol: float, budget: Budget, seconds: float | None) -> Equilibrium:
+    nearest, (A, B) = math.inf, game.shifted
+    penalised = may_have_penalties(A.ravel(), B.ravel())
+    for method, strategies in (
+        _penalised_candidates(game, tol, budget) if penalised else _candidates(game, budget)
+    ):
         if strategies is not None:
-            gain, one, other, share = matrix_gains(*game.shifted, *strategies)
+            gain, one, other, share = matrix_gains(A, B, *strategies, tol if tol < _HIDDEN else _HIDDEN)
             if share <= tol:
                 return Equilibrium(
                     strategies=strategies,
@@ -70,27 +82,57 @@ def equilibrium(
             nearest = min(nearest, share)
         if not budget.remains():
             break
-    raise not_found(tol, nearest, None if budget.remains() else time_limit)
+    raise not_found(tol, nearest, None if budget.remains() else seconds)
 
 
-def _candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[ProfileByMethod]:
+def _penalised_candidates(game: MatrixGame, tol: float, budget: Budget) -> Iterator[ProfileByMethod]:
+    penalties = Penalties(np.reshape(game.shifted, (2, -1)))
+    if (spared := without_penalties(game, penalties)) is not None:
+        with suppress(SolverError):
+            found = _matrix_equilibrium(spared[0], tol, budget, None)
+            x, y = map(np.zeros, game.shape)
+            x[spared[1][0]], y[spared[1][1]] = found.strategies
+            yield found.method, (x, y)
+    if game.A.size <= _ALWAYS_EXACT:
+        yield _exactly(game)
+    plain = _candidates(game, budget)
+    yield next(plain)
+    for mild in penalties.milder(horizon=1):
+        milder = MatrixGame(*mild.reshape(2, *game.shape)[: 2 - game.zero_sum])
+        method, strategies = next(_candidates(milder, budget))
+        if strategies is not None:
+            yield method, strategies
+            yield method, continued_in_matrix(mild, penalties.rewards, *strategies, budget)
+    yield from plain
+
+
+def _candidates(game: MatrixGame, budget: Budget) -> Iterator[ProfileByMethod]:
     """Strategies by one method after another, the likely fastest first."""
     A, (m, n), zero_sum = game.shifted[0], game.shape, _opposed(game)
     highs_first = zero_sum and min(m, n) >= 500 and (min(m, n) > 2_000 or np.count_nonzero(A) < 0.02 * A.size)
     if highs_first:
         yield "HiGHS", by_highs(A, budget)
 
+    method = "simplex" if zero_sum else "Lemke-Howson"
     if zero_sum and m * n * min(m, n) > _WORK_PER_CALL:
-        yield "simplex", _simplex_in_parts(A, budget)
+        x, y = _simplex_in_parts(A, budget)
+        yield method, (x, y)
     else:
         x, y = np.empty(m), np.empty(n)
-        error = _simplex(A, x, y) if zero_sum else _follow_paths(game, x, y, tol, budget)
-        if error > _ROUNDING and A.size <= _ALWAYS_EXACT:
-            yield _exactly(game)
-        yield "simplex" if zero_sum else "Lemke-Howson", (x, y)
+        # Paths are followed in rounds, so that Ctrl-C and the time limit work.
+        for done in range(_ROUNDS):
+            error = _simplex(A, x, y) if zero_sum else _follow_paths(game, x, y, done)
+            if error > _ROUNDING and A.size <= _ALWAYS_EXACT:
+                yield _exactly(game)
+            yield method, (x, y)
+            if zero_sum or error <= _PATH_ENDED:
+                break
+            report("Following Lemke-Howson paths", done + 1, _ROUNDS)
 
     if zero_sum and not highs_first:
         yield "HiGHS", by_highs(A, budget)
+    payoffs = np.reshape(game.shifted, (2, -1))
+    yield method, continued_in_matrix(payoffs, payoffs, x, y, budget)
     if A.size <= _LAST_RESORT_EXACT:
         yield _exactly(game)
 
@@ -113,16 +155,11 @@ def _simplex_in_parts(A: Floats, budget: Budget) -> tuple[Floats, Floats]:
     return x, y
 
 
-def _follow_paths(game: MatrixGame, x: Floats, y: Floats, tol: float, budget: Budget) -> float:
-    """Lemke-Howson paths from ever new labels, in rounds, so that Ctrl-C and the time limit work."""
+def _follow_paths(game: MatrixGame, x: Floats, y: Floats, done: int) -> float:
+    """Lemke-Howson paths from new labels, after `done` rounds. Returns the regret, as a share of a range."""
     (m, n), A, B = game.shape, game.shifted[0].flatten(), game.shifted[1].flatten()
     pivots = min(_FIRST_ROUND // (m * n), 100 * (m + n))
-    for done in range(_ROUNDS):
-        regret = lemke_howson(A, B, m, n, x, y, done * (m + n) // _ROUNDS, pivots << done, workspace(m, n))
-        if regret <= max(tol, 1e-9) or not budget.remains():
-            break
-        report("Following Lemke-Howson paths", done + 1, _ROUNDS)
-    return regret
+    return lemke_howson(A, B, m, n, x, y, done * (m + n) // _ROUNDS, pivots << done, workspace(m, n))
 
 
 def _opposed(game: MatrixGame) -> bool:

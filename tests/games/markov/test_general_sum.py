@@ -124,7 +124,7 @@ def test_a_wrong_proposal_is_never_returned(monkeypatch):
     cooperate = StrategyProfile(np.array([1.0, 0]), np.array([1.0, 0]), np.zeros((2, 1)))
     monkeypatch.setattr(solving, "_candidates", lambda *_: [("wishful", cooperate)])
     payoffs = np.array([[-1, -10], [0, -5]])
-    with pytest.raises(sd.SolverError, match="could gain 1 times their range"):
+    with pytest.raises(sd.SolverError, match="could gain 1 times the size"):
         sd.equilibrium(repeated(payoffs, payoffs.T))
 
 

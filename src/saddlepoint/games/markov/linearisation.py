@@ -50,7 +50,7 @@ class Linearisation:
         self._advantages = np.array(
             [stages.advantages(*each) for each in zip(stages.rewards, values, strict=True)]
         )
-        return self._by_choice(self._advantages)
+        return self.by_choice(self._advantages)
 
     def factorise(self, slack: Floats) -> float:
         """Get ready to `solve`. Returns the sign of the equations' determinant, 0 if they are singular."""
@@ -74,10 +74,11 @@ class Linearisation:
         _apply(*local, f, changes, stage_values)
         values = np.ascontiguousarray(self._solve(stage_values).reshape(-1, 2).T)
         future = np.array([stages.game.pairs.transitions @ each for each in values])
-        _apply(*local, f + stages.discount * self._by_choice(future), changes, stage_values)
+        _apply(*local, f + stages.discount * self.by_choice(future), changes, stage_values)
         return changes, values
 
-    def _by_choice(self, by_pair: Floats) -> Floats:
+    def by_choice(self, by_pair: Floats) -> Floats:
+        """The mean of each player's figures (2, L) over the other's strategy."""
         found = np.zeros(len(self.owner))
         _average(self.stages.rows.of_pair, self.stages.columns.of_pair, self._x, self._y, by_pair, found)
         return found

@@ -67,7 +67,7 @@ def _marked(
     return Equilibrium(
         strategies=(x.fractions(), y.fractions()) if exact else rounded,
         values=(y.opponents_value(exact), x.opponents_value(exact)),
-        exploitability=matrix_gains(*game.shifted, *rounded)[0],
+        exploitability=matrix_gains(*game.shifted, *rounded, 0.0)[0],
         actions=game.actions,
         players=game.players,
         method="vertex enumeration",

@@ -7,6 +7,7 @@ are read as the simplest numbers that round to them. Different floats always sta
 import math
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from saddlepoint.problems.matrix_game import MatrixGame
 MOST_DIGITS = 2_000
 
 _LARGEST_DENOMINATOR = 10**MOST_DIGITS
+_GAP = 1_000
 _LARGEST_CHANCE = 0.01  # that unrelated floats would lie as near an even grid
 
 
@@ -71,7 +73,19 @@ def _ratios(values: list[Any], dtype: np.dtype) -> list[Ratio]:
         low, high = _simplest(min(values), digits, kind), _simplest(max(values), digits, kind)
         unit = (high - low) / max(*places, 1)
         return [(low + unit * place).as_integer_ratio() for place in places]
+    if dtype.kind == "f" and not all(typed) and (huge := _huge(values)):
+        # A penalty must not take the other payoffs off their grid.
+        parts = [value for value in values if value not in huge], list(huge)
+        read = {key: each for part in parts for key, each in zip(part, _ratios(part, dtype), strict=True)}
+        return [read[value] for value in values]
     return [ratio or value.as_integer_ratio() for ratio, value in zip(typed, values, strict=True)]
+
+
+def _huge(values: list[float]) -> set[float]:
+    """Those above the highest gap in sizes, if there is one."""
+    sizes = sorted(map(abs, filter(None, values)), reverse=True)
+    least = next((above for above, below in pairwise(sizes) if above >= _GAP * below), math.inf)
+    return {value for value in values if abs(value) >= least}
 
 
 def _common_denominator(ratios: list[Ratio]) -> tuple[list[int], int]:
