@@ -138,11 +138,11 @@ def test_each_player_is_measured_in_their_own_units():
 
 
 def test_a_player_with_small_units_is_not_hidden_behind_the_other(monkeypatch):
-    def gives_up(A, B, m, n, x, y, *_):
-        x[:], y[:] = 1 / m, 1 / n
+    def gives_up(A, B, x, y, done):
+        x[:], y[:] = 1 / len(x), 1 / len(y)
         return 1.0
 
-    monkeypatch.setattr("saddlepoint.games.equilibrium.lemke_howson", gives_up)
+    monkeypatch.setattr("saddlepoint.games.equilibrium._follow_paths", gives_up)
     A, B = np.eye(21), np.tile(np.arange(21.0), (21, 1))
     x, y = sd.equilibrium(sd.MatrixGame(A, B * 1e-9)).strategies
     assert x[-1] == y[-1] == 1

@@ -28,6 +28,7 @@ class Deviations(NamedTuple):
     values: Floats
     gains: Floats  # the most, by deviating alone
     scales: Floats  # both are exact to `resolution` times this
+    least: Floats  # (2, 1) the least size of a reward, but for 0: a scale for states whose totals vanish
 
 
 def deviations(game: MarkovGame, strategies: Sequence[Floats], guess: Floats | None = None) -> Deviations:
@@ -36,7 +37,7 @@ def deviations(game: MarkovGame, strategies: Sequence[Floats], guess: Floats | N
     A `guess` (2, S) of the values, without the game's offsets, saves time and has no bearing on the answer.
     """
     values = np.zeros((2, len(game.states))) if guess is None else np.where(game.terminal, 0.0, guess)
-    gains, scales = np.zeros(values.shape), np.zeros(values.shape)
+    gains, scales, least = np.zeros(values.shape), np.zeros(values.shape), np.zeros((2, 1))
     for player in range(2):
         if player == 1 and game.zero_sum:
             values[1] = 0.0 - values[0]
@@ -45,9 +46,9 @@ def deviations(game: MarkovGame, strategies: Sequence[Floats], guess: Floats | N
             continue
         replies = _Replies(game, player, strategies)
         values[player] = replies.own_totals(values[player])
-        scales[player] = replies.scales()
-        gains[player] = np.maximum(0.0, replies.totals(None))
-    return Deviations(values + game.offsets[:, None] / (1 - game.discount), gains, scales)
+        scales[player], least[player] = replies.scales(), replies.least
+        gains[player] = np.maximum(0.0, replies.best_totals())
+    return Deviations(values + game.offsets[:, None] / (1 - game.discount), gains, scales, least)
 
 
 def absolute_totals(game: MarkovGame, strategies: Sequence[Floats]) -> Floats:
@@ -56,12 +57,6 @@ def absolute_totals(game: MarkovGame, strategies: Sequence[Floats]) -> Floats:
     for player in np.flatnonzero(game.payoff_ranges):
         totals[player] = _Replies(game, player, strategies, absolute=True).totals(strategies[player])
     return totals
-
-
-def least_reward(game: MarkovGame, player: int) -> float:
-    """The least size, other than 0. It is the scale of states so far from any reward that totals vanish."""
-    sizes = np.abs(game.pairs.rewards[player] - game.offsets[player])
-    return float(sizes.min(where=sizes > 0, initial=game.payoff_ranges[player]))
 
 
 def resolution(discount: float) -> float:
@@ -85,8 +80,10 @@ class _Replies:
         paid = pairs.rewards[player, played]
         paid = weights * (np.abs(paid) if absolute else paid - game.offsets[player])
         self.rewards: Any = np.bincount(choice, paid, size)
-        collected = self.strategy * np.bincount(choice, np.abs(paid), size)
-        self._one_step = np.add.reduceat(collected, self.choices.first[:-1]) + least_reward(game, player)
+        self.least = _least_size(pairs.rewards[player], game.offsets[player])
+        self._terms = np.bincount(choice, np.abs(paid), size)
+        collected = self.strategy * self._terms
+        self._one_step = np.add.reduceat(collected, self.choices.first[:-1]) + self.least
         self._range, self._folded = game.payoff_ranges[player], np.zeros(pairs.n_states)
 
     def scales(self) -> Floats:
@@ -106,6 +103,12 @@ class _Replies:
             self.rewards, self._folded = rewards, np.zeros(len(guess))
             self.totals(self.strategy)
         return self._folded.copy()
+
+    def best_totals(self) -> Floats:
+        """(S,) of the best response. A choice whose huge terms cancel has the benefit of the doubt."""
+        usual = (self._one_step + np.abs(self._folded))[self.choices.state]
+        self.rewards += _ROUNDING / 4 * np.where(self._terms > 1e4 * usual, self._terms, 0.0)
+        return self.totals(None)
 
     def totals(self, strategy: Floats | None) -> Floats:
         """(S,) the totals of a strategy, or without one the best, by policy iteration. They are folded in."""
@@ -142,6 +145,14 @@ class _Replies:
         begins, state = self.choices.first[:-1], self.choices.state
         best = self.rewards >= (np.maximum.reduceat(self.rewards, begins) - ties)[state]
         return best / np.add.reduceat(best, begins, dtype=np.float64)[state]
+
+
+@kernel
+def _least_size(rewards: Floats, offset: float) -> float:
+    least = np.inf
+    for reward in rewards:
+        least = min(least, abs(reward - offset)) if reward != offset else least
+    return least
 
 
 @kernel

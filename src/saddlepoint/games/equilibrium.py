@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +13,8 @@ from saddlepoint.games.matrix.lemke_howson import lemke_howson
 from saddlepoint.games.matrix.linear_program import by_highs
 from saddlepoint.games.matrix.penalised import continued_in_matrix, without_penalties
 from saddlepoint.games.matrix.simplex import PIVOTS_PER_ACTION, advance, solve_zero_sum
-from saddlepoint.games.matrix.tableau import workspace
-from saddlepoint.games.penalties import Penalties, may_have_penalties
+from saddlepoint.games.matrix.tableau import extremes, workspace
+from saddlepoint.games.penalties import MARGIN, Penalties, may_have_penalties
 from saddlepoint.games.shortfall import not_found
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError, SolverError, finite_number, number_between
@@ -20,6 +22,7 @@ from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.matrix_game import MatrixGame
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.compiling import kernel
 from saddlepoint.runtime.progress import report
 
 # In a game this small, an error above rounding is mended exactly, whatever `tol` allows.
@@ -64,7 +67,7 @@ def equilibrium(
 
 def _matrix_equilibrium(game: MatrixGame, tol: float, budget: Budget, seconds: float | None) -> Equilibrium:
     nearest, (A, B) = math.inf, game.shifted
-    penalised = may_have_penalties(A.ravel(), B.ravel())
+    penalised = may_have_penalties(A, B)
     for method, strategies in (
         _penalised_candidates(game, tol, budget) if penalised else _candidates(game, budget)
     ):
@@ -121,7 +124,7 @@ def _candidates(game: MatrixGame, budget: Budget) -> Iterator[ProfileByMethod]:
         x, y = np.empty(m), np.empty(n)
         # Paths are followed in rounds, so that Ctrl-C and the time limit work.
         for done in range(_ROUNDS):
-            error = _simplex(A, x, y) if zero_sum else _follow_paths(game, x, y, done)
+            error = _simplex(A, x, y) if zero_sum else _follow_paths(A, game.shifted[1], x, y, done)
             if error > _ROUNDING and A.size <= _ALWAYS_EXACT:
                 yield _exactly(game)
             yield method, (x, y)
@@ -135,13 +138,18 @@ def _candidates(game: MatrixGame, budget: Budget) -> Iterator[ProfileByMethod]:
     yield method, continued_in_matrix(payoffs, payoffs, x, y, budget)
     if A.size <= _LAST_RESORT_EXACT:
         yield _exactly(game)
+        raised = np.frompyfunc(Fraction, 1, 1)(payoffs + MARGIN * np.abs(payoffs))
+        yield _exactly(MatrixGame(*raised.reshape(2, m, n)))
 
 
+@kernel
 def _simplex(A: Floats, x: Floats, y: Floats) -> float:
     """Put the strategies in x and y, and return their gap as a share of the range of payoffs."""
-    m, n = A.shape
-    gap = solve_zero_sum(A.flatten(), m, n, x, y, False, workspace(m, n))[1]
-    return gap and gap / (A.item(A.argmax()) - A.item(A.argmin()))
+    (m, n), payoffs = A.shape, A.flatten()
+    cold: Any = np.bool_(False)  # A literal would compile the simplex method once more.
+    gap = solve_zero_sum(payoffs, m, n, x, y, cold, workspace(m, n))[1]
+    low, high = extremes(payoffs, m * n)
+    return gap / (high - low) if gap else 0.0
 
 
 def _simplex_in_parts(A: Floats, budget: Budget) -> tuple[Floats, Floats]:
@@ -155,11 +163,13 @@ def _simplex_in_parts(A: Floats, budget: Budget) -> tuple[Floats, Floats]:
     return x, y
 
 
-def _follow_paths(game: MatrixGame, x: Floats, y: Floats, done: int) -> float:
+@kernel
+def _follow_paths(A: Floats, B: Floats, x: Floats, y: Floats, done: int) -> float:
     """Lemke-Howson paths from new labels, after `done` rounds. Returns the regret, as a share of a range."""
-    (m, n), A, B = game.shape, game.shifted[0].flatten(), game.shifted[1].flatten()
+    m, n = A.shape
     pivots = min(_FIRST_ROUND // (m * n), 100 * (m + n))
-    return lemke_howson(A, B, m, n, x, y, done * (m + n) // _ROUNDS, pivots << done, workspace(m, n))
+    label = done * (m + n) // _ROUNDS
+    return lemke_howson(A.flatten(), B.flatten(), m, n, x, y, label, pivots << done, workspace(m, n))
 
 
 def _opposed(game: MatrixGame) -> bool:

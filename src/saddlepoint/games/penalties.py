@@ -11,11 +11,15 @@ from itertools import product
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask
-from saddlepoint.runtime.compiling import inner_kernel, kernel, lean_kernel
+from saddlepoint.runtime.compiling import inner_kernel, kernel
 
 _GAP, _DWARFS = 100.0, 1e4  # the least ratio across a gap in sizes, and from below it to the largest
-_SAMPLE = 128
+_FEW, _SAMPLE = 2, 128
 _MILD = 300.0, 1e7  # what penalties become, in totals of the other rewards
+
+# A method may solve for rewards raised by this share of their size. An action whose huge gains and losses
+# cancel is then in truth clearly no better than the rest, even once the other's probabilities are rounded.
+MARGIN = 5e-14
 
 
 class Penalties:
@@ -63,13 +67,14 @@ def _gaps(sizes: Floats) -> list[float]:
     """The sizes above which there is a gap. Among the very least, chance alone leaves narrow ones."""
     sizes = np.sort(sizes[sizes > 0])
     below, above = sizes[:-1], sizes[1:]
-    wide = above >= np.where(np.arange(len(below)) < 2, _DWARFS, _GAP) * below
+    wide = above >= np.where(np.arange(len(below)) < _FEW, _DWARFS, _GAP) * below
     return below[wide & (below * _DWARFS <= sizes[-1:])].tolist()
 
 
-@lean_kernel
-def may_have_penalties(first: Floats, second: Floats) -> bool:
-    """A quick look at each player's rewards (L,), which spares ordinary games the cost of `Penalties`."""
+@kernel
+def may_have_penalties(A: Floats, B: Floats) -> bool:
+    """A quick look at each player's rewards, which spares ordinary games the cost of `Penalties`."""
+    first, second = A.ravel(), B.ravel()
     return _has_gap(first, _largest(first)) or _has_gap(second, _largest(second))
 
 
@@ -89,17 +94,17 @@ def _has_gap(rewards: Floats, largest: float) -> bool:
         origin = rewards[k] if abs(rewards[k]) < abs(origin) else origin
     reached = top = largest - abs(origin)
     while True:
-        near, far = reached, 0.0
+        near, far, below = reached, 0.0, 0
         for k in range(0, len(rewards), step):
             size = abs(rewards[k] - origin)
             if size * _GAP > reached:
                 near = min(near, size)
             else:
-                far = max(far, size)
+                far, below = max(far, size), below + (size > 0)
         if far == 0:
             return step > 1 and near == top > 0 and origin != 0  # The sample may hold nothing but penalties.
         if near == reached:
-            if far * _DWARFS <= top:
+            if far * _DWARFS <= (top if below > _FEW else reached):
                 return True
             near = far
         reached = near

@@ -79,7 +79,7 @@ def judge(game: MarkovGame, strategies: Strategies) -> tuple[Floats, float]:
         np.where(game.terminal[own.state], 1.0, table[np.minimum(own.state, last), own.action])
         for own, table in zip(game.choices, strategies, strict=True)
     ]
-    values, gains, _ = deviations(game, by_choice)
+    values, gains, *_ = deviations(game, by_choice)
     return values[:, : last + 1], float(gains.max())
 
 

@@ -11,6 +11,7 @@ from saddlepoint.games.markov.linearisation import Linearisation
 from saddlepoint.games.markov.polishing import normalised
 from saddlepoint.games.markov.stages import StageGames
 from saddlepoint.games.markov.subgames import subgame
+from saddlepoint.games.penalties import MARGIN
 from saddlepoint.linalg.chain import EPSILON
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import SolverError
@@ -31,6 +32,7 @@ def continued(
     system, mild, true = Linearisation(StageGames(small)), mild[:, pairs], true[:, pairs]
     if system.cost > _MOST_COST:
         return None
+    mild, true = mild + MARGIN * np.abs(mild), true + MARGIN * np.abs(true)
     growth = np.log(np.divide(true, mild, out=np.ones(true.shape), where=mild != 0))
     units = np.array([[np.abs(own[own != 0]).min() if own.any() else 1.0] for own in mild])
     strategies = np.append(x[played[0]], y[played[1]])

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from saddlepoint.checks.deviations import Deviations, absolute_totals, deviations, least_reward, resolution
+from saddlepoint.checks.deviations import Deviations, absolute_totals, deviations, resolution
 from saddlepoint.games.markov.general_sum import general_sum_candidates
 from saddlepoint.games.markov.stages import StageGames, StrategyProfile
 from saddlepoint.games.markov.subgames import subgame
@@ -66,7 +66,7 @@ def _error(game: MarkovGame, x: Floats, y: Floats, found: Deviations, tol: float
         return float(np.divide(found.gains, sizes, out=np.zeros(sizes.shape), where=found.gains > 0).max())
 
     weight = max(SMALLEST_SIZE, resolution(game.discount) / tol)
-    sizes = np.maximum(np.abs(found.values), [[weight * least_reward(game, player)] for player in range(2)])
+    sizes = np.maximum(np.abs(found.values), weight * found.least)
     if (error := share(sizes)) <= tol or error == share(np.full(sizes.shape, np.inf)):
         return error
     return share(np.maximum(sizes, weight * absolute_totals(game, (x, y))))
