@@ -143,3 +143,22 @@ def test_a_penalty_breaks_no_tie_among_all_equilibria(size):
     found = sd.equilibria(sd.MatrixGame(np.vstack([[-size, -size], A])))
     assert sorted(each.strategies[0].tolist() for each in found) == [[0, 0, 1, 0], [0, 0.5, 0, 0.5]]
     assert max(each.exploitability for each in found) < 1e-15
+
+
+@pytest.mark.parametrize(("states", "actions", "discount"), [(1, 6, 0), (3, 3, 0.9)])
+def test_huge_wins_and_losses_that_cancel_leave_no_gain_after_rounding(states, actions, discount):
+    for seed in range(24):
+        transitions, rewards = posed(seed, True, states, actions)
+        rewards[0] += 1e20 * np.random.default_rng(seed).choice(
+            [-1, 0, 1], rewards[0].shape, p=[0.1, 0.8, 0.1]
+        )
+        rewards[1] = -rewards[0]
+        game = (
+            sd.MarkovGame(transitions, rewards[0], discount=discount)
+            if discount
+            else matrix_game(rewards, True)
+        )
+        strategies = [np.atleast_2d(each) for each in sd.equilibrium(game, time_limit=60).strategies]
+        gains = values_and_gains(transitions, rewards, discount, strategies)[1]
+        collected = values_and_gains(transitions, np.abs(rewards), discount, strategies)[0]
+        assert np.all(gains <= 1e-7 * collected)

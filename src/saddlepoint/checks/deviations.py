@@ -54,7 +54,7 @@ def deviations(game: MarkovGame, strategies: Sequence[Floats], guess: Floats | N
 def absolute_totals(game: MarkovGame, strategies: Sequence[Floats]) -> Floats:
     """(2, S) the totals of the sizes of the rewards that the strategies collect."""
     totals = np.zeros((2, len(game.states)))
-    for player in np.flatnonzero(game.payoff_ranges):
+    for player in np.flatnonzero(game.payoff_ranges).tolist():
         totals[player] = _Replies(game, player, strategies, absolute=True).totals(strategies[player])
     return totals
 

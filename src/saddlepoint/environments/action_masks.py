@@ -42,7 +42,7 @@ def offered(space: Any, actions: Labels, observation: Any, info: Any) -> Allowed
     if isinstance(info, Mapping) and (listed := info.get("admissible_actions")) is not None:
         if not len(listed):
             return ()
-        found = sorted({actions.find(as_label(each)) for each in listed} - {None})  # type: ignore[type-var]
+        found = sorted({place for place in map(actions.find, listed) if place is not None})
     elif (mask := _parted(observation, info)[1]) is None:
         return None
     else:
@@ -58,7 +58,7 @@ def offered(space: Any, actions: Labels, observation: Any, info: Any) -> Allowed
             f"State {quoted(as_label(observation))} allows none of the actions {quoted(list(actions))}. "
             "Add one that it allows to actions."
         )
-    return tuple(found)  # type: ignore[arg-type]
+    return tuple(found)
 
 
 def _passing(space: Any, actions: Labels, mask: Any) -> Mask:

@@ -54,7 +54,7 @@ def _first(infos: Any) -> dict[str, Any]:
     if not isinstance(infos, dict):
         return dict(infos[0])
     return {
-        key: _first(each) if isinstance(each, dict) else each[0] if np.iterable(each) else each
+        key: _first(each) if isinstance(each, dict) else each[0] if hasattr(each, "__len__") else each
         for key, each in infos.items()
         if not str(key).startswith("_") and infos.get(f"_{key}", [True])[0]
     }

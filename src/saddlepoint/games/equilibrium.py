@@ -11,9 +11,9 @@ import numpy as np
 from saddlepoint.checks.exploitability import matrix_gains
 from saddlepoint.games.matrix.lemke_howson import lemke_howson
 from saddlepoint.games.matrix.linear_program import by_highs
-from saddlepoint.games.matrix.penalised import continued_in_matrix, without_penalties
 from saddlepoint.games.matrix.simplex import PIVOTS_PER_ACTION, advance, solve_zero_sum
 from saddlepoint.games.matrix.tableau import extremes, workspace
+from saddlepoint.games.penalised_matrix import continued_in_matrix, without_penalties
 from saddlepoint.games.penalties import MARGIN, Penalties, may_have_penalties
 from saddlepoint.games.shortfall import not_found
 from saddlepoint.problems.arrays import Floats
@@ -138,7 +138,7 @@ def _candidates(game: MatrixGame, budget: Budget) -> Iterator[ProfileByMethod]:
     yield method, continued_in_matrix(payoffs, payoffs, x, y, budget)
     if A.size <= _LAST_RESORT_EXACT:
         yield _exactly(game)
-        raised = np.frompyfunc(Fraction, 1, 1)(payoffs + MARGIN * np.abs(payoffs))
+        raised: Any = np.frompyfunc(Fraction, 1, 1)(payoffs + MARGIN * np.abs(payoffs))
         yield _exactly(MatrixGame(*raised.reshape(2, m, n)))
 
 
