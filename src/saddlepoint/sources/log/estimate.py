@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from saddlepoint.planning.evaluation import occupancy, process_of, state_totals, totals
 from saddlepoint.policies.strategy import Strategy
@@ -157,12 +158,17 @@ class LogModel(EstimatedModel):
             variances.append(leverage @ self.backups(row, self.model.discount * ahead)[1] + spread / starts)
         return np.sqrt(variances)
 
-    def stays(self, strategy: Strategy) -> tuple[float, float]:
-        """The expected steps to the end: from the median start, and from the worst state that is reached."""
-        steps = state_totals(self.model, strategy, np.where(self.pairs.terminal[self.pairs.state], 0.0, 1.0))
-        order = np.argsort(steps)
-        usual = steps[order[np.searchsorted(np.cumsum(self.start[order]), 0.5)]]
-        return float(usual), float(steps[self.pairs.state[self.visits(strategy, 1) > 1e-9]].max())
+    def length(self, strategy: Strategy, chance: float, most: int) -> int:
+        """The steps that an episode outlasts with no more than this chance, or else `most`."""
+        pairs = self.pairs
+        choosing = csr_array(
+            (strategy.probability, strategy.pair, strategy.first_entry), (pairs.n_states, len(self.tries))
+        )
+        moves, going = choosing @ pairs.transitions, 1.0 * ~pairs.terminal
+        for steps in range(1, most):
+            if np.einsum("s,s", self.start, going := moves @ going) <= chance:
+                return steps
+        return most
 
 
 def _weights(counts: Counts) -> Floats:

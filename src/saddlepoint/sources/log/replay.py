@@ -66,9 +66,9 @@ class Replay:
             return setting.discounted_steps(len(self.sample))
         if setting.horizon:
             return setting.horizon
-        stays = max(12, math.log(1 + min(self._queues.most_episodes, self._queues.ends)) + 2)
-        needed = stays * (estimate.stays(strategy)[1] - 1) + 1
-        return max(setting.longest_episode, round(min(needed, max(_AMPLE, 10 * setting.longest_episode))))
+        episodes = max(2000, min(self._queues.most_episodes, self._queues.ends))
+        most = max(_AMPLE, 10 * setting.longest_episode)
+        return max(setting.longest_episode, estimate.length(strategy, 0.01 / episodes, most))
 
     def run(self, choices: Choices, estimate: LogModel, risks: Floats, blind: bool) -> Replayed:
         """Intervals whose ends fail with at most the `risks` (2, J), if `choices` owe nothing to the rows.
@@ -80,7 +80,7 @@ class Replay:
         whole, *thinned = self.schemes
         earned, stopped = self._queues.play(choices, np.full(whole.episodes, limit), setting.discount, rng)
         outlasted = setting.open_ended and bool(
-            np.any(stopped == limit) or estimate.stays(strategy)[0] > max(limit, _AMPLE) / 4
+            np.any(stopped == limit) or estimate.length(strategy, 1e-3, limit + 1) > limit
         )
         ranges = setting.vouched if blind else setting.ranges
         extremes = Extremes(ranges, setting.criterion, None if blind or outlasted else limit)
