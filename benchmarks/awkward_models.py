@@ -59,6 +59,10 @@ def problem(seed: int) -> Problem:
     while True:
         transitions, rewards, ordinary = _arrays(list(family(rng)), rng, criterion)
         size, options = len(transitions), _options(rng, criterion, len(transitions))
+        if seed // 1000 % 2 and (options["terminal"] or criterion == "horizon") and rng.random() < 0.4:
+            paying = np.ones(size) if criterion == "horizon" else np.eye(size)[END]
+            name, prize = str(rng.choice(NAMES)), rng.choice([1, 100, 1e12, rare(rng)])
+            options["final_rewards"] = {name: paying * rng.integers(1, 9, size) * prize}
         available = transitions.any(axis=2)
         model = sd.MDP(transitions, dict(zip(NAMES, rewards, strict=True)), available=available, **options)
         # Targets lie around what some ordinary policy earns. A model in which it never ends is drawn again.

@@ -68,8 +68,7 @@ class ExactModel:
             outcomes = slice(*pairs.first_outcome[pair : pair + 2])
             moves = _chances(zip(pairs.successor[outcomes], pairs.probability[outcomes], strict=True))
             self.pairs.append(Pair(int(pairs.state[pair]), int(pairs.action[pair]), moves, self._both(paid)))
-        final = getattr(model, "final", None)
-        final = np.zeros((len(self.names), self.size)) if final is None else final
+        final = np.zeros((len(self.names), self.size)) if model.final is None else model.final
         self.final = [self._both(paid) for paid in final.T]
         self._nothing = self._both(np.zeros(len(self.names)))
 
