@@ -31,7 +31,9 @@ def test_a_rare_exit_from_one_state_of_many_is_found_at_its_mean_rate():
 def test_a_long_queue_overflows_after_a_geometric_time():
     n, up, down = 400, 0.2, 0.4
     chain = chain_of(sparse.diags_array([down, up], offsets=[-1, 1], shape=(n, n)), up * np.eye(n)[-1])
-    assert chain.totals(np.ones((n, 1)), np.zeros(1))[0, 0] == pytest.approx((2.0 ** (n + 1) - 2 - n) / up, rel=1e-11)
+    assert chain.totals(np.ones((n, 1)), np.zeros(1))[0, 0] == pytest.approx(
+        (2.0 ** (n + 1) - 2 - n) / up, rel=1e-11
+    )
 
 
 def test_a_wrong_guess_is_not_believed():
@@ -47,4 +49,6 @@ def test_averages_need_no_visit_to_the_far_end_of_a_queue():
 
 def test_the_average_of_a_large_class_is_its_mean_reward():
     paid = np.random.default_rng(1).random((2_000, 1))
-    assert chain_of(shuffling(2_000), np.zeros(2_000)).gains(paid, np.zeros(1)) == pytest.approx(paid.mean(), rel=1e-10)
+    assert chain_of(shuffling(2_000), np.zeros(2_000)).gains(paid, np.zeros(1)) == pytest.approx(
+        paid.mean(), rel=1e-10
+    )

@@ -68,7 +68,9 @@ ALTERATIONS = {
     },
     "no certificate": lambda result: {"certificate": None},
     "q_values": lambda result: {"q_values": result.q_values + 0.01 * np.eye(6, 3)},
-    "an action said to be missing": lambda result: {"q_values": np.where(np.eye(6, 3), -np.inf, result.q_values)},
+    "an action said to be missing": lambda result: {
+        "q_values": np.where(np.eye(6, 3), -np.inf, result.q_values)
+    },
     "state values of NaN": lambda result: {"state_values": np.nan * result.state_values},
     "intervals": lambda result: {"intervals": {"gain": (100.0, 101.0)}},
     "sign of the prices": lambda result: {"prices": {key: -price for key, price in result.prices.items()}},
@@ -123,7 +125,9 @@ def claimed(model, actions, values, certificate, **fields):
     table = np.eye(len(model.actions))[actions]
     policy = TablePolicy.from_probabilities(table, model.states, model.actions, model.terminal)
     stated = {"status": sd.Status.MET, "goal": Goal(model.objectives[0]), "gap": 0.0, "tol": 1e-6} | fields
-    return sd.Result(closest=policy, values=values, certificate=certificate, criterion=model.criterion, **stated)
+    return sd.Result(
+        closest=policy, values=values, certificate=certificate, criterion=model.criterion, **stated
+    )
 
 
 def test_the_solver_s_own_form_of_the_goal_is_not_used(model, met, monkeypatch):
@@ -144,7 +148,9 @@ def spares(units=6, fails=1e-5):
             waits.append((1 + mended * waits[-1]) / fails)
         lifetimes.append(np.append(np.cumsum(waits[-2::-1])[::-1], 0))
     transitions[units, :, units] = 1
-    return sd.MDP(transitions, {"life": np.ones((units + 1, 2))}, discount=1, start=0, terminal=[units]), lifetimes
+    return sd.MDP(
+        transitions, {"life": np.ones((units + 1, 2))}, discount=1, start=0, terminal=[units]
+    ), lifetimes
 
 
 def test_a_lifetime_of_1e26_is_accepted_and_rounding_hides_no_better_one():
@@ -161,8 +167,12 @@ def test_a_better_loop_is_found_though_each_step_pays_less_than_the_values_round
     transitions[1, :] = 1, 0, 1e-23
 
     def proved(step):
-        model = sd.MDP(transitions, {"pay": [[1e22, step], [0, 0], [0, 0]]}, discount=1, start=0, terminal=[2])
-        return sd.verify(model, claimed(model, [0] * 3, {"pay": 1e22}, Certificate({}, np.array([1e22, 1e22, 0]))))
+        model = sd.MDP(
+            transitions, {"pay": [[1e22, step], [0, 0], [0, 0]]}, discount=1, start=0, terminal=[2]
+        )
+        return sd.verify(
+            model, claimed(model, [0] * 3, {"pay": 1e22}, Certificate({}, np.array([1e22, 1e22, 0])))
+        )
 
     assert proved(0.09)  # 1e23 rounds of the loop
     assert not proved(0.11)
@@ -224,7 +234,13 @@ def test_a_sampled_proof_need_not_know_every_state():
     def ring(size, prize):
         transitions = np.full((size, 1, size), 1e-3 / size) + 0.999 * np.eye(size)[:, None]
         pays = np.array([[1.0], [prize]])[:size]
-        return sd.MDP(transitions[::-1, :, ::-1], {"pay": pays[::-1]}, discount=0.5, start="seen", state_names=["seen", "new"][:size][::-1])
+        return sd.MDP(
+            transitions[::-1, :, ::-1],
+            {"pay": pays[::-1]},
+            discount=0.5,
+            start="seen",
+            state_names=["seen", "new"][:size][::-1],
+        )
 
     goal = Goal.parse({"at_least": {"pay": 3}})
     sampled = {"goal": goal, "status": sd.Status.INFEASIBLE, "confidence": 0.95, "tol": None, "gap": None}
