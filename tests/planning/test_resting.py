@@ -116,3 +116,13 @@ def test_a_long_queue_has_the_least_energy_of_a_short_one(places):
     )
     result = sd.solve(model, minimize="energy", at_most={"queue": 3})
     assert (result.status, result.values["energy"]) == ("met", pytest.approx(11 / 6, rel=2e-6))
+
+
+def test_a_loop_through_a_resting_place_is_run_by_a_table_that_rests_elsewhere():
+    moves = {
+        "a": {"idle": ("a", {}), "farm": ("a", {"gain": 3, "cost": 1}), "sell": ("b", {"gain": -5})},
+        "b": {"idle": ("b", {})},
+    }
+    result = sd.solve(model := model_of(moves), maximize="gain", at_most={"cost": 4})
+    assert (result.status, result.values["gain"]) == ("met", pytest.approx(12))
+    assert sd.verify(model, result)

@@ -1,10 +1,10 @@
 """The best long-run average: the best gain in each maximal end component, and the best way into them."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.linalg.chain import EPSILON
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.advantages import differences
 from saddlepoint.planning.communicating import CommunicatingPlanner
@@ -74,7 +74,8 @@ class _Components:
         )
         self._stays = np.bincount(self._node, self._members | pairs.terminal) > 0
         self._leaving = ~self._inside & ~pairs.terminal[pairs.state]
-        self._choices: dict[str, Indices] = {}  # on the merged model, for each purpose
+        if self._leaving.any():
+            self._router, self._lifter = self._merged(self._stays), self._merged(np.ones_like(self._stays))
 
     @property
     def classes(self) -> RecurrentClasses | None:
@@ -89,30 +90,39 @@ class _Components:
             bias[members], doubt[members] = inner.potential, self._within.doubt
         error = 0.0
         if self._leaving.any():
-            route, taken = self._merged("gain", self._stays, np.zeros(len(pairs.action)), gain)
+            route, taken = self._best_gains(gain)
             choice, gain, error = self._routed(choice, taken), route.values[self._node], route.above
             doubt[taken[self._node] != STOP] = 0
-            # The least that makes the bias outweigh what can be earned on the way between components.
-            excess = differences(pairs, pairs.weighted(weights) - gain[pairs.state], bias)[0]
-            bias += self._merged("bias", np.ones_like(self._stays), excess, 0 * gain)[0].values[self._node]
+            bias = self._lifted(pairs.weighted(weights) - gain[pairs.state], bias)
         if doubt.any() and (start := self._planner.model.start) is not None:
             doubt[
                 ~self._planner.graph.reached(np.flatnonzero(start), Strategy.always(choice).taken(pairs))
             ] = 0
         return Plan(choice, gain, np.stack([gain, bias]), error, error + doubt.max())
 
-    def _merged(self, purpose: str, stops: Mask, rewards: Floats, at_stop: Floats) -> tuple[Plan, Indices]:
-        """The best total of `rewards` (L,) and `at_stop` (S,), and each node's pair for it, or `STOP`."""
-        model, source = with_stops(self._planner.model, self._node, self._leaving, stops, rewards[None])
-        by_node = np.zeros(len(stops) + 1)
-        by_node[self._node] = at_stop
-        paid = np.where(source == STOP, by_node[model.pairs.state], model.pairs.rewards)
-        planner = TotalPlanner(model.changed(pairs=replace(model.pairs, rewards=paid)), self._planner.budget)
-        planner.consider_every_state()
-        planner.resume(self._choices.get(purpose, planner.choice))
-        plan = planner.plan(np.ones(1), lambda _: 0.0)
-        self._choices[purpose] = plan.choice
+    def _merged(self, stops: Mask) -> tuple[TotalPlanner, Indices]:
+        """A planner on the merged model that may stop in `stops`, and for each pair, ours or `STOP`."""
+        planner = self._planner
+        model, source = with_stops(planner.model, self._node, self._leaving, stops, planner.pairs.rewards[:0])
+        merged = TotalPlanner(model, planner.budget)
+        merged.consider_every_state()
+        return merged, source
+
+    def _best_gains(self, gain: Floats) -> tuple[Plan, Indices]:
+        """The best that each node can make of the components' gains, and its pair for that, or `STOP`."""
+        (merged, source), by_node = self._router, np.zeros(len(self._stays) + 1)
+        by_node[self._node] = gain
+        paid = np.where(source == STOP, by_node[merged.pairs.state], 0)
+        plan = merged.plan_for(paid, np.abs(paid))
         return plan, source[plan.choice[:-1]]
+
+    def _lifted(self, excess: Floats, bias: Floats) -> Floats:
+        """`bias` with the least added in each node that outweighs `excess` (L,) on the way between them."""
+        (merged, source), pairs = self._lifter, self._planner.pairs
+        sums, terms = differences(pairs, excess, bias)
+        # The sum may cancel, and then carries the rounding of its parts.
+        paid = np.where(source == STOP, 0, (sums + 4 * EPSILON * (terms + np.abs(bias)[pairs.state]))[source])
+        return bias + merged.plan_for(paid, np.abs(paid)).values[self._node]
 
     def _routed(self, staying: Indices, taken: Indices) -> Indices:
         """In a component that is left, every state makes for the one whose pair leaves it."""

@@ -86,7 +86,7 @@ def collected(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
 
 
 def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
-    """(J,) 0 for a total that a run without end leaves finite, and else its infinity, or NaN if it has none."""
+    """(J,) 0 for a total that a run without end leaves finite, and else its infinity, or NaN for no sign."""
     rises, falls = np.zeros((2, len(model.objectives)), dtype=np.bool_)
     for member in (
         () if not model.endless else policy.members if isinstance(policy, StrategyMixture) else [policy]

@@ -18,7 +18,7 @@ class _UntilRest(TotalPlanner):
 
 
 class RestingPlanner(Planner):
-    """`stopping` plans on a model in which each state of an end component of free pairs can end the episode."""
+    """`stopping` plans on a model in which each state of an end component of free pairs may stop."""
 
     def _begin(self) -> None:
         pairs, size = self.pairs, self.pairs.n_states
@@ -77,6 +77,14 @@ class RestingPlanner(Planner):
             pairs = self._place[response.policy]
             return replace(response, policy=pairs, loop=Loop(pairs, response.loop.flow))
         return replace(response, policy=self._stopping_choice(response.policy))
+
+    def restless(self, states: np.ndarray) -> tuple[TotalPlanner, np.ndarray]:
+        """`stopping` without stops in the components of `states`, and for each pair, that of `stopping`."""
+        state = self.stopping.pairs.state
+        kept = np.flatnonzero((self._source != STOP) | ~np.append(self._whole(states), False)[state])
+        planner, own = self.stopping.restricted(state[kept], kept)
+        assert isinstance(planner, TotalPlanner)
+        return planner, own
 
     def staying(self, strategy: Strategy) -> Strategy:
         """A strategy of `stopping`, which now stays for ever in each component in which it may stop.

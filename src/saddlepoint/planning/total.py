@@ -73,8 +73,11 @@ class TotalPlanner(Planner):
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         """Raises `PayingLoop` where there is no best policy."""
-        rewards = np.where(self._allowed, self.pairs.weighted(weights), 0.0)
-        sizes, seen = self.pairs.magnitudes(weights), set[int]()
+        return self.plan_for(self.pairs.weighted(weights), self.pairs.magnitudes(weights))
+
+    def plan_for(self, rewards: Floats, sizes: Floats) -> Plan:
+        """For any `rewards` (L,), whose rounding is a share of `sizes`."""
+        rewards, seen = np.where(self._allowed, rewards, 0.0), set[int]()
         found = self._advantages(rewards, sizes, self._sweeping(rewards, sizes, seen))
         # The gains that are left are small beside the largest value, so each is judged by its own terms.
         while self.budget.remains():
@@ -124,7 +127,7 @@ class TotalPlanner(Planner):
 
         def solve(left: Floats) -> tuple[Floats, Floats]:
             left[self._cannot_end] = 0
-            return nothing, self._chain.values(left, None, 1e-5 * largest(left))
+            return nothing, self._chain.values(left, None, 1e-3 * largest(left))
 
         return Advantages.of(self.pairs, self.choice, rewards, sizes, solve, (nothing, values))
 

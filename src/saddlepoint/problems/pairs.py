@@ -82,7 +82,7 @@ class Pairs:
         return np.einsum("j,jl->l", weights, self.rewards)
 
     def magnitudes(self, weights: Floats) -> Floats:
-        """(L,) the sum of the magnitudes that `weighted` adds up, which is what its rounding is a share of."""
+        """(L,) the sum of the magnitudes that `weighted` adds up, of which its rounding is a share."""
         return sum(
             (np.abs(weights[row] * self.rewards[row]) for row in np.flatnonzero(weights)),
             np.zeros(len(self.action)),

@@ -35,7 +35,7 @@ def ruled_out(
 
 
 def beyond_frontier(planner: Planner, weights: Floats, limits: Floats, tol: float) -> tuple[str, ...]:
-    """A warning if resting for ever earns more than a limit under its row of `weights`, at a sample of them."""
+    """A warning if resting for ever passes a limit under its row of `weights`, at a sample of them."""
     if (resting := _rival(planner, None)) is None:
         return ()
     for row in np.unique(np.append(weights.argmax(axis=0), np.arange(0, len(limits), len(limits) // 16 + 1))):

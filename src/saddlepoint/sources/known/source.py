@@ -173,10 +173,11 @@ class KnownModel(FrontierSource[AnyStrategy]):
                 f"The time limit ran out while {shortfall}. Allow more time, and pass this result as "
                 "warm_start."
             )
-        if self.model.endless and goal.targets and linear.loss(totals, lead.totals) > self.tol:
+        chooser = self._chooser
+        members = chooser.played[lead][1].members if isinstance(chooser, _Constrained) else ()
+        if self.model.endless and any(each.ray for _, each in members):
             return (
-                "The best policy goes round a loop for a while, and then rests in one of its states, "
-                "which no "
+                "The best policy goes round a loop for a while and then rests in one of its states, which no "
                 f"table can do: {shortfall}. Give that state an action that leads to a terminal state."
             )
         return (

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import totals
+from saddlepoint.planning.evaluation import earnings, totals
+from saddlepoint.planning.loops import LoopResponse
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
 from saddlepoint.problems.arrays import Floats, Indices
@@ -14,6 +16,9 @@ from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.targets.play import Outcome
 from saddlepoint.targets.realisation.realise import entering_loops, realise
+
+if TYPE_CHECKING:
+    from saddlepoint.planning.resting import RestingPlanner
 
 
 def attain(
@@ -76,3 +81,34 @@ def _resting(
         carried = replace(drawn, members=(*drawn.members[:place], table, *drawn.members[place + 1 :]))
         with suppress(InputError):
             yield carried, totals(model, carried)
+    if shares[rays].any():
+        with suppress(InputError, SolverError):  # The only rest may be in the loops' own states.
+            rare = _with_rare_runner(planner, goal, stopped, drawn, tol / 4)
+            yield rare, totals(model, rare)
+
+
+def _with_rare_runner(
+    planner: "RestingPlanner",
+    goal: LinearGoal,
+    stopped: Outcome[Indices],
+    drawn: StrategyMixture,
+    leeway: float,
+) -> StrategyMixture:
+    """`drawn` with one more table. It is seldom drawn, runs the loops all the longer, and rests elsewhere."""
+    pairs = planner.stopping.pairs
+    loops = [(share, each.loop) for share, each in stopped.members if isinstance(each, LoopResponse)]
+    looped = np.concatenate([loop.pairs for _, loop in loops])
+    looping = np.concatenate([share * loop.flow for share, loop in loops])
+    restless, own = planner.restless(pairs.state[looped])
+    detours = [restless.detour(replace(loop, pairs=np.searchsorted(own, loop.pairs))) for _, loop in loops]
+    way, going = (
+        own[np.concatenate([each for each, _ in detours])],
+        np.concatenate([each for _, each in detours]),
+    )
+    pair, going = np.append(way, looped), going / len(loops)
+    loss = goal.loss(earnings(pairs, pair, np.append(going, looping)), stopped.mixture.totals)
+    share = max(leeway / max(loss, 2 * leeway), 1e-100)
+    table = planner.staying(
+        planner.stopping.strategy(pairs.state[pair], pair, np.append(share * going, looping))
+    )
+    return StrategyMixture((*drawn.members, table), np.append((1 - share) * drawn.shares, share))
