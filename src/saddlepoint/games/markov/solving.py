@@ -25,6 +25,7 @@ DEFAULT_SECONDS = 600
 _EXACT = 1_000  # times the check's resolution
 _EXTRA_CANDIDATES = 3
 _NEARLY = 1e-6  # a gain, as a share of the range of rewards, that may be rounding's doing
+_WORTH_NEWTON = 0.01  # a gain, as a share of a total
 
 # A method, strategies by choice, and perhaps a guess of their values.
 Proposal = tuple[str, Floats, Floats, Floats | None]
@@ -78,15 +79,16 @@ def _checked(
     rewards = game.pairs.rewards
     for method, x, y, guess in _proposals(game, tol, budget, seconds):
         yield method, (found := deviations(game, (x, y), guess)), (x, y)
-        gains = found.gains.max(axis=1)
-        if guess is not None and np.all(gains <= _NEARLY * game.payoff_ranges):
+        # The right actions may be played, with too few digits for the states of small totals.
+        if guess is not None and _near(game, found) and tol < _error(game, x, y, found, tol) < _WORTH_NEWTON:
             from saddlepoint.games.markov.continuation import continued  # SciPy's LU is slow to import.
 
-            # The right actions may be played, with too few digits for the states of small totals.
-            if _error(game, x, y, found, tol) > tol and (
-                sharp := continued(game, rewards, rewards, x, y, budget)
-            ):
+            if sharp := continued(game, rewards, rewards, x, y, budget):
                 yield method, deviations(game, sharp), sharp
+
+
+def _near(game: MarkovGame, found: Deviations) -> bool:
+    return bool(np.all(found.gains.max(axis=1) <= _NEARLY * game.payoff_ranges))
 
 
 def _proposals(game: MarkovGame, tol: float, budget: Budget, seconds: float) -> Iterator[Proposal]:
@@ -121,7 +123,8 @@ def _by_way_of(game: MarkovGame, mild: Floats, true: Floats, budget: Budget) -> 
     stages = StageGames(subgame(game, rewards=mild)[0])
     for method, (x, y, _) in _candidates(stages, resolution(game.discount), budget):
         yield method, x, y, None
-        if found := continued(game, mild, true, x, y, budget):
+        solved = _near(stages.game, deviations(stages.game, (x, y)))
+        if solved and (found := continued(game, mild, true, x, y, budget)):
             yield method, *found, None
 
 
