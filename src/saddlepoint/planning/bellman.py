@@ -149,16 +149,16 @@ def improve_surely(
     collected: Floats,
     rounding: float,
     choice: Indices,
-    doubt: Floats,
+    excess: Floats,
 ) -> None:
     """Change `choice` where a pair's advantage exceeds the share `rounding` of its own terms.
 
-    `paid` and `collected` are `rewards` and `values` with no cancelling. `doubt` gets the most that any
-    advantage may be. Staying is the remainder of a pair's chances, and so adds no rounding.
+    `paid` and `collected` are `rewards` and `values` with no cancelling. `excess` (L,) gets the most that
+    each advantage may be. Staying is the remainder of a pair's chances, and so adds no rounding.
     """
     for state in range(len(choice)):
         held = chosen = choice[state]
-        best = kept = most = 0.0
+        best = kept = 0.0
         for row in range(first_pair[state], first_pair[state + 1]):
             fading = 1.0 if first_outcome[row] == first_outcome[row + 1] else 1 - discount
             advantage, terms = rewards[row] - fading * values[state], paid[row] + fading * collected[state]
@@ -167,13 +167,12 @@ def improve_surely(
                 if reached != state:
                     advantage += discount * probability[outcome] * (values[reached] - values[state])
                     terms += discount * probability[outcome] * (collected[reached] + collected[state])
-            most = max(most, advantage + rounding * terms)
+            excess[row] = advantage + rounding * terms
             if row == held:
                 kept = advantage
             elif advantage - rounding * terms > best:
                 best, chosen = advantage - rounding * terms, row
         choice[state] = chosen if best > kept else held
-        doubt[state] = most
 
 
 @kernel

@@ -50,34 +50,44 @@ class DiscountedPlanner(Planner):
                 self._too_coarse = False
                 return plan
         self._too_coarse = True
-        return self._exact_plan(rewards, self.pairs.magnitudes(weights))
+        return self._exact_plan(rewards, self.pairs.magnitudes(weights), accuracy)
 
     def _resolves(self, values: Floats, accuracy: float) -> bool:
         """Whether the rounding of the largest value leaves room for the accuracy."""
         return 3 * _ROUNDING * largest(values) <= (1 - self.model.discount) * accuracy
 
-    def _exact_plan(self, rewards: Floats, paid: Floats) -> Plan:
-        """Policy iteration with each state's value right to its own size, however large others are."""
-        discount, seen = self.model.discount, set()
-        values, collected, doubt = np.zeros((3, self.pairs.n_states))
+    def _exact_plan(self, rewards: Floats, paid: Floats, accuracy: Accuracy) -> Plan:
+        """With each state's value right to its own size, however large others are."""
+        self.choice, values, collected, excess = self._iterated(self.choice, rewards, paid)
+        self._values, leak = values, 1 - self.model.discount
+        above = max(0.0, excess.max()) / leak
+        if above > accuracy(values) and self.budget.remains():
+            # No policy gains more than the best total of the advantages that rounding leaves in doubt.
+            gains = self._iterated(self.choice, excess, np.abs(excess))[1]
+            if self.budget.remains():
+                above = min(above, max(0.0, self.from_start(gains)) * (1 + 16 * _ROUNDING / leak))
+        return Plan(self.choice.copy(), values, values, above, 4 * _ROUNDING * self.from_start(collected))
+
+    def _iterated(
+        self, choice: Indices, rewards: Floats, paid: Floats
+    ) -> tuple[Indices, Floats, Floats, Floats]:
+        """Exact policy iteration. The choice, its values, those of `paid`, and bounds on advantages."""
+        (values, collected), excess, seen = np.zeros((2, len(choice))), np.empty(len(rewards)), set()
         while True:
-            chain, choice = self._following(self.choice), self.choice.copy()
+            chain, better = self._following(choice), choice.copy()
             values, collected = chain.values(rewards[choice], values), chain.values(paid[choice], collected)
             seen.add(hash(choice.tobytes()))
             terms = (rewards, values, paid, collected, _ROUNDING)
-            bellman.improve_surely(*self.layout, discount, *terms, choice, doubt)
-            if (settled := hash(choice.tobytes()) in seen) or not self.budget.remains():
-                break
+            bellman.improve_surely(*self.layout, self.model.discount, *terms, better, excess)
+            if hash(better.tobytes()) in seen or not self.budget.remains():
+                return choice, values, collected, excess
             if len(seen) % 16 == 0:  # A front that moves along a path is worth following further.
-                changed, threshold = np.flatnonzero(choice != self.choice), 1e-9 * self.from_start(collected)
-                ahead = choice.copy()
+                changed, threshold = np.flatnonzero(better != choice), 1e-9 * self.from_start(collected)
+                ahead = better.copy()
                 self.prioritised_sweep(changed, 16 * len(values), rewards, values.copy(), ahead, threshold)
-                choice = choice if hash(ahead.tobytes()) in seen else ahead
-            self.choice = choice
+                better = better if hash(ahead.tobytes()) in seen else ahead
+            choice = better
             report(f"policy iteration: {len(seen)} policies")
-        self._values, below = values, _ROUNDING * self.from_start(collected)
-        above = self.from_start(chain.values(doubt)) if settled else doubt.max() / (1 - discount)
-        return Plan(self.choice.copy(), values, values, max(above, below / (1 - discount)), 8 * below)
 
     def _inexact_plan(
         self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, accuracy: Accuracy

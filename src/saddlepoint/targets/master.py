@@ -26,6 +26,8 @@ _OPTIONS: dict[str, bool | float | str] = {
 _WIDEST = 1e9
 # A slack below this share of its terms is what rounding left of 0.
 _ROUNDING = 4e-15
+# With fewer entries, many digits cost next to nothing.
+_SMALL = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +150,7 @@ class Master(Generic[P]):
         program, columns = self._program, np.arange(len(slacks) + 1, dtype=np.int32)
         for column in np.flatnonzero(~usable).tolist():
             program.changeColBounds(column + 1, 0, 0)
-        for attempt in range(2 if slacks.size < 400 else 4):
+        for attempt in range(2 if slacks.size < _SMALL else 4):
             scale = 1.0
             if gains is not None:
                 # Measured from the last optimum, so that the LP's tolerance is relative to the objective.
@@ -189,6 +191,6 @@ class Master(Generic[P]):
             if reached.min(initial=0) < -leeway or weights @ np.abs(reached) > leeway * size:
                 return False
         lead += 1e-13 * terms - self._is_policy * value
-        return bool(
-            (lead <= leeway * size * self._is_policy + 2e-13 * terms * ~self._is_policy)[usable].all()
-        )
+        # A loop that rounding lets gain would be the oracle's answer for ever. A large program risks that.
+        allowed = np.where(self._is_policy, leeway * size, 2e-13 * terms * (slacks.size >= _SMALL))
+        return bool((lead <= allowed)[usable].all())

@@ -12,7 +12,7 @@ from saddlepoint.runtime.budget import Budget
 _CONTEXT = decimal.Context(prec=160)
 # A difference below this share of its terms is what rounding left of 0.
 _CANCELLED = decimal.Decimal("1e-90")
-# A column whose terms are this many times the optimum must lose by more than their rounding.
+# A loop, or a policy whose terms are this many times the optimum, must lose by more than their rounding.
 _FAR, _CLEARLY = 1e3, 1e-9
 _precise = np.frompyfunc(decimal.Decimal, 1, 1)
 
@@ -44,7 +44,7 @@ def solve_precisely(
         point, multipliers = tableau.point(), tableau.prices()[n:-2]
         size = max(1, abs(point[-1])) if gains is None else abs(point[:n] @ gains)
         terms = np.abs(costs[:n]) + np.abs(slacks) @ multipliers
-        terms *= is_policy & (terms > _FAR * size)
+        terms *= np.where(is_policy, terms > _FAR * size, 1e-3)
         if terms.any():
             costs[:n] += _CLEARLY * terms * min(1, (10 * size + 1e-300) / (point[:n] @ terms + 1e-300))
             multipliers = tableau.prices()[n:-2] if tableau.maximise(costs) else multipliers

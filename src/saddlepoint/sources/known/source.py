@@ -173,6 +173,12 @@ class KnownModel(FrontierSource[AnyStrategy]):
                 f"The time limit ran out while {shortfall}. Allow more time, and pass this result as "
                 "warm_start."
             )
+        for target in goal.targets:
+            if (below := target.parts(self.objectives)[1]) and not lead.totals[self.objectives.index(below)]:
+                return (
+                    f"There is no best policy: they get better as {below} nears 0, where {target.name} "
+                    f"divides by 0 and is not met. Add a target above 0 on {below}."
+                )
         chooser = self._chooser
         members = chooser.played[lead][1].members if isinstance(chooser, _Constrained) else ()
         if self.model.endless and any(each.ray for _, each in members):
