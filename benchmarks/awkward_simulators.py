@@ -86,6 +86,11 @@ def investing(env, action):
     return int(env.place or not action), 2.0 if env.place else float(action), False, False
 
 
+def seldom_long(env, action):
+    """Cuts itself off after 5 steps, but once in 500 episodes lasts to the limit."""
+    return min(env.time, 5), 1.0, False, env.time == 5 and env.np_random.random() > 0.002
+
+
 @dataclass(frozen=True)
 class Case:
     make: Callable
@@ -171,6 +176,13 @@ CASES = {
     ),
     "an episode limit too short to invest in": Case(
         lambda: Scripted(investing, 2), at_least(3, 1, episode_limit=2), False, None, ranged(0, 2, "markov")
+    ),
+    "a cut-off that seldom fails to come": Case(
+        lambda: Scripted(seldom_long, 6),
+        at_least(6, 1, 3_000, episode_limit=1000),
+        True,
+        5 + 0.002 * 995,
+        ranged(0, 1, "markov"),
     ),
     "the last seed at each reset": Case(
         lambda: Reseeding(coin(0.5)), at_least(0.55, 1, 2_000), False, 0.5, ranged(0, 1)

@@ -104,7 +104,9 @@ class Ranges:
     def unvouched(self, rows: Floats, totals_will_do: bool = True) -> Mask:
         """The ends that threaten some of `rows @ totals` from below, and were neither stated nor declared."""
         threatening = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
-        return threatening & np.isinf(self.vouched) & (np.isinf(self.totals) | (not totals_will_do))
+        # A bound takes the better of both kinds of range, so it may rest on an observed one beside a total's.
+        by_total = np.isfinite(self.totals) & (totals_will_do and not self.trusting)
+        return threatening & np.isinf(self.vouched) & ~by_total
 
     def advice(self, rows: Floats, totals_will_do: bool = True, seen: bool = True) -> str | None:
         """The line to add, if lower bounds on `rows @ totals` lack a range. Its numbers are those `seen`."""

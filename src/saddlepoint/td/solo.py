@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.environments.action_masks import quick_key
+from saddlepoint.environments.seeds import reset_seeds
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.labels import Labels, as_label
@@ -31,7 +32,7 @@ class Solo:
         known: StateActionIndex | None,
     ) -> None:
         self._simulator, self._payoffs, self._columns = simulator, payoffs, tuple(range(len(columns)))
-        self._seed: int | None = seed  # for the first reset only
+        self._seeds = reset_seeds(np.random.default_rng(seed))
         self._raw = [simulator.raw_action(action) for action in simulator.actions]
         self.index = GrowingIndex((simulator.actions, columns), known)
         self.sizes, self._offers = self.index.sizes, self.index.offers
@@ -42,8 +43,7 @@ class Solo:
     def reset(self) -> int:
         if len(self._paid) > _REWARDS_HELD:
             self.extremes()
-        seed, self._seed = self._seed, None
-        return self._state(self._simulator.reset(seed))
+        return self._state(self._simulator.reset(next(self._seeds)))
 
     def step(self, state: int, row: int, column: int) -> tuple[int, tuple[float, float], bool]:
         observation, paid, ended, cut = self._simulator.step(self._raw[self._offers[state][0][row]])

@@ -47,12 +47,6 @@ def test_a_missing_range_is_named_and_resume_settles_it_without_a_step(method, o
     assert again.status == "met" and again.values == first.values
 
 
-def test_an_open_check_is_not_reused_at_a_higher_confidence():
-    first = sd.learn(fair(), **FAIR)
-    again = sd.learn(fair(), **FAIR | {"steps": 0}, ranges=UNIT, confidence=0.999, resume=first)
-    assert again.status == "undecided"
-
-
 def test_a_long_run_without_ranges_says_so_at_its_start(caplog):
     with caplog.at_level(logging.WARNING, "saddlepoint"), pytest.raises(sd.InputError):
         sd.learn(Scripted(lambda env, _: (0, 1 / (env.time - 2), False, False)), **FAIR | {"steps": 10**6})

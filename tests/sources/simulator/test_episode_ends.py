@@ -53,13 +53,14 @@ def test_an_environment_that_cuts_itself_off_is_not_refuted_by_longer_episodes(s
     assert result.values["reward"] == pytest.approx(-10, rel=0.2)
 
 
-def test_an_undeclared_time_limit_bounds_what_any_policy_earns():
+def test_an_undeclared_time_limit_once_stated_bounds_what_any_policy_earns():
     result = sd.learn(
         Scripted(timed),
         at_least={"reward": -7},
         ranges=COSTS,
         assume=["markov"],
         discount=1,
+        episode_limit=10,
         steps=20_000,
         seed=0,
     )

@@ -112,13 +112,43 @@ def test_a_fixed_seed_for_the_global_generators_is_replaced_on_each_worker():
     assert np.unique([Serialised(simulator).open().reset(0) for _ in range(3)]).size == 6
 
 
+LUCK = np.random.default_rng(0)
+
+
+def from_a_module():
+    return LUCK.random()
+
+
+class Unpicklable(gymnasium.Env):
+    observation_space, action_space = (
+        gymnasium.spaces.Box(0, 1, (2,), np.float64),
+        gymnasium.spaces.Discrete(1),
+    )
+
+    def __init__(self):
+        LUCK.bit_generator.state = np.random.default_rng(0).bit_generator.state
+        self.draws = (rng.random() for rng in [np.random.default_rng(0)] for _ in iter(int, 1))
+
+    def reset(self, *, seed=None, options=None):
+        return np.array([from_a_module(), next(self.draws)]), {}
+
+    def step(self, action):
+        return np.zeros(2), 0.0, False, False, {}
+
+
+def test_generators_in_a_module_or_a_running_function_are_seeded_afresh_on_each_worker():
+    simulator = Simulator(Unpicklable)
+    assert np.unique([Serialised(simulator).open().reset(0) for _ in range(3)]).size == 6
+
+
 def with_hidden_noise(seed):
-    """Its generator lives in a running function, where nothing can seed it afresh."""
+    """Its generator is home-made, so nothing can seed it afresh."""
 
     def sizes():
-        rng = np.random.default_rng(seed)
+        state = int(np.random.default_rng(seed).integers(1, 2**31 - 1))
         while True:
-            yield 3 * rng.random()
+            state = 48_271 * state % (2**31 - 1)
+            yield 3 * state / 2**31
 
     class Hidden(offers(False)):
         def __init__(self):

@@ -154,7 +154,8 @@ class OpenCheck(Record):
     criterion: Criterion
     policy: Policy
     evidence: Evidence
-    risk: Share
+    share: Share
+    spliced: bool
 
 
 class Experience(Observations):
@@ -164,6 +165,7 @@ class Experience(Observations):
     steps: Whole
     checks: Whole
     open_check: OpenCheck | None = None
+    contradiction: str | None = None
 
 
 class QTables(Record):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.sampler import Sampler
-from saddlepoint.sources.simulator.upper_bound import best_total
+from saddlepoint.sources.simulator.upper_bound import best_total, bound_on_all
 
 
 def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence, risk: float) -> str:
@@ -44,6 +45,25 @@ def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence
         f"{opening}, which misses {target.number:g}. Other policies are not ruled out: "
         f"{rough_count(3 * sampler.budget)} more steps may find one."
     )
+
+
+def to_refute(sampler: Sampler, targets: LinearGoal, multipliers: Floats, risk: float | None) -> str:
+    """What "infeasible" still needs. Without a `risk`, no number of steps would do."""
+    needs = []
+    if not sampler.markov:
+        needs.append('If the observation is the whole state, add assume=["markov"] (--assume markov).')
+    if cut := sampler.rules.undeclared_cut:
+        needs.append(
+            f"The environment cut episodes off within {cut:,} steps, without declaring a limit. "
+            f"If it always does, add episode_limit={cut} (--episode-limit {cut})."
+        )
+    if advice := sampler.ranges.advice(-(multipliers @ targets.rows)[None], totals_will_do=False):
+        return " ".join([*needs, advice, "Pass this result as resume, and no step is lost."])
+    for times in 2.0 ** np.array([0.001, 1, 2, 3, 4, 6, 8, 10, 14]):
+        if risk and bound_on_all(sampler, targets, multipliers, risk, times).limit < 0:
+            more = rough_count(max(times - 1, 0.1) * sampler.memory.steps)
+            return " ".join([*needs, f"About {more} more steps would {'then ' * bool(needs)}settle it."])
+    return " ".join(needs)
 
 
 def rough_count(steps: float) -> str:

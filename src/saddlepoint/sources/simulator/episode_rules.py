@@ -73,6 +73,11 @@ class EpisodeRules:
         return round(sum(steps * cuts[steps] for steps in cuts) / cuts.total()), min(cuts) >= self._longest
 
     @property
+    def undeclared_cut(self) -> int | None:
+        """The latest step before the limit at which the environment has ended totals by cutting them off."""
+        return max(self._cut_offs, default=None) if self.own.discount == 1 else None
+
+    @property
     def as_discount(self) -> Criterion:
         """How a stationary policy sees a limit that ends episodes: as a discount of the same mean length."""
         return Criterion(1 - 1 / float(self.reach(0) - self.reach(self.lifetime[0] or 1)))

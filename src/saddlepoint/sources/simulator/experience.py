@@ -16,6 +16,7 @@ class Experience(Observations):
     steps: int = 0
     checks: int = 0  # policies checked so far, each of which has used up a part of the risk
     open_check: OpenCheck | None = None
+    contradiction: str | None = None  # how episodes have contradicted the assumption "markov"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,6 @@
 """A simulator as the source of a frontier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +13,7 @@ from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel
+from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
 from saddlepoint.sources.simulator.limits import binds, by_step
 from saddlepoint.sources.simulator.model_based import FEWEST_EPISODES, ModelBased
@@ -96,4 +97,9 @@ class SimulatorFrontier(ModelBased, FrontierSource[Proposal]):
         self, policies: Sequence[Proposal], goal: LinearGoal, risk: float
     ) -> Iterator[Evaluation]:
         steps = self.sampler.left // max(1, len(policies))
-        return (self.checked(each, self.sampler.check(each.table, steps), goal, risk) for each in policies)
+        checks: Iterable[tuple[Proposal, Evidence]] = (
+            (each, self.sampler.check(each.table, steps)) for each in policies
+        )
+        if self.sampler.ranges.trusting:  # An extreme that a later point meets widens the ranges of all.
+            checks = list(checks)
+        return (self.checked(*each, goal, risk) for each in checks)

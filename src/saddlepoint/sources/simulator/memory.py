@@ -40,6 +40,7 @@ class Memory:
             starts=earlier.starts if earlier else np.zeros(len(index.states) + 1),
             objectives=source.objectives,
             extremes=earlier.extremes if earlier else np.zeros((2, width)),
+            contradiction=earlier.contradiction if earlier else None,
         )
         self.extremes = self._kept.extremes
         self.steps, self.risk = earlier.steps if earlier else 0, risk
@@ -50,6 +51,11 @@ class Memory:
         """Take in rewards (n, J) that were paid."""
         seen = np.vstack([self.extremes, rewards])
         self.extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
+
+    def note_contradiction(self, contradiction: str | None) -> None:
+        """Keep it for resumed runs, whose own steps may be too few to show it again."""
+        if contradiction != self._kept.contradiction:
+            self._kept = replace(self._kept, contradiction=contradiction)
 
     def add(self, rollout: Rollout) -> None:
         self.steps += rollout.steps

@@ -1,20 +1,17 @@
 """The default learner: explore, solve the estimated model, and check on fresh episodes."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.criterion import Criterion
-from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
 from saddlepoint.results.result import CurvePoint, Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.simulator.advice import rough_count
+from saddlepoint.sources.simulator.advice import to_refute
 from saddlepoint.sources.simulator.estimate import EstimateChooser, Proposal, SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
@@ -23,7 +20,7 @@ from saddlepoint.sources.simulator.markov_test import contradiction
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial
 from saddlepoint.sources.simulator.unseen import as_checked
-from saddlepoint.sources.simulator.upper_bound import OptimisticBound, best_total
+from saddlepoint.sources.simulator.upper_bound import best_total, bound_on_all, with_certificate
 from saddlepoint.targets.choosers import Candidate
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.source import Details, Evaluation, Forecast
@@ -36,7 +33,6 @@ _STAGES_WITHOUT_TARGETS = (*_STAGES, 0.85)
 FEWEST_EPISODES = 30
 _PATIENCE = 6  # an early check may take this many times the steps so far, before more exploring pays better
 _CLEAR = 0.02  # a margin on the estimate that is worth acting on
-_MARKOV = "the observation holds all that matters for what follows. Only the gap and a conflict rest on this."
 
 
 class ModelBased(SimulatorSource[Proposal]):
@@ -48,13 +44,12 @@ class ModelBased(SimulatorSource[Proposal]):
         self._before, self._stage, self._searching, self._doubted = sampler.memory.steps, 0, True, False
         self._chooser: tuple[int, EstimateChooser] | None = None  # and the steps that it knows of
         self._proposals: dict[Trial, Proposal] = {}  # the checks since experience was last gathered
-        self._margin, self._settled = (
-            -np.inf,
-            False,
-        )  # the latest estimate's, and whether it has stopped moving
+        # The latest estimate's margin, and whether it has stopped moving.
+        self._margin, self._settled = -np.inf, False
         self._paused: tuple[Proposal, Trial] | None = None  # the latest early check
         self._promising = False  # the latest check holds, if only by observed ranges
-        self._contradiction: str | None = None
+        self._resumed = sampler.memory.experience
+        self._contradiction = self._resumed.contradiction if sampler.markov else None
         self._curve: list[CurvePoint] = []
 
     def gather(self, goal: Goal, lead: Candidate[Proposal] | None) -> bool:
@@ -186,7 +181,9 @@ class ModelBased(SimulatorSource[Proposal]):
     def checked(self, proposal: Proposal, evidence: Evidence, goal: LinearGoal, risk: float) -> Trial:
         sampler, experience = self.sampler, self.sampler.memory.experience
         if sampler.markov and not sampler.model:
-            self._contradiction = self._contradiction or contradiction(proposal.estimate.seen, experience)
+            for earlier in (self._resumed, proposal.estimate.seen):
+                self._contradiction = self._contradiction or contradiction(earlier, experience)
+            sampler.memory.note_contradiction(self._contradiction)
         policy = in_own_order(as_checked(proposal.table, experience), sampler)
         trial = self.trial(policy, evidence, goal, risk, proposal.totals)
         if self._contradiction:  # A check rests on the assumption only where episodes were rejoined.
@@ -205,39 +202,21 @@ class ModelBased(SimulatorSource[Proposal]):
             evidence = evidence if held and not holds and not sampler.patient(goal) else longer
         return self.checked(proposal, evidence, goal, evaluation.risk)
 
-    def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float, times: float = 1.0) -> Proof | None:
-        """With `times`, a forecast: the bound if everything had been seen that many times as often."""
-        sampler, latest, multipliers = self.sampler, self._latest, weights.multipliers
-        # A limit of our own says nothing of totals unless whole episodes were seen to keep it.
-        if sampler.rules.overran or (sampler.rules.limit_is_ours and latest and not latest.evidence.episodes):
-            return None
-        row = goal.direction + multipliers @ goal.rows
-        if times == 1 and (self._contradiction or not sampler.markov):
+    def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
+        sampler, multipliers = self.sampler, weights.multipliers
+        if self._contradiction or not sampler.markov or self._unlimited:
             return None
         # Observed ranges count only once the budget is spent.
-        if (
-            times == 1
-            and (self._searching or not (self._doubted or goal.has_objective))
-            and sampler.ranges.unvouched(-row[None]).any()
-        ):
+        spent = not self._searching and (self._doubted or goal.has_objective)
+        if not spent and sampler.ranges.unvouched(-(goal.direction + multipliers @ goal.rows)[None]).any():
             return None
-        limit, values = OptimisticBound(sampler, risk, times).of(row)
-        if limit > (most := best_total(sampler, row)) and not sampler.ranges.unvouched(-row[None]).any():
-            limit, values = most, None
-        proof = Proof(
-            limit - float(multipliers @ goal.levels),
-            multipliers,
-            values,
-            assumptions=(_MARKOV,) * (not sampler.model),
-        )
-        if sampler.model and values is None and proof.limit < 0 and times == 1 and not goal.has_objective:
-            # Values for a limited number of steps are no certificate. The verdict stands without one, but
-            # the model can supply it, so that `verify` has something to check.
-            with suppress(InputError, PayingLoop):
-                planner = oracle_for(sampler.model.changed(criterion=sampler.rules.own))
-                plan = planner.plan(row, lambda _: -proof.limit / 100)
-                proof = replace(proof, potential=plan.potential, ranks=planner.ranks)
-        return proof
+        return with_certificate(sampler, goal, bound_on_all(sampler, goal, multipliers, risk))
+
+    @property
+    def _unlimited(self) -> bool:
+        """A limit of our own says nothing of totals unless whole episodes were seen to keep it."""
+        rules, latest = self.sampler.rules, self._latest
+        return rules.overran or (rules.limit_is_ours and latest is not None and not latest.evidence.episodes)
 
     def explain(
         self, goal: Goal, lead: Candidate[Proposal], evaluation: Evaluation, gap: float | None
@@ -248,24 +227,10 @@ class ModelBased(SimulatorSource[Proposal]):
                 f"The targets look out of reach, by {number(-100 * targets.margin(lead.totals), 3)} % on the "
                 "estimated model, but a better policy is not ruled out."
             )
-            if needs := self._needed_to_refute(targets, lead.proof):
+            risk = None if self._unlimited else self.risk.for_upper_bounds
+            if needs := self._contradiction or to_refute(self.sampler, targets, lead.proof.multipliers, risk):
                 return f"{opening} {needs}"
         return super().explain(goal, lead, evaluation, gap)
-
-    def _needed_to_refute(self, targets: LinearGoal, weights: Proof) -> str | None:
-        sampler, needs = self.sampler, []
-        if self._contradiction:
-            return self._contradiction
-        if not sampler.markov:
-            needs.append('If the observation is the whole state, add assume=["markov"] (--assume markov).')
-        if advice := sampler.ranges.advice(-(weights.multipliers @ targets.rows)[None], totals_will_do=False):
-            return " ".join([*needs, advice, "Pass this result as resume, and no step is lost."])
-        for times in 2.0 ** np.array([0.001, 1, 2, 3, 4, 6, 8, 10, 14]):
-            proof = self.upper_bound(targets, weights, self.risk.for_upper_bounds, times)
-            if proof and proof.limit < 0:
-                more = rough_count(max(times - 1, 0.1) * sampler.memory.steps)
-                return " ".join([*needs, f"About {more} more steps would {'then ' * bool(needs)}settle it."])
-        return " ".join(needs)
 
     def details(self, goal: Goal, chosen: Candidate[Proposal], evaluation: Evaluation) -> Details:
         sampler, proposal, values = self.sampler, chosen.policy, values_of(self, evaluation, goal.per_step)

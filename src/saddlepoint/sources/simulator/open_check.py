@@ -14,4 +14,5 @@ class OpenCheck:
     criterion: Criterion  # with the limit that its episodes ran to
     policy: Policy
     evidence: Evidence
-    risk: float
+    share: float  # of 1 - confidence, which a resumed run may change
+    spliced: bool  # its episodes rest on the assumption "markov"

@@ -58,7 +58,8 @@ class SimulatorSource(Source[P]):
         if np.isfinite(evaluation.shown(self.linear(goal))).all() or evaluation.objection:
             return None
         criterion = Criterion(self.sampler.discount, self.sampler.limit)
-        return OpenCheck(goal, criterion, evaluation.policy, evaluation.evidence, evaluation.risk)
+        share, spliced = evaluation.risk / (1 - self.risk.confidence), self.sampler.rules.spliced
+        return OpenCheck(goal, criterion, evaluation.policy, evaluation.evidence, share, spliced)
 
     def trial(
         self, policy: Policy, evidence: Evidence, goal: LinearGoal, risk: float, guess: Floats | None = None
@@ -121,18 +122,18 @@ class Reopened(GivenPolicy):
         super().__init__(sampler)
         self.method, self.policy, self._check = method, check.policy, check
         self.risk = RiskAccount(self.risk.confidence)  # Its risk was drawn when it began.
+        sampler.rules.spliced |= check.spliced
 
     @staticmethod
     def suits(check: OpenCheck, goal: Goal, sampler: Sampler) -> bool:
-        """Whether `check` asked this question, at no more risk than this run may take."""
+        """Whether `check` asked this question, on no assumption that this run lacks."""
         if (check.goal, check.criterion) != (goal, Criterion(sampler.discount, sampler.limit)):
             return False
-        risk = sampler.memory.risk
-        return check.risk <= risk.spent * (1 + 1e-9) and not sampler.patient(
-            sampler.ranges.linear(goal, sampler.criterion)
-        )
+        if check.spliced and not sampler.rules.rejoining:
+            return False
+        return not sampler.patient(sampler.ranges.linear(goal, sampler.criterion))
 
     def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:
-        check = self._check
-        evidence = self.sampler.pursue(policy, check.evidence, goal, check.risk, self.sampler.left // 2)
-        return self.trial(policy, evidence, goal, check.risk)
+        own = self._check.share * (1 - self.risk.confidence)
+        evidence = self.sampler.pursue(policy, self._check.evidence, goal, own, self.sampler.left // 2)
+        return self.trial(policy, evidence, goal, own)

@@ -5,14 +5,44 @@ outcomes not yet seen, and an interval for each mean reward. An unseen state may
 """
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from saddlepoint.planning.loops import PayingLoop
+from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.problems.arrays import Floats, spanned, sums_by
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.sources.confidence import lower_bound
 from saddlepoint.sources.simulator.sampler import Sampler
+from saddlepoint.targets.play import Proof
 
 _MOST_SWEEPS, _LONGEST_LIMIT = 3_000, 10_000
+_MARKOV = "the observation holds all that matters for what follows. Only the gap and a conflict rest on this."
+
+
+def bound_on_all(
+    sampler: Sampler, goal: LinearGoal, multipliers: Floats, risk: float, times: float = 1.0
+) -> Proof:
+    """On the Lagrangian of any policy. With `times`, as if all had been seen that many times as often."""
+    row = goal.direction + multipliers @ goal.rows
+    limit, values = OptimisticBound(sampler, risk, times).of(row)
+    if limit > (most := best_total(sampler, row)) and not sampler.ranges.unvouched(-row[None]).any():
+        limit, values = most, None
+    limit -= float(multipliers @ goal.levels)
+    return Proof(limit, multipliers, values, assumptions=(_MARKOV,) * (not sampler.model))
+
+
+def with_certificate(sampler: Sampler, goal: LinearGoal, proof: Proof) -> Proof:
+    """Values for a limited number of steps are no certificate, but a model can supply one for `verify`."""
+    if sampler.model and proof.potential is None and proof.limit < 0 and not goal.has_objective:
+        with suppress(InputError, PayingLoop):
+            planner = oracle_for(sampler.model.changed(criterion=sampler.rules.own))
+            plan = planner.plan(goal.direction + proof.multipliers @ goal.rows, lambda _: -proof.limit / 100)
+            return replace(proof, potential=plan.potential, ranks=planner.ranks)
+    return proof
 
 
 def best_total(sampler: Sampler, weights: Floats) -> float:
@@ -78,10 +108,10 @@ class OptimisticBound:
 
     def _within_limit(self, rewards: Floats, top: float, most: float) -> float:
         """By values for ever more steps to go. Steps past those that are swept pay the `top`."""
-        sampler, (lifetime, steady) = self._sampler, self._sampler.rules.lifetime
-        steps = (lifetime if steady else sampler.limit) or 1
-        # An episode that may be cut off at any time may be cut off whenever that is best.
-        floor, best, values = -np.inf if steady else 0.0, 0.0, np.zeros(len(self._first_pair) - 1)
+        sampler, steps = self._sampler, self._sampler.limit or 1
+        # Cut-offs that were not declared need not always come, and may come whenever that is best.
+        floor = 0.0 if sampler.rules.undeclared_cut else -np.inf
+        best, values = 0.0, np.zeros(len(self._first_pair) - 1)
         for _ in range(swept := min(steps, _LONGEST_LIMIT)):
             before = values, best
             values, best = self._swept(rewards, values, best), min(most, top + sampler.discount * best)

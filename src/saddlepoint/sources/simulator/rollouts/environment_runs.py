@@ -4,13 +4,14 @@ from array import array
 from bisect import bisect
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import accumulate, chain, count, islice
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from saddlepoint.environments.action_masks import Allowed, quick_key
+from saddlepoint.environments.seeds import reset_seeds
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import as_label
@@ -67,8 +68,7 @@ class _RolloutBuffer:
 
     def __init__(self, simulator: "Simulator", batch: Batch, counting: bool) -> None:
         self._simulator, self._batch, self._rng = simulator, batch, np.random.default_rng(batch.seed)
-        # Every reset has a seed of its own, since an environment may fall back on its last one.
-        self._seeds = chain.from_iterable(self._rng.integers(2**31, size=64).tolist() for _ in count())
+        self._seeds = reset_seeds(self._rng)
         self._counting, self._act, self._width = counting, batch.policy, len(simulator.objectives)
         self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
         self.paid = array("d")

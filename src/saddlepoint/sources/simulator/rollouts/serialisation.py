@@ -6,7 +6,6 @@ import pickle
 import random
 import threading
 import uuid
-from contextlib import suppress
 from typing import Any
 
 import cloudpickle
@@ -14,8 +13,8 @@ import numpy as np
 from gymnasium.utils import EzPickle
 
 from saddlepoint.environments.simulator import Simulator
-from saddlepoint.environments.wrappers import layers
 from saddlepoint.problems.errors import InputError
+from saddlepoint.sources.simulator.rollouts.generators import reseed
 from saddlepoint.sources.simulator.rollouts.replays import Draws, own_draws
 
 _ADVICE = (
@@ -76,26 +75,9 @@ def _remade(state: dict[str, Any]) -> Simulator:
     simulator = Simulator.__new__(Simulator)
     vars(simulator).update(state)
     simulator.reset(0)  # As in the caller, so that a world drawn at the first reset is the same one.
-    np.random.seed()
-    random.seed()
-    for layer in layers(simulator.env):
-        # One by one, since an attribute that cannot be pickled, such as a lock, must not hide the others.
-        for attribute in list(vars(layer).values()):
-            with suppress(Exception):
-                _Reseeder(io.BytesIO(), protocol=5, buffer_callback=lambda _: None).dump(attribute)
+    reseed(simulator.env)
     _opened.draws = own_draws(simulator)
     return simulator
-
-
-class _Reseeder(cloudpickle.Pickler):
-    """Seeds afresh each generator that it is given to pickle. `own_draws` shows those that it is not."""
-
-    def reducer_override(self, item: Any) -> Any:
-        if isinstance(item, np.random.BitGenerator):
-            item.state = type(item)().state
-        elif type(item) in (np.random.RandomState, random.Random):
-            item.seed()
-        return super().reducer_override(item)
 
 
 def _is_plain(value: Any) -> bool:
