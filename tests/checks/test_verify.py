@@ -138,7 +138,7 @@ def test_the_solver_s_own_form_of_the_goal_is_not_used(model, met, monkeypatch):
 
 
 def spares(units=6, fails=1e-5):
-    """Units fail one at a time, and are mended with chance 0.1 or 0.2. Returns the lifetimes of each rate too."""
+    """Units fail one by one and are mended with chance 0.1 or 0.2. Returns each rate's lifetimes too."""
     transitions, lifetimes = np.zeros((units + 1, 2, units + 1)), []
     for action, mended in enumerate([0.1, 0.2]):
         waits = [1 / fails]  # until one more is down

@@ -158,9 +158,10 @@ class DualBound:
         if rise.max() <= 0 and self._within(gain + shift + 4 * paying.leeway * abs(shift)):
             return True
         reached, room = self._reached(), self._room(gain)
-        fits = self._mendable(rise, gain, room, reached.order) and self._mendable(
-            excess, bias, room, reached.order
-        )
+        # The bias of one class can be huge to outweigh another's, and all of it is rounded alike.
+        blurred = room + ROUNDING * np.abs(bias[reached.order]).max()
+        fits = self._mendable(rise, gain, room, reached.order)
+        fits &= self._mendable(excess, bias, blurred, reached.order)
         if not fits or not self._within(gain):
             return False
         # A little more gain lets the bias be mended. Without a start, each state has room of its own.
