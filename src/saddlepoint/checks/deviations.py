@@ -19,6 +19,7 @@ from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.runtime.compiling import kernel
 
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
+_LEEWAY = 64  # on the rewards of one step, which may be small by chance beside those of the next
 _MOST_ROUNDS = 10_000
 
 
@@ -87,7 +88,7 @@ class _Replies:
         self._range, self._folded = game.payoff_ranges[player], np.zeros(pairs.n_states)
 
     def scales(self) -> Floats:
-        return np.minimum(self._one_step + np.abs(self._folded), self._range)
+        return np.minimum(_LEEWAY * self._one_step + np.abs(self._folded), self._range)
 
     def fold_in(self, values: Floats) -> None:
         """Lower every policy's totals by `values` (S,)."""
