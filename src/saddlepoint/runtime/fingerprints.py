@@ -51,7 +51,7 @@ def fingerprint(kernel: Any) -> str:
 
 
 def _function_parts(function: Any, package: str) -> list[Any]:
-    names = list(_names(function.__code__))
+    names = list(names_in(function.__code__))
     named = [function.__globals__.get(name) for name in names]
     modules = [each for each in named if isinstance(each, ModuleType) and _package(each) == package]
     named += [vars(module).get(name) for module in modules for name in names]
@@ -63,11 +63,11 @@ def _function_parts(function: Any, package: str) -> list[Any]:
     ]
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
 
 
 def _package(value: Any) -> str:

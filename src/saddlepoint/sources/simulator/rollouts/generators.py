@@ -5,10 +5,12 @@ import logging
 import random
 import sys
 from collections.abc import Iterator
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+
+from saddlepoint.runtime.fingerprints import names_in
 
 # Their code keeps no generator but the two global ones.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "gymnasium", "saddlepoint"}
@@ -38,7 +40,7 @@ def _within(item: Any) -> list[Any]:
     kind = type(item)
     if kind is FunctionType:
         own = [item.__closure__, item.__defaults__, item.__kwdefaults__, vars(item)]
-        return [*own, *_named(item.__globals__, set(_names(item.__code__)), set())]
+        return [*own, *_named(item.__globals__, set(names_in(item.__code__)), set())]
     if issubclass(kind, type):
         return [] if _in_library(item.__module__) else [*item.__bases__, *vars(item).values()]
     if issubclass(kind, ModuleType):
@@ -56,13 +58,6 @@ def _named(variables: dict[str, Any], names: set[str], visited: set[int]) -> Ite
         visited.add(id(variables))
         for value in [variables[name] for name in names if name in variables]:
             yield from _named(vars(value), names, visited) if type(value) is ModuleType else [value]
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
 
 
 def _is_data(value: object) -> bool:
