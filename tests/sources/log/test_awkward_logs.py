@@ -87,6 +87,9 @@ def test_a_limit_that_the_user_did_not_give_is_in_the_first_line():
     log, goal = sd.Log(one_step(cost=[1] * 500)), {"at_most": {"cost": 2}, "ranges": {"cost": (0, 1)}}
     assert "episodes end within 1 step" in sd.learn(log, discount=1, **goal).summary()
     assert "episodes end" not in sd.learn(log, discount=1, episode_limit=3, **goal).summary()
+    log = sd.Log(one_step(cost=[1] * 500), actions=["go"])
+    refused = sd.learn(log, discount=1, at_least={"cost": 3}, ranges={"cost": (0, 1)})
+    assert refused.status == "infeasible" and "no policy averages more than 2 steps" in refused.summary()
 
 
 def test_one_start_in_few_episodes_is_not_taken_for_the_only_one():

@@ -31,7 +31,7 @@ def frame(model):
     return simulate(model, np.full((8, 4), 0.25), 4000, 50, seed=0, noise="coin")
 
 
-@pytest.mark.parametrize(("kind", "met", "infeasible"), list(zip(KINDS, (5, 2, 3), (3, 0, 1), strict=True)))
+@pytest.mark.parametrize(("kind", "met", "infeasible"), list(zip(KINDS, (5, 2, 4), (3, 0, 0), strict=True)))
 def test_verdicts_and_intervals_agree_with_exact_evaluation(kind, met, infeasible):
     counts = sum((trial(kind, seed) for seed in range(20)), Counter())
     assert counts["wrong"] <= 1 and counts["missed"] <= 1

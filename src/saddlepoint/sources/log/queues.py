@@ -24,9 +24,9 @@ class Queues:
         self._edges = offsets(np.bincount(counts.pair, rows).astype(np.int32))
         self._queue = _queued(sample.outcome, counts.pair, self._edges)
         self._keys = pair_keys(counts.state[counts.heads], counts.action[counts.heads])
-        self._openings = np.flatnonzero(sample.first & (not setting.known_start))
+        self._starts = counts.state[sample.outcome[sample.first & (not setting.known_start)]]
         self.ends = int(rows[counts.successor == ENDED].sum())
-        self.most_episodes = len(sample) if setting.known_start else len(self._openings)
+        self.most_episodes = len(sample) if setting.known_start else len(self._starts)
 
     def play(
         self, choices: Choices, lengths: np.ndarray, decay: float, rng: np.random.Generator
@@ -38,7 +38,7 @@ class Queues:
         played = _play(
             (choices.first_entries(size), pair, np.array(choices.probability), size * (choices.stages > 1)),
             (self._edges, self._queue, sample.outcome, log.counts.successor, sample.rewards),
-            (self._openings, log.counts.state, np.cumsum(self._setting.start)),
+            (self._starts, np.cumsum(self._setting.start)),
             lengths,
             decay,
             rng,
@@ -75,7 +75,7 @@ def _first_from(queue: Indices, begin: int, end: int, near: int, row: int) -> in
 def _play(
     policy: tuple[Indices, np.ndarray, Floats, int],
     queues: tuple[Indices, Indices, Indices, Indices, Floats],
-    origins: tuple[np.ndarray, Indices, Floats],
+    origins: tuple[Indices, Floats],
     lengths: np.ndarray,
     decay: float,
     rng: np.random.Generator,
@@ -85,15 +85,14 @@ def _play(
     """Fills in `earned` and `stopped`, and returns the number of episodes."""
     first_entry, entry_pair, probability, nodes_a_step = policy
     edges, queue, outcome, successor, rewards = queues
-    openings, outcome_state, cumulative_start = origins
+    starts, cumulative_start = origins
     latest, dry = edges.astype(np.int64), 0
     skip = np.zeros(len(queue) + 1, np.int32)  # from a used place, how far ahead to look for an unused one
     for episode, limit in enumerate(lengths):
         if dry > 16 + episode // 2:  # The queues are used up, so more episodes would only loosen the bounds.
             return episode
-        now = openings[episode] if len(openings) else 0
-        state = outcome_state[outcome[now]] if len(openings) else draw_start(cumulative_start, rng)
-        step, weight = 0, 1.0
+        state = starts[episode] if len(starts) else draw_start(cumulative_start, rng)
+        step, weight, now = 0, 1.0, 0
         while step < limit and state != ENDED:
             node = step * nodes_a_step + state
             if first_entry[node] == first_entry[node + 1]:

@@ -149,7 +149,9 @@ class LogSource(FrontierSource[Strategy]):
         key = np.append(goal.direction, weights.multipliers @ goal.rows).tobytes() + goal.levels.tobytes()
         if key not in self._proofs:
             self._proofs[key] = optimistic_proof(self.setting, goal, weights.multipliers, risk)
-        return self._proofs[key]
+        if proof := self._proofs[key]:
+            self.assumed = (*self.examiner.assumed, *(each.rstrip(".") for each in proof.assumptions))
+        return proof
 
     def explain(
         self, goal: Goal, lead: Candidate[Strategy], evaluation: Evaluation, gap: float | None

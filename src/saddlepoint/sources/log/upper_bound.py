@@ -34,13 +34,21 @@ def optimistic_proof(setting: Setting, goal: LinearGoal, multipliers: Floats, ri
     weights = np.where(used, 2 ** (-steps / _STEPS_PER_DOUBLING) / np.where(used, scale, 1), 0)
     weights /= weights[0] or 1.0
     grids = used.sum() * math.log(2 * len(rows) * _GRID) - math.log(_GRID)
-    values, bound = _bound(setting, weights @ rows, risk, grids)
+    values, bound, stay = _bound(setting, weights @ rows, risk, grids)
     bound = min(bound, float(spanned(weights @ rows, setting.ranges.totals)[1]))
-    return Proof(bound - float(weights[1:] @ goal.levels), weights[1:], values) if bound < np.inf else None
+    if bound == np.inf:
+        return None
+    assumptions = (f"no policy averages more than {stay:,} steps to the end.",) if stay else ()
+    return Proof(bound - float(weights[1:] @ goal.levels), weights[1:], values, assumptions=assumptions)
 
 
-def _bound(setting: Setting, row: Floats, risk: float, grids: float) -> tuple[Floats | None, float]:
-    """Upper bounds on the best total of `row @ rewards`, from every state and from the start."""
+def _bound(
+    setting: Setting, row: Floats, risk: float, grids: float
+) -> tuple[Floats | None, float, int | None]:
+    """Upper bounds on the best total of `row @ rewards`, from every state and from the start.
+
+    Last comes the expected number of steps to the end that they assume, if they do.
+    """
     log, criterion, backup = setting.log, setting.criterion, _Backup(setting)
     untried = bool(backup.untried[backup.live].any())
     ranges = setting.vouched if untried else setting.ranges
@@ -51,12 +59,12 @@ def _bound(setting: Setting, row: Floats, risk: float, grids: float) -> tuple[Fl
     def most(steps: Floats | float) -> float:
         return float(spanned(row, narrowest(over_steps(ranges.ends, steps), caps))[1])
 
-    # Half of the risk is for the bound on how long episodes last, where one may be needed.
-    log_risk, steps = math.log(risk / (1 + setting.open_ended)), float(criterion.remaining(0))
-    if setting.open_ended and most(steps) == np.inf and not untried:
-        steps = _longest_stay(setting, backup, log_risk)
+    log_risk, stay = math.log(risk), None
+    if setting.open_ended and most(np.inf) == np.inf and not untried:
+        stay = _longest_stay(setting, backup, log_risk)
+    steps = stay or float(criterion.remaining(0))
     if (top := most(steps)) == np.inf:
-        return None, np.inf
+        return None, np.inf, None
     paid, log_risk = (
         (row @ log.counts.means, (np.abs(row) @ np.sqrt(log.counts.scatter)) ** 2),
         log_risk - grids,
@@ -69,22 +77,20 @@ def _bound(setting: Setting, row: Floats, risk: float, grids: float) -> tuple[Fl
         left = [criterion.until(criterion.horizon - step).remaining(0) for step in range(stages, -1, -1)]
         values = backup.staged(paid, [most(each) for each in left], log_risk - math.log(stages))
     if setting.known_start:
-        return values, float(setting.start @ values)
+        return values, float(setting.start @ values), stay
     below, starts = top - values, log.starts
-    return values, top - float(
-        lower_bound(starts.sum(), starts @ below, starts @ below**2, log_risk - backup.price)
-    )
+    shortfall = lower_bound(starts.sum(), starts @ below, starts @ below**2, log_risk - backup.price)
+    return values, top - float(shortfall), stay
 
 
-def _longest_stay(setting: Setting, backup: "_Backup", log_risk: float) -> float:
-    """A bound on the expected steps to the end, under any policy and from any state. It may be infinite.
+def _longest_stay(setting: Setting, backup: "_Backup", log_risk: float) -> int | None:
+    """The most expected steps to the end under any policy, if the rows bound that in every logged state.
 
-    Were the longest stay above the trial value, the stays scaled down to it would still lie below their
-    backups, and so sweeps from the trial value could not lower every state.
+    A state that was never seen may hold an episode for longer, so this is an assumption and spends no risk.
     """
     trial = 4.0 * setting.longest_episode
     longest = backup.settled((1.0, 0.0), trial, trial + 1, log_risk)[backup.live].max()
-    return float(longest) if longest < trial * (1 - 1e-9) else np.inf
+    return math.ceil(longest) if longest < trial * (1 - 1e-9) else None
 
 
 _Paid = tuple[Floats | float, Floats | float]  # the mean and the scatter of each outcome's reward
