@@ -104,3 +104,8 @@ def test_an_environment_pays_on_its_last_step():
 def test_final_rewards_that_cannot_be_paid_are_refused(options, message):
     with pytest.raises(sd.InputError, match=message):
         sd.MDP(np.full((2, 1, 2), 0.5), np.ones((2, 1)), **options)
+
+
+def test_a_sweep_counts_final_rewards():
+    swept = sd.sweep(machine(), maximize="resale", at_least={"output": [0.25, 0.5]})
+    assert [each.values["resale"] for each in swept.results] == pytest.approx([1.8375, 1.675])
