@@ -49,7 +49,7 @@ class Inequalities:
     def raised(self, values: Floats, components: Components) -> Floats | None:
         """Values that obey the inequalities of the states in `components`, or None if none are found."""
         swept = values.copy()
-        arguments = (*self._arguments, components.order, components.edges, swept)
+        arguments: tuple = (*self._arguments, components.order, components.edges, swept)
         if _sweep(*arguments):
             return swept
         exact = stopping_values(
