@@ -24,7 +24,7 @@ from saddlepoint.sources.known.reuse import Found, known_policies
 from saddlepoint.sources.known.ruled_out import ruled_out
 from saddlepoint.sources.known.unconstrained import Unconstrained
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
-from saddlepoint.targets.play import Outcome, Proof
+from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.realisation.memory import attain
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.sizing import play_sized, with_denominators
@@ -48,7 +48,22 @@ class _Constrained(PlannerChooser[AnyStrategy]):
         if outcome.unbounded:
             loops = [each for each in outcome.responses if isinstance(each, LoopResponse)]
             raise PayingLoop([each.loop for each in loops if goal.direction @ each.values > 0][-1])
-        return goal, outcome
+        return goal, self._past_rounding(goal, outcome)
+
+    def _past_rounding(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Outcome[Indices]:
+        """An optimum near 0 can be lost in the rounding of the weighted targets that its proof takes away.
+
+        A policy that uses at most a thousandth of the targets' tolerance then passes the proof's limit.
+        """
+        proof, totals = outcome.proof, outcome.mixture.totals
+        if not outcome.optimised or proof is None:
+            return outcome
+        gap, ease = proof.limit - goal.direction @ totals, self._tol / 1000 * np.abs(goal.levels)
+        if not self._tol / 2 * goal.objective_size(totals) < gap < proof.multipliers @ ease:
+            return outcome
+        eased = replace(goal, levels=goal.levels - ease * min(1, 100 * gap / (proof.multipliers @ ease)))
+        again = play(eased, self.oracle, self._tol, self.budget, outcome.responses, gap=self._gap)
+        return replace(again, proof=proof) if again.optimised and not again.unbounded else outcome
 
 
 class KnownModel(FrontierSource[AnyStrategy]):
