@@ -83,10 +83,26 @@ def test_sweeps_find_a_rare_reward_beside_a_huge_one(monkeypatch):
     assert visits @ rewards == pytest.approx(expected, rel=1e-9, abs=0)
 
 
+def test_a_rare_end_of_a_chain_that_would_fill_in_needs_no_factors(monkeypatch):
+    monkeypatch.setattr(Chain, "_factorise", None)
+    size, rng = 6000, np.random.default_rng(0)
+    state = np.arange(size)
+    origin, successor = (
+        np.r_[np.tile(state, 4), size],
+        np.r_[rng.integers(size, size=3 * size), np.full(size + 1, size)],
+    )
+    chance = np.r_[np.full(3 * size, (1 - 1e-13) / 3), np.full(size, 1e-13), 1]
+    model = one_action(origin, successor, chance, np.ones(size + 1), discount=1, start=0, terminal=[size])
+    assert chain_of(model).values(model.pairs.rewards[0])[:size] == pytest.approx(1e13, rel=1e-8)
+    assert chain_of(model).visits(model.start)[:size].sum() == pytest.approx(1e13, rel=1e-8)
+
+
 def test_a_value_that_cannot_be_bounded_is_refused(monkeypatch):
     model, _ = ladder(400, 1, 0.01)
     with pytest.raises(sd.SolverError, match="double precision"):
         sd.evaluate(model, np.zeros(401, int))
     monkeypatch.setattr(chains.Chain, "_factorise", lambda *_: None)
+    monkeypatch.setattr(chains.Chain, "_regenerate", lambda *_: None)
+    monkeypatch.setattr(chains, "_CHUNK", 1e5)
     with pytest.raises(sd.SolverError):
         sd.evaluate(ladder(4, 50, 1e-6, True)[0], np.zeros(201, int))

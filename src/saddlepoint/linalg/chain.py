@@ -12,6 +12,7 @@ from saddlepoint.linalg.elimination import (
     shared_elimination,
 )
 from saddlepoint.linalg.process import Process
+from saddlepoint.linalg.regeneration import Regeneration
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.problems.errors import SolverError
@@ -59,7 +60,7 @@ class Chain(Process):
         self, pairs: Pairs, strategy: Strategy, discount: float, stopped: Mask | None = None
     ) -> None:
         self._pairs, self._discount, self.strategy = pairs, discount, strategy
-        self._few = pairs.n_states <= _FEW
+        self._few, self._is_part = pairs.n_states <= _FEW, False
         self._mixes_fast = discount < 1 and not self._few and stopped is None and not pairs.terminal.any()
         self._factors: Factors | None = None
         self._own_cost = 0.0  # of general sparse factors, when last estimated
@@ -97,7 +98,9 @@ class Chain(Process):
         )
         self._entries = int(ends.sum() - begins[:-1].sum()) + 2 * pairs.n_states
         self._unordered += len(states)
-        self._swept, self._stale = 0.0, True
+        self._swept, self._stale, self._may_regenerate = 0.0, True, (1 - self._discount) * _TOO_STIFF < 1
+        if isinstance(self._factors, Regeneration):  # It is too dear for a preconditioner.
+            self._factors = None
 
     def back_up(self, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:
         """(S,) rewards + discount * P values, and the least and most that this adds to `values`."""
@@ -183,7 +186,10 @@ class Chain(Process):
             return x
         moves = self._most_moves(budget)
         if moves > _STIFF and budget.remains():
-            self._factorise_within(1e12 if moves > _TOO_STIFF else max(1e8, 4 * self._swept))
+            self._factorise_within(max(1e8, 4 * self._swept))
+            if moves > _TOO_STIFF:
+                self._regenerate(budget)
+                self._factorise_within(1e12)
         for turn in range(40):
             if self._factorised or not budget.remains():
                 return self._solve(transposed, b, x, 0.0, budget)
@@ -212,10 +218,36 @@ class Chain(Process):
             if elimination.cost < cost:
                 self._factorise(elimination)
 
-    def _factorise(self, elimination: Elimination) -> None:
+    def _regenerate(self, budget: Budget) -> None:
+        """Stand on returns to a much visited state, if they are quick."""
+        if self._factorised or self._is_part or not self._may_regenerate:
+            return
+        self._may_regenerate = False
+        going = self._matrix[1] > self._matrix[0][:-1]
+        anchor = int(
+            np.argmax(
+                going * corrections.by_sweeps(self._matrix, self._order, True, going.astype(np.float64), 20)
+            )
+        )
+        going[anchor] = False
+        excursions = Chain(self._pairs, self.strategy, self._discount, ~going)
+        excursions._is_part = True
+        if excursions._most_moves(budget) <= _TOO_STIFF:
+            self._factors = Regeneration(self._matrix, self._exits, anchor, excursions, excursions.leaving)
+            self._stale = False
+
+    @property
+    def _exits(self) -> Floats:
+        """(S,) what each row of C lacks of 1."""
         begins, ends = self._matrix[:2]
-        exits = np.where(ends == begins[:-1], 1, (1 - self._discount) / self.leaving)
-        self._factors, self._stale, self._stale_steps = elimination.factorise(self._matrix, exits), False, 0
+        return np.where(ends == begins[:-1], 1, (1 - self._discount) / self.leaving)
+
+    def _factorise(self, elimination: Elimination) -> None:
+        self._factors, self._stale, self._stale_steps = (
+            elimination.factorise(self._matrix, self._exits),
+            False,
+            0,
+        )
 
     def _residual(self, transposed: bool, b: Floats, x: Floats) -> Floats:
         left = b - x
@@ -243,6 +275,8 @@ class Chain(Process):
         while size > max(wanted, rounding := 4 * EPSILON * norm(x)) and budget.remains():
             if size > 50 * rounding or self._factors is not None:
                 self._reconsider(failures)
+                if failures > 2 and not self._elimination:
+                    self._regenerate(budget)
                 if self._factorised:
                     return self._solve(transposed, b, x, wanted, budget)
             left /= size
@@ -290,7 +324,7 @@ class Chain(Process):
 
     def _reconsider(self, failures: int) -> None:
         """Factorise once sweeping has cost as much as that would, and sooner if it keeps coming to that."""
-        if failures > 200:
+        if failures > 40:
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
         # Looking for an order that suits every policy takes several passes over the whole model.
         if self._swept > _SLOW * self._entries and self._swept_ever > 8 * len(self._pairs.successor):

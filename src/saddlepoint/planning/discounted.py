@@ -77,8 +77,8 @@ class DiscountedPlanner(Planner):
             chain, better = self._following(choice), choice.copy()
             values, collected = chain.values(rewards[choice], values), chain.values(paid[choice], collected)
             seen.add(hash(choice.tobytes()))
-            terms = (rewards, values, paid, collected, _ROUNDING)
-            bellman.improve_surely(*self.layout, self.model.discount, *terms, better, excess)
+            terms = (self.model.discount, rewards, values, paid, collected, _ROUNDING)
+            bellman.improve_surely(*(*self.layout, *terms), better, excess)
             if hash(better.tobytes()) in seen or not self.budget.remains():
                 return choice, values, collected, excess
             if len(seen) % 16 == 0:  # A front that moves along a path is worth following further.

@@ -71,7 +71,7 @@ class Tracer:
         least = seen.min(axis=0, where=seen > 0, initial=np.inf)
         least = np.where(least < np.inf, least, 1.0)
         # Another's best may have taken a penalty out of indifference, so ask again with ties broken.
-        for axis in np.flatnonzero(seen.diagonal() == 0):
+        for axis in np.flatnonzero(seen.diagonal() == 0).tolist():
             least[axis] = self._cheapest(axis, np.where(seen.diagonal() > 0, seen.diagonal(), least))
         return np.where(seen.diagonal() > 0, seen.diagonal(), least)
 
