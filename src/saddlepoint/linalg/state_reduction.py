@@ -68,7 +68,7 @@ def _eliminate(
                 if row_of[column] != row:
                     row_of[column], dense[column] = row, 0.0
                     if column < row:
-                        heappush(earlier, np.int64(column))
+                        heappush(earlier, column + 0)  # The sum has the width of `row`.
                     else:
                         later[count], count = column, count + 1
                 dense[column] += weight * amounts[index]

@@ -120,7 +120,7 @@ class Master(Generic[P]):
                 slacks = slacks - self._is_policy[:, None] * self._floors
                 slacks[np.abs(slacks) < _ROUNDING * self._is_policy[:, None] * (self._floors < 0)] = 0
             if self._exact.any():  # No share of a policy that misses such a target is small enough.
-                usable, slacks = (slacks[:, self._exact] >= 0).all(axis=1), slacks * ~self._exact
+                usable[:], slacks = (slacks[:, self._exact] >= 0).all(axis=1), slacks * ~self._exact
         if (found := self._by_highs(slacks, gains, usable)) is None:
             own = None if gains is None else gains[usable]
             found = solve_precisely(slacks[usable], self._is_policy[usable], own, self._cap, self._budget)

@@ -2,6 +2,7 @@
 
 import decimal
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from saddlepoint.runtime.budget import Budget
 
 _CONTEXT = decimal.Context(prec=160)
 # A difference below this share of its terms is what rounding left of 0.
-_CANCELLED = decimal.Decimal("1e-90")
+_CANCELLED: Any = decimal.Decimal("1e-90")
 # A loop, or a policy whose terms are this many times the optimum, must lose by more than their rounding.
 _FAR, _CLEARLY = 1e3, 1e-9
-_precise = np.frompyfunc(decimal.Decimal, 1, 1)
+_precise: Any = np.frompyfunc(decimal.Decimal, 1, 1)
 
 
 def solve_precisely(
@@ -86,7 +87,9 @@ class _Tableau:
             rows = np.flatnonzero((table[:-1, column] > 0) & ~(self._free & (basis == self._shortfall)))
             if not len(rows):
                 return False
-            self.pivot(min(rows, key=lambda row: (table[row, -1] / table[row, column], basis[row])), column)
+            self.pivot(
+                min(rows.tolist(), key=lambda row: (table[row, -1] / table[row, column], basis[row])), column
+            )
         return True
 
     def fix_shortfall(self, first_surplus: int) -> None:

@@ -123,6 +123,8 @@ def _table(result: Result) -> list[list[str]]:
 
 def _standing(result: Result, target: Target) -> str:
     slack = target.sign * (target.measure(result.values) - target.number)
+    if math.isinf(slack) and result.confidence is None and target.parts(list(result.values))[1]:
+        return "divides by 0"
     if math.isnan(slack):
         return "0 / 0" if target.parts(list(result.values))[1] else "unknown"
     # What counts as no miss depends on the policy's absolute rewards, which only the margin remembers.

@@ -125,7 +125,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
 
     def evaluate(self, policy: AnyStrategy, goal: LinearGoal, risk: float) -> Evaluation:
         totals, proof = self._chooser.totals, self._chooser.choose().proof
-        better = ruled_out(self._planner, goal, totals, proof and proof.potential, self.tol)
+        better = ruled_out(self._planner, goal, totals, proof.potential if proof else None, self.tol)
         return Evaluation(
             policy=policy_of(self.model, policy),
             totals=totals,
