@@ -77,6 +77,11 @@ def coin(chance, prize=1.0, otherwise=0.0):
     return lambda env, action: (0, prize if env.np_random.random() < chance else otherwise, True, False)
 
 
+def lingering(env, action):
+    going = env.np_random.random() < (1 - 1e-5 if env.place else 5e-4)
+    return int(going), float(env.place), not going, False
+
+
 def late_bill(env, action):
     return min(env.time, 9), -50.0 if env.time == 10 else 1.0, env.time == 10, False
 
@@ -189,6 +194,9 @@ CASES = {
     ),
     "a declared range that is passed": Case(
         lambda: Understated(coin(0.01, 100, 0)), at_most(0.9, 1, 2_000), False, 1, ranged(0, 100)
+    ),
+    "a rare episode that lasts very long": Case(
+        lambda: Scripted(lingering, 2), at_most(30, 1, 5_000), False, 50, ranged(0, 1, "markov")
     ),
     "a fair coin, out of reach": Case(
         lambda: Scripted(coin(0.5)), at_least(0.75, 0.5, 20_000), False, 0.5, ranged(0, 1, "markov")

@@ -15,6 +15,8 @@ from saddlepoint.problems.goal import Goal, LinearGoal, objective_named
 from saddlepoint.problems.limits import LARGEST_REWARD
 from saddlepoint.problems.wording import number
 
+EPISODE_LIMIT = 1_000  # at discount 1, where neither the user nor the environment has one
+
 _OUTWARDS = np.array([[-1.0], [1.0]])
 _OPEN = np.inf * _OUTWARDS
 
@@ -29,6 +31,9 @@ class Ranges:
     totals: Floats  # of an episode's total, by the user
     observed: Floats  # the least and the most that a step has paid
     trusting: bool = False  # the observed ends stand in for missing ones
+    endless: bool = (
+        False  # nothing limits an episode's steps, so a step's range bounds a total only where it is 0
+    )
 
     @classmethod
     def given(
@@ -83,6 +88,11 @@ class Ranges:
         return _OUTWARDS * np.maximum(_OUTWARDS * ends, _OUTWARDS * self.observed).clip(0) + 0.0
 
     @cached_property
+    def lasting(self) -> Floats:
+        """Those `ends` that bound a total too."""
+        return np.where((self.endless and not self.trusting) & (self.ends != 0), _OPEN, self.ends)
+
+    @cached_property
     def guessed(self) -> "Ranges":
         """With observed ends for missing ones. These steer a search, and no bound rests on them."""
         return replace(self, trusting=True)
@@ -106,13 +116,23 @@ class Ranges:
         threatening = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
         # A bound takes the better of both kinds of range, so it may rest on an observed one beside a total's.
         by_total = np.isfinite(self.totals) & (totals_will_do and not self.trusting)
-        return threatening & np.isinf(self.vouched) & ~by_total
+        return (
+            threatening & (np.isinf(self.vouched) | self.endless & (_OUTWARDS * self.vouched > 0)) & ~by_total
+        )
 
     def advice(self, rows: Floats, totals_will_do: bool = True, seen: bool = True) -> str | None:
         """The line to add, if lower bounds on `rows @ totals` lack a range. Its numbers are those `seen`."""
         missing = self.unvouched(rows, totals_will_do) & (not self.trusting)
-        if not len(columns := np.flatnonzero(missing.any(axis=0))):
+        if not missing.any():
             return None
+        length = (
+            "Nothing says how long an episode can last, so a rare long one could overturn any estimate. Add "
+            f"episode_limit={EPISODE_LIMIT} (--episode-limit {EPISODE_LIMIT}) or less, for totals "
+            "that end there, "
+            "or total_ranges (--total-range)."
+        ) * (self.endless and bool((missing & (self.guessed.ends != 0)).any()))
+        if not len(columns := np.flatnonzero((missing & np.isinf(self.vouched)).any(axis=0))):
+            return length
         ends = [
             [
                 f"{end:.17g}" if float(f"{end:g}") != end else f"{end:g}"
@@ -135,6 +155,7 @@ class Ranges:
             f"could overturn any estimate. Add ranges={{{keyword}}} ({option})"
             + ", which is what was seen: widen it to all that can happen." * seen
             + "." * (not seen)
+            + f" {length}" * bool(length)
         )
 
     def describe(self) -> str:

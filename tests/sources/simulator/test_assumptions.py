@@ -135,3 +135,20 @@ def test_thinned_episodes_give_intervals_that_hold_and_unbiased_means():
 def test_an_assumption_is_used_or_refused(assume, cause):
     with pytest.raises(sd.InputError, match=cause):
         sd.learn(fair(), **FAIR, assume=assume)
+
+
+@pytest.mark.parametrize("goal", [{"at_most": {"reward": 30}}, {"at_least": {"reward": 40}}])
+def test_a_model_tells_what_lies_beyond_a_limit_of_our_own(goal):
+    """One episode in 200,000 pays 1 for 10,000,000 steps, which makes 50."""
+    transitions = [[[0, 5e-6, 1 - 5e-6]], [[0, 1 - 1e-7, 1e-7]], [[0, 0, 1]]]
+    model = sd.MDP(transitions, [[0], [1], [0]], discount=1, start=0, terminal=[2])
+    result = sd.learn(model, **goal, steps=20_000, seed=0)
+    assert result.status == "undecided" and result.intervals["reward"][1] >= 50
+
+
+def test_at_discount_one_a_cost_needs_a_limit_on_the_episode():
+    goal = {"at_most": {"reward": 20}, "discount": 1, "ranges": UNIT, "seed": 0}
+    first = sd.learn(fair(), **goal, steps=4000)
+    assert first.status == "undecided" and "episode_limit=1000" in first.reason
+    assert sd.learn(fair(), **goal, steps=0, episode_limit=1000, resume=first).status == "met"
+    assert sd.learn(fair(), **goal | {"at_most": {}, "at_least": {"reward": 0.4}}, steps=4000).status == "met"

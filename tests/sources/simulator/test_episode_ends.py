@@ -43,6 +43,7 @@ def test_an_environment_that_cuts_itself_off_is_not_refuted_by_longer_episodes(s
     result = sd.learn(
         Scripted(script),
         at_least={"reward": -100},
+        episode_limit=1000,
         ranges=COSTS,
         assume=["markov"],
         discount=1,

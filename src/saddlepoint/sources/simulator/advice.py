@@ -16,6 +16,8 @@ def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence
         return (
             f"The estimates {finding} the targets. {advice} Pass this result as resume, and no step is lost."
         )
+    if sampler.promises(evidence, linear, risk):
+        return sampler.rules.overrun()
     short = (sampler.lower(linear.rows, evidence, linear, risk) - linear.levels) / linear.sizes
     slacks, values = linear.slacks(evidence.means), sampler.criterion.unit(goal.per_step) * evidence.means
     target = goal.targets[tight := int(np.argmin(slacks if slacks.min() < 0 else short))]

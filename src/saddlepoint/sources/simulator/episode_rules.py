@@ -11,13 +11,12 @@ from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import whole_number
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.sources.ranges import EPISODE_LIMIT
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.rollouts.batches import Rollout
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
-
-EPISODE_LIMIT = 1_000  # at discount 1, where neither the user nor the environment has one
 
 
 class EpisodeRules:
@@ -92,12 +91,15 @@ class EpisodeRules:
     def overrun(self) -> str:
         """Why there is no verdict once an episode has run into a limit of our own."""
         return (
-            f"Some episodes had not ended after {self.limit:,} steps. Give an episode_limit, "
+            f"Some episodes have not ended after {self.limit:,} steps. Give an episode_limit, "
             "to say how far totals run, or a discount below 1."
         )
 
     def overruns(self, rollout: Rollout) -> int:
-        return int(np.sum(~rollout.ended & (rollout.lengths == self.limit))) if self.limit_is_ours else 0
+        return int(self._overran(rollout).sum())
+
+    def _overran(self, rollout: Rollout) -> np.ndarray:
+        return ~rollout.ended & (rollout.lengths == self.limit) & self.limit_is_ours
 
     def no_evidence(self, objectives: int, may_thin: bool) -> Evidence:
         """For a new check, which thins its episodes if they are long.
@@ -118,6 +120,8 @@ class EpisodeRules:
         if rollout.planned is None:
             # At discount 1, the environment's own cut-off is where totals end.
             tails = np.where(rollout.ended | (self.own.discount == 1), 0, self.reach(rollout.lengths))
+            # One that ran into a limit of our own is not whole, though nothing says how much it lacks.
+            tails = tails + np.finfo(np.float64).tiny * self._overran(rollout)
             return evidence.adding(rollout.totals, tails, rollout.steps, self.overruns(rollout))
         # Step t counts decay ** t and is reached with chance survival ** t, which makes up the discount.
         decay, reach = self.own.discount / evidence.survival, self.reach(0)

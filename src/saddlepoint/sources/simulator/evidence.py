@@ -102,7 +102,7 @@ class Evidence:
         `reach` is the tail of an episode that has not begun. Where both kinds of range would do, each gets
         half of the risk.
         """
-        step, total = (np.where(rows > 0, *ends) for ends in (ranges.ends, ranges.totals))
+        step, total = (np.where(rows > 0, *ends) for ends in (ranges.lasting, ranges.totals))
         has_step, has_total = (np.isfinite(ends) & (rows != 0) for ends in (step, total))
         worst = rows * np.where(has_step, step, 0), rows * np.where(has_total, total, 0)
         choice = (has_step & has_total).any(axis=1)

@@ -137,6 +137,8 @@ class Sampler(Scheduler):
         self.rules = rules = EpisodeRules(
             source, self.discount, terms.get("episode_limit"), budget, self.markov
         )
+        # A model tells what lies beyond a limit of our own.
+        self._ranges = replace(self._ranges, endless=rules.limit_is_ours and not model)
         self.criterion, self.limit, self.length = rules.criterion, rules.limit, rules.length
         self.typical = min(self.length, self.typical)
         self._runs: Callable[[Batch], Rollout]

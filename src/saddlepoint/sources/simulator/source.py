@@ -7,11 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from saddlepoint.policies.policy import Policy
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.sources.simulator.advice import why_not
+from saddlepoint.sources.simulator.beyond_limit import beyond_limit
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.open_check import OpenCheck
 from saddlepoint.sources.simulator.sampler import Sampler
@@ -68,10 +69,14 @@ class SimulatorSource(Source[P]):
         sampler, each = self.sampler, np.eye(len(self.objectives))
         bounds = sampler.lower(np.vstack([each, -each, goal.rows]), evidence, goal, risk)
         low, high, lower = np.split(bounds, [len(each), 2 * len(each)])
+        intervals = np.array([low, -high])
+        if sampler.model and sampler.rules.limit_is_ours:
+            rest = beyond_limit(sampler.model.changed(criterion=self.criterion), policy, sampler.length)
+            intervals, lower = intervals + rest, lower + spanned(goal.rows, rest)[0]
         return Trial(
             policy=policy,
             totals=evidence.means if evidence.episodes or guess is None else guess,
-            intervals=np.array([low, -high]),
+            intervals=intervals,
             lower=lower,
             errors=evidence.errors(each),
             objection=sampler.objection(evidence, goal),

@@ -13,8 +13,9 @@ import numpy as np
 from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.problems.arrays import Floats, spanned, sums_by
-from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.problems.mdp import MDP
 from saddlepoint.sources.confidence import lower_bound
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.targets.play import Proof
@@ -31,8 +32,21 @@ def bound_on_all(
     limit, values = OptimisticBound(sampler, risk, times).of(row)
     if limit > (most := best_total(sampler, row)) and not sampler.ranges.unvouched(-row[None]).any():
         limit, values = most, None
+    if sampler.model and sampler.rules.limit_is_ours and sampler.ranges.span(row)[1] > 0 and limit < np.inf:
+        limit = max(
+            limit, _without_limit(sampler.model.changed(criterion=sampler.rules.own), row, abs(limit))
+        )
     limit -= float(multipliers @ goal.levels)
     return Proof(limit, multipliers, values, assumptions=(_MARKOV,) * (not sampler.model))
+
+
+def _without_limit(model: MDP, row: Floats, size: float) -> float:
+    """A bound for episodes of any length, which only ever widens the one that samples give."""
+    try:
+        bound = oracle_for(model).best_response(row, 1e-3 * size).bound
+    except (InputError, SolverError):
+        return np.inf
+    return np.inf if bound is None else bound
 
 
 def with_certificate(sampler: Sampler, goal: LinearGoal, proof: Proof) -> Proof:
@@ -48,7 +62,7 @@ def with_certificate(sampler: Sampler, goal: LinearGoal, proof: Proof) -> Proof:
 def best_total(sampler: Sampler, weights: Floats) -> float:
     """The most that an episode can earn of `weights @ rewards`, by the ranges alone."""
     ranges = sampler.ranges
-    by_step = ranges.ends * sampler.rules.reach(0)
+    by_step = ranges.lasting * sampler.rules.reach(0)
     ends = np.array([np.maximum(by_step[0], ranges.totals[0]), np.minimum(by_step[1], ranges.totals[1])])
     return float(spanned(weights, ends)[1])
 
@@ -96,6 +110,8 @@ class OptimisticBound:
         if sampler.limit:
             # Where no step takes anything back, what is still to come is within the episode's total.
             adding = sampler.discount == 1 and self._ranges.span(weights)[0] == 0
+            if spanned(weights, self._ranges.lasting)[1] == np.inf:  # Steps beyond our limit may pay.
+                return np.inf, None
             return self._within_limit(rewards, top, best_total(sampler, weights) if adding else np.inf), None
         # These values only fall, and each is a bound.
         best = top * float(sampler.rules.reach(0))
