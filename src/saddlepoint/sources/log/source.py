@@ -135,7 +135,7 @@ class LogSource(FrontierSource[Strategy]):
         evaluation = self.examiner.evaluation(
             choices,
             fair,
-            rows.any(axis=0),
+            np.abs(rows).sum(axis=0) > 0,
             lambda blind: self._replay.run(chosen, regions.estimate, self._by_end(goal, risk), blind),
         )
         self.assumed = self.examiner.assumed
