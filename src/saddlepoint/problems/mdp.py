@@ -58,6 +58,7 @@ class MDP(UnderCriterion):
     final: Floats | None = None
     counted: tuple[int, ...] | None = None  # the objectives that a goal names, and None for all
     discounts_final: bool = False  # `pairs` holds final rewards times the discount, so that cannot change
+    duration: str | None = None  # the objective that is each step's length, if steps differ in length
 
     def __init__(
         self,
@@ -170,6 +171,15 @@ class MDP(UnderCriterion):
                 "This model has no start. Give `start`: a state, or a probability for each state."
             )
         return self.start
+
+    def require_steps(self, what: str) -> None:
+        """Refuse a model with durations for `what`, such as "A fleet", which counts steps and not time."""
+        if self.duration is not None:
+            raise InputError(
+                f"{what} counts steps of equal length, but here {quoted(self.duration)} is each step's "
+                "length. Use solve, sweep, frontier, evaluate or spread on totals, sums and ratios, or "
+                "build the model in equal steps."
+            )
 
     def changed(self, **fields: Any) -> Self:
         """The same model with other fields, which the caller vouches for: nothing is checked again."""
