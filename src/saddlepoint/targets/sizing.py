@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from saddlepoint.planning.oracle import Oracle, P, Response
-from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.goal import LinearGoal, Yardstick
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.play import Outcome, play
@@ -59,6 +60,21 @@ def play_sized(
     return kept or (goal, replace(outcome, status=Status.UNDECIDED))
 
 
+def _keeping_objective(goal: LinearGoal, totals: Floats) -> LinearGoal:
+    """With one more target: that the objective is as good as at `totals`."""
+    assert goal.yardstick is not None
+    value, direction = float(goal.direction @ totals), goal.direction
+    own = ([abs(value)], [np.abs(direction)], [0 * direction], [False])
+    parts = zip(vars(goal.yardstick).values(), own, strict=True)
+    return replace(
+        goal,
+        rows=np.vstack([goal.rows, direction]),
+        levels=np.append(goal.levels, value),
+        sizes=np.append(goal.sizes, abs(value) or 1.0),
+        yardstick=Yardstick(*map(np.concatenate, parts)),
+    )
+
+
 def with_denominators(
     goal: LinearGoal, outcome: Outcome[P], oracle: Oracle[P], tol: float, budget: Budget
 ) -> Outcome[P]:
@@ -67,9 +83,17 @@ def with_denominators(
         mixture = outcome.mixture
         if not below.any() or below @ mixture.totals > 0 or not budget.remains():
             continue
-        asked = goal if outcome.status == Status.MET else goal.only([])
-        other = play_sized(replace(asked, direction=below), oracle, tol, budget, outcome.responses)[1]
-        if other.status != Status.MET or below @ other.mixture.totals <= 0:
+        options = [goal if outcome.status == Status.MET else goal.only([])]
+        if outcome.optimised:  # One that ties costs nothing at all.
+            options.insert(0, _keeping_objective(goal, mixture.totals))
+        found = (
+            play_sized(replace(each, direction=below), oracle, tol, budget, outcome.responses)[1]
+            for each in options
+        )
+        other = next(
+            (each for each in found if each.status == Status.MET and below @ each.mixture.totals > 0), None
+        )
+        if other is None:
             continue
         share = min(0.5, tol / 100 / max(goal.loss(other.mixture.totals, mixture.totals), 1e-300))
         share = share if share > 1e-100 else tol / 100  # Nothing can be spared of an objective of 0.

@@ -156,6 +156,8 @@ def test_doing_nothing_meets_no_ratio():
     idle = solved(one_step(rest=[1, 0], rev=[0, 4], cost=[0, 1]), maximize="rest", **goal)
     assert idle.values["rev"] / idle.values["cost"] == exactly(4)
     assert idle.values["rest"] == exactly(1)
+    tied = solved(one_step(risk=[0, 0, 1], rev=[0, 4, 40], cost=[0, 1, 10]), minimize="risk", **goal)
+    assert tied.values["risk"] == 0 < tied.values["cost"]
 
 
 @pytest.mark.parametrize("goal", [{}, {"at_least": {"steps": 5}}])

@@ -61,7 +61,9 @@ class _Constrained(PlannerChooser[AnyStrategy]):
         gap, ease = proof.limit - goal.direction @ totals, self._tol / 1000 * np.abs(goal.levels)
         if not self._tol / 2 * goal.objective_size(totals) < gap < proof.multipliers @ ease:
             return outcome
-        eased = replace(goal, levels=goal.levels - ease * min(1, 100 * gap / (proof.multipliers @ ease)))
+        eased = replace(
+            goal, levels=goal.levels - ease * min(1.0, float(100 * gap / (proof.multipliers @ ease)))
+        )
         again = play(eased, self.oracle, self._tol, self.budget, outcome.responses, gap=self._gap)
         return replace(again, proof=proof) if again.optimised and not again.unbounded else outcome
 
