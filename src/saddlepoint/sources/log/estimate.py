@@ -109,10 +109,8 @@ class LogModel(EstimatedModel):
     def _steady(self, flow: Floats, otherwise: Indices) -> Strategy:
         """Takes each pair in proportion to `flow` (L,), at every step."""
         one = Strategy.from_flows(self.pairs.state, np.arange(len(flow)), flow, otherwise)
-        sizes, pair, shares = (
-            np.tile(each, self.stages) for each in (np.diff(one.first_entry), *one.table[1:])
-        )
-        return Strategy(offsets(sizes), pair, shares)
+        first_entry = offsets(np.tile(np.diff(one.first_entry), self.stages))
+        return Strategy(first_entry, np.tile(one.pair, self.stages), np.tile(one.probability, self.stages))
 
     def logged(self, least_rows: int = 0) -> Strategy:
         """The behaviour policy, among the actions with enough rows."""

@@ -4,6 +4,8 @@ A row is thus handed to an episode by what came before it in the log alone, and 
 That is what makes the episodes independent, even after some have run out of rows.
 """
 
+from typing import Any
+
 import numpy as np
 
 from saddlepoint.policies.drawing import draw, draw_start
@@ -58,7 +60,7 @@ def _queued(outcome: Indices, pair: np.ndarray, edges: Indices) -> Indices:
 
 
 @kernel(inline="always")
-def _first_from(queue: Indices, begin: int, end: int, near: int, row: int) -> int:
+def _first_from(queue: Indices, begin: Any, end: Any, near: int, row: int) -> int:
     """The first place from `begin` to `end` that holds `row` or a later one, by galloping from `near`."""
     low, high, stride = near, near, 1
     while high < end and queue[high] < row:

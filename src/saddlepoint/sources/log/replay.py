@@ -99,7 +99,8 @@ class Replay:
     ) -> Floats:
         """From episodes of random length. Their reward per unit of weight is the discounted rate."""
         setting, decay = self.setting, self.setting.discount / scheme.survival
-        lengths = rng.geometric(1 - scheme.survival, scheme.episodes).clip(None, setting.horizon)
+        lengths = rng.geometric(1 - scheme.survival, scheme.episodes)
+        lengths = np.minimum(lengths, setting.horizon) if setting.horizon else lengths
         earned, stopped = self._queues.play(choices, lengths, decay, rng)
         lengths = lengths[: len(stopped)]
         spent, weight = (
