@@ -47,7 +47,8 @@ def solve_precisely(
         terms = np.abs(costs[:n]) + np.abs(slacks) @ multipliers
         terms *= np.where(is_policy, terms > _FAR * size, 1e-3)
         if terms.any():
-            costs[:n] += _CLEARLY * terms * min(1, (10 * size + 1e-300) / (point[:n] @ terms + 1e-300))
+            affordable = 10 * size + 1e-300
+            costs[:n] += _CLEARLY * terms * (affordable / max(affordable, point[:n] @ terms))
             multipliers = tableau.prices()[n:-2] if tableau.maximise(costs) else multipliers
         return point[:n], multipliers
 

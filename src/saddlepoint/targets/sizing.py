@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,14 +65,14 @@ def _keeping_objective(goal: LinearGoal, totals: Floats) -> LinearGoal:
     """With one more target: that the objective is as good as at `totals`."""
     assert goal.yardstick is not None
     value, direction = float(goal.direction @ totals), goal.direction
-    own = ([abs(value)], [np.abs(direction)], [0 * direction], [False])
+    own: tuple[Any, ...] = ([abs(value)], [np.abs(direction)], [0 * direction], [False])
     parts = zip(vars(goal.yardstick).values(), own, strict=True)
     return replace(
         goal,
         rows=np.vstack([goal.rows, direction]),
         levels=np.append(goal.levels, value),
         sizes=np.append(goal.sizes, abs(value) or 1.0),
-        yardstick=Yardstick(*map(np.concatenate, parts)),
+        yardstick=Yardstick(*(np.concatenate(each) for each in parts)),
     )
 
 
