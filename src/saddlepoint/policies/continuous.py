@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from saddlepoint.policies.grid import Grid
 from saddlepoint.policies.mixture import NO_TABLE
-from saddlepoint.policies.policy import Policy, Randomness
+from saddlepoint.policies.policy import Actor, Policy, Randomness
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
@@ -86,8 +86,8 @@ class ContinuousPolicy(Policy):
     def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
         return self.signature.write(self.choose(self.signature.read(state)))
 
-    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
-        return self
+    def episode(self, rng: Randomness = None) -> Actor:
+        return lambda state, paid=None: self(state)
 
     @property
     def probabilities(self) -> Floats:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from saddlepoint.policies.policy import Policy, Randomness
+from saddlepoint.policies.policy import Actor, Policy, Randomness
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
@@ -43,7 +43,7 @@ class MixturePolicy(Policy):
             "After each reset, take `act = policy.episode(rng)`, and then call `act(observation)`."
         )
 
-    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
+    def episode(self, rng: Randomness = None) -> Actor:
         generator = np.random.default_rng(rng)
         member = np.searchsorted(np.cumsum(self.shares)[:-1], generator.random(), side="right")
         return self.members[member].episode(generator)
@@ -78,8 +78,8 @@ class FunctionPolicy(Policy):
     def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
         return self.function(state)
 
-    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
-        return self.function
+    def episode(self, rng: Randomness = None) -> Actor:
+        return lambda state, paid=None: self.function(state)
 
     @property
     def probabilities(self) -> Floats:

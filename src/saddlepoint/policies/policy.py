@@ -1,11 +1,11 @@
 """Policies: what to do in each state, in the user's own labels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 Randomness = np.random.Generator | int | None
 
 
+class Actor(Protocol):
+    """A policy within one episode. `paid` is the last step's rewards by objective, and None at first."""
+
+    def __call__(self, state: Any, paid: Mapping[str, float] | None = None) -> Any: ...
+
+
 class Policy(ABC):
     """Any policy. `episode` is the one way to run every kind."""
 
@@ -29,8 +35,8 @@ class Policy(ABC):
         """Draw an action for a state or raw observation."""
 
     @abstractmethod
-    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
-        """A function from states to actions, for one episode."""
+    def episode(self, rng: Randomness = None) -> Actor:
+        """A function from states to actions, for one episode: `act(state, paid=None)`."""
 
     @property
     @abstractmethod
@@ -106,9 +112,9 @@ class TablePolicy(Policy):
                 entry += 1
         return self.actions[self.action[entry]]
 
-    def episode(self, rng: Randomness = None) -> Callable[[Any], Any]:
+    def episode(self, rng: Randomness = None) -> Actor:
         generator, steps = np.random.default_rng(rng), count()
-        return lambda state: self(state, generator, step=next(steps))
+        return lambda state, paid=None: self(state, generator, step=next(steps))
 
     @cached_property
     def probabilities(self) -> Floats:
