@@ -1,11 +1,47 @@
-"""The whole numbers inside state names such as "stock 5, wear 2" or (3, 4), which lay states on a grid."""
+"""The parts of states: the fields of tuples, or the whole numbers in names such as "stock 5, wear 2"."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from saddlepoint.problems.grid_states import GridStates
+from saddlepoint.problems.labels import Labels
+
 _NUMBER = r"-?[0-9]{1,9}"
+
+
+def state_parts(states: Iterable[Any]) -> dict[str, np.ndarray]:
+    """(S,) for each part, by its name, or as "state[0]" where it has none. Empty if there are no parts."""
+    items = states.items if isinstance(states, Labels) else list(states)
+    if isinstance(items, range):
+        return {"state": np.arange(items.start, items.stop, items.step)}
+    if named := named_parts(items):
+        return named
+    if items and all(isinstance(each, tuple) and len(each) == len(items[0]) for each in items):
+        return {f"state[{part}]": _column(each) for part, each in enumerate(zip(*items, strict=True))}
+    if items and all(isinstance(each, int | float) for each in items):
+        return {"state": np.array(items)}
+    return coordinates(items)
+
+
+def named_parts(states: Any) -> dict[str, np.ndarray]:
+    """(S,) for each field, if all states are named tuples with the same fields."""
+    items = states.items if isinstance(states, Labels) else states
+    if isinstance(items, GridStates):
+        return items.parts(items.codes)
+    fields = getattr(items[0], "_fields", None) if len(items) else None
+    if not fields or any(getattr(each, "_fields", None) != fields for each in items):
+        return {}
+    return dict(zip(fields, map(_column, zip(*items, strict=True)), strict=True))
+
+
+def _column(values: tuple[Any, ...]) -> np.ndarray:
+    """Numbers stay numbers, and anything else becomes its text."""
+    if all(isinstance(each, int | float | np.number | np.bool_) for each in values):
+        if (numbers := np.array(values)).dtype != object:
+            return numbers
+    return np.array([str(each) for each in values])
 
 
 def coordinates(states: Iterable[Any]) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.grid_states import GridStates
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,11 +41,11 @@ def matching(name: str, names: Collection[str]) -> str | None:
 
 
 class Labels(Sequence[Any]):
-    """Distinct labels in order. A `range` is kept as it is, so numbered states take no memory."""
+    """Distinct labels in order. A `range` or a grid is kept as it is, so its labels take no memory."""
 
     def __init__(self, labels: Iterable[Hashable], what: str) -> None:
         self.what = what
-        self.items: Sequence[Any] = labels if isinstance(labels, range) else tuple(labels)
+        self.items: Sequence[Any] = labels if isinstance(labels, range | GridStates) else tuple(labels)
 
     @classmethod
     def checked(cls, names: Iterable[Any] | None, count: int, what: str) -> "Labels":
@@ -68,10 +69,18 @@ class Labels(Sequence[Any]):
 
     @cached_property
     def _positions_by_text(self) -> dict[str, int]:
-        return {str(label): position for position, label in enumerate(self.items)}
+        named = {str(tuple(label)): at for at, label in enumerate(self.items) if hasattr(label, "_fields")}
+        return named | {str(label): position for position, label in enumerate(self.items)}
 
     def find(self, label: Any) -> int | None:
         """The position of a label or raw observation, else of the label that prints the same, else None."""
+        if isinstance(self.items, GridStates):
+            found_at = self.items.find(label if isinstance(label, Mapping) else as_label(label))
+            if found_at is not None or not isinstance(label, str):
+                return found_at
+            if len(self.items.shape) == 1 and _is_integer(label):
+                return self.items.find(int(label))
+            return self._positions_by_text.get(label) if label.endswith(")") else None
         label = as_label(label)
         if isinstance(self.items, range):
             number = int(label) if isinstance(label, str) and _is_integer(label) else label
@@ -97,6 +106,12 @@ class Labels(Sequence[Any]):
         """For a table: whole numbers stay numbers, and every other label becomes its text."""
         import polars as pl
 
+        if isinstance(grid := self.items, GridStates):
+            digits = zip(grid.values.items(), np.unravel_index(grid.codes, grid.shape), strict=True)
+            texts = [pl.Series([f"{name}={each!r}" for each in values])[at] for (name, values), at in digits]
+            return pl.select(
+                pl.format("State({})", pl.concat_str(texts, separator=", ")).alias("")
+            ).to_series()
         whole = isinstance(self.items, range) or all(
             type(label) is int and abs(label) < 2**63 for label in self
         )
