@@ -1,7 +1,7 @@
 """`evaluate`: what a given policy earns on a model, in a simulator or by the evidence of a log."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from saddlepoint.planning.evaluation import runaway, totals
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import is_combination, mentioned
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Result, Values
@@ -21,8 +23,10 @@ from saddlepoint.sources.log.summary import LogSummary
 _STEPS = 100_000
 
 
-def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: Any) -> Values:
-    """The policy's value on every objective, from the start.
+def evaluate(
+    source: Any, policy: Any, *, quantities: str | Iterable[str] = (), per_step: bool = False, **sampling: Any
+) -> Values:
+    """The policy's value on every objective and on `quantities`, such as "filled / demand", from the start.
 
     `source` is an `MDP`, for exact values; or a Gymnasium environment, a function that makes one, or a
     `Log`, for estimates with `intervals`. Those take the keywords of `learn` that concern sampling, such
@@ -36,12 +40,19 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
+    asked = names_in(quantities, "quantities")
+    values = _by_objective(source, policy, asked, per_step, sampling)
+    own = policy.goal.quantities if isinstance(policy, Result) else []
+    return values.including([*(text for text in own if is_combination(text, list(values))), *asked])
+
+
+def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bool, sampling: Any) -> Values:
     if isinstance(source := opened(source), MDP):
         if sampling:
             raise InputError(
                 f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
             )
-        return _exact(source, policy, per_step)
+        return _exact(source, policy, asked, per_step)
     if isinstance(source, LogSummary):
         from saddlepoint.sources.log.evaluation import evaluate_on_log
 
@@ -50,7 +61,7 @@ def evaluate(source: Any, policy: Any, *, per_step: bool = False, **sampling: An
     if isinstance(policy, Result):
         own = {
             "discount": policy.discount,
-            "objectives": list(policy.values) or None,
+            "objectives": policy.objectives or None,
             "episode_limit": policy.horizon,
         }
         sampling = own | {name: value for name, value in sampling.items() if value is not None}
@@ -75,10 +86,11 @@ def _runnable(policy: Any, *layout: Any) -> Any:
     return policy if callable(policy) else as_policy(policy, *layout)
 
 
-def _exact(model: MDP, policy: Any, per_step: bool) -> Values:
+def _exact(model: MDP, policy: Any, asked: tuple[str, ...], per_step: bool) -> Values:
     if isinstance(policy, Result):
         # Its goal may have made an objective of a terminal state.
         model = model.including(policy.values)
+    model = model.including(name for text in asked for name in mentioned(text))
     unit = model.criterion.unit(per_step)
     earned = _totals(model, as_policy(policy, model.states, model.actions, model.terminal))
     return Values(zip(model.objectives, (unit * earned).tolist(), strict=True))

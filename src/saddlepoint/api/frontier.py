@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from saddlepoint.api.opening import opened, refuse
+from saddlepoint.problems.combinations import is_combination
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal
@@ -106,7 +107,7 @@ def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, t
 
 def _renamed(own: tuple[str, ...], asked: tuple[str, ...]) -> tuple[str, ...]:
     """A simulator's objectives, under the `asked` names if those are new ones for its reward's entries."""
-    if all(matching(name, own) for name in asked):
+    if all(is_combination(name, own) for name in asked):
         return own
     # A cost from `info` follows the entries, and the mere name "cost" makes a simulator look for one.
     entries, beside = own[: len(asked)], own[len(asked) :]

@@ -101,7 +101,7 @@ def learn(
             scheduler=scheduler,
             learner=learner,
         )
-        return _from_log(source, asked, method, regressor, terms | {"start": start})
+        return _from_log(source, asked, method, regressor, terms | {"start": start}).with_quantities()
     refuse("a simulator, which draws its own", start=start)
     terms |= {
         "steps": steps,
@@ -143,6 +143,7 @@ def learn(
         from saddlepoint.sources.simulator.final_steps import in_own_states
 
         result = in_own_states(result, source, simulator)
+    result = result.with_quantities()
     return replace(result, warnings=(*result.warnings, *warnings)) if warnings else result
 
 

@@ -40,7 +40,8 @@ def solve(
     budget = Budget(
         None if time_limit in (None, np.inf) else number_between(time_limit, "time_limit", 0, np.inf)
     )
-    return solve_goal(model, Goal.parse(goal), number_between(tol, "tol", 1e-12, 0.5), budget, warm_start)
+    tol = number_between(tol, "tol", 1e-12, 0.5)
+    return solve_goal(model, Goal.parse(goal), tol, budget, warm_start).with_quantities()
 
 
 def solve_goal(

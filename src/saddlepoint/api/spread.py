@@ -127,7 +127,7 @@ def _in_environment(
     if stray := terms.keys() - {"discount", "objectives", "actions", "episode_limit"}:
         raise InputError(f"spread takes no {stray.pop()}.")
     if isinstance(policy, Result):
-        terms = {"discount": policy.discount, "objectives": list(policy.values) or None} | terms
+        terms = {"discount": policy.discount, "objectives": policy.objectives or None} | terms
     terms = (
         {"episode_limit": policy.horizon} | terms if isinstance(policy, Result) and policy.horizon else terms
     )

@@ -12,8 +12,8 @@ from saddlepoint.checks.value_tables import action_values_agree, agree
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import interval, is_combination, parts_of, underlying
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.goal import objective_named
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Certificate, Result, Status
 
@@ -70,11 +70,18 @@ class _Claims:
         self.steps, self.states = steps_counted(model.criterion, goal.per_step), _table(result.closest).states
         self.targets = [Requirement.of(target, model.objectives) for target in goal.targets]
         self.side, self.objective = 1 if goal.maximize else -1, None
+        self.divisor = None  # of an objective that is a ratio
         if goal.objective is not None:
-            self.objective = model.objectives.index(objective_named(goal.objective, model.objectives))
+            above, below = parts_of(goal.objective, model.objectives)
+            self.objective = model.objectives.index(above)
+            self.divisor = None if below is None else model.objectives.index(below)
         elif not goal.targets and len(model.objectives) == 1:
             self.objective = 0
-        named = {self.objective, *(part for each in self.targets for part in (each.above, each.below))}
+        named = {
+            self.objective,
+            self.divisor,
+            *(part for each in self.targets for part in (each.above, each.below)),
+        }
         self.named = [each for each in named if each is not None]
         self.listed = self.named if model.start is None else list(range(len(model.objectives)))
 
@@ -85,11 +92,13 @@ class _Claims:
         _require(self.named, "the result has no goal")
         _require(self.targets or result.status == Status.MET, "a goal without targets cannot be infeasible")
         if model.start is None:
-            stray = result.values or self.targets
+            stray = result.values or self.targets or self.divisor is not None
             _require(not stray, "the result states values from a start, and the model has none")
         else:
             self._check_values()
-        if self.exact and self.objective is not None:
+        if self.divisor is not None:
+            _require(result.state_values is None and result.q_values is None, "a ratio has no state values")
+        elif self.exact and self.objective is not None:
             self._check_tables(self.objective)
         if result.status == Status.INFEASIBLE:
             self._check_infeasible()
@@ -133,21 +142,30 @@ class _Claims:
 
     def _check_values(self) -> None:
         model, result, tol = self.model, self.result, self.tol
-        same = set(result.values) == set(model.objectives)
+        ratios = [text for text in result.goal.quantities if parts_of(text, model.objectives)[1]]
+        # A sampled result knows a sum by its terms.
+        needed = set(model.objectives if self.exact else underlying(model.objectives))
+        same = needed <= set(result.values) <= {*model.objectives, *ratios}
         _require(same, "the values are not those of the model's objectives")
         values, collected = self._earned
         _require(np.isfinite(values[self.named]).all(), "the policy has no total: it may never end or rest")
         for name, value, room in zip(model.objectives, values, tol * size_of(values, collected), strict=True):
             stated = result.values[name]
-            low, high = (result.intervals or {}).get(name, (stated, stated))
+            low, high = (stated, stated)
+            if result.intervals and is_combination(name, list(result.intervals)):
+                low, high = interval(name, result.intervals)
             inside = low - room <= value <= high + room or not np.isfinite(value)
             _require(
                 inside and (not self.exact or agree(stated, value, room)),
                 f"the policy earns {value:.9g} of {name}, not {stated:.9g}",
             )
-        for target in self.targets:
-            if target.below is not None and model.pairs.rewards[target.below].min() < 0:
-                raise InputError(f"the denominator of {quoted(target.target.name)} can be negative")
+        for text in ratios:
+            above, below = (str(part) for part in parts_of(text, model.objectives))
+            least = model.pairs.rewards[model.objectives.index(below)].min()
+            _require(least >= 0, f"the denominator of {quoted(text)} can be negative")
+            quotient = np.divide(result.values[above], result.values[below])
+            fits = np.isclose(result.values[text], quotient, rtol=1e-9, atol=0, equal_nan=True)
+            _require(fits, f"the stated {text} is not that of its parts")
         if self.exact and self.targets and all(target.per(values) > 0 for target in self.targets):
             margin, stated = self._margin, np.nan if result.margin is None else result.margin
             close = abs(margin - stated) <= tol * max(1, abs(margin))
@@ -194,11 +212,18 @@ class _Claims:
         _require(all(0 <= each < np.inf for each in weights), "the certificate has a negative weight")
         return weights
 
+    @property
+    def _per(self) -> float:
+        """What the objective is divided by."""
+        return 1.0 if self.divisor is None else float(self._earned[0][self.divisor])
+
     def _proves(self, limit: float | Floats, with_objective: bool, strictly: bool = False) -> bool:
         """Whether no policy's weighted slacks, with the objective if it counts, pass `limit`."""
         weights = np.zeros(len(self.model.objectives))
         if with_objective:
             weights[self.objective] = self.side
+        if with_objective and self.divisor is not None:
+            weights[self.divisor] -= self.side * self._earned[0][self.objective] / self._per
         levels = [
             each.priced(weight, weights) for each, weight in zip(self.targets, self._weights, strict=True)
         ]
@@ -249,9 +274,11 @@ class _Claims:
             proved = self._proves(np.where(np.isfinite(limit), limit, np.nan), with_objective=True)
             _require(proved, "the certificate does not prove the policy best in every state")
             return
+        _require(self._per > 0, "the objective divides by 0")
         self._check_prices()
         value, collected = (each[self.objective] for each in self._earned)
-        proved = self._proves(self.side * value + tol * size_of(value, collected), with_objective=True)
+        earned = self.side * value if self.divisor is None else 0.0  # of `above - best * below`
+        proved = self._proves(earned + tol * size_of(value, collected), with_objective=True)
         _require(proved, "the certificate does not prove the objective best")
 
     def _check_best_margin(self) -> None:
@@ -274,6 +301,7 @@ class _Claims:
         )
         for each, weight in zip(self.targets, self._weights, strict=True):
             price, slope = prices[each.target.key], -self.side * each.side * weight * each.per(values)
+            slope /= self._per
             _require(
                 abs(price - slope) <= self.tol * abs(slope)
                 or (price == 0 and each.share(*self._earned) > self.tol / 2),

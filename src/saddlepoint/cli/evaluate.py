@@ -1,8 +1,10 @@
 """The `evaluate` command."""
 
+from typing import Annotated
+
 from saddlepoint.cli.log_options import LogOptions, is_log
 from saddlepoint.cli.option_groups import flattened
-from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument
+from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument, option
 from saddlepoint.cli.output import Json, show, show_json
 from saddlepoint.cli.simulator_options import SimulatorOptions
 from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
@@ -15,6 +17,10 @@ def run_evaluate(
     terms: SourceOptions,
     sampling: SimulatorOptions,
     columns: LogOptions,
+    quantity: Annotated[
+        list[str] | None,
+        option("TEXT", 'A sum or ratio to evaluate too, such as "filled / demand". Repeatable.'),
+    ] = None,
     per_step: PerStep = False,
     as_json: Json = False,
 ) -> None:
@@ -35,7 +41,7 @@ def run_evaluate(
         refuse_unsampled(opened, sampling)
         if isinstance(opened, sd.MDP):
             opened, sampled = opened.including(terms.terminal or ()), {}
-        values = sd.evaluate(opened, given, per_step=per_step, **sampled | own)
+        values = sd.evaluate(opened, given, quantities=quantity or (), per_step=per_step, **sampled | own)
     if as_json:
         show_json({"values": values, **vars(values)})
     else:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import mentioned, parts_of, rows_of, underlying
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, number_between, quoted
-from saddlepoint.problems.goal import Goal, objective_named
-from saddlepoint.problems.labels import matching
+from saddlepoint.problems.goal import Goal
 from saddlepoint.runtime.budget import Budget
 
 # Beyond this, even one point for each objective can make millions of facets.
@@ -28,8 +28,8 @@ class Request:
     @classmethod
     def parse(cls, objectives: Any, minimize: Any, goal: Goal, tol: Any, time_limit: Any) -> "Request":
         return cls(
-            None if objectives is None else _names(objectives, "objectives"),
-            _names(() if minimize is None else minimize, "minimize"),
+            None if objectives is None else names_in(objectives, "objectives"),
+            names_in(() if minimize is None else minimize, "minimize"),
             goal,
             None if tol is None else number_between(tol, "tol", 1e-12, 0.5),
             Budget(None if time_limit is None else number_between(time_limit, "time_limit", 0, np.inf)),
@@ -38,7 +38,8 @@ class Request:
     @property
     def names(self) -> list[str]:
         """Every name that may be meant as an objective."""
-        return [*(self.objectives or ()), *self.minimize, *self.goal.names]
+        axes = (*(self.objectives or ()), *self.minimize)
+        return [*(name for text in axes for name in mentioned(text)), *self.goal.names]
 
     def in_totals(self, criterion: Criterion, known: Sequence[str]) -> "Request":
         """The same with its targets on totals, not on rates per step."""
@@ -50,24 +51,22 @@ class Request:
         return replace(self, goal=replace(goal, targets=tuple(targets), per_step=False))
 
     def axes(self, known: Sequence[str]) -> tuple[tuple[str, ...], Floats]:
-        """The frontier's objectives, and a row for each that picks it from `known`, negated if minimised."""
+        """The frontier's objectives, and the weights of each on `known`, negated if minimised."""
         for name in (*(self.objectives or ()), *self.minimize):
-            if (
-                "/" in name
-                and all(matching(part.strip(), known) for part in name.split("/"))
-                and name not in known
-            ):
+            if parts_of(name, known)[1] is not None:
                 raise InputError(
                     f"The ratio {quoted(name)} cannot be an objective of a frontier. Sweep a target on it, "
                     "or trace the frontier of its two parts."
                 )
-        lowered = [objective_named(name, known) for name in self.minimize]
+        lowered = self.lowered(known)
         if self.objectives is None:
             parts = [target.parts(known) for target in self.goal.targets]
             held = {above for above, below in parts if below is None}.difference(lowered)
-            chosen = [name for name in known if name not in held or len(known) - len(held) < 2]
+            own = list(dict.fromkeys([*underlying(known), *lowered]))
+            free = [name for name in own if name not in held]
+            chosen = free if len(free) > 1 else own
         else:
-            chosen = [objective_named(name, known) for name in self.objectives]
+            chosen = [parts_of(name, known)[0] for name in self.objectives]
         if len(set(chosen)) < max(2, len(chosen)):
             raise InputError(
                 f"A frontier needs two or more objectives, each named once, not {quoted(chosen)}. "
@@ -84,10 +83,14 @@ class Request:
                     f"{quoted(name)} is to be minimised, so it must be among the objectives too."
                 )
         signs = np.where(np.isin(chosen, lowered), -1.0, 1.0)
-        return tuple(chosen), signs[:, None] * np.eye(len(known))[[known.index(name) for name in chosen]]
+        return tuple(chosen), signs[:, None] * np.array([rows_of(name, known)[0] for name in chosen])
+
+    def lowered(self, known: Sequence[str]) -> list[str]:
+        """Those that are minimised, as `axes` spells them."""
+        return [parts_of(name, known)[0] for name in self.minimize]
 
 
-def _names(given: Any, what: str) -> tuple[str, ...]:
+def names_in(given: Any, what: str) -> tuple[str, ...]:
     names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
     if not all(isinstance(name, str) for name in names):
         raise InputError(f'{what} must be names such as ["profit", "late"], not {quoted(given)}.')

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, spanned
+from saddlepoint.problems.combinations import interval, measure, mentioned, parts_of, rows_of, weighed
 from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown
 from saddlepoint.problems.labels import matching
 
@@ -40,7 +41,7 @@ def objective_named(name: str, objectives: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """A limit on one objective, or on the ratio of two, written "revenue / cost"."""
+    """A limit on one objective, on a sum such as "gain - 2 * wear", or on a ratio: "revenue / cost"."""
 
     name: str
     kind: Kind
@@ -55,28 +56,16 @@ class Target:
         return 1.0 if self.kind == "at_least" else -1.0
 
     def parts(self, objectives: Sequence[str]) -> tuple[str, str | None]:
-        """The objective, and the one it is divided by if this is a ratio."""
-        above, slash, below = (part.strip() for part in self.name.partition("/"))
-        if slash and matching(self.name, objectives) is None:
-            return objective_named(above, objectives), objective_named(below, objectives)
-        return objective_named(self.name, objectives), None
+        """The objective or sum, and the one it is divided by if this is a ratio."""
+        return parts_of(self.name, objectives)
 
     def measure(self, values: Mapping[str, float]) -> float:
         """The figure that this target limits, from values by objective."""
-        above, below = self.parts(list(values))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return values[above] if below is None else float(np.divide(values[above], values[below]))
+        return measure(self.name, values)
 
     def interval(self, intervals: Mapping[str, tuple[float, float]]) -> tuple[float, float]:
         """The same from intervals by objective."""
-        above, below = self.parts(list(intervals))
-        if below is None:
-            return intervals[above]
-        if intervals[below][0] <= 0:
-            return -np.inf, np.inf
-        with np.errstate(invalid="ignore"):
-            corners = np.divide.outer(intervals[above], intervals[below])
-        return float(np.nanmin(corners)), float(np.nanmax(corners))
+        return interval(self.name, intervals)
 
     def __str__(self) -> str:
         return f"{self.name} {self.kind.replace('_', ' ')} {self.number:.7g}"
@@ -107,12 +96,15 @@ class Goal:
         return cls(objective, minimize is None, targets, bool(arguments.get("per_step")))
 
     @property
+    def quantities(self) -> list[str]:
+        """The objective and what the targets limit, as they were written."""
+        texts = [self.objective, *(target.name for target in self.targets)]
+        return list(dict.fromkeys(text for text in texts if text is not None))
+
+    @property
     def names(self) -> list[str]:
         """Every name that the goal may mean as an objective."""
-        named = [self.objective] if self.objective else []
-        for target in self.targets:
-            named += [target.name, *(part.strip() for part in target.name.split("/"))]
-        return list(dict.fromkeys(named))
+        return list(dict.fromkeys(name for text in self.quantities for name in mentioned(text)))
 
     def complete(self, objectives: Sequence[str]) -> "Goal":
         """This goal, or if it is empty, to maximise the only objective."""
@@ -126,12 +118,14 @@ class Goal:
         return replace(self, objective=objectives[0])
 
     def check_ratios(self, objectives: Sequence[str], rewards: Floats) -> None:
-        """Refuse a ratio whose denominator can be negative. `rewards` has a row or a least by objective."""
-        for target in self.targets:
-            below = target.parts(objectives)[1]
-            if below is not None and rewards[objectives.index(below)].min() < 0:
+        """Refuse a ratio whose denominator can be negative. `rewards` has a row for each objective."""
+        for text in self.quantities:
+            if (below := rows_of(text, objectives)[1]) is None:
+                continue
+            if spanned(below, np.array([rewards.min(axis=1), rewards.max(axis=1)]))[0] < 0:
                 raise InputError(
-                    f"The ratio {quoted(target.name)} needs rewards {quoted(below)} of at least 0."
+                    f"The ratio {quoted(text)} needs rewards {quoted(parts_of(text, objectives)[1])} "
+                    "of at least 0."
                 )
 
     def relaxed_to(self, intervals: Mapping[str, tuple[float, float]]) -> dict[str, dict[str, float]] | None:
@@ -148,9 +142,13 @@ class Goal:
     def prices(self, objectives: Sequence[str], weights: Floats, values: Floats) -> dict[TargetKey, float]:
         """The change in the objective for each unit that a target's number is raised, from its weight."""
         sign, prices = 1 if self.maximize else -1, {}
+
+        def divisor(text: str | None) -> float:
+            below = None if text is None else rows_of(text, objectives)[1]
+            return 1.0 if below is None else float(weighed(below, values))
+
         for target, weight in zip(self.targets, weights, strict=True):
-            below = target.parts(objectives)[1]
-            per_unit = 1.0 if below is None else values[objectives.index(below)]
+            per_unit = divisor(target.name) / (divisor(self.objective) or np.inf)
             prices[target.key] = float(-sign * target.sign * weight * per_unit) + 0.0
         return prices
 
@@ -170,30 +168,34 @@ class Goal:
         numbers = goal.yardstick.sizes(0 * largest_rewards if near is None else np.abs(near))
         sizes = np.maximum(numbers, SMALLEST_SIZE * np.abs(goal.rows) @ largest_rewards)
         least_size = SMALLEST_SIZE * float(np.abs(goal.direction) @ largest_rewards)
-        return replace(
+        goal = replace(
             goal, sizes=np.where(sizes > 0, sizes, 1.0), least_size=least_size or 1.0, yardstick=None
         )
+        return goal if near is None else goal.at_ratio_of(near)
 
     def exactly(self, objectives: Sequence[str], unit: float = 1.0) -> "LinearGoal":
         """The same for exact values. Sizes are the user's numbers, or 1, until it is `sized_for` a policy."""
-        column = {name: position for position, name in enumerate(objectives)}
-        direction = np.zeros(len(objectives))
+        direction, ratio = np.zeros(len(objectives)), None
         if self.objective is not None:
-            direction[column[objective_named(self.objective, objectives)]] = 1.0 if self.maximize else -1.0
+            above, below = rows_of(self.objective, objectives)
+            direction = (above if self.maximize else -above) + 0.0
+            if not direction.any():
+                raise InputError(f"{quoted(self.objective)} is 0 whatever is done. Choose another objective.")
+            ratio = None if below is None else Quotient(self.objective, direction, below)
         rows, levels = np.zeros((len(self.targets), len(objectives))), np.zeros(len(self.targets))
         numerators, denominators = np.zeros((2, *rows.shape))
         for row, target in enumerate(self.targets):
-            above, below = target.parts(objectives)
-            rows[row, column[above]], numerators[row, column[above]] = target.sign, 1
+            above, below = rows_of(target.name, objectives)
+            rows[row], numerators[row] = target.sign * above + 0.0, np.abs(above)
             if below is None:
                 levels[row] = target.sign * target.number / unit
             else:
-                rows[row, column[below]] -= target.sign * target.number
-                denominators[row, column[below]] = 1
+                rows[row] -= target.sign * target.number * below
+                denominators[row] = below
         numbers = np.where(denominators.any(axis=1), [each.number for each in self.targets], levels)
         yardstick = Yardstick(np.abs(numbers), numerators, denominators, np.zeros(len(levels), np.bool_))
         sizes, least_size = np.where(levels != 0, np.abs(levels), 1.0), NO_SIZE if direction.any() else 1.0
-        return LinearGoal(direction, rows, levels, sizes, least_size, yardstick)
+        return LinearGoal(direction, rows, levels, sizes, least_size, yardstick, ratio)
 
 
 def _targets(kind: Kind, numbers: Any) -> tuple[Target, ...]:
@@ -212,7 +214,7 @@ class Yardstick:
     """How the size of each target follows from the user's number and a policy's own totals."""
 
     numbers: Floats  # (m,) in magnitude
-    numerators: Floats  # (m, J) marks each target's objective
+    numerators: Floats  # (m, J) the weights of each target's objective or sum, in magnitude
     denominators: Floats  # (m, J) and the one that a ratio divides it by
     never_gains: Mask  # (m,) no step adds to the target's slack
 
@@ -226,7 +228,21 @@ class Yardstick:
 
 def _picked(marks: Floats, totals: Floats) -> Floats:
     """Unlike a product, this is not spoiled by an infinite total that is not marked."""
-    return np.where(marks != 0, totals, 0).sum(axis=-1)
+    return (marks * np.where(marks != 0, totals, 0)).sum(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Quotient:
+    """An objective that is a ratio of totals, to be maximised."""
+
+    name: str
+    above: Floats  # (J,) negated if the user minimises
+    below: Floats  # (J,)
+
+    def of(self, totals: Floats) -> float:
+        """Minus infinity where it divides by 0, which never counts as an answer."""
+        below = float(self.below @ totals)
+        return float(self.above @ totals) / below if below > 0 else -np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,6 +255,21 @@ class LinearGoal:
     sizes: Floats  # (m,) what each target's slack is a share of
     least_size: float  # the objective's size is its value, or this if that is smaller
     yardstick: Yardstick | None = None  # where values are exact
+    ratio: Quotient | None = None  # if that is the objective, `direction` is `above - level * below`
+
+    def at_level(self, level: float) -> "LinearGoal":
+        """With an objective that is positive where the ratio passes `level`."""
+        assert self.ratio is not None
+        direction = self.ratio.above - level * self.ratio.below
+        # Where the two parts are in proportion, every policy that divides by more than 0 is as good.
+        return replace(
+            self, direction=direction if direction.any() else 1e-12 * abs(level) * self.ratio.below
+        )
+
+    def at_ratio_of(self, totals: Floats) -> "LinearGoal":
+        """At the level of these totals, if the objective is a ratio and they have one."""
+        level = -np.inf if self.ratio is None else self.ratio.of(totals)
+        return self.at_level(level) if np.isfinite(level) else self
 
     @cached_property
     def has_objective(self) -> bool:
@@ -253,7 +284,7 @@ class LinearGoal:
         """For a policy with these totals of rewards and of absolute rewards. A size of 0 stays as it was."""
         assert self.yardstick is not None and collected is not None
         sizes = self.yardstick.sizes(totals, collected) if len(self.levels) else self.sizes
-        least_size = SMALLEST_SIZE * float(collected[self.direction != 0].sum()) or NO_SIZE
+        least_size = SMALLEST_SIZE * float(_picked(np.abs(self.direction), collected)) or NO_SIZE
         return replace(
             self,
             sizes=np.where(sizes > 0, sizes, self.sizes),

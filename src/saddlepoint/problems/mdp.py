@@ -8,6 +8,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen, owners
 from saddlepoint.problems.clock import TimedStates
+from saddlepoint.problems.combinations import is_combination, missing_sums, parts_of
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.final_rewards import final_table, without_time
@@ -15,7 +16,7 @@ from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_ro
 from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
 from saddlepoint.problems.input.step_functions import Step, enumerate_states
-from saddlepoint.problems.labels import Labels, matching
+from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.pairs import Pairs
 
@@ -203,8 +204,11 @@ class MDP(UnderCriterion):
         return self.changed(criterion=replace(self.criterion, clocked=True), groups=named)
 
     def including(self, names: Iterable[str]) -> Self:
-        """This model with an objective for each terminal state or group in `names`: 1 for ending there."""
-        model = self
+        """This model with an objective for each sum in `names`, and each terminal state or group.
+
+        The latter pays 1 for ending there.
+        """
+        model, names = self, list(names)
         for name in names:
             state = None if name in model.objectives else self.states.find(name)
             members = self.groups.get(name, [] if state is None else [state])
@@ -219,11 +223,19 @@ class MDP(UnderCriterion):
                     objectives=(*model.objectives, name),
                     final=None if self.average else frozen(final),
                 )
-        return model
+        if not (sums := missing_sums(names, model.objectives)):
+            return model
+        rows, own = np.array(list(sums.values())), model.final
+        return model.changed(
+            pairs=model.pairs.summing(rows, list(sums)),
+            objectives=(*model.objectives, *sums),
+            final=None if own is None else frozen(np.vstack([own, rows @ own])),
+        )
 
     def counting(self, names: Iterable[str]) -> Self:
         """This model for a goal that names these objectives. A policy may rest where they pay nothing."""
-        named = {matching(name, self.objectives) for name in names}
+        names = [name for name in names if is_combination(name, self.objectives)]
+        named = {part for name in names for part in parts_of(name, self.objectives)}
         columns = tuple(column for column, name in enumerate(self.objectives) if name in named)
         return self.changed(counted=columns or None)
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, pair_keys, positions
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.limits import LARGEST_REWARD
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -118,6 +120,20 @@ class Pairs:
             self.probability,
             np.ascontiguousarray(np.insert(self.rewards, after + 1, rewards, axis=1)),
         ), moved[:-1]
+
+    def summing(self, rows: Floats, names: list[str]) -> "Pairs":
+        """With a new objective for each of `rows` (K, J), which weigh the others."""
+
+        def extended(rewards: Floats) -> Floats:
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums, magnitudes = rows @ rewards, np.abs(rows) @ np.abs(rewards)
+            for row in np.flatnonzero(~(magnitudes.max(axis=1, initial=0) <= len(rewards) * LARGEST_REWARD)):
+                raise InputError(f"{quoted(names[row])} is past {LARGEST_REWARD:g}. Use smaller factors.")
+            # What is left of terms that cancel is no reward, and has no sign.
+            return np.vstack([rewards, np.where(np.abs(sums) <= 4e-16 * magnitudes, 0, sums)])
+
+        by_outcome = None if self.outcome_rewards is None else extended(self.outcome_rewards)
+        return replace(self, rewards=extended(self.rewards), outcome_rewards=by_outcome)
 
     def paying(self, on_arrival: Floats) -> "Pairs":
         """With `on_arrival` (J, S) added to each step into a state. More rows are new objectives."""

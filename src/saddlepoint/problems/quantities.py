@@ -17,6 +17,7 @@ Comparison = Literal[">", ">=", "<", "<="]
 _LONGEST = 2_000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _FACTOR = re.compile(rf"\s*({_NUMBER})\s*\*")
+_MINUS = re.compile(r"^-|-$|\s-|-\s|-.*[*+/]|[*+/(].*-")
 _CALL = re.compile(r"\s*(P|CVaR)\s*\((.*)", re.I | re.S)
 _REACH = re.compile(r"\s*reach\s+(.+?)(?:\s+before\s+(.+?))?\s*", re.I | re.S)
 _TAIL = re.compile(rf"(.*?)(>=|<=|>|<)\s*([-+]?{_NUMBER})\s*", re.S)
@@ -119,7 +120,19 @@ def _named(text: str, objectives: Sequence[str]) -> str | None:
     name = text.strip()
     if text in objectives or name in objectives:
         return text if text in objectives else name
-    return None if re.search(r"^-|-$|\s-|-\s", name) else matching(name, objectives)
+    if _MINUS.search(name):
+        return None
+    return matching(name, [each for each in objectives if not _MINUS.search(each)])
+
+
+def _is_arithmetic(name: str, objectives: tuple[str, ...]) -> bool:
+    """Whether an objective is named like a sum or ratio of the others, as one that stands for it is."""
+    if not re.search("[-+*/]", name) or not (others := tuple(each for each in objectives if each != name)):
+        return False
+    try:
+        return _named(name, others) is None and bool(_parse(name, others))
+    except InputError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -223,7 +236,10 @@ class _Reader:
                 self.text[at:stop].strip()
                 and (name := _named(self.text[at:stop], self.objectives)) is not None
             ):
-                return name, stop
+                # In "2 * a + b", the factor is not that of an objective called "a + b".
+                alone = self.text[:at].rstrip()[-1:] in "(/" and self.text[stop:end][:1] in "/)"
+                if alone or not _is_arithmetic(name, self.objectives):
+                    return name, stop
         return None
 
     def _unknown(self, at: int, end: int) -> InputError:

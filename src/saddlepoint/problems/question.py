@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
@@ -24,7 +25,9 @@ class Question:
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
         goal = goal.complete(model.objectives)
-        return cls(model if model.counted else model.counting(goal.names), goal)
+        if model.start is None and parts_of(str(goal.objective), model.objectives)[1]:
+            raise InputError("A ratio needs a start. Give `start`: a state, or a probability for each state.")
+        return cls(model if model.counted else model.counting(goal.quantities), goal)
 
     @property
     def unit(self) -> float:
@@ -41,8 +44,3 @@ class Question:
         ]
         goal = replace(goal, yardstick=replace(goal.yardstick, never_gains=np.array(never_gains, np.bool_)))
         return goal if near is None else goal.sized_for(near, np.abs(near))
-
-    @property
-    def never_gains(self) -> bool:
-        """Whether no step improves the objective, so that values of 0 bound every policy without rounding."""
-        return bool(self.model.pairs.weighted(self.linear().direction).max() <= 0)

@@ -37,7 +37,7 @@ def chart_of(
             {"axis": axis, "number": target.number, "text": printable(target)}
             for target in result.goal.targets
             for axis, name in enumerate(names)
-            if target.name == name or target.parts(list(result.values)) == (name, None)
+            if target.name == name or target.parts(result.objectives) == (name, None)
         ]
     if isinstance(found, Frontier):
         chart["rays"] = ray_segments(found, np.array(own) if "own" in chart else None).tolist()

@@ -6,8 +6,9 @@ from typing import Any
 from saddlepoint.api.frontier import frontier
 from saddlepoint.api.solve import solve_goal
 from saddlepoint.formats.saved.fields import by_kind
+from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.errors import InputError, SolverError
-from saddlepoint.problems.goal import Target, objective_named
+from saddlepoint.problems.goal import Target
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
@@ -22,15 +23,17 @@ _CHANGES = (-0.02, 0.02, -0.04, 0.04, -0.07, 0.07, -0.1, 0.1)  # of a ratio, as 
 
 def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
     """A frontier of two objectives under the other targets. A ratio has no frontier, so it is swept."""
-    goal, names = result.goal, list(result.values)
+    goal, names = result.goal, result.objectives
     infeasible = result.status == Status.INFEASIBLE
     targets = [each for each in goal.targets if each.key in result.conflict or not infeasible]
     targets.sort(key=lambda target: -abs(result.prices.get(target.key, 0) * (target.number or 1)))
     signs: dict[str, float] = {}
+    divisor = None
     if goal.objective is not None and not (infeasible and len(targets) > 1):
-        signs[objective_named(goal.objective, names)] = 1 if goal.maximize else -1
+        above, divisor = parts_of(goal.objective, names)
+        signs[above] = 1 if goal.maximize else -1
     try:
-        if signs and targets and targets[0].parts(names)[1] is not None:
+        if signs and targets and (divisor or targets[0].parts(names)[1]):
             return _swept(model, result, targets[0])
         for target in list(targets):
             above, below = target.parts(names)

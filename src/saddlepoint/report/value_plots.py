@@ -40,7 +40,7 @@ def draw_targets(figure: SubFigure, result: Result) -> None:
     targets = list(result.goal.targets)
     shown = sorted(targets, key=slack)[:MOST_PANELS] if len(targets) > MOST_PANELS else targets
     for axes, target in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown, strict=True):
-        value, (above, below) = target.measure(result.values), target.parts(list(result.values))
+        value, (above, below) = target.measure(result.values), target.parts(result.objectives)
         interval = (result.intervals or {}).get(above if below is None else target.name, (value, value))
         finite = [each for each in (value, target.number, *interval) if math.isfinite(each)]
         distances = [abs(each - target.number) for each in finite]

@@ -1,16 +1,16 @@
 """A policy, its values and the verdict on them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.combinations import interval, is_combination, measure, parts_of, underlying
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import NoPolicyError
 from saddlepoint.problems.goal import Goal, TargetKey
-from saddlepoint.problems.labels import matching
 from saddlepoint.results.displayed import Displayed
 
 
@@ -47,10 +47,21 @@ class Values(dict[str, float]):
     behaviour: dict[str, float] | None = None  # from a log: the estimated values of what was done
 
     def __missing__(self, name: str) -> float:
-        found = matching(name, self) if isinstance(name, str) else None
-        if found is None:
+        if not isinstance(name, str) or not is_combination(name, list(self)):
             raise KeyError(name)
-        return self[found]
+        return measure(name, self)
+
+    def including(self, quantities: Iterable[str]) -> "Values":
+        """With a key for each sum and ratio in `quantities`, as it is written."""
+        names = list(self)
+        new = [text for text in quantities if parts_of(text, names) not in [(name, None) for name in names]]
+        values = Values(self | {text: measure(text, self) for text in new})
+        vars(values).update(vars(self))
+        if (own := self.intervals) is not None:
+            values.intervals = own | {text: interval(text, own) for text in new}
+        if (logged := self.behaviour) is not None:
+            values.behaviour = logged | {text: measure(text, logged) for text in new}
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +125,22 @@ class Result(UnderCriterion, Displayed):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", Values(self.values))
+
+    @property
+    def objectives(self) -> list[str]:
+        """The keys of `values`, without the sums and ratios that the goal added."""
+        kept, asked = underlying(self.values), self.goal.quantities
+        return [name for name in self.values if name in kept or not (name in asked or " " in name)]
+
+    def with_quantities(self) -> "Result":
+        """With each sum and ratio of the goal in `values`, and in what goes with them."""
+        values = Values(self.values)
+        values.intervals, values.behaviour = self.intervals, self.behaviour
+        values = values.including(text for text in self.goal.quantities if is_combination(text, list(values)))
+        if len(values) == len(self.values):
+            return self
+        tables: dict[str, Any] = {name: vars(self)[name] for name in ("state_values", "q_values")}
+        return replace(self, values=values, intervals=values.intervals, behaviour=values.behaviour, **tables)
 
     @property
     def policy(self) -> Policy:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.combinations import is_combination, parts_of, rows_of, weighed
 from saddlepoint.problems.errors import number_between
 from saddlepoint.problems.goal import Goal, Target, TargetKey
 from saddlepoint.results.displayed import Displayed
@@ -35,13 +36,21 @@ class Spread(Displayed):
 
     @property
     def figures(self) -> dict[str, Floats]:
-        """The outcomes, and each ratio in the goal, for the episodes whose denominator is not 0."""
+        """The outcomes, and each sum and ratio in the goal, for the episodes whose denominator is not 0."""
         figures = dict(self.outcomes)
-        for target in self.goal.targets:
-            above, below = target.parts(list(self.outcomes))
-            if below is not None and (defined := self.outcomes[below] != 0).any():
-                figures[target.name] = self.outcomes[above][defined] / self.outcomes[below][defined]
+        names = list(self.outcomes)
+        for text in self.goal.quantities:
+            if not is_combination(text, names) or parts_of(text, names) in [(name, None) for name in names]:
+                continue
+            above, below = self._parts(text)
+            if (defined := below != 0).any():
+                figures[text] = above[defined] / below[defined]
         return figures
+
+    def _parts(self, text: str) -> tuple[Floats, Floats]:
+        """Each episode's total, and what it is divided by."""
+        (above, below), totals = rows_of(text, list(self.outcomes)), np.array(list(self.outcomes.values()))
+        return weighed(above, totals), np.ones(self.episodes) if below is None else weighed(below, totals)
 
     def targets_on(self, figure: str) -> list[Target]:
         """The targets that limit a key of `figures`."""
@@ -66,8 +75,8 @@ class Spread(Displayed):
         return float(np.any([self._misses(target) for target in self.goal.targets], axis=0).mean())
 
     def _misses(self, target: Target) -> Mask:
-        above, below = target.parts(list(self.outcomes))
-        earned, asked = self.outcomes[above], target.number * (1 if below is None else self.outcomes[below])
+        earned, below = self._parts(target.name)
+        asked = target.number * below
         return target.sign * (earned - asked) < -_TOLERANCE * np.abs(asked)
 
     def to_frame(self) -> "pl.DataFrame":

@@ -104,7 +104,7 @@ class Ranges:
 
     def linear(self, goal: Goal, criterion: Criterion, near: Floats | None = None) -> LinearGoal:
         """A goal on rewards in these ranges, as inequalities."""
-        goal.check_ratios(self.objectives, self.guessed.ends[0])
+        goal.check_ratios(self.objectives, self.guessed.ends.T)
         return goal.linear(self.objectives, self.largest, criterion.unit(goal.per_step), near)
 
     def span(self, rows: Floats) -> tuple[Floats, Floats]:

@@ -74,6 +74,7 @@ def _settle(goal: Goal, source: Source[P], linear: LinearGoal) -> tuple[Candidat
     improving = evaluation.holds(linear) and linear.has_objective and source.gather(goal, chosen)
     if improving and (rival := Selection(goal, source).boldest(source.cautions[-1])):
         other = source.refine(_check(source, rival, linear), linear)
+        linear = linear.at_ratio_of(evaluation.totals)
         doubt = 0.0 if evaluation.errors is None else 2 * np.abs(linear.direction) @ evaluation.errors
         if other.holds(linear) and linear.direction @ (other.totals - evaluation.totals) > -doubt:
             return rival, other

@@ -18,6 +18,7 @@ from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening
 from saddlepoint.targets.conflict import narrow, nearest
+from saddlepoint.targets.dinkelbach import best_ratio
 from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.realisation.realise import realise
 
@@ -101,12 +102,14 @@ class GameChooser(Chooser[P], Generic[P, R]):
         key = None if room is None else room.tobytes(), optimise and self.goal.has_objective
         if key not in self._chosen:
             with self._reporting():
-                goal, outcome = self.play(room, optimise)
+                goal, outcome = self.best(room, optimise)
             mixture, self.known = outcome.mixture, outcome.responses
+            ratio, totals = self.goal.ratio, mixture.totals
+            earned = self.goal.direction @ totals if ratio is None else ratio.of(totals)
             self._chosen[key] = candidate = Candidate(
                 outcome.status,
                 mixture.totals,
-                np.append(self.goal.direction @ mixture.totals, goal.rows @ mixture.totals),
+                np.append(earned, goal.rows @ mixture.totals),
                 lambda: self.realise(goal, outcome),
                 outcome.proof or Proof(np.inf, mixture.multipliers, None),
                 outcome.optimised,
@@ -114,6 +117,19 @@ class GameChooser(Chooser[P], Generic[P, R]):
             )
             self.played[candidate] = goal, outcome
         return self._chosen[key]
+
+    def best(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[R]]:
+        """`play`, which for a ratio as the objective takes several rounds."""
+        if self.goal.ratio is None or not optimise:
+            return self.play(room, optimise)
+
+        def one_round(goal: LinearGoal) -> tuple[LinearGoal, Outcome[R]]:
+            self.goal = goal
+            played, outcome = self.play(room, optimise)
+            self.known = outcome.responses
+            return played, outcome
+
+        return best_ratio(self.goal, one_round, self._tol, self.budget, self.exact)
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[R]]:
         """A ratio's size depends on the policy, so margins with ratios take Dinkelbach's rounds."""

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, spanned
+from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.goal import NO_SIZE, Goal, LinearGoal, TargetKey
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.targets.choosers import Candidate
@@ -46,8 +47,10 @@ def verdict(
     """ "Met" or "undecided". `lead` is the oracle's best policy for the targets as they were stated."""
     linear, tol, totals = _sized(goal, source, evaluation), source.tol, evaluation.totals
     met, proof, gap = evaluation.holds(linear, tol or 0.0), None, None
+    # A ratio's level is chosen by the data, and a sampled bound does not allow for that.
+    linear, provable = linear.at_ratio_of(lead.totals), tol or linear.ratio is None
     # Exact values can also prove the margin best. From samples, only a policy that holds has a gap.
-    if lead.proof and ((lead.optimised and (met or tol)) or (tol and not linear.has_objective)):
+    if provable and lead.proof and ((lead.optimised and (met or tol)) or (tol and not linear.has_objective)):
         proof = source.upper_bound(linear, lead.proof, source.risk.for_upper_bounds)
     if proof is not None and evaluation.intervals is not None:
         if lead.optimised:
@@ -55,6 +58,10 @@ def verdict(
                 float(spanned(linear.direction, evaluation.intervals)[0]),
                 linear.objective_size(totals),
             )
+            if linear.ratio is not None:
+                size = replace(linear, direction=linear.ratio.above).objective_size(
+                    totals, evaluation.collected
+                )
             if size == NO_SIZE:  # All that can be asked of a value of 0 is a bound of 0, to its rounding.
                 earned += 1e-9 * float(proof.multipliers @ np.abs(linear.levels))
         else:
@@ -98,8 +105,11 @@ def _result(
     values, totals = values_of(source, evaluation, goal.per_step), evaluation.totals
     intervals, refused = values.intervals, status == Status.INFEASIBLE
     if intervals is not None and not source.tol:
-        ratios = (target for target in goal.targets if target.parts(source.objectives)[1])
-        intervals = {target.name: target.interval(intervals) for target in ratios} | intervals
+        intervals = _with_targets(goal, source, evaluation, intervals)
+    details = source.details(goal, chosen, evaluation)
+    above, below = parts_of(goal.objective or source.objectives[0], source.objectives)
+    if below is not None or above not in source.objectives:  # Only an objective has a Bellman equation.
+        details |= {"state_values": None, "q_values": None}
     keys = (target.key for target in goal.targets)
     weights = dict(zip(keys, proof.multipliers.tolist(), strict=True)) if proof else {}
     return Result(
@@ -127,5 +137,22 @@ def _result(
         tol=source.tol,
         confidence=values.confidence,
         behaviour=values.behaviour,
-        **source.details(goal, chosen, evaluation),
+        **details,
     )
+
+
+def _with_targets(
+    goal: Goal, source: Source[P], evaluation: Evaluation, intervals: dict[str, tuple[float, float]]
+) -> dict[str, tuple[float, float]]:
+    """With those of the targets' sums and ratios. A sum's own bound may be sharper than its terms'."""
+    own, unit = {}, source.criterion.unit(goal.per_step)
+    for row, target in enumerate(goal.targets):
+        above, below = target.parts(source.objectives)
+        if below is None and above in source.objectives:
+            continue
+        low, high = own.get(target.name) or target.interval(intervals)
+        if below is None and evaluation.lower is not None:
+            bound = float(target.sign * unit * evaluation.lower[row])
+            low, high = (max(low, bound), high) if target.sign > 0 else (low, min(high, bound))
+        own[target.name] = low, high
+    return own | intervals

@@ -6,8 +6,8 @@ import numpy as np
 
 from saddlepoint.multiagent.learned_equilibrium import LearnedEquilibrium
 from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.problems.combinations import is_combination
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
-from saddlepoint.problems.labels import matching
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
@@ -43,7 +43,7 @@ def _is_coherent(result: Result) -> bool:
         target.parts(list(result.values))
     return (
         {target.key for target in result.goal.targets} >= {*result.prices, *result.conflict}
-        and (not result.values or not objective or matching(objective, result.values) is not None)
+        and (not result.values or not objective or is_combination(objective, list(result.values)))
         and (result.intervals is None or result.intervals.keys() >= result.values.keys())
     )
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from saddlepoint.policies.policy import TablePolicy
-from saddlepoint.problems.goal import Target, objective_named
+from saddlepoint.problems.combinations import parts_of
+from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
 from saddlepoint.report.text.description import Description
 from saddlepoint.report.text.markup import text_table
@@ -30,7 +31,7 @@ def describe_values(values: Values) -> Description:
         spans = [" to ".join(map(number, values.intervals[name])) for name in values]
         columns[f"{100 * values.confidence:g} % interval"] = spans
     if errors := _telling_errors(values):
-        columns["standard error"] = [number(errors[name], 2) for name in values]
+        columns["standard error"] = [number(errors[name], 2) if name in errors else "" for name in values]
     if behaviour := values.behaviour:
         columns["as logged"] = [number(behaviour[name]) for name in values]
     rows = [list(columns), *zip(*columns.values(), strict=True)]
@@ -76,7 +77,7 @@ def _telling_errors(found: Result | Values) -> dict[str, float] | None:
 
 def _table(result: Result) -> list[list[str]]:
     """A header, then a row for the objective, each target, and each other objective."""
-    goal, values, names = result.goal, result.values, list(result.values)
+    goal, values, names = result.goal, result.values, result.objectives
     if not values:
         return []
 
@@ -95,7 +96,7 @@ def _table(result: Result) -> list[list[str]]:
             " to ".join(number(end, 4) for end in interval)
             if interval and any(map(math.isfinite, interval))
             else "",
-            number(errors[above], 2) if errors and below is None else "",
+            number(errors[above], 2) if errors and above in errors and below is None else "",
             number(measure(result.behaviour), 4) if result.behaviour else "",
             _standing(result, target) if target else "",
         ]
@@ -105,8 +106,7 @@ def _table(result: Result) -> list[list[str]]:
         row(each.name, f"{each.kind.replace('_', ' ')} {number(each.number, 7)}", each)
         for each in goal.targets
     ]
-    shown = {objective_named(goal.objective, names)} if goal.objective else set()
-    shown |= {above for above, below in (target.parts(names) for target in goal.targets) if below is None}
+    shown = {above for above, below in (parts_of(text, names) for text in goal.quantities) if below is None}
     rows += [row(name, "") for name in names if name not in shown]
     header = [
         "objective",
@@ -123,10 +123,10 @@ def _table(result: Result) -> list[list[str]]:
 
 def _standing(result: Result, target: Target) -> str:
     slack = target.sign * (target.measure(result.values) - target.number)
-    if math.isinf(slack) and result.confidence is None and target.parts(list(result.values))[1]:
+    if math.isinf(slack) and result.confidence is None and target.parts(result.objectives)[1]:
         return "divides by 0"
     if math.isnan(slack):
-        return "0 / 0" if target.parts(list(result.values))[1] else "unknown"
+        return "0 / 0" if target.parts(result.objectives)[1] else "unknown"
     # What counts as no miss depends on the policy's absolute rewards, which only the margin remembers.
     tol = result.tol or 0
     held = slack >= 0 or (result.margin is not None and result.margin >= -tol)

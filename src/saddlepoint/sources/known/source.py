@@ -45,10 +45,14 @@ class _Constrained(PlannerChooser[AnyStrategy]):
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
         goal, outcome = play_sized(self.goal, self.oracle, self._tol, self.budget, self.known, gap=self._gap)
+        return goal, outcome if outcome.unbounded else self._past_rounding(goal, outcome)
+
+    def best(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
+        goal, outcome = super().best(room, optimise)
         if outcome.unbounded:
             loops = [each for each in outcome.responses if isinstance(each, LoopResponse)]
             raise PayingLoop([each.loop for each in loops if goal.direction @ each.values > 0][-1])
-        return goal, self._past_rounding(goal, outcome)
+        return goal, outcome
 
     def _past_rounding(self, goal: LinearGoal, outcome: Outcome[Indices]) -> Outcome[Indices]:
         """An optimum near 0 can be lost in the rounding of the weighted targets that its proof takes away.
@@ -95,7 +99,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
     @classmethod
     def for_frontier(cls, model: MDP, request: Request) -> "KnownModel":
         model = model.including(request.names)
-        model = model.counting([*request.axes(model.objectives)[0], *request.goal.names])
+        model = model.counting([*request.axes(model.objectives)[0], *request.goal.quantities])
         goal = request.goal if request.goal.targets else replace(request.goal, objective=model.objectives[0])
         return cls(model, goal, budget=request.budget)
 
@@ -116,7 +120,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
         question, planner, tol = self._question, self._planner, self.tol
         gap = max(tol / 1000, min(tol, 1e-10)) if self._small else tol
         goal = self.linear(question.goal)
-        if not question.goal.targets:
+        if not question.goal.targets and goal.ratio is None:
             return Unconstrained(planner, goal, tol, gap)
         return _Constrained(
             planner, lambda _: goal, planner.budget, known_policies(planner, self._earlier), tol, gap
@@ -127,6 +131,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
 
     def evaluate(self, policy: AnyStrategy, goal: LinearGoal, risk: float) -> Evaluation:
         totals, proof = self._chooser.totals, self._chooser.choose().proof
+        goal = goal.at_ratio_of(totals)
         better = ruled_out(self._planner, goal, totals, proof.potential if proof else None, self.tol)
         return Evaluation(
             policy=policy_of(self.model, policy),
@@ -151,6 +156,10 @@ class KnownModel(FrontierSource[AnyStrategy]):
     def _objection(self, policy: AnyStrategy, goal: LinearGoal, totals: Floats) -> str | None:
         """Why a target that seems to hold does not: it divides by 0, or is missed by less than any number."""
         assert goal.yardstick is not None
+        if goal.ratio and not np.isfinite(goal.ratio.of(totals)) and goal.margin(totals) >= -self.tol:
+            return (
+                f"{goal.ratio.name} divides by 0 under the best policy found. Add a target above 0 on that."
+            )
         if not len(goal.levels):
             return None
         model, rows = self.model, goal.rows
@@ -172,7 +181,9 @@ class KnownModel(FrontierSource[AnyStrategy]):
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
         if weights.potential is None:
             return None
-        if goal.has_objective and weights.limit > 0 and self.has_start and self._question.never_gains:
+        # Where no step improves the objective, values of 0 bound every policy without rounding.
+        positive = goal.has_objective and weights.limit > 0 and self.has_start
+        if positive and self.model.pairs.weighted(goal.direction).max() <= 0:
             weights = Proof(0.0, np.zeros_like(weights.multipliers), np.zeros_like(weights.potential))
         return replace(weights, ranks=self._planner.ranks)
 
@@ -198,6 +209,11 @@ class KnownModel(FrontierSource[AnyStrategy]):
                 )
         chooser = self._chooser
         members = chooser.played[lead][1].members if isinstance(chooser, _Constrained) else ()
+        if linear.ratio and gap is None and self.criterion.kind == "total":
+            return (
+                f"There may be no best policy: {linear.ratio.name} improves the longer a loop is repeated. "
+                "Limit that loop with a target, or use a discount below 1 or averages."
+            )
         if self.model.endless and any(each.ray for _, each in members):
             return (
                 "The best policy goes round a loop for a while and then rests in one of its states, which no "

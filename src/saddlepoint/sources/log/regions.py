@@ -27,6 +27,7 @@ _COVERAGES = ((0.0, False), (0.05, True), (0.25, True), (0.6, True))
 # The shares of the logged behaviour in a blend.
 _HEDGES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
 # The shares of a bold policy in a mixture with the surest.
+_DINKELBACH_ROUNDS = 8
 _VENTURES = (0.7, 0.45, 0.25, 0.1)
 
 
@@ -99,6 +100,20 @@ class Regions:
         """A strategy's entries, except in the thin states. `rows @ totals` are what it was chosen for."""
         choices = self.estimate.choices(strategy, rows)
         return choices.where(~self._thin[choices.state])
+
+    def levelled(self, goal: LinearGoal) -> LinearGoal:
+        """A ratio as a plain objective, by Dinkelbach's rounds from the ratio of the logged behaviour."""
+        if (ratio := goal.ratio) is None:
+            return goal
+        earned, best = totals(self.estimate.model, self.estimate.logged()), -np.inf
+        kept = replace(goal.at_ratio_of(earned), ratio=None)
+        for _ in range(_DINKELBACH_ROUNDS):
+            tried = replace(goal.at_ratio_of(earned), ratio=None)
+            earned = totals(self.estimate.model, next(self.of(tried)).choose().policy)
+            if not ratio.of(earned) > best:
+                break
+            kept, best = tried, ratio.of(earned)
+        return kept
 
     def of(self, goal: LinearGoal) -> Iterator[Region]:
         estimate, pairs, rows = self.estimate, self.estimate.pairs, np.vstack([goal.direction, goal.rows])

@@ -107,7 +107,7 @@ class LogSource(FrontierSource[Strategy]):
     def cautious_oracles(self, goal: Goal) -> Sequence[Chooser[Strategy]]:
         report("choosing a policy, and replaying it")
         if goal not in self._oracles:
-            regions = self._split[0].of(self.linear(goal))
+            regions = self._split[0].of(self._split[0].levelled(self.linear(goal)))
             self._oracles[goal] = list(regions) if goal.targets else [next(regions)]
         return self._oracles[goal]
 

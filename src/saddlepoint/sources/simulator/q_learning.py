@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.labels import Labels
@@ -36,6 +37,13 @@ class TemporalDifference(GivenPolicy):
         self._world: Solo | None = None
         sampler.keepsake = self._experience
         super().__init__(sampler)
+
+    def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
+        if (linear := super().linear(goal, near)).ratio is not None:
+            raise InputError(
+                "Q-learning pursues one reward. For a ratio as the objective, use the default method."
+            )
+        return linear
 
     def gather(self, goal: Goal, lead: Candidate[Policy] | None) -> bool:
         if lead is not None:

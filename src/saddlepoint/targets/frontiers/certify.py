@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.frontier_request import Request, minimised
+from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
@@ -28,7 +28,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
     if traced is not None and source.tol is not None:
         return traced
     if traced is None:
-        return _empty(certify(goal, source), names, axes)
+        return _empty(certify(goal, source), names, request.lowered(source.objectives))
     risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
     policies, checked = source.vertices(request, traced, risk), []
     for evaluation in source.evaluate_all(policies, targets, risk / max(1, len(policies))):
@@ -42,10 +42,12 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
         # Nothing is shown of these, but their estimates are the best that there is to go by.
         points = [each for each in checked if targets.margin(each.totals) >= 0]
     if not points:
-        return _empty(certify(goal, source), names, axes)
+        return _empty(certify(goal, source), names, request.lowered(source.objectives))
     unit = source.criterion.unit(goal.per_step)
     weights, limits, assumptions = _outer_bound(source, axes, traced, unit, wanted=not objection)
-    vertices = [Checked(each.policy, values_of(source, each, goal.per_step)) for each in points]
+    vertices = [
+        Checked(each.policy, values_of(source, each, goal.per_step).including(names)) for each in points
+    ]
     found = sampled_frontier(vertices, traced, weights, limits, request)
     return replace(
         found,
@@ -70,7 +72,7 @@ def _outer_bound(
     return weights, unit * np.array([each.limit for each in proofs]), proofs[0].assumptions if proofs else ()
 
 
-def _empty(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
+def _empty(held: Result, names: tuple[str, ...], lowered: list[str]) -> Frontier:
     """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
     nothing, reason = np.empty((0, len(names))), held.summary()
     if held.status == Status.MET:
@@ -79,7 +81,7 @@ def _empty(held: Result, names: tuple[str, ...], axes: Floats) -> Frontier:
         status=Status.INFEASIBLE if held.status == Status.INFEASIBLE else Status.UNDECIDED,
         reason=reason,
         objectives=names,
-        minimize=minimised(names, axes),
+        minimize=tuple(name for name in names if name in lowered),
         points=nothing,
         policies=(),
         rays=nothing,
