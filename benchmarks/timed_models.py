@@ -1,4 +1,4 @@
-"""Seeded problems with durations, rates and ratios, and a linear program for each that uses no solver code."""
+"""Seeded problems with durations, rates and ratios, each with a linear program of its own."""
 
 from dataclasses import dataclass
 

@@ -11,7 +11,7 @@ from saddlepoint.planning.evaluation import runaway, totals
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.combinations import is_combination, mentioned
+from saddlepoint.problems.combinations import mentioned
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
@@ -42,8 +42,8 @@ def evaluate(
         policy = load(policy)
     asked = names_in(quantities, "quantities")
     values = _by_objective(source, policy, asked, per_step, sampling)
-    own = policy.goal.quantities if isinstance(policy, Result) else []
-    return values.including([*(text for text in own if is_combination(text, list(values))), *asked])
+    own = policy.goal.listed(list(values)) if isinstance(policy, Result) else []
+    return values.including([*own, *asked])
 
 
 def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bool, sampling: Any) -> Values:

@@ -8,7 +8,15 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, spanned
-from saddlepoint.problems.combinations import interval, measure, mentioned, parts_of, rows_of, weighed
+from saddlepoint.problems.combinations import (
+    interval,
+    is_combination,
+    measure,
+    mentioned,
+    parts_of,
+    rows_of,
+    weighed,
+)
 from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown
 from saddlepoint.problems.labels import matching
 
@@ -105,6 +113,11 @@ class Goal:
     def names(self) -> list[str]:
         """Every name that the goal may mean as an objective."""
         return list(dict.fromkeys(name for text in self.quantities for name in mentioned(text)))
+
+    def listed(self, objectives: Sequence[str]) -> list[str]:
+        """The quantities that values list. A target's ratio is only looked up there."""
+        known = (text for text in self.quantities if is_combination(text, objectives))
+        return [text for text in known if text == self.objective or parts_of(text, objectives)[1] is None]
 
     def complete(self, objectives: Sequence[str]) -> "Goal":
         """This goal, or if it is empty, to maximise the only objective."""

@@ -37,7 +37,10 @@ class Certificate:
 
 
 class Values(dict[str, float]):
-    """Values by objective. Where they are sampled, `intervals` hold together at `confidence`."""
+    """Values by objective. Any sum or ratio of them can be looked up too.
+
+    Where they are sampled, `intervals` hold together at `confidence`.
+    """
 
     intervals: dict[str, tuple[float, float]] | None = None
     errors: dict[str, float] | None = None  # standard errors, which promise nothing about what was not seen
@@ -50,6 +53,13 @@ class Values(dict[str, float]):
         if not isinstance(name, str) or not is_combination(name, list(self)):
             raise KeyError(name)
         return measure(name, self)
+
+    def __contains__(self, name: object) -> bool:
+        is_ratio = isinstance(name, str) and "/" in name and is_combination(name, list(self))
+        return is_ratio or super().__contains__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
     def including(self, quantities: Iterable[str]) -> "Values":
         """With a key for each sum and ratio in `quantities`, as it is written."""
@@ -133,10 +143,10 @@ class Result(UnderCriterion, Displayed):
         return [name for name in self.values if name in kept or not (name in asked or " " in name)]
 
     def with_quantities(self) -> "Result":
-        """With each sum and ratio of the goal in `values`, and in what goes with them."""
+        """With what the goal has `listed` in `values`, and in what goes with them."""
         values = Values(self.values)
         values.intervals, values.behaviour = self.intervals, self.behaviour
-        values = values.including(text for text in self.goal.quantities if is_combination(text, list(values)))
+        values = values.including(self.goal.listed(list(values)))
         if len(values) == len(self.values):
             return self
         tables: dict[str, Any] = {name: vars(self)[name] for name in ("state_values", "q_values")}

@@ -27,6 +27,9 @@ def result_fields(result: Result) -> dict[str, Any]:
         **by_kind({target.key: target.number for target in goal.targets}),
         "per_step": goal.per_step,
     }
+    fields["values"] = result.values | {
+        text: result.values[text] for text in goal.quantities if text in result.values
+    }
     del fields["criterion"]
     fields |= {"discount": result.discount, "horizon": result.horizon, "average": result.average}
     fields["prices"] = by_kind(result.prices)

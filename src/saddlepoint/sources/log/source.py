@@ -118,8 +118,12 @@ class LogSource(FrontierSource[Strategy]):
     def forecast(self, candidate: Candidate[Strategy], goal: LinearGoal, risk: float) -> Forecast:
         if candidate not in self._forecasts:
             regions, risk = self._split[0], self._by_end(goal, risk).max()
-            self._forecasts[candidate] = forecast(
-                regions.estimate, candidate.policy, goal.rows, self._replay, regions.supply, risk
+            # The replay bounds each objective by itself, so the widths of a row's terms add up.
+            row, column = np.nonzero(goal.rows) if goal.rows.any() else ([0], [0])
+            terms = goal.rows[row] * np.eye(len(self.objectives))[column]
+            own = forecast(regions.estimate, candidate.policy, terms, self._replay, regions.supply, risk)
+            self._forecasts[candidate] = Forecast(
+                *(np.bincount(row, each, len(goal.rows)) for each in (own.width, own.noise))
             )
         return self._forecasts[candidate]
 
