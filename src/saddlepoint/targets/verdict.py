@@ -145,7 +145,8 @@ def _with_targets(
     goal: Goal, source: Source[P], evaluation: Evaluation, intervals: dict[str, tuple[float, float]]
 ) -> dict[str, tuple[float, float]]:
     """With those of the targets' sums and ratios. A sum's own bound may be sharper than its terms'."""
-    own, unit = {}, source.criterion.unit(goal.per_step)
+    own: dict[str, tuple[float, float]] = {}
+    unit = source.criterion.unit(goal.per_step)
     for row, target in enumerate(goal.targets):
         above, below = target.parts(source.objectives)
         if below is None and above in source.objectives:

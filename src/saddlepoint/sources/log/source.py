@@ -9,7 +9,7 @@ import numpy as np
 from saddlepoint.planning.evaluation import strategy_of
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, sums_by
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
 from saddlepoint.results.frontier import Frontier
@@ -119,11 +119,13 @@ class LogSource(FrontierSource[Strategy]):
         if candidate not in self._forecasts:
             regions, risk = self._split[0], self._by_end(goal, risk).max()
             # The replay bounds each objective by itself, so the widths of a row's terms add up.
-            row, column = np.nonzero(goal.rows) if goal.rows.any() else ([0], [0])
+            asked = goal.rows != 0
+            asked[:, 0] |= ~asked.any(axis=1)
+            row, column = np.nonzero(asked)
             terms = goal.rows[row] * np.eye(len(self.objectives))[column]
             own = forecast(regions.estimate, candidate.policy, terms, self._replay, regions.supply, risk)
             self._forecasts[candidate] = Forecast(
-                *(np.bincount(row, each, len(goal.rows)) for each in (own.width, own.noise))
+                *(sums_by(row, each, len(goal.rows)) for each in (own.width, own.noise))
             )
         return self._forecasts[candidate]
 
