@@ -53,11 +53,12 @@ def test_each_way_of_stating_a_goal(run, options, profit):
 
 def test_what_solve_saves_can_be_evaluated_and_verified(run):
     assert run(f"{SOLVE} --at-most late=1 --out result.json --policy policy.csv")[0] == 0
-    for arguments in ("policy.csv --discount 0.5 --range sales=0:1", "result.json"):
+    for arguments in ("policy.csv --discount 0.5", "result.json"):
         assert json.loads(run(f"evaluate plant.csv {arguments} --json")[1])["values"][
             "Profit"
         ] == pytest.approx(11)
     assert run("evaluate plant.csv result.json")[1].split()[2:] == ["Profit", "11", "late", "1"]
+    assert "--range" in run("evaluate plant.csv result.json --range sales=0:1")[2]
     assert run("verify plant.csv result.json")[0] == 0
     Path("plant.csv").write_text(PLANT.replace("10,2", "10,3"))
     status, out, _ = run("verify plant.csv result.json")

@@ -59,7 +59,7 @@ def test_sweep_refuses_a_missing_range_and_reports_one_that_is_all_infeasible(ru
 def test_frontier_samples_an_environment(capsys):
     pytest.importorskip("mo_gymnasium")
     arguments = "frontier gym:deep-sea-treasure-v0 --discount 0.99 --objectives gold,time --steps 2000 --json"
-    assert main(arguments.split()) == 0
+    assert main([*arguments.split(), "--assume", "noiseless"]) == 0
     fields = json.loads(capsys.readouterr().out)
     assert fields["objectives"] == ["gold", "time"] and len(fields["points"]) == 10
 

@@ -1,6 +1,7 @@
 """Finds a user's file, and refuses one that is missing, damaged or too large to unpack."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +26,8 @@ def existing_file(source: Any) -> Path:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a file.")
         if not path.is_file():
-            raise InputError(f"There is no file {path}.")
+            hint = f" For an environment, write gym:{path}." * bool(re.search(r"-v\d+$", path.name))
+            raise InputError(f"There is no file {path}.{hint}")
     return path
 
 
