@@ -1,0 +1,1 @@
+"""Models that store each repeated row of outcomes once."""

@@ -1,0 +1,1 @@
+"""Builds a model from a step that is written on arrays."""
