@@ -56,6 +56,11 @@ EXAMPLES = {
     "advertising": Example(
         "advertising", "advertising", {"maximize": "reach", "at_least": {"revenue / cost": 3}}
     ),
+    "platelets": Example(
+        "platelets",
+        "platelets",
+        {"minimize": "cost", "at_least": {"filled / demand": 0.97}, "at_most": {"wasted / ordered": 0.05}},
+    ),
     "three-targets": Example(
         "targets", "three_targets", {"at_least": dict.fromkeys(("first", "second", "third"), 1 / 3)}
     ),

@@ -80,7 +80,7 @@ class Labels(Sequence[Any]):
                 return found_at
             if len(self.items.shape) == 1 and _is_integer(label):
                 return self.items.find(int(label))
-            return self._positions_by_text.get(label) if label.endswith(")") else None
+            return self._positions_by_text.get(label) if label.startswith(("(", "State(")) else None
         label = as_label(label)
         if isinstance(self.items, range):
             number = int(label) if isinstance(label, str) and _is_integer(label) else label

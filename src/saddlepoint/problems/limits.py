@@ -8,6 +8,8 @@ LIMITS = {
     "objectives": 1_000,
     "transitions": 2_000_000_000,
     "states reached by a step function": 5_000_000,
+    "states times actions in a step on arrays": 500_000_000,
+    "values of the noise": 1_000_000,
     "steps in a horizon": 1_000_000,
     "states times steps in a horizon": 200_000_000,
     "states in a log": 5_000_000,

@@ -130,11 +130,57 @@ class MDP(UnderCriterion):
         model = cls.__new__(cls)._build(rows, len(found.states), None, options)
         return model.changed(criterion=replace(criterion, clocked=bool(found.clock)))
 
+    @classmethod
+    def from_dynamics(
+        cls,
+        step: Callable[..., Any],
+        *,
+        state: Mapping[str, Any],
+        actions: Any,
+        noise: Any = None,
+        allowed: Callable[..., Any] | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> Self:
+        """From `step(state, action, noise)` on arrays that broadcast, which returns the next state and rewards.
+
+        `state` lists the values of each named part, and the states are those reachable from `start`.
+        `noise` is a discrete SciPy distribution, a dict of probabilities by value, or a function of the state
+        and action that returns one. `allowed(state, action)` and `terminal(state)` work on arrays too.
+        Under a horizon, `step`, `noise` and `allowed` may take the time `t` last.
+        """
+        from saddlepoint.problems.input.dynamics.building import build
+
+        _known_options(options)
+        for name in options.keys() & {"state_names", "action_names", "groups"}:
+            raise InputError(f"from_dynamics takes no {name}: its states and actions are their own names.")
+        criterion = _criterion(options)
+        built = build(
+            step,
+            state,
+            actions,
+            noise,
+            allowed,
+            options.get("start"),
+            options.get("terminal"),
+            criterion.horizon,
+        )
+        options["start"] = built.start
+        if clocked := built.groups is not None:
+            options["discount"], options["horizon"] = criterion.discount, None
+            if options.get("final_rewards") is not None:
+                options["final_rewards"] = without_time(options["final_rewards"], list(built.states))
+        else:
+            within_limit("states times steps in a horizon", len(built.states) * (criterion.horizon or 0))
+        groups = {name: frozen(np.array(each)) for name, each in (built.groups or {}).items()}
+        model = cls.__new__(cls)._assemble(
+            built.pairs, built.objectives, built.states, built.actions, groups, options
+        )
+        return model.changed(criterion=replace(criterion, clocked=clocked))
+
     def _build(
         self, rows: UncheckedPairs, n_states: int | None, n_actions: int | None, options: ModelOptions
     ) -> Self:
-        if stray := options.keys() - ModelOptions.__annotations__.keys():
-            Labels(ModelOptions.__annotations__, "option").index(stray.pop())
+        _known_options(options)
         criterion = _criterion(options)
         states = _labels(options.get("state_names"), n_states, "state", rows.state, rows.successor)
         actions = _labels(options.get("action_names"), n_actions, "action", rows.action)
@@ -142,7 +188,18 @@ class MDP(UnderCriterion):
         groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
         terminal = terminal_mask(options.get("terminal"), states, groups)
         pairs = check_rows(rows, states, actions, terminal, options.get("final_rewards"))
-        objectives, final = tuple(rows.rewards), None
+        return self._assemble(pairs, tuple(rows.rewards), states, actions, groups, options)
+
+    def _assemble(
+        self,
+        pairs: Pairs,
+        objectives: tuple[str, ...],
+        states: Labels,
+        actions: Labels,
+        groups: Mapping[str, np.ndarray],
+        options: ModelOptions,
+    ) -> Self:
+        criterion, final = _criterion(options), None
         if (given := options.get("final_rewards")) is not None:
             objectives, final = final_table(given, objectives, states, groups, pairs.terminal, criterion)
             pairs = pairs.paying(criterion.discount * final * pairs.terminal)
@@ -257,6 +314,11 @@ class MDP(UnderCriterion):
             f"objectives {', '.join(self.objectives)}; {adding}"
             + (f", horizon {self.horizon})" if self.horizon else ")")
         )
+
+
+def _known_options(options: ModelOptions) -> None:
+    if stray := options.keys() - ModelOptions.__annotations__.keys():
+        Labels(ModelOptions.__annotations__, "option").index(stray.pop())
 
 
 def _criterion(options: ModelOptions) -> Criterion:

@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
 from saddlepoint.problems.factored.row_table import RowTable
 from saddlepoint.problems.limits import within_limit
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, kernel
 
 # In a row of moves: a value of the noise that has no chance, and one that leads off the grid.
 IMPOSSIBLE, OUTSIDE = -1, -2
@@ -49,7 +49,9 @@ class Outcomes:
     def listed(self, pairs: np.ndarray | slice) -> tuple[Indices, Indices, Floats]:
         """The offsets, successors and probabilities of `pairs`."""
         counts = self.counts(pairs)
-        within_limit("transitions", total := int(counts.sum(dtype=np.int64)), "This needs every outcome listed")
+        within_limit(
+            "transitions", total := int(counts.sum(dtype=np.int64)), "This needs every outcome listed"
+        )
         moves = (*self.moves.of(pairs), frozen(self.shift[pairs]), frozen(self.number))
         return offsets(counts), *_listed(*self.chances.of(pairs), *moves, total)
 
@@ -63,7 +65,9 @@ class Outcomes:
     def expected(self) -> tuple[Floats, Floats]:
         """(J, L) each pair's mean reward, and (J,) the largest magnitudes paid, infinite if one is NaN."""
         means, chances = np.empty((len(self.paid), len(self.shift))), self.chances.of(slice(None))
-        largest = [_means(*chances, *each.of(slice(None)), row) for each, row in zip(self.paid, means, strict=True)]
+        largest = [
+            _means(*chances, *each.of(slice(None)), row) for each, row in zip(self.paid, means, strict=True)
+        ]
         return means, np.array(largest)
 
 
@@ -83,9 +87,10 @@ def _listed(
     for pair in range(len(shift)):
         begin, move = first_chance[chance_row[pair]], first_move[move_row[pair]]
         for value in range(first_chance[chance_row[pair] + 1] - begin):
-            if (chance := chances[np.uintp(begin + value)]) > 0:
-                successor[np.uintp(done)] = number[np.uintp(moves[np.uintp(move + value)] + shift[pair])]
-                probability[np.uintp(done)] = chance
+            chance = chances[at(begin + value)]
+            if chance > 0:
+                successor[at(done)] = number[at(moves[at(move + value)] + shift[pair])]
+                probability[at(done)] = chance
                 done += 1
     return successor, probability
 
@@ -105,8 +110,8 @@ def _spread(
         begin, own = first_chance[chance_row[pair]], first_paid[paid_row[pair]]
         stride = first_paid[paid_row[pair] + 1] - own > 1
         for value in range(first_chance[chance_row[pair] + 1] - begin):
-            if chances[np.uintp(begin + value)] > 0:
-                rewards[np.uintp(done)] = paid[np.uintp(own + value * stride)]
+            if chances[at(begin + value)] > 0:
+                rewards[at(done)] = paid[at(own + value * stride)]
                 done += 1
 
 
@@ -123,13 +128,14 @@ def _means(
     """A row's mean is kept for as long as it comes with the same chances."""
     under, kept, largest = np.zeros(len(first_paid), np.int32), np.zeros(len(first_paid)), 0.0
     for pair in range(len(means)):
-        row, chance = np.uintp(paid_row[pair]), chance_row[pair]
+        row, chance = at(paid_row[pair]), chance_row[pair]
         if under[row] != chance:
             begin, own = first_chance[chance], first_paid[row]
-            width = first_paid[row + np.uintp(1)] - own
+            width = first_paid[row + at(1)] - own
             mean, low, high = 0.0, np.inf, -np.inf
             for value in range(width):
-                weight, amount = chances[np.uintp(begin + value)] if width > 1 else 1.0, paid[np.uintp(own + value)]
+                amount = paid[at(own + value)]
+                weight = chances[at(begin + value)] if width > 1 else 1.0
                 if weight > 0:
                     mean, low, high = mean + weight * amount, min(low, amount), max(high, amount)
             # A reward that does not vary stays exact.

@@ -1,11 +1,13 @@
 """`Pairs` whose outcomes are listed one by one only for work that needs them so."""
 
 from functools import cached_property
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.factored.factors import Factors
 from saddlepoint.problems.factored.outcomes import Outcomes
 from saddlepoint.problems.pairs import Pairs
 
@@ -14,24 +16,28 @@ class FactoredPairs(Pairs):
     """`first_pair`, `action` and `rewards` are stored, and the other fields are made on first use."""
 
     outcomes: Outcomes
-    on_arrival: Floats | None  # (J, S) paid on top of the outcomes' own rewards, and part of `rewards`
+    _own: "FactoredPairs | None" = None  # before any of these changes to the rewards:
+    _changes: tuple[methodcaller, ...] = ()
 
     def __new__(cls, *fields: Any, **named: Any) -> Any:
         """`dataclasses.replace` gives every field, and so gets plain `Pairs`."""
         return Pairs(*fields, **named) if fields or named else super().__new__(cls)
 
     @classmethod
-    def of(
-        cls, first_pair: Indices, action: Indices, rewards: Floats, outcomes: Outcomes, on_arrival: Any = None
-    ) -> "FactoredPairs":
+    def of(cls, first_pair: Indices, action: Indices, rewards: Floats, outcomes: Outcomes) -> "FactoredPairs":
         pairs = cls.__new__(cls)
-        stored = {"first_pair": frozen(first_pair), "action": frozen(action), "rewards": frozen(rewards)}
-        vars(pairs).update(stored, outcomes=outcomes, on_arrival=on_arrival)
+        vars(pairs).update(
+            first_pair=frozen(first_pair), action=frozen(action), rewards=frozen(rewards), outcomes=outcomes
+        )
         return pairs
 
     @cached_property
+    def factors(self) -> Factors | None:
+        return self._own.factors if self._own else Factors.of(self.outcomes, self.n_states)
+
+    @cached_property
     def _listed(self) -> tuple[Indices, Indices, Floats]:
-        return self.outcomes.listed(slice(None))
+        return self._own._listed if self._own else self.outcomes.listed(slice(None))
 
     @cached_property
     def first_outcome(self) -> Indices:  # type: ignore[override]
@@ -47,25 +53,46 @@ class FactoredPairs(Pairs):
 
     @cached_property
     def outcome_rewards(self) -> Floats | None:  # type: ignore[override]
-        paid = self._paid(slice(None), self.successor)
-        return None if paid is None else frozen(paid)
+        return self._plain(self.first_pair, slice(None), self._listed).outcome_rewards
 
     @cached_property
     def terminal(self) -> Mask:
         return frozen(self.outcomes.chances.row[self.first_pair[:-1]] == 0)
 
-    def _paid(self, pairs: np.ndarray | slice, successor: Indices) -> Floats | None:
-        if self.on_arrival is None and not self.outcomes.paid_varies:
-            return None
-        paid = self.outcomes.rewards(pairs, len(successor))
-        if self.on_arrival is None:
-            return paid
-        return np.pad(paid, ((0, len(self.rewards) - len(paid)), (0, 0))) + self.on_arrival.take(successor, axis=1)
+    def _plain(
+        self, first_pair: Indices, pairs: np.ndarray | slice, listed: tuple[Indices, Indices, Floats]
+    ) -> Pairs:
+        paid = self.outcomes.rewards(pairs, len(listed[1])) if self.outcomes.paid_varies else None
+        rewards = np.ascontiguousarray((self._own or self).rewards[:, pairs])
+        plain = Pairs(first_pair, self.action[pairs], *listed, rewards, paid)
+        for change in self._changes:
+            plain = change(plain)
+        return plain
 
     def keep(self, kept: Mask) -> Pairs:
         pairs = np.flatnonzero(kept)
-        listed = self.outcomes.listed(pairs)
-        rewards = self.rewards.take(pairs, axis=1)
-        return Pairs(
-            offsets(kept)[self.first_pair], self.action[pairs], *listed, rewards, self._paid(pairs, listed[1])
+        return self._plain(offsets(kept)[self.first_pair], pairs, self.outcomes.listed(pairs))
+
+    def _changed(self, rewards: Floats, change: methodcaller) -> "FactoredPairs":
+        other = self.of(self.first_pair, self.action, rewards, self.outcomes)
+        vars(other).update(_own=self._own or self, _changes=(*self._changes, change))
+        return other
+
+    def summing(self, rows: Floats, names: list[str]) -> Pairs:
+        none = np.zeros(0, np.int32)
+        summed = Pairs(none, none, none, none, np.zeros(0), self.rewards).summing(rows, names)
+        return self._changed(summed.rewards, methodcaller("summing", rows, names))
+
+    def paying(self, on_arrival: Floats) -> Pairs:
+        rewards = np.pad(self.rewards, ((0, len(on_arrival) - len(self.rewards)), (0, 0)))
+        for row in np.flatnonzero(on_arrival.any(axis=1)):
+            rewards[row] += self.expected(on_arrival[row])
+        return self._changed(rewards, methodcaller("paying", on_arrival))
+
+    def expected(self, values: Floats) -> Floats:
+        """(L,) the mean of `values` (S,) over each pair's successors."""
+        return (
+            self.transitions @ values
+            if self.factors is None
+            else self.factors.after(values)[self.factors.post]
         )

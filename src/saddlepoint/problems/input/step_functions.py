@@ -33,7 +33,7 @@ def enumerate_states(
     listed = [] if callable(actions) else _distinct_actions(actions, "actions")
     offer: Callable[..., Any] = actions if callable(actions) else lambda state: listed
     ended = _membership(terminal)
-    timed = _takes_time(step, 2, horizon), _takes_time(offer, 1, horizon)
+    timed = takes_time(step, 2, horizon), takes_time(offer, 1, horizon)
     if not any(timed):
         found = Enumeration(starts, listed, offer, ended)
         if (rows := found.expand(step, horizon)) is not None:
@@ -97,7 +97,7 @@ class Enumeration:
             self.ended.append(bool(self._is_terminal(state)))
             if number % 10_000 == 0 and number:
                 within_limit("states reached by a step function", number)
-                report(f"enumerating: {number:,} states")
+                report(f"enumerating: {number:,} states (MDP.from_dynamics is much faster)")
         return number
 
     def labels(self) -> tuple[Labels, Labels]:
@@ -148,7 +148,7 @@ class Enumeration:
         )
 
 
-def _takes_time(function: Callable[..., Any], arguments: int, horizon: int | None) -> bool:
+def takes_time(function: Callable[..., Any], arguments: int, horizon: int | None) -> bool:
     """Whether `function` needs one more argument, or under a horizon, has an optional one for the time."""
     try:
         signature = inspect.signature(function)

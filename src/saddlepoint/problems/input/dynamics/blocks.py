@@ -18,7 +18,8 @@ from saddlepoint.problems.input.step_functions import takes_time
 
 _ON_ARRAYS = (
     "It gets NumPy arrays, and must work element by element: use np.where for if, np.maximum and np.minimum "
-    "for max and min, & and | for and and or, and x = x - y for x -= y. For single numbers, use MDP.from_function."
+    "for max and min, & and | for and and or, and x = x - y for x -= y. For single numbers, use "
+    "MDP.from_function."
 )
 _SCALAR_ERRORS = (TypeError, ValueError, AttributeError)
 
@@ -37,11 +38,21 @@ class Dynamics:
     """A user's functions, each of which may take the time last."""
 
     def __init__(
-        self, step: Any, grid: GridStates, actions: Sequence[Any], noise: Any, allowed: Any, horizon: int | None
+        self,
+        step: Any,
+        grid: GridStates,
+        actions: Sequence[Any],
+        noise: Any,
+        allowed: Any,
+        horizon: int | None,
     ) -> None:
         self.grid, self.actions, self._action = grid, actions, along(actions, 1)
         self.noiseless = noise is None
-        self.fixed = tabulated({0: 1.0} if noise is None else noise) if noise is None or is_distribution(noise) or not callable(noise) else None
+        self.fixed = (
+            tabulated({0: 1.0} if noise is None else noise)
+            if noise is None or is_distribution(noise) or not callable(noise)
+            else None
+        )
         self._fixed_values = self.fixed and along(self.fixed.values, 2)
         self._functions = {"step": step, "allowed": allowed, "noise": None if self.fixed else noise}
         self._timed = set()
@@ -53,7 +64,8 @@ class Dynamics:
                 self._timed.add(name)
             if not callable(function) or (name in self._timed and horizon is None):
                 raise InputError(
-                    f"{name} must be a function of ({', '.join(arguments)}). With a horizon it may take t too."
+                    f"{name} must be a function of ({', '.join(arguments)}). With a horizon it may "
+                    "take t too."
                 )
         self.timed = bool(self._timed)
 
@@ -70,7 +82,9 @@ class Dynamics:
             place = f"state {quoted(self.grid.at(code))}"
             place += f", action {quoted(self.actions[0])}" * (name != "terminal")
             place += f", noise {quoted(noise.values[0])}" if noise and not self.noiseless else ""
-            raise InputError(f"{name} failed on the arrays that begin with {place}: {str(error).rstrip('.')}. {_ON_ARRAYS}") from error
+            raise InputError(
+                f"{name} failed on the arrays that begin with {place}: {str(error).rstrip('.')}. {_ON_ARRAYS}"
+            ) from error
 
     def _state(self, codes: np.ndarray) -> Any:
         return self.grid.kind._make(frozen(each[:, None, None]) for each in self.grid.parts(codes).values())
@@ -84,7 +98,9 @@ class Dynamics:
         shape, given = (len(codes), len(self.actions), 1), True
         if self._functions["allowed"] is not None:
             state = self._state(codes)
-            given = self._on_arrays("allowed", lambda: self._call("allowed", time, state, self._action), int(codes[0]))
+            given = self._on_arrays(
+                "allowed", lambda: self._call("allowed", time, state, self._action), int(codes[0])
+            )
         return _truth(given, shape, "allowed")
 
     def block(self, codes: np.ndarray, wanted: Mask, time: int) -> Block:
@@ -103,18 +119,26 @@ class Dynamics:
         action = self._action if actions is None else picked(self._action, actions[:, None, None])
         noise = self.fixed or self._noise(state, action, codes, actions, wanted, time)
         drawn = () if self.noiseless else (self._fixed_values if self.fixed else along(noise.values, 2),)
-        given = self._on_arrays("step", lambda: self._call("step", time, state, action, *drawn), int(codes[0]), noise)
+        given = self._on_arrays(
+            "step", lambda: self._call("step", time, state, action, *drawn), int(codes[0]), noise
+        )
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise InputError(f"step must return the next state and the rewards, not {quoted(given)}.")
         shape = (*wanted.shape, len(noise.values))
-        following = {name: _shaped(each, shape, f"The next {quoted(name)}") for name, each in self._parts(given[0])}
+        following = {
+            name: _shaped(each, shape, f"The next {quoted(name)}") for name, each in self._parts(given[0])
+        }
         rewards = given[1] if isinstance(given[1], Mapping) else {"reward": given[1]}
         if not rewards or not all(isinstance(name, str) and name for name in rewards):
-            raise InputError("The rewards of step must be an array, or a dict of arrays by the objective's name.")
+            raise InputError(
+                "The rewards of step must be an array, or a dict of arrays by the objective's name."
+            )
         paid = {name: _shaped(each, shape, f"The reward {quoted(name)}") for name, each in rewards.items()}
         for name, each in paid.items():
             if each.dtype.kind not in "iubf":
-                raise InputError(f"The reward {quoted(name)} must be real numbers, not {quoted(each.flat[0])}.")
+                raise InputError(
+                    f"The reward {quoted(name)} must be real numbers, not {quoted(each.flat[0])}."
+                )
         return Block(wanted, Noise(noise.values, _shaped(noise.chances, shape, "The noise")), following, paid)
 
     def _noise(
@@ -125,7 +149,10 @@ class Dynamics:
         except _SCALAR_ERRORS:  # Its values may depend on the state, as in range(state.working + 1).
             rows, columns = np.nonzero(wanted)
             pairs = zip(codes[rows].tolist(), (columns if actions is None else actions).tolist(), strict=True)
-            each = [tabulated(self._call("noise", time, self.grid.at(code), self.actions[own])) for code, own in pairs]
+            each = [
+                tabulated(self._call("noise", time, self.grid.at(code), self.actions[own]))
+                for code, own in pairs
+            ]
             return stacked(each, wanted)
         with np.errstate(all="ignore"):
             return tabulated(given)
@@ -140,7 +167,9 @@ class Dynamics:
             following = {names[0]: following} if len(names) == 1 else {}
         if following.keys() != set(names):
             gave = f", but gave {', '.join(map(quoted, following))}" if following else ""
-            raise InputError(f"step must give the next {', '.join(map(quoted, names))}, as a dict or a tuple{gave}.")
+            raise InputError(
+                f"step must give the next {', '.join(map(quoted, names))}, as a dict or a tuple{gave}."
+            )
         return [(name, following[name]) for name in names]
 
     def place(self, code: int, action: int, time: int, noise: Any = ()) -> str:
@@ -160,15 +189,20 @@ class Dynamics:
             possible = alone.noise.chances[0, 0] > 0
             for together, single in ((block.following, alone.following), (block.rewards, alone.rewards)):
                 for name in together.keys() & single.keys():
-                    one = np.broadcast_to(together[name], (*block.wanted.shape, len(possible)))[rows[pair], columns[pair]]
+                    one = np.broadcast_to(together[name], (*block.wanted.shape, len(possible)))[
+                        rows[pair], columns[pair]
+                    ]
                     other = np.broadcast_to(single[name][0, 0], len(possible))
                     numbers = one.dtype.kind == "f" or other.dtype.kind == "f"
                     same = np.isclose(one, other, 1e-5, 1e-9, equal_nan=True) if numbers else one == other
                     if (differs := possible & ~same).any():
                         value = int(differs.argmax())
-                        place = self.place(int(codes[states[pair]]), actions[pair], time, [alone.noise.values[value]])
+                        place = self.place(
+                            int(codes[states[pair]]), actions[pair], time, [alone.noise.values[value]]
+                        )
                         raise InputError(
-                            f"In {place}, step gave {quoted(name)} as {other[value]} alone and as {one[value]} "
+                            f"In {place}, step gave {quoted(name)} as {other[value]} alone and as "
+                            f"{one[value]} "
                             f"among other states. It may draw no random numbers. {_ON_ARRAYS}"
                         )
 
@@ -182,7 +216,8 @@ def _shaped(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     array = array if array.ndim else array.reshape(1, 1, 1)
     if array.ndim != 3 or any(own not in (1, full) for own, full in zip(array.shape, shape, strict=True)):
         raise InputError(
-            f"{what} has shape {array.shape}, which does not fit {shape} for states, actions and noise. {_ON_ARRAYS}"
+            f"{what} has shape {array.shape}, which does not fit {shape} for states, actions and "
+            f"noise. {_ON_ARRAYS}"
         )
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 

@@ -32,7 +32,14 @@ class Built(NamedTuple):
 
 
 def build(
-    step: Any, state: Any, actions: Any, noise: Any, allowed: Any, start: Any, terminal: Any, horizon: int | None
+    step: Any,
+    state: Any,
+    actions: Any,
+    noise: Any,
+    allowed: Any,
+    start: Any,
+    terminal: Any,
+    horizon: int | None,
 ) -> Built:
     grid = declared_grid(state)
     dynamics = Dynamics(step, grid, declared_actions(actions), noise, allowed, horizon)
@@ -61,7 +68,9 @@ def build(
             groups.setdefault(str(states[number]), []).append(number)
         states = zip(time.tolist(), states, strict=True)
         named = named and {(0, each): chance for each, chance in named.items()}
-    return Built(pairs, tuple(search.paid), Labels(states, "state"), Labels(dynamics.actions, "action"), named, groups)
+    return Built(
+        pairs, tuple(search.paid), Labels(states, "state"), Labels(dynamics.actions, "action"), named, groups
+    )
 
 
 def _first_unpayable(outcomes: Outcomes, objective: int) -> int:

@@ -17,7 +17,9 @@ from saddlepoint.problems.limits import within_limit
 def declared_grid(state: Any) -> GridStates:
     """A grid with no states on it yet."""
     if not isinstance(state, Mapping) or not state:
-        raise InputError(f'state must be a dict of values by name, such as {{"stock": range(41)}}, not {quoted(state)}.')
+        raise InputError(
+            f'state must be a dict of values by name, such as {{"stock": range(41)}}, not {quoted(state)}.'
+        )
     values = {name: _part(name, each) for name, each in named(state, "state").items()}
     within_limit("states", math.prod(map(len, values.values())), "The declared parts of the state")
     return GridStates(values, np.zeros(0, np.int32))
@@ -58,7 +60,10 @@ def declared_actions(actions: Any) -> Sequence[Any]:
         raise InputError("actions must list every action. Say which of them a state offers in `allowed`.")
     if not isinstance(actions, Mapping) or not actions:
         return distinct(actions, "actions", "actions")
-    parts = [distinct(each, f"actions[{quoted(name)}]", "actions") for name, each in named(actions, "action").items()]
+    parts = [
+        distinct(each, f"actions[{quoted(name)}]", "actions")
+        for name, each in named(actions, "action").items()
+    ]
     within_limit("actions", math.prod(map(len, parts)))
     return tuple(map(named_tuple("Action", tuple(actions))._make, itertools.product(*parts)))
 
@@ -69,7 +74,9 @@ def along(values: Sequence[Any], axis: int) -> Any:
     if all(isinstance(each, tuple) and len(each) == len(first) for each in values):
         columns = [along(column, axis) for column in zip(*values, strict=True)]
         return first._make(columns) if hasattr(first, "_make") else tuple(columns)
-    plain = all(isinstance(each, str) for each in values) or all(isinstance(each, int | float) for each in values)
+    plain = all(isinstance(each, str) for each in values) or all(
+        isinstance(each, int | float) for each in values
+    )
     array = np.array(values) if plain else np.fromiter(values, object)
     array.flags.writeable = False
     return array.reshape([-1 if each == axis else 1 for each in range(3)])

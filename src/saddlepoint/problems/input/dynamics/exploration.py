@@ -13,7 +13,7 @@ from saddlepoint.problems.input.dynamics.blocks import Block, Dynamics
 from saddlepoint.problems.input.dynamics.declarations import digits
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
 from saddlepoint.problems.limits import within_limit
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.progress import report
 
 _BLOCK = 1 << 19  # states x actions x values of the noise in one call, which then stays near the cache
@@ -48,14 +48,20 @@ class Exploration:
         """Stops at a state and pair, counted within it, that leads off the grid. The pair is -1 if it has none."""
         waiting, self._seen[starts], self._reached = starts.astype(np.int32), True, len(starts)
         while len(waiting):
-            within_limit("states times actions in a step on arrays", self._reached * len(self.dynamics.actions))
+            within_limit(
+                "states times actions in a step on arrays", self._reached * len(self.dynamics.actions)
+            )
             waiting.sort()
             first = 0
             while first < len(waiting):
                 room = max(1, _BLOCK // (len(self.dynamics.actions) * self._width))
                 self._try_with_others(waiting[first : first + room], room - len(waiting))
                 first += room
-                report(f"building: {self._reached:,} states found", self._slots - 1, max(self._reached, self._slots))
+                report(
+                    f"building: {self._reached:,} states found",
+                    self._slots - 1,
+                    max(self._reached, self._slots),
+                )
             tables = (self._first_pair, self._move_row, self._shift, self._moves.first, self._moves.entries)
             waiting, found, code, pair = _spread(waiting, self._queue, self._seen, self._slot, *tables)
             self._reached += found
@@ -119,7 +125,9 @@ class Exploration:
         if not fits.all():
             shift = np.where(fits[:, :, 0], shift, OUTSIDE)
         shift = np.broadcast_to(np.where(shift < 0, shift, shift + later), wanted.shape)[wanted]
-        first = self._append(self._moves.add(np.broadcast_to(moves, (*moves.shape[:2], width)), wanted), shift)
+        first = self._append(
+            self._moves.add(np.broadcast_to(moves, (*moves.shape[:2], width)), wanted), shift
+        )
         columns: dict[str | int, np.ndarray] = {0: action, 1: self._chances.add(chances, wanted)}
         for name, paid in block.rewards.items():
             if name not in self.paid:
@@ -165,9 +173,16 @@ class Exploration:
             table.close()
         number = self._slot
         number[codes] = np.arange(len(codes))
-        paid = tuple(Column(table, column(name, missing=1)) for name, table in self.paid.items())  # Row 1 pays 0.
+        paid = tuple(
+            Column(table, column(name, missing=1)) for name, table in self.paid.items()
+        )  # Row 1 pays 0.
         moves, chances = Column(self._moves, self._move_row), Column(self._chances, column(1))
-        return codes, first_pair, column(0).astype(np.int32), Outcomes(number, self._shift, moves, chances, paid)
+        return (
+            codes,
+            first_pair,
+            column(0).astype(np.int32),
+            Outcomes(number, self._shift, moves, chances, paid),
+        )
 
 
 @kernel
@@ -196,10 +211,11 @@ def _spread(
             row, moved = move_row[pair], shift[pair]
             if moved < 0:
                 return tried, 0, code, pair - begin
-            for entry in range(np.uintp(first_move[row]), np.uintp(first_move[row + 1])):
+            for entry in range(at(first_move[row]), at(first_move[row + 1])):
                 if moves[entry] >= 0:
-                    if not seen[reached := np.uintp(moves[entry] + moved)]:
-                        seen[reached], queue[tail] = True, reached
+                    reached = moves[entry] + moved
+                    if not seen[at(reached)]:
+                        seen[at(reached)], queue[tail] = True, reached
                         tail += 1
                 elif moves[entry] == OUTSIDE:
                     return tried, 0, code, pair - begin

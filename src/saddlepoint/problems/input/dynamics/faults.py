@@ -28,22 +28,29 @@ def fault(dynamics: Dynamics, time: int, code: int, pair: int) -> InputError:
     if (bad := ~(chances >= 0)).any():
         return InputError(f"{at(int(bad.argmax()))}, the probability of the noise is {chances[bad][0]}.")
     if not abs(chances.sum() - 1) <= SUM_TOLERANCE:
-        return InputError(f"In {dynamics.place(code, action, time)}, the probabilities of the noise {wrong_sum(chances)}")
-    for (name, given), declared, array in zip(block.following.items(), grid.values.values(), grid.arrays, strict=True):
+        return InputError(
+            f"In {dynamics.place(code, action, time)}, the probabilities of the noise {wrong_sum(chances)}"
+        )
+    for (name, given), declared, array in zip(
+        block.following.items(), grid.values.values(), grid.arrays, strict=True
+    ):
         given = np.broadcast_to(given[0, 0], len(values))
         with np.errstate(invalid="ignore"):
             outside = digits(given, declared, array)[1]
         if outside is not None and (bad := outside & (chances > 0)).any():
             return InputError(
-                f"{at(int(bad.argmax()))}, the next {quoted(name)} is {quoted(given[bad].tolist()[0])}, which is not "
-                f"among its declared values, {quoted(declared)}. Declare more values, cap it with np.clip, or "
+                f"{at(int(bad.argmax()))}, the next {quoted(name)} is "
+                f"{quoted(given[bad].tolist()[0])}, which is not "
+                f"among its declared values, {quoted(declared)}. Declare more values, cap it with "
+                "np.clip, or "
                 "withhold the action in `allowed`."
             )
     for name, given in block.rewards.items():
         given = np.broadcast_to(given[0, 0], len(values))
         if (bad := ~(np.abs(given) <= LARGEST_REWARD) & (chances > 0)).any():
             return InputError(
-                f"{at(int(bad.argmax()))}, the reward {quoted(name)} is {given[bad][0]}; it must be a number of "
+                f"{at(int(bad.argmax()))}, the reward {quoted(name)} is {given[bad][0]}; it must be a "
+                "number of "
                 f"size at most {LARGEST_REWARD:g}. To withhold an action, use `allowed`."
             )
     return InputError(

@@ -42,7 +42,9 @@ def tabulated(given: Any) -> Noise:
     within_limit(_VALUES, len(given))
     columns = [as_floats(each, "The probabilities of the noise") for each in given.values()]
     if any(each.ndim not in (0, 3) for each in columns):
-        raise InputError("Each probability of the noise must be a number, or be worked out element by element.")
+        raise InputError(
+            "Each probability of the noise must be a number, or be worked out element by element."
+        )
     columns = np.broadcast_arrays(*(each if each.ndim else each.reshape(1, 1, 1) for each in columns))
     return Noise(list(map(as_label, given)), np.concatenate(columns, axis=2))
 
@@ -63,12 +65,17 @@ def _from_scipy(distribution: Any) -> Noise:
     """An infinite tail is cut where all the rest is below rounding."""
     family = getattr(distribution, "dist", distribution)
     if not hasattr(family, "pmf") or any("Continuous" in kind.__name__ for kind in type(family).__mro__):
-        raise InputError("The noise must be discrete. Round a continuous one into a dict of probabilities by value.")
+        raise InputError(
+            "The noise must be discrete. Round a continuous one into a dict of probabilities by value."
+        )
     if family is distribution and getattr(family, "numargs", 0):
         raise InputError("The noise needs its parameters, as in scipy.stats.poisson(5).")
     ends = [np.asarray(each, np.float64) for each in distribution.support()]
     if hasattr(family, "xk"):
-        return Noise((family.xk + np.min(ends[0] - family.xk[0]).astype(family.xk.dtype)).tolist(), family.pk.reshape(1, 1, -1))
+        return Noise(
+            (family.xk + np.min(ends[0] - family.xk[0]).astype(family.xk.dtype)).tolist(),
+            family.pk.reshape(1, 1, -1),
+        )
     if np.isnan(ends[0]).all():
         return Noise([0], np.full((1, 1, 1), np.nan))
     low, high = np.nanmin(ends[0]), np.nanmax(ends[1])
