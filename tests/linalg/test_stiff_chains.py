@@ -102,6 +102,7 @@ def test_a_value_that_cannot_be_bounded_is_refused(monkeypatch):
     with pytest.raises(sd.SolverError, match="double precision"):
         sd.evaluate(model, np.zeros(401, int))
     monkeypatch.setattr(chains.Chain, "_factorise", lambda *_: None)
+    monkeypatch.setattr(chains.Chain, "factorises_cheaply", lambda _: False)
     monkeypatch.setattr(chains.Chain, "_regenerate", lambda *_: None)
     monkeypatch.setattr(chains, "_CHUNK", 1e5)
     with pytest.raises(sd.SolverError):

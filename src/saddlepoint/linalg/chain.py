@@ -3,7 +3,10 @@
 import numpy as np
 
 from saddlepoint.linalg import corrections, gauss_seidel
+from saddlepoint.linalg.condensation import Condensation
 from saddlepoint.linalg.elimination import (
+    ALLOWANCES,
+    Allowance,
     Elimination,
     Factors,
     dense_elimination,
@@ -13,6 +16,7 @@ from saddlepoint.linalg.elimination import (
 )
 from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.regeneration import Regeneration
+from saddlepoint.linalg.state_reduction import ReducedFactors
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.problems.errors import SolverError
@@ -50,6 +54,7 @@ class Chain(Process):
     """Solves with I - discount * P by plain sweeps, Krylov-accelerated sweeps or LU factors, as each pays.
 
     At discount 1 the strategy must reach a terminal state, or one in `stopped`, from every state.
+    `condensation` is that of the strategy, if it is at hand.
 
     Without a `residual`, answers are right relative to their own size, however stiff the chain, or else
     `SolverError` is raised. Factors are free of subtraction, and so need no check. Sweeps are trusted only
@@ -57,7 +62,12 @@ class Chain(Process):
     """
 
     def __init__(
-        self, pairs: Pairs, strategy: Strategy, discount: float, stopped: Mask | None = None
+        self,
+        pairs: Pairs,
+        strategy: Strategy,
+        discount: float,
+        stopped: Mask | None = None,
+        condensation: Condensation | None = None,
     ) -> None:
         self._pairs, self._discount, self.strategy = pairs, discount, strategy
         self._few, self._is_part = pairs.n_states <= _FEW, False
@@ -71,12 +81,14 @@ class Chain(Process):
         # How many chains in a row had to be factorised.
         self._streak = _STREAK if self._elimination and discount > 0.9995 else 0
         size, edges = pairs.n_states, pairs.first_outcome
-        begins = self._room(offsets(edges[strategy.pair + 1] - edges[strategy.pair])[strategy.first_entry])
+        needed = offsets(edges[1:].take(strategy.pair) - edges.take(strategy.pair))
+        begins = self._room(needed if strategy.deterministic else needed[strategy.first_entry])
         self._matrix = (begins, begins[:-1].copy(), np.zeros(begins[-1], np.int32), np.zeros(begins[-1]))
         # (S,) the diagonal of I - discount * P.
         self.leaving, self._order = np.ones(size), np.arange(size, dtype=np.int32)
         self._unordered, self._stale_steps, self._swept_ever = size, 0, 0
         self._gather(strategy, self._order if stopped is None else self._order[~stopped])
+        self._condensation, self._allowance = condensation, ALLOWANCES.setdefault(pairs, Allowance())
 
     def _room(self, needed: Indices) -> Indices:
         return needed
@@ -99,8 +111,32 @@ class Chain(Process):
         self._entries = int(ends.sum() - begins[:-1].sum()) + 2 * pairs.n_states
         self._unordered += len(states)
         self._swept, self._stale, self._may_regenerate = 0.0, True, (1 - self._discount) * _TOO_STIFF < 1
-        if isinstance(self._factors, Regeneration):  # It is too dear for a preconditioner.
+        self._condensation = None
+        # The first is too dear for a preconditioner, and the second cheaper to make anew.
+        if isinstance(self._factors, Regeneration | ReducedFactors):
             self._factors = None
+
+    @property
+    def condensation(self) -> Condensation:
+        if self._condensation is None:
+            self._condensation = Condensation.of(*self._matrix[:3])
+        return self._condensation
+
+    def factorises_cheaply(self) -> bool:
+        """Factorise if the chain is small or has few cycles. Returns whether there are factors now."""
+        if self.factorised:
+            return True
+        if self._few and self._elimination:
+            self._factorise(self._elimination)
+        elif limit := self._allowance.limit(self._swept / self._entries, self._discount >= 0.999):
+            most, parts = limit * self._entries, self.condensation
+            if self._elimination:
+                most = min(most, self._elimination.cost / 2)
+            factors = ReducedFactors.of(self._matrix, self._exits, parts.order, parts.edges, most)
+            self._allowance.record(limit, factors is not None)
+            if factors is not None:
+                self._factors, self._stale = factors, False
+        return self.factorised
 
     def back_up(self, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:
         """(S,) rewards + discount * P values, and the least and most that this adds to `values`."""
@@ -141,7 +177,7 @@ class Chain(Process):
 
     def earning_visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         visits = self.visits(source, guess, residual)
-        if not residual or self._factorised:
+        if not residual or self.factorised:
             return visits
         affordable = 10 * residual * self._leverage(visits)
         if affordable >= residual:
@@ -152,7 +188,7 @@ class Chain(Process):
         return self._solve(True, source, np.zeros(len(source)), residual, Budget()) / self.leaving
 
     @property
-    def _factorised(self) -> bool:
+    def factorised(self) -> bool:
         return self._factors is not None and not self._stale
 
     def _leverage(self, visits: Floats) -> float:
@@ -175,14 +211,14 @@ class Chain(Process):
             return 1 / (1 - self._discount)
         ones = np.ones(len(self._moves))
         self._moves = moves = self._solve(False, ones, self._moves, 0.4, budget)
-        if self._factorised or (moves.min() > 0 and self._residual(False, ones, moves).max() <= 0.5):
+        if self.factorised or (moves.min() > 0 and self._residual(False, ones, moves).max() <= 0.5):
             return 2 * float(moves.max())
         self._moves = 0 * ones
         return np.inf
 
     def _settled(self, transposed: bool, b: Floats, x: Floats, budget: Budget) -> Floats:
         """`x`, whose largest entries are right, with the small ones right too."""
-        if not b.any() or self._factorised:
+        if not b.any() or self.factorised:
             return x
         moves = self._most_moves(budget)
         if moves > _STIFF and budget.remains():
@@ -191,7 +227,7 @@ class Chain(Process):
                 self._regenerate(budget)
                 self._factorise_within(1e12)
         for turn in range(40):
-            if self._factorised or not budget.remains():
+            if self.factorised or not budget.remains():
                 return self._solve(transposed, b, x, 0.0, budget)
             if moves > _TOO_STIFF:
                 break
@@ -213,14 +249,14 @@ class Chain(Process):
         raise SolverError("A policy's chain is too stiff for sweeps, and too large to be factorised.")
 
     def _factorise_within(self, cost: float) -> None:
-        if not self._factorised:
+        if not self.factorised:
             elimination = shared_elimination(self._pairs, dissect=True) or own_elimination(self._matrix)
             if elimination.cost < cost:
                 self._factorise(elimination)
 
     def _regenerate(self, budget: Budget) -> None:
         """Stand on returns to a much visited state, if they are quick."""
-        if self._factorised or self._is_part or not self._may_regenerate:
+        if self.factorised or self._is_part or not self._may_regenerate:
             return
         self._may_regenerate = False
         going = self._matrix[1] > self._matrix[0][:-1]
@@ -240,6 +276,8 @@ class Chain(Process):
     def _exits(self) -> Floats:
         """(S,) what each row of C lacks of 1."""
         begins, ends = self._matrix[:2]
+        if self._discount == 1:
+            return (ends == begins[:-1]).astype(np.float64)
         return np.where(ends == begins[:-1], 1, (1 - self._discount) / self.leaving)
 
     def _factorise(self, elimination: Elimination) -> None:
@@ -262,8 +300,8 @@ class Chain(Process):
 
         if not b.any():
             return np.zeros(len(b))
-        if self._few and self._stale and self._elimination:
-            self._factorise(self._elimination)
+        if (self._few or budget.remains()) and not self.factorised:
+            self.factorises_cheaply()
         if self._factors is not None and not self._stale:
             # Refinement would only add the rounding of a residual to this.
             x = self._factors.solve(b, "T" if transposed else "N")
@@ -277,7 +315,7 @@ class Chain(Process):
                 self._reconsider(failures)
                 if failures > 2 and not self._elimination:
                     self._regenerate(budget)
-                if self._factorised:
+                if self.factorised:
                     return self._solve(transposed, b, x, wanted, budget)
             left /= size
             better = self._correction(
@@ -320,12 +358,15 @@ class Chain(Process):
             x, count = corrections.by_bicgstab(*system, reduction, iterations)
         self._swept += count * self._entries
         self._swept_ever += count * self._entries
+        self._allowance.swept += count
         return x
 
     def _reconsider(self, failures: int) -> None:
         """Factorise once sweeping has cost as much as that would, and sooner if it keeps coming to that."""
         if failures > 40:
             raise SolverError("A policy's chain mixes too slowly to be evaluated in double precision.")
+        if self.factorises_cheaply():
+            return
         # Looking for an order that suits every policy takes several passes over the whole model.
         if self._swept > _SLOW * self._entries and self._swept_ever > 8 * len(self._pairs.successor):
             self._elimination = shared_elimination(self._pairs, dissect=self._swept > _SLOWER * self._entries)
@@ -353,16 +394,12 @@ class ChoiceChain(Chain):
         super().__init__(pairs, Strategy.always(choice.copy()), discount, stopped)
 
     def _room(self, needed: Indices) -> Indices:
-        lengths = np.diff(self._pairs.first_outcome)
-        longest = np.full(len(needed) - 1, lengths.max())
-        if longest.sum() > 2 * needed[-1]:
-            longest = np.maximum.reduceat(lengths, self._pairs.first_pair[:-1])
-        return offsets(longest)
+        return gauss_seidel.room(self._pairs.first_pair, self._pairs.first_outcome)
 
     def switch(self, choice: Indices, discount: float | None = None) -> None:
         """Follow `choice` from now on, and with another `discount` if one is given."""
         discount = self._discount if discount is None else discount
-        changed = np.flatnonzero((choice != self.strategy.pair) | (discount != self._discount))
+        changed = np.flatnonzero(choice != (self.strategy.pair if discount == self._discount else -1))
         if len(changed):
             self._factors = self._factors if discount == self._discount else None
             self.strategy.pair[:], self._discount = choice, discount

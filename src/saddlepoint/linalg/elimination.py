@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # A smaller model is not worth the time that dissection takes to compile.
 _LEAST_DISSECTED = 1500
+# Elimination by components may take this many updates for each entry before any sweep has been tried.
+_AT_ONCE = 6.0
 
 
 class Factors(Protocol):
@@ -30,6 +33,29 @@ class Factors(Protocol):
 class Elimination:
     cost: float
     factorise: Callable[[Matrix, Floats], Factors]  # from C, and what each of its rows lacks of 1
+
+
+@dataclass
+class Allowance:
+    """When to eliminate a model's chains by components, whose cost shows only in the attempt.
+
+    Amounts are updates for each entry of the chain.
+    """
+
+    granted: float = 0.0  # what has been seen to beat sweeps
+    failed: float = 0.0  # what the last attempt ran out of, if it did
+    swept: float = 0.0  # on all chains since then
+
+    def limit(self, swept: float, slow: bool) -> float:
+        """What to try on a chain that has had `swept` sweeps, and if `slow` may need many. 0 is nothing."""
+        limit = max(self.granted, _AT_ONCE * slow, swept / 4)
+        return limit if limit >= _AT_ONCE and (limit > 4 * self.failed or self.swept > 200 * limit) else 0.0
+
+    def record(self, limit: float, enough: bool) -> None:
+        self.granted, self.failed, self.swept = limit * enough, limit * (not enough), 0.0
+
+
+ALLOWANCES: WeakKeyDictionary[Pairs, Allowance] = WeakKeyDictionary()
 
 
 def dense_elimination(size: int) -> Elimination:

@@ -19,6 +19,18 @@ Matrix = tuple[Indices, Indices, Indices, Floats]
 
 
 @kernel
+def room(first_pair: Indices, first_outcome: Indices) -> Indices:
+    """`begins` for rows that can each hold any pair of their state."""
+    begins = np.zeros(len(first_pair), np.int32)
+    for state in range(len(first_pair) - 1):
+        longest = 0
+        for row in range(np.uintp(first_pair[state]), np.uintp(first_pair[state + 1])):
+            longest = max(longest, first_outcome[row + np.uintp(1)] - first_outcome[row])
+        begins[state + 1] = begins[state] + longest
+    return begins
+
+
+@kernel
 def gather(
     first: int,
     last: int,

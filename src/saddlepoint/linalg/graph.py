@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from saddlepoint.policies.strategy import spans
-from saddlepoint.problems.arrays import Indices, Mask, frozen, offsets, owners
+from saddlepoint.linalg.condensation import Condensation, condensation_of
+from saddlepoint.policies.strategy import Strategy, spans
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,50 +22,47 @@ class Graph:
     @cached_property
     def incoming(self) -> tuple[Indices, Indices]:
         """For each state, the pairs that may lead to it: offsets, and pairs."""
-        by_successor = self._pairs.transitions.tocsc()
-        return by_successor.indptr.astype(np.int32, copy=False), by_successor.indices.astype(
-            np.int32, copy=False
-        )
+        return _transposed(self._pairs.first_outcome, self._pairs.successor, self._pairs.n_states)
 
     def towards(self, goals: np.ndarray, allowed: Mask | None = None) -> tuple[Indices, Indices]:
         """The states that may reach `goals` by allowed pairs, nearest first, and all distances (or -1)."""
         allowed = np.ones(len(self._pairs.action), dtype=np.bool_) if allowed is None else allowed
-        return _breadth_first(*self.incoming, self._pairs.state, allowed, goals)
+        return _backwards(*self.incoming, self._pairs.state, frozen(allowed), goals.astype(np.int32))
 
     def reached(self, origins: np.ndarray, allowed: Mask) -> Mask:
         """(S,) the states that allowed pairs may lead to from `origins`."""
         pairs = self._pairs
-        outcomes = np.arange(len(pairs.successor), dtype=np.int32)
-        edges, open_outcomes = pairs.first_outcome[pairs.first_pair], allowed[owners(pairs.first_outcome)]
-        return _breadth_first(edges, outcomes, pairs.successor, open_outcomes, origins)[1] >= 0
+        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor)
+        return _forwards(*layout, frozen(allowed), origins.astype(np.int32))
 
-    def heading(self, goals: np.ndarray, allowed: Mask) -> np.ndarray:
+    def heading(self, goals: np.ndarray, allowed: Mask) -> Floats:
         """(L,) scores whose greedy choice reaches `goals` wherever it can: each step may come nearer."""
-        pairs = self._pairs
-        distance = self.towards(goals, allowed)[1].astype(np.float64)
-        distance[distance < 0] = pairs.n_states
-        pair = owners(pairs.first_outcome)
-        nearer = np.bincount(pair, distance[pairs.successor] < distance[pairs.state[pair]], len(allowed)) > 0
-        return np.where(
-            allowed, np.where(nearer, 0, -2.0 * pairs.n_states) - pairs.transitions @ distance, -np.inf
-        )
+        return self._descending(self.towards(goals, allowed)[1], allowed)
 
-    def cannot_end(self) -> tuple[Indices, Mask]:
-        """Where no policy is sure to end the episode, and the pairs that never risk such a state.
+    def _descending(self, distance: Indices, allowed: Mask) -> Floats:
+        pairs = self._pairs
+        layout = (pairs.state, pairs.first_outcome, pairs.successor, pairs.probability)
+        return _descent(*layout, frozen(allowed), distance)
+
+    def endings(self) -> tuple[Indices, Mask, Floats]:
+        """Where no policy is sure to end the episode, the pairs that never risk that, and their `heading`.
 
         Such states get ranks from 1, and the others 0. Each pair of a ranked state may lead to a lower
         rank, or can only lead to its own.
         """
         pairs = self._pairs
-        pair = owners(pairs.first_outcome)
-        moves = np.bincount(pair, pairs.successor != pairs.state[pair], len(pairs.action)) > 0
-        ways_out = np.bincount(pairs.state, moves).astype(np.int32)
         rank, allowed = np.zeros(pairs.n_states, dtype=np.int32), np.ones(len(pairs.action), dtype=np.bool_)
         ends = np.flatnonzero(pairs.terminal)
-        while len(lost := np.flatnonzero((self.towards(ends, allowed)[1] < 0) & (rank == 0))):
-            rank[lost] = rank.max() + 1
-            _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
-        return rank, allowed & (rank[pairs.state] == 0)
+        if (distance := self.towards(ends, allowed)[1]).min() < 0:
+            pair = owners(pairs.first_outcome)
+            moves = np.bincount(pair, pairs.successor != pairs.state[pair], len(pairs.action)) > 0
+            ways_out = np.bincount(pairs.state, moves).astype(np.int32)
+            while len(lost := np.flatnonzero((distance < 0) & (rank == 0))):
+                rank[lost] = rank.max() + 1
+                _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
+                distance = self.towards(ends, allowed)[1]
+            allowed &= rank[pairs.state] == 0
+        return rank, allowed, self._descending(distance, allowed)
 
     def end_components(self, allowed: Mask | None = None) -> tuple[Indices, Mask]:
         """The maximal end components made of allowed pairs: each state's, from 0 or else -1, and their pairs.
@@ -72,21 +70,20 @@ class Graph:
         A policy can stay in one for ever, and reach each of its states from any other. A terminal state lies
         in none. Each round takes linear time, and small components that peel off need no round of their own.
         """
-        from scipy.sparse import csgraph, csr_array
-
         pairs = self._pairs
         inside = (np.diff(pairs.first_outcome) > 0) & (True if allowed is None else allowed)
         layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.state)
-        while True:
-            taken = np.flatnonzero(inside).astype(np.int32)
-            table = (np.ones(len(taken)), taken, offsets(inside)[pairs.first_pair])
-            links = csr_array(table, shape=(pairs.n_states, len(inside))) @ pairs.transitions
-            block = csgraph.connected_components(links, connection="strong")[1].astype(np.int64)
-            if not len(taken) or not _separate(*layout, *self.incoming, block, inside):
-                break
-        members, component = np.unique(pairs.state[taken]), np.full(pairs.n_states, -1, np.int32)
-        component[members] = np.unique(block[members], return_inverse=True)[1]
-        return component, inside
+        parts = condensation_of(pairs) if allowed is None else self._condensation(inside)
+        while _separate(*layout, *self.incoming, parts.label.astype(np.int64), inside) and inside.any():
+            parts = self._condensation(inside)
+        used = np.zeros(len(parts.closed), dtype=np.bool_)
+        used[parts.label[pairs.state[inside]]] = True
+        return np.where(used, offsets(used)[:-1], np.int32(-1)).take(parts.label), inside
+
+    def _condensation(self, inside: Mask) -> Condensation:
+        taken = np.flatnonzero(inside).astype(np.int32)
+        first_entry = offsets(inside).take(self._pairs.first_pair)
+        return Condensation.under(self._pairs, Strategy(first_entry, taken, np.ones(len(taken))))
 
 
 def fans_out(pairs: Pairs, width: int) -> bool:
@@ -112,36 +109,79 @@ def neighbours(pairs: Pairs) -> "csr_array":
     return links + links.T
 
 
-def _breadth_first(
-    edges: Indices, links: Indices, leads_to: Indices, open_links: Mask, origins: np.ndarray
-) -> tuple[Indices, Indices]:
-    order, distance = np.empty(len(edges) - 1, np.int32), np.full(len(edges) - 1, -1, np.int32)
-    order[: len(origins)], distance[origins] = origins, 0
-    return order[
-        : _search(edges, links, leads_to, frozen(open_links), len(origins), order, distance)
-    ], distance
+@kernel
+def _transposed(first_outcome: Indices, successor: Indices, size: int) -> tuple[Indices, Indices]:
+    edges, incoming = np.zeros(size + 2, np.int32), np.empty(len(successor), np.int32)
+    for state in successor:
+        edges[at(state + 2)] += 1
+    for state in range(size):
+        edges[state + 2] += edges[state + 1]
+    for pair in range(len(first_outcome) - 1):
+        for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
+            slot = at(successor[outcome] + 1)
+            incoming[at(edges[slot])] = pair
+            edges[slot] += 1
+    return edges[:-1], incoming
 
 
 @kernel
-def _search(
-    edges: Indices,
-    links: Indices,
-    leads_to: Indices,
-    open_links: Mask,
-    found: int,
-    order: Indices,
-    distance: Indices,
-) -> int:
-    """Extend `order` from its first `found` states, breadth first. Returns its length."""
-    head = 0
+def _backwards(
+    edges: Indices, incoming: Indices, state_of: Indices, allowed: Mask, goals: Indices
+) -> tuple[Indices, Indices]:
+    """Breadth first."""
+    order, distance = np.empty(len(edges) - 1, np.int32), np.full(len(edges) - 1, -1, np.int32)
+    head = found = 0
+    for state in goals:
+        if distance[state] < 0:
+            order[found], distance[state], found = state, 0, found + 1
     while head < found:
-        state = order[head]
-        head += 1
-        for link in links[edges[state] : edges[state + 1]]:
-            if open_links[link] and distance[leads_to[link]] < 0:
-                distance[leads_to[link]], order[found] = distance[state] + 1, leads_to[link]
-                found += 1
-    return found
+        state, head = order[at(head)], head + 1
+        for link in range(at(edges[at(state)]), at(edges[at(state + 1)])):
+            origin = state_of[at(incoming[link])]
+            if distance[at(origin)] < 0 and allowed[at(incoming[link])]:
+                distance[at(origin)], order[at(found)], found = distance[at(state)] + 1, origin, found + 1
+    return order[:found], distance
+
+
+@kernel
+def _forwards(
+    first_pair: Indices, first_outcome: Indices, successor: Indices, allowed: Mask, origins: Indices
+) -> Mask:
+    order, seen = np.empty(len(first_pair) - 1, np.int32), np.zeros(len(first_pair) - 1, np.bool_)
+    head = found = 0
+    for state in origins:
+        if not seen[state]:
+            order[found], seen[state], found = state, True, found + 1
+    while head < found and found < len(seen):
+        state, head = order[at(head)], head + 1
+        for pair in range(at(first_pair[at(state)]), at(first_pair[at(state + 1)])):
+            if allowed[pair]:
+                for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + at(1)])):
+                    reached = successor[outcome]
+                    if not seen[at(reached)]:
+                        seen[at(reached)], order[at(found)], found = True, reached, found + 1
+    return seen
+
+
+@kernel
+def _descent(
+    state_of: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    allowed: Mask,
+    distance: Indices,
+) -> Floats:
+    """(L,) minus the expected distance after each pair, and far less if it cannot come nearer."""
+    scores, far = np.empty(len(allowed)), np.uint32(len(distance))
+    for pair in range(len(allowed)):
+        expected, nearest = 0.0, far
+        for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
+            ahead = min(np.uint32(distance[at(successor[outcome])]), far)
+            expected, nearest = expected + probability[outcome] * ahead, min(nearest, ahead)
+        nearer = nearest < min(np.uint32(distance[at(state_of[pair])]), far)
+        scores[pair] = (0.0 if nearer else -2.0 * far) - expected if allowed[pair] else -np.inf
+    return scores
 
 
 @kernel
@@ -208,12 +248,14 @@ def _separate(
             head += 1
         before = top
         if head == count:
-            for state in found[:count]:
+            for index in range(count):
+                state = found[index]
                 # A state that already is a block by itself has no pairs into it left.
                 if block[state] >= 0:
                     block[state] = -1 if count == 1 else search
                     work += edges[state + 1] - edges[state]
-                    for pair in incoming[edges[state] : edges[state + 1]]:
+                    for link in range(edges[state], edges[state + 1]):
+                        pair = incoming[link]
                         if inside[pair] and seen[state_of[pair]] != search:
                             inside[pair], touched[top] = False, state_of[pair]
                             top += 1

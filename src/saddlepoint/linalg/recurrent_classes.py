@@ -1,15 +1,16 @@
 """Where a strategy's chain ends up in the long run: recurrent classes, gains and biases."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from saddlepoint.linalg.chain import Chain
+from saddlepoint.linalg.condensation import Condensation
 from saddlepoint.linalg.process import Process
-from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Mask, owners, sums_by
+from saddlepoint.policies.strategy import Strategy, spans
+from saddlepoint.problems.arrays import Floats, Mask, sums_by
+from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.pairs import Pairs
 
 
@@ -18,57 +19,74 @@ class RecurrentClasses(Process):
 
     def __init__(self, pairs: Pairs, strategy: Strategy) -> None:
         self._pairs, self._strategy = pairs, strategy
-        table = (strategy.probability, strategy.pair, strategy.first_entry)
-        self.matrix = sparse.csr_array(table, shape=(pairs.n_states, len(pairs.action))) @ pairs.transitions
-        count, component = csgraph.connected_components(self.matrix, connection="strong")
-        origin = component[owners(self.matrix.indptr)]
-        closed = np.bincount(origin[origin != component[self.matrix.indices]], minlength=count) == 0
-        self.recurrent = closed[component]
-        self.count = int(closed.sum())
+        self._condensation = parts = Condensation.under(pairs, strategy)
+        closed = np.flatnonzero(parts.closed)
+        self.count, number = len(closed), np.full(len(parts.closed), len(closed))
+        number[closed] = np.arange(self.count)
         # (S,) the number of each recurrent state's class, and `count` for the transient ones.
-        self.label = np.where(closed, np.cumsum(closed) - 1, self.count)[component]
+        self.label = number.take(parts.label)
+        self.recurrent = self.label < self.count
+
+    def _chain(self, stopped: Mask | None, discount: float = 1.0) -> Chain:
+        return Chain(self._pairs, self._strategy, discount, stopped, self._condensation)
 
     def by_class(self, by_state: Floats) -> Floats:
         """(count + 1,) sums over each class, and 0 for the transient states."""
         return sums_by(self.label, np.where(self.recurrent, by_state, 0), self.count + 1)
 
     @cached_property
-    def _cycles(self) -> tuple[Mask, Floats]:
-        """(S,) an anchor in each class, and the visits to each state between two returns to it.
+    def _cycles(self) -> tuple[Mask, Floats, Chain | None]:
+        """(S,) an anchor in each class, the visits to each state between two returns, and any chain at hand.
 
         An anchor is among the most visited states, or else visits could overflow and biases would cancel.
         """
         if self.count == np.count_nonzero(self.recurrent):
-            return self.recurrent, 1.0 * self.recurrent
-        visits = Chain(self._pairs, self._strategy, 1 - 1e-6).visits(
-            self.recurrent / self.recurrent.sum(), None, 1e-3
-        )
+            return self.recurrent, 1.0 * self.recurrent, None
+        anchors = np.zeros(len(self.label), dtype=np.bool_)
+        anchors[self._condensation.roots] = True
+        with suppress(SolverError):  # Factors need no good anchor to find one, unless they overflow.
+            for _ in range(2):
+                if not (chain := self._chain(anchors)).factorises_cheaply():
+                    break
+                if (visits := self._between(anchors, chain)).max() < 100:
+                    return anchors, visits, chain
+                anchors = self._most(visits)
+        visits = self._chain(None, 1 - 1e-6).visits(self.recurrent / self.recurrent.sum(), None, 1e-3)
         for _ in range(2):
             anchors = self._most(visits)
-            chain = Chain(self._pairs, self._strategy, 1.0, stopped=anchors | ~self.recurrent)
-            visits = np.where(anchors, 1.0, chain.visits(anchors @ self.matrix).clip(0))
+            visits = self._between(anchors, chain := self._chain(anchors | ~self.recurrent))
             if visits.max() < 100:
                 break
-        return anchors, visits
+        return anchors, visits, chain if self.recurrent.all() else None
+
+    def _between(self, anchors: Mask, chain: Chain) -> Floats:
+        """(S,) the visits from a step out of each anchor, in a `chain` that stops there."""
+        pairs, strategy = self._pairs, self._strategy
+        entries = strategy.entries_of(np.flatnonzero(anchors))
+        begins, ends = (pairs.first_outcome[strategy.pair[entries] + side] for side in (0, 1))
+        outcomes, shares = spans(begins, ends), np.repeat(strategy.probability[entries], ends - begins)
+        onward = sums_by(pairs.successor[outcomes], shares * pairs.probability[outcomes], len(anchors))
+        return np.where(anchors, 1.0, np.maximum(chain.visits(onward), 0))
 
     @property
     def _anchors(self) -> Mask:
         return self._cycles[0]
 
     def _most(self, visits: Floats) -> Mask:
-        """(S,) marks the state of each class with the most `visits`."""
-        order = np.lexsort((-visits, self.label))
-        anchors = np.zeros(len(visits), dtype=np.bool_)
-        anchors[order[np.searchsorted(self.label[order], np.arange(self.count))]] = True
+        """(S,) marks the first state of each class with the most `visits`."""
+        most, anchors = np.full(self.count + 1, -np.inf), np.zeros(len(visits), dtype=np.bool_)
+        np.maximum.at(most, self.label, visits)
+        tied = np.flatnonzero(self.recurrent & (visits == most[self.label]))
+        anchors[tied[np.unique(self.label[tied], return_index=True)[1]]] = True
         return anchors
 
     @cached_property
     def _until_anchored(self) -> Chain:
-        return Chain(self._pairs, self._strategy, 1.0, stopped=self._anchors)
+        return self._cycles[2] or self._chain(self._anchors)
 
     @cached_property
     def until_recurrent(self) -> Chain:
-        return Chain(self._pairs, self._strategy, 1.0, stopped=self.recurrent)
+        return self._chain(self.recurrent)
 
     @cached_property
     def stationary(self) -> Floats:

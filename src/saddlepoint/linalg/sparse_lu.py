@@ -47,7 +47,9 @@ def factorise(chain: sparse.csr_array, exits: Floats) -> Any:
             return factors
     except RuntimeError:  # Singular to rounding. A chain that leaks has the same order.
         factors = _superlu(chain / 2)
-    return ReducedFactors(chain, exits, factors.perm_c.astype(np.int32))
+    edges, order = chain.indptr.astype(np.int32), np.argsort(factors.perm_c).astype(np.int32)
+    matrix = (edges, edges[1:], chain.indices.astype(np.int32), chain.data)
+    return ReducedFactors.of(matrix, exits, order, np.array([0, len(order)], np.int32))
 
 
 def _superlu(chain: sparse.csr_array) -> Any:

@@ -1,109 +1,178 @@
-"""Sparse LU factors of I - C in any order, without a subtraction (Grassmann, Taksar and Heyman)."""
+"""Sparse LU factors of I - C in any order, without a subtraction (Grassmann, Taksar and Heyman).
 
-from heapq import heappop, heappush
-from typing import TYPE_CHECKING
+The states come in blocks, of which none leads to a later one. Only the inside of a block is eliminated, so a
+chain with few cycles costs little more than one sweep.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.runtime.compiling import kernel
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from saddlepoint.runtime.compiling import at, kernel
 
 # Updates that one call of the kernel may make, so that Ctrl-C is noticed within a second.
-_CHUNK = 300_000_000
+_CHUNK = 3e8
 
 
+@dataclass(frozen=True, eq=False)
 class ReducedFactors:
-    """I - C = (I - L) D (I - U), with the interface of SuperLU's factors. `place` orders the states."""
+    """I - C = (I - L) D (I - U), with the interface of SuperLU's factors."""
 
-    def __init__(self, links: "csr_array", exits: Floats, place: Indices) -> None:
-        size, self._place, self._order = len(place), place, np.argsort(place)
-        links, exits = links[self._order], exits[self._order]
-        rows = (links.indptr.astype(np.int64), place[links.indices], links.data, exits)
-        edges, pivots, done = np.zeros(2 * size + 1, np.int64), np.empty(size), 0
+    order: Indices
+    blocks: Indices  # where each begins in `order`, and where the last one ends
+    table: tuple[np.ndarray, Indices, Floats, Floats]
+
+    @classmethod
+    def of(
+        cls, matrix: Matrix, exits: Floats, order: Indices, blocks: Indices, most: float = np.inf
+    ) -> "ReducedFactors | None":
+        """None if that takes more than `most` updates. `exits` (S,) is what each row of C lacks of 1."""
+        size, done, work = len(order), 0, 0.0
+        place = np.empty(size, np.int32)
+        edges, pivots, lost = np.zeros(2 * size + 1, np.int64), np.empty(size), np.empty(size)
         columns, entries = np.empty(0, np.int32), np.empty(0)
         while done < size:
-            if edges[2 * done] + size > len(columns):
-                room = 2 * len(columns) + links.nnz + size
-                columns, entries = np.resize(columns, room), np.resize(entries, room)
-            done = _eliminate(done, *rows, edges, columns, entries, pivots)
-        self._factors = (edges, columns, entries, pivots)
+            if work > most:
+                return None
+            if (filled := edges[2 * done]) + size + len(matrix[2]) > len(columns):
+                room, kept = 2 * len(columns) + len(matrix[2]) + 2 * size, (columns, entries)
+                columns, entries = np.empty(room, np.int32), np.empty(room)
+                columns[:filled], entries[:filled] = kept[0][:filled], kept[1][:filled]
+            table = (edges, columns, entries, pivots)
+            done, more = _eliminate(
+                done, min(_CHUNK, most - work), matrix, exits, order, blocks, place, lost, *table
+            )
+            work += more
+        return cls(order, blocks, table)
 
     def solve(self, b: Floats, trans: str) -> Floats:
-        x = b[self._order]
-        _substitute(*self._factors, trans == "T", x)
-        return x[self._place]
+        x = np.array(b, np.float64)
+        _substitute(self.order, self.blocks, *self.table, trans == "T", x)
+        return x
 
 
 @kernel
 def _eliminate(
     first: int,
-    first_link: np.ndarray,
-    leads_to: Indices,
-    chances: Floats,
+    most: float,
+    matrix: Matrix,
     exits: Floats,
+    order: Indices,
+    blocks: Indices,
+    place: Indices,
+    lost: Floats,
     edges: np.ndarray,
     columns: Indices,
     entries: Floats,
     pivots: Floats,
-) -> int:
-    """Rows from `first`, while there is room. Returns the next row.
+) -> tuple[int, int]:
+    """Rows from `first`, while there is room and `most` updates last. Returns the next row, and the updates.
 
-    Row i of L D is from `edges[2 i]`, and that of U from `edges[2 i + 1]`. A pivot is the sum of all that
-    leaves its state for later ones or for good, so what returns to the state is never needed.
+    Row i of L D is from `edges[2 i]`, and that of U from `edges[2 i + 1]`; their columns are states. A pivot
+    is the sum of all that leaves its state for later ones or its block, so what returns is never needed.
     """
-    size, work = len(pivots), 0
-    row_of, dense, later = np.full(size, -1), np.zeros(size), np.empty(size, np.int32)
+    begins, ends, leads_to, chances = matrix
+    size, work, filled = len(pivots), 0, edges[2 * first]
+    for row in range(0 if first else size):
+        place[at(order[row])] = row
+    row_of, dense = np.full(size, -1, np.int32), np.empty(size)
+    earlier, later = np.empty(size, np.int32), np.empty(size, np.int32)  # places: the first sorted, falling
+    block = np.searchsorted(blocks, first, side="right") - 1
     for row in range(first, size):
-        filled, count, earlier = edges[2 * row], 0, [row]
-        if filled + size > len(columns) or work > _CHUNK:
-            return row
-        row_of[row], weight = row, 1.0
-        targets, amounts = leads_to[first_link[row] : first_link[row + 1]], chances[first_link[row] :]
+        block += row == blocks[at(block + 1)]
+        state, low = at(order[at(row)]), blocks[at(block)]
+        if filled + size + ends[state] - begins[state] > len(columns) or work > most:
+            return row, work
+        leaving, count, pending = exits[state], 0, 0
+        if blocks[at(block + 1)] - low == 1:
+            for link in range(at(begins[state]), at(ends[state])):
+                columns[at(filled)], entries[at(filled)] = leads_to[link], chances[link]
+                filled, leaving = filled + (chances[link] > 0), leaving + chances[link]
+            edges[at(2 * row + 1)], edges[at(2 * row + 2)], pivots[at(row)] = filled, filled, leaving
+            continue
+        row_of[at(row)], dense[at(row)] = row, 0.0
+        own, weight, begin, end = True, 1.0, np.int64(begins[state]), np.int64(ends[state])
         while True:
-            work += len(targets)
-            for index, column in enumerate(targets):
-                if row_of[column] != row:
-                    row_of[column], dense[column] = row, 0.0
-                    if column < row:
-                        heappush(earlier, column + 0)  # The sum has the width of `row`.
+            work += 0 if own else 1 + end - begin
+            for link in range(at(begin), at(end)):
+                reached = leads_to[link] if own else columns[link]
+                column, chance = place[at(reached)], chances[link] if own else weight * entries[link]
+                if column < low:
+                    columns[at(filled)], entries[at(filled)] = reached, chance
+                    filled, leaving = filled + 1, leaving + chance
+                elif row_of[at(column)] == row:
+                    dense[at(column)] += chance
+                else:
+                    row_of[at(column)], dense[at(column)] = row, chance
+                    if column > row:
+                        later[at(count)], count = column, count + 1
                     else:
-                        later[count], count = column, count + 1
-                dense[column] += weight * amounts[index]
-            pivot = heappop(earlier)
-            if pivot == row:
+                        slot, pending = pending, pending + 1
+                        while slot and earlier[at(slot - 1)] < column:
+                            earlier[at(slot)], slot = earlier[at(slot - 1)], slot - 1
+                        earlier[at(slot)] = column
+            if not pending:
                 break
-            columns[filled], entries[filled], weight = pivot, dense[pivot], dense[pivot]
-            filled += 1
-            exits[row] += weight * exits[pivot]
-            begin = edges[2 * pivot + 1]
-            targets, amounts = columns[begin : edges[2 * pivot + 2]], entries[begin:]
-        total = exits[row]
-        for column in later[:count]:
-            total += dense[column]
+            pending -= 1
+            pivot = earlier[at(pending)]
+            own, weight = False, dense[at(pivot)]
+            columns[at(filled)], entries[at(filled)] = order[at(pivot)], weight
+            filled, leaving = filled + 1, leaving + weight * lost[at(pivot)]
+            begin, end = edges[at(2 * pivot + 1)], edges[at(2 * pivot + 2)]
+        total = leaving
         for index in range(count):
-            columns[filled + index], entries[filled + index] = later[index], dense[later[index]] / total
-        edges[2 * row + 1], edges[2 * row + 2] = filled, filled + count
-        pivots[row], exits[row] = total, exits[row] / total
-    return size
+            total += dense[at(later[index])]
+        edges[at(2 * row + 1)] = filled
+        for index in range(count):
+            columns[at(filled)], entries[at(filled)] = (
+                order[at(later[index])],
+                dense[at(later[index])] / total,
+            )
+            filled += 1
+        edges[at(2 * row + 2)], pivots[at(row)], lost[at(row)] = filled, total, leaving / total
+    return size, work
 
 
 @kernel
 def _substitute(
-    edges: np.ndarray, columns: Indices, entries: Floats, pivots: Floats, transposed: bool, x: Floats
+    order: Indices,
+    blocks: Indices,
+    edges: np.ndarray,
+    columns: Indices,
+    entries: Floats,
+    pivots: Floats,
+    transposed: bool,
+    x: Floats,
 ) -> None:
-    size = len(x)
-    for step in range(2 * size):
-        row = step if step < size else 2 * size - 1 - step
-        upper = (step < size) == transposed
-        span = range(edges[2 * row + upper], edges[2 * row + upper + 1])
-        if not transposed:
-            for entry in span:
-                x[row] += entries[entry] * x[columns[entry]]
-        if not upper:
-            x[row] /= pivots[row]
-        if transposed:
-            for entry in span:
-                x[columns[entry]] += entries[entry] * x[row]
+    """Subnormal numbers are a hundred times slower, so what comes near them counts as 0."""
+    if transposed:
+        for block in range(len(blocks) - 2, -1, -1):
+            low, high = blocks[at(block)], blocks[at(block + 1)]
+            for row in range(low, high - 1):
+                moved = x[at(order[at(row)])]
+                if moved:
+                    for entry in range(at(edges[at(2 * row + 1)]), at(edges[at(2 * row + 2)])):
+                        x[at(columns[entry])] += entries[entry] * moved
+            for row in range(high - 1, low - 1, -1):
+                moved = x[at(order[at(row)])]
+                if moved:
+                    moved /= pivots[at(row)]
+                    x[at(order[at(row)])] = moved = 0.0 if abs(moved) < 1e-290 else moved
+                    for entry in range(at(edges[at(2 * row)]), at(edges[at(2 * row + 1)])):
+                        x[at(columns[entry])] += entries[entry] * moved
+        return
+    for block in range(len(blocks) - 1):
+        low, high = blocks[at(block)], blocks[at(block + 1)]
+        for row in range(at(low), at(high)):
+            total = x[at(order[row])]
+            for entry in range(at(edges[row + row]), at(edges[row + row + at(1)])):
+                total += entries[entry] * x[at(columns[entry])]
+            total /= pivots[row]
+            x[at(order[row])] = 0.0 if abs(total) < 1e-290 else total
+        for back in range(high - 2, low - 1, -1):
+            total = x[at(order[at(back)])]
+            for entry in range(at(edges[at(2 * back + 1)]), at(edges[at(2 * back + 2)])):
+                total += entries[entry] * x[at(columns[entry])]
+            x[at(order[at(back)])] = total

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel
 from saddlepoint.runtime.threads import over_ranges
 
 # An advantage below this share of its own terms counts as rounding.
@@ -29,8 +29,7 @@ class Advantages:
     gain: Floats  # (S,) the policy's long-run average
     values: Floats  # (S,) its totals of rewards less the gain
     correction: Floats  # (S,) the last that was made to them
-    by_pair: Floats  # (L,) r - gain + P values - values
-    noise: Floats  # (L,) how much of that may be rounding
+    sure: Floats  # (L,) r - gain + P values - values, less what rounding may have added; 0 for its own pairs
 
     @classmethod
     def of(
@@ -44,27 +43,22 @@ class Advantages:
     ) -> "Advantages":
         """`sizes` (L,) are the magnitudes that were added up in `rewards`, and `first` is their solution."""
         gain, values = first
+        layout = (pairs.first_outcome, pairs.successor, pairs.probability, frozen(choice), frozen(rewards))
         for _ in range(_ROUNDS):
-            rough, terms = differences(pairs, rewards - gain[pairs.state], values)
-            terms += sizes
-            rise, correction = solve(rough[choice])
+            before = frozen(gain), frozen(values)
+            rough, terms = _own(*layout, frozen(sizes), *before)
+            rise, correction = solve(rough)
             gain, values = gain + rise, values + correction
-            if np.all(np.abs(correction) <= 1e-10 * (np.abs(values) + terms[choice])):
+            if (np.abs(correction) <= 1e-10 * (np.abs(values) + terms)).all():
                 break
-        by_pair, more = differences(pairs, rough - rise[pairs.state], correction)
-        # What is left of the policy's own advantage shows how exact the correction is.
-        doubt = 2 * np.abs(by_pair[choice]) + _UNRESOLVED * np.abs(values)
-        return cls(gain, values, correction, by_pair, ROUNDING * (terms + more) + doubt[pairs.state])
+        sure, found = np.empty(len(rewards)), (frozen(sizes), *before, frozen(rise), frozen(correction))
+        over_ranges(_sure, len(values), len(pairs.successor), pairs.first_pair, *layout, *found, sure)
+        return cls(gain, values, correction, sure)
 
     def matches(self, other: "Advantages") -> bool:
         """Whether the two policies differ only by rounding."""
         both = (self.gain, other.gain), (self.values, other.values)
-        return all(np.allclose(own, others, rtol=1e-14, atol=0) for own, others in both)
-
-    @property
-    def sure(self) -> Floats:
-        """(L,) the least that each advantage may be."""
-        return self.by_pair - self.noise
+        return all((np.abs(own - others) <= 1e-14 * np.abs(others)).all() for own, others in both)
 
 
 def differences(pairs: Pairs, rewards: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -88,11 +82,73 @@ def _differences(
     sums: Floats,
     terms: Floats,
 ) -> None:
-    for pair in range(np.uintp(first), np.uintp(last)):
-        begin, end = np.uint32(first_outcome[pair]), np.uint32(first_outcome[pair + np.uintp(1)])
-        own = values[np.uint32(state_of[pair])]
-        total, size = (0.0, 0.0) if begin < end else (-own, abs(own))
-        for outcome in range(begin, end):
-            term = probability[outcome] * (values[np.uint32(successor[outcome])] - own)
-            total, size = total + term, size + abs(term)
+    for pair in range(at(first), at(last)):
+        total, size = _drift(first_outcome, successor, probability, pair, state_of[pair], values)
         sums[pair], terms[pair] = rewards[pair] + total, abs(rewards[pair]) + size
+
+
+@inner_kernel
+def _drift(
+    first_outcome: Indices, successor: Indices, probability: Floats, pair: int, state: int, values: Floats
+) -> tuple[float, float]:
+    """The expected change of `values` under one pair, and the expected size of that change."""
+    begin, end, own = at(first_outcome[at(pair)]), at(first_outcome[at(pair) + at(1)]), values[at(state)]
+    total, size = (0.0, 0.0) if begin < end else (-own, abs(own))
+    for outcome in range(begin, end):
+        term = probability[outcome] * (values[at(successor[outcome])] - own)
+        total, size = total + term, size + abs(term)
+    return total, size
+
+
+@kernel
+def _own(
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    choice: Indices,
+    rewards: Floats,
+    sizes: Floats,
+    gain: Floats,
+    values: Floats,
+) -> tuple[Floats, Floats]:
+    """(S,) the advantages of `choice` itself, which only rounding leaves, and the sizes of their terms."""
+    sums, terms = np.empty(len(values)), np.empty(len(values))
+    for state in range(len(values)):
+        pair = at(choice[state])
+        total, size = _drift(first_outcome, successor, probability, pair, state, values)
+        paid = rewards[pair] - gain[state]
+        sums[state], terms[state] = paid + total, abs(paid) + size + sizes[pair]
+    return sums, terms
+
+
+@kernel
+def _sure(
+    first: int,
+    last: int,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    choice: Indices,
+    rewards: Floats,
+    sizes: Floats,
+    gain: Floats,
+    values: Floats,
+    rise: Floats,
+    correction: Floats,
+    sure: Floats,
+) -> None:
+    """For `gain + rise` and `values + correction`, whose parts are kept apart for their digits."""
+    for state in range(at(first), at(last)):
+        begin, end, held = at(first_pair[state]), at(first_pair[state + at(1)]), at(choice[state])
+        doubt = _UNRESOLVED * abs(values[state] + correction[state])
+        for pair in range(begin, end if end - begin > 1 else begin):
+            total, size = _drift(first_outcome, successor, probability, pair, state, values)
+            shift, more = _drift(first_outcome, successor, probability, pair, state, correction)
+            paid = rewards[pair] - gain[state]
+            rough = paid + total - rise[state]
+            sure[pair] = rough + shift - ROUNDING * (abs(paid) + size + sizes[pair] + abs(rough) + more)
+            if pair == held:  # What is left of its own advantage shows how exact the correction is.
+                doubt += 2 * abs(rough + shift)
+        for pair in range(begin, end):
+            sure[pair] = 0.0 if pair == held else sure[pair] - doubt

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON
+from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.advantages import differences
 from saddlepoint.planning.communicating import CommunicatingPlanner
@@ -28,7 +29,7 @@ class AveragePlanner(Planner):
     def _begin(self) -> None:
         self._classes: RecurrentClasses | None = None  # of `choice`, if they are at hand
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
-        self._relative = RelativeValues(self) if large else None
+        self._relative = RelativeValues(self) if large and not _falls_apart(self.pairs) else None
 
     @cached_property
     def _components(self) -> "_Components":
@@ -57,6 +58,12 @@ class AveragePlanner(Planner):
         if shares is not None and shares[~classes.recurrent].sum() < 1e-10:
             return shares * classes.recurrent
         return classes.visits(self.model.needed_start)
+
+
+def _falls_apart(pairs: Pairs) -> bool:
+    """Whether most states lie outside the largest component. With many outcomes it is too dear to look."""
+    sparse = len(pairs.successor) <= 4 * len(pairs.action)
+    return sparse and 2 * condensation_of(pairs).sizes.max() < pairs.n_states
 
 
 class _Components:

@@ -4,7 +4,7 @@ import numpy as np
 
 from saddlepoint.linalg.gauss_seidel import REORDER
 from saddlepoint.problems.arrays import Floats, Indices, Mask
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel, lean_kernel
 
 
 @kernel(fastmath=REORDER)
@@ -77,6 +77,89 @@ def improve(
     return low, high
 
 
+@inner_kernel
+def _revise(
+    state: int,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    choice: Indices,
+    threshold: float,
+) -> tuple[float, bool]:
+    """A state's new value, and whether a gain above `threshold` has changed its choice.
+
+    A pair is valued as if repeated until it leaves its state.
+    """
+    held = chosen = at(choice[at(state)])
+    best = kept = -np.inf
+    for row in range(at(first_pair[at(state)]), at(first_pair[at(state + 1)])):
+        first, last = at(first_outcome[row]), at(first_outcome[row + at(1)])
+        total, leaving = 0.0, 1.0 if first == last else 0.0
+        for outcome in range(first, last):
+            reached = successor[outcome]
+            chance = probability[outcome] if reached != state else 0.0
+            total += chance * values[at(reached)]
+            leaving += chance
+        total, leaving = rewards[row] + discount * total, 1 - discount + discount * leaving
+        if leaving != 1:
+            total /= leaving
+        kept, chosen = total if row == held else kept, row if total > best else chosen
+        best = total if total > best else best
+    changed = best > kept + threshold
+    choice[at(state)] = chosen if changed else held
+    return best if changed else kept, changed
+
+
+@lean_kernel
+def improve_in_order(
+    order: Indices,
+    edges: Indices,
+    passes: int,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rewards: Floats,
+    values: Floats,
+    choice: Indices,
+    threshold: float,
+) -> tuple[int, int]:
+    """Without a discount, update each component in turn, up to `passes` times while its choices change.
+
+    One update solves a component of one state. Returns the changes in all, and in the other components.
+    """
+    changes = cyclic = 0
+    for component in range(len(edges) - 1):
+        begin, end = at(edges[component]), at(edges[component + 1])
+        for _ in range(passes):
+            before = changes
+            for position in range(begin, end):
+                state = order[position]
+                value, changed = _revise(
+                    state,
+                    first_pair,
+                    first_outcome,
+                    successor,
+                    probability,
+                    rewards,
+                    1.0,
+                    values,
+                    choice,
+                    threshold,
+                )
+                changes += changed
+                if abs(value) < np.inf:
+                    values[at(state)] = value
+            if changes == before or end - begin == 1:
+                break
+            cyclic += changes - before
+    return changes, cyclic
+
+
 @kernel(fastmath=REORDER)
 def improve_in_place(
     queue: Indices,
@@ -98,33 +181,27 @@ def improve_in_place(
 ) -> int:
     """Update the first `seeds` states of the ring `queue`, then whichever lead to one that changed.
 
-    That carries news along a whole path at once. A pair is valued as if repeated until it leaves its state.
-    Only a gain above `threshold` changes a choice. Returns how many changes `updates` updates made.
+    That carries news along a whole path at once. Returns how many changes `updates` updates made.
     """
     head, tail, length, changes = 0, seeds % len(queue), seeds, 0
     for update in range(updates):
         if length == 0:
             break
-        state = np.uint32(queue[head])
+        state = queue[head]
         head, length, waiting[state] = head + 1 if head + 1 < len(queue) else 0, length - 1, False
-        held = chosen = np.uint32(choice[state])
-        best = kept = -np.inf
-        for row in range(np.uint32(first_pair[state]), np.uint32(first_pair[state + np.uint32(1)])):
-            first, last = np.uint32(first_outcome[row]), np.uint32(first_outcome[row + np.uint32(1)])
-            total, leaving = 0.0, 1.0 if first == last else 0.0
-            for outcome in range(first, last):
-                reached = np.uint32(successor[outcome])
-                chance = probability[outcome] if reached != state else 0.0
-                total += chance * values[reached]
-                leaving += chance
-            total = (rewards[row] + discount * total) / (1 - discount + discount * leaving)
-            if row == held:
-                kept = total
-            elif total > best:
-                best, chosen = total, np.uint32(row)
-        if best > kept + threshold:
-            kept, choice[state] = best, chosen
-            changes += 1
+        kept, changed = _revise(
+            state,
+            first_pair,
+            first_outcome,
+            successor,
+            probability,
+            rewards,
+            discount,
+            values,
+            choice,
+            threshold,
+        )
+        changes += changed
         if abs(kept) < np.inf:
             if update < seeds or abs(kept - values[state]) > threshold:
                 for link in range(first_incoming[state], first_incoming[state + 1]):

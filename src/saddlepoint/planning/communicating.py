@@ -81,7 +81,7 @@ class CommunicatingPlanner(Planner):
 
         with suppress(SolverError), np.errstate(over="ignore", invalid="ignore"):
             found = Advantages.of(self.pairs, self.choice, rewards, sizes, solve, solve(rewards[self.choice]))
-            if np.isfinite(found.noise).all():
+            if np.isfinite(found.sure).all() and np.isfinite(found.values).all():
                 return found
         return None
 

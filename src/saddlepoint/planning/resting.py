@@ -59,7 +59,9 @@ class RestingPlanner(Planner):
 
     def _whole(self, states: np.ndarray) -> Mask:
         """(S,) the states of the components that hold any of `states`."""
-        return self._restful & np.isin(self.component, self.component[states])
+        whole = np.zeros(self.pairs.n_states + 1, dtype=np.bool_)
+        whole[self.component[states]], whole[-1] = True, False
+        return whole.take(self.component)
 
     def _staying_choice(self, choice: Indices) -> Indices:
         """Where it is best to stop in one state of a component, it is in all, since moving there is free."""

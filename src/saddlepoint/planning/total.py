@@ -1,11 +1,14 @@
 """The best total until the episode ends, among the policies that end it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON, Chain, ChoiceChain, largest
+from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
+from saddlepoint.planning import bellman
 from saddlepoint.planning.advantages import Advantages
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
@@ -19,6 +22,8 @@ from saddlepoint.runtime.progress import report
 _LEAST_GAIN = 1e-13
 # A loop that gains less than this share of its own rewards pays nothing but rounding.
 _LEAST_LOOP_GAIN = 1e-14
+# Sweeps over a component between two evaluations.
+_PASSES = 4
 
 
 class TotalPlanner(Planner):
@@ -28,15 +33,13 @@ class TotalPlanner(Planner):
 
     def _begin(self) -> None:
         self._ends = np.flatnonzero(self.pairs.terminal)
-        self.ranks, self._allowed = self.graph.cannot_end()
-        self._cannot_end = self.ranks > 0
+        self.ranks, self._allowed, heading = self.graph.endings()
+        self._cannot_end, self._barred = self.ranks > 0, np.flatnonzero(~self._allowed)
         start = self.model.start
-        origins = np.arange(self.pairs.n_states) if start is None else np.flatnonzero(start)
-        self._ending = self.greedy(self.graph.heading(self._ends, self._allowed))
+        self._origins = origins = np.arange(self.pairs.n_states) if start is None else np.flatnonzero(start)
+        self._ending = self.greedy(heading)
         if self._cannot_end[origins].any():
             raise self._endless(int(origins[np.argmax(self._cannot_end[origins])]))
-        # The states in which a loop that pays makes the problem unbounded.
-        self._relevant: Mask = self.graph.reached(origins, self._allowed)
         self.choice = self._ending.copy()
         self._chain = ChoiceChain(self.pairs, self.choice, 1.0, self._cannot_end)
         if self._cannot_end.any():
@@ -45,6 +48,14 @@ class TotalPlanner(Planner):
                 f"From {self._cannot_end.sum():,} of the states, such as {state}, no policy is sure to "
                 f"{self.ending}. The policy keeps clear of them, and their values are NaN.",
             )
+
+    @cached_property
+    def _relevant(self) -> Mask:
+        """(S,) the states in which a loop that pays makes the problem unbounded."""
+        return self.graph.reached(self._origins, self._allowed)
+
+    def _allowing(self, by_pair: Floats, otherwise: float) -> Floats:
+        return np.where(self._allowed, by_pair, otherwise) if len(self._barred) else by_pair
 
     def consider_every_state(self) -> None:
         self._relevant = ~self._cannot_end
@@ -77,49 +88,64 @@ class TotalPlanner(Planner):
 
     def plan_for(self, rewards: Floats, sizes: Floats) -> Plan:
         """For any `rewards` (L,), whose rounding is a share of `sizes`."""
-        rewards, seen = np.where(self._allowed, rewards, 0.0), set[int]()
-        found = self._advantages(rewards, sizes, self._sweeping(rewards, sizes, seen))
+        rewards, seen = self._allowing(rewards, 0.0), set[int]()
+        found = self._advantages(
+            rewards, sizes, self._sweeping(rewards, sizes, seen, np.zeros(len(self.choice)))
+        )
         # The gains that are left are small beside the largest value, so each is judged by its own terms.
-        while self.budget.remains():
+        while len(beyond := self._gaining(found)) and self.budget.remains():
             choice = self._improved(np.where(self._allowed, found.sure, -np.inf), rewards, sizes)
             if hash(choice.tobytes()) in seen:
                 break
-            seen.add(hash(choice.tobytes()))
             self.choice, before = choice, found
-            found = self._advantages(rewards, sizes, self._values(rewards, found.values))
+            found = self._advantages(rewards, sizes, self._sweeping(rewards, sizes, seen, found.values))
             if found.matches(before):
+                beyond = self._gaining(found)
                 break
-        values, usable = found.values, self._allowed & self._relevant[self.pairs.state]
-        beyond = np.flatnonzero(usable & (found.sure > 0))
+        values, beyond = (
+            found.values,
+            beyond[self._relevant[self.pairs.state[beyond]]] if len(beyond) else beyond,
+        )
         terms = sizes[beyond] + np.abs(values[self.pairs.state[beyond]])
         solved = np.all(found.sure[beyond] <= 2 * _LEAST_LOOP_GAIN * terms)
         errors, start = 4 * EPSILON * np.abs(values) + 1e-3 * np.abs(found.correction), self.model.start
-        error = largest(errors) if start is None else float(start @ errors)
+        error = largest(errors) if start is None else float(np.einsum("s,s->", start, errors))
         potential = np.where(self._cannot_end, np.nan, values)
         return Plan(self.choice, potential, potential, error if solved else np.inf, error)
+
+    def _gaining(self, found: Advantages) -> np.ndarray:
+        gaining = np.flatnonzero(found.sure > 0)
+        return gaining[self._allowed[gaining]]
 
     def _values(self, rewards: Floats, guess: Floats, residual: float = 0.0) -> Floats:
         self._chain.switch(self.choice)
         return self._chain.values(rewards[self.choice], guess, residual)
 
-    def _sweeping(self, rewards: Floats, sizes: Floats, seen: set[int]) -> Floats:
+    def _sweeping(self, rewards: Floats, sizes: Floats, seen: set[int], values: Floats) -> Floats:
         """Improve `choice` by sweeps that carry a gain along whole paths at once. Returns its values."""
-        offered, values = np.where(self._allowed, rewards, -np.inf), np.zeros(self.pairs.n_states)
-        order, changes, reach = self._order(self.choice), 2 * len(values), 1
+        offered = self._allowing(rewards, -np.inf)
+        parts, cyclic, reach = condensation_of(self.pairs), 2 * len(values), 0
         while True:
             # To the rounding of the largest value: only the last policy needs its small ones too.
             values = self._values(rewards, values, 1e-300)
             seen.add(hash(self.choice.tobytes()))
-            choice, before, least = self.choice.copy(), changes, _LEAST_GAIN * largest(values)
-            changes = self.prioritised_sweep(order, reach * len(order), offered, values.copy(), choice, least)
+            choice, before, least = self.choice.copy(), cyclic, _LEAST_GAIN * largest(values)
+            state = (offered, values.copy(), choice, least)
+            changes, cyclic = bellman.improve_in_order(
+                parts.order, parts.edges, _PASSES, *self.layout, *state
+            )
             # Changes that do not die down are a front moving along a path, which is worth following further.
-            reach = min(2 * reach, 64) if changes > before / 2 else 1
-            while changes and len(order := self._order(choice)) < np.count_nonzero(~self._cannot_end):
-                undone = self._closing_loops(choice, rewards, sizes)
+            if reach := min(2 * reach or 1, 64) if cyclic > before / 2 else 0:
+                self.prioritised_sweep(np.flatnonzero(choice != self.choice), reach * len(values), *state)
+            while changes and not self._ends_surely(choice):
+                undone, offered = self._closing_loops(choice, rewards, sizes), offered.copy()
                 offered[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
-            if hash(choice.tobytes()) in seen or not self.budget.remains():
-                return self._values(rewards, values)
+            if not changes or hash(choice.tobytes()) in seen or not self.budget.remains():
+                return values if self._chain.factorised and not changes else self._values(rewards, values)
             self.choice = choice
+            if not cyclic:  # Most likely the best, which the exact steps will show.
+                seen.add(hash(choice.tobytes()))
+                return self._values(rewards, values)
             report(f"policy iteration: {len(seen)} policies")
 
     def _advantages(self, rewards: Floats, sizes: Floats, values: Floats) -> Advantages:
@@ -133,18 +159,18 @@ class TotalPlanner(Planner):
 
     def _improved(self, gains: Floats, rewards: Floats, sizes: Floats) -> Indices:
         """`choice` with each state's best pair among those that gain, and that close no loop."""
-        gains[self.choice] = 0
         while gains.max() > 0:
             best = self.greedy(gains)
             choice = np.where(gains[best] > 0, best, self.choice)
-            if len(self._order(choice)) == np.count_nonzero(~self._cannot_end):
+            if self._ends_surely(choice):
                 return choice
             gains[choice[self._closing_loops(choice, rewards, sizes)]] = -np.inf
         return self.choice
 
-    def _order(self, choice: Indices) -> Indices:
-        """The states in which `choice` may end the episode, nearest to the end first."""
-        return self.graph.towards(self._ends, self._taken(choice[~self._cannot_end]))[0]
+    def _ends_surely(self, choice: Indices) -> bool:
+        self._chain.switch(choice)
+        stops = self._chain.condensation.roots
+        return bool((self.pairs.terminal[stops] | self._cannot_end[stops]).all())
 
     def _closing_loops(self, choice: Indices, rewards: Floats, sizes: Floats) -> Mask:
         """(S,) the states whose change to `choice` closed a loop. Raises if that pays, and matters."""

@@ -46,6 +46,12 @@ class Unconstrained(Chooser[AnyStrategy]):
             * (size if self._planner.model.start is None else min(value, max(size, value / 10)))
         )
 
+    def _totals(self, strategy: Strategy) -> Floats:
+        model = self._planner.model
+        if model.criterion.kind == "total" and not model.endless:  # The planner has this chain at hand.
+            return self._planner.respond(strategy.pair).values
+        return totals(model, strategy)
+
     @cached_property
     def _best(self) -> Candidate[AnyStrategy]:
         model, goal = self._planner.model, self._goal
@@ -60,7 +66,7 @@ class Unconstrained(Chooser[AnyStrategy]):
             self.values = plan.potential.ravel() if model.criterion.stages else plan.values
         # The plan's bounds hold for its own policy too, so one objective needs no second solve.
         alone = model.start is None or (error <= self._tol * abs(value) and len(model.objectives) == 1)
-        self.totals = earned = goal.direction * value if alone else totals(model, strategy)
+        self.totals = earned = goal.direction * value if alone else self._totals(strategy)
         objective = goal.direction[None] @ earned
         proof = Proof(float(objective[0] + error), np.zeros(0), plan.potential)
         return Candidate(Status.MET, earned, objective, lambda: strategy, proof, optimised=True)

@@ -1,0 +1,130 @@
+"""Strongly connected components, in an order in which each can be solved from those before it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
+from saddlepoint.problems.pairs import Pairs
+from saddlepoint.runtime.compiling import at, kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Condensation:
+    """No link leads to a later component. Within one, only links that close a cycle lead forwards."""
+
+    order: Indices  # (S,) the states, by component
+    edges: Indices  # (components + 1,) where each begins in `order`
+    label: Indices  # (S,) the component of each state
+    closed: Mask  # (components,) those that no link leaves
+
+    @classmethod
+    def of(cls, begins: Indices, ends: Indices, columns: Indices) -> "Condensation":
+        """State s has links to `columns[begins[s] : ends[s]]`."""
+        return cls(*_tarjan(frozen(begins), frozen(ends), frozen(columns)))
+
+    @classmethod
+    def under(cls, pairs: Pairs, strategy: Strategy) -> "Condensation":
+        """Of the links that a strategy may take. A state may be without entries."""
+        edges, columns = _links(*strategy.table, pairs.first_outcome, pairs.successor, pairs.probability)
+        return cls.of(edges[:-1], edges[1:], columns)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        """(components,) the number of states in each."""
+        return self.edges[1:] - self.edges[:-1]
+
+    @property
+    def roots(self) -> Indices:
+        """The last state of each closed component."""
+        return self.order[self.edges[1:][self.closed] - 1]
+
+
+_CONDENSATIONS: WeakKeyDictionary[Pairs, Condensation] = WeakKeyDictionary()
+
+
+def condensation_of(pairs: Pairs) -> Condensation:
+    """Of all of a model's pairs, so that its order suits every policy."""
+    if pairs not in _CONDENSATIONS:
+        edges = pairs.first_outcome.take(pairs.first_pair)
+        _CONDENSATIONS[pairs] = Condensation.of(edges[:-1], edges[1:], pairs.successor)
+    return _CONDENSATIONS[pairs]
+
+
+@kernel
+def _links(
+    first_entry: Indices,
+    pair: Indices,
+    share: Floats,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+) -> tuple[Indices, Indices]:
+    filled = 0
+    for row in pair:
+        filled += first_outcome[at(row + 1)] - first_outcome[at(row)]
+    edges, columns, filled = np.zeros(len(first_entry), np.int32), np.empty(filled, np.int32), 0
+    for state in range(len(first_entry) - 1):
+        for entry in range(at(first_entry[state]), at(first_entry[state + 1])):
+            for outcome in range(at(first_outcome[at(pair[entry])]), at(first_outcome[at(pair[entry] + 1)])):
+                columns[at(filled)] = successor[outcome]
+                filled += share[entry] * probability[outcome] > 0
+        edges[state + 1] = filled
+    return edges, columns
+
+
+@kernel
+def _tarjan(begins: Indices, ends: Indices, columns: Indices) -> tuple[Indices, Indices, Indices, Mask]:
+    """Tarjan's search with Pearce's single `mark`, which lists states as the search leaves them.
+
+    A mark is 0 before the search comes, then the earliest time of arrival that the state leads back to, and
+    at last the complement of its component's number.
+    """
+    size = len(ends)
+    order, edges, mark = np.empty(size, np.int32), np.zeros(size + 1, np.int32), np.zeros(size, np.int32)
+    path, waiting, closed = np.empty((size, 4), np.int32), np.empty(size, np.int32), np.empty(size, np.bool_)
+    clock = depth = held = placed = count = 0
+    # States are mostly numbered as they were found, so from the last one the search stays shallow.
+    for origin in range(size - 1, -1, -1):
+        if mark[at(origin)]:
+            continue
+        clock += 1
+        state, link, low, arrival, leaves = origin, np.int64(begins[at(origin)]), clock, clock, False
+        mark[at(state)] = clock
+        while True:
+            if link < ends[at(state)]:
+                reached = columns[at(link)]
+                seen = mark[at(reached)]
+                if seen:
+                    link, leaves = link + 1, leaves | (seen < 0)
+                    low = min(low, seen) if seen > 0 else low
+                    continue
+                path[at(depth), 0], path[at(depth), 1] = state, link
+                path[at(depth), 2], path[at(depth), 3] = low, leaves
+                depth, clock = depth + 1, clock + 1
+                state, link, low, arrival, leaves = reached, begins[at(reached)], clock, clock, False
+                mark[at(state)] = clock
+                continue
+            if low < arrival:
+                mark[at(state)], waiting[at(held)], held = low, state, held + 1
+            else:
+                top = held
+                while held and mark[at(waiting[at(held - 1)])] >= arrival:
+                    held -= 1
+                for index in range(held, top):
+                    order[at(placed)], mark[at(waiting[at(index)])] = waiting[at(index)], ~count
+                    placed += 1
+                order[at(placed)], mark[at(state)], closed[at(count)] = state, ~count, not leaves
+                placed, count = placed + 1, count + 1
+                edges[at(count)] = placed
+            if not depth:
+                break
+            depth -= 1
+            state, link, low = path[at(depth), 0], path[at(depth), 1], path[at(depth), 2]
+            arrival, leaves = mark[at(state)], leaves | (path[at(depth), 3] != 0)
+    for state in range(size):
+        mark[state] = ~mark[state]
+    return order, edges[: count + 1], mark, closed[:count]
