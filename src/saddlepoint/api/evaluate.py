@@ -12,11 +12,13 @@ from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import mentioned
+from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Result, Values
+from saddlepoint.results.timing import plain_policy, redrawing
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.log.summary import LogSummary
 
@@ -91,8 +93,13 @@ def _exact(model: MDP, policy: Any, asked: tuple[str, ...], per_step: bool) -> V
         # Its goal may have made an objective of a terminal state.
         model = model.including(policy.values)
     model = model.including(name for text in asked for name in mentioned(text))
-    unit = model.criterion.unit(per_step)
-    earned = _totals(model, as_policy(policy, model.states, model.actions, model.terminal))
+    policy = as_policy(policy, model.states, model.actions, model.terminal)
+    if model.duration is not None:
+        steps = EqualSteps.of(model, per_step)
+        values = _exact(steps.plain, plain_policy(steps, policy), (), per_step)
+        values.warnings = redrawing(steps, policy)
+        return values
+    unit, earned = model.criterion.unit(per_step), _totals(model, policy)
     return Values(zip(model.objectives, (unit * earned).tolist(), strict=True))
 
 

@@ -65,6 +65,10 @@ def frontier(
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
+        if source.duration is not None:
+            from saddlepoint.api.timing import frontier_in_time
+
+            return frontier_in_time(source, request)
         return certify_frontier(request, KnownModel.for_frontier(source, request))
     terms |= {"seed": seed, "confidence": confidence}
     if isinstance(source, LogSummary):

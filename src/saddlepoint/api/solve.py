@@ -52,6 +52,10 @@ def solve_goal(
     warm_start: Result | Frontier | None = None,
 ) -> Result:
     """`solve`, for a goal that is already parsed."""
+    if model.duration is not None:
+        from saddlepoint.api.timing import solve_in_time
+
+        return solve_in_time(model, goal, lambda *plain: solve_goal(*plain, tol, budget, warm_start))
     source = KnownModel(model, goal, tol, budget, warm_start.found if warm_start else None)
     try:
         return certify(goal, source)

@@ -13,13 +13,16 @@ from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import occupancy, strategy_of
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
-from saddlepoint.problems.errors import InputError, whole_number
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.equal_steps import EqualSteps
+from saddlepoint.problems.errors import InputError, number_between, whole_number
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
 from saddlepoint.results.result import Result
 from saddlepoint.results.spread import Spread
+from saddlepoint.results.timing import plain_policy
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
@@ -41,7 +44,7 @@ def spread(
     per_step: bool | None = None,
     episodes: int | None = None,
     steps: int | None = None,
-    length: int | None = None,
+    length: float | None = None,
     seed: int | None = None,
     **terms: Any,
 ) -> Spread:
@@ -51,6 +54,7 @@ def spread(
     `episode_limit`. `policy` is anything that `evaluate` takes. A `Result` brings its targets, unless others
     are given. There are 10,000 `episodes` by default, or fewer if they are long; none begins after `steps`.
     For long-run averages, an outcome is the mean over `length` steps of a process that has long been running.
+    Where the model has durations, `length` is in units of time.
     """
     if isinstance(policy, str | os.PathLike):
         from saddlepoint.formats.saved.saving import load
@@ -77,14 +81,14 @@ def spread(
         raise InputError(f"A model is simulated as it was built: leave out {', '.join(terms)}.")
     model = source.including(policy.values) if isinstance(policy, Result) else source
     model = model.including(goal.names)
+    policy = as_policy(policy, model.states, model.actions, model.terminal)
+    if model.duration is not None:
+        return _in_time(EqualSteps.of(model, goal.per_step), policy, goal, effort, length, rng)
     if goal.targets:
         Question.pose(model, goal)  # Refuses targets that have no meaning.
-    if model.average:
-        length = whole_number(LENGTH if length is None else length, "length")
-        within_limit("steps in a horizon", length)
-    return _on_model(
-        model, as_policy(policy, model.states, model.actions, model.terminal), goal, effort, length, rng
-    )
+    stretch = whole_number(LENGTH if length is None else length, "length") if model.average else None
+    within_limit("steps in a horizon", stretch or 0)
+    return _on_model(model, policy, goal, effort, stretch, rng)
 
 
 def _goal(policy: Any, stated: Goal, per_step: bool | None) -> Goal:
@@ -101,24 +105,70 @@ def _on_model(
 ) -> Spread:
     needed = length or model.criterion.steps_until(NEGLIGIBLE)
     limit = int(min(needed, _LONGEST_EPISODE))
-    mixture = policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
-    runs = []
+    mixture, runs = _as_mixture(policy), []
     for member in mixture.members:
-        if not isinstance(member, TablePolicy):
-            raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
-        strategy, running = strategy_of(model, aligned(member, model)), model
+        strategy, running = _strategy(model, member), model
         if model.average:
             running = model.changed(start=np.bincount(model.pairs.state, occupancy(model, strategy).clip(0)))
         runs.append(
             run_episodes(ModelRuns(running, model.discount, counting=False), strategy, limit, effort, rng)
         )
-    # Every member has run each episode, and one member's is drawn.
-    count = min(len(totals) for totals, _, _ in runs)
-    drawn = rng.choice(len(runs), count, p=mixture.shares / mixture.shares.sum()), np.arange(count)
-    totals, _, ended = (np.array([each[:count] for each in part])[drawn] for part in zip(*runs, strict=True))
+    totals, _, ended = _one_of_each(mixture, runs, rng)
     unit = 1 / length if length else Question(model, goal).unit
     outcomes = dict(zip(model.objectives, unit * totals.T, strict=True))
     return Spread(outcomes=outcomes, goal=goal, length=length, cut_off=int(np.sum(~ended)) * (limit < needed))
+
+
+def _as_mixture(policy: Policy) -> MixturePolicy:
+    return policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
+
+
+def _strategy(model: MDP, policy: Policy) -> Strategy:
+    if not isinstance(policy, TablePolicy):
+        raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
+    return strategy_of(model, aligned(policy, model))
+
+
+def _one_of_each(mixture: MixturePolicy, runs: list[Any], rng: np.random.Generator) -> list[np.ndarray]:
+    """Every member has run each episode, and one member's is drawn."""
+    count = min(len(run[0]) for run in runs)
+    drawn = rng.choice(len(runs), count, p=mixture.shares / mixture.shares.sum()), np.arange(count)
+    return [np.array([each[:count] for each in part])[drawn] for part in zip(*runs, strict=True)]
+
+
+def _in_time(
+    steps: EqualSteps,
+    policy: Policy,
+    goal: Goal,
+    effort: Effort,
+    length: float | None,
+    rng: np.random.Generator,
+) -> Spread:
+    from saddlepoint.sources.simulator.rollouts.timed_runs import run_in_time
+
+    model, mixture, runs = steps.timed, _as_mixture(policy), []
+    if goal.targets:
+        Question.pose(steps.plain, goal)  # Refuses targets that have no meaning.
+    if length is not None and not (length := number_between(length, "length", 0, 1e100)):
+        raise InputError("length must be above 0.")
+    for member in mixture.members:
+        strategy, first = _strategy(model, member), np.zeros(len(model.pairs.action))
+        first[strategy.pair] = strategy.flows(model.needed_start)
+        if steps.pace is not None:
+            by_time = occupancy(steps.plain, _strategy(steps.plain, plain_policy(steps, member))).clip(0)
+            by_step, lengths = (
+                by_time * steps.pace,
+                model.pairs.rewards[model.objectives.index(str(model.duration))],
+            )
+            # An exponential time can be joined at any moment, and any other only as it begins.
+            first = by_step if model.events is None else by_time
+            length = length or float(f"{LENGTH * by_step @ lengths / by_step.sum():.0e}") or 1.0
+        runs.append(run_in_time(model, strategy, first, length, _LONGEST_EPISODE, effort, rng))
+    totals, cut = _one_of_each(mixture, runs, rng)
+    outcomes = dict(zip(model.objectives, totals.T, strict=True))
+    return Spread(
+        outcomes=outcomes, goal=goal, length=length, cut_off=int(cut.sum()), duration=model.duration
+    )
 
 
 def _in_environment(

@@ -13,9 +13,11 @@ from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import interval, is_combination, parts_of, underlying
+from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Certificate, Result, Status
+from saddlepoint.results.timing import plain_result
 
 # Up to here a state's value is judged by its own size. Iteration knows it only to a share of the largest.
 _FEW_STATES = 100
@@ -35,6 +37,12 @@ def objection(model: MDP, result: Result) -> str | None:
         )
     if result.status not in (Status.MET, Status.INFEASIBLE):
         return "an undecided result claims nothing"
+    if model.duration is not None:
+        try:
+            steps = EqualSteps.of(model.including(result.goal.names), result.goal.per_step)
+            return objection(steps.plain, plain_result(steps, result))
+        except InputError as fault:
+            return str(fault)
     if model.criterion != result.criterion:
         return "the result is for another discount, horizon or average"
     try:

@@ -22,6 +22,12 @@ class SourceOptions:
     ] = None
     horizon: Annotated[int | None, option("STEPS", "Values are totals over this many steps.")] = None
     average: Annotated[bool, Option("--average", help="Values are long-run averages.")] = False
+    duration: Annotated[
+        str | None,
+        option(
+            "NAME", "The objective that is each step's length. Averages and the discount are per unit of it."
+        ),
+    ] = None
     start: Annotated[str | None, option("STATE", "Where episodes begin.")] = None
     terminal: Annotated[
         list[str] | None, option("STATE", "A state or label that ends an episode. Repeatable.")
@@ -35,6 +41,7 @@ class SourceOptions:
         """The options that make the model differ from its source, as typed."""
         start = None if self.start is None else [self.start]
         given = {"start": start, "terminal": self.terminal, "final_reward": self.final_reward}
+        given["duration"] = None if self.duration is None else [self.duration]
         return {name: tuple(texts) for name, texts in given.items() if texts}
 
     def recorded_in(self, result: "Result") -> "Result":
@@ -58,10 +65,15 @@ class SourceOptions:
         """
         from saddlepoint.results.result import Result
 
-        if not isinstance(saved, Result) or self.average or (self.discount, self.horizon) != (None, None):
+        if not isinstance(saved, Result):
             return self
+        own = replace(
+            self, duration=self.duration or next(iter((saved.model_options or {}).get("duration", ())), None)
+        )
+        if self.average or (self.discount, self.horizon) != (None, None):
+            return own
         return replace(
-            self, discount=saved.discount, horizon=None if sampled else saved.horizon, average=saved.average
+            own, discount=saved.discount, horizon=None if sampled else saved.horizon, average=saved.average
         )
 
 
@@ -124,7 +136,9 @@ def open_source(
 
     Unless it is `simulated`, gym:ID is the model that it publishes.
     """
-    for_models = {name: getattr(given, name) for name in ("horizon", "average", "terminal", "final_reward")}
+    for_models = {
+        name: getattr(given, name) for name in ("horizon", "average", "duration", "terminal", "final_reward")
+    }
     if is_log(source):
         refuse_options("a log", **for_models)
         return open_log(source, actions, given.start, columns), {"discount": given.discount}

@@ -19,7 +19,8 @@ def run_spread(
     sampling: SimulatorOptions,
     episodes: Annotated[int | None, option("NUMBER", "How many to simulate. Default: up to 10,000.")] = None,
     length: Annotated[
-        int | None, option("STEPS", "For long-run averages, the steps in each outcome. Default: 1,000.")
+        float | None,
+        option("STEPS", "For long-run averages, the steps or time in each outcome. Default: 1,000 steps."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -31,11 +32,19 @@ def run_spread(
     terms = terms.as_in(given, source.startswith("gym:") and getattr(given, "tol", None) is None)
     asked = goal.targets() | sampling.keywords()
     # An environment is run itself, unless the options change the model that it publishes.
-    simulated = not (terms.start or terms.terminal or terms.final_reward or terms.horizon or terms.average)
+    simulated = not (
+        terms.start
+        or terms.terminal
+        or terms.final_reward
+        or terms.horizon
+        or terms.average
+        or terms.duration
+    )
+    stretch = int(length) if length is not None and length.is_integer() else length
     with sd.show_progress():
         opened, own = open_source(source, terms, sampling.actions, LogOptions(), simulated=simulated)
         found = sd.spread(
-            opened, given, per_step=goal.per_step or None, episodes=episodes, length=length, **asked | own
+            opened, given, per_step=goal.per_step or None, episodes=episodes, length=stretch, **asked | own
         )
     if not as_json:
         show(found)

@@ -24,6 +24,7 @@ def to_gymnasium(model: MDP) -> "ModelEnvironment":
 
 class ModelEnvironment(gymnasium.Env):
     def __init__(self, model: MDP) -> None:
+        model.require_steps("An environment")
         self.model, self.objectives = model, model.objectives
         self._starts = np.cumsum(model.needed_start)
         self.observation_space = spaces.Discrete(len(model.states))

@@ -61,6 +61,9 @@ EXAMPLES = {
         "platelets",
         {"minimize": "cost", "at_least": {"filled / demand": 0.97}, "at_most": {"wasted / ordered": 0.05}},
     ),
+    "call-centre": Example(
+        "call_centre", "call_centre", {"maximize": "margin", "at_most": {"lost / calls": 0.05}}
+    ),
     "three-targets": Example(
         "targets", "three_targets", {"at_least": dict.fromkeys(("first", "second", "third"), 1 / 3)}
     ),

@@ -25,13 +25,17 @@ def read(
     horizon: int | None = None,
     average: bool = False,
     final_rewards: Any = None,
+    duration: str | None = None,
+    flow: Any = None,
 ) -> Any:
     """An `MDP`, `MarkovGame` or `MatrixGame` from a table, a Polars or pandas frame, or .drn, .umb or .nfg.
 
     A table is a model if it has the columns `state, action, next_state, probability`, a Markov game if
     `action_1, action_2` stand for `action`, and otherwise the payoffs of a matrix game. No file holds a
     discount or a horizon. `start` overrides the file's own, `terminal` adds to the file's own, and
-    `final_rewards` replaces the file's own for the objectives that it names.
+    `final_rewards` replaces the file's own for the objectives that it names. `duration` names the
+    objective that is each step's length. A column `rate` in place of `probability` makes time continuous,
+    and then `flow(state, action)` may give rewards per unit of time.
     """
     options = {
         "discount": discount,
@@ -41,6 +45,7 @@ def read(
         "average": average,
         "final_rewards": final_rewards,
     }
+    options |= {name: given for name, given in (("duration", duration), ("flow", flow)) if given is not None}
     path = existing_file(source) if isinstance(source, str | os.PathLike) else None
     if path is None or (suffix := path.suffix.lower()) in TABLE_SUFFIXES:
         return _read_table(source, options)

@@ -12,7 +12,7 @@ from saddlepoint.problems.mdp import MDP
 
 
 def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) -> None:
-    """Write a problem so that `read`, given its discount or horizon, returns the same.
+    """Write a problem so that `read`, given its discount, horizon or duration, returns the same.
 
     Any problem can be a table (.csv, .tsv, .xlsx, .parquet), an `MDP` also .drn or .umb, and a
     `MatrixGame` also .nfg. The file is written whole or not at all.
@@ -25,6 +25,15 @@ def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) 
         raise InputError(f"write takes a problem and then a path, not {type(path).__name__}.")
     if isinstance(problem, MarkovGame):
         problem.require_payoffs("write")
+    if isinstance(problem, MDP) and problem.events is not None:
+        raise InputError(
+            "A model with rates cannot be written: no file holds its flows. Keep the function or table that "
+            "it came from. Its results and policies can be saved."
+        )
+    if isinstance(problem, MDP) and problem.duration and problem.discounts_final and problem.discount < 1:
+        raise InputError(
+            "A discounted model with durations cannot be written with its final_rewards. Pass them to read."
+        )
     suffix = Path(path).suffix.lower()
     match problem:
         case MDP() if suffix == ".drn":

@@ -21,6 +21,7 @@ def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
     """
     if not isinstance(model, MDP):
         raise InputError(f"target_game takes an MDP, not a {type(model).__name__}.")
+    model.require_steps("target_game")
     goal = Goal.parse(targets)
     if goal.objective is not None or not goal.targets:
         raise InputError(

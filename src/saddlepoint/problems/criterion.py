@@ -20,6 +20,7 @@ class Criterion:
     average: bool = False
     # The states are (step, state) and are terminal at the horizon, so nothing else need count the steps.
     clocked: bool = field(default=False, compare=False)
+    duration: str | None = None  # in a result: the objective that averages and the discount are per unit of
 
     @classmethod
     def checked(cls, discount: Any, horizon: Any = None, average: Any = False) -> "Criterion":
@@ -79,12 +80,14 @@ class Criterion:
 
     def describe(self, per_step: bool = False) -> str:
         """What values are, as in "expected totals at discount 0.9"."""
+        per = "step" if self.duration is None else f"unit of {self.duration}"
         if self.average:
-            return "long-run averages per step"
+            return f"long-run averages per {per}"
         words = ["expected rates per step" if per_step else "expected totals"]
         if self.horizon or self.discount == 1:
             words.append(f"over {self.horizon:,} steps" if self.horizon else "until the episode ends")
-        return " ".join(words + [f"at discount {self.discount:.12g}"] * (self.discount < 1))
+        fading = f"at discount {self.discount:.12g}" + f" per {per}" * (self.duration is not None)
+        return " ".join(words + [fading] * (self.discount < 1))
 
 
 class UnderCriterion:

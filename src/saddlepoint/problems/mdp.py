@@ -11,9 +11,10 @@ from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.combinations import is_combination, missing_sums, parts_of
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.input import timing
 from saddlepoint.problems.input.final_rewards import final_table, without_time
 from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
-from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
+from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
 from saddlepoint.problems.input.step_functions import Step, enumerate_states
 from saddlepoint.problems.labels import Labels
@@ -30,6 +31,9 @@ class ModelOptions(TypedDict, total=False):
     final_rewards: Any  # by objective: (S,), a dict by state or a function of it, paid as the episode ends
     horizon: int | None  # values are totals over this many steps
     average: bool  # values are long-run averages
+    duration: str | None  # the objective that is each step's length; averages and the discount are per unit
+    rates: bool  # time is continuous: the probabilities are rates of events, and rewards are paid at events
+    flow: Callable[[Any, Any], Any] | None  # with rates: a state's and action's rewards per unit of time
     state_names: Iterable[Any] | None
     action_names: Iterable[Any] | None
     groups: Mapping[str, Any] | None  # state numbers by label, as model checkers keep them
@@ -60,6 +64,7 @@ class MDP(UnderCriterion):
     counted: tuple[int, ...] | None = None  # the objectives that a goal names, and None for all
     discounts_final: bool = False  # `pairs` holds final rewards times the discount, so that cannot change
     duration: str | None = None  # the objective that is each step's length, if steps differ in length
+    events: timing.Events | None = None  # with rates, where a step's length is exponential
 
     def __init__(
         self,
@@ -105,6 +110,7 @@ class MDP(UnderCriterion):
         The states are those reachable from `start`: a state, or a dict of probabilities by state.
         `actions` is a list or a function of the state; `terminal` a collection or a test of the state.
         Under a horizon, `step(state, action, t)` may depend on the time, counted from 0.
+        With `rates=True` it yields `(rate, next_state, rewards)` for each event that can come next.
         """
         start = options.get("start")
         if start is None:
@@ -116,7 +122,9 @@ class MDP(UnderCriterion):
             )
         starts = start if isinstance(start, Mapping) else {start: 1.0}
         criterion = _criterion(options)
-        found, rows = enumerate_states(step, starts, actions, options.get("terminal", ()), criterion.horizon)
+        found, rows = enumerate_states(
+            step, starts, actions, options.get("terminal", ()), criterion.horizon, options.get("rates", False)
+        )
         options["state_names"], options["action_names"] = found.labels()
         options["start"], options["terminal"] = found.starts, np.array(found.ended)
         if found.clock:
@@ -154,6 +162,8 @@ class MDP(UnderCriterion):
         for name in options.keys() & {"state_names", "action_names", "groups"}:
             raise InputError(f"from_dynamics takes no {name}: its states and actions are their own names.")
         criterion = _criterion(options)
+        if options.get("rates"):
+            raise InputError("from_dynamics takes a duration, but no rates. For those, use from_function.")
         built = build(
             step,
             state,
@@ -187,8 +197,8 @@ class MDP(UnderCriterion):
         within_limit("states times steps in a horizon", len(states) * (criterion.horizon or 0))
         groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
         terminal = terminal_mask(options.get("terminal"), states, groups)
-        pairs = check_rows(rows, states, actions, terminal, options.get("final_rewards"))
-        return self._assemble(pairs, tuple(rows.rewards), states, actions, groups, options)
+        pairs, objectives, events = timing.checked_pairs(rows, states, actions, terminal, options)
+        return self._assemble(pairs, objectives, states, actions, groups, options, events)
 
     def _assemble(
         self,
@@ -198,11 +208,21 @@ class MDP(UnderCriterion):
         actions: Labels,
         groups: Mapping[str, np.ndarray],
         options: ModelOptions,
+        events: timing.Events | None = None,
     ) -> Self:
-        criterion, final = _criterion(options), None
+        criterion, final, duration = _criterion(options), None, options.get("duration")
+        if events is not None:
+            duration = objectives[-1]
+        elif duration is not None:
+            duration = timing.checked_duration(duration, pairs, objectives, states, actions)
         if (given := options.get("final_rewards")) is not None:
             objectives, final = final_table(given, objectives, states, groups, pairs.terminal, criterion)
-            pairs = pairs.paying(criterion.discount * final * pairs.terminal)
+            if duration is None:
+                pairs = pairs.paying(criterion.discount * final * pairs.terminal)
+            else:
+                pairs = timing.paying_final(
+                    pairs, final, objectives.index(duration), criterion.discount, events
+                )
         vars(self).update(
             final=None if final is None else frozen(final),
             discounts_final=final is not None,
@@ -213,6 +233,8 @@ class MDP(UnderCriterion):
             criterion=criterion,
             start=start_distribution(options.get("start"), states),
             groups=groups,
+            duration=duration,
+            events=events,
         )
         return self
 
@@ -309,6 +331,7 @@ class MDP(UnderCriterion):
 
     def __repr__(self) -> str:
         adding = "long-run averages" if self.average else f"discount {self.discount:g}"
+        adding += f" per unit of {self.duration}" * (self.duration is not None)
         return (
             f"MDP({len(self.states):,} states, {len(self.actions):,} actions, "
             f"objectives {', '.join(self.objectives)}; {adding}"
@@ -322,6 +345,7 @@ def _known_options(options: ModelOptions) -> None:
 
 
 def _criterion(options: ModelOptions) -> Criterion:
+    timing.check_options(options)
     return Criterion.checked(options.get("discount"), options.get("horizon"), options.get("average", False))
 
 

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, pair_keys, positions
+from saddlepoint.problems.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    frozen,
+    offsets,
+    owners,
+    pair_keys,
+    positions,
+    sums_by,
+)
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.limits import LARGEST_REWARD
 
@@ -135,8 +145,11 @@ class Pairs:
         by_outcome = None if self.outcome_rewards is None else extended(self.outcome_rewards)
         return replace(self, rewards=extended(self.rewards), outcome_rewards=by_outcome)
 
-    def paying(self, on_arrival: Floats) -> "Pairs":
-        """With `on_arrival` (J, S) added to each step into a state. More rows are new objectives."""
+    def paying(self, on_arrival: Floats, kept: Floats | None = None) -> "Pairs":
+        """With `on_arrival` (J, S) added to each step into a state. More rows are new objectives.
+
+        `kept` (N,) is the share of it that each outcome pays, if not all.
+        """
         more = ((0, len(on_arrival) - len(self.rewards)), (0, 0))
         rewards, by_outcome = np.pad(self.rewards, more), self.outcome_rewards
         if by_outcome is None and not on_arrival.any():
@@ -145,6 +158,7 @@ class Pairs:
             by_outcome = np.repeat(self.rewards, np.diff(self.first_outcome), axis=1)
         by_outcome = np.pad(by_outcome, more)
         for row in np.flatnonzero(on_arrival.any(axis=1)):
-            rewards[row] += self.transitions @ on_arrival[row]
-            by_outcome[row] += on_arrival[row, self.successor]
+            paid = on_arrival[row, self.successor] * (1.0 if kept is None else kept)
+            rewards[row] += sums_by(owners(self.first_outcome), self.probability * paid, len(self.action))
+            by_outcome[row] += paid
         return replace(self, rewards=rewards, outcome_rewards=by_outcome)

@@ -20,6 +20,7 @@ class Question:
     @classmethod
     def pose(cls, model: MDP, goal: Goal) -> "Question":
         """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
+        model.require_steps("This question")
         model = settled(model.including(goal.names))
         goal.check_ratios(model.objectives, model.pairs.rewards)
         if goal.targets and model.start is None:

@@ -27,7 +27,8 @@ class Spread(Displayed):
 
     outcomes: dict[str, Floats]  # by objective, (episodes,) what each episode earned
     goal: Goal
-    length: int | None = None  # for long-run averages, the steps that each outcome is the mean of
+    length: float | None = None  # for long-run averages, the steps that each outcome is the mean of
+    duration: str | None = None  # or if this objective is each step's length, the units of it
     cut_off: int = 0  # episodes that were stopped before they ended
 
     @property

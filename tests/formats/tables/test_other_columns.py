@@ -128,7 +128,6 @@ def test_an_end_flag_may_agree_with_the_terminal_states(text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("state,action,next_state,rate,cost\na,x,b,3,1\n", "continuous time. If they are rates"),
         ("state,action,next_state,count,cost\na,x,a,3,1\n", "looks like counts"),
         ("state,action,next_state,low,high,cost\na,x,a,0,1,1\n", "looks like bounds"),
         ("state,action,next_state,probability,cost,case\na,x,a,1,1,dry\na,x,a,1,2,wet\n", "each scenario"),

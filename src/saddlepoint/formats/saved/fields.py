@@ -32,6 +32,8 @@ def result_fields(result: Result) -> dict[str, Any]:
     }
     del fields["criterion"]
     fields |= {"discount": result.discount, "horizon": result.horizon, "average": result.average}
+    if result.criterion.duration is not None:
+        fields["duration"] = result.criterion.duration
     fields["prices"] = by_kind(result.prices)
     if certificate is not None:
         fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}

@@ -46,6 +46,7 @@ class Criterion(Record):
     horizon: Horizon | None = None
     average: bool = False
     clocked: bool = False
+    duration: str | None = None
 
 
 class Target(Record):

@@ -15,7 +15,6 @@ from saddlepoint.formats.tables.other_columns import (
 )
 from saddlepoint.formats.tables.reading import Table
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.input.rows import RATES
 from saddlepoint.problems.labels import name_key
 from saddlepoint.problems.limits import within_limit
 
@@ -24,10 +23,10 @@ CRAAM = {"state": "idstatefrom", "action": "idaction", "next_state": "idstateto"
 
 _SCENARIOS = ("scenario", "scenarioid", "idoutcome", "idmodel", "modelid")
 _IN_PLACE_OF_PROBABILITY = {
-    "rates?": f"It looks like a model in continuous time. {RATES}",
     "counts?|n|frequency": "It looks like counts: divide each by the sum for its state and action.",
     "low|high|lower|upper": "It looks like bounds on probabilities: give one probability for each row.",
 }
+_RATE = "rates?"
 _FLAGS = {
     "(is)?(available|allowed|feasible|valid|enabled|legal)": "Leave out the actions that are not offered",
     "(is)?(start|initial|init)(state)?": 'Name the first state "start", or give it as `start`',
@@ -43,6 +42,10 @@ class ModelColumns:
     objectives: list[str]
     end_flags: list[str]  # which must agree with the terminal states
     is_craam: bool
+
+    @property
+    def has_rates(self) -> bool:
+        return bool(_called(_RATE, [self.probability]))
 
     @classmethod
     def of(cls, table: Table) -> "ModelColumns":
@@ -76,6 +79,9 @@ def is_reserved(header: str) -> bool:
 
 
 def _probability(table: Table) -> str:
+    """Or the rate, where time is continuous."""
+    if not table.find("probability") and (rates := _called(_RATE, table.columns)):
+        return rates[0]
     for pattern, advice in () if table.find("probability") else _IN_PLACE_OF_PROBABILITY.items():
         for name in _called(pattern, table.columns):
             raise InputError(f'{table.name} has a column {quoted(name)}, and none "probability". {advice}')

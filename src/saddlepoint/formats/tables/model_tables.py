@@ -51,8 +51,10 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
     action_names = tuple(Labels(as_meant(own) if retyped else own, "action") for own, _ in actions)
     options.update(start=start, terminal=terminal, state_names=states)
     options["final_rewards"] = with_given(rows.final_rewards(states, last), options.get("final_rewards"))
+    if columns.has_rates:
+        options["rates"] = True
     if is_game:
-        for name in ("horizon", "average", "final_rewards"):
+        for name in ("horizon", "average", "final_rewards", "duration", "rates", "flow"):
             if (value := options.pop(name, None)) is not None and value is not False:
                 raise InputError(f"{table.name} is a Markov game, which takes a discount but no {name}.")
     rewards = {name: steps[name].to_numpy() for name in columns.objectives}

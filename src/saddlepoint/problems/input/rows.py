@@ -18,10 +18,7 @@ from saddlepoint.runtime.threads import over_ranges
 SUM_TOLERANCE = 2e-6
 
 _FINAL_REWARDS = "To pay it on arrival, give it in `final_rewards`; otherwise make it 0."
-RATES = (
-    "If they are rates, divide all rates and rewards per unit of time by one number, at least the largest "
-    "total rate out of a state, and give the probability that is left to the state itself."
-)
+RATES = 'If they are rates, pass rates=True or call the column "rate", and leave out a generator\'s diagonal.'
 
 
 @dataclass(frozen=True)

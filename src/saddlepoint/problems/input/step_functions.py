@@ -22,7 +22,12 @@ _SPARE_STATES = 10_000
 
 
 def enumerate_states(
-    step: Step, starts: Mapping[Any, float], actions: Any, terminal: Any, horizon: int | None
+    step: Step,
+    starts: Mapping[Any, float],
+    actions: Any,
+    terminal: Any,
+    horizon: int | None,
+    rates: bool = False,
 ) -> tuple["Enumeration", UncheckedPairs]:
     """The reachable states and their rows.
 
@@ -36,7 +41,7 @@ def enumerate_states(
     timed = takes_time(step, 2, horizon), takes_time(offer, 1, horizon)
     if not any(timed):
         found = Enumeration(starts, listed, offer, ended)
-        if (rows := found.expand(step, horizon)) is not None:
+        if (rows := found.expand(step, horizon, rates)) is not None:
             return found, rows
     if horizon is None:
         raise InputError(
@@ -106,7 +111,7 @@ class Enumeration:
     def _available(self, state: Any) -> list[Any]:
         return self._listed or _distinct_actions(self._offer(state), "actions({})", state)
 
-    def expand(self, step: Step, horizon: int | None = None) -> UncheckedPairs | None:
+    def expand(self, step: Step, horizon: int | None = None, rates: bool = False) -> UncheckedPairs | None:
         """The rows of every reachable state, or None if far too many of them lie past the `horizon`.
 
         An objective that an outcome leaves out pays 0 there.
@@ -124,7 +129,7 @@ class Enumeration:
                 code, before = self._actions.setdefault(action, len(self._actions)), len(probabilities)
                 outcomes = step(state, action)
                 if not isinstance(outcomes, Iterable):
-                    raise _bad_outcome(state, action, outcomes)
+                    raise _bad_outcome(state, action, outcomes, rates)
                 for outcome in outcomes:
                     try:
                         probability, successor, rewards = outcome
@@ -138,9 +143,18 @@ class Enumeration:
                             column.append(paid.get(name, 0.0))
                         probabilities.append(probability)
                     except (TypeError, ValueError, OverflowError):
-                        raise _bad_outcome(state, action, outcome) from None
+                        raise _bad_outcome(state, action, outcome, rates) from None
+                    if rates and not probability > 0:  # It may lead to states without end.
+                        raise InputError(
+                            f"The rate from state {quoted(state)}, action {quoted(action)} to "
+                            f"{quoted(successor)} is {probability}. It must be at least 0."
+                        )
                     indices.extend((number, code, self.number(successor)))
-                if len(probabilities) == before:
+                if len(probabilities) == before and rates:  # Nothing happens here.
+                    indices.extend((number, code, number))
+                    for column in (probabilities, *columns.values()):
+                        column.append(0.0)
+                elif len(probabilities) == before:
                     raise InputError(f"step({quoted(state)}, {quoted(action)}) gave no possible outcome.")
         state_of, action_of, successor_of = np.array(indices, dtype=np.int32).reshape(-1, 3).T
         return outcome_rows(
@@ -181,8 +195,9 @@ def _membership(terminal: Any) -> Callable[[Any], bool]:
     return {*map(as_label, terminal), *map(as_label, whole)}.__contains__
 
 
-def _bad_outcome(state: Any, action: Any, outcome: Any) -> InputError:
+def _bad_outcome(state: Any, action: Any, outcome: Any, rates: bool = False) -> InputError:
     return InputError(
         f"step({quoted(state)}, {quoted(action)}) gave {quoted(outcome)}. It must yield "
-        "(probability, next_state, rewards), with rewards a number or a dict of numbers by objective."
+        f"({'rate' if rates else 'probability'}, next_state, rewards), with rewards a number or a dict of "
+        "numbers by objective."
     )

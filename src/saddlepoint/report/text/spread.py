@@ -7,7 +7,8 @@ from saddlepoint.results.spread import LEVELS, Spread
 
 
 def describe_spread(spread: Spread) -> Description:
-    what = "episodes" if spread.length is None else f"stretches of {spread.length:,} steps"
+    units = "steps" if spread.duration is None else f"units of {spread.duration}"
+    what = "episodes" if spread.length is None else f"stretches of {spread.length:,.12g} {units}"
     headline = f"The spread over {spread.episodes:,} simulated {what}."
     if spread.goal.targets:
         headline = f"Of {spread.episodes:,} simulated {what}, {_percent(spread.missed_any)} miss a target."

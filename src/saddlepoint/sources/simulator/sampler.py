@@ -83,6 +83,7 @@ def sampling(
 def open_simulator(source: Any, goal: Goal, terms: Terms) -> "MDP | Simulator":
     """An `MDP` with the objectives that the goal names, or a `Simulator`."""
     if isinstance(source, MDP):
+        source.require_steps("Learning")
         if terms.get("objectives") is not None or terms.get("actions") is not None:
             raise InputError("A model names its own objectives and actions: leave those keywords out.")
         if source.average:
