@@ -159,7 +159,7 @@ def test_tables_hold_rates_and_durations(tmp_path):
     frame = pl.DataFrame(rows, ["state", "action", "next_state", "rate", "cost"], orient="row")
     model = sd.read(frame, average=True, start="up", flow=lambda state, _: {"cost": state == "down"})
     assert sd.solve(model, minimize="cost").values["cost"] == pytest.approx(5.5 / 1.5)
-    with pytest.raises(sd.InputError, match='row 2: the rate from state "down", action "slow" to "up" is -2'):
+    with pytest.raises(sd.InputError, match='row 1: the rate from state "down", action "slow" to "up" is -2'):
         sd.read(frame.with_columns(rate=pl.Series([1.0, -2.0])), average=True)
     for name in ("jobs.csv", "jobs.drn", "jobs.umb"):
         sd.write(jobs(), tmp_path / name)

@@ -55,7 +55,7 @@ def solve_goal(
     if model.duration is not None:
         from saddlepoint.api.timing import solve_in_time
 
-        return solve_in_time(model, goal, lambda *plain: solve_goal(*plain, tol, budget, warm_start))
+        return solve_in_time(model, goal, lambda plain, own: solve_goal(plain, own, tol, budget, warm_start))
     source = KnownModel(model, goal, tol, budget, warm_start.found if warm_start else None)
     try:
         return certify(goal, source)

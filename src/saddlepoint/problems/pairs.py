@@ -145,11 +145,12 @@ class Pairs:
         by_outcome = None if self.outcome_rewards is None else extended(self.outcome_rewards)
         return replace(self, rewards=extended(self.rewards), outcome_rewards=by_outcome)
 
-    def paying(self, on_arrival: Floats, kept: Floats | None = None) -> "Pairs":
-        """With `on_arrival` (J, S) added to each step into a state. More rows are new objectives.
+    def paying(self, on_arrival: Floats) -> "Pairs":
+        """With `on_arrival` (J, S) added to each step into a state. More rows are new objectives."""
+        return self.paying_shares(on_arrival, 1.0)
 
-        `kept` (N,) is the share of it that each outcome pays, if not all.
-        """
+    def paying_shares(self, on_arrival: Floats, kept: Floats | float) -> "Pairs":
+        """The same, where each outcome pays only the share `kept` (N,) of it."""
         more = ((0, len(on_arrival) - len(self.rewards)), (0, 0))
         rewards, by_outcome = np.pad(self.rewards, more), self.outcome_rewards
         if by_outcome is None and not on_arrival.any():
@@ -158,7 +159,7 @@ class Pairs:
             by_outcome = np.repeat(self.rewards, np.diff(self.first_outcome), axis=1)
         by_outcome = np.pad(by_outcome, more)
         for row in np.flatnonzero(on_arrival.any(axis=1)):
-            paid = on_arrival[row, self.successor] * (1.0 if kept is None else kept)
+            paid = on_arrival[row, self.successor] * kept
             rewards[row] += sums_by(owners(self.first_outcome), self.probability * paid, len(self.action))
             by_outcome[row] += paid
         return replace(self, rewards=rewards, outcome_rewards=by_outcome)

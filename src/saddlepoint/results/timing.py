@@ -162,7 +162,7 @@ def _repeating(steps: EqualSteps, result: Result) -> Floats:
     if (
         not isinstance(policy, TablePolicy)
         or table.shape != shape
-        or np.shape(result.state_values) != shape[:1]
+        or np.asarray(result.state_values).shape != shape[:1]
     ):
         raise InputError("the q_values are not for this model's states and actions")
     state = policy.states.positions_of(steps.timed.states)[pairs.state]

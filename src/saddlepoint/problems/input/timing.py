@@ -62,8 +62,8 @@ def paying_final(pairs: Pairs, final: Floats, row: int, discount: float, events:
     if final[row].any():
         raise InputError("final_rewards take no time, so they cannot be paid of the duration.")
     # What an event pays is discounted with the rest of its pair.
-    kept = None if events is not None else discount ** outcome_lengths(pairs, row)
-    return replace(pairs).paying(final * pairs.terminal, kept)
+    kept = 1.0 if events is not None else discount ** outcome_lengths(pairs, row)
+    return pairs.paying_shares(final * pairs.terminal, kept)
 
 
 def _embedded(
@@ -119,7 +119,7 @@ def _with_flow(
             f"With rates, the time follows from them, so {quoted(duration)} cannot be a reward too."
         )
     duration = duration or ("elapsed time" if matching("time", names) else "time")
-    names, flows[duration] = (*names, duration), 1.0 * live
+    names, flows[duration] = (*names, duration), live.astype(np.float64)
     within_limit("objectives", len(names))
     eventless = live & (rate == 0)
     typical = np.median(rate[rate > 0]) if rate.any() else 1.0
@@ -169,7 +169,7 @@ def _flows(
                 within_limit("objectives", len(flows))
             if (
                 not isinstance(amount, int | float | np.integer | np.bool_)
-                or not abs(amount) <= LARGEST_REWARD
+                or not abs(float(amount)) <= LARGEST_REWARD
             ):
                 amount = finite_number(
                     amount, f"The flow {quoted(name)} of {_pair(pairs, pair, states, actions)}"

@@ -1,6 +1,7 @@
 """Runs a policy on a model with durations or rates, drawing the time of each step."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def run_in_time(
     if events is not None:
         paid = paid - flow[:, pair] * spans
         spans = np.where(events.eventless[pair] & (model.discount < 1), np.inf, spans)
-    world = (
+    world: tuple[Any, ...] = (
         pairs.first_outcome,
         pairs.probability,
         pairs.successor,
@@ -46,15 +47,22 @@ def run_in_time(
         flow.T.copy(),
     )
     force = -math.log(model.discount) if model.discount else math.inf
-    terms = (np.cumsum(first), events is not None, model.discount, force, length or math.inf, longest, rng)
+    terms: tuple[Any, ...] = (
+        np.cumsum(first),
+        events is not None,
+        model.discount,
+        force,
+        length or math.inf,
+        longest,
+        rng,
+    )
     totals, began = np.zeros((effort.episodes, len(flow))), np.zeros(effort.episodes, np.int32)
     cut, done, used = np.zeros(effort.episodes, np.bool_), 0, 0
     while done < effort.episodes and (done < effort.fewest or used < effort.steps):
         report("simulating episodes", done, effort.episodes)
         allowed = int(max(1, min(_STEPS_A_CALL, effort.steps - used)))
-        episodes, steps = _walk(
-            *strategy.table, *world, *terms, allowed, totals[done:], began[done:], cut[done:]
-        )
+        filled: tuple[Any, ...] = allowed, totals[done:], began[done:], cut[done:]
+        episodes, steps = _walk(*(strategy.table + world + terms + filled))
         done, used = done + episodes, used + steps
     if model.final is not None:
         totals += (model.final * model.terminal)[:, pairs.state[began]].T
