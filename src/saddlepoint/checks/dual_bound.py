@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.checks.components import Components
 from saddlepoint.checks.endings import resting_states, usable_pairs
+from saddlepoint.checks.factored_bound import bound_by_parts
 from saddlepoint.checks.inequalities import Inequalities
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.problems.errors import InputError
@@ -33,6 +34,8 @@ class DualBound:
         """`states` are those that the certificate has values for."""
         model = self.model
         values, ranks = self._matched(certificate, states)
+        if self._within(bound_by_parts(model, self.weights, values, self._final)):
+            return True
         if model.criterion.stages:
             return self._over_horizon(values)
         if model.average:

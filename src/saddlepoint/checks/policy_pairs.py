@@ -7,6 +7,7 @@ import numpy as np
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats, Indices, frozen, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import kernel
@@ -39,6 +40,14 @@ class PolicyPairs:
 
     def moves(self, pairs: Pairs) -> tuple[Indices, Indices, Floats, Indices, Indices, Floats]:
         """The arrays that a kernel needs to follow the policy."""
+        if isinstance(pairs, FactoredPairs):
+            taken, own = np.unique(self.pair, return_inverse=True)
+            return (
+                self.first_entry,
+                own.astype(np.int32),
+                self.share,
+                *map(frozen, pairs.outcomes.listed(taken)),
+            )
         return (
             self.first_entry,
             self.pair,

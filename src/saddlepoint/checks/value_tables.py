@@ -24,7 +24,7 @@ def action_values_agree(
     if stated.shape != (len(model.states), len(model.actions)):
         return False
     paid = 0.0 if model.average else pairs.rewards[objective]
-    true = paid + model.discount * (pairs.transitions @ following)
+    true = paid + model.discount * pairs.expected(following)
     if stated.size == len(true) and not model.terminal.any():
         listed = stated.ravel()
     else:
@@ -39,5 +39,5 @@ def action_values_agree(
     if (close := agree(listed, true, room.min())).all():
         return True
     doubtful = np.flatnonzero(~close)
-    wider = pairs.transitions[doubtful] @ room + tol * np.abs(true[doubtful])
+    wider = pairs.expected(room)[doubtful] + tol * np.abs(true[doubtful])
     return bool(agree(listed[doubtful], true[doubtful], wider).all())

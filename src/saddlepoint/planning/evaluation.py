@@ -11,11 +11,13 @@ from saddlepoint.linalg.graph import Graph
 from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.loops import name_loop
+from saddlepoint.planning.narrowed import NarrowedProcess
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
 from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.factored.narrowing import factors_of
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.settling import settled
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 
 def process_of(model: MDP, strategy: Strategy) -> Process:
+    if factors_of(model) is not None:
+        return NarrowedProcess(model, strategy, process_of)
     if model.criterion.stages is not None:
         return Stages(model.pairs, strategy, model.discount)
     if model.discount < 1:
@@ -164,9 +168,7 @@ def objective_tables(
         following = (
             np.append(by_node(), np.zeros(size))[size : 2 * size] if model.criterion.stages else by_node()
         )
-        scores = model.discount * (pairs.transitions @ following) + (not model.average) * pairs.weighted(
-            direction
-        )
+        scores = model.discount * pairs.expected(following) + (not model.average) * pairs.weighted(direction)
         table = np.full((size, len(model.actions)), -np.inf)
         first = slice(None) if pairs.closing is None else pairs.closing == (model.horizon == 1)
         table[pairs.state[first], pairs.action[first]] = np.where(np.isnan(scores), -np.inf, scores)[first]

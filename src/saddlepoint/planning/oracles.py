@@ -1,6 +1,7 @@
 """Chooses the planner for a model's criterion."""
 
 from saddlepoint.planning.planner import Planner
+from saddlepoint.problems.factored.narrowing import factors_of
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.budget import Budget
 
@@ -26,3 +27,13 @@ def oracle_for(model: MDP, budget: Budget | None = None, residual: float = 0.0) 
     from saddlepoint.planning.discounted import DiscountedPlanner
 
     return DiscountedPlanner(model, budget, residual)
+
+
+def oracle_by_parts(model: MDP, budget: Budget | None = None, residual: float = 0.0) -> Planner:
+    """Like `oracle_for`, but it lists a factored model's outcomes only if it has to."""
+    kind = model.criterion.kind
+    if kind == "total" or factors_of(model) is None or (model.average and model.terminal.any()):
+        return oracle_for(model, budget, residual)
+    from saddlepoint.planning.factored import HorizonByParts, IterationByParts
+
+    return (HorizonByParts if kind == "horizon" else IterationByParts)(model, budget, residual, oracle_for)

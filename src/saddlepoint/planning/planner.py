@@ -47,13 +47,11 @@ class Planner(Oracle[Indices], ABC):
     def __init__(self, model: MDP, budget: Budget | None = None, residual: float = 0.0) -> None:
         self.model, self.pairs = model, model.pairs
         self.budget, self.residual = budget or Budget(), residual
-        self.layout = (
-            self.pairs.first_pair,
-            self.pairs.first_outcome,
-            self.pairs.successor,
-            self.pairs.probability,
-        )
         self._begin()
+
+    @cached_property
+    def layout(self) -> tuple[Indices, Indices, Indices, Floats]:
+        return self.pairs.first_pair, self.pairs.first_outcome, self.pairs.successor, self.pairs.probability
 
     @abstractmethod
     def _begin(self) -> None:

@@ -53,6 +53,10 @@ class Pairs:
     def n_states(self) -> int:
         return len(self.first_pair) - 1
 
+    @property
+    def n_outcomes(self) -> int:
+        return len(self.successor)
+
     @cached_property
     def state(self) -> Indices:
         """(L,) the state of each pair."""
@@ -88,6 +92,10 @@ class Pairs:
 
         shape = (len(self.action), self.n_states)
         return csr_array((self.probability, self.successor, self.first_outcome), shape=shape)
+
+    def expected(self, values: Floats) -> Floats:
+        """(L,) the mean of `values` (S,) over each pair's successors."""
+        return self.transitions @ values
 
     def weighted(self, weights: Floats) -> Floats:
         """(L,) the reward of each pair under `weights` on the objectives."""

@@ -76,11 +76,15 @@ class Factors:
         over_ranges(_multiply, len(self.low), work, *rows, values.take(self.successor), out)
         return out
 
+    def place(self, pairs: np.ndarray) -> tuple[Indices, Indices]:
+        """The row and column of each of `pairs`."""
+        row = self.row.take(pairs)
+        return row, self.post.take(pairs) - self.first_post.take(row) + self.low.take(row)
+
     def listed(self, pairs: np.ndarray) -> tuple[Indices, Indices, Floats]:
         """The offsets, successors and probabilities of `pairs`, with each successor once."""
-        row = self.row[pairs]
+        row, column = self.place(pairs)
         first = offsets(self.first_entry[row + 1] - self.first_entry[row])
-        column = self.post[pairs] - self.first_post[row] + self.low[row]
         return first, *_listed(
             self.first_entry, self.remainder, self.probability, self.successor, row, column, first
         )

@@ -36,6 +36,10 @@ class FactoredPairs(Pairs):
         return self._own.factors if self._own else Factors.of(self.outcomes, self.n_states)
 
     @cached_property
+    def n_outcomes(self) -> int:
+        return int(self.outcomes.counts().sum(dtype=np.int64))
+
+    @cached_property
     def _listed(self) -> tuple[Indices, Indices, Floats]:
         return self._own._listed if self._own else self.outcomes.listed(slice(None))
 
@@ -90,7 +94,6 @@ class FactoredPairs(Pairs):
         return self._changed(rewards, methodcaller("paying", on_arrival))
 
     def expected(self, values: Floats) -> Floats:
-        """(L,) the mean of `values` (S,) over each pair's successors."""
         return (
             self.transitions @ values
             if self.factors is None

@@ -6,6 +6,7 @@ from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Mask, offsets, owners, pair_keys
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.factored.narrowing import Narrowed, factors_of
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 
@@ -118,6 +119,8 @@ def _reached(model: MDP, row: np.ndarray, pair: np.ndarray, horizon: int | None)
     """The rows that the start can lead to, where each `pair` is taken in its `row`."""
     from saddlepoint.linalg.graph import Graph
 
+    if horizon is None and not model.criterion.stages and factors_of(model) is not None:
+        return np.isin(np.arange(len(model.states)), Narrowed.of(model, [pair], model.needed_start).states)
     if horizon is None:
         allowed = np.bincount(pair, minlength=len(model.pairs.action)) > 0
         return Graph(model.pairs).reached(np.flatnonzero(model.needed_start), allowed)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saddlepoint.planning.evaluation import policy_of
-from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.oracles import oracle_by_parts
 from saddlepoint.policies.policy import Policy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
@@ -50,7 +50,7 @@ class Blender(Found):
         collected = shares @ np.array([each.absolute for each in members])
         sizes = np.abs(rows) @ np.maximum(np.abs(totals), SMALLEST_SIZE * collected)
         goal = LinearGoal(0 * totals, rows, rows @ totals, np.where(sizes > 0, sizes, 1e-100), 1.0)
-        planner = oracle_for(model)
+        planner = oracle_by_parts(model)
         planner.resume(next(each.policy for each in members if not each.ray))
         outcome = Outcome(Status.MET, members, Mixture(shares, totals, 0.0, 0 * sizes), None)
         return policy_of(model, attain(planner, goal, outcome, _TOL)[0])

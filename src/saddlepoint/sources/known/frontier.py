@@ -6,7 +6,7 @@ import numpy as np
 
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.planning.oracle import Oracle
-from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.oracles import oracle_by_parts
 from saddlepoint.planning.planner import Planner
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError
@@ -42,7 +42,7 @@ def model_frontier(
         raise InputError("A frontier needs a start. Give `start`: a state, or a probability for each state.")
     # With two objectives there are as many corners as points, too few to be worth compiling a kernel for.
     acyclic = AcyclicOracle.of(model) if len(names) > 2 else None
-    planner = acyclic or oracle_for(model, budget)
+    planner = acyclic or oracle_by_parts(model, budget)
     oracle: Oracle[Members | Indices] = planner
     warnings = planner.warnings if isinstance(planner, Planner) else ()
     if goal.targets:
@@ -81,7 +81,7 @@ def _ambition(model: MDP, request: Request, width: int, effort: int | None) -> t
     """The gap to aim for, and how many calls of the oracle to spend on it."""
     if request.tol is not None:
         return request.tol, np.inf
-    work = len(model.pairs.successor) * (model.criterion.stages or 1)
+    work = model.pairs.n_outcomes * (model.criterion.stages or 1)
     calls = max(100 * width, 2e7 / (work + 4_000) / (5 if request.goal.targets else 1))
     return _EXACT if work < 20_000 else 1e-6, effort * width if effort else calls
 

@@ -7,6 +7,7 @@ import numpy as np
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Planner
 from saddlepoint.problems.arrays import Indices
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.mdp import MDP
 
 
@@ -30,12 +31,12 @@ def known_policies(planner: Planner, found: object) -> list[Response[Indices]]:
         return []
     if not _equal(old.pairs, new.pairs, "first_pair", "action"):
         return []
-    same_graph = _equal(old.pairs, new.pairs, "first_outcome", "successor")
-    if (
-        same_graph
-        and _equal(old.pairs, new.pairs, "probability", "rewards")
-        and _equal(old, new, "start", "discount")
-    ):
+    if isinstance(old.pairs, FactoredPairs) and isinstance(new.pairs, FactoredPairs):
+        same_graph = same_chances = old.pairs.outcomes is new.pairs.outcomes
+    else:
+        same_graph = _equal(old.pairs, new.pairs, "first_outcome", "successor")
+        same_chances = same_graph and _equal(old.pairs, new.pairs, "probability")
+    if same_chances and _equal(old.pairs, new.pairs, "rewards") and _equal(old, new, "start", "discount"):
         planner.resume(next(member.policy for member in found.members if not member.ray))
         return found.responses
     if new.criterion.kind == "total" and not same_graph:  # Those policies may no longer end the episode.

@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.planning.evaluation import objective_tables, occupancy, policy_of, runaway
 from saddlepoint.planning.loops import LoopResponse, PayingLoop
-from saddlepoint.planning.oracles import oracle_for
+from saddlepoint.planning.oracles import oracle_by_parts
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices
@@ -94,7 +94,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
             goal.objective is None and not goal.targets,
         )
         self._linear: dict[Goal, LinearGoal] = {}
-        self._small = len(model.pairs.successor) * (model.criterion.stages or 1) < _SMALL
+        self._small = model.pairs.n_outcomes * (model.criterion.stages or 1) < _SMALL
 
     @classmethod
     def for_frontier(cls, model: MDP, request: Request) -> "KnownModel":
@@ -110,7 +110,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
 
     @cached_property
     def _planner(self) -> Planner:
-        planner = oracle_for(self.model, self._budget, 0.0 if self._small else self.tol / 1000)
+        planner = oracle_by_parts(self.model, self._budget, 0.0 if self._small else self.tol / 1000)
         if self._everywhere:
             planner.consider_every_state()
         return planner

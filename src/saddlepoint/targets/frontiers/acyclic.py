@@ -30,7 +30,7 @@ class AcyclicOracle(Oracle[Indices]):
         if (
             model.average
             or model.criterion.stages
-            or len(pairs.successor) > _MOST_OUTCOMES
+            or pairs.n_outcomes > _MOST_OUTCOMES
             or not pairs.terminal.any()
         ):
             return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from saddlepoint.planning.evaluation import earnings, totals
+from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import LoopResponse
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
@@ -15,6 +16,7 @@ from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.targets.play import Outcome
+from saddlepoint.targets.realisation.narrowed import attain_narrowed
 from saddlepoint.targets.realisation.realise import entering_loops, realise
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ def attain(
     planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], tol: float
 ) -> tuple[AnyStrategy, Floats]:
     """As `realise`, but if one table falls short of the mixture, a table is drawn for the whole run."""
+    if isinstance(planner, ByParts):
+        return attain_narrowed(planner, goal, outcome, tol, attain)
     model, promised = planner.model, outcome.mixture.totals
     if not (model.average or model.endless):
         return realise(planner, goal, outcome, tol)

@@ -56,7 +56,7 @@ def build(
         owner = int(np.searchsorted(first_pair, pair, "right")) - 1
         raise fault(dynamics, *divmod(int(codes[owner]), search.size), pair - int(first_pair[owner]))
     pairs: Pairs = FactoredPairs.of(first_pair, action, rewards, outcomes)
-    if outcomes.counts().sum(dtype=np.int64) < LISTED_OUTCOMES:
+    if pairs.n_outcomes < LISTED_OUTCOMES:
         pairs = pairs.keep(np.ones(len(action), np.bool_))
     time, codes = np.divmod(codes, search.size)
     states: Any = GridStates(grid.values, codes)

@@ -1,0 +1,199 @@
+"""Planners that apply the Bellman operator by the parts of a factored model."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.linalg.chain import EPSILON, largest
+from saddlepoint.planning.horizon import HorizonPlanner
+from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.problems.arrays import Floats, Indices, frozen
+from saddlepoint.problems.factored.factors import Factors
+from saddlepoint.problems.factored.narrowing import Narrowed, factors_of
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.runtime.progress import listening, report
+from saddlepoint.runtime.threads import over_ranges
+
+_DAMPING = 0.8  # below 1, so that a periodic chain settles too
+_FOLLOWING = 4  # cheap steps of the greedy choice alone, after each sweep
+_WINDOW = 5  # sweeps over which progress is judged
+_PATIENCE = 60  # sweeps that are worth waiting for, rather than exact evaluations
+_EVALUATIONS = 30
+_FINEST = 1e-11  # of the value, where no accuracy is asked for
+
+Plain = Callable[[MDP, Budget, float], Planner]
+
+
+class ByParts(Planner):
+    """`plain` makes a planner that works on a list of outcomes."""
+
+    def __init__(self, model: MDP, budget: Budget | None, residual: float, plain: Plain) -> None:
+        factors = factors_of(model)
+        assert factors is not None
+        self._factors: Factors = factors
+        self._plain, self._after = plain, np.empty(0)
+        super().__init__(model, budget, residual)
+
+    def on(self, model: MDP) -> Planner:
+        return self._plain(model, self.budget, self.residual)
+
+    @cached_property
+    def listed(self) -> Planner:
+        """The last resort, which lists every outcome of the model."""
+        return self.on(self.model)
+
+    def restricted(self, node: np.ndarray, pair: np.ndarray) -> tuple[Planner, np.ndarray]:
+        return self.listed.restricted(node, pair)
+
+    def rest(self) -> None:
+        self._after = np.empty(0)
+
+    def sweep(self, rewards: Floats, values: Floats) -> tuple[Indices, Floats]:
+        self._after = self._factors.after(values, self._after if len(self._after) else None)
+        choice, improved = np.empty(len(values), np.int32), np.empty(len(values))
+        scores = (frozen(rewards), self._factors.post, self._after, float(self.model.discount))
+        over_ranges(_greedy, len(values), len(rewards), self.pairs.first_pair, *scores, improved, choice)
+        return choice, improved
+
+
+class HorizonByParts(ByParts, HorizonPlanner):
+    """Backward induction."""
+
+
+class IterationByParts(ByParts):
+    """Value iteration, discounted or relative, within MacQueen's and Odoni's bounds.
+
+    Where that is slow, the plain planner solves the model of the last two greedy choices, as in policy
+    iteration. Where the bounds still stay apart, as they do if gains differ by state, it takes over.
+    """
+
+    def _begin(self) -> None:
+        self._values, self._given_up = np.zeros(self.pairs.n_states), False
+        self._by_column = np.ascontiguousarray(self._factors.successor.T, np.intp)
+        self._terms = int(np.diff(self._factors.first_entry).max()) + len(self.model.objectives)
+
+    def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        plan = None if self._given_up else self._iterated(weights, accuracy)
+        if plan is None:
+            self._given_up, self.listed.inexact = True, self.inexact
+            plan = self.listed.plan(weights, accuracy)
+            self.warnings = self.listed.warnings
+        self.choice = plan.choice
+        return plan
+
+    def _iterated(self, weights: Floats, accuracy: Accuracy) -> Plan | None:
+        model, rewards, values = self.model, weights @ self.pairs.rewards, self._values
+        errors: list[float] = []
+        solved: list[Indices] = []
+        evaluations, before, opening = 0, np.inf, 0.0
+        while True:
+            choice, improved = self.sweep(rewards, values)
+            plan, rounding = self._bounded(choice, values, improved)
+            error = plan.above + plan.below
+            wanted = accuracy(plan.values) or _FINEST * largest(plan.values)
+            opening = opening or error
+            if self.inexact:  # The accuracy may be a share of a value that is 0.
+                wanted = max(wanted, 4 * rounding, 1e-5 * opening)
+            if error <= wanted or not self.budget.remains():
+                self._values = values
+                return plan
+            if error <= 3 * rounding:
+                return None
+            report(f"value iteration: within {error:.2g}")
+            errors.append(error)
+            if len(errors) > _WINDOW:
+                shrunk = min(1.0, error / errors[-1 - _WINDOW]) ** (_PATIENCE / _WINDOW)
+                slow = not error * shrunk <= max(wanted, 1e-6 * error)
+            else:  # After one exact evaluation the next is due, unless the sweeps make good progress.
+                slow = evaluations > 0 and len(errors) == 3 and error > errors[0] / 2
+            if not slow:
+                values = self._followed(choice, rewards, self._next(values, improved, plan))
+                continue
+            evaluations += 1
+            stuck = bool(solved) and np.array_equal(choice, solved[0]) and error > before / 2
+            if stuck or evaluations > _EVALUATIONS:
+                return None
+            part = Narrowed.of(model, [choice, *solved])
+            with listening(None):
+                exact = self.on(part.model).plan(weights, lambda own: accuracy(own) / 1000)
+            values = np.array(exact.potential[1] if model.average else exact.potential)
+            solved, before, errors = [part.pairs[exact.choice].astype(np.int32)], error, []
+
+    def _bounded(self, choice: Indices, values: Floats, improved: Floats) -> tuple[Plan, float]:
+        """The plan that one sweep proves, and the part of its error that is rounding."""
+        model, change = self.model, improved - values
+        rounding = self._terms * EPSILON * (largest(values) + largest(improved))
+        low, high = float(change.min()) - rounding, float(change.max()) + rounding
+        if model.average:
+            gain, half = np.full(len(values), (low + high) / 2), (high - low) / 2
+            return Plan(choice, gain, np.array([gain + half, values]), half, half), rounding
+        steps, going = model.discount / (1 - model.discount), ~model.terminal
+        middle, half = improved + going * (steps * (low + high) / 2), steps * (high - low) / 2 + rounding
+        return Plan(choice, middle, middle + going * half, half, half), (1 + steps) * rounding
+
+    def _next(self, values: Floats, improved: Floats, plan: Plan) -> Floats:
+        if not self.model.average:
+            return improved if self.model.terminal.any() else plan.values.copy()
+        values = values + _DAMPING * (improved - values)
+        return values - values.mean()
+
+    def _followed(self, choice: Indices, rewards: Floats, values: Floats) -> Floats:
+        factors, model = self._factors, self.model
+        row, column = factors.place(choice)
+        taken = (
+            factors.first_entry,
+            factors.remainder,
+            factors.probability,
+            row,
+            column,
+            rewards.take(choice),
+        )
+        for _ in range(_FOLLOWING):
+            steps = (float(model.discount), _DAMPING if model.average else 1.0, values.take(self._by_column))
+            over_ranges(_follow, len(values), len(factors.remainder), *taken, *steps, values)
+        return values - values.mean() if model.average else values
+
+
+@kernel
+def _follow(
+    first: int,
+    last: int,
+    first_entry: Indices,
+    remainder: Indices,
+    probability: Floats,
+    row: Indices,
+    column: Indices,
+    rewards: Floats,
+    discount: float,
+    share: float,
+    table: Floats,
+    values: Floats,
+) -> None:
+    for state in range(first, last):
+        later, own = 0.0, at(column[state])
+        for entry in range(at(first_entry[at(row[state])]), at(first_entry[at(row[state] + 1)])):
+            later += probability[entry] * table[own, at(remainder[entry])]
+        values[state] += share * (rewards[state] + discount * later - values[state])
+
+
+@kernel
+def _greedy(
+    first: int,
+    last: int,
+    first_pair: Indices,
+    rewards: Floats,
+    post: Indices,
+    after: Floats,
+    discount: float,
+    improved: Floats,
+    choice: Indices,
+) -> None:
+    for state in range(first, last):
+        best, chosen = -np.inf, at(first_pair[state])
+        for pair in range(at(first_pair[state]), at(first_pair[state + 1])):
+            score = rewards[pair] + discount * after[at(post[pair])]
+            chosen, best = pair if score > best else chosen, max(best, score)
+        improved[state], choice[state] = best, chosen

@@ -1,0 +1,54 @@
+"""One strategy on a factored model, worked out on the pairs that it takes."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.linalg.process import Process
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, offsets
+from saddlepoint.problems.factored.narrowing import Narrowed
+from saddlepoint.problems.mdp import MDP
+
+
+class NarrowedProcess(Process):
+    """`plain` makes the process of a strategy on a plain model. Visits need only the states that are reached."""
+
+    def __init__(self, model: MDP, strategy: Strategy, plain: Callable[[MDP, Strategy], Process]) -> None:
+        self._model, self._strategy, self._plain = model, strategy, plain
+
+    def _narrowed(self, origins: Floats | None) -> tuple[Process, np.ndarray, np.ndarray]:
+        strategy = self._strategy
+        part = Narrowed.of(self._model, [strategy.pair], origins)
+        nodes = part.nodes(len(self._model.states))
+        entries, first_entry = strategy.entries_of(nodes), offsets(np.diff(strategy.first_entry)[nodes])
+        own = Strategy(first_entry, part.own(strategy.pair[entries]), strategy.probability[entries])
+        return self._plain(part.model, own), part.states, nodes
+
+    @cached_property
+    def _whole(self) -> Process:
+        return self._narrowed(None)[0]
+
+    def values(self, rewards: Floats) -> Floats:
+        return self._whole.values(rewards)
+
+    def potential(self, rewards: Floats) -> Floats:
+        return self._whole.potential(rewards)
+
+    def shift(self, source: Floats, residual: float = 0.0) -> Floats:
+        return self._whole.shift(source, residual)
+
+    def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
+        return self._from(source, lambda process, own: process.visits(own, None, residual))
+
+    def earning_visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
+        return self._from(source, lambda process, own: process.earning_visits(own, None, residual))
+
+    def _from(self, source: Floats, visiting: Callable[[Process, Floats], Floats]) -> Floats:
+        if self._model.criterion.stages or not source.any():
+            return visiting(self._whole, source)
+        process, states, nodes = self._narrowed(source)
+        visits = np.zeros(len(source))
+        visits[nodes] = visiting(process, source[states])
+        return visits

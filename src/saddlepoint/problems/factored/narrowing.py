@@ -1,0 +1,109 @@
+"""The part of a factored model that a few policies use, as a plain model that any solver takes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.factored.factors import Factors
+from saddlepoint.problems.factored.pairs import FactoredPairs
+from saddlepoint.problems.grid_states import GridStates
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
+from saddlepoint.runtime.compiling import at, kernel
+
+
+def factors_of(model: MDP) -> Factors | None:
+    """None unless the model is cheaper to work on by its parts."""
+    return model.pairs.factors if isinstance(model.pairs, FactoredPairs) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowed:
+    """`states` and `pairs` are the whole model's numbers of those in `model`, in order."""
+
+    model: MDP
+    states: np.ndarray
+    pairs: np.ndarray
+
+    @classmethod
+    def of(cls, whole: MDP, taken: Iterable[np.ndarray], origins: Floats | None = None) -> "Narrowed":
+        """With the pairs `taken`, and the states that they lead to from where `origins` (S,) is not 0.
+
+        Without origins, or under a horizon, every state is kept.
+        """
+        factors, size, labels = factors_of(whole), len(whole.states), whole.states
+        assert factors is not None
+        kept = np.zeros(len(whole.pairs.action), np.bool_)
+        for each in taken:
+            kept[each] = True
+        pairs, states = np.flatnonzero(kept), np.arange(size)
+        first_pair = np.searchsorted(pairs, whole.pairs.first_pair).astype(np.int32)
+        if origins is not None and not whole.criterion.stages:
+            rows = (
+                factors.first_entry,
+                factors.remainder,
+                factors.successor,
+                factors.low,
+                factors.first_post,
+            )
+            reached = _reached(*rows, factors.row, factors.post, first_pair, pairs, origins != 0)
+            states, counts = np.flatnonzero(reached), np.diff(first_pair)
+            pairs, first_pair = pairs[np.repeat(reached, counts)], offsets(counts[states])
+        first_outcome, successor, probability = factors.listed(pairs)
+        if len(states) < size:
+            successor, grid = offsets(reached)[successor], labels.items
+            some = GridStates(grid.values, grid.codes[states]) if isinstance(grid, GridStates) else None
+            labels = Labels(some or map(grid.__getitem__, states.tolist()), "state")
+        rewards = whole.pairs.rewards.take(pairs, axis=1)
+        model = whole.changed(
+            pairs=Pairs(
+                first_pair, whole.pairs.action[pairs], first_outcome, successor, probability, rewards
+            ),
+            states=labels,
+            start=None if whole.start is None else frozen(whole.start[states]),
+            final=None if whole.final is None else frozen(whole.final[:, states]),
+            groups={},
+        )
+        return cls(model, states, pairs)
+
+    def nodes(self, size: int) -> np.ndarray:
+        """The whole model's number of each node, given how many states it has."""
+        return (size * np.arange(self.model.criterion.stages or 1)[:, None] + self.states).ravel()
+
+    def own(self, pairs: np.ndarray) -> Indices:
+        """The numbers here of some of the whole model's pairs."""
+        return np.searchsorted(self.pairs, pairs).astype(np.int32)
+
+
+@kernel
+def _reached(
+    first_entry: Indices,
+    remainder: Indices,
+    successor: Indices,
+    low: Indices,
+    first_post: Indices,
+    row: Indices,
+    post: Indices,
+    first_pair: Indices,
+    pairs: np.ndarray,
+    reached: Mask,
+) -> Mask:
+    queue, head, tail = np.empty(len(reached), np.int32), 0, 0
+    for state in range(len(reached)):
+        queue[tail] = state
+        tail += reached[state]
+        if tail == len(reached):
+            return reached
+    while head < tail:
+        state, head = queue[head], head + 1
+        for pair in pairs[first_pair[state] : first_pair[state + 1]]:
+            column = post[pair] - first_post[row[pair]] + low[row[pair]]
+            for entry in range(at(first_entry[row[pair]]), at(first_entry[row[pair] + 1])):
+                following = successor[at(remainder[entry]), at(column)]
+                if not reached[at(following)]:
+                    reached[at(following)], queue[tail] = True, following
+                    tail += 1
+    return reached

@@ -1,0 +1,163 @@
+"""A factored model answers as the same model does when it is listed one outcome at a time."""
+
+import itertools
+import math
+import pickle
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import saddlepoint as sd
+from saddlepoint.problems.factored.row_table import RowTable
+from saddlepoint.problems.input.dynamics import building, exploration
+
+DEMAND = dict(enumerate(binom.pmf(range(12), 11, 0.3)))
+
+
+def pipeline(state, order, demand):
+    """The noise acts apart from the action."""
+    left = np.maximum(state.stock - demand, 0)
+    paid = {"cost": 3 * order + left + 4 * (order > 0), "lost": np.maximum(demand - state.stock, 0)}
+    return (np.minimum(left + state.due, 14), order), paid
+
+
+def at_once(state, order, demand):
+    """Many pairs share a post-decision state."""
+    level = np.minimum(state.stock + order, 14)
+    paid = {"cost": (2 + state.due % 3) * order + level, "lost": np.maximum(demand - level, 0)}
+    return (np.maximum(level - demand, 0), (state.due + 1) % 8), paid  # The second part has a period.
+
+
+def trapped(state, order, demand):
+    """The second part never changes once it is set, so gains differ by state."""
+    (stock, _), paid = at_once(state, order, demand)
+    return (stock, np.where(state.due == 0, order, state.due)), paid
+
+
+def penalised(state, order, demand):
+    following, paid = pipeline(state, order, demand)
+    return following, {"cost": 1e-6 * paid["cost"] + 1e12 * (order == 7), "lost": 1e7 * paid["lost"]}
+
+
+def seasonal(state, order):
+    chance = 0.2 + 0.03 * (state.due % 2)
+    return {each: math.comb(11, each) * chance**each * (1 - chance) ** (11 - each) for each in range(12)}
+
+
+def sticky(state, order):
+    return {each: (1 - 1e-7) * (each == 0) + 1e-7 * chance for each, chance in DEMAND.items()}
+
+
+MODELS = {
+    "pipeline": (pipeline, DEMAND),
+    "at once": (at_once, DEMAND),
+    "seasonal": (at_once, seasonal),
+    "trapped": (trapped, DEMAND),
+    "penalised": (penalised, DEMAND),
+    "stiff": (pipeline, sticky),
+}
+CRITERIA = {
+    "average": {"average": True},
+    "discounted": {"discount": 0.98},
+    "ending": {"discount": 0.9, "terminal": lambda state: state.stock == 14, "final_rewards": {"cost": lambda state: 50}},
+    "horizon": {"horizon": 5},
+    "final": {"horizon": 4, "final_rewards": {"cost": lambda state: -state.stock}},
+}
+
+
+@pytest.fixture(autouse=True)
+def _factored_however_small(monkeypatch):
+    monkeypatch.setattr(building, "LISTED_OUTCOMES", 0)
+    monkeypatch.setattr(exploration, "_BLOCK", 2_000)
+
+
+def factored(name, **options):
+    step, noise = MODELS[name]
+    parts = {"stock": range(15), "due": range(8)}
+    return sd.MDP.from_dynamics(step, state=parts, actions=range(8), noise=noise, start=(3, 0), **options)
+
+
+def listed(name, kind, **options):
+    step, noise = MODELS[name]
+
+    def outcomes(state, order):
+        chances = noise(state, order) if callable(noise) else noise
+        following, paid = step(state, order, np.arange(12))
+        columns = [np.broadcast_to(each, 12).tolist() for each in (*following, paid["cost"], paid["lost"])]
+        for chance, stock, due, cost, lost in zip(chances.values(), *columns, strict=True):
+            yield chance, kind(stock, due), {"cost": cost, "lost": lost}
+
+    return sd.MDP.from_function(outcomes, actions=range(8), start=kind(3, 0), **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "criterion"),
+    [(name, "average") for name in MODELS]
+    + list(itertools.product(["pipeline", "at once"], list(CRITERIA)[1:]))
+    + [("penalised", "discounted"), ("stiff", "discounted")],
+)
+def test_verdicts_and_values_are_those_of_the_listed_model(name, criterion):
+    model = factored(name, **CRITERIA[criterion])
+    plain = listed(name, type(model.states[0]), **CRITERIA[criterion])
+    assert model.pairs.factors is not None
+    assert sorted(plain.states) == list(model.states)
+    most, least = (sd.solve(plain, minimize=each).values["lost"] for each in ("cost", "lost"))
+    for goal in (
+        {"minimize": "cost + 5 * lost"},
+        {"minimize": "cost", "at_most": {"lost": 0.8 * least + 0.2 * most}},
+        {"minimize": "cost", "at_most": {"lost": least / 2}},
+    ):
+        ours, theirs = sd.solve(model, **goal), sd.solve(plain, **goal)
+        assert ours.status == theirs.status != "undecided"
+        assert sd.verify(model, ours)
+        assert sd.verify(plain, ours)
+        if ours.status == "met":
+            assert ours.values[goal["minimize"]] == pytest.approx(theirs.values[goal["minimize"]], rel=3e-6)
+
+
+@pytest.mark.parametrize("criterion", ["average", "discounted", "ending", "horizon"])
+def test_no_verb_lists_the_outcomes(criterion, tmp_path):
+    model = factored("pipeline", **CRITERIA[criterion])
+    goal = {"minimize": "cost + 5 * lost"}
+    limit = 1.1 * sd.solve(model, **goal).values["lost"]
+    result = sd.solve(model, minimize="cost", at_most={"lost": limit})
+    result = sd.solve(model, minimize="cost", at_most={"lost": 1.1 * limit}, warm_start=result)
+    sd.save(result, tmp_path / "result.json")
+    assert sd.verify(model, sd.load(tmp_path / "result.json"))
+    assert sd.evaluate(model, result.policy)["cost"] == pytest.approx(result.values["cost"])
+    assert not any("_listed" in vars(each) for each in (model.pairs, model.pairs._own or model.pairs))
+
+
+def test_a_frontier_is_that_of_the_listed_model():
+    model = factored("pipeline", discount=0.9)
+    plain = model.changed(pairs=model.pairs.keep(np.ones(len(model.pairs.action), bool)))
+    ours, theirs = (sd.frontier(each, minimize=["cost", "lost"], tol=1e-5) for each in (model, plain))
+    for price in (1, 5, 30, 300):
+        assert (ours.points @ [1, price]).min() == pytest.approx((theirs.points @ [1, price]).min(), rel=1e-4)
+
+
+def test_verify_refuses_a_result_from_a_model_with_fewer_actions():
+    fewer = factored("at once", average=True, allowed=lambda state, order: order != 3)
+    goal = {"minimize": "cost + 20 * lost"}
+    result, model = sd.solve(fewer, **goal), factored("at once", average=True)
+    assert sd.solve(model, **goal).values[goal["minimize"]] < 0.9999 * result.values[goal["minimize"]]
+    assert list(fewer.states) == list(model.states)
+    assert sd.verify(fewer, result)
+    assert not sd.verify(model, result)
+
+
+def test_outcomes_keep_their_own_rewards_through_a_pickle():
+    model = factored("pipeline", **CRITERIA["ending"])
+    pairs = pickle.loads(pickle.dumps(model.pairs))
+    pair = pairs.find(np.array([model.states.index((12, 5))]), np.array([2]))[0]
+    left = np.maximum(12 - np.arange(12), 0)
+    paid = pairs.outcome_rewards[0, pairs.first_outcome[pair] : pairs.first_outcome[pair + 1]]
+    assert paid == pytest.approx(10 + left + 0.9 * 50 * (left + 5 >= 14))
+
+
+def test_a_table_that_forgets_rows_still_returns_each():
+    rows = np.random.default_rng(0).integers(0, 4, (500, 1, 3))
+    table = RowTable(np.int32, remembered=2)
+    numbers = table.add(rows, np.ones((500, 1), bool))
+    assert np.array_equal([table[each] for each in numbers], rows[:, 0])
