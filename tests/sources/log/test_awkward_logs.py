@@ -83,12 +83,19 @@ def test_a_total_that_the_rows_can_pass_withdraws_the_verdict():
     assert result.status == "undecided" and "outside its stated range" in result.reason
 
 
-def test_a_limit_that_the_user_did_not_give_is_in_the_first_line():
-    log, goal = sd.Log(one_step(cost=[1] * 500)), {"at_most": {"cost": 2}, "ranges": {"cost": (0, 1)}}
-    assert "episodes end within 1 step" in sd.learn(log, discount=1, **goal).summary()
-    assert "episodes end" not in sd.learn(log, discount=1, episode_limit=3, **goal).summary()
-    log = sd.Log(one_step(cost=[1] * 500), actions=["go"])
-    refused = sd.learn(log, discount=1, at_least={"cost": 3}, ranges={"cost": (0, 1)})
+def test_at_discount_1_only_the_user_can_say_how_long_episodes_last():
+    log, terms = sd.Log(one_step(cost=[1] * 500), ["go"]), {"discount": 1, "ranges": {"cost": (0, 1)}}
+    unsure = sd.learn(log, at_most={"cost": 2}, **terms)
+    assert unsure.status == "undecided" and "episode_limit=" in unsure.reason and "one_step" in unsure.reason
+    assert unsure.intervals["cost"][0] > 0.95 and unsure.intervals["cost"][1] == np.inf
+    assert sd.learn(log, at_least={"cost": 3}, **terms).status == "undecided"
+    assert sd.learn(log, at_least={"cost": 0.9}, **terms).status == "met"
+    for stated in ({"episode_limit": 3}, {"total_ranges": {"cost": (0, 5)}}):
+        met = sd.learn(log, at_most={"cost": 2}, **terms, **stated)
+        assert met.status == "met" and "episodes end" not in met.summary()
+    terms["assume"] = "observed-ranges"
+    assert "episodes end within 1 step" in sd.learn(log, at_most={"cost": 2}, **terms).summary()
+    refused = sd.learn(log, at_least={"cost": 3}, **terms)
     assert refused.status == "infeasible" and "no policy averages more than 2 steps" in refused.summary()
 
 

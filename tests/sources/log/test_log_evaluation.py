@@ -59,7 +59,7 @@ def test_an_episode_that_was_cut_off_did_not_end(dropped):
     """Each step pays 1 and ends the episode with chance 1/5, and the log keeps two steps of each."""
     model = sd.MDP([[[0.8, 0.2]], [[0, 1]]], [[1], [0]], discount=1, start=0, terminal=[1])
     log = sd.Log(simulate(model, np.ones((2, 1)), 20_000, 2, seed=0).drop(dropped))
-    values = sd.evaluate(log, {0: 0}, discount=1, ranges={"reward": (0, 1)})
+    values = sd.evaluate(log, {0: 0}, discount=1, episode_limit=80, ranges={"reward": (0, 1)})
     assert values["reward"] == pytest.approx(5, rel=0.04)
     assert 4.4 < values.intervals["reward"][0] < 5 < values.intervals["reward"][1] < 5.6
 

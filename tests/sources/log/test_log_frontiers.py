@@ -7,7 +7,7 @@ import saddlepoint as sd
 # One decision. Each objective pays 1 with these chances, and "poor" is never worth taking.
 CHANCES = {"bold": (0.9, 0.8, 0.6), "fair": (0.7, 0.3, 0.1), "calm": (0.2, 0.1, 0.1), "poor": (0.3, 0.7, 0.5)}
 OBJECTIVES = ["profit", "late", "waste"]
-TERMS = {"discount": 1, "ranges": dict.fromkeys(OBJECTIVES, (0, 1))}
+TERMS = {"discount": 1, "episode_limit": 1, "ranges": dict.fromkeys(OBJECTIVES, (0, 1))}
 
 
 def log_of(seed, rows=12_000, **options):

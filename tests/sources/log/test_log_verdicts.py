@@ -80,9 +80,11 @@ def test_infeasible_needs_the_available_actions_and_all_of_them_tried(model, fra
 def test_targets_that_clash_only_together_are_both_in_the_conflict():
     rows = single_steps(left={"x": [1] * 3000, "y": 0, "z": 1}, right={"x": 0, "y": [1] * 3000, "z": 1})
     log, ranges = sd.Log(rows, ["left", "right"]), dict.fromkeys("xyz", (0, 1))
-    refused = sd.learn(log, discount=1, at_least={"x": 0.6, "y": 0.6, "z": 0.5}, ranges=ranges)
+    refused = sd.learn(
+        log, discount=1, episode_limit=1, at_least={"x": 0.6, "y": 0.6, "z": 0.5}, ranges=ranges
+    )
     assert refused.conflict == (("x", "at_least"), ("y", "at_least"))
-    met = sd.learn(log, discount=1, at_least={"x": 0.4, "y": 0.4}, ranges=ranges)
+    met = sd.learn(log, discount=1, episode_limit=1, at_least={"x": 0.4, "y": 0.4}, ranges=ranges)
     assert met.policy.probabilities[0] == pytest.approx([0.5, 0.5], abs=0.02)
 
 
@@ -91,7 +93,7 @@ def test_picking_the_luckiest_of_many_equal_actions_does_not_flatter_it():
     for seed in range(12):
         rng = np.random.default_rng(seed)
         rows = single_steps(**{f"arm {arm}": {"win": rng.integers(2, size=150)} for arm in range(60)})
-        result = sd.learn(sd.Log(rows), discount=1, maximize="win", **WIN)
+        result = sd.learn(sd.Log(rows), discount=1, episode_limit=1, maximize="win", **WIN)
         assert result.intervals["win"][0] <= 0.5
         values.append(result.values["win"])
     assert np.mean(values) == pytest.approx(0.5, abs=0.04)  # The best of 60 sample means is about 0.595.
@@ -112,7 +114,10 @@ def test_a_state_with_few_rows_keeps_the_logged_behaviour():
 
 def test_a_file_sorted_by_outcome_gives_no_false_verdict():
     for rewards in ([1] * 3000 + [0] * 3000, [0] * 3000 + [1] * 3000):
-        rows, goal = single_steps(go={"win": rewards}), {"discount": 1, "at_least": {"win": 0.55}, **WIN}
+        rows, goal = (
+            single_steps(go={"win": rewards}),
+            {"discount": 1, "episode_limit": 1, "at_least": {"win": 0.55}, **WIN},
+        )
         assert "sorted by its outcomes" in sd.learn(sd.Log(rows), **goal).reason
         timed = rows.with_row_index("episode").with_columns(day=np.random.default_rng(0).permutation(6000))
         result = sd.learn(sd.Log(timed, time="day"), **goal)
@@ -122,7 +127,7 @@ def test_a_file_sorted_by_outcome_gives_no_false_verdict():
 def test_a_loss_that_was_never_seen_is_allowed_for():
     def verdict(rows, **ranges):
         log = sd.Log(single_steps(go={"loss": [0] * rows}))
-        return sd.learn(log, discount=1, at_most={"loss": 1}, ranges=ranges)
+        return sd.learn(log, discount=1, episode_limit=1, at_most={"loss": 1}, ranges=ranges)
 
     assert 'Add ranges={"loss": ' in verdict(5000).reason
     assert verdict(100, loss=(0, 100)).status == "undecided"  # A chance of 1 in 50 would often go unseen.

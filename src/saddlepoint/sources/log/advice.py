@@ -50,6 +50,14 @@ def few_starts(setting: Setting) -> str:
     )
 
 
+def single_steps(setting: Setting) -> str:
+    """A sentence, if no limit is known although every logged episode was of one step."""
+    single = setting.open_ended and setting.log.starts.sum() == setting.log.rows
+    return " If each row is always a whole episode, read the log with one_step=True (--one-step)." * bool(
+        single
+    )
+
+
 def outlasting(limit: int) -> str:
     return (
         f"Episodes may go on for more than {limit:,} step{'s' * (limit > 1)}, and at discount 1 "

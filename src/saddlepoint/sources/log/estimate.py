@@ -19,9 +19,9 @@ from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
 # An estimated model may have loops that the real one leaves, so at discount 1 it leaks a little.
-_NEARLY_ONE = 1 - 1e-7
+_NEARLY_ONE, _LEAK = 1 - 1e-7, 0.005
 # A limit on episodes is ignored if no policy of pairs with so many rows carries more than this weight to it.
-_WELL_TRIED, _NEGLIGIBLE = 30, 1e-6
+_WELL_TRIED, _NEGLIGIBLE, _SLIGHT = 30, 1e-6, 1e-4
 
 
 def counts_of(sample: Sample, like: Counts) -> Counts:
@@ -66,7 +66,13 @@ class LogModel(EstimatedModel):
             Counts.of_steps(bare, untried, following, usual, np.full(len(bare), chance))
             for following, chance in ((bare, 1 - ending), (np.full(len(bare), ENDED), ending))
         )
-        whole = Counts.merged([rows, *imputed])
+        parts = [rows, *imputed]
+        if discount == 1 and also is None and (setting.horizon or pooled is not None):
+            # Nor may a policy be proposed that circles for ever among pairs with a handful of rows.
+            few = rows.where((successor >= 0) & (np.bincount(rows.pair, rows.count)[rows.pair] < _WELL_TRIED))
+            leaks = few.state, few.action, np.full(len(few.state), ENDED), few.means, _LEAK * few.count
+            parts += [Counts.of_steps(*leaks)]
+        whole = Counts.merged(parts)
         sizes = end, max(len(setting.log.actions), int(whole.action.max()) + 1)
         index = StateActionIndex.alone(
             Labels(range(sizes[0]), "state"),
@@ -85,20 +91,24 @@ class LogModel(EstimatedModel):
 
     def _reaches(self, horizon: int, discount: float, also: Choices | None) -> bool:
         pairs, firsts = self.pairs, self.pairs.first_pair[:-1]
-        usable = self.tries >= np.minimum(_WELL_TRIED, np.maximum.reduceat(self.tries, firsts))[pairs.state]
+        usable: np.ndarray = (
+            self.tries >= np.minimum(_WELL_TRIED, np.maximum.reduceat(self.tries, firsts))[pairs.state]
+        )
         if also is not None:
             if also.stages > 1:
                 return True
             usable[pairs.find(also.state, also.action)] = True
-        going = 1.0 * ~pairs.terminal
+        going, negligible = 1.0 * ~pairs.terminal, _NEGLIGIBLE
+        if also is None:  # The model only proposes, so a loop in a handful of rows is no reason for a clock.
+            usable, negligible = usable * (1 - (self.tries < _WELL_TRIED) / (self.tries + 2)), _SLIGHT
         for _ in range(horizon):
             going, before = (
                 np.maximum.reduceat(discount * usable * (pairs.transitions @ going), firsts),
                 going,
             )
-            if self.start @ going < _NEGLIGIBLE or np.array_equal(going, before):
+            if self.start @ going < negligible or np.array_equal(going, before):
                 break
-        return bool(self.start @ going >= _NEGLIGIBLE)
+        return bool(self.start @ going >= negligible)
 
     def strategy(self, choices: Choices) -> Strategy:
         """`choices` on the model's pairs. Where they are silent, a state's first pair is taken."""
@@ -114,7 +124,9 @@ class LogModel(EstimatedModel):
 
     def logged(self, least_rows: int = 0) -> Strategy:
         """The behaviour policy, among the actions with enough rows."""
-        return self._steady(self.tries * (self.tries >= least_rows), self.pairs.first_pair[:-1])
+        firsts = self.pairs.first_pair[:-1]
+        enough = np.minimum(least_rows, np.maximum.reduceat(self.tries, firsts))[self.pairs.state]
+        return self._steady(self.tries * (self.tries >= enough), firsts)
 
     def choices(self, strategy: Strategy, rows: Floats) -> Choices:
         """The same at every step, unless that loses over a thousandth of one of `rows @ totals`."""
@@ -146,6 +158,14 @@ class LogModel(EstimatedModel):
         live = self.flows(strategy) * (strategy.node % size < size - 1)
         weight = np.bincount(strategy.node // size, live) / live.sum()
         return values[0], weight @ values, weight[:-1] @ values[1:]
+
+    def later_rates(self, strategy: Strategy) -> Floats:
+        """(J,) the rewards a step that lie ahead of a typical step, under a discount below 1."""
+        stay, discount = np.bincount(self.pairs.state, occupancy(self.model, strategy)), self.model.discount
+        if self.stages > 1:
+            return totals(self.model, strategy) / self.model.criterion.remaining(0)
+        values = [state_totals(self.model, strategy, rewards) for rewards in self.pairs.rewards]
+        return (1 - discount) * np.array(values) @ stay / stay.sum()
 
     def errors(self, strategy: Strategy, starts: float) -> Floats:
         """(J,) standard errors of the totals by the delta method, if so many `starts` were drawn."""

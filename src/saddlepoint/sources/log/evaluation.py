@@ -43,7 +43,7 @@ def evaluate_on_log(
     every = np.ones(len(log.objectives), np.bool_)
     replay = Replay(setting, log.sample)
     evaluation = source.examiner.evaluation(
-        choices, estimate, every, lambda blind: replay.run(choices, estimate, risks, blind)
+        choices, estimate, every, lambda blind: replay.run(choices, estimate, risks, blind, held_out=False)
     )
     values = values_of(source, evaluation, per_step)
     if evaluation.intervals is not None:

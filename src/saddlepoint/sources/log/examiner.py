@@ -1,17 +1,20 @@
 """Puts a replay, the estimates and the tests of a log's assumptions together, and remembers what failed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from saddlepoint.planning.evaluation import totals
+from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Mask, spanned
 from saddlepoint.problems.errors import quoted
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.choices import Choices, policy_for
 from saddlepoint.sources.log.contradictions import NEXT_STATE, contradictions
 from saddlepoint.sources.log.estimate import LogModel
+from saddlepoint.sources.log.extremes import SIDES
 from saddlepoint.sources.log.replay import Replayed
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.targets.source import Evaluation
@@ -49,7 +52,11 @@ class Examiner:
             self._blind = bool(
                 rowless.any() and estimate.visits(strategy, setting.discount)[rowless].sum() > 1e-12
             )
-            self._replayed = replayed = replay(self._blind)
+            replayed = replay(self._blind)
+            if replayed.leaning.any() and _outlasts(estimate, strategy, replayed.limit):
+                opened = np.where(replayed.leaning, -np.inf * SIDES, replayed.intervals)
+                replayed = replace(replayed, intervals=opened, leaning=replayed.leaning & False)
+            self._replayed = replayed
             failed |= self._inconsistencies(replayed)
             self._object(watched)
         if not self.objection:
@@ -83,7 +90,8 @@ class Examiner:
             return None
         ranges = setting.vouched if self._blind else setting.ranges
         opening = "The policy may take an action that was never tried. " * self._blind
-        return opening + (ranges.advice(rows) or advice.outlasting(replayed.limit))
+        line = ranges.advice(rows) or advice.outlasting(replayed.limit)
+        return opening + line + advice.single_steps(setting)
 
     def _test(self, watched: Mask) -> dict[int, str]:
         if self._failed is None:
@@ -122,3 +130,10 @@ class Examiner:
                 self._log.counts, setting, setting.start, also=Choices.logged(self._log.counts)
             )
         return totals(estimate.model, estimate.logged())
+
+
+def _outlasts(estimate: LogModel, strategy: Strategy, limit: int) -> bool:
+    """Whether the rows that give the values hold a loop that makes the mean episode longer than `limit`."""
+    return bool(
+        estimate.visits(strategy, 1)[~estimate.pairs.terminal[estimate.pairs.state]].sum() > limit + 1e-6
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.confidence import lower_bound
+from saddlepoint.sources.log.betting import expected_bound
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.replay import Replay, Scheme
 from saddlepoint.targets.source import Forecast
@@ -29,20 +29,19 @@ def forecast(
     clearance = np.maximum(means - setting.worst(rows, limit), 0)
     width, noise = np.full(len(rows), np.inf), np.zeros(len(rows))
     for scheme in replay.schemes:
-        count, decay = (
-            np.geomspace(1, max(1, scheme.episodes), 40)[:, None],
-            setting.discount / scheme.survival,
-        )
-        squared_weights = estimate.visits(strategy, setting.discount * decay)
-        variance = (
-            surprises + (1 - scheme.survival) * deviations[:, state]
-        ) @ squared_weights + deviations @ start
-        # An episode of random length may weigh this many times the mean, which makes the bets smaller.
-        reach = clearance * (1 if scheme.survival == 1 else (1 - setting.discount) / (1 - decay))
+        count, discount = np.geomspace(1, max(1, scheme.episodes), 40)[:, None], setting.discount
+        if scheme.block is None:
+            variance = surprises @ estimate.visits(strategy, discount**2)
+        else:
+            going = discount**scheme.block
+            # What an episode is paid when it stops misses its state's value, and is at times out of reach.
+            terms = surprises * (1 + going) / (1 + discount) + going * (1 - discount) * deviations[:, state]
+            variance = 1.2 * terms @ estimate.visits(strategy, discount)
+        variance = variance + deviations @ start
         unseen = _unseen(estimate, strategy, scheme, limit, count, supply)
-        mean = reach - clearance * unseen
-        bounds = lower_bound(count, count * mean, count * (mean**2 + variance), math.log(risk * scheme.risk))
-        own, best = np.minimum(reach - bounds.max(axis=0), clearance), bounds.argmax(axis=0)
+        spread = variance + clearance**2 * unseen * (1 - unseen) / 2
+        bounds = expected_bound(count, clearance * (1 - unseen), spread, math.log(risk * scheme.risk))
+        own, best = clearance - bounds.max(axis=0), bounds.argmax(axis=0)
         # Which queues run dry is a matter of a few rows, so that part of the width is the least sure.
         error = np.sqrt(variance / count[best, 0]) + clearance * unseen[best, 0] / 2
         noise = np.where(own < width, error, noise)
@@ -56,10 +55,20 @@ def _unseen(
     """For each number of episodes, the share of a total that is lost to empty queues and to the limit."""
     discount, pairs = estimate.model.discount, estimate.pairs
     weight = estimate.visits(strategy, discount)
-    cut = scheme.survival == 1 and discount < 1 - 1e-6 and limit != estimate.model.horizon
-    demand = estimate.visits(strategy, max(discount, 1 - 1 / limit) if cut else scheme.survival)
+    cut = scheme.block is None and discount < 1 - 1e-6 and limit != estimate.model.horizon
+    if scheme.block is None:
+        demand = estimate.visits(strategy, max(discount, 1 - 1 / limit) if cut else 1.0)
+    else:
+        demand = estimate.visits(strategy, 1 - (1 - discount**scheme.block) / scheme.block)
     used = np.flatnonzero((demand > 1e-12) & ~pairs.terminal[pairs.state])
     wanted = episodes * demand[used]
-    blur = np.sqrt(wanted)
-    lacking = np.minimum(wanted, blur * np.logaddexp(0, (wanted - supply[used]) / blur))
-    return np.minimum(1, (lacking / wanted) @ weight[used][:, None] + cut * discount**limit)
+    blur = np.sqrt(wanted + supply[used] / 4)
+    lacking = np.logaddexp(0, (wanted - supply[used]) / blur) - np.logaddexp(0, -supply[used] / blur)
+    lacking = np.minimum(wanted, blur * lacking)
+    shares = np.maximum(lacking / wanted, chance_of_no_row(supply[used]))
+    return np.minimum(1, shares @ weight[used][:, None] + cut * discount**limit)
+
+
+def chance_of_no_row(supply: Floats) -> Floats:
+    """About how often even an early episode finds no later row of a pair, if so many are expected in all."""
+    return np.exp(-0.6 * supply)

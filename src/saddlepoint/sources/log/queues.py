@@ -31,23 +31,27 @@ class Queues:
         self.most_episodes = len(sample) if setting.known_start else len(self._starts)
 
     def play(
-        self, choices: Choices, lengths: np.ndarray, decay: float, rng: np.random.Generator
+        self, choices: Choices, blocks: np.ndarray, block: int, rng: np.random.Generator
     ) -> tuple[Floats, Indices]:
-        """What each episode earned (n, J), and the step (n,) at which it stopped, or ENDED."""
-        sample, log = self._sample, self._setting.log
+        """Episodes of so many `blocks` (n,), each of `block` steps, and discounted from its own beginning.
+
+        Returns what each block earned, episode by episode, and the step at which each stopped, or ENDED.
+        """
+        sample, setting, log = self._sample, self._setting, self._setting.log
         pair, size = positions(self._keys, pair_keys(choices.state, choices.action)), len(log.states)
-        earned, stopped = np.zeros((len(lengths), sample.rewards.shape[1])), np.empty(len(lengths), np.int32)
+        first = offsets(blocks)
+        earned, stopped = np.zeros((first[-1], sample.rewards.shape[1])), np.empty(len(blocks), np.int32)
         played = _play(
             (choices.first_entries(size), pair, np.array(choices.probability), size * (choices.stages > 1)),
             (self._edges, self._queue, sample.outcome, log.counts.successor, sample.rewards),
-            (self._starts, np.cumsum(self._setting.start)),
-            lengths,
-            decay,
+            (self._starts, np.cumsum(setting.start)),
+            (first, block, setting.horizon or np.iinfo(np.int32).max),
+            setting.discount,
             rng,
             earned,
             stopped,
         )
-        return earned[:played], stopped[:played]
+        return earned[: first[played]], stopped[:played]
 
 
 @kernel
@@ -78,8 +82,8 @@ def _play(
     policy: tuple[Indices, np.ndarray, Floats, int],
     queues: tuple[Indices, Indices, Indices, Indices, Floats],
     origins: tuple[Indices, Floats],
-    lengths: np.ndarray,
-    decay: float,
+    lengths: tuple[Indices, int, int],
+    discount: float,
     rng: np.random.Generator,
     earned: Floats,
     stopped: Indices,
@@ -90,11 +94,13 @@ def _play(
     starts, cumulative_start = origins
     latest, dry = edges.astype(np.int64), 0
     skip = np.zeros(len(queue) + 1, np.int32)  # from a used place, how far ahead to look for an unused one
-    for episode, limit in enumerate(lengths):
+    first_block, block, horizon = lengths
+    for episode in range(len(stopped)):
         if dry > 16 + episode // 2:  # The queues are used up, so more episodes would only loosen the bounds.
             return episode
         state = starts[episode] if len(starts) else draw_start(cumulative_start, rng)
         step, weight, now = 0, 1.0, 0
+        limit = min(horizon, block * (first_block[episode + 1] - first_block[episode]))
         while step < limit and state != ENDED:
             node = step * nodes_a_step + state
             if first_entry[node] == first_entry[node + 1]:
@@ -118,8 +124,9 @@ def _play(
             if row < 0:
                 dry += 1
                 break
+            weight = discount * weight if step % block else 1.0
             for objective in range(rewards.shape[1]):
-                earned[episode, objective] += weight * rewards[row, objective]
-            state, step, weight, now = successor[outcome[row]], step + 1, weight * decay, row + 1
+                earned[first_block[episode] + step // block, objective] += weight * rewards[row, objective]
+            state, step, now = successor[outcome[row]], step + 1, row + 1
         stopped[episode] = ENDED if state == ENDED else step
     return len(stopped)

@@ -15,11 +15,14 @@ from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.counts import Counts
 from saddlepoint.sources.log.choices import Choices
 from saddlepoint.sources.log.estimate import LogModel
+from saddlepoint.sources.log.forecast import chance_of_no_row
 from saddlepoint.sources.log.replay import Replay
+from saddlepoint.sources.log.spreading import USAGES, Spreading
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
 from saddlepoint.targets.play import Outcome
 
-# An action is a choice only with this many rows. A state with no such action keeps the logged behaviour.
+# An action is a choice only with this many rows, or as its state's commonest. A state with fewer rows in
+# all keeps the logged behaviour.
 LEAST_ROWS = 5
 # Ways to keep to the log: an action's least rows as a share of those of its state's commonest action, and
 # whether states with too few rows are shunned.
@@ -42,6 +45,7 @@ class Region(PlannerChooser[Strategy]):
         own = replace(goal, direction=axes[0] * goal.has_objective, rows=axes[1:])
         super().__init__(planner, lambda _: own, Budget())
         self._estimate, self._rows = estimate, np.vstack([goal.direction, goal.rows])
+        self.rewards = rewards
         self._pair = np.flatnonzero(kept).astype(np.int32)
         self._blends: list[Candidate[Strategy]] = []
 
@@ -88,8 +92,7 @@ class Regions:
 
     def __init__(self, counts: Counts, start: Floats, replay: Replay) -> None:
         self._replay = replay
-        trusted = counts.heads[np.bincount(counts.pair, counts.count) >= LEAST_ROWS]
-        self._thin: Mask = np.append(np.bincount(counts.state[trusted], minlength=len(start)) == 0, False)
+        self._thin: Mask = np.append(np.bincount(counts.state, counts.count, len(start)) < LEAST_ROWS, False)
         self.estimate = estimate = LogModel(counts, replay.setting, start, pooled=self._thin)
         # (L,) about how many rows of each pair the replay has.
         self.supply = (
@@ -115,6 +118,11 @@ class Regions:
             kept, best = tried, ratio.of(earned)
         return kept
 
+    def spread(self, region: Region, goal: LinearGoal) -> list[Spreading]:
+        """Variants of a region whose policies lean less on any one pair's rows."""
+        usages = USAGES if self.estimate.stages == 1 else ()
+        return [Spreading(region, self.estimate, goal, region.rewards, self.supply, each) for each in usages]
+
     def of(self, goal: LinearGoal) -> Iterator[Region]:
         estimate, pairs, rows = self.estimate, self.estimate.pairs, np.vstack([goal.direction, goal.rows])
         count, logged, thin = estimate.tries, estimate.logged(), self._thin[pairs.state]
@@ -123,15 +131,16 @@ class Regions:
         # in a few rows does not pass for merit.
         doubt = np.maximum(count, 1) ** -0.5 - ~thin * np.maximum(commonest, 1) ** -0.5
         worst = self._replay.setting.worst(rows, self._replay.limit(estimate, logged))
+        missing = chance_of_no_row(self.supply) * ~pairs.terminal[pairs.state]
         rewards, pessimism = rows @ pairs.rewards, np.zeros((len(rows), len(count)))
         for at, row in enumerate(rows):
             values, _, ahead = estimate.values(logged, row)
             variance = estimate.backups(row, estimate.model.discount * ahead)[1]
             rewards[at] -= doubt * np.sqrt(np.maximum(variance, np.average(variance, weights=count)))
-            # A replay that comes to a thin state counts the rest of the episode as the worst.
-            pessimism[at] = thin * (at > 0) * np.minimum(worst[at] - values[pairs.state], 0)
+            # A replay that finds no row counts the rest of the episode as the worst.
+            pessimism[at] = missing * (at > 0) * np.minimum(worst[at] - values[pairs.state], 0)
             rewards[at, thin & (count == 0)] = np.min((row @ pairs.rewards)[count > 0])
-        reached, last = bool(estimate.visits(logged, 1)[thin].any()), None
+        reached, last = bool(estimate.visits(logged, 1)[missing > 0.01].any()), None
         for share, wary in _COVERAGES:
             kept = (count == commonest) | (count >= np.maximum(LEAST_ROWS, share * commonest))
             if last != (last := (np.count_nonzero(kept), wary and reached)):

@@ -61,6 +61,7 @@ class Setting(UnderCriterion):
         trusting = bool(assumed(terms.get("assume"), [OBSERVED_RANGES], where))
         ranges = Ranges.given(log.objectives, terms.get("ranges"), terms.get("total_ranges"), None, trusting)
         ranges, given = ranges.widened(log.extremes), log.given_start(terms.get("start"))
+        ranges = replace(ranges, endless=criterion.kind == "total")
         if np.isfinite(ranges.totals).any():
             ranges.check_totals(_logged_totals(log, criterion))
         start = log.starts / log.starts.sum() if given is None else given

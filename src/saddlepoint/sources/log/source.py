@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from saddlepoint.problems.arrays import Floats, Indices, sums_by
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
 from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
@@ -22,7 +24,7 @@ from saddlepoint.sources.log.choices import Choices
 from saddlepoint.sources.log.estimate import LogModel, counts_of
 from saddlepoint.sources.log.examiner import Examiner
 from saddlepoint.sources.log.forecast import forecast
-from saddlepoint.sources.log.regions import Regions
+from saddlepoint.sources.log.regions import LEAST_ROWS, Regions
 from saddlepoint.sources.log.replay import Replay
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.upper_bound import optimistic_proof
@@ -38,6 +40,13 @@ from saddlepoint.targets.verdict import values_of
 _CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.15, 1 / 3)
 # The share of the risk for the bound on all policies, where the available actions are known.
 _FOR_UPPER_BOUNDS = 0.2
+
+
+def _will_do(counts: Counts) -> bool:
+    """Whether more rows would choose little better: these show no noise in rewards, and few are alone."""
+    rows = np.bincount(counts.pair, counts.count)
+    exact = np.all(counts.scatter.sum(axis=1) <= 1e-9 * (counts.means**2 @ counts.count))
+    return bool(exact and rows[rows < LEAST_ROWS].sum() < 0.02 * rows.sum())
 
 
 class _OnAllRows(PlannerChooser[Strategy]):
@@ -82,8 +91,12 @@ class LogSource(FrontierSource[Strategy]):
 
     @cached_property
     def _replay(self) -> Replay:
-        choosing = np.clip(_CHOOSING_ROWS * len(self.log.counts.heads) / self.log.rows, *_CHOOSING_SHARES)
-        return Replay(self.setting, self.log.sample.last(int((1 - choosing) * self.log.rows)))
+        log, least = self.log, _CHOOSING_SHARES[0]
+        choosing = np.clip(_CHOOSING_ROWS * len(log.counts.heads) / log.rows, *_CHOOSING_SHARES)
+        if choosing > least and len(log.sample) == log.rows:
+            first = counts_of(log.sample.rows(slice(int(least * log.rows))), log.counts)
+            choosing = least if _will_do(first) else choosing
+        return Replay(self.setting, log.sample.last(int((1 - choosing) * log.rows)))
 
     @cached_property
     def _split(self) -> tuple[Regions, Counts]:
@@ -107,9 +120,20 @@ class LogSource(FrontierSource[Strategy]):
     def cautious_oracles(self, goal: Goal) -> Sequence[Chooser[Strategy]]:
         report("choosing a policy, and replaying it")
         if goal not in self._oracles:
-            regions = self._split[0].of(self._split[0].levelled(self.linear(goal)))
-            self._oracles[goal] = list(regions) if goal.targets else [next(regions)]
+            split = self._split[0]
+            linear = split.levelled(self.linear(goal))
+            regions = list(islice(split.of(linear), None if goal.targets else 1))
+            self._oracles[goal] = list(regions)
+            if goal.targets and not self._all_ends and self._short_of_rows(regions[0], linear):
+                self._oracles[goal] = [*regions, *split.spread(regions[:2][-1], linear)]
         return self._oracles[goal]
+
+    def _short_of_rows(self, region: Chooser[Strategy], goal: LinearGoal) -> bool:
+        """Whether the bounds would take a fair part of what the targets have to spare."""
+        if (roomiest := region.choose(optimise=False)).status != Status.MET:
+            return False
+        width = self.forecast(roomiest, goal, self.risk.next_check).width
+        return bool(np.any(width > 0.25 * (roomiest.earned[1:] - goal.levels)))
 
     def _by_end(self, goal: LinearGoal, risk: float) -> Floats:
         """(2, J) the risk of each end of each interval."""

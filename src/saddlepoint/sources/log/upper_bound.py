@@ -60,7 +60,7 @@ def _bound(
         return float(spanned(row, narrowest(over_steps(ranges.ends, steps), caps))[1])
 
     log_risk, stay = math.log(risk), None
-    if setting.open_ended and most(np.inf) == np.inf and not untried:
+    if setting.open_ended and ranges.trusting and most(np.inf) == np.inf:
         stay = _longest_stay(setting, backup, log_risk)
     steps = stay or float(criterion.remaining(0))
     if (top := most(steps)) == np.inf:

@@ -1,0 +1,87 @@
+"""Lower confidence bounds on a mean, from the exact wealth of a gambler who bets against lower ones."""
+
+import math
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+
+# The wealth is spread over these stakes. Large ones, which suit few samples, get the most.
+_STAKES = np.array([0.98, 0.85, *0.65 / 1.7 ** np.arange(16)])
+_PARTS = 1 / np.arange(1, len(_STAKES) + 1) ** 1.25
+_PARTS /= _PARTS.sum()
+_KNOTS = 200
+
+
+def expected_bound(count: Floats, mean: Floats, variance: Floats, log_risk: float) -> Floats:
+    """About what `mixture_bound` gives for samples with these moments, elementwise. It proves nothing."""
+    count, mean, variance = (np.asarray(each)[..., None] for each in (count, mean, variance))
+    # A stake's neighbours win about as much again as it does.
+    price = (-log_risk - np.log(2 * _PARTS)) / (count * _STAKES)
+    drag = _STAKES * (1 + _STAKES / 2) * variance / (2 * np.where(mean > 0, mean, 1))
+    return np.maximum((mean - np.minimum(drag, mean)) / (1 + price + price**2 / 2), 0).max(axis=-1)
+
+
+def mixture_bound(samples: Floats, log_risk: float) -> float:
+    """For the mean of independent samples of at least 0, some of which may have been made smaller.
+
+    A stake b multiplies the wealth by 1 - b + b X / mean. Ville's inequality covers every number of samples
+    at once, so those at the end, which have mostly been made smaller, are left out where that looks better.
+    """
+    if not samples.any():
+        return 0.0
+    scale = samples.max()
+    samples, counts = samples / scale, np.unique(np.geomspace(1, len(samples), 200).round().astype(np.int64))
+    means, squares = (np.cumsum(each)[counts - 1] / counts for each in (samples, samples**2))
+    best = int(expected_bound(counts, means, (squares - means**2).clip(0), log_risk).argmax())
+    knots, weights = _spread(samples[: counts[best]])
+    low, high = 0.0, float(means[best])
+    for _ in range(30 if high else 0):
+        trial = (low + high) / 2
+        gains = weights @ np.log1p(np.outer(knots / trial - 1, _STAKES)) + np.log(_PARTS)
+        low, high = (trial, high) if np.logaddexp.reduce(gains) >= -log_risk else (low, trial)
+    return low * scale
+
+
+def _spread(samples: Floats) -> tuple[Floats, Floats]:
+    """Each sample shared between the two knots around it. The log is concave, so that can only lose wealth."""
+    if len(samples) <= 2 * _KNOTS:
+        return samples, np.ones(len(samples))
+    typical = samples[:: len(samples) // _KNOTS]
+    knots = np.unique(np.concatenate([typical, np.linspace(samples.min(), samples.max(), _KNOTS)]))
+    place = np.interp(samples, knots, np.arange(len(knots)))
+    below, size = place.astype(np.intp), len(knots) + 1
+    weights = np.bincount(below, 1 - (place - below), size) + np.bincount(below + 1, place - below, size)
+    return knots, weights[:-1]
+
+
+class Bet:
+    """For scores whose floor is known, in batches. Each stake is fixed before its batch is seen.
+
+    A score X with a mean of at most m multiplies the wealth by (1 + s (X - c)) exp(-s (m - c)), whose mean
+    is at most 1 for any centre c, and for any stake s that keeps it positive.
+    """
+
+    def __init__(self, stake: float = 0.0, centre: float = 0.0, shortfall: float = math.inf) -> None:
+        self.stake, self.centre, self.shortfall = stake, centre, shortfall
+
+    @classmethod
+    def suited_to(cls, past: Floats, floor: float, count: int, log_risk: float) -> "Bet":
+        """The best on `count` scores like those `past`. Its `shortfall` is the bound's distance from them."""
+        centre = float(past.mean())
+        if (reach := centre - floor) <= 1e-12 * abs(centre):
+            return cls(0.0, centre, 0.0)
+        deviations = past - centre
+        # One more score, as far out as any seen, guards against a past that was too quiet.
+        extra = min(float(np.abs(deviations).max()) or reach, reach)
+        deviations = np.append(deviations, [-extra, extra]) / reach
+        plain = math.sqrt(-2 * log_risk / count / max(float(np.mean(deviations**2)), 1e-300))
+        stakes = np.unique(np.minimum(plain * np.array([0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2, 4]), 0.95))
+        shortfalls = (-log_risk / count - np.log1p(np.outer(stakes, deviations)).mean(axis=1)) / stakes
+        best = shortfalls.argmin()
+        return cls(stakes[best] / reach, centre, shortfalls[best] * reach)
+
+    def winnings(self, scores: Floats) -> Floats:
+        """The log of the wealth against a mean of 0, and how fast that falls as the mean rises."""
+        staked = self.stake * len(scores)
+        return np.array([np.log1p(self.stake * (scores - self.centre)).sum() + staked * self.centre, staked])
