@@ -25,8 +25,11 @@ class OuterApproximation:
         """(m, J + 1) weights, then their limit."""
         return np.reshape(self._rows, (-1, len(self._columns) + 1))
 
-    def upper_bound(self, weights: Floats) -> float:
-        """The most that `weights @ x` may be. It is the dual that is solved, which has only J rows."""
+    def upper_bound(self, weights: Floats, reach: Floats | None = None) -> float:
+        """The most that `weights @ x` may be. It is the dual that is solved, which has only J rows.
+
+        Where `abs(x)` may be as large as `reach` (J,), a weight below the program's tolerance still counts.
+        """
         columns, width = self._columns, len(self._columns)
         if self._program is None:
             self._program = highspy.Highs()
@@ -44,4 +47,10 @@ class OuterApproximation:
         if program.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return np.inf
         value = program.getObjectiveValue()
+        if reach is not None:
+            shares = np.array(program.getSolution().col_value)
+            used = np.flatnonzero(shares > 0)
+            combined = shares[used] @ np.reshape([self._rows[each] for each in used], (-1, width + 1))
+            error = np.abs(combined[:-1] - weights) + 1e-15 * weights
+            value = float(combined[-1] + error[error > 0] @ reach[error > 0])
         return value + 10 * _TOLERANCE * (1 + abs(value))

@@ -172,9 +172,10 @@ class Tracer:
         """Whether the outer bound, which is cheaper to ask than the oracle, leaves a gap above `level`."""
         corners = self.corners
         if level > 1e5 * max(self.noise, 1e-11) and self.outer.work < _OUTER_WORK:
-            corners.upper_bounds[corner] = min(
-                corners.upper_bounds[corner], self.outer.upper_bound(corners.weights[corner])
+            outer = self.outer.upper_bound(
+                corners.weights[corner], np.abs(self.ranges).max(axis=1) / self.sizes
             )
+            corners.upper_bounds[corner] = min(corners.upper_bounds[corner], outer)
         return bool(corners.upper_bounds[corner] - corners.heights[corner] > level)
 
     def _visit(self, corner: int, tol: float, worthwhile: float) -> None:
