@@ -146,7 +146,9 @@ def judged(seed: int, tol: float = 1e-6) -> Judgement:
             return Judgement("wrong", fault) if fault else Judgement("undecided", result.reason)
         doubt = objection(posed.model, result)
     except Exception as error:
-        if isinstance(error, sd.InputError) and judge.has_no_answer():
+        if isinstance(error, sd.InputError) and (
+            judge.needs_a_sink() if "stay for ever" in str(error) else judge.has_no_answer()
+        ):
             return Judgement("right", "refused")
         return Judgement("raised", f"{type(error).__name__}: {error}")
     return Judgement("not verified", doubt) if doubt else Judgement("right", result.status.value)

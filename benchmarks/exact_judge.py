@@ -1,6 +1,7 @@
 """Holds each claim of a result against the model in exact fractions."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import inf, isfinite
@@ -75,6 +76,12 @@ class Judge:
         if self.exact.start is None:
             return any(abs(self._best_from(state)) == inf for state in range(self.exact.size))
         return self._best(self.objective, self.limits) == inf or not self.feasible([])
+
+    def needs_a_sink(self) -> bool:
+        """Whether the targets can be met, but only by a policy that may never end."""
+        lenient = copy(self)
+        lenient.exact = ExactModel(self.exact.model, self.named, may_rest=True)
+        return not self.feasible(self.limits) and lenient.feasible(self.limits)
 
     def _best_from(self, state: int) -> Fraction | float:
         return self.exact.best(self.objective, start={state: Fraction(1)})

@@ -55,9 +55,13 @@ class Pair:
 
 
 class ExactModel:
-    """`named` are the goal's objectives: at discount 1 without terminal states they say where to rest."""
+    """`named` are the goal's objectives: at discount 1 without terminal states they say where to rest.
 
-    def __init__(self, model: sd.MDP, named: Collection[str] | None = None) -> None:
+    With `may_rest`, a policy may do so although there are terminal states.
+    """
+
+    def __init__(self, model: sd.MDP, named: Collection[str] | None = None, may_rest: bool = False) -> None:
+        self.may_rest = may_rest or not model.terminal.any()
         self.model, self.names, self.size = model, model.objectives, len(model.states)
         self.named = [self.names.index(name) for name in named or self.names]
         self.discount, self.kind = Fraction(model.discount), model.criterion.kind
@@ -130,7 +134,7 @@ class ExactModel:
             return [(flow(pair, 0, 0), self._nothing) for pair in usable] + [
                 (flow(pair, 1, 1) | {(0, pair.state): Fraction(1)}, pair.rewards) for pair in staying
             ]
-        resting = self._resting & reached if self.kind == "total" and not self.terminal else ()
+        resting = self._resting & reached if self.kind == "total" and self.may_rest else ()
         return [(flow(pair, 0, 0), pair.rewards) for pair in usable] + [
             ({(0, state): Fraction(1)}, self._nothing) for state in resting
         ]
@@ -147,7 +151,7 @@ class ExactModel:
     @cached_property
     def _usable(self) -> list[Pair]:
         """The pairs of the policies that are sure to end, or to come to rest."""
-        usable, ends = self.pairs, self.terminal or self._resting
+        usable, ends = self.pairs, self._resting if self.may_rest else self.terminal
         while True:
             hopeful = _closure(ends, ((each, [pair.state]) for pair in usable for each in pair.moves))
             kept = [pair for pair in usable if pair.moves.keys() <= hopeful]

@@ -56,12 +56,22 @@ def test_resting_in_some_runs_and_leaving_in_others_takes_a_drawn_table(tmp_path
 
 def test_a_verdict_names_the_sink_that_rules_a_policy_out():
     model = model_of(ROUTES, terminal=["goal"])
-    result = sd.solve(model, at_most={"cost": 2}, at_least={"goal": 0.9})
-    assert result.status == "infeasible"
-    assert "rules out one that meets the targets" in " ".join(str(result).split())
-    assert 'state "sink"' in result.warnings[0]
+    goal = {"at_most": {"cost": 2}, "at_least": {"goal": 0.9}}
+    with pytest.raises(sd.InputError, match=r'state "sink".*name it in `terminal`'):
+        sd.solve(model, **goal)
+    assert sd.solve(model_of(ROUTES, terminal=["goal", "sink"]), **goal).status == "met"
+    assert sd.solve(model, at_most={"cost": 0.5}, at_least={"goal": 0.9}).status == "infeasible"
     assert "does better" in sd.solve(model, minimize="cost").warnings[0]
     assert "beyond this frontier" in sd.frontier(model, ["goal", "cost"], minimize=["cost"]).warnings[0]
+
+
+def test_waiting_for_ever_by_choice_does_not_meet_a_target():
+    model = sd.MDP(
+        [[[1, 0], [0, 1]], [[0, 1]] * 2], {"cost": [[0, 3], [0, 0]]}, discount=1, start=0, terminal=[1]
+    )
+    result = sd.solve(model, at_most={"cost": 2})
+    assert result.status == "infeasible"
+    assert "rules out one that meets the targets" in result.warnings[0]
 
 
 def test_a_sink_that_would_not_help_rules_nothing_out():

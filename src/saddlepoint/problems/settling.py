@@ -30,6 +30,22 @@ def settled(model: MDP) -> MDP:
     return model.changed(pairs=pairs)
 
 
+def absolute_totals(model: MDP, occupancy: Floats) -> Floats:
+    """(J,) what `occupancy` (L,) of a settled model collects of the absolute rewards, as they were stated."""
+    pairs, final, ended = model.pairs, model.final, model.terminal
+    if final is None:
+        return np.abs(pairs.rewards) @ occupancy
+    rewards, own = pairs.rewards.copy(), pairs.first_pair[:-1][ended]
+    if rewards[:, own].any():
+        rewards += _expected(model, final * ended)
+        rewards[:, own] = 0
+    rewards = np.abs(rewards)
+    if pairs.closing is not None:
+        twins = np.flatnonzero(pairs.closing)
+        rewards[:, twins] = (rewards + _expected(model, np.abs(final) * ~ended))[:, twins - 1]
+    return rewards @ occupancy + np.abs(final) @ (model.needed_start * ended)
+
+
 def _expected(model: MDP, by_state: Floats) -> Floats:
     """(J, L) what `by_state` (J, S) of the next state is worth now."""
     return model.discount * (model.pairs.transitions @ by_state.T).T

@@ -4,18 +4,24 @@ import numpy as np
 
 from saddlepoint.planning.loops import PayingLoop, name_loop
 from saddlepoint.planning.planner import Planner
-from saddlepoint.policies.strategy import Strategy
+from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.progress import listening
-from saddlepoint.targets.play import play
+from saddlepoint.targets.choosers import Candidate
+from saddlepoint.targets.sizing import play_sized
 
 
 def ruled_out(
-    planner: Planner, goal: LinearGoal, totals: Floats, potential: Floats | None, tol: float
+    planner: Planner, goal: LinearGoal, totals: Floats, best: Candidate[AnyStrategy], tol: float
 ) -> tuple[str, ...]:
-    """A warning if resting for ever beats `totals`, which `potential` proves best among policies that end."""
+    """A warning if resting for ever beats `totals`, those of the `best` among the policies that end.
+
+    Where the targets fail only because runs may not stay in a sink, the model lacks a terminal state.
+    """
+    potential = best.proof.potential if best.proof else None
     if (resting := _rival(planner, None if potential is None else ~(potential >= 0))) is None:
         return ()
     met = goal.margin(totals) >= -tol
@@ -25,12 +31,23 @@ def ruled_out(
             better = potential is not None and np.any(plan.values > potential + tol * np.abs(potential))
             return _warning(resting, [plan.choice], "does better") if better else ()
         with listening(None):
-            outcome = play(goal, resting, tol, planner.budget, verdict_only=not met)
+            outcome = play_sized(goal, resting, tol, planner.budget, verdict_only=not met)[1]
     except PayingLoop:
         return ()
     if outcome.status != Status.MET or (met and goal.loss(totals, outcome.mixture.totals) <= 2 * tol):
         return ()
     choices = [each.policy for _, each in outcome.members if not each.ray]
+    below = goal.yardstick.denominators if goal.yardstick else goal.rows[:0]
+    if not met and (below.any(axis=1) & (below @ outcome.mixture.totals <= 0)).any():
+        return ()
+    sinks = planner.ranks is not None and planner.ranks > 0
+    if best.status == Status.INFEASIBLE and (sink := _resting_place(resting, choices, sinks)):
+        raise InputError(
+            f"At discount 1 only policies that are sure to end count, and none of those meets the targets. "
+            f"One that meets them can stay for ever in {sink}, from which no terminal state is reached. "
+            "If episodes end there, name it in `terminal`. If it must be avoided, name it too, and put a "
+            "target of at most 0 on it."
+        )
     return _warning(resting, choices, "does better" if met else "meets the targets")
 
 
@@ -59,18 +76,23 @@ def _rival(planner: Planner, doubtful: Mask | None) -> Planner | None:
     return RestingPlanner(model, planner.budget, planner.residual)
 
 
-def _warning(resting: Planner, choices: list[Indices], does: str) -> tuple[str, ...]:
+def _resting_place(resting: Planner, choices: list[Indices], among: Mask | bool = True) -> str | None:
+    """A loop `among` some states that one of `choices` may come to rest in."""
     model = resting.model
     origins = np.arange(len(model.states)) if model.start is None else np.flatnonzero(model.start)
     for choice in choices:
         taken = Strategy.always(choice).taken(model.pairs)
-        component = resting.graph.end_components(
-            taken & resting.graph.reached(origins, taken)[model.pairs.state]
-        )[0]
+        visited = resting.graph.reached(origins, taken) & among
+        component = resting.graph.end_components(taken & visited[model.pairs.state])[0]
         if component.max() >= 0:
-            return (
-                f"Only policies that are sure to end count here, and that rules out one that {does}: it can "
-                f"stay for ever in {name_loop(model, choice[component == 0])}. If episodes end there, name "
-                "it in `terminal`.",
-            )
-    return ()
+            return name_loop(model, choice[component == 0])
+    return None
+
+
+def _warning(resting: Planner, choices: list[Indices], does: str) -> tuple[str, ...]:
+    if (loop := _resting_place(resting, choices)) is None:
+        return ()
+    return (
+        f"Only policies that are sure to end count here, and that rules out one that {does}: it can "
+        f"stay for ever in {loop}. If episodes end there, name it in `terminal`.",
+    )

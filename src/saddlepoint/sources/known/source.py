@@ -16,6 +16,7 @@ from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
+from saddlepoint.problems.settling import absolute_totals
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
@@ -130,9 +131,9 @@ class KnownModel(FrontierSource[AnyStrategy]):
         return self._chooser
 
     def evaluate(self, policy: AnyStrategy, goal: LinearGoal, risk: float) -> Evaluation:
-        totals, proof = self._chooser.totals, self._chooser.choose().proof
+        totals = self._chooser.totals
         goal = goal.at_ratio_of(totals)
-        better = ruled_out(self._planner, goal, totals, proof.potential if proof else None, self.tol)
+        better = ruled_out(self._planner, goal, totals, self._chooser.choose(), self.tol)
         return Evaluation(
             policy=policy_of(self.model, policy),
             totals=totals,
@@ -149,9 +150,9 @@ class KnownModel(FrontierSource[AnyStrategy]):
         collected = np.abs(chooser.totals)
         if isinstance(chooser, Unconstrained) and chooser.error <= self.tol * (collected @ named):
             return collected
-        if not self.has_start or not self._planner.both_signs[named].any():
+        if not self.has_start or (self.model.final is None and not self._planner.both_signs[named].any()):
             return collected
-        return np.abs(self.model.pairs.rewards) @ occupancy(self.model, policy)
+        return absolute_totals(self.model, occupancy(self.model, policy))
 
     def _objection(self, policy: AnyStrategy, goal: LinearGoal, totals: Floats) -> str | None:
         """Why a target that seems to hold does not: it divides by 0, or is missed by less than any number."""
