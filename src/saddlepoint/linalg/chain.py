@@ -61,6 +61,8 @@ class Chain(Process):
     with a bound on the moves that an episode takes, by which a residual is multiplied in the answer.
     """
 
+    ordering: Condensation | None = None  # one that suits every strategy that it may follow
+
     def __init__(
         self,
         pairs: Pairs,
@@ -129,7 +131,7 @@ class Chain(Process):
         if self._few and self._elimination:
             self._factorise(self._elimination)
         elif limit := self._allowance.limit(self._swept / self._entries, self._discount >= 0.999):
-            most, parts = limit * self._entries, self.condensation
+            most, parts = limit * self._entries, self.ordering or self.condensation
             if self._elimination:
                 most = min(most, self._elimination.cost / 2)
             factors = ReducedFactors.of(self._matrix, self._exits, parts.order, parts.edges, most)
@@ -142,10 +144,10 @@ class Chain(Process):
         """(S,) rewards + discount * P values, and the least and most that this adds to `values`."""
         after = np.empty(len(values))
         arguments = (self._matrix, self.leaving, rewards, values, after)
-        lows, highs = zip(
-            *over_ranges(gauss_seidel.back_up, len(values), self._entries, *arguments), strict=True
-        )
-        return after, min(lows), max(highs)
+        (low, high), *others = over_ranges(gauss_seidel.back_up, len(values), self._entries, *arguments)
+        for least, most in others:
+            low, high = min(low, least), max(high, most)
+        return after, low, high
 
     def values(
         self,

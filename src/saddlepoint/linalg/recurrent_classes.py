@@ -41,7 +41,7 @@ class RecurrentClasses(Process):
         An anchor is among the most visited states, or else visits could overflow and biases would cancel.
         """
         if self.count == np.count_nonzero(self.recurrent):
-            return self.recurrent, 1.0 * self.recurrent, None
+            return self.recurrent, self.recurrent.astype(float), None
         anchors = np.zeros(len(self.label), dtype=np.bool_)
         anchors[self._condensation.roots] = True
         with suppress(SolverError):  # Factors need no good anchor to find one, unless they overflow.

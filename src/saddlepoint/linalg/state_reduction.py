@@ -44,7 +44,7 @@ class ReducedFactors:
             done, more = _eliminate(
                 done, min(_CHUNK, most - work), matrix, exits, order, blocks, place, lost, *table
             )
-            work += more
+            work += float(more)
         return cls(order, blocks, table)
 
     def solve(self, b: Floats, trans: str) -> Floats:
@@ -67,14 +67,14 @@ def _eliminate(
     columns: Indices,
     entries: Floats,
     pivots: Floats,
-) -> tuple[int, int]:
+) -> tuple[int, np.int64]:
     """Rows from `first`, while there is room and `most` updates last. Returns the next row, and the updates.
 
     Row i of L D is from `edges[2 i]`, and that of U from `edges[2 i + 1]`; their columns are states. A pivot
     is the sum of all that leaves its state for later ones or its block, so what returns is never needed.
     """
     begins, ends, leads_to, chances = matrix
-    size, work, filled = len(pivots), 0, edges[2 * first]
+    size, work, filled = len(pivots), np.int64(0), edges[2 * first]
     for row in range(0 if first else size):
         place[at(order[row])] = row
     row_of, dense = np.full(size, -1, np.int32), np.empty(size)

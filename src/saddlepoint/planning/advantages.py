@@ -114,10 +114,10 @@ def _own(
     """(S,) the advantages of `choice` itself, which only rounding leaves, and the sizes of their terms."""
     sums, terms = np.empty(len(values)), np.empty(len(values))
     for state in range(len(values)):
-        pair = at(choice[state])
+        pair = choice[state]
         total, size = _drift(first_outcome, successor, probability, pair, state, values)
-        paid = rewards[pair] - gain[state]
-        sums[state], terms[state] = paid + total, abs(paid) + size + sizes[pair]
+        paid = rewards[at(pair)] - gain[state]
+        sums[state], terms[state] = paid + total, abs(paid) + size + sizes[at(pair)]
     return sums, terms
 
 

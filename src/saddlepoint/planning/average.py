@@ -9,6 +9,7 @@ from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.advantages import differences
 from saddlepoint.planning.communicating import CommunicatingPlanner
+from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.planning.relative import RelativeValues
 from saddlepoint.planning.stopping import STOP, with_stops
@@ -30,6 +31,10 @@ class AveragePlanner(Planner):
         self._classes: RecurrentClasses | None = None  # of `choice`, if they are at hand
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
         self._relative = RelativeValues(self) if large and not _falls_apart(self.pairs) else None
+        # Few likely outcomes make for a frontier with few vertices, which has no curvature to learn.
+        self.few_targets = (
+            2 if self._relative is None or len(self.pairs.successor) < 2 * len(self.pairs.action) else 0
+        )
 
     @cached_property
     def _components(self) -> "_Components":
@@ -46,6 +51,11 @@ class AveragePlanner(Planner):
             self._classes = self._components.classes
         self.choice = plan.choice
         return plan
+
+    def exact_totals(self, choice: Indices) -> Floats:
+        if self._classes and choice is self.choice:
+            return earnings(self.pairs, choice, self._classes.visits(self.model.needed_start))
+        return super().exact_totals(choice)
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         classes = (
@@ -97,10 +107,10 @@ class _Components:
             bias[members], doubt[members] = inner.potential, self._within.doubt
         error = 0.0
         if self._leaving.any():
-            route, taken = self._best_gains(gain)
-            choice, gain, error = self._routed(choice, taken), route.values[self._node], route.above
-            doubt[taken[self._node] != STOP] = 0
-            bias = self._lifted(pairs.weighted(weights) - gain[pairs.state], bias)
+            route, taken = self._best_gains(gain, accuracy)
+            choice, gain, error = self._routed(choice, taken), route.values.take(self._node), route.above
+            doubt[taken.take(self._node) != STOP] = 0
+            bias = self._lifted(pairs.weighted(weights) - gain.take(pairs.state), bias)
         if doubt.any() and (start := self._planner.model.start) is not None:
             doubt[
                 ~self._planner.graph.reached(np.flatnonzero(start), Strategy.always(choice).taken(pairs))
@@ -115,12 +125,13 @@ class _Components:
         merged.consider_every_state()
         return merged, source
 
-    def _best_gains(self, gain: Floats) -> tuple[Plan, Indices]:
+    def _best_gains(self, gain: Floats, accuracy: Accuracy) -> tuple[Plan, Indices]:
         """The best that each node can make of the components' gains, and its pair for that, or `STOP`."""
         (merged, source), by_node = self._router, np.zeros(len(self._stays) + 1)
         by_node[self._node] = gain
-        paid = np.where(source == STOP, by_node[merged.pairs.state], 0)
-        plan = merged.plan_for(paid, np.abs(paid))
+        paid, stops = np.zeros(len(source)), np.flatnonzero(source == STOP)
+        paid[stops] = by_node[merged.pairs.state[stops]]
+        plan = merged.plan_for(paid, np.abs(paid), lambda values: accuracy(values.take(self._node)))
         return plan, source[plan.choice[:-1]]
 
     def _lifted(self, excess: Floats, bias: Floats) -> Floats:
@@ -128,8 +139,9 @@ class _Components:
         (merged, source), pairs = self._lifter, self._planner.pairs
         sums, terms = differences(pairs, excess, bias)
         # The sum may cancel, and then carries the rounding of its parts.
-        paid = np.where(source == STOP, 0, (sums + 4 * EPSILON * (terms + np.abs(bias)[pairs.state]))[source])
-        return bias + merged.plan_for(paid, np.abs(paid)).values[self._node]
+        terms += np.abs(bias).take(pairs.state)
+        paid = (sums + 4 * EPSILON * terms).take(source) * (source != STOP)
+        return bias + merged.plan_for(paid, np.abs(paid), lambda _: np.inf).potential.take(self._node)
 
     def _routed(self, staying: Indices, taken: Indices) -> Indices:
         """In a component that is left, every state makes for the one whose pair leaves it."""

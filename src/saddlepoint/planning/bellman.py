@@ -107,7 +107,7 @@ def _revise(
         total, leaving = rewards[row] + discount * total, 1 - discount + discount * leaving
         if leaving != 1:
             total /= leaving
-        kept, chosen = total if row == held else kept, row if total > best else chosen
+        kept, chosen = total if row == held else kept, at(row) if total > best else chosen
         best = total if total > best else best
     changed = best > kept + threshold
     choice[at(state)] = chosen if changed else held

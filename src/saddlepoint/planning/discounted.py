@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning import bellman
+from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.progress import report
@@ -175,6 +176,9 @@ class DiscountedPlanner(Planner):
         threshold = max(1e-6 * spread, 16 * EPSILON * largest(values))
         more = self.prioritised_sweep(changed, reach * len(values), rewards, values, self.choice, threshold)
         return min(2 * reach, 64) if more > (2 + reach) * len(changed) else 0
+
+    def exact_totals(self, choice: Indices) -> Floats:
+        return earnings(self.pairs, choice, self.visits(choice))
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         start = self.model.needed_start

@@ -27,6 +27,7 @@ class Response(Generic[P]):
 
 class Oracle(Protocol[P]):
     inexact_pricing: bool = False  # answers that need not prove their bound are much cheaper
+    few_targets: int = 0  # up to this many, the master's own multipliers are the best questions all the same
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[P]:
         """A policy whose total of `weights @ rewards` is within about `accuracy` of the best.

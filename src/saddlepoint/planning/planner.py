@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.planning import bellman
-from saddlepoint.planning.evaluation import collected, earnings, process_of
+from saddlepoint.planning.evaluation import collected, earnings, process_of, totals
 from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
@@ -73,6 +73,10 @@ class Planner(Oracle[Indices], ABC):
         return process_of(self.model, Strategy.always(choice)).earning_visits(
             self.model.needed_start, None, residual
         )
+
+    def exact_totals(self, choice: Indices) -> Floats:
+        """(J,) the values of a choice from the start, to rounding whatever the `residual`."""
+        return totals(self.model, Strategy.always(choice))
 
     def respond(self, choice: Indices) -> Response[Indices]:
         """A choice with its value on every objective."""

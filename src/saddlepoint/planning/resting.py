@@ -20,10 +20,13 @@ class _UntilRest(TotalPlanner):
 class RestingPlanner(Planner):
     """`stopping` plans on a model in which each state of an end component of free pairs may stop."""
 
+    few_targets = _UntilRest.few_targets
+
     def _begin(self) -> None:
         pairs, size = self.pairs, self.pairs.n_states
         self.component, self._inside = self.graph.end_components(self.model.free)
-        self._restful, self._staying = self.component >= 0, self.greedy(self._inside * 1.0)
+        self._restful, self._staying = self.component >= 0, self.greedy(self._inside.astype(float))
+        self._floor = np.where(self._restful, 0, -np.inf)
         everything, states = np.ones(len(pairs.action), dtype=np.bool_), np.arange(size, dtype=np.int32)
         model, self._source = with_stops(self.model, states, everything, self._restful, pairs.rewards)
         self._place = np.flatnonzero(self._source != STOP).astype(np.int32)
@@ -41,12 +44,12 @@ class RestingPlanner(Planner):
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         try:
-            plan = self.stopping.plan(weights, accuracy)
+            plan = self.stopping.plan(weights, lambda values: accuracy(values[:-1]))
         except PayingLoop as found:
             raise PayingLoop(Loop(self._source[found.loop.pairs], found.loop.flow)) from None
         self.choice, self.warnings = self._staying_choice(plan.choice), self.stopping.warnings
-        values = np.where(self._restful, plan.values[:-1].clip(0), plan.values[:-1])
-        return replace(plan, choice=self.choice, values=values, potential=values)
+        values, potential = (np.maximum(each[:-1], self._floor) for each in (plan.values, plan.potential))
+        return replace(plan, choice=self.choice, values=values, potential=potential)
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
         try:
@@ -65,13 +68,13 @@ class RestingPlanner(Planner):
 
     def _staying_choice(self, choice: Indices) -> Indices:
         """Where it is best to stop in one state of a component, it is in all, since moving there is free."""
-        own = self._source[choice[:-1]]
+        own = self._source.take(choice[:-1])
         return np.where(self._whole(own == STOP), self._staying, own)
 
     def _stopping_choice(self, choice: Indices) -> Indices:
-        resting = np.append(self._restful & ~self._whole(~self._inside[choice]), True)
+        resting = np.append(self._restful & ~self._whole(~self._inside.take(choice)), True)
         stops = self.stopping.pairs.first_pair[1:] - 1
-        return np.where(resting, stops, np.append(self._place[choice], stops[-1]))
+        return np.where(resting, stops, np.append(self._place.take(choice), stops[-1]))
 
     def stopping_response(self, response: Response[Indices]) -> Response[Indices]:
         """One of this planner's responses, as one of `stopping`."""

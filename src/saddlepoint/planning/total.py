@@ -10,11 +10,13 @@ from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning import bellman
 from saddlepoint.planning.advantages import Advantages
+from saddlepoint.planning.backward_induction import induct
+from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.runtime.progress import report
 
@@ -30,6 +32,7 @@ class TotalPlanner(Planner):
     """Policy iteration from a policy that ends. A strict improvement stops ending only in a paying loop."""
 
     ending = "end the episode"
+    few_targets = 2
 
     def _begin(self) -> None:
         self._ends = np.flatnonzero(self.pairs.terminal)
@@ -42,6 +45,9 @@ class TotalPlanner(Planner):
             raise self._endless(int(origins[np.argmax(self._cannot_end[origins])]))
         self.choice = self._ending.copy()
         self._chain = ChoiceChain(self.pairs, self.choice, 1.0, self._cannot_end)
+        self._parts = condensation_of(self.pairs)
+        if len(self._parts.closed) == self.pairs.n_states:
+            self._chain.ordering = self._parts
         if self._cannot_end.any():
             state = quoted(self.model.states[int(np.argmax(self._cannot_end))])
             self.warnings = (
@@ -84,10 +90,27 @@ class TotalPlanner(Planner):
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         """Raises `PayingLoop` where there is no best policy."""
-        return self.plan_for(self.pairs.weighted(weights), self.pairs.magnitudes(weights))
+        return self.plan_for(self.pairs.weighted(weights), self.pairs.magnitudes(weights), accuracy)
 
-    def plan_for(self, rewards: Floats, sizes: Floats) -> Plan:
+    def plan_for(self, rewards: Floats, sizes: Floats, accuracy: Accuracy) -> Plan:
         """For any `rewards` (L,), whose rounding is a share of `sizes`."""
+        plan = self._inducted(rewards, sizes, accuracy) if self._chain.ordering else None
+        return plan or self._iterated(rewards, sizes)
+
+    def _inducted(self, rewards: Floats, sizes: Floats, accuracy: Accuracy) -> Plan | None:
+        """None if a self-loop pays, or rounding adds up to too much."""
+        choice, offered = self.choice.copy(), frozen(self._allowing(rewards, -np.inf))
+        table = induct(self._parts.order, *self.layout, offered, frozen(sizes), choice)
+        if not np.isfinite(table).all():
+            return None
+        values, limits = (np.where(self._cannot_end, np.nan, column) for column in table.T)
+        error = self.from_start(table[:, 1] - table[:, 0])
+        if not 8 * error <= accuracy(values):
+            return None
+        self.choice = choice
+        return Plan(choice, values, limits, error, error)
+
+    def _iterated(self, rewards: Floats, sizes: Floats) -> Plan:
         rewards, seen = self._allowing(rewards, 0.0), set[int]()
         found = self._advantages(
             rewards, sizes, self._sweeping(rewards, sizes, seen, np.zeros(len(self.choice)))
@@ -124,7 +147,7 @@ class TotalPlanner(Planner):
     def _sweeping(self, rewards: Floats, sizes: Floats, seen: set[int], values: Floats) -> Floats:
         """Improve `choice` by sweeps that carry a gain along whole paths at once. Returns its values."""
         offered = self._allowing(rewards, -np.inf)
-        parts, cyclic, reach = condensation_of(self.pairs), 2 * len(values), 0
+        parts, cyclic, reach = self._parts, 2 * len(values), 0
         while True:
             # To the rounding of the largest value: only the last policy needs its small ones too.
             values = self._values(rewards, values, 1e-300)
@@ -198,6 +221,9 @@ class TotalPlanner(Planner):
             return super().best_response(weights, accuracy, proving)
         except PayingLoop as found:
             return found.loop.response(self.pairs)
+
+    def exact_totals(self, choice: Indices) -> Floats:
+        return earnings(self.pairs, choice, self.visits(choice))
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         self._chain.switch(choice)

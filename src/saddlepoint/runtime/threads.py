@@ -28,7 +28,8 @@ def over_ranges(function: Callable[..., Answer], rows: int, work: int, *argument
 
     Rows must not depend on each other, so that the answer is the same for any number of cores.
     """
-    parts = max(1, min(_cores(), work // _WORK_PER_THREAD, rows))
+    if work < 2 * _WORK_PER_THREAD or (parts := min(_cores(), work // _WORK_PER_THREAD, rows)) < 2:
+        return [function(0, rows, *arguments)]
     edges = [rows * part // parts for part in range(parts + 1)]
     others = [
         _pool(os.getpid()).submit(function, edges[part], edges[part + 1], *arguments)

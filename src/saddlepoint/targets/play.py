@@ -102,9 +102,8 @@ class _Game(Generic[P]):
         )
 
     def opponent(self, goal: LinearGoal) -> Opponent:
-        smooth = (
-            self.gap >= self.tol and len(goal.levels) and self.oracle.inexact_pricing and not goal.exact.any()
-        )
+        smooth = self.gap >= self.tol and self.oracle.inexact_pricing and not goal.exact.any()
+        smooth = smooth and len(goal.levels) > self.oracle.few_targets
         return SmoothOpponent(goal, self.master.responses) if smooth else Opponent(goal)
 
     def open(self, goal: LinearGoal) -> None:

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from saddlepoint.linalg.chain import largest
-from saddlepoint.planning.evaluation import totals
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats
@@ -30,7 +29,7 @@ class Unconstrained(Chooser[AnyStrategy]):
 
     def _value(self, values: Floats) -> float:
         model = self._planner.model
-        values = np.nan_to_num(values) if model.criterion.kind == "total" else values
+        values = np.where(np.isnan(values), 0, values) if model.criterion.kind == "total" else values
         return largest(values) if model.start is None else float(np.einsum("s,s->", model.start, values))
 
     def _least(self, values: Floats) -> float:
@@ -46,12 +45,6 @@ class Unconstrained(Chooser[AnyStrategy]):
             * (size if self._planner.model.start is None else min(value, max(size, value / 10)))
         )
 
-    def _totals(self, strategy: Strategy) -> Floats:
-        model = self._planner.model
-        if model.criterion.kind == "total" and not model.endless:  # The planner has this chain at hand.
-            return self._planner.respond(strategy.pair).values
-        return totals(model, strategy)
-
     @cached_property
     def _best(self) -> Candidate[AnyStrategy]:
         model, goal = self._planner.model, self._goal
@@ -66,7 +59,7 @@ class Unconstrained(Chooser[AnyStrategy]):
             self.values = plan.potential.ravel() if model.criterion.stages else plan.values
         # The plan's bounds hold for its own policy too, so one objective needs no second solve.
         alone = model.start is None or (error <= self._tol * abs(value) and len(model.objectives) == 1)
-        self.totals = earned = goal.direction * value if alone else self._totals(strategy)
+        self.totals = earned = goal.direction * value if alone else self._planner.exact_totals(plan.choice)
         objective = goal.direction[None] @ earned
         proof = Proof(float(objective[0] + error), np.zeros(0), plan.potential)
         return Candidate(Status.MET, earned, objective, lambda: strategy, proof, optimised=True)

@@ -104,7 +104,10 @@ def _with_rare_runner(
     looped = np.concatenate([loop.pairs for _, loop in loops])
     looping = np.concatenate([share * loop.flow for share, loop in loops])
     restless, own = planner.restless(pairs.state[looped])
-    detours = [restless.detour(replace(loop, pairs=np.searchsorted(own, loop.pairs))) for _, loop in loops]
+    detours = [
+        restless.detour(replace(loop, pairs=np.searchsorted(own, loop.pairs).astype(np.int32)))
+        for _, loop in loops
+    ]
     way, going = (
         own[np.concatenate([each for each, _ in detours])],
         np.concatenate([each for _, each in detours]),
