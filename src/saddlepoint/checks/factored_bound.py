@@ -10,7 +10,7 @@ from saddlepoint.problems.mdp import MDP
 def bound_by_parts(model: MDP, weights: Floats, values: Floats, final: Floats) -> Floats | None:
     """(S,) no policy earns more of `weights @ rewards`, where the state is not terminal.
 
-    These are the certificate's `values`, raised by as much as any Bellman inequality fails, rounding included.
+    These are the certificate's `values`, raised by as much as a Bellman inequality fails, with rounding.
     None if that argument does not fit the model.
     """
     pairs, discount, kind = model.pairs, model.discount, model.criterion.kind

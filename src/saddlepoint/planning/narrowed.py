@@ -13,7 +13,7 @@ from saddlepoint.problems.mdp import MDP
 
 
 class NarrowedProcess(Process):
-    """`plain` makes the process of a strategy on a plain model. Visits need only the states that are reached."""
+    """`plain` makes a strategy's process on a plain model. Visits need only the states reached."""
 
     def __init__(self, model: MDP, strategy: Strategy, plain: Callable[[MDP, Strategy], Process]) -> None:
         self._model, self._strategy, self._plain = model, strategy, plain

@@ -11,6 +11,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, as_floats, frozen, offsets, owners
 from saddlepoint.problems.clock import TimedStates
+from saddlepoint.problems.coordinates import part_columns
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
 from saddlepoint.problems.labels import Labels, as_label
@@ -136,19 +137,17 @@ class TablePolicy(Policy):
         return TimedStates(step, state, self.states)
 
     def to_frame(self) -> "pl.DataFrame":
-        """Columns `state`, `action` and `probability`, after `step` if the policy depends on time."""
+        """Columns `state`, its named parts, `action` and `probability`, after `step` if time matters."""
         import polars as pl
 
         row, timed = owners(self.first_entry), self.timed
-        columns = {
-            "state": timed.names.column().gather(timed.state[row])
-            if timed
-            else self.states.column().gather(row),
-            "action": self.actions.column().gather(self.action),
-            "probability": self.probability,
-        }
-        frame = pl.DataFrame({"step": timed.step[row], **columns} if timed else columns)
-        return frame.filter(pl.Series(~self.terminal[row % len(self.states)]))
+        states, state = (timed.names, timed.state[row]) if timed else (self.states, row)
+        parts = {header: each[state] for header, each in part_columns(states, ()).items()}
+        step = {"step": timed.step[row]} if timed else {}
+        taken = {"action": self.actions.column().gather(self.action), "probability": self.probability}
+        frame = pl.DataFrame({**step, "state": states.column().gather(state), **parts, **taken})
+        frame = frame.filter(pl.Series(~self.terminal[row % len(self.states)]))
+        return frame.sort([*step, *parts], maintain_order=True) if parts else frame
 
     def __repr__(self) -> str:
         steps = f" over {self.horizon:,} steps" if self.horizon else ""

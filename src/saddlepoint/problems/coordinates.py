@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.grid_states import GridStates
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, name_key
 
 _NUMBER = r"-?[0-9]{1,9}"
 
@@ -36,11 +36,18 @@ def named_parts(states: Any) -> dict[str, np.ndarray]:
     return dict(zip(fields, map(_column, zip(*items, strict=True)), strict=True))
 
 
+def part_columns(states: Labels, taken: Iterable[str]) -> dict[str, np.ndarray]:
+    """`named_parts` by header: the part's name, or "state.name" if another column has `taken` it."""
+    keys = {name_key(each) for each in ("state", "action", "probability", "step", "member", "share", *taken)}
+    parts = named_parts(states)
+    return {f"state.{name}" if name_key(name) in keys else name: each for name, each in parts.items()}
+
+
 def _column(values: tuple[Any, ...]) -> np.ndarray:
     """Numbers stay numbers, and anything else becomes its text."""
-    if all(isinstance(each, int | float | np.number | np.bool_) for each in values):
-        if (numbers := np.array(values)).dtype != object:
-            return numbers
+    numbers = all(isinstance(each, int | float | np.number | np.bool_) for each in values)
+    if numbers and (column := np.array(values)).dtype != object:
+        return column
     return np.array([str(each) for each in values])
 
 

@@ -95,5 +95,6 @@ class GridStates(Sequence[Any]):
         return len(self.codes)
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, GridStates) and list(self.values.items()) == list(other.values.items())
-        return same and isinstance(other, GridStates) and np.array_equal(self.codes, other.codes)
+        if not isinstance(other, GridStates) or list(self.values) != list(other.values):
+            return False
+        return all(map(np.array_equal, [*self.arrays, self.codes], [*other.arrays, other.codes]))

@@ -72,10 +72,23 @@ class Labels(Sequence[Any]):
         named = {str(tuple(label)): at for at, label in enumerate(self.items) if hasattr(label, "_fields")}
         return named | {str(label): position for position, label in enumerate(self.items)}
 
+    @cached_property
+    def _fields(self) -> tuple[str, ...]:
+        """The names of the parts, if the first label has any."""
+        return getattr(self.items[0], "_fields", ()) if len(self.items) else ()
+
     def find(self, label: Any) -> int | None:
         """The position of a label or raw observation, else of the label that prints the same, else None."""
+        if self._fields and getattr(label, "_fields", None) != self._fields:
+            parts = label._asdict() if hasattr(label, "_asdict") else label
+            if isinstance(parts, Mapping):  # Parts go by name, whatever their order.
+                names = [matching(field, list(map(str, parts))) for field in self._fields]
+                if None not in names and len(names) == len(parts):
+                    label = tuple(parts[name] for name in names)
+                elif isinstance(self.items, GridStates):
+                    return None
         if isinstance(self.items, GridStates):
-            found_at = self.items.find(label if isinstance(label, Mapping) else as_label(label))
+            found_at = self.items.find(as_label(label))
             if found_at is not None or not isinstance(label, str):
                 return found_at
             if len(self.items.shape) == 1 and _is_integer(label):
@@ -130,6 +143,8 @@ class Labels(Sequence[Any]):
         return len(self.items)
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, Labels) and self._fields and other._fields not in ((), self._fields):
+            return False
         items = other.items if isinstance(other, Labels) else other
         return isinstance(items, Sequence) and (self.items == items or tuple(self.items) == tuple(items))
 

@@ -17,6 +17,7 @@ from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_ro
 from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
 from saddlepoint.problems.input.step_functions import Step, enumerate_states
+from saddlepoint.problems.input.time_varying import from_timed_arrays, varies_with_time
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.pairs import Pairs
@@ -46,6 +47,7 @@ class MDP(UnderCriterion):
     `transitions` is (S, A, S), or (A, S, S) with `layout="ASS"`. `rewards` is (S, A), shaped like the
     transitions, or a dict of those by objective. A reward of -inf, or False in `available` (S, A),
     marks an action that a state does not offer. For the other arguments see `ModelOptions`.
+    Under a horizon, each array may have one more axis first, for the step.
 
     `final` (J, S) is the value of being in a state when the episode is over, or None. `pairs` already pays it
     on arrival in a terminal state. So a total is that of `pairs`, plus `final[:, s]` if the episode starts
@@ -75,7 +77,12 @@ class MDP(UnderCriterion):
         available: Any = None,
         **options: Unpack[ModelOptions],
     ) -> None:
-        self._build(*dense_rows(transitions, rewards, layout, available), options)
+        if varies_with_time(transitions, rewards, layout, options.get("horizon")):
+            vars(self).update(
+                vars(from_timed_arrays(type(self), transitions, rewards, layout, available, options))
+            )
+        else:
+            self._build(*dense_rows(transitions, rewards, layout, available), options)
 
     @classmethod
     def from_pairs(
@@ -149,7 +156,7 @@ class MDP(UnderCriterion):
         allowed: Callable[..., Any] | None = None,
         **options: Unpack[ModelOptions],
     ) -> Self:
-        """From `step(state, action, noise)` on arrays that broadcast, which returns the next state and rewards.
+        """From `step(state, action, noise)` on broadcasting arrays, which gives the next state and rewards.
 
         `state` lists the values of each named part, and the states are those reachable from `start`.
         `noise` is a discrete SciPy distribution, a dict of probabilities by value, or a function of the state

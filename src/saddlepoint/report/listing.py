@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.coordinates import part_columns
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.wording import number, printable
 from saddlepoint.report.text.equilibrium import strategies_table
@@ -59,7 +60,9 @@ class Listings:
             self._state_columns[key] = self._column(
                 [printable(policy.states[each]) for each in listed.tolist()]
             )
-        cells = {name: list(map(number, values[listed].tolist())) for name, values in numbers.items()}
+        parts = part_columns(policy.states, numbers)
+        cells = {name: list(map(printable, each[listed].tolist())) for name, each in parts.items()}
+        cells |= {name: list(map(number, values[listed].tolist())) for name, values in numbers.items()}
         position = self._add(title, cells, len(live))
         table = self.tables[position]
         choices, codes = _choices(policy, (np.arange(steps)[:, None] * len(policy.states) + listed).ravel())

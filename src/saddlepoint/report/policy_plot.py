@@ -10,7 +10,7 @@ from saddlepoint.policies.continuous import GridPolicy, TreePolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats, owners
-from saddlepoint.problems.coordinates import coordinates
+from saddlepoint.problems.coordinates import coordinates, named_parts
 from saddlepoint.problems.labels import Labels
 from saddlepoint.report.style import ACTION_COLOURS, BLUE, INK, literal, tidy
 
@@ -53,7 +53,11 @@ def draw_shares(axes: Axes, actions: Labels, shares: Floats, title: str, unit: s
 
 def _draw_table(axes: Axes, policy: TablePolicy, title: str) -> None:
     live = np.flatnonzero(~policy.terminal)
-    places = coordinates(policy.states[state] for state in live)
+    parts = named_parts(policy.states)
+    places = {name: each[live] for name, each in parts.items() if each.dtype.kind == "i"}
+    places = (
+        places if parts and len(places) == len(parts) else coordinates(policy.states[each] for each in live)
+    )
     if sum(np.ptp(each) > 0 for each in places.values()) >= 2 and _draw_map(
         axes, policy, live, places, title
     ):

@@ -60,7 +60,11 @@ MODELS = {
 CRITERIA = {
     "average": {"average": True},
     "discounted": {"discount": 0.98},
-    "ending": {"discount": 0.9, "terminal": lambda state: state.stock == 14, "final_rewards": {"cost": lambda state: 50}},
+    "ending": {
+        "discount": 0.9,
+        "terminal": lambda state: state.stock == 14,
+        "final_rewards": {"cost": lambda state: 50},
+    },
     "horizon": {"horizon": 5},
     "final": {"horizon": 4, "final_rewards": {"cost": lambda state: -state.stock}},
 }

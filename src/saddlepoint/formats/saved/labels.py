@@ -16,7 +16,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from saddlepoint.policies.strategy import spans
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.grid_states import GridStates, named_tuple
+from saddlepoint.problems.input.dynamics.declarations import declared_grid
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 
@@ -34,15 +37,27 @@ _SPELLED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 _COLLECTIONS = {"$tuple": tuple, "$frozenset": frozenset}
 
 
+class _Grid(msgspec.Struct, forbid_unknown_fields=True):
+    parts: dict[str, list[bool | int | float | str]]
+    runs: list[int]  # where each run of positions that hold a state begins and ends
+
+
 class _Names(msgspec.Struct, forbid_unknown_fields=True):
     of: str
     names: list[bool | int | float | str | dict[str, Any] | None] = []
     range: tuple[int, int, int] | None = None
+    grid: _Grid | None = None
 
 
 def encode_labels(labels: Labels) -> dict[str, Any]:
     if isinstance(items := labels.items, range):
         return {"of": labels.what, "range": [items.start, items.stop, items.step]}
+    if isinstance(items, GridStates):
+        runs = np.setxor1d(items.codes, items.codes + 1, assume_unique=True).tolist()
+        return {
+            "of": labels.what,
+            "grid": {"parts": {name: list(each) for name, each in items.values.items()}, "runs": runs},
+        }
     names = list(map(_encode, items))
     texts = [each for each in names if isinstance(each, str)]
     if len(set(texts)) < len(texts):
@@ -52,6 +67,11 @@ def encode_labels(labels: Labels) -> dict[str, Any]:
 
 def decode_labels(fields: Any) -> Labels:
     saved = msgspec.convert(fields, _Names)
+    if saved.grid is not None:
+        grid, runs = declared_grid(saved.grid.parts), np.array(saved.grid.runs)
+        if len(runs) % 2 or np.any(np.diff(runs, prepend=-1, append=math.prod(grid.shape) + 1) <= 0):
+            raise ValueError("the states are not on their grid")
+        return Labels(GridStates(grid.values, spans(runs[::2], runs[1::2]).astype(np.int32)), saved.of)
     if saved.range is None:
         return Labels.checked(map(_decode, saved.names), len(saved.names), saved.of)
     within_limit("states", len(numbers := range(*saved.range)))
@@ -64,6 +84,8 @@ def _encode(label: Any) -> Any:
     if isinstance(label, enum.Enum):
         plain = label.value if isinstance(label, int | str) else str(label)
         return {"$enum": [type(label).__module__, type(label).__qualname__, label.name, plain]}
+    if isinstance(label, tuple) and hasattr(label, "_fields"):
+        return {"$named": [type(label).__name__, dict(zip(label._fields, map(_encode, label), strict=True))]}
     for tag, collection in _COLLECTIONS.items():
         if isinstance(label, collection):
             return {tag: list(map(_encode, label))}
@@ -89,6 +111,9 @@ def _decode(saved: Any) -> Any:
         return _COLLECTIONS[tag](map(_decode, content))
     if tag in _SPELLED:
         return _SPELLED[tag][2](content)
+    if tag == "$named":
+        name, parts = msgspec.convert(content, tuple[str, dict[str, Any]])
+        return named_tuple(name, tuple(parts))._make(map(_decode, parts.values()))
     if tag == "$enum":
         return _member(*content)
     raise ValueError(f"{quoted(tag)} is not a kind of label")

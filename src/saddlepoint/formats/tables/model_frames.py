@@ -11,6 +11,7 @@ from saddlepoint.formats.tables.model_columns import ModelColumns, is_end_flag, 
 from saddlepoint.formats.tables.model_tables import END, FINAL, START, TERMINAL
 from saddlepoint.formats.tables.reading import ROW, open_table
 from saddlepoint.problems.arrays import Floats, Mask, owners
+from saddlepoint.problems.coordinates import part_columns
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.markov_game import MarkovGame
@@ -55,7 +56,24 @@ def model_frame(problem: MDP | MarkovGame) -> pl.DataFrame:
     frame = pl.concat(parts, how="diagonal_relaxed").sort(ROW, maintain_order=True).drop(ROW)
     _check_flags(objectives, rewards, pairs.terminal[pairs.successor])
     ModelColumns.of(open_table(frame))  # It refuses the objectives that it would not read back.
-    return frame
+    return _with_parts(frame, problem.states)
+
+
+def _with_parts(frame: pl.DataFrame, states: Labels) -> pl.DataFrame:
+    """With a column behind `state` and `next_state` for each named part, and the rows in their order."""
+    taken = [*frame.columns, *(header.removeprefix("next_") for header in frame.columns), "rate", "episode"]
+    if not (parts := part_columns(states, taken)):
+        return frame
+    headers = []
+    for role, prefix in (("state", ""), ("next_state", "next_")):
+        own = pl.DataFrame({role: states.column(), **{prefix + name: each for name, each in parts.items()}})
+        frame = frame.join(own, on=role, how="left", maintain_order="left")
+        headers.append(own.columns)
+    before = frame.columns[1 : frame.columns.index("next_state")]
+    front = [*headers[0], *before, *headers[1]]
+    return frame.sort(list(parts), maintain_order=True)[
+        [*front, *(each for each in frame.columns if each not in front)]
+    ]
 
 
 def _check_flags(objectives: Sequence[str], rewards: Floats, ends: Mask) -> None:

@@ -1,6 +1,8 @@
 """Reads a model or a Markov game from a table with a row for each outcome of each action."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from saddlepoint.formats.tables.cells import flags_in
 from saddlepoint.formats.tables.model_columns import ModelColumns
 from saddlepoint.formats.tables.naming import as_meant, in_numeric_order
 from saddlepoint.formats.tables.reading import ROW, Table
+from saddlepoint.formats.tables.state_columns import as_named, model_states
 from saddlepoint.problems.arrays import Mask
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
 from saddlepoint.problems.input.starts_and_ends import terminal_mask
+from saddlepoint.problems.input.time_varying import from_timed_outcomes
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.markov_game import MarkovGame
@@ -27,12 +31,13 @@ TERMINAL, FINAL = "(terminal)", "(final)"
 
 def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
     """A model, or a game if the table has `action_1` and `action_2`."""
-    columns = ModelColumns.of(table)
+    clock = _clock(table := model_states(table))
+    columns = ModelColumns.of(replace(table, columns=tuple(each for each in table.columns if each != clock)))
     is_game, rows = len(columns.actions) == 2, _Rows(table, columns)
     steps, starting = rows.steps, rows.starting
     numbered = [steps[rows.state], steps[rows.successor], starting[rows.successor], rows.ending[rows.state]]
     names, (state, successor, started, last) = _used(rows.states, [START] * bool(len(starting)), numbered)
-    states = Labels(names, "state")
+    states = Labels(as_named(names), "state")
     terminal = terminal_mask(options.get("terminal"), states).copy()
     terminal[last[rows.ends]] = True
     idle = ~terminal
@@ -59,7 +64,12 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
                 raise InputError(f"{table.name} is a Markov game, which takes a discount but no {name}.")
     rewards = {name: steps[name].to_numpy() for name in columns.objectives}
     kind: Any = MarkovGame if is_game else MDP
-    return kind.from_outcomes(
+    building = kind.from_outcomes
+    if clock:
+        if is_game:
+            raise InputError(f"{table.name} is a Markov game, which cannot change with {quoted(clock)}.")
+        building = partial(from_timed_outcomes, MDP, _steps(table, clock, steps[ROW]))
+    return building(
         state,
         *(action for _, (action,) in actions),
         successor,
@@ -69,6 +79,29 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
         action_names=action_names if is_game else action_names[0],
         **options,
     )
+
+
+def _clock(table: Table) -> str | None:
+    """A column `step` to the left of `probability` says when a row applies. Further right it is a reward."""
+    step, probability = table.find("step"), table.find("probability")
+    return (
+        step
+        if step and probability and table.columns.index(step) < table.columns.index(probability)
+        else None
+    )
+
+
+def _steps(table: Table, clock: str, rows: pl.Series) -> np.ndarray:
+    frame = rows.to_frame().join(
+        table.read(numbers=[clock], optional=[clock]), on=ROW, how="left", maintain_order="left"
+    )
+    table.require(frame, [clock])
+    step = frame[clock].to_numpy()
+    if (wrong := (step < 0) | (step % 1 != 0) | (step >= len(step))).any() or step.min() > 0:
+        raise InputError(
+            f"{table.place(rows[int(wrong.argmax())])}: steps must be whole numbers that count from 0."
+        )
+    return step.astype(np.int64)
 
 
 class _Rows:

@@ -9,6 +9,7 @@ import numpy as np
 from saddlepoint.formats.tables.naming import as_meant, encode, in_numeric_order
 from saddlepoint.formats.tables.other_columns import first_numbers
 from saddlepoint.formats.tables.reading import ROW, Table, open_table
+from saddlepoint.formats.tables.state_columns import as_named, policy_states
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Floats, as_floats, as_indices, offsets
 from saddlepoint.problems.errors import InputError, finite_number, quoted
@@ -19,7 +20,7 @@ from saddlepoint.problems.limits import LIMITS, within_limit
 
 def read_policy(source: Any) -> TablePolicy:
     """From columns `state` and `action`, with `probability` if it randomises and `step` under a horizon."""
-    table = open_table(source, ("state", "action", "probability", "step"))
+    table = policy_states(open_table(source, ("state", "action", "probability", "step")))
     state, action = table.column("state"), table.column("action")
     if table.find("next_state"):
         raise InputError(f'{table.name} has a column "next_state", so it is a model or a log, not a policy.')
@@ -41,7 +42,7 @@ def read_policy(source: Any) -> TablePolicy:
         in_numeric_order(*encode(frame[c])) for c in (state, action)
     )
     return _from_entries(
-        Labels(as_meant(states), "state"),
+        Labels(as_named(as_meant(states)), "state"),
         Labels(as_meant(actions), "action"),
         (state_of, action_of, frame[probability].to_numpy() if probability else np.ones(len(frame))),
         place,

@@ -14,7 +14,7 @@ _SIDE_BY_SIDE = 4  # products along a row of the table cost about this much less
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """A pair in row r and column e goes with `probability[i]` to `successor[remainder[i], e]`, for i in row r.
+    """A pair in row r and column e goes to `successor[remainder[i], e]` with `probability[i]`, for i in r.
 
     A remainder is what the noise leaves, and a column is what the pair settles without it. A row and a
     column make a post-decision state. Row r has those from `first_post[r]`, for the columns from `low[r]`.

@@ -19,7 +19,7 @@ Attain = Callable[[Planner, LinearGoal, Outcome[Indices], float], tuple[AnyStrat
 def attain_narrowed(
     planner: ByParts, goal: LinearGoal, outcome: Outcome[Indices], tol: float, attain: Attain
 ) -> tuple[AnyStrategy, Floats]:
-    """What `attain` finds there if that is one table with the mixture's values, or else on the whole model."""
+    """What `attain` finds there if that is one table with the mixture's values, else on the whole model."""
     model, members = planner.model, outcome.members
     planner.rest()
     part = Narrowed.of(model, [each.policy for _, each in members], model.needed_start)

@@ -45,7 +45,7 @@ class Exploration:
         self._cursor, self._blocks, self._reached = span if dynamics.timed else 0, 0, 0
 
     def explore(self, starts: np.ndarray) -> tuple[int, int] | None:
-        """Stops at a state and pair, counted within it, that leads off the grid. The pair is -1 if it has none."""
+        """Stops at the first fault: a state, and which of its pairs is wrong, or -1 if it has none."""
         waiting, self._seen[starts], self._reached = starts.astype(np.int32), True, len(starts)
         while len(waiting):
             within_limit(
@@ -139,7 +139,7 @@ class Exploration:
             self._columns.setdefault(key, []).append((first, column.astype(np.min_scalar_type(column.max()))))
 
     def _encoded(self, block: Block, noisy: bool) -> Indices:
-        """The position on the grid of those parts of the next state that the noise acts on, or of the others."""
+        """The position on the grid of the next state's parts that the noise acts on, or of the others."""
         grid, code, outside = self.dynamics.grid, np.zeros((1, 1, 1), np.int32), np.False_
         parts = zip(block.following.values(), grid.values.values(), grid.arrays, grid.places, strict=True)
         for given, values, declared, place in sorted(parts, key=lambda part: part[0].size):
