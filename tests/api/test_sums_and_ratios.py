@@ -130,3 +130,32 @@ def test_sums_and_ratios_are_learned_from_samples(source):
     front = sd.frontier(opened, ["gain - cost", "cost"], minimize="cost", **terms, **own, **named)
     assert front.points[-1] == pytest.approx([4, 4])
     assert np.all((front.intervals[..., 0] <= front.points) & (front.points <= front.intervals[..., 1]))
+
+
+def test_a_frontier_with_a_ratio_follows_its_curve(tmp_path):
+    """Cost grows by 0.6 for each unit of gain from 3 to 8, and then by 2."""
+    front = sd.frontier(shop(), ["gain", "gain / cost"], per_step=True, tol=0.05)
+    gain, ratio = front.points.T
+    assert ratio == pytest.approx(gain / np.interp(gain, [3, 8, 9], [1, 4, 6]), rel=1e-5)
+    assert [gain[0], gain[-1]] == pytest.approx([3, 9], rel=1e-5) and front.status == "met"
+    assert np.minimum(np.diff(gain) / 6, -np.diff(ratio) / 1.5).max() <= front.gap * 1.001 <= 0.0501
+    sd.save(front, tmp_path / "front.json")
+    loaded = sd.load(tmp_path / "front.json")
+    values = sd.evaluate(shop(), loaded.policy_at({"gain": 5}), per_step=True)
+    assert values["gain"] >= 5 and values["gain / cost"] == pytest.approx(
+        loaded.point_at({"gain": 5})["gain / cost"]
+    )
+    sd.write_report(loaded, tmp_path / "page.html")
+    assert sd.frontier(shop(), ["gain", "gain / cost"], at_least={"gain": 99}).status == "infeasible"
+    with pytest.raises(sd.InputError, match="only of a known model"):
+        sd.frontier(log(), ["gain", "gain / cost"], discount=1)
+
+
+@pytest.mark.parametrize(("looping", "status"), [(1, "met"), (2, "met"), (3, "undecided")])
+def test_a_loop_with_a_better_ratio_leaves_no_best_policy(looping, status):
+    def step(state, action):
+        yield (1, 0, {"a": looping, "b": 1}) if action else (1, "end", {"a": 2, "b": 1})
+
+    model = sd.MDP.from_function(step, actions=[0, 1], start=0, terminal=["end"], discount=1)
+    result = sd.solve(model, maximize="a / b")
+    assert result.status == status and sd.verify(model, result) == (status == "met")

@@ -98,9 +98,11 @@ def test_a_file_that_cannot_be_written_does_not_cost_the_answer(run, tmp_path, m
     assert status == 2 and "Cannot write" in text and "waste" in text
 
 
-def test_a_ratio_as_an_objective_points_to_a_sweep(run):
-    status, text = run("frontier", "--maximize profit/late --minimize waste")
-    assert status == 2 and "Sweep a target" in " ".join(text.split())
+def test_a_ratio_is_an_axis_of_two_but_not_of_three(run):
+    status, text = run("frontier", "--minimize late/profit --minimize waste --tol 0.2")
+    assert status == 0 and "not convex" in " ".join(text.split())
+    status, text = run("frontier", "--minimize late/profit --minimize waste --maximize profit")
+    assert status == 2 and "Put a target on it" in " ".join(text.split())
 
 
 def test_a_model_takes_no_steps(run):

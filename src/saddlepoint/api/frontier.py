@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from saddlepoint.api.opening import opened, refuse
+from saddlepoint.api.ratio_frontier import has_ratio_axis, ratio_frontier
 from saddlepoint.problems.combinations import is_combination
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request
@@ -65,6 +66,8 @@ def frontier(
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
+        if has_ratio_axis(source, request):
+            return ratio_frontier(source, request)
         if source.duration is not None:
             from saddlepoint.api.timing import frontier_in_time
 

@@ -55,8 +55,8 @@ class Request:
         for name in (*(self.objectives or ()), *self.minimize):
             if parts_of(name, known)[1] is not None:
                 raise InputError(
-                    f"The ratio {quoted(name)} cannot be an objective of a frontier. Sweep a target on it, "
-                    "or trace the frontier of its two parts."
+                    f"The ratio {quoted(name)} can be an axis only of a known model's frontier of two named "
+                    "objectives. Put a target on it, or trace the frontier of its two parts."
                 )
         lowered = self.lowered(known)
         if self.objectives is None:

@@ -42,6 +42,7 @@ class Frontier(UnderCriterion, Displayed):
     limits: Floats  # (m,)
     rays: Floats  # (r, J) at discount 1, directions in which loops extend the frontier without end
     goal: Goal  # the targets, and whether values are per step
+    convex: bool = True  # otherwise an axis is a ratio, and the inner bound is the points alone
     intervals: Floats | None = None  # (n, J, 2) where points are sampled; all hold together at `confidence`
     reason: str | None = None  # why the status is not "met"
     steps: int = 0
@@ -107,6 +108,8 @@ class Frontier(UnderCriterion, Displayed):
         wanted = (self._spelt_out(point) - origin) * scale
         columns = (np.vstack([self.points - origin, self.rays]) * scale).T
         named, is_point = ~np.isnan(wanted), np.arange(columns.shape[1]) < len(self.points)
+        if not self.convex:
+            return self._one_point(columns, wanted)
 
         def best(costs: Floats, most_shortfall: float | None) -> Any:
             """The last variable is by how much the named objectives may fall short."""
@@ -129,6 +132,18 @@ class Frontier(UnderCriterion, Displayed):
                 break
         shares = np.where(shares[:-1] > 1e-11, shares[:-1], 0)
         return shares / shares[is_point].sum()
+
+    def _one_point(self, columns: Floats, wanted: Floats) -> Floats:
+        """The shares of the best listed point that is no worse than `wanted`."""
+        named = ~np.isnan(wanted)
+        enough = (columns[named] >= wanted[named, None] - 1e-6).all(axis=0)
+        if not enough.any():
+            raise InputError(
+                "No point of this frontier is as good as that. With a ratio on an axis nothing is promised "
+                "between points: pass it to solve as targets."
+            )
+        worth = np.where(enough, np.where(named, 1e-6, 1.0) @ columns, -np.inf)
+        return 1.0 * (np.arange(len(worth)) == worth.argmax())
 
     def _bounded_worth(self) -> list[Floats]:
         """Weights under which no ray gains, for when the open objectives can be traded without end."""

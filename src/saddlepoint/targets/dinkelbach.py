@@ -67,6 +67,9 @@ def best_ratio(
     played, outcome = play(goal.at_level(best - nudge))
     if outcome.optimised and not outcome.unbounded and ratio.of(outcome.mixture.totals) >= best - nudge:
         return played, outcome
+    if outcome.unbounded:  # A loop whose ratio ties with the best gains at any lower level.
+        outcome = play(goal.at_level(best))[1]
+        return kept[0], replace(kept[1], proof=None if outcome.unbounded else outcome.proof)
     return kept[0], replace(kept[1], proof=None)
 
 

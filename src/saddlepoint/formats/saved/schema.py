@@ -286,6 +286,7 @@ class Frontier(Record):
     weights: Floats
     limits: Floats
     rays: Floats
+    convex: bool = True
     gap: Number | None = None
     intervals: Floats | None = None
     reason: str | None = None

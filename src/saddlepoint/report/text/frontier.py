@@ -20,7 +20,15 @@ def describe_frontier(frontier: Frontier) -> Description:
         + "."
         for ray in frontier.rays
     ]
-    notes = [*loops, IN_PYTHON, meaning(frontier), *caveats(frontier.assumptions, frontier.warnings)]
+    loops += ["With a ratio it is not convex, so only its points count. solve finds any between them."] * (
+        not frontier.convex
+    )
+    notes = [
+        *loops,
+        *[IN_PYTHON] * frontier.convex,
+        meaning(frontier),
+        *caveats(frontier.assumptions, frontier.warnings),
+    ]
     return Description(_verdict(frontier), [_ranges_table(frontier), _points_table(frontier)], notes=notes)
 
 

@@ -28,7 +28,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
     if traced is not None and source.tol is not None:
         return traced
     if traced is None:
-        return _empty(certify(goal, source), names, request.lowered(source.objectives))
+        return empty_frontier(certify(goal, source), names, request.lowered(source.objectives))
     risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
     policies, checked = source.vertices(request, traced, risk), []
     for evaluation in source.evaluate_all(policies, targets, risk / max(1, len(policies))):
@@ -42,7 +42,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
         # Nothing is shown of these, but their estimates are the best that there is to go by.
         points = [each for each in checked if targets.margin(each.totals) >= 0]
     if not points:
-        return _empty(certify(goal, source), names, request.lowered(source.objectives))
+        return empty_frontier(certify(goal, source), names, request.lowered(source.objectives))
     unit = source.criterion.unit(goal.per_step)
     weights, limits, assumptions = _outer_bound(source, axes, traced, unit, wanted=not objection)
     vertices = [
@@ -72,7 +72,7 @@ def _outer_bound(
     return weights, unit * np.array([each.limit for each in proofs]), proofs[0].assumptions if proofs else ()
 
 
-def _empty(held: Result, names: tuple[str, ...], lowered: list[str]) -> Frontier:
+def empty_frontier(held: Result, names: tuple[str, ...], lowered: list[str]) -> Frontier:
     """The frontier when no point is known to meet the targets. `held` is the verdict on those alone."""
     nothing, reason = np.empty((0, len(names))), held.summary()
     if held.status == Status.MET:
