@@ -22,10 +22,8 @@ _SAME = 1e-6  # the share of a value within which `solve` tells no two apart
 
 
 def has_ratio_axis(model: MDP, request: Request) -> bool:
-    known = model.including(request.names).objectives
-    return len(request.objectives or ()) == 2 and any(
-        parts_of(name, known)[1] for name in request.objectives or ()
-    )
+    known, names = model.including(request.names).objectives, request.objectives or request.minimize
+    return len(names) == 2 and any(parts_of(name, known)[1] for name in names)
 
 
 @dataclass
@@ -78,7 +76,7 @@ class _Solver:
 
 def ratio_frontier(model: MDP, request: Request) -> Frontier:
     """Each point has the best ratio that its value on the other axis allows."""
-    model, names = model.including(request.names), request.objectives or ()
+    model, names = model.including(request.names), request.objectives or request.minimize
     parts, lowered = (
         [parts_of(name, model.objectives) for name in each] for each in (names, request.minimize)
     )

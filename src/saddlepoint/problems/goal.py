@@ -320,6 +320,8 @@ class LinearGoal:
 
     def loss(self, totals: Floats, instead_of: Floats) -> float:
         """By what share `totals` fall behind other totals, in margin or in the objective."""
+        if self.ratio is not None and self.ratio.below @ totals <= 0 < self.ratio.below @ instead_of:
+            return np.inf
         if self.yardstick is not None:  # Some things hold exactly or not at all.
             spoiled = self.exact & (self.rows @ totals < 0) & (self.rows @ instead_of >= 0)
             below = self.yardstick.denominators
