@@ -2,6 +2,7 @@ from .api.evaluate import evaluate as evaluate
 from .api.frontier import frontier as frontier
 from .api.learn import learn as learn
 from .api.learn_equilibrium import learn_equilibrium as learn_equilibrium
+from .api.least_budget import least_budget as least_budget
 from .api.solve import solve as solve
 from .api.spread import spread as spread
 from .api.sweep import sweep as sweep
@@ -25,6 +26,7 @@ from .policies.policy import Policy as Policy
 from .problems.errors import InputError as InputError
 from .problems.errors import NoPolicyError as NoPolicyError
 from .problems.errors import SolverError as SolverError
+from .problems.fleet import Fleet as Fleet
 from .problems.markov_game import MarkovGame as MarkovGame
 from .problems.matrix_game import MatrixGame as MatrixGame
 from .problems.mdp import MDP as MDP

@@ -14,9 +14,11 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import mentioned
 from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.step_targets import names_steps
 from saddlepoint.results.result import Result, Values
 from saddlepoint.results.timing import plain_policy, redrawing
 from saddlepoint.sources.known.alignment import aligned
@@ -43,6 +45,13 @@ def evaluate(
 
         policy = load(policy)
     asked = names_in(quantities, "quantities")
+    named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
+    if isinstance(source, Fleet) or (isinstance(source, MDP) and names_steps(named, source.objectives)):
+        from saddlepoint.api.fleets import evaluate_fleet
+
+        layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
+        given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
+        return evaluate_fleet(source, given, named, per_step, sampling, evaluate)
     values = _by_objective(source, policy, asked, per_step, sampling)
     own = policy.goal.listed(list(values)) if isinstance(policy, Result) else []
     return values.including([*own, *asked])

@@ -9,6 +9,8 @@ from saddlepoint.problems.errors import InputError
 
 def opened(source: Any) -> Any:
     """A table or its file is a log."""
+    if type(source).__name__ == "Fleet":
+        raise InputError("A fleet is for solve, sweep, evaluate and spread. For a trade-off, sweep a target.")
     is_file = isinstance(source, os.PathLike) or (
         isinstance(source, str) and Path(source).suffix[1:].isalpha()
     )

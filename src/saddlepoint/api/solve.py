@@ -1,13 +1,15 @@
 """`solve`: a goal on a known model, to a policy and a verdict."""
 
-from typing import Unpack
+from typing import Any, cast
 
 import numpy as np
 
 from saddlepoint.planning.loops import PayingLoop, name_loop
 from saddlepoint.problems.errors import InputError, SolverError, number_between, quoted
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.step_targets import by_units_or_steps
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
 from saddlepoint.runtime.budget import Budget
@@ -16,12 +18,12 @@ from saddlepoint.targets.certify import certify
 
 
 def solve(
-    model: MDP,
+    model: MDP | Fleet,
     *,
     tol: float = 1e-6,
     time_limit: float | None = None,
     warm_start: Result | Frontier | None = None,
-    **goal: Unpack[GoalArguments],
+    **goal: Any,
 ) -> Result:
     """Find the best policy that meets the targets, or prove that there is none.
 
@@ -29,8 +31,10 @@ def solve(
     on expected totals from the start, or with `per_step=True`, on their rates. `tol` is relative.
     After `time_limit` seconds the best policy so far is evaluated and returned as "undecided".
     `warm_start` is an earlier result, whose policies are reused.
+
+    A `Fleet` also takes `capacity`, with `confidence`, `episodes` and `seed`, and `n_jobs` or `scheduler`.
     """
-    if not isinstance(model, MDP):
+    if not isinstance(model, MDP | Fleet):
         raise InputError(
             f"solve needs an MDP, not {type(model).__name__}. Use read for a file, learn for a simulator "
             "or a log, and equilibrium for a game."
@@ -41,7 +45,11 @@ def solve(
         None if time_limit in (None, np.inf) else number_between(time_limit, "time_limit", 0, np.inf)
     )
     tol = number_between(tol, "tol", 1e-12, 0.5)
-    return solve_goal(model, Goal.parse(goal), tol, budget, warm_start).with_quantities()
+    if isinstance(model, Fleet) or by_units_or_steps(goal, model.objectives):
+        from saddlepoint.api.fleets import solve_fleet
+
+        return solve_fleet(model, goal, tol, budget, solve_goal)
+    return solve_goal(model, Goal.parse(cast(GoalArguments, goal)), tol, budget, warm_start).with_quantities()
 
 
 def solve_goal(

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.api.evaluate import as_policy
-from saddlepoint.api.opening import opened
+from saddlepoint.api.opening import opened, refuse
 from saddlepoint.planning.evaluation import occupancy, strategy_of
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError, number_between, whole_number
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.question import Question
+from saddlepoint.problems.step_targets import names_steps, spelled_out
 from saddlepoint.results.result import Result
 from saddlepoint.results.spread import Spread
 from saddlepoint.results.timing import plain_policy
@@ -60,13 +62,26 @@ def spread(
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    if isinstance(source := opened(source), LogSummary):
+    if not isinstance(source, Fleet) and isinstance(source := opened(source), LogSummary):
         raise InputError(
             "A log cannot run a new policy, so it shows no spread. Give a model or an environment."
         )
     if length is not None and not (isinstance(source, MDP) and source.average):
         raise InputError("length is for long-run averages: these episodes have their own.")
-    goal = _goal(policy, Goal.parse({"at_least": at_least, "at_most": at_most}), per_step)
+    targets: Any = {"at_least": at_least, "at_most": at_most}
+    known = isinstance(source, MDP | Fleet)
+    goal = _goal(
+        policy,
+        Goal.parse(spelled_out(targets, source.objectives, source.criterion) if known else targets),
+        per_step,
+    )
+    if isinstance(source, Fleet) or (known and names_steps(goal.quantities, source.objectives)):
+        from saddlepoint.api.fleets import spread_fleet
+
+        refuse("a fleet, or targets at each step", steps=steps, **terms)
+        layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
+        given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
+        return spread_fleet(source, given, goal, episodes, seed)
     effort = _ON_A_MODEL if isinstance(source, MDP) else _IN_AN_ENVIRONMENT
     if episodes is not None:
         within_limit("simulated episodes", episodes := whole_number(episodes, "episodes"))

@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from saddlepoint.api.solve import solve
 from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.step_targets import each_step
 from saddlepoint.results.result import Result
 from saddlepoint.results.sweep import Sweep
 from saddlepoint.runtime.progress import listening, report
 
 
 def sweep(
-    model: MDP,
+    model: MDP | Fleet,
     *,
     tol: float = 1e-6,
     time_limit: float | None = None,
@@ -25,11 +29,17 @@ def sweep(
     """
     swept = [
         (name, kind)
-        for kind in ("at_least", "at_most")
+        for kind in ("at_least", "at_most", "capacity")
         if isinstance(goal.get(kind), Mapping)
         for name, given in goal[kind].items()
         if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", None) != 0
     ]
+    if len(swept) > 1:  # The others may have a number for each step.
+        swept = [each for each in swept if not each_step(each[0])] or [
+            (name, kind)
+            for name, kind in swept
+            if np.size(goal[kind][name]) != getattr(model, "horizon", None)
+        ]
     if len(swept) != 1:
         raise InputError(
             f"A sweep needs exactly one target with several numbers, not {len(swept)}: "
@@ -46,7 +56,6 @@ def sweep(
         with listening(None):
             warm_start = solve(model, tol=tol, time_limit=time_limit, warm_start=warm_start, **own)
         results.append(warm_start)
-    # A result may spell the name as the model does.
-    position = list(goal[kind]).index(name)
-    key = [target.key for target in results[0].goal.targets if target.kind == kind][position]
-    return Sweep(key, tuple(results))
+    if kind == "capacity":
+        name = f"{name} each step" if model.horizon else name
+    return Sweep((name, "at_least" if kind == "at_least" else "at_most"), tuple(results))

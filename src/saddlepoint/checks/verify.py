@@ -15,7 +15,10 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import interval, is_combination, parts_of, underlying
 from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.fleet import Fleet
+from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.step_targets import names_steps
 from saddlepoint.results.result import Certificate, Result, Status
 from saddlepoint.results.timing import plain_result
 
@@ -24,20 +27,20 @@ _FEW_STATES = 100
 _OWN_ERROR = 0.01  # the share of the tolerance that the check's own values may be off by
 
 
-def verify(model: MDP, result: Result) -> bool:
+def verify(model: MDP | Fleet, result: Result) -> bool:
     """Whether the result's verdict, and the values it states, hold on `model`. "Undecided" proves nothing."""
     return objection(model, result) is None
 
 
-def objection(model: MDP, result: Result) -> str | None:
+def objection(model: MDP | Fleet, result: Result) -> str | None:
     """The first claim of `result` that fails on `model`, or None."""
-    if not isinstance(model, MDP) or not isinstance(result, Result):
+    if not isinstance(model, MDP | Fleet) or not isinstance(result, Result):
         raise InputError(
             f"verify needs an MDP and a Result, not {type(model).__name__} and {type(result).__name__}."
         )
     if result.status not in (Status.MET, Status.INFEASIBLE):
         return "an undecided result claims nothing"
-    if model.duration is not None:
+    if isinstance(model, MDP) and model.duration is not None:
         try:
             steps = EqualSteps.of(model.including(result.goal.names), result.goal.per_step)
             return objection(steps.plain, plain_result(steps, result))
@@ -46,6 +49,10 @@ def objection(model: MDP, result: Result) -> str | None:
     if model.criterion != result.criterion:
         return "the result is for another discount, horizon or average"
     try:
+        if isinstance(model, Fleet) or names_steps(result.goal.quantities, model.objectives):
+            with np.errstate(all="ignore"):
+                _fleet_claims(model, result).check()
+            return None
         if _table(result.closest).horizon:  # It counts the steps itself.
             model = model.changed(criterion=replace(model.criterion, clocked=False))
         with np.errstate(all="ignore"):  # Every check is written to fail on NaN.
@@ -75,7 +82,7 @@ class _Claims:
     def __init__(self, model: MDP, result: Result) -> None:
         self.model, self.result, goal = model, result, result.goal
         self.exact, self.tol = result.confidence is None, 1e-6 if result.tol is None else result.tol
-        self.steps, self.states = steps_counted(model.criterion, goal.per_step), _table(result.closest).states
+        self.steps = steps_counted(model.criterion, goal.per_step)
         self.targets = [Requirement.of(target, model.objectives) for target in goal.targets]
         self.side, self.objective = 1 if goal.maximize else -1, None
         self.divisor = None  # of an objective that is a ratio
@@ -92,6 +99,10 @@ class _Claims:
         }
         self.named = [each for each in named if each is not None]
         self.listed = self.named if model.start is None else list(range(len(model.objectives)))
+
+    @property
+    def states(self) -> Labels:
+        return _table(self.result.closest).states
 
     def check(self) -> None:
         model, result = self.model, self.result
@@ -237,10 +248,13 @@ class _Claims:
         ]
         rounding = 10 * ROUNDING * sum(map(abs, levels))
         total = self.steps * (limit + sum(levels) + (-rounding if strictly else rounding))
-        bound = DualBound(self.model, weights, total - 1e-300 * strictly, self.named, self.exact)
+        return self._bounds(weights, total - 1e-300 * strictly)
+
+    def _bounds(self, weights: Floats, limit: float | Floats) -> bool:
+        bound = DualBound(self.model, weights, limit, self.named, self.exact)
         return bound.proved_by(self.result.certificate, self.states)
 
-    def _check_infeasible(self) -> None:
+    def _check_conflict(self) -> None:
         result = self.result
         proved = self._proves(0.0, with_objective=False, strictly=True)
         _require(proved, "the certificate does not prove that the targets cannot be met")
@@ -249,6 +263,10 @@ class _Claims:
         }
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
         _require(not result.prices, "targets that cannot be met have no prices")
+
+    def _check_infeasible(self) -> None:
+        result = self.result
+        self._check_conflict()
         values, collected = self._earned
         if result.relaxed is None:
             excused = not self.exact or not all(each.per(values) > 0 for each in self.targets)
@@ -315,3 +333,52 @@ class _Claims:
                 or (price == 0 and each.share(*self._earned) > self.tol / 2),
                 f"the price of {each.target.name} is not the certificate's",
             )
+
+
+def _fleet_claims(source: MDP | Fleet, result: Result) -> _Claims:
+    from saddlepoint.checks.fleet import on_summed
+    from saddlepoint.policies.fleet import FleetPolicy
+
+    fleet = (source if isinstance(source, Fleet) else Fleet([source])).for_goal(result.goal)
+    _require(result.state_values is None and result.q_values is None, "sums over units have no state values")
+    if isinstance(result.closest, FleetPolicy) and (not fleet.horizon or fleet.optimises_ratio(result.goal)):
+        return _Claims(fleet.summed(), replace(result, closest=on_summed(fleet, result.closest)))
+    return _FleetClaims(fleet, result)
+
+
+class _FleetClaims(_Claims):
+    """The same claims, with values and the bound worked out step by step, or a work list simulated."""
+
+    def __init__(self, fleet: Fleet, result: Result) -> None:
+        from saddlepoint.checks.fleet_claims import FleetCheck
+
+        self.fleet = FleetCheck(fleet, result)
+        super().__init__(self.fleet.outline, result)
+
+    @cached_property
+    def _earned(self) -> tuple[Floats, Floats]:
+        return self.fleet.earned()
+
+    def _bounds(self, weights: Floats, limit: float | Floats) -> bool:
+        return self.fleet.bounds(weights, float(limit), self.named)
+
+    def _check_tables(self, objective: int) -> None:
+        """There are none."""
+
+    def check(self) -> None:
+        result = self.result
+        if self.exact:
+            return super().check()
+        low, high = self.fleet.check_work_list(result.closest)
+        if result.status == Status.INFEASIBLE:
+            return self._check_conflict()
+        for each in self.targets:
+            shown = interval(each.target.name, result.intervals or {})[each.side < 0]
+            held = each.side * (shown - each.target.number) >= -1e-12 * abs(shown)
+            _require(held, f"the intervals do not show {each.target}")
+        if self.objective is not None and result.gap is not None:
+            earned = (low if self.side > 0 else -high)[self.objective]
+            size = abs(result.values[self.model.objectives[self.objective]])
+            proved = self._proves(earned + (result.gap + 1e-9) * size, with_objective=True)
+            _require(proved, "the certificate does not prove the gap")
+        return None

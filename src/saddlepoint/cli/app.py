@@ -19,6 +19,7 @@ from saddlepoint.cli.solve import run_solve
 from saddlepoint.cli.spread import run_spread
 from saddlepoint.cli.sweep import run_sweep
 from saddlepoint.cli.verify import run_verify
+from saddlepoint.cli.work_list import run_work_list
 from saddlepoint.problems.errors import InputError, NoPolicyError, SolverError
 
 # Plain help, because importing Rich to draw it would take longer than all the rest.
@@ -39,6 +40,7 @@ for command in (
     run_sweep,
     run_equilibrium,
     run_learn_equilibrium,
+    run_work_list,
     run_example,
 ):
     app.command(command.__name__.removeprefix("run_").replace("_", "-"), cls=StrictCommand)(command)

@@ -57,7 +57,7 @@ def writable(context: Context, path: Path | None) -> Path | None:
     return path
 
 
-def _table_file(context: Context, path: Path | None) -> Path | None:
+def table_file(context: Context, path: Path | None) -> Path | None:
     if path is not None:
         from saddlepoint.formats.tables.writing import table_suffix
 
@@ -82,7 +82,7 @@ class OutputOptions:
     as_json: Json = False
     out: Annotated[Path | None, option("FILE", "Save the result as JSON.", callback=_json_file)] = None
     policy: Annotated[
-        Path | None, option("FILE", "Write the policy: .csv, .xlsx, .parquet.", callback=_table_file)
+        Path | None, option("FILE", "Write the policy: .csv, .xlsx, .parquet.", callback=table_file)
     ] = None
     report: Annotated[
         Path | None, option("FILE", "Write a self-contained HTML page.", callback=_html_file)

@@ -1,5 +1,6 @@
 """The `solve` command."""
 
+from saddlepoint.cli.fleet_options import FleetOptions
 from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import GoalOptions, SourceArgument, TimeLimit, Tol
 from saddlepoint.cli.output import OutputOptions
@@ -12,6 +13,7 @@ def run_solve(
     goal: GoalOptions,
     terms: SourceOptions,
     output: OutputOptions,
+    fleet: FleetOptions,
     tol: Tol = 1e-6,
     time_limit: TimeLimit = None,
 ) -> None:
@@ -22,7 +24,7 @@ def run_solve(
     asked = goal.keywords(source)
     with sd.show_progress():
         model = open_model(source, terms)
-        result = sd.solve(model, **asked, tol=tol, time_limit=time_limit)
+        result = sd.solve(model, **asked, **fleet.keywords(), tol=tol, time_limit=time_limit)
     output.deliver(terms.recorded_in(result), result_fields, _with_view(source, result))
     output.finish(result, source, model)
 

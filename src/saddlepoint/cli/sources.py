@@ -11,7 +11,6 @@ from saddlepoint.cli.simulator_options import SimulatorOptions, grid_from
 from saddlepoint.problems.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from saddlepoint.problems.mdp import MDP
     from saddlepoint.results.result import Result
 
 
@@ -111,11 +110,12 @@ def _final_rewards(texts: list[str] | None) -> dict[str, dict[str, float]] | Non
     return rewards or None
 
 
-def open_model(source: str, given: SourceOptions, for_markov_games: str = "equilibrium") -> "MDP":
+def open_model(source: str, given: SourceOptions, for_markov_games: str = "equilibrium") -> Any:
     """Like `open_problem`, for a command that cannot take a game, and advises one that can."""
+    from saddlepoint.problems.fleet import Fleet
     from saddlepoint.problems.mdp import MDP
 
-    if isinstance(problem := open_problem(source, given), MDP):
+    if isinstance(problem := open_problem(source, given), MDP | Fleet):
         return problem
     command = {"MarkovGame": for_markov_games, "MatrixGame": "equilibrium"}.get(
         type(problem).__name__, "learn"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
+from saddlepoint.cli.fleet_options import FleetOptions
 from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import (
     GoalOptions,
@@ -22,6 +23,7 @@ def run_sweep(
     goal: GoalOptions,
     terms: SourceOptions,
     output: OutputOptions,
+    fleet: FleetOptions,
     count: Annotated[
         int, option("NUMBER", "How many evenly spaced numbers to solve for.", min=2, max=10_000)
     ] = 11,
@@ -51,7 +53,9 @@ def run_sweep(
     [(kind, name, numbers)] = moving
     asked[kind][name] = numbers
     with sd.show_progress():
-        swept = sd.sweep(open_model(source, terms), **asked, tol=tol, time_limit=time_limit)
+        swept = sd.sweep(
+            open_model(source, terms), **asked, **fleet.keywords(), tol=tol, time_limit=time_limit
+        )
     output.deliver(swept, lambda _: {"name": swept.target[0], "kind": kind, "rows": swept.rows()})
     output.finish(swept, source)
 

@@ -64,6 +64,8 @@ EXAMPLES = {
     "call-centre": Example(
         "call_centre", "call_centre", {"maximize": "margin", "at_most": {"lost / calls": 0.05}}
     ),
+    "roads": Example("fleets", "roads", {"minimize": "user_cost", "at_most": {"spend each step": 250}}),
+    "channels": Example("fleets", "channels", {"minimize": "delay", "at_most": {"channels each step": 90}}),
     "three-targets": Example(
         "targets", "three_targets", {"at_least": dict.fromkeys(("first", "second", "third"), 1 / 3)}
     ),

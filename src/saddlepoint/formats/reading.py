@@ -85,6 +85,10 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
             f'{table.name} has no column "probability", and looks like a log of episodes. '
             "Read a log with read_log, or run: saddlepoint learn"
         )
+    if has_states and table.find("unit"):
+        from saddlepoint.formats.tables.fleet_tables import read_fleet_table
+
+        return read_fleet_table(table, **options)
     if has_states:
         problem = read_model_table(table, **options)
         return problem.with_clock() if isinstance(problem, MDP) else problem

@@ -6,18 +6,19 @@ from pathlib import Path
 from saddlepoint.formats.tables.model_frames import model_frame
 from saddlepoint.formats.tables.writing import WRITTEN_TABLES, write_table
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.matrix_game import MatrixGame
 from saddlepoint.problems.mdp import MDP
 
 
-def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) -> None:
+def write(problem: MDP | Fleet | MarkovGame | MatrixGame, path: str | os.PathLike[str]) -> None:
     """Write a problem so that `read`, given its discount, horizon or duration, returns the same.
 
     Any problem can be a table (.csv, .tsv, .xlsx, .parquet), an `MDP` also .drn or .umb, and a
     `MatrixGame` also .nfg. The file is written whole or not at all.
     """
-    if not isinstance(problem, MDP | MarkovGame | MatrixGame):
+    if not isinstance(problem, MDP | Fleet | MarkovGame | MatrixGame):
         raise InputError(
             f"write takes a model or a game, not {type(problem).__name__}. For a result, use save."
         )
@@ -51,6 +52,10 @@ def write(problem: MDP | MarkovGame | MatrixGame, path: str | os.PathLike[str]) 
         case _ if suffix not in WRITTEN_TABLES:
             own = {MDP: (".drn", ".umb"), MatrixGame: (".nfg",)}.get(type(problem), ())
             raise InputError(f"Cannot write {path}: the name must end in {', '.join(WRITTEN_TABLES + own)}.")
+        case Fleet():
+            from saddlepoint.formats.tables.fleet_tables import fleet_frame
+
+            write_table(fleet_frame(problem), path)
         case MatrixGame():
             from saddlepoint.formats.tables.payoff_tables import payoff_frame
 

@@ -16,6 +16,9 @@ LIMITS = {
     "actions in a log": 100_000,
     "distinct transitions in a log": 50_000_000,
     "simulated episodes": 10_000_000,
+    "units in a fleet": 1_000_000_000,
+    "steps with a target at each": 2_000,
+    "pairs times steps under a capacity": 30_000_000,
 }
 
 # Sums and squares of rewards must stay finite.

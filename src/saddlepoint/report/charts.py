@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.goal import Target
+from saddlepoint.problems.step_targets import at_step, each_step
 from saddlepoint.problems.wording import number, printable
 from saddlepoint.report.listing import Listings
 from saddlepoint.report.value_plots import ray_segments
@@ -64,6 +65,7 @@ def _frontier_chart(frontier: Frontier) -> tuple[dict[str, Any], Sequence[Policy
 def _sweep_chart(sweep: Sweep) -> tuple[dict[str, Any], Sequence[Policy]]:
     first = sweep.results[0]
     names = list(dict.fromkeys(filter(None, [sweep.target[0], first.goal.objective, *first.values])))
+    names = [name for name in names if name == sweep.target[0] or not (first.horizon and at_step(name))]
     # Where the target does not bind, several numbers give the same point.
     distinct: dict[tuple[str, ...], tuple[list[float], Policy]] = {}
     for result in sweep:
@@ -80,4 +82,10 @@ def _sweep_chart(sweep: Sweep) -> tuple[dict[str, Any], Sequence[Policy]]:
 
 
 def _figures(values: Mapping[str, float], names: Sequence[str]) -> list[float]:
-    return [Target(name, "at_least", 0).measure(values) for name in names]
+    """A limit at each step is shown by the step that comes to most."""
+    return [
+        float(np.max(values[name]))
+        if each_step(name, list(values))
+        else Target(name, "at_least", 0).measure(values)
+        for name in names
+    ]

@@ -16,14 +16,16 @@ from saddlepoint.api.spread import spread as simulate
 from saddlepoint.formats.atomic import write_text
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.report.charts import chart_of
 from saddlepoint.report.listing import Listings
-from saddlepoint.report.plots import Panel, figure_of, panels
+from saddlepoint.report.plots import Panel, figure_of, panels, steps_panel
 from saddlepoint.report.text.dispatch import describe
 from saddlepoint.report.text.frontier import IN_PYTHON
 from saddlepoint.report.text.markup import escaped, html_table, paragraphs
 from saddlepoint.report.text.result import meaning
+from saddlepoint.report.text.steps import stepped
 from saddlepoint.report.trade_off import trade_off
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
@@ -36,7 +38,7 @@ from saddlepoint.runtime.progress import report
 def write_report(
     result: Result | Frontier | Sweep | Equilibrium,
     path: str | os.PathLike[str],
-    model: MDP | None = None,
+    model: MDP | Fleet | None = None,
     *,
     spread: Spread | None = None,
     title: str = "",
@@ -46,7 +48,7 @@ def write_report(
     Given the `model` of a `Result`, the page also shows the spread of outcomes and the trade-off around
     the result. For a result from a simulator, pass its `spread`.
     """
-    if model is not None and not isinstance(model, MDP):
+    if model is not None and not isinstance(model, MDP | Fleet):
         raise InputError(
             f"model must be an MDP, not a {type(model).__name__}. Pass spread=spread(...) instead."
         )
@@ -77,14 +79,18 @@ class _Page:
         self.listings = Listings()
         self.chart: dict[str, Any] | None = None
 
-    def show_result(self, result: Result, model: MDP | None, spread: Spread | None) -> None:
+    def show_result(self, result: Result, model: MDP | Fleet | None, spread: Spread | None) -> None:
         pictures, policy = panels(result), result.closest
         targets = _picture(pictures.get("targets"), "Targets against values")
         self.section("Values", html_table(*self.words.tables), targets)
         heading = "The conflict" if result.status == Status.INFEASIBLE else "What the targets cost"
         self.section(heading, paragraphs(self.words.trade_offs))
         own = self.listings.add_policy("", policy, **_state_columns(result))
-        if model is not None and model.start is not None:
+        if isinstance(model, Fleet) or stepped(result.values, result.horizon):
+            if model is not None and model.criterion.kind in ("horizon", "discounted") and spread is None:
+                spread = simulate(model, result, seed=0)
+            self.section("Step by step", _picture(steps_panel(result, spread), "Values and prices by step"))
+        elif model is not None and model.start is not None:
             spread = spread or simulate(model, result, seed=0)
             if (around := trade_off(model.including(result.values), result)) is not None:
                 self.chart = chart_of(around, self.listings, result)

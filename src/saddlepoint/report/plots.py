@@ -15,7 +15,9 @@ from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.wording import number
 from saddlepoint.report import value_plots
 from saddlepoint.report.policy_plot import draw_policy, draw_shares, drawable
+from saddlepoint.report.step_plots import MOST_SERIES, draw_steps
 from saddlepoint.report.style import literal
+from saddlepoint.report.text.steps import stepped
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
@@ -88,8 +90,15 @@ def panels(found: Plottable) -> dict[str, Panel]:
     )
 
 
+def steps_panel(result: Result, spread: Spread | None = None) -> Panel | None:
+    count = min(len(stepped(result.values, result.horizon)), MOST_SERIES)
+    return Panel(2.6 * count, lambda part: draw_steps(part, result, spread)) if count else None
+
+
 def _result_panels(result: Result) -> dict[str, Panel]:
     found = {}
+    if by_step := steps_panel(result):
+        found["steps"] = by_step
     if count := min(len(result.goal.targets), value_plots.MOST_PANELS) * bool(result.values):
         found["targets"] = Panel(1.0 * count, lambda part: value_plots.draw_targets(part, result))
     found |= _policy_panel(result.closest, "Policy" if result.status == Status.MET else "Closest policy")

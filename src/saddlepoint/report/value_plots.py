@@ -9,6 +9,7 @@ from matplotlib.figure import SubFigure
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.goal import Target
+from saddlepoint.problems.step_targets import at_step
 from saddlepoint.problems.wording import number
 from saddlepoint.report.style import BLUE, GREEN, GREY, INK, PALE, RED, literal, tidy
 from saddlepoint.results.frontier import Frontier
@@ -102,7 +103,7 @@ def draw_spread(figure: SubFigure, spread: Spread) -> None:
 
 def spread_panels(spread: Spread) -> list[str]:
     """The figures to draw: those with targets are the last to be left out."""
-    figures = spread.figures
+    figures = {name: each for name, each in spread.figures.items() if not at_step(name)} or spread.figures
     varying = [name for name, each in figures.items() if _varies(each)]
     kept = list(dict.fromkeys([*filter(spread.targets_on, figures), *varying]) or figures)[:MOST_PANELS]
     return [name for name in figures if name in kept]
@@ -196,7 +197,10 @@ def draw_sweep(figure: SubFigure, sweep: Sweep) -> None:
     else:
         series = [
             (literal(objective), [each.values[objective] for each in results]),
-            ("price of the target", [each.prices.get(sweep.target, np.nan) for each in results]),
+            (
+                "price of the target",
+                [np.nan if (price := sweep.price(each)) is None else price for each in results],
+            ),
         ]
     for axes, (title, values) in zip(
         figure.subplots(1, len(series), sharex=True, squeeze=False)[0], series, strict=True

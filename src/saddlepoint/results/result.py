@@ -11,6 +11,7 @@ from saddlepoint.problems.combinations import interval, is_combination, measure,
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import NoPolicyError
 from saddlepoint.problems.goal import Goal, TargetKey
+from saddlepoint.problems.step_targets import by_step, each_step
 from saddlepoint.results.displayed import Displayed
 
 
@@ -49,14 +50,20 @@ class Values(dict[str, float]):
     warnings: tuple[str, ...] = ()
     behaviour: dict[str, float] | None = None  # from a log: the estimated values of what was done
 
-    def __missing__(self, name: str) -> float:
+    def __missing__(self, name: str) -> Any:
+        if each_step(name) and (series := by_step(self, name)) is not None:
+            return series
         if not isinstance(name, str) or not is_combination(name, list(self)):
             raise KeyError(name)
         return measure(name, self)
 
     def __contains__(self, name: object) -> bool:
         is_ratio = isinstance(name, str) and "/" in name and is_combination(name, list(self))
-        return is_ratio or super().__contains__(name)
+        return (
+            is_ratio
+            or (bool(each_step(name)) and by_step(self, name) is not None)
+            or super().__contains__(name)
+        )
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
@@ -72,6 +79,21 @@ class Values(dict[str, float]):
         if (logged := self.behaviour) is not None:
             values.behaviour = logged | {text: measure(text, logged) for text in new}
         return values
+
+
+class Prices(dict[TargetKey, float]):
+    """By target. `("spend each step", "at_most")` gives an array, with 0 where there is no limit."""
+
+    steps: int | None = None
+
+    def __missing__(self, key: TargetKey) -> Any:
+        name, kind = key if isinstance(key, tuple) and len(key) == 2 else (None, None)
+        series = by_step(
+            {own: price for (own, side), price in self.items() if side == kind}, name, self.steps
+        )
+        if series is None:
+            raise KeyError(key)
+        return series
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +157,8 @@ class Result(UnderCriterion, Displayed):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", Values(self.values))
+        object.__setattr__(self, "prices", prices := Prices(self.prices))
+        prices.steps = self.horizon
 
     @property
     def objectives(self) -> list[str]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import TargetKey
+from saddlepoint.problems.goal import Target, TargetKey
+from saddlepoint.problems.step_targets import at_step, each_step
 from saddlepoint.results.displayed import Displayed
 from saddlepoint.results.result import Result, Status
 
@@ -32,7 +33,19 @@ class Sweep(Displayed, Sequence[Result]):
 
     @property
     def numbers(self) -> list[float]:
-        return [each.number for result in self for each in result.goal.targets if each.key == self.target]
+        return [max(each.number for each in own) for result in self if (own := self._swept(result))]
+
+    def _swept(self, result: Result) -> list[Target]:
+        """The target, or those of its steps."""
+        (name, kind), targets = self.target, result.goal.targets
+        steps = (each for each in targets if (found := at_step(each.name)) and found[0] == each_step(name))
+        return [each for each in targets if each.key == self.target] or [
+            each for each in steps if each.kind == kind
+        ]
+
+    def price(self, result: Result) -> float | None:
+        """Of the swept target. That of a limit at each step is the sum of the steps' prices."""
+        return sum(result.prices.get(each.key, 0) for each in self._swept(result)) if result.prices else None
 
     def rows(self) -> list[dict[str, Any]]:
         """The target's number, the verdict, the target's price and the values, which are None unless met."""
@@ -40,7 +53,7 @@ class Sweep(Displayed, Sequence[Result]):
             {
                 "target": target,
                 "status": result.status.value,
-                "price": result.prices.get(self.target),
+                "price": self.price(result),
                 "values": dict(result.values) if result.status == Status.MET else None,
             }
             for target, result in zip(self.numbers, self.results, strict=True)
@@ -56,15 +69,16 @@ class Sweep(Displayed, Sequence[Result]):
 
     def cells(self) -> list[list[Any]]:
         """A header, then a row for each number."""
-        names = list(self.results[0].values)
+        first = self.results[0]
+        names = [name for name in first.values if not (first.horizon and at_step(name))]
         # Objectives keep their names, even one called "price".
         own = [f"{self.target[0]} {self.target[1].replace('_', ' ')}", "status", "price"]
-        first, status, price = (f"{name} (sweep)" if name in names else name for name in own)
+        target, status, price = (f"{name} (sweep)" if name in names else name for name in own)
         cells = [
             [row["target"], row["status"], *map((row["values"] or {}).get, names), row["price"]]
             for row in self.rows()
         ]
-        return [[first, status, *names, price], *cells]
+        return [[target, status, *names, price], *cells]
 
     @property
     def status(self) -> Status:

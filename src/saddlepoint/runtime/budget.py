@@ -12,3 +12,6 @@ class Budget:
 
     def remains(self) -> bool:
         return time.monotonic() < self._deadline
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()

@@ -38,7 +38,7 @@ def result_fields(result: Result) -> dict[str, Any]:
     if certificate is not None:
         fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}
     fields["states"] = result.closest.states if isinstance(result.closest, TablePolicy) else None
-    fields["policy"] = result.closest if result.status == "met" else None
+    fields["policy"] = result.closest if result.status == "met" and result.method != "work list" else None
     return fields
 
 

@@ -22,8 +22,8 @@ from saddlepoint.formats.saved.records import (
     Whole,
 )
 from saddlepoint.multiagent import learned_equilibrium
-from saddlepoint.policies import continuous, grid, mixture, policy
-from saddlepoint.problems import criterion, goal, state_action_index
+from saddlepoint.policies import continuous, fleet, grid, mixture, policy, work_list
+from saddlepoint.problems import capacity, criterion, goal, state_action_index, units
 from saddlepoint.results import equilibrium, frontier, result, sweep
 from saddlepoint.sources import counts, transitions
 from saddlepoint.sources.fitted import experience as fitted_experience
@@ -112,7 +112,60 @@ class TreePolicy(Record):
     action: Indices
 
 
-Policy = TablePolicy | MixturePolicy | GridPolicy | TreePolicy
+class Layout(Record):
+    holds = units.Layout
+    states: Labels
+    actions: Labels
+    clocked: bool = False
+
+
+class Units(Record):
+    holds = units.Units
+    names: Labels
+    counts: Indices
+    layouts: tuple[Layout, ...]
+    layout: Indices
+
+
+class Choices(Record):
+    holds = fleet.Choices
+    usual: Indices
+    node: Integers
+    action: Indices
+    probability: Floats
+
+    @classmethod
+    def fields_of(cls, value: Any) -> dict[str, Any]:
+        return super().fields_of(value) | {"usual": value.usual.astype("int32")}
+
+
+class FleetPolicy(Record):
+    holds = fleet.FleetPolicy
+    units: Units
+    members: tuple[Choices, ...]
+    shares: Floats
+    horizon: Horizon | None = None
+
+
+class Capacity(Record):
+    holds = capacity.Capacity
+    names: Texts
+    limits: Floats
+    use: Floats
+    fallback: Integers
+
+
+class WorkListPolicy(Record):
+    holds = work_list.WorkListPolicy
+    plan: FleetPolicy
+    capacity: Capacity
+    first_pair: Indices
+    action: Indices
+    advantages: Floats
+    prices: Floats
+
+
+Policy = FleetPolicy | WorkListPolicy | TablePolicy | MixturePolicy | GridPolicy | TreePolicy
 
 
 class StateActionIndex(Record):

@@ -11,11 +11,14 @@ from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
 from saddlepoint.report.text.description import Description
 from saddlepoint.report.text.markup import text_table
+from saddlepoint.report.text.steps import describe_by_step, stepped
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status, Values
 
 
 def describe_result(result: Result) -> Description:
+    if stepped(result.values, result.horizon):
+        return describe_by_step(result, describe_result, _verdict(result))
     basis = meaning(result)
     if result.gap is not None and result.gap < 1 and result.goal.objective is not None:
         basis += f" {result.goal.objective} is within {100 * result.gap:.2g} % of its best."
@@ -62,6 +65,8 @@ def _verdict(result: Result) -> str:
             "together."
         )
     parts = [f"every target holds{sure}"] if goal.targets else []
+    if result.method == "work list":
+        parts.insert(0, "no step passes the capacity")
     if goal.objective is not None and result.confidence is None:
         allowed = "they allow" if goal.targets else "any policy earns"
         parts.append(f"{goal.objective} is the {'most' if goal.maximize else 'least'} that {allowed}")

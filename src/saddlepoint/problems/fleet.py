@@ -1,0 +1,204 @@
+"""Independent units, of whose sums a goal speaks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, frozen, offsets
+from saddlepoint.problems.combinations import mentioned, rows_of
+from saddlepoint.problems.criterion import UnderCriterion
+from saddlepoint.problems.errors import InputError, quoted, whole_number
+from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.limits import within_limit
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
+from saddlepoint.problems.step_targets import StepColumns, at_step
+from saddlepoint.problems.units import Layout, Units
+
+
+class Fleet(UnderCriterion):
+    """Units that move independently, each from its own start.
+
+    `units` is a list of models or of `(model, count)`, or a dict of those by name. All must have the same
+    objectives, and the same discount, horizon or average. States and actions may differ.
+    """
+
+    def __init__(self, units: Iterable[Any] | Mapping[Any, Any]) -> None:
+        if not isinstance(units, Iterable) or isinstance(units, str) or not (given := list(units)):
+            raise InputError("A fleet needs a list of units: Fleet([model, (model, count), ...]).")
+        names = Labels.checked(given if isinstance(units, Mapping) else None, len(given), "unit")
+        entries = units.values() if isinstance(units, Mapping) else given
+        models, counts = zip(*map(_entry, names, entries), strict=True)
+        within_limit("units in a fleet", sum(counts))
+        for name, model in zip(names, models, strict=True):
+            _check_alike(name, model, names[0], models[0])
+        if models[0].horizon is None and len({model.endless for model in models}) > 1:
+            name = names[next(at for at, model in enumerate(models) if model.endless)]
+            raise InputError(
+                f"Unit {quoted(name)} has no terminal state, though others have. At discount 1, give "
+                "every unit one, or none."
+            )
+        self.models: tuple[MDP, ...] = models
+        self.units = Units(names, np.array(counts, np.int32), *_layouts(models))
+        self.objectives, self.criterion = models[0].objectives, replace(models[0].criterion, clocked=False)
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def __repr__(self) -> str:
+        return (
+            f"Fleet({len(self):,} units of {len(self.models):,} kinds, objectives "
+            f"{', '.join(self.objectives)}; {self.criterion.describe()})"
+        )
+
+    @cached_property
+    def mass(self) -> Floats:
+        """(S,) how many units are expected to start in each state."""
+        starts = np.concatenate([model.needed_start for model in self.models])
+        return frozen(starts * np.repeat(self.units.counts, np.diff(self.units.first_state)))
+
+    @cached_property
+    def stacked(self) -> MDP:
+        """The kinds side by side, as one unit that is drawn at random. Actions keep their numbers."""
+        models, first_state = self.models, self.units.first_state
+        orders = [
+            slice(None)
+            if each.objectives == self.objectives
+            else list(map(each.objectives.index, self.objectives))
+            for each in models
+        ]
+        final = None
+        if any(model.final is not None for model in models):
+            final = np.zeros((len(self.objectives), first_state[-1]))
+            for model, order, first in zip(models, orders, first_state, strict=False):
+                if model.final is not None:
+                    final[:, first : first + len(model.states)] = model.final[order]
+        return object.__new__(MDP).changed(
+            objectives=self.objectives,
+            states=Labels(range(first_state[-1]), "state"),
+            actions=Labels(range(max(len(each.actions) for each in self.units.layouts)), "action"),
+            pairs=_side_by_side([model.pairs for model in models], orders, first_state),
+            criterion=self.criterion,
+            start=frozen(self.mass / len(self)),
+            groups=_groups(models, first_state),
+            final=final,
+        )
+
+    def summed(self) -> MDP:
+        """A single model whose expected totals are the fleet's sums."""
+        model, count = self.stacked, len(self)
+        pairs = replace(model.pairs, rewards=count * model.pairs.rewards, outcome_rewards=None)
+        return model.changed(pairs=pairs, final=None if model.final is None else count * model.final)
+
+    def for_goal(self, goal: Goal, others: Iterable[str] = ()) -> "Fleet":
+        """With an objective for each sum, terminal state or group that the goal or `others` name."""
+        texts = [*(_whole(text, self.objectives) for text in goal.quantities), *others]
+        names = dict.fromkeys(name for text in dict.fromkeys(texts) for name in mentioned(text))
+        # The stacked states' numbers mean nothing to a user.
+        stacked = self.stacked.including(
+            [name for name in names if name in self.stacked.groups or not name.isdigit()]
+        )
+        StepColumns.of(goal.quantities, stacked.objectives, self.criterion, 1.0)
+        for text in texts:
+            rows_of(text, stacked.objectives)
+        other = object.__new__(Fleet)
+        vars(other).update(vars(self), stacked=stacked, objectives=stacked.objectives)
+        return other
+
+    def optimises_ratio(self, goal: Goal) -> bool:
+        return (
+            goal.objective is not None
+            and rows_of(_whole(goal.objective, self.objectives), self.objectives)[1] is not None
+        )
+
+
+def _whole(text: str, objectives: Sequence[str]) -> str:
+    """The "spend" of "spend at step 3"."""
+    return (at_step(text, objectives) or (text,))[0]
+
+
+def _entry(name: Any, given: Any) -> tuple[MDP, int]:
+    model, count = given if isinstance(given, tuple | list) and len(given) == 2 else (given, 1)
+    if not isinstance(model, MDP):
+        raise InputError(f"Unit {quoted(name)} must be an MDP or (MDP, count), not {type(model).__name__}.")
+    if model.start is None:
+        raise InputError(f"Unit {quoted(name)} has no start. Give each unit's model a `start`.")
+    model.require_steps("A fleet")
+    return model, count if type(count) is int and count > 0 else whole_number(
+        count, f"The count of unit {quoted(name)}"
+    )
+
+
+def _check_alike(name: Any, model: MDP, first_name: Any, first: MDP) -> None:
+    if model.criterion != first.criterion:
+        own, other = model.criterion.describe(), first.criterion.describe()
+    elif set(model.objectives) != set(first.objectives):
+        own, other = (f"the objectives {', '.join(each.objectives)}" for each in (model, first))
+    else:
+        return
+    raise InputError(
+        f"Unit {quoted(name)} has {own}, but unit {quoted(first_name)} has {other}. "
+        "Give all units the same criterion and objectives."
+    )
+
+
+def _layouts(models: Sequence[MDP]) -> tuple[tuple[Layout, ...], np.ndarray]:
+    found: dict[Any, tuple[int, Layout]] = {}
+    layout = np.empty(len(models), np.int32)
+    for kind, model in enumerate(models):
+        key = tuple(model.states.items), tuple(model.actions.items), model.criterion.clocked
+        if key not in found:
+            found[key] = len(found), Layout(model.states, model.actions, model.criterion.clocked)
+        layout[kind] = found[key][0]
+    return tuple(each for _, each in found.values()), layout
+
+
+def _side_by_side(parts: Sequence[Pairs], orders: Sequence[Any], first_state: np.ndarray) -> Pairs:
+    within_limit("transitions", sum(len(each.successor) for each in parts))
+    within_limit("states", sum(each.n_states for each in parts))
+
+    def joined(edges: list[np.ndarray]) -> np.ndarray:
+        shifts = offsets([each[-1] for each in edges])
+        ends = np.concatenate([edges[0][:1], *(each[1:] for each in edges)])
+        ends[1:] += np.repeat(shifts[:-1], [len(each) - 1 for each in edges])
+        return ends
+
+    successor, lengths = (
+        np.concatenate([each.successor for each in parts]),
+        [len(each.successor) for each in parts],
+    )
+    successor += np.repeat(first_state[:-1], lengths)
+    by_outcome = None
+    if any(each.outcome_rewards is not None for each in parts):
+        paid = (
+            np.repeat(each.rewards, np.diff(each.first_outcome), axis=1)
+            if each.outcome_rewards is None
+            else each.outcome_rewards
+            for each in parts
+        )
+        by_outcome = np.hstack([each[order] for each, order in zip(paid, orders, strict=True)])
+    return Pairs(
+        joined([each.first_pair for each in parts]),
+        np.concatenate([each.action for each in parts]),
+        joined([each.first_outcome for each in parts]),
+        successor,
+        np.concatenate([each.probability for each in parts]),
+        np.ascontiguousarray(
+            np.hstack([each.rewards[order] for each, order in zip(parts, orders, strict=True)])
+        ),
+        by_outcome,
+    )
+
+
+def _groups(models: Sequence[MDP], first_state: np.ndarray) -> dict[str, np.ndarray]:
+    """Every unit's groups, and its terminal states by their names."""
+    groups: dict[str, list[int]] = {}
+    for model, first in zip(models, first_state.tolist(), strict=False):
+        ends = {str(model.states[state]): [state] for state in np.flatnonzero(model.terminal).tolist()}
+        for name, members in (ends | dict(model.groups)).items():
+            groups.setdefault(name, []).extend(first + int(each) for each in members)
+    return {name: frozen(np.array(members, int)) for name, members in groups.items()}

@@ -1,0 +1,1 @@
+"""Fleets of known units, and targets at each step."""

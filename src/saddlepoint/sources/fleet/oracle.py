@@ -1,0 +1,156 @@
+"""The best response of a whole fleet under a horizon. A policy is kept as the weights that it answers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from saddlepoint.linalg.chain import EPSILON
+from saddlepoint.planning.oracle import Oracle, Response
+from saddlepoint.policies.fleet import Choices
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, pair_keys, positions
+from saddlepoint.problems.fleet import Fleet
+from saddlepoint.problems.step_targets import StepColumns
+from saddlepoint.runtime.threads import over_ranges
+from saddlepoint.sources.fleet.induction import Blocks, Trace, respond
+
+if TYPE_CHECKING:
+    from saddlepoint.sources.simulator.rollouts.workers import Workers
+
+# More groups need fewer passes, and make the master larger. Answers do not depend on the number of cores.
+_GROUPS = 32
+_BATCHES = 8
+
+
+def _answers(first: int, last: int, blocks: Blocks, stride: int, weights: Floats) -> tuple[Floats, Floats]:
+    paid, nothing = np.zeros((last - first, 2, *weights.shape)), Trace.empty(0, 0)
+    most = [respond(blocks, first + at, stride, weights, own, nothing) for at, own in enumerate(paid)]
+    return np.array(most), paid
+
+
+def _batch(blocks: Blocks, batch: tuple[int, int, int, Floats]) -> tuple[Floats, Floats]:
+    return _answers(*batch[:2], Blocks.of(*blocks), batch[2], np.array(batch[3]))
+
+
+class FleetOracle(Oracle[Floats]):
+    def __init__(self, fleet: Fleet, columns: StepColumns, workers: "Workers | None" = None) -> None:
+        self.fleet, self.columns, self._workers = fleet, columns, workers
+        model, kinds = fleet.stacked, len(fleet.models)
+        self.pairs = pairs = model.pairs
+        self.groups, self.work = min(kinds, _GROUPS), columns.steps * len(pairs.successor)
+        closing, self.opening = np.empty((len(fleet.objectives), 0)), np.zeros((2, len(fleet.objectives)))
+        if model.final is not None:
+            closing = np.ascontiguousarray(model.discount**columns.steps * model.final * ~model.terminal)
+            self.opening = np.array([model.final, np.abs(model.final)]) @ (fleet.mass * model.terminal)
+        first_kind = (np.arange(self.groups + 1) * kinds // self.groups).astype(np.int32)
+        layout = pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability, pairs.rewards
+        self.blocks = Blocks.of(first_kind, fleet.units.first_state, *layout, closing, fleet.mass)
+
+    def by_group(self, on_columns: Floats, stride: int = 1) -> tuple[float, Floats, Floats]:
+        """A bound on the weighted totals, and each group's totals and absolute totals (G, columns).
+
+        With a `stride`, a sample of the kinds stands for all, and nothing is bounded.
+        """
+        weights, groups = self.columns.weights(on_columns), self.groups
+        if self._workers is None:
+            parts = over_ranges(_answers, groups, self.work // stride, self.blocks, stride, weights)
+        else:
+            edges = np.unique(np.arange(_BATCHES + 1) * groups // _BATCHES).tolist()
+            batches = [(first, last, stride, weights) for first, last in pairwise(edges)]
+            parts = list(self._workers.map(_batch, self.blocks, batches))
+        most, paid = map(np.concatenate, zip(*parts, strict=True))
+        if stride > 1:
+            counts = np.split(self.fleet.units.counts, self.blocks.first_kind[1:-1])
+            scales = np.array([each.sum() / each[::stride].sum() for each in counts])
+            most, paid = most * scales, paid * scales[:, None, None, None]
+        paid[0, :, -1] += self.opening
+        rounding = 2 * len(weights) * EPSILON * np.sum(np.abs(weights) * paid[:, 1])
+        bound = float(most.sum() + weights[-1] @ self.opening[0] + rounding)
+        return bound, self.columns.totals(paid[:, 0]), self.columns.totals(paid[:, 1], absolute=True)
+
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Floats]:
+        bound, totals, collected = self.by_group(weights)
+        return Response(weights, totals.sum(axis=0), bound, weights, collected=collected.sum(axis=0))
+
+    def trace(self, group: int, on_columns: Floats) -> Trace:
+        low, high = self.blocks.first_state[self.blocks.first_kind[group : group + 2]]
+        weights, trace = self.columns.weights(on_columns), Trace.empty(self.columns.steps, high - low)
+        respond(self.blocks, group, 1, weights, np.zeros((2, *weights.shape)), trace)
+        return trace
+
+    def values(self, on_columns: Floats, steps: int = 1) -> Floats:
+        """(steps, S) the best values at the first steps."""
+        return np.hstack(
+            [self.trace(group, on_columns).values[:steps].copy() for group in range(self.groups)]
+        )
+
+    def mixed(self, members: Sequence[Sequence[tuple[float, Floats]]], otherwise: Floats) -> Choices:
+        """The table with the flows of each group's mixture. Where nothing flows, it answers `otherwise`."""
+        usual, parts = self._blank(), []
+        for group, mixture in enumerate(members):
+            choice = self.trace(group, otherwise).choice
+            same, nodes, pairs, flows = np.zeros(choice.size), [], [], []
+            for share, weights in mixture:
+                trace = self.trace(group, weights)
+                differs, flow = (trace.choice != choice).ravel(), share * trace.flow.ravel()
+                same += flow * ~differs
+                nodes.append(np.flatnonzero(differs & (flow > 0)))
+                pairs.append(trace.choice.ravel()[nodes[-1]])
+                flows.append(flow[nodes[-1]])
+            own = np.unique(np.concatenate(nodes))
+            entries: tuple[list[np.ndarray], ...] = (
+                [*nodes, own],
+                [*pairs, choice.ravel()[own]],
+                [*flows, same[own]],
+            )
+            low = int(self.blocks.first_state[self.blocks.first_kind[group]])
+            parts.append(self._enter(usual, low, choice, *(np.concatenate(each) for each in entries)))
+        node, action, probability = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(node, kind="stable")
+        return Choices(usual, node[order], action[order], probability[order])
+
+    def with_flows(self, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Floats) -> Choices:
+        choice = np.hstack([self.trace(group, otherwise).choice for group in range(self.groups)])
+        usual = self._blank()
+        return Choices(usual, *self._enter(usual, 0, choice, node, pair, flow))
+
+    def _blank(self) -> np.ndarray:
+        kind = np.min_scalar_type(len(self.fleet.stacked.actions))
+        return np.empty((self.columns.steps, self.pairs.n_states), kind)
+
+    def _enter(
+        self,
+        usual: np.ndarray,
+        low: int,
+        choice: np.ndarray,
+        node: np.ndarray,
+        pair: np.ndarray,
+        flow: Floats,
+    ) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """Fills `usual` for the states from `low` on, and returns the entries of those that randomise."""
+        size = choice.shape[1]
+        own, place = np.unique(node, return_inverse=True)
+        strategy = Strategy.from_flows(place, pair, flow, choice.ravel()[own])
+        choice.flat[own] = strategy.pair[strategy.first_entry[:-1]]
+        usual[:, low : low + size] = self.pairs.action[choice]
+        drawn = (np.diff(strategy.first_entry) > 1)[strategy.node]
+        step, state = np.divmod(own[strategy.node[drawn]].astype(np.int64), size)
+        nodes = step * usual.shape[1] + low + state
+        return nodes, self.pairs.action[strategy.pair[drawn]], strategy.probability[drawn]
+
+    def earned(self, table: Choices) -> tuple[Floats, Floats]:
+        """(columns,) a table's totals and absolute totals, afresh."""
+        pairs, present, keys = self.pairs, self.fleet.mass, pair_keys(self.pairs.state, self.pairs.action)
+        paid = np.zeros((2, self.columns.steps + 1, len(pairs.rewards)))
+        for step in range(self.columns.steps):
+            state, action, probability = table.entries(step)
+            pair, flow = positions(keys, pair_keys(state, action)), present[state] * probability
+            rewards = pairs.rewards[:, pair]
+            paid[:, step] = np.einsum("kjl,l->kj", np.array([rewards, np.abs(rewards)]), flow)
+            present = flow @ pairs.transitions[pair]
+        paid[:, -1] = self.opening
+        if (closing := self.blocks.closing).size:
+            paid[:, -1] += np.array([closing, np.abs(closing)]) @ present
+        return self.columns.totals(paid[0]), self.columns.totals(paid[1], absolute=True)

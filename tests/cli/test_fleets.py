@@ -1,0 +1,28 @@
+import polars as pl
+import pytest
+
+import saddlepoint as sd
+from saddlepoint.cli.app import main
+
+
+def test_from_a_table_to_a_work_list(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    models = sd.example("roads", sections=3, years=4).models
+    fleet = sd.Fleet({"A1": (models[0], 2), "B2": models[1], "C3": models[2]})
+    sd.write(fleet, "roads.csv")
+    goal = {"minimize": "user_cost", "at_most": {"spend each step": 3}}
+    assert sd.solve(sd.read("roads.csv", horizon=4), **goal).values == pytest.approx(
+        sd.solve(fleet, **goal).values
+    )
+    asked = (
+        "solve roads.csv --horizon 4 --minimize user_cost --capacity spend=7 --episodes 200 --out plan.json"
+    )
+    assert main([*asked.split(), "--report", "plan.html"]) == 0
+    assert "Step by step" in (tmp_path / "plan.html").read_text()
+    assert main(["verify", "roads.csv", "plan.json"]) == 0
+    (tmp_path / "now.csv").write_text("unit,state\nC3,new\nA1,failed\nB2,new\nA1,new\n")
+    assert main(["work-list", "plan.json", "now.csv", "--step", "0", "--out", "work.csv"]) == 0
+    assert pl.read_csv("work.csv").select("rank", "unit", "state", "row").row(0) == (1, "A1", "failed", 3)
+    (tmp_path / "now.csv").write_text("unit,state\nC3,new\nA1,failed\nB2,new\n")
+    assert main(["work-list", "plan.json", "now.csv", "--step", "0"]) == 2
+    assert '1 rows for unit "A1"' in capsys.readouterr().err

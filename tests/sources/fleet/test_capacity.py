@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import saddlepoint as sd
+from benchmarks.fleet_lp import fleet_of, joint_model, random_units
+from saddlepoint.checks.verify import objection
+
+
+@pytest.fixture(scope="module")
+def roads():
+    fleet = sd.example("roads", sections=30, years=6)
+    return fleet, sd.solve(fleet, minimize="user_cost", capacity={"spend": 15}, episodes=2000, seed=0)
+
+
+def test_no_step_passes_the_capacity(roads):
+    fleet, result = roads
+    rng, spent = np.random.default_rng(0), []
+    for _ in range(10):
+        act, states = result.policy.episode(rng), [int(each.start.argmax()) for each in fleet.models]
+        for _ in range(6):
+            actions = act([each.states[state] for each, state in zip(fleet.models, states, strict=True)])
+            spent.append(0)
+            for unit, (model, action) in enumerate(zip(fleet.models, actions, strict=True)):
+                pair = model.pairs.first_pair[states[unit]] + model.actions.index(action)
+                spent[-1] += model.pairs.rewards[1, pair]
+                states[unit] = rng.choice(7, p=model.pairs.transitions[[pair]].toarray()[0])
+    assert max(spent) == 15
+    assert sd.spread(fleet, result, episodes=500, seed=0).missed_any == 0
+
+
+@pytest.mark.parametrize("criterion", [{"horizon": 5}, {"discount": 0.7}])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_joint_optimum_lies_between_the_interval_and_the_bound(seed, criterion):
+    units = [(*each[:3], 1) for each in random_units(np.random.default_rng(seed), 3, criterion)]
+    fleet = fleet_of(units, criterion)
+    result = sd.solve(fleet, maximize="gain", capacity={"spend": 3}, episodes=1500, seed=0)
+    optimum = sd.solve(joint_model(units, criterion, 3), maximize="gain").values["gain"]
+    low = result.intervals["gain"][0]
+    assert low <= optimum <= low + result.gap * abs(result.values["gain"]) + 1e-9
+    assert result.values["gain"] > optimum - 0.15 * abs(optimum)
+    assert objection(fleet, result) is None
+
+
+def test_other_targets_are_judged_for_the_work_list(roads):
+    fleet, free = roads
+    limit = 0.8 * free.values["spend"]
+    goal = {"minimize": "user_cost", "capacity": {"spend": 15}, "episodes": 2000, "seed": 0}
+    result = sd.solve(fleet, **goal, at_most={"spend": limit})
+    assert result.status == "met"
+    assert 0.95 * limit < sd.evaluate(fleet, result, episodes=2000, seed=1)["spend"] < limit
+    refused = sd.solve(fleet, **goal, at_least={"spend": 91})
+    assert (refused.status, objection(fleet, refused)) == ("infeasible", None)
+
+
+def test_a_work_list_is_saved_ranked_and_checked(roads, tmp_path):
+    fleet, result = roads
+    sd.save(result, tmp_path / "r.json")
+    loaded = sd.load(tmp_path / "r.json")
+    work = loaded.policy.work_list(["poor"] * 30, step=0)
+    assert work.equals(result.policy.work_list(["poor"] * 30, step=0))
+    assert work.filter(work["rank"].is_not_null())["spend used"].sum() == work["spend used"].sum() <= 15
+    assert sd.verify(fleet, loaded)
+    assert not sd.verify(fleet, replace(loaded, gap=0.0))
+    flattered = {"user_cost": tuple(0.8 * np.array(result.intervals["user_cost"]))}
+    values = result.values | {"user_cost": 0.8 * result.values["user_cost"]}
+    assert not sd.verify(fleet, replace(result, values=values, intervals=result.intervals | flattered))
+
+
+def test_the_worst_outcome_counts_against_the_capacity():
+    def step(state, action):
+        yield 0.5, 0, {"gain": action, "hours": 3 * action}
+        yield 0.5, 0, {"gain": action, "hours": action}
+
+    fleet = sd.Fleet([(sd.MDP.from_function(step, actions=[0, 1], start=0, horizon=2), 9)])
+    assert (
+        sum(sd.solve(fleet, maximize="gain", capacity={"hours": 7}, episodes=50).policy([0] * 9, step=0)) == 2
+    )
+
+
+def test_a_capacity_that_a_state_cannot_keep_is_refused():
+    unit = sd.MDP(
+        np.eye(2)[[[1], [1]]], {"hours": [[0], [2]]}, start="ok", horizon=2, state_names=["ok", "down"]
+    )
+    with pytest.raises(sd.InputError, match=r'state "down".* may need 6'):
+        sd.solve(sd.Fleet([(unit, 3)]), capacity={"hours": 5})
