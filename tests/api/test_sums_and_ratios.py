@@ -159,3 +159,10 @@ def test_a_loop_with_a_better_ratio_leaves_no_best_policy(looping, status):
     model = sd.MDP.from_function(step, actions=[0, 1], start=0, terminal=["end"], discount=1)
     result = sd.solve(model, maximize="a / b")
     assert result.status == status and sd.verify(model, result) == (status == "met")
+
+
+def test_signs_in_an_objectives_own_name_are_not_arithmetic():
+    rewards = {"time (up)": np.array([[1.0, 2.0]]), "km/h": np.array([[4.0, 1.0]])}
+    model = sd.MDP(np.ones((1, 2, 1)), rewards, state_names=["up"], start="up", discount=0.5)
+    assert sd.solve(model, maximize="time (up)").values == pytest.approx({"time (up)": 4, "km/h": 2})
+    assert sd.solve(model, maximize="km/h / time (up)").values["km/h / time (up)"] == pytest.approx(4)

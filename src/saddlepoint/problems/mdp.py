@@ -8,7 +8,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen, owners
 from saddlepoint.problems.clock import TimedStates
-from saddlepoint.problems.combinations import is_combination, missing_sums, parts_of
+from saddlepoint.problems.combinations import is_combination, mentioned, missing_sums, parts_of
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input import timing
@@ -295,11 +295,15 @@ class MDP(UnderCriterion):
         The latter pays 1 for ending there.
         """
         model, names = self, list(names)
+        # The brackets in an objective such as "time (up)" name no state.
+        inside = {word for name in names if name in self.objectives for word in mentioned(name)}
         for name in names:
             state = None if name in model.objectives else self.states.find(name)
             members = self.groups.get(name, [] if state is None else [state])
             if name not in model.objectives and (name in self.groups or state is not None):
                 if not self.terminal[members].all():
+                    if name in inside:
+                        continue
                     raise InputError(f'"{name}" can be an objective only if it is named in `terminal`.')
                 paid = np.zeros((len(model.objectives) + 1, len(self.states)))
                 paid[-1, members] = 1
