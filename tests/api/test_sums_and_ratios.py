@@ -166,3 +166,12 @@ def test_signs_in_an_objectives_own_name_are_not_arithmetic():
     model = sd.MDP(np.ones((1, 2, 1)), rewards, state_names=["up"], start="up", discount=0.5)
     assert sd.solve(model, maximize="time (up)").values == pytest.approx({"time (up)": 4, "km/h": 2})
     assert sd.solve(model, maximize="km/h / time (up)").values["km/h / time (up)"] == pytest.approx(4)
+
+
+def test_experience_that_was_gathered_for_a_sum_serves_another_goal():
+    first = sd.learn(shop(), maximize="gain / cost", at_least={"gain - cost": 5}, steps=20_000, seed=0)
+    assert first.status == "met" and sd.verify(shop(), first)
+    assert (
+        sd.learn(shop(), maximize="gain", at_most={"cost": 5}, resume=first, steps=9000, seed=0).status
+        == "met"
+    )

@@ -289,7 +289,7 @@ class MDP(UnderCriterion):
         named = {name: frozen(np.array(members)) for name, members in groups.items()} | dict(self.groups)
         return self.changed(criterion=replace(self.criterion, clocked=True), groups=named)
 
-    def including(self, names: Iterable[str]) -> Self:
+    def including(self, names: Iterable[str], with_sums: bool = True) -> Self:
         """This model with an objective for each sum in `names`, and each terminal state or group.
 
         The latter pays 1 for ending there.
@@ -313,7 +313,7 @@ class MDP(UnderCriterion):
                     objectives=(*model.objectives, name),
                     final=None if self.average else frozen(final),
                 )
-        if not (sums := missing_sums(names, model.objectives)):
+        if not with_sums or not (sums := missing_sums(names, model.objectives)):
             return model
         rows, own = np.array(list(sums.values())), model.final
         return model.changed(

@@ -90,7 +90,8 @@ def open_simulator(source: Any, goal: Goal, terms: Terms) -> "MDP | Simulator":
             raise InputError(
                 "Episodes cannot bound a long-run average. Use a discount near 1 and per_step=True."
             )
-        return paid_by_steps(source.including(goal.names), terms.get("discount"))
+        # Sums stay weights on the objectives, so that the experience serves other goals too.
+        return paid_by_steps(source.including(goal.names, with_sums=False), terms.get("discount"))
     from saddlepoint.environments.simulator import Simulator
 
     return (

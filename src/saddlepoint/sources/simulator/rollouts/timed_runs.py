@@ -39,6 +39,7 @@ def run_in_time(
         paid = paid - flow[:, pair] * spans
         spans = np.where(events.eventless[pair] & (model.discount < 1), np.inf, spans)
     world: tuple[Any, ...] = (
+        *strategy.table,
         pairs.first_outcome,
         pairs.probability,
         pairs.successor,
@@ -62,7 +63,7 @@ def run_in_time(
         report("simulating episodes", done, effort.episodes)
         allowed = int(max(1, min(_STEPS_A_CALL, effort.steps - used)))
         filled: tuple[Any, ...] = allowed, totals[done:], began[done:], cut[done:]
-        episodes, steps = _walk(*(strategy.table + world + terms + filled))
+        episodes, steps = _walk(*world, *terms, *filled)
         done, used = done + episodes, used + steps
     if model.final is not None:
         totals += (model.final * model.terminal)[:, pairs.state[began]].T
