@@ -4,7 +4,7 @@ import numpy as np
 
 from saddlepoint.linalg.gauss_seidel import REORDER
 from saddlepoint.problems.arrays import Floats, Indices, Mask
-from saddlepoint.runtime.compiling import at, inner_kernel, kernel, lean_kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel
 
 
 @kernel(fastmath=REORDER)
@@ -78,7 +78,7 @@ def improve(
 
 
 @inner_kernel
-def _revise(
+def revise(
     state: int,
     first_pair: Indices,
     first_outcome: Indices,
@@ -114,52 +114,6 @@ def _revise(
     return best if changed else kept, changed
 
 
-@lean_kernel
-def improve_in_order(
-    order: Indices,
-    edges: Indices,
-    passes: int,
-    first_pair: Indices,
-    first_outcome: Indices,
-    successor: Indices,
-    probability: Floats,
-    rewards: Floats,
-    values: Floats,
-    choice: Indices,
-    threshold: float,
-) -> tuple[int, int]:
-    """Without a discount, update each component in turn, up to `passes` times while its choices change.
-
-    One update solves a component of one state. Returns the changes in all, and in the other components.
-    """
-    changes = cyclic = 0
-    for component in range(len(edges) - 1):
-        begin, end = at(edges[component]), at(edges[component + 1])
-        for _ in range(passes):
-            before = changes
-            for position in range(begin, end):
-                state = order[position]
-                value, changed = _revise(
-                    state,
-                    first_pair,
-                    first_outcome,
-                    successor,
-                    probability,
-                    rewards,
-                    1.0,
-                    values,
-                    choice,
-                    threshold,
-                )
-                changes += changed
-                if abs(value) < np.inf:
-                    values[at(state)] = value
-            if changes == before or end - begin == 1:
-                break
-            cyclic += changes - before
-    return changes, cyclic
-
-
 @kernel(fastmath=REORDER)
 def improve_in_place(
     queue: Indices,
@@ -189,7 +143,7 @@ def improve_in_place(
             break
         state = queue[head]
         head, length, waiting[state] = head + 1 if head + 1 < len(queue) else 0, length - 1, False
-        kept, changed = _revise(
+        kept, changed = revise(
             state,
             first_pair,
             first_outcome,

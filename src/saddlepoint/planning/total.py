@@ -8,12 +8,12 @@ import numpy as np
 from saddlepoint.linalg.chain import EPSILON, Chain, ChoiceChain, largest
 from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning import bellman
 from saddlepoint.planning.advantages import Advantages
 from saddlepoint.planning.backward_induction import induct
 from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.ordered_sweeps import OrderedSweeps
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
@@ -24,8 +24,6 @@ from saddlepoint.runtime.progress import report
 _LEAST_GAIN = 1e-13
 # A loop that gains less than this share of its own rewards pays nothing but rounding.
 _LEAST_LOOP_GAIN = 1e-14
-# Sweeps over a component between two evaluations.
-_PASSES = 4
 
 
 class TotalPlanner(Planner):
@@ -59,6 +57,10 @@ class TotalPlanner(Planner):
     def _relevant(self) -> Mask:
         """(S,) the states in which a loop that pays makes the problem unbounded."""
         return self.graph.reached(self._origins, self._allowed)
+
+    @cached_property
+    def _sweeps(self) -> OrderedSweeps:
+        return OrderedSweeps(self.pairs)
 
     def _allowing(self, by_pair: Floats, otherwise: float) -> Floats:
         return np.where(self._allowed, by_pair, otherwise) if len(self._barred) else by_pair
@@ -121,7 +123,12 @@ class TotalPlanner(Planner):
             if hash(choice.tobytes()) in seen:
                 break
             self.choice, before = choice, found
-            found = self._advantages(rewards, sizes, self._sweeping(rewards, sizes, seen, found.values))
+            seen.add(hash(choice.tobytes()))
+            if found.sure[beyond].max() > 10 * _LEAST_GAIN * largest(found.values):
+                values = self._sweeping(rewards, sizes, seen, found.values)
+            else:
+                values = self._values(rewards, found.values)
+            found = self._advantages(rewards, sizes, values)
             if found.matches(before):
                 beyond = self._gaining(found)
                 break
@@ -147,19 +154,17 @@ class TotalPlanner(Planner):
     def _sweeping(self, rewards: Floats, sizes: Floats, seen: set[int], values: Floats) -> Floats:
         """Improve `choice` by sweeps that carry a gain along whole paths at once. Returns its values."""
         offered = self._allowing(rewards, -np.inf)
-        parts, cyclic, reach = self._parts, 2 * len(values), 0
+        cyclic, reach = 2 * len(values), 0
         while True:
             # To the rounding of the largest value: only the last policy needs its small ones too.
             values = self._values(rewards, values, 1e-300)
             seen.add(hash(self.choice.tobytes()))
-            choice, before, least = self.choice.copy(), cyclic, _LEAST_GAIN * largest(values)
-            state = (offered, values.copy(), choice, least)
-            changes, cyclic = bellman.improve_in_order(
-                parts.order, parts.edges, _PASSES, *self.layout, *state
-            )
+            before, least = cyclic, _LEAST_GAIN * largest(values)
+            ahead, choice, changes, cyclic = self._sweeps.improve(offered, values, self.choice, least)
             # Changes that do not die down are a front moving along a path, which is worth following further.
             if reach := min(2 * reach or 1, 64) if cyclic > before / 2 else 0:
-                self.prioritised_sweep(np.flatnonzero(choice != self.choice), reach * len(values), *state)
+                changed = np.flatnonzero(choice != self.choice)
+                self.prioritised_sweep(changed, reach * len(values), offered, ahead, choice, least)
             while changes and not self._ends_surely(choice):
                 undone, offered = self._closing_loops(choice, rewards, sizes), offered.copy()
                 offered[choice[undone]], choice[undone] = -np.inf, self.choice[undone]

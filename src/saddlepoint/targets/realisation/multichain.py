@@ -1,5 +1,6 @@
 """Looks for a stationary policy with the long-run averages of a mixture, which need not exist."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, offsets
 from saddlepoint.problems.criterion import Criterion
-from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.targets.play import Outcome, play
@@ -30,6 +31,10 @@ def stationary(
     def best() -> tuple[Strategy, Floats]:
         return min(candidates, key=lambda each: (goal.margin(each[1]) < -tol, goal.loss(each[1], promised)))
 
+    if goal.loss(candidates[0][1], promised) > tol / 2:
+        with suppress(SolverError):
+            direct = _by_own_ways(planner, outcome, pair, flow)
+            candidates.append((direct, totals(model, direct)))
     for linking in (0.0, 0.5, 0.05, 0.005):
         if goal.loss(best()[1], promised) <= tol / 2:
             break
@@ -37,6 +42,20 @@ def stationary(
         if flows is not None and (routed := _routed(planner, goal, *flows, tol)) is not None:
             candidates.append((routed, totals(model, routed)))
     return best()
+
+
+def _by_own_ways(planner: Planner, outcome: Outcome[Indices], pair: np.ndarray, flow: Floats) -> Strategy:
+    """Mixes the members' ways into these flows as well, which is right if none crosses another's classes."""
+    pairs, ways, flows = planner.pairs, [pair], [flow]
+    settled = np.bincount(pairs.state[pair], minlength=pairs.n_states) > 0
+    for share, member in outcome.members:
+        classes = RecurrentClasses(pairs, Strategy.always(member.policy))
+        visits = classes.until_recurrent.visits(planner.model.needed_start)
+        passed = np.flatnonzero((visits > 0) & ~settled)
+        ways.append(member.policy[passed])
+        flows.append(share * visits[passed])
+    way = np.concatenate(ways)
+    return planner.strategy(pairs.state[way], way, np.concatenate(flows))
 
 
 def _routed(
