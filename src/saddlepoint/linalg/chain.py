@@ -131,13 +131,17 @@ class Chain(Process):
         if self._few and self._elimination:
             self._factorise(self._elimination)
         elif limit := self._allowance.limit(self._swept / self._entries, self._discount >= 0.999):
-            most, parts = limit * self._entries, self.ordering or self.condensation
+            parts = self.ordering or self.condensation
+            # Sweeps have to settle each component before the next, so several are worth more of an attempt.
+            most = limit * self._entries * (several := min(16.0, parts.breadth))
             if self._elimination:
                 most = min(most, self._elimination.cost / 2)
             factors = ReducedFactors.of(self._matrix, self._exits, parts.order, parts.edges, most)
             self._allowance.record(limit, factors is not None)
             if factors is not None:
                 self._factors, self._stale = factors, False
+            elif several > 2:
+                self._order, self._unordered = parts.order.copy(), 0
         return self.factorised
 
     def back_up(self, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:

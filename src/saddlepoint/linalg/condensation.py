@@ -38,6 +38,12 @@ class Condensation:
         return self.edges[1:] - self.edges[:-1]
 
     @property
+    def breadth(self) -> float:
+        """How many of the largest component the states that lie on cycles would fill."""
+        cyclic = self.sizes[self.sizes > 1]
+        return float(cyclic.sum() / cyclic.max()) if len(cyclic) else 1.0
+
+    @property
     def roots(self) -> Indices:
         """The last state of each closed component."""
         return self.order[self.edges[1:][self.closed] - 1]

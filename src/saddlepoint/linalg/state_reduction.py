@@ -28,13 +28,14 @@ class ReducedFactors:
     def of(
         cls, matrix: Matrix, exits: Floats, order: Indices, blocks: Indices, most: float = np.inf
     ) -> "ReducedFactors | None":
-        """None if that takes more than `most` updates. `exits` (S,) is what each row of C lacks of 1."""
+        """None if that looks like more than `most` updates. `exits` (S,) is what each row of C lacks of 1."""
         size, done, work = len(order), 0, 0.0
         place = np.empty(size, np.int32)
         edges, pivots, lost = np.zeros(2 * size + 1, np.int64), np.empty(size), np.empty(size)
         columns, entries = np.empty(0, np.int32), np.empty(0)
         while done < size:
-            if work > most:
+            # Rows grow dearer as they fill in, so a dear beginning is given up early.
+            if work > (allowed := most * min(1.0, max(1 / 8, 3 * done / size))):
                 return None
             if (filled := edges[2 * done]) + size + len(matrix[2]) > len(columns):
                 room, kept = 2 * len(columns) + len(matrix[2]) + 2 * size, (columns, entries)
@@ -42,7 +43,7 @@ class ReducedFactors:
                 columns[:filled], entries[:filled] = kept[0][:filled], kept[1][:filled]
             table = (edges, columns, entries, pivots)
             done, more = _eliminate(
-                done, min(_CHUNK, most - work), matrix, exits, order, blocks, place, lost, *table
+                done, min(_CHUNK, allowed - work), matrix, exits, order, blocks, place, lost, *table
             )
             work += float(more)
         return cls(order, blocks, table)

@@ -10,7 +10,7 @@ from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.advantages import differences
 from saddlepoint.planning.communicating import CommunicatingPlanner
 from saddlepoint.planning.evaluation import earnings
-from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
 from saddlepoint.planning.relative import RelativeValues
 from saddlepoint.planning.stopping import STOP, with_stops
 from saddlepoint.planning.total import TotalPlanner
@@ -31,10 +31,7 @@ class AveragePlanner(Planner):
         self._classes: RecurrentClasses | None = None  # of `choice`, if they are at hand
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
         self._relative = RelativeValues(self) if large and not _falls_apart(self.pairs) else None
-        # Few likely outcomes make for a frontier with few vertices, which has no curvature to learn.
-        self.few_targets = (
-            2 if self._relative is None or len(self.pairs.successor) < 2 * len(self.pairs.action) else 0
-        )
+        self.few_targets = 2 if self._relative is None or has_few_vertices(self.pairs) else 0
 
     @cached_property
     def _components(self) -> "_Components":

@@ -91,10 +91,10 @@ def collected(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
 
 def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
     """(J,) 0 for a total that a run without end leaves finite, and else its infinity, or NaN for no sign."""
+    if not model.endless:
+        return np.zeros(len(model.objectives))
     rises, falls = np.zeros((2, len(model.objectives)), dtype=np.bool_)
-    for member in (
-        () if not model.endless else policy.members if isinstance(policy, StrategyMixture) else [policy]
-    ):
+    for member in policy.members if isinstance(policy, StrategyMixture) else [policy]:
         from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 
         pairs, strategy = model.pairs, strategy_of(model, member)

@@ -17,17 +17,23 @@ class OrderedSweeps:
 
     def __init__(self, pairs: Pairs) -> None:
         parts = condensation_of(pairs)
-        moved = _reordered(parts.order, pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
+        moved = _reordered(
+            parts.order, pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability
+        )
         self._edges, self._shift, self._layout = parts.edges, moved[1], moved[3:]
         # Or `take` would convert them each time.
-        self._order, self._place, self._source = (each.astype(np.intp) for each in (parts.order, moved[0], moved[2]))
+        self._order, self._place, self._source = (
+            each.astype(np.intp) for each in (parts.order, moved[0], moved[2])
+        )
 
     def improve(
         self, rewards: Floats, values: Floats, choice: Indices, threshold: float
     ) -> tuple[Floats, Indices, int, int]:
         """Better values and choice, how many changes gained `threshold`, and how many of those on cycles."""
         values, rows = values.take(self._order), (choice + self._shift).take(self._order)
-        changes, cyclic = _improve(self._edges, *self._layout, rewards.take(self._source), values, rows, threshold)
+        changes, cyclic = _improve(
+            self._edges, *self._layout, rewards.take(self._source), values, rows, threshold
+        )
         return values.take(self._place), rows.take(self._place) - self._shift, changes, cyclic
 
 
@@ -79,7 +85,16 @@ def _improve(
             before = changes
             for state in range(begin, end):
                 value, changed = revise(
-                    state, first_pair, first_outcome, successor, probability, rewards, 1.0, values, choice, threshold
+                    state,
+                    first_pair,
+                    first_outcome,
+                    successor,
+                    probability,
+                    rewards,
+                    1.0,
+                    values,
+                    choice,
+                    threshold,
                 )
                 changes += changed
                 if abs(value) < np.inf:

@@ -14,6 +14,7 @@ from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.threads import over_ranges
 
@@ -30,6 +31,11 @@ class Plan:
     potential: Floats  # what a certificate holds
     above: float  # no policy earns more than values + above: from the start, or without one, from any state
     below: float  # `choice` earns at least values - below
+
+
+def has_few_vertices(pairs: Pairs) -> bool:
+    """A guess at whether policies' values form a polytope with no curvature to learn: few pairs branch."""
+    return len(pairs.successor) < 2.5 * len(pairs.action)
 
 
 class Planner(Oracle[Indices], ABC):

@@ -20,8 +20,6 @@ class _UntilRest(TotalPlanner):
 class RestingPlanner(Planner):
     """`stopping` plans on a model in which each state of an end component of free pairs may stop."""
 
-    few_targets = _UntilRest.few_targets
-
     def _begin(self) -> None:
         pairs, size = self.pairs, self.pairs.n_states
         self.component, self._inside = self.graph.end_components(self.model.free)
@@ -31,6 +29,7 @@ class RestingPlanner(Planner):
         model, self._source = with_stops(self.model, states, everything, self._restful, pairs.rewards)
         self._place = np.flatnonzero(self._source != STOP).astype(np.int32)
         self.stopping = _UntilRest(model, self.budget, self.residual)
+        self.few_targets = self.stopping.few_targets
         assert self.stopping.ranks is not None
         self.ranks, self.warnings = self.stopping.ranks[:size], self.stopping.warnings
         self.choice = self._staying_choice(self.stopping.choice)

@@ -14,7 +14,7 @@ from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.ordered_sweeps import OrderedSweeps
-from saddlepoint.planning.planner import Accuracy, Plan, Planner
+from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.problems.errors import InputError, quoted
@@ -30,7 +30,6 @@ class TotalPlanner(Planner):
     """Policy iteration from a policy that ends. A strict improvement stops ending only in a paying loop."""
 
     ending = "end the episode"
-    few_targets = 2
 
     def _begin(self) -> None:
         self._ends = np.flatnonzero(self.pairs.terminal)
@@ -44,6 +43,7 @@ class TotalPlanner(Planner):
         self.choice = self._ending.copy()
         self._chain = ChoiceChain(self.pairs, self.choice, 1.0, self._cannot_end)
         self._parts = condensation_of(self.pairs)
+        self.few_targets = 2 if has_few_vertices(self.pairs) else 0
         if len(self._parts.closed) == self.pairs.n_states:
             self._chain.ordering = self._parts
         if self._cannot_end.any():

@@ -68,7 +68,9 @@ def _rival(planner: Planner, doubtful: Mask | None) -> Planner | None:
     model, pairs = planner.model, planner.pairs
     if model.criterion.kind != "total" or model.endless or not planner.budget.remains():
         return None
-    free = model.free & (~pairs.terminal if doubtful is None else doubtful & ~pairs.terminal).take(pairs.state)
+    free = model.free & (~pairs.terminal if doubtful is None else doubtful & ~pairs.terminal).take(
+        pairs.state
+    )
     if not free.any() or not planner.graph.end_components(free)[1].any():
         return None
     from saddlepoint.planning.resting import RestingPlanner

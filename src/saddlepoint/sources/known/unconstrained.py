@@ -30,7 +30,7 @@ class Unconstrained(Chooser[AnyStrategy]):
     def _value(self, values: Floats) -> float:
         model = self._planner.model
         values = np.where(np.isnan(values), 0, values) if model.criterion.kind == "total" else values
-        return largest(values) if model.start is None else float(np.einsum("s,s->", model.start, values))
+        return largest(values) if model.start is None else self._planner.from_start(values)
 
     def _least(self, values: Floats) -> float:
         """The smallest magnitude of any state's value."""
