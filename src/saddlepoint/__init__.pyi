@@ -1,5 +1,6 @@
 from .api.evaluate import evaluate as evaluate
 from .api.frontier import frontier as frontier
+from .api.influence import influence as influence
 from .api.learn import learn as learn
 from .api.learn_equilibrium import learn_equilibrium as learn_equilibrium
 from .api.least_budget import least_budget as least_budget
@@ -35,6 +36,7 @@ from .report.plots import plot as plot
 from .report.progress_bar import show_progress as show_progress
 from .results.equilibrium import Equilibrium as Equilibrium
 from .results.frontier import Frontier as Frontier
+from .results.influence import Influence as Influence
 from .results.result import Certificate as Certificate
 from .results.result import Result as Result
 from .results.result import Status as Status

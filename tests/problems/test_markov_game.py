@@ -76,9 +76,9 @@ def spoiled(value):
     ("changes", "message"),
     [
         ({"discount": 1}, "discount below 1"),
-        ({"discount": None}, "discount below 1"),
+        ({"discount": None}, "discount is needed"),
         ({"discount": 1.5}, "from 0 to 1"),
-        ({"horizon": 3}, 'no option "horizon"'),
+        ({"average": True}, 'no option "average"'),
         ({"rewards": spoiled(np.nan)}, r"state 1, action \(0, 2\) is nan"),
         ({"rewards": spoiled(np.inf)}, "is inf"),
         ({"rewards": spoiled(-np.inf)}, r"-inf at index \(1, 0, 2\)"),

@@ -19,6 +19,7 @@ from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import names_steps
+from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.result import Result, Values
 from saddlepoint.results.timing import plain_policy, redrawing
 from saddlepoint.sources.known.alignment import aligned
@@ -45,6 +46,12 @@ def evaluate(
 
         policy = load(policy)
     asked = names_in(quantities, "quantities")
+    if (models := as_set(source)) is not None:
+        from saddlepoint.api.uncertain import evaluate_uncertain
+
+        given = as_policy(policy, models.states, models.actions, models.terminal)
+        goal = policy.goal if isinstance(policy, Result) else None
+        return evaluate_uncertain(models, given, goal, asked, per_step, sampling)
     named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
     if isinstance(source, Fleet) or (isinstance(source, MDP) and names_steps(named, source.objectives)):
         from saddlepoint.api.fleets import evaluate_fleet

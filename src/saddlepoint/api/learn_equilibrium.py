@@ -63,6 +63,7 @@ def _opened(source: Any) -> Iterator[Any]:
         )
     if isinstance(game, MarkovGame):
         game.require_payoffs("learn_equilibrium")
+        game.require_discount("learn_equilibrium")
     with closing(game) if made and hasattr(game, "close") else nullcontext():
         yield game
 

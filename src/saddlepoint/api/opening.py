@@ -5,12 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.uncertain.models import as_set
 
 
 def opened(source: Any) -> Any:
     """A table or its file is a log."""
     if type(source).__name__ == "Fleet":
         raise InputError("A fleet is for solve, sweep, evaluate and spread. For a trade-off, sweep a target.")
+    if as_set(source) is not None:
+        raise InputError(
+            "An uncertain model, or a game with objectives, is for solve, evaluate, verify and "
+            "influence. For anything else, give one plain model, such as its `nominal`."
+        )
     is_file = isinstance(source, os.PathLike) or (
         isinstance(source, str) and Path(source).suffix[1:].isalpha()
     )

@@ -10,6 +10,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import by_units_or_steps
+from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
 from saddlepoint.runtime.budget import Budget
@@ -18,7 +19,7 @@ from saddlepoint.targets.certify import certify
 
 
 def solve(
-    model: MDP | Fleet,
+    model: Any,
     *,
     tol: float = 1e-6,
     time_limit: float | None = None,
@@ -33,11 +34,14 @@ def solve(
     `warm_start` is an earlier result, whose policies are reused.
 
     A `Fleet` also takes `capacity`, with `confidence`, `episodes` and `seed`, and `n_jobs` or `scheduler`.
+
+    On intervals, scenarios or a game with named objectives, "met" holds in every case. On counts, the targets
+    hold together in the share `confidence` (0.95) of the posterior, as draws from `seed` show.
     """
-    if not isinstance(model, MDP | Fleet):
+    if (models := as_set(model)) is None and not isinstance(model, MDP | Fleet):
         raise InputError(
             f"solve needs an MDP, not {type(model).__name__}. Use read for a file, learn for a simulator "
-            "or a log, and equilibrium for a game."
+            "or a log, and equilibrium for a game, unless its rewards are a dict of objectives."
         )
     if warm_start is not None and not isinstance(warm_start, Result | Frontier):
         raise InputError(f"warm_start must be an earlier result, not {type(warm_start).__name__}.")
@@ -45,6 +49,10 @@ def solve(
         None if time_limit in (None, np.inf) else number_between(time_limit, "time_limit", 0, np.inf)
     )
     tol = number_between(tol, "tol", 1e-12, 0.5)
+    if models is not None:
+        from saddlepoint.api.uncertain import solve_uncertain
+
+        return solve_uncertain(models, goal | {"warm_start": warm_start}, tol, budget)
     if isinstance(model, Fleet) or by_units_or_steps(goal, model.objectives):
         from saddlepoint.api.fleets import solve_fleet
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import names_steps
+from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.result import Certificate, Result, Status
 from saddlepoint.results.timing import plain_result
 
@@ -27,19 +29,26 @@ _FEW_STATES = 100
 _OWN_ERROR = 0.01  # the share of the tolerance that the check's own values may be off by
 
 
-def verify(model: MDP | Fleet, result: Result) -> bool:
+def verify(model: Any, result: Result) -> bool:
     """Whether the result's verdict, and the values it states, hold on `model`. "Undecided" proves nothing."""
     return objection(model, result) is None
 
 
-def objection(model: MDP | Fleet, result: Result) -> str | None:
+def objection(model: Any, result: Result) -> str | None:
     """The first claim of `result` that fails on `model`, or None."""
-    if not isinstance(model, MDP | Fleet) or not isinstance(result, Result):
+    models = None if isinstance(model, MDP) else as_set(model)
+    if not (models or isinstance(model, MDP | Fleet)) or not isinstance(result, Result):
         raise InputError(
             f"verify needs an MDP and a Result, not {type(model).__name__} and {type(result).__name__}."
         )
     if result.status not in (Status.MET, Status.INFEASIBLE):
         return "an undecided result claims nothing"
+    if models is not None:
+        from saddlepoint.checks.uncertain import uncertain_objection
+
+        return uncertain_objection(models, result)
+    if result.cases is not None:
+        return "the result is for an uncertain model or a game"
     if isinstance(model, MDP) and model.duration is not None:
         try:
             steps = EqualSteps.of(model.including(result.goal.names), result.goal.per_step)

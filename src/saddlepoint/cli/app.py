@@ -11,6 +11,7 @@ from saddlepoint.cli.equilibrium import run_equilibrium
 from saddlepoint.cli.evaluate import run_evaluate
 from saddlepoint.cli.example import run_example
 from saddlepoint.cli.frontier import run_frontier
+from saddlepoint.cli.influence import run_influence
 from saddlepoint.cli.learn import run_learn
 from saddlepoint.cli.learn_equilibrium import run_learn_equilibrium
 from saddlepoint.cli.output import Exit, show
@@ -35,6 +36,7 @@ for command in (
     run_learn,
     run_evaluate,
     run_spread,
+    run_influence,
     run_verify,
     run_frontier,
     run_sweep,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from saddlepoint.results.equilibrium import Equilibrium
 
 
-@flattened(without=("horizon", "average", "final_reward", "policy", "report"))
+@flattened(without=("average", "final_reward", "policy", "report"))
 def run_equilibrium(
     source: SourceArgument,
     terms: SourceOptions,
@@ -22,6 +22,8 @@ def run_equilibrium(
     every: Annotated[
         bool, Option("--all", help="List every extreme equilibrium of a matrix game, exactly.")
     ] = False,
+    leader: Annotated[int | None, option("0|1", "This player of a matrix game commits first.")] = None,
+    correlated: Annotated[bool, Option("--correlated", help="A mediator draws both actions.")] = False,
     tol: Annotated[float | None, option("NUMBER", "The relative accuracy of the answer (1e-7).")] = None,
     time_limit: Annotated[float | None, option("SECONDS", "Give up the search for one then.")] = None,
 ) -> None:
@@ -30,7 +32,10 @@ def run_equilibrium(
 
     if every:
         refuse_options("--all, which is exact and never lists only a part", tol=tol, time_limit=time_limit)
-    accuracy = {} if tol is None else {"tol": tol}
+        refuse_options("--all, which lists Nash equilibria", leader=leader, correlated=correlated)
+    accuracy: dict[str, Any] = {"leader": leader, "correlated": correlated} | (
+        {} if tol is None else {"tol": tol}
+    )
     with sd.show_progress():
         game = open_problem(source, terms)
         if not isinstance(game, sd.MatrixGame):
@@ -61,6 +66,7 @@ def equilibrium_fields(found: "Equilibrium", exact: bool = False) -> dict[str, A
         "method": found.method,
         "pure": found.pure,
     }
+    fields |= {name: own for name in ("leader", "joint") if (own := getattr(found, name)) is not None}
     if found.states is not None:
         fields |= {"states": list(found.states), "state_values": found.state_values, "bound": found.bound}
     if found.states is not None and found.terminal is not None:

@@ -8,6 +8,7 @@ from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument, opt
 from saddlepoint.cli.output import Json, show, show_json
 from saddlepoint.cli.simulator_options import SimulatorOptions
 from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
+from saddlepoint.cli.uncertain_options import UncertainOptions
 
 
 @flattened(without=("jobs", "scheduler"))
@@ -15,6 +16,7 @@ def run_evaluate(
     source: SourceArgument,
     policy: PolicyArgument,
     terms: SourceOptions,
+    uncertain: UncertainOptions,
     sampling: SimulatorOptions,
     columns: LogOptions,
     quantity: Annotated[
@@ -30,17 +32,28 @@ def run_evaluate(
     Sampling or a log gives estimates with intervals. A saved result brings its own discount or horizon.
     """
     import saddlepoint as sd
+    from saddlepoint.problems.uncertain.models import as_set
     from saddlepoint.report.text.dispatch import describe
 
     given = sd.load(policy)
     sampled = sampling.keywords() | {"confidence": sampling.confidence}
     with sd.show_progress():
         simulated = source.startswith("gym:") and (sampling.steps is not None or not _has_model(source))
-        terms = terms.as_in(given, simulated or is_log(source))
-        opened, own = open_source(source, terms, sampling.actions, columns, simulated=simulated)
+        terms = terms.as_in(given, simulated or (is_log(source) and not uncertain.keywords(source, given)))
+        opened, own = open_source(
+            source,
+            terms,
+            sampling.actions,
+            columns,
+            simulated=simulated,
+            uncertain=uncertain.keywords(source, given),
+        )
         refuse_unsampled(opened, sampling)
         if isinstance(opened, sd.MDP):
             opened, sampled = opened.including(terms.terminal or ()), {}
+        elif as_set(opened) is not None:
+            defaults = vars(SimulatorOptions())
+            sampled = {name: value for name, value in vars(sampling).items() if value != defaults[name]}
         values = sd.evaluate(opened, given, quantities=quantity or (), per_step=per_step, **sampled | own)
     if as_json:
         show_json({"values": values, **vars(values)})

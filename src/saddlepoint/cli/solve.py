@@ -5,6 +5,7 @@ from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import GoalOptions, SourceArgument, TimeLimit, Tol
 from saddlepoint.cli.output import OutputOptions
 from saddlepoint.cli.sources import SourceOptions, open_model
+from saddlepoint.cli.uncertain_options import UncertainOptions
 
 
 @flattened()
@@ -12,6 +13,7 @@ def run_solve(
     source: SourceArgument,
     goal: GoalOptions,
     terms: SourceOptions,
+    uncertain: UncertainOptions,
     output: OutputOptions,
     fleet: FleetOptions,
     tol: Tol = 1e-6,
@@ -23,7 +25,7 @@ def run_solve(
 
     asked = goal.keywords(source)
     with sd.show_progress():
-        model = open_model(source, terms)
+        model = open_model(source, terms, uncertain=uncertain.keywords(source))
         result = sd.solve(model, **asked, **fleet.keywords(), tol=tol, time_limit=time_limit)
     output.deliver(terms.recorded_in(result), result_fields, _with_view(source, result))
     output.finish(result, source, model)

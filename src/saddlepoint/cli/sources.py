@@ -76,11 +76,12 @@ class SourceOptions:
         )
 
 
-def open_problem(source: str, given: SourceOptions) -> Any:
+def open_problem(source: str, given: SourceOptions, **uncertain: Any) -> Any:
     """The model or game in a file, an example, or the dynamics that an environment publishes."""
     stated = vars(given) | {"average": given.average or None, "terminal": given.terminal or None}
     stated |= {"final_reward": None, "final_rewards": _final_rewards(given.final_reward)}
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
+    options |= uncertain
     if source.startswith("example:"):
         from saddlepoint.examples.catalogue import example, parse_example
 
@@ -91,6 +92,7 @@ def open_problem(source: str, given: SourceOptions) -> Any:
     if source.startswith("gym:"):
         from saddlepoint.environments.dynamics import from_gymnasium
 
+        refuse_options("an environment", **uncertain)
         return from_gymnasium(source.removeprefix("gym:"), **options)
     from saddlepoint.formats.reading import read
 
@@ -110,13 +112,28 @@ def _final_rewards(texts: list[str] | None) -> dict[str, dict[str, float]] | Non
     return rewards or None
 
 
-def open_model(source: str, given: SourceOptions, for_markov_games: str = "equilibrium") -> Any:
-    """Like `open_problem`, for a command that cannot take a game, and advises one that can."""
+def open_model(
+    source: str,
+    given: SourceOptions,
+    for_markov_games: str = "equilibrium",
+    uncertain: dict[str, Any] | None = None,
+) -> Any:
+    """Like `open_problem`, for a command that cannot take a game, and advises one that can.
+
+    One that takes `uncertain` models, and games with objectives, gives their keywords for `read`.
+    """
     from saddlepoint.problems.fleet import Fleet
     from saddlepoint.problems.mdp import MDP
+    from saddlepoint.problems.uncertain.models import as_set
 
-    if isinstance(problem := open_problem(source, given), MDP | Fleet):
+    if isinstance(problem := open_problem(source, given, **uncertain or {}), MDP | Fleet):
         return problem
+    if as_set(problem) is not None:
+        if uncertain is not None:
+            return problem
+        raise InputError(
+            f"{source} is uncertain, or has an opponent. Use solve, evaluate, verify or influence."
+        )
     command = {"MarkovGame": for_markov_games, "MatrixGame": "equilibrium"}.get(
         type(problem).__name__, "learn"
     )
@@ -131,6 +148,7 @@ def open_source(
     *,
     simulated: bool = True,
     for_markov_games: str = "equilibrium",
+    uncertain: dict[str, Any] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """An environment's ID, a log or a model, and the options that are left for the verb to apply.
 
@@ -139,14 +157,14 @@ def open_source(
     for_models = {
         name: getattr(given, name) for name in ("horizon", "average", "duration", "terminal", "final_reward")
     }
-    if is_log(source):
+    if not uncertain and is_log(source):
         refuse_options("a log", **for_models)
         return open_log(source, actions, given.start, columns), {"discount": given.discount}
     if simulated and source.startswith("gym:"):
         refuse_options("a sampled environment", **for_models, **vars(columns), start=given.start)
         return source.removeprefix("gym:"), {"discount": given.discount, "actions": grid_from(actions)}
     refuse_options("a model", **vars(columns), actions=actions)
-    return open_model(source, given, for_markov_games), {}
+    return open_model(source, given, for_markov_games, uncertain), {}
 
 
 def refuse_unsampled(opened: Any, sampling: SimulatorOptions, *, exact: bool = True) -> None:

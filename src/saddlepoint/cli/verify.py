@@ -11,6 +11,7 @@ from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import SourceArgument
 from saddlepoint.cli.output import Exit, Json, show, show_json
 from saddlepoint.cli.sources import SourceOptions, open_model
+from saddlepoint.cli.uncertain_options import UncertainOptions
 from saddlepoint.problems.errors import InputError
 
 
@@ -19,6 +20,7 @@ def run_verify(
     source: SourceArgument,
     saved: Annotated[Path, Argument(metavar="RESULT", help="A result that solve --out saved.")],
     terms: SourceOptions,
+    uncertain: UncertainOptions,
     as_json: Json = False,
 ) -> None:
     """Check a saved verdict without the solver.
@@ -34,7 +36,7 @@ def run_verify(
         raise InputError(f"{saved} holds no verdict to verify: its type is {type(result).__name__}.")
     terms = terms.as_in(result).as_recorded(result)
     with sd.show_progress():
-        fault = objection(open_model(source, terms), result)
+        fault = objection(open_model(source, terms, uncertain=uncertain.keywords(source, result)), result)
     # A saved option changes what is being verified, so the reader must see it.
     used = terms.changes()
     flags = [

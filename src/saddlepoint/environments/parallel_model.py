@@ -26,6 +26,7 @@ def to_pettingzoo(game: MarkovGame, max_cycles: int | None = None) -> "GameEnvir
     if not isinstance(game, MarkovGame):
         raise InputError(f"to_pettingzoo takes a MarkovGame, not a {type(game).__name__}.")
     game.require_payoffs("to_pettingzoo")
+    game.require_discount("to_pettingzoo")
     return GameEnvironment(game, None if max_cycles is None else whole_number(max_cycles, "max_cycles"))
 
 

@@ -66,6 +66,8 @@ EXAMPLES = {
     ),
     "roads": Example("fleets", "roads", {"minimize": "user_cost", "at_most": {"spend each step": 250}}),
     "channels": Example("fleets", "channels", {"minimize": "delay", "at_most": {"channels each step": 90}}),
+    "screening": Example("uncertain", "screening", {"maximize": "healthy_years", "at_most": {"cost": 8000}}),
+    "patrol": Example("uncertain", "patrol", {"minimize": "smuggled", "at_most": {"fuel": 7}}),
     "three-targets": Example(
         "targets", "three_targets", {"at_least": dict.fromkeys(("first", "second", "third"), 1 / 3)}
     ),

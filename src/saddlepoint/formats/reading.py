@@ -27,6 +27,8 @@ def read(
     final_rewards: Any = None,
     duration: str | None = None,
     flow: Any = None,
+    prior: float | None = None,
+    first_player: bool = False,
 ) -> Any:
     """An `MDP`, `MarkovGame` or `MatrixGame` from a table, a Polars or pandas frame, or .drn, .umb or .nfg.
 
@@ -36,6 +38,9 @@ def read(
     `final_rewards` replaces the file's own for the objectives that it names. `duration` names the
     objective that is each step's length. A column `rate` in place of `probability` makes time continuous,
     and then `flow(state, action)` may give rewards per unit of time.
+
+    Columns `low, high` or `count` in place of `probability`, or a column `scenario`, make it uncertain.
+    `prior` (0.5) is added to each count. With `first_player`, a game's rewards are that player's objectives.
     """
     options = {
         "discount": discount,
@@ -46,17 +51,20 @@ def read(
         "final_rewards": final_rewards,
     }
     options |= {name: given for name, given in (("duration", duration), ("flow", flow)) if given is not None}
+    own = ({} if prior is None else {"prior": prior}) | ({"first_player": True} if first_player else {})
     path = existing_file(source) if isinstance(source, str | os.PathLike) else None
     if path is None or (suffix := path.suffix.lower()) in TABLE_SUFFIXES:
-        return _read_table(source, options)
+        return _read_table(source, options | own)
+    for name in own:
+        raise InputError(f"{name} is for a table, and {path} is none. Leave it out.")
     if path.name.lower().endswith((".drn", ".drn.gz")):
         from saddlepoint.formats.exchange.drn import read_drn
 
-        return read_drn(path, **options).with_clock()
+        return _clocked(read_drn(path, **options))
     if suffix == ".umb":
         from saddlepoint.formats.exchange.umb import read_umb
 
-        return read_umb(path, **options).with_clock()
+        return _clocked(read_umb(path, **options))
     if suffix == ".nfg":
         from saddlepoint.formats.nfg import read_nfg
 
@@ -70,6 +78,10 @@ def read(
         f"Cannot read {path}: the name must end in .csv, .tsv, .xlsx, .parquet, .drn, .drn.gz, .umb or .nfg."
         + (" To open a saved result, use load." if suffix == ".json" else "")
     )
+
+
+def _clocked(problem: Any) -> Any:
+    return problem.with_clock() if isinstance(problem, MDP) else problem
 
 
 def _read_table(source: Any, options: dict[str, Any]) -> Any:
@@ -90,8 +102,7 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
 
         return read_fleet_table(table, **options)
     if has_states:
-        problem = read_model_table(table, **options)
-        return problem.with_clock() if isinstance(problem, MDP) else problem
+        return _clocked(read_model_table(table, **options))
     from saddlepoint.formats.tables.payoff_tables import read_payoff_table
 
     try:

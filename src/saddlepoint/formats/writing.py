@@ -10,6 +10,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.matrix_game import MatrixGame
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.uncertain.models import ModelSet
 
 
 def write(problem: MDP | Fleet | MarkovGame | MatrixGame, path: str | os.PathLike[str]) -> None:
@@ -18,6 +19,10 @@ def write(problem: MDP | Fleet | MarkovGame | MatrixGame, path: str | os.PathLik
     Any problem can be a table (.csv, .tsv, .xlsx, .parquet), an `MDP` also .drn or .umb, and a
     `MatrixGame` also .nfg. The file is written whole or not at all.
     """
+    if isinstance(problem, ModelSet):
+        raise InputError(
+            "An uncertain model cannot be written. Keep its table, or write its `nominal` model."
+        )
     if not isinstance(problem, MDP | Fleet | MarkovGame | MatrixGame):
         raise InputError(
             f"write takes a model or a game, not {type(problem).__name__}. For a result, use save."

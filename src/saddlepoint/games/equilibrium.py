@@ -40,22 +40,44 @@ ProfileByMethod = tuple[str, tuple[Floats, Floats] | None]
 
 
 def equilibrium(
-    game: MatrixGame | MarkovGame, tol: float = 1e-7, *, time_limit: float | None = None
+    game: MatrixGame | MarkovGame,
+    tol: float = 1e-7,
+    *,
+    time_limit: float | None = None,
+    leader: int | None = None,
+    correlated: bool = False,
 ) -> Equilibrium:
     """A Nash equilibrium, stationary in a Markov game.
 
     No player gains more than `tol` times the size of their own payoff by deviating: its value, or a
     thousandth of its absolute total if that is more. If no method reaches that, or none has after
     `time_limit` seconds, a `SolverError` says how near the best came.
+
+    In a matrix game, the player `leader` (0 or 1) commits first, to the mix that pays them most. With
+    `correlated`, a mediator draws both actions, so that the sum of the payoffs is largest.
     """
     if not 0 < (tol := finite_number(tol, "tol")) < 1:
         raise InputError(f"tol is a share of a player's payoff, so it must be between 0 and 1, not {tol}.")
     if time_limit is not None:
         time_limit = number_between(time_limit, "time_limit", 0, math.inf)
+    if leader is not None or correlated:
+        from saddlepoint.games.matrix import coordination
+
+        if not isinstance(game, MatrixGame) or (leader is not None and correlated):
+            raise InputError("leader and correlated are for a MatrixGame, and only one of them at a time.")
+        if leader is None:
+            return coordination.correlated(game, tol, time_limit)
+        if isinstance(leader, bool) or not isinstance(leader, int | np.integer) or leader not in (0, 1):
+            raise InputError(f"leader must be 0 for the player of rows or 1 for the other, not {leader!r}.")
+        return coordination.commitment(game, int(leader), tol, time_limit)
     if isinstance(game, MarkovGame):
         from saddlepoint.games.markov.solving import markov_equilibrium
 
         game.require_payoffs("equilibrium")
+        if game.criterion.kind != "discounted":
+            from saddlepoint.games.markov.episodic import episodic_equilibrium
+
+            return episodic_equilibrium(game, tol, time_limit)
         return markov_equilibrium(game, tol, time_limit)
     if not isinstance(game, MatrixGame):
         raise InputError(

@@ -1,4 +1,4 @@
-"""A discounted game of two players who move at once, state after state."""
+"""A game of two players who move at once, state after state."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen
-from saddlepoint.problems.errors import InputError, number_between, quoted, unknown
+from saddlepoint.problems.criterion import Criterion, UnderCriterion
+from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.choices import split_choices
 from saddlepoint.problems.input.joint_layouts import dense_joint_rows, joint_numbers, player_rewards
 from saddlepoint.problems.input.layouts import outcome_rows, pair_rows
@@ -22,7 +23,8 @@ from saddlepoint.problems.pairs import Pairs
 class GameOptions(TypedDict, total=False):
     """What every constructor of a `MarkovGame` takes besides the dynamics."""
 
-    discount: float | None  # at least 0 and below 1
+    discount: float | None  # 0 to 1; at 1, values are totals until play ends
+    horizon: int | None  # values are totals over this many steps
     start: Any  # a state, a dict of probabilities by state, or (S,) probabilities
     terminal: Any  # states or an (S,) mask: their rows are never taken
     state_names: Iterable[Any] | None
@@ -30,7 +32,7 @@ class GameOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class MarkovGame:
+class MarkovGame(UnderCriterion):
     """A game that was validated once and never changes.
 
     `transitions` is (S, A1, A2, S). `rewards` is (S, A1, A2) or shaped like the transitions: one array for
@@ -48,7 +50,7 @@ class MarkovGame:
     objectives: tuple[str, ...]  # none, unless the rewards were a dict
     pairs: Pairs
     choices: tuple[PlayerChoices, PlayerChoices]
-    discount: float
+    criterion: Criterion
     start: Floats | None
 
     def __init__(
@@ -106,9 +108,14 @@ class MarkovGame:
     ) -> Self:
         if stray := options.keys() - GameOptions.__annotations__.keys():
             raise unknown("option", stray.pop(), GameOptions.__annotations__)
-        discount = _discount(options.get("discount"))
+        criterion = Criterion.checked(options.get("discount"), options.get("horizon"))
         states = Labels.checked(options.get("state_names"), n_states, "state")
         terminal = terminal_mask(options.get("terminal"), states)
+        if criterion.kind == "total" and not terminal.any():
+            raise InputError(
+                "A Markov game that never ends needs a discount below 1, such as 0.95, or a horizon: without "
+                "one it may have no equilibrium."
+            )
         pairs = check_rows(
             rows, states, actions, terminal, None, "Pay it on the steps that lead there, or make it 0."
         )
@@ -125,7 +132,7 @@ class MarkovGame:
             objectives=tuple(rows.rewards) if named else (),
             pairs=pairs,
             choices=split_choices(pairs, rows, states, actions),
-            discount=discount,
+            criterion=criterion,
             start=start_distribution(options.get("start"), states),
         )
         return self
@@ -136,8 +143,28 @@ class MarkovGame:
             raise InputError(
                 f"{verb} needs each player's payoffs, but a dict of rewards names objectives of the first "
                 f"player: {', '.join(map(quoted, self.objectives[:8]))}. Give one array for a zero-sum game, "
-                "or a tuple with an array for each player."
+                "or a tuple with an array for each player. For targets on objectives, use solve."
             )
+
+    def require_end(self, verb: str) -> None:
+        """Refuses a game at discount 1 that the players can keep from ending."""
+        pairs, ending = self.pairs, self.terminal | (self.criterion.kind != "total")
+        while not ending.all():
+            entering = (
+                np.minimum.reduceat(pairs.transitions @ ending.astype(float), pairs.first_pair[:-1]) > 0
+            )
+            if not (entering & ~ending).any():
+                raise InputError(
+                    f"At discount 1, {verb} needs play to end whatever the players do, but from state "
+                    f"{quoted(self.states[int(ending.argmin())])} it need not. Give a horizon, or a discount "
+                    "below 1."
+                )
+            ending |= entering
+
+    def require_discount(self, verb: str) -> None:
+        """Refuses a horizon, and totals at discount 1."""
+        if self.criterion.kind != "discounted":
+            raise InputError(f"{verb} needs a game with a discount below 1 and no horizon.")
 
     @property
     def terminal(self) -> Mask:
@@ -165,13 +192,6 @@ class MarkovGame:
         paid = f"objectives {', '.join(self.objectives)}" if self.objectives else paid
         return (
             f"MarkovGame({len(self.states):,} states, {len(self.actions[0]):,} by {len(self.actions[1]):,} "
-            f"actions, {paid}; discount {self.discount:g})"
+            f"actions, {paid}; discount {self.discount:g}"
+            + (f", horizon {self.horizon})" if self.horizon else ")")
         )
-
-
-def _discount(given: Any) -> float:
-    if given is None or (discount := number_between(given, "discount", 0, 1)) == 1:
-        raise InputError(
-            "A Markov game needs a discount below 1, such as 0.95: without one it may have no equilibrium."
-        )
-    return discount

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from saddlepoint.problems.input.time_varying import from_timed_arrays, varies_wi
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.pairs import Pairs
+
+if TYPE_CHECKING:
+    from saddlepoint.problems.uncertain.models import CountModel, IntervalModel, ScenarioModel
 
 
 class ModelOptions(TypedDict, total=False):
@@ -193,6 +196,32 @@ class MDP(UnderCriterion):
             built.pairs, built.objectives, built.states, built.actions, groups, options
         )
         return model.changed(criterion=replace(criterion, clocked=clocked))
+
+    @staticmethod
+    def from_intervals(low: Any, high: Any, rewards: Any, **options: Any) -> "IntervalModel":
+        """From bounds (S, A, S) on each probability, which may lie anywhere in them at every step anew."""
+        from saddlepoint.problems.uncertain import building
+
+        return building.intervals(building.dense({"low": low, "high": high}, rewards, options), options)
+
+    @staticmethod
+    def from_scenarios(models: Any) -> "ScenarioModel":
+        """From a list of models, or a dict by name. One is true throughout, and no policy sees which."""
+        from saddlepoint.problems.uncertain import building
+
+        return building.scenarios(models)
+
+    @staticmethod
+    def from_counts(
+        counts: Any, rewards: Any = None, prior: float = 0.5, possible: Any = None, **options: Any
+    ) -> "CountModel":
+        """From how often each outcome (S, A, S) was seen, or from a `Log`, which has its own rewards.
+
+        Each row has a Dirichlet posterior, with `prior` added to each outcome, or to each `possible` one.
+        """
+        from saddlepoint.problems.uncertain import building
+
+        return building.from_counts(counts, rewards, prior, possible, options)
 
     def _build(
         self, rows: UncheckedPairs, n_states: int | None, n_actions: int | None, options: ModelOptions

@@ -12,12 +12,14 @@ from typing import Any
 
 import matplotlib as mpl
 
+from saddlepoint.api.influence import influence
 from saddlepoint.api.spread import spread as simulate
 from saddlepoint.formats.atomic import write_text
 from saddlepoint.policies.policy import TablePolicy
-from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.report.charts import chart_of
 from saddlepoint.report.listing import Listings
 from saddlepoint.report.plots import Panel, figure_of, panels, steps_panel
@@ -38,7 +40,7 @@ from saddlepoint.runtime.progress import report
 def write_report(
     result: Result | Frontier | Sweep | Equilibrium,
     path: str | os.PathLike[str],
-    model: MDP | Fleet | None = None,
+    model: Any = None,
     *,
     spread: Spread | None = None,
     title: str = "",
@@ -48,7 +50,7 @@ def write_report(
     Given the `model` of a `Result`, the page also shows the spread of outcomes and the trade-off around
     the result. For a result from a simulator, pass its `spread`.
     """
-    if model is not None and not isinstance(model, MDP | Fleet):
+    if model is not None and not isinstance(model, MDP | Fleet) and as_set(model) is None:
         raise InputError(
             f"model must be an MDP, not a {type(model).__name__}. Pass spread=spread(...) instead."
         )
@@ -79,18 +81,18 @@ class _Page:
         self.listings = Listings()
         self.chart: dict[str, Any] | None = None
 
-    def show_result(self, result: Result, model: MDP | Fleet | None, spread: Spread | None) -> None:
+    def show_result(self, result: Result, model: Any, spread: Spread | None) -> None:
         pictures, policy = panels(result), result.closest
         targets = _picture(pictures.get("targets"), "Targets against values")
         self.section("Values", html_table(*self.words.tables), targets)
         heading = "The conflict" if result.status == Status.INFEASIBLE else "What the targets cost"
-        self.section(heading, paragraphs(self.words.trade_offs))
+        self.section("The cases" if result.cases else heading, paragraphs(self.words.trade_offs))
         own = self.listings.add_policy("", policy, **_state_columns(result))
         if isinstance(model, Fleet) or stepped(result.values, result.horizon):
             if model is not None and model.criterion.kind in ("horizon", "discounted") and spread is None:
                 spread = simulate(model, result, seed=0)
             self.section("Step by step", _picture(steps_panel(result, spread), "Values and prices by step"))
-        elif model is not None and model.start is not None:
+        elif isinstance(model, MDP) and model.start is not None:
             spread = spread or simulate(model, result, seed=0)
             if (around := trade_off(model.including(result.values), result)) is not None:
                 self.chart = chart_of(around, self.listings, result)
@@ -102,6 +104,8 @@ class _Page:
             words = describe(spread)
             sentences = paragraphs([" ".join([words.headline, *words.notes])])
             self.section("The spread", sentences, picture, html_table(*words.tables))
+        if model is not None:
+            self.show_influence(model, result)
         self.section("Learning", _picture(pictures.get("curve"), "Values against steps taken"))
         self.section(
             "The policy" if result.status == Status.MET else "The closest policy",
@@ -110,6 +114,26 @@ class _Page:
             self.policy_table(),
         )
         self.section("What this rests on", paragraphs(self.words.notes))
+
+    def show_influence(self, model: Any, result: Result) -> None:
+        try:
+            found = influence(model, result)
+        except (
+            InputError,
+            SolverError,
+        ):  # Not every kind of goal or policy has it, and the page stands without.
+            return
+        if found.effects.any():
+            words, picture = (
+                describe(found),
+                _picture(panels(found)["influence"], "Effects of the model's rows"),
+            )
+            self.section(
+                "Which input matters",
+                picture,
+                html_table(*words.tables),
+                paragraphs([*words.trade_offs, *words.notes]),
+            )
 
     def show_frontier(self, frontier: Frontier) -> None:
         self.chart = chart_of(frontier, self.listings)

@@ -14,17 +14,19 @@ from saddlepoint.problems.arrays import offsets
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.wording import number
 from saddlepoint.report import value_plots
+from saddlepoint.report.influence_plot import MOST_QUANTITIES, draw_influence
 from saddlepoint.report.policy_plot import draw_policy, draw_shares, drawable
 from saddlepoint.report.step_plots import MOST_SERIES, draw_steps
 from saddlepoint.report.style import literal
 from saddlepoint.report.text.steps import stepped
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.influence import Influence
 from saddlepoint.results.result import Result, Status
 from saddlepoint.results.spread import Spread
 from saddlepoint.results.sweep import Sweep
 
-Plottable = Result | Frontier | Sweep | Equilibrium | Spread | Policy
+Plottable = Result | Frontier | Sweep | Equilibrium | Spread | Policy | Influence
 
 _WIDTH = 8.5
 
@@ -78,6 +80,9 @@ def panels(found: Plottable) -> dict[str, Panel]:
     if isinstance(found, Spread):
         height = 2.2 * math.ceil(len(value_plots.spread_panels(found)) / 3)
         return {"spread": Panel(height, lambda part: value_plots.draw_spread(part, found))}
+    if isinstance(found, Influence):
+        height = 2.2 * min(len(found.quantities), MOST_QUANTITIES)
+        return {"influence": Panel(height, lambda part: draw_influence(part, found))}
     if isinstance(found, Equilibrium):
         return {
             "policy": Panel(3.2 if found.states is None else 7, lambda part: _draw_strategies(part, found))

@@ -22,6 +22,9 @@ class Equilibrium(Displayed):
     method: str
     players: tuple[str, str] = PLAYERS
 
+    leader: int | None = None  # the player who commits first
+    joint: Floats | None = None  # (A_1, A_2) if a mediator draws both actions; `strategies` are its margins
+
     # Only Markov games have these.
     states: Labels | None = None
     terminal: Mask | None = None  # (S,) where play has ended; the strategies there are placeholders

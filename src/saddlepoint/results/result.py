@@ -12,6 +12,7 @@ from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import NoPolicyError
 from saddlepoint.problems.goal import Goal, TargetKey
 from saddlepoint.problems.step_targets import by_step, each_step
+from saddlepoint.results.cases import Cases
 from saddlepoint.results.displayed import Displayed
 
 
@@ -48,6 +49,7 @@ class Values(dict[str, float]):
     confidence: float | None = None
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    chance: float | None = None  # from counts: the share of the posterior in which the targets hold
     behaviour: dict[str, float] | None = None  # from a log: the estimated values of what was done
 
     def __missing__(self, name: str) -> Any:
@@ -153,6 +155,7 @@ class Result(UnderCriterion, Displayed):
     curve: tuple[CurvePoint, ...] = ()
     model_options: dict[str, tuple[str, ...]] | None = None  # the command's --start and the like, as typed
     experience: Any = None  # what `learn(resume=result)` continues from
+    cases: Cases | None = None  # under uncertainty: the worst cases, and the one that bounds all policies
     found: Any = None  # the policies that `solve(warm_start=result)` starts from; never saved
 
     def __post_init__(self) -> None:

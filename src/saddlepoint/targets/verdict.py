@@ -69,7 +69,7 @@ def verdict(
             earned, size = weight * margin, weight * max(1.0, abs(margin))
         gap = max(0.0, float(proof.limit - earned)) / size
         gap = gap if tol or np.isfinite(gap) else None
-    if tol and linear.has_objective:
+    if tol and linear.has_objective and source.proves_best:
         met = met and gap is not None and gap <= tol
     if proof and not tol:  # A sampled bound gives the gap, but no certificate of the best, and no prices.
         proof = replace(lead.proof or proof, potential=None, assumptions=proof.assumptions)

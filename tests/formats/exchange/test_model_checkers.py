@@ -98,7 +98,7 @@ def test_several_initial_states_are_no_start(read):
             for kind in ("DTMC", "CTMC", "POMDP", "Markov Automaton")
         ),
         ("@parameters\n", "@parameters\np q", "of type parametric MDP"),
-        ("rational", "double-interval", "of type double-interval MDP"),
+        ("rational", "complex", "of type complex MDP"),
         ("@nr_states\n4", "@nr_states\n4000000000000", "past the limit"),
         ("@nr_states\n4", "@nr_states\n99000000", "@nr_states is 99,000,000, but 4 are listed"),
         ("2 : 3/4", "2 : 1/2", "lines 18-19: .* sum to 0.75"),
@@ -139,7 +139,7 @@ def repacked(path, change):
         ({"time": "urgent-stochastic"}, "of type Markov automaton"),
         ({"#players": 2, "player-names": ["a", "b"]}, "of type stochastic game"),
         ({"#observations": 2, "observations-apply-to": "states"}, "of type POMDP"),
-        ({"branch-probability-type": {"type": "double-interval", "size": 128}}, "of type interval MDP"),
+        ({"branch-probability-type": {"type": "double-interval", "size": 128}}, "the index says"),
         ({"#states": 10**12}, "past the limit"),
         ({"#states": 10**8, "#choices": 10**9, "#branches": 10**9}, "the index says 1,000,000,000"),
     ],

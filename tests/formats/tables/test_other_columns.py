@@ -106,7 +106,7 @@ def test_a_frames_index_names_the_rows_of_its_grid(text):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        ({"scenario": ["dry", "dry", "wet", "wet"]}, '2 models, one for each "scenario"'),
+        ({"scenario": ["dry", "dry", "wet", "wet"]}, 'missing from scenario "dry"'),
         ({"available": [1, 1, 0, 1]}, "Leave out the actions"),
         ({"is_start": ["yes"] * 4}, "give it as `start`"),
         ({"discount": [0.9] * 4}, "Give `discount`"),
@@ -128,8 +128,8 @@ def test_an_end_flag_may_agree_with_the_terminal_states(text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("state,action,next_state,count,cost\na,x,a,3,1\n", "looks like counts"),
-        ("state,action,next_state,low,high,cost\na,x,a,0,1,1\n", "looks like bounds"),
+        ("state,action,next_state,n,cost\na,x,a,3,1\n", 'call it "count"'),
+        ("state,action,next_state,lower,upper,cost\na,x,a,0,1,1\n", "For bounds on probabilities"),
         ("state,action,next_state,probability,cost,case\na,x,a,1,1,dry\na,x,a,1,2,wet\n", "each scenario"),
         ("state,action,next_state,cost,done\na,x,a,1,0\n", "looks like a log"),
     ],

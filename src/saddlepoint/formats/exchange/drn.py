@@ -22,11 +22,13 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 
 _NO_LABEL = "__NOLABEL__"
+# A reward within a list of them, as Storm writes it in a model with intervals.
+_INTERVAL = r"(?<before>\[|,\s*)\[\s*(?<low>[^\[\],\s]+)\s*,\s*(?<high>[^\[\],\s]+)\s*\]"
 _STATE = r"^state\s+(?<number>[0-9]{1,18})(?:\s*\[(?<rewards>[^\]]*)\])?(?<labels>\s[^\[\]{}]*|\s[^\[{].*)?$"
 _ACTION = r"^action\s+(?<name>[^\s\[]+)\s*(?:\[(?<rewards>[^\]]*)\])?$"
 
 
-def read_drn(path: Path, **options: Any) -> MDP:
+def read_drn(path: Path, **options: Any) -> Any:
     """Each reward model is an objective: the state's reward plus the action's."""
     with reading(path, EOFError, zlib.error):
         text = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_text("utf-8-sig")
@@ -62,16 +64,18 @@ def read_drn(path: Path, **options: Any) -> MDP:
     paid = parser.rewards(states)[owners(first_choice)] + parser.rewards(actions)
     names, (action,) = encode(actions["name"].replace(_NO_LABEL, ""))
     comment = re.search(f"^// ({COMMENT}.*)", head, re.M)
+    low, high = parser.bounds(branches)
     explicit = Explicit(
         first_choice,
         np.append(np.cumsum(is_branch)[is_action], len(branches)),
         target.to_numpy(),
-        parser.numbers(branches, branches["share"]),
+        low,
         action,
         names,
         dict(zip(parser.objectives, paid.T, strict=True)),
         _labels(states["labels"]),
         comment[1] if comment else "",
+        high,
     )
 
     def place(numbers: Any) -> str:
@@ -100,8 +104,9 @@ def _header(path: Path, head: str) -> dict[str, str]:
         raise InputError(f"{path} is not a DRN file: it has no line @type.")
     if header.get("parameters", "").strip():
         values = "parametric"
-    if kind.upper() != "MDP" or values not in ("double", "rational"):
-        raise refuse_type(path, (kind if values in ("double", "rational") else f"{values} {kind}")[:80])
+    numeric = re.fullmatch("(double|rational)(-interval)?|interval", values)
+    if kind.upper() != "MDP" or not numeric:
+        raise refuse_type(path, (kind if numeric else f"{values} {kind}")[:80])
     for name, what in (("nr_states", "states"), ("nr_choices", "transitions")):
         declared = header.get(name, "" if name == "nr_states" else "0").strip()
         if not re.fullmatch("[0-9]{1,100}", declared):
@@ -142,7 +147,16 @@ class _Parser:
             )
 
     def parts(self, lines: pl.DataFrame, pattern: str) -> pl.DataFrame:
-        groups = lines["text"].str.extract_groups(pattern).struct.unnest()
+        text = lines["text"]
+        if "interval" in self.header.get("value_type", "") or text.str.contains("[[", literal=True).any():
+            ends = text.str.extract_all(_INTERVAL).explode().str.extract_groups(_INTERVAL).struct.unnest()
+            if len(wide := ends.filter(pl.col("low") != pl.col("high"))):
+                raise InputError(
+                    f"{self.path}: a reward is from {wide['low'][0]} to {wide['high'][0]}, but only "
+                    "probabilities may be intervals."
+                )
+            text = text.str.replace_all(_INTERVAL, "${before}${low}")
+        groups = text.str.extract_groups(pattern).struct.unnest()
         self.refuse(lines, groups.to_series().is_null(), "cannot be read")
         return lines.with_columns(groups)
 
@@ -156,6 +170,16 @@ class _Parser:
             lines, ~numbers.is_finite().fill_null(False), "holds something other than a finite number"
         )
         return numbers.to_numpy()
+
+    def bounds(self, branches: pl.DataFrame) -> tuple[Floats, Floats | None]:
+        """Each branch's probability, or if any is written [low, high], both ends of each."""
+        text = branches["share"].str.strip_chars()
+        text = text.replace(self.placeholders) if self.placeholders else text
+        if not text.str.starts_with("[").any():
+            return self.numbers(branches, text), None
+        ends = text.str.extract_groups(r"^\[(?<low>[^,]*),(?<high>[^,]*)\]$").struct.unnest()
+        low, high = (self.numbers(branches, each.fill_null(text)) for each in ends)
+        return low, high
 
     def rewards(self, lines: pl.DataFrame) -> Floats:
         """(lines, J). A line without brackets pays nothing."""

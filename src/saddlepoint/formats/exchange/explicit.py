@@ -37,15 +37,17 @@ class Explicit:
     rewards: dict[str, Floats]  # each (C,), or each (B,)
     labels: dict[str, np.ndarray]  # state numbers by label, `INITIAL` among them
     comment: str = ""
+    high: Floats | None = None  # (B,) in an interval model, where `probability` is the low bound
 
 
 def refuse_type(name: Any, kind: str) -> InputError:
     return InputError(
-        f"{name} holds a model of type {kind}. Only MDPs with numeric probabilities can be read."
+        f"{name} holds a model of type {kind}. Only MDPs with numbers or intervals for probabilities "
+        "can be read."
     )
 
 
-def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **options: Any) -> MDP:
+def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **options: Any) -> Any:
     """`place` turns numbers of branches into the opening of an error."""
     if not np.all(np.diff(explicit.first_branch) > 0):
         state = owners(explicit.first_choice)[np.argmin(np.diff(explicit.first_branch) > 0)]
@@ -56,7 +58,9 @@ def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **opt
     initial = explicit.labels.get(INITIAL, np.empty(0))
     start: Any = int(initial[0]) if len(initial) == 1 else None
     final: dict[str, Floats] = {}
-    if ours := explicit.comment.startswith(COMMENT):
+    if (ours := explicit.comment.startswith(COMMENT)) and explicit.high is not None:
+        raise InputError(f"{name}: the comment {COMMENT!r} is not for a model with intervals. Delete it.")
+    if ours:
         try:
             explicit, states, actions, start, final = _with_own_names(explicit, start)
         except DAMAGE:
@@ -83,21 +87,18 @@ def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **opt
     rewards = explicit.rewards or {"steps": np.ones(len(choice))}
     # To a model checker too, a path's reward stops short of the state that it was to reach.
     ended = terminal[state]
-    return MDP.from_outcomes(
-        state,
-        action[choice],
-        explicit.target,
-        explicit.probability,
-        {
-            objective: np.where(ended, 0.0, paid if len(paid) == len(choice) else paid[choice])
-            for objective, paid in rewards.items()
-        },
-        place=place,
-        state_names=states,
-        action_names=actions,
-        groups=explicit.labels,
-        **options,
-    )
+    rewards = {
+        objective: np.where(ended, 0.0, paid if len(paid) == len(choice) else paid[choice])
+        for objective, paid in rewards.items()
+    }
+    branches = state, action[choice], explicit.target
+    options.update(state_names=states, action_names=actions, groups=explicit.labels)
+    if explicit.high is None:
+        return MDP.from_outcomes(*branches, explicit.probability, rewards, place=place, **options)
+    from saddlepoint.problems.uncertain import building
+
+    bounds = [explicit.probability, explicit.high]
+    return building.intervals(building.listed(*branches, bounds, rewards, place), options)
 
 
 def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:

@@ -36,7 +36,7 @@ _SIZES = {"bool": 1, "rational-interval": 256} | dict.fromkeys(("int", "uint", "
 _SIZES |= dict.fromkeys(("rational", "int-interval", "uint-interval", "double-interval"), 128)
 
 
-def read_umb(path: Path, **options: Any) -> MDP:
+def read_umb(path: Path, **options: Any) -> Any:
     """Each reward is an objective: the sum of what it pays on the state, the choice and the branch."""
     damage = (
         *DAMAGE,
@@ -67,14 +67,14 @@ def _unpacked(path: Path) -> TarCoder:
 def _explicit(path: Path, archive: TarCoder) -> Explicit:
     index = UmbIndex.from_json(_with_sizes(archive.read_json("index.json")))
     system = index.transition_system
-    if (kind := _model_type(system)) != "MDP":
+    if (kind := _model_type(system)) not in ("MDP", "interval MDP"):
         raise refuse_type(path, kind)
     within_limit("states", system.num_states, str(path))
     within_limit("transitions", max(system.num_choices, system.num_branches), str(path))
     # Read first, because its length vouches for the declared sizes before anything that large is made.
     if _PROBABILITIES not in archive:
         raise ValueError(f"{_PROBABILITIES} is missing")
-    probability = _numbers(archive, _PROBABILITIES, system.branch_probability_type, system.num_branches)
+    probability, high = _bounds(archive, _PROBABILITIES, system.branch_probability_type, system.num_branches)
     target = _array(archive, "branch-to-target.bin", "<i8", system.num_branches)
     if not system.num_states <= system.num_choices <= system.num_branches:
         raise ValueError("every state needs a choice, and every choice a branch")
@@ -107,7 +107,7 @@ def _explicit(path: Path, archive: TarCoder) -> Explicit:
         labels[INITIAL] = _members(archive, "state-is-initial.bin", system.num_states)
     comment = (index.model_data and index.model_data.comment) or ""
     actions = _actions(archive, system.num_choices)
-    return Explicit(first_choice, first_branch, target, probability, *actions, rewards, labels, comment)
+    return Explicit(first_choice, first_branch, target, probability, *actions, rewards, labels, comment, high)
 
 
 def _with_sizes(index: Any) -> Any:
@@ -149,7 +149,26 @@ def _edges(archive: TarCoder, name: str, runs: int, items: int) -> np.ndarray:
     return edges
 
 
+def _bounds(archive: TarCoder, name: str, kind: Any, count: int) -> tuple[Floats, Floats | None]:
+    """Numbers, or the two ends of intervals."""
+    if "interval" not in str(kind.type).lower():
+        return _numbers(archive, name, kind, count), None
+    if kind.type.base_type.value == "double" or name not in archive:
+        ends = _array(archive, name, "<f8", 2 * count)
+    else:
+        ends = np.array(
+            [(each.left, each.right) for each in archive.read_vector(name, kind)], dtype=np.float64
+        )
+    low, high = ends.reshape(count, 2).T
+    return low, high
+
+
 def _numbers(archive: TarCoder, name: str, kind: Any, count: int) -> Floats:
+    if "interval" in str(kind.type).lower():
+        low, high = _bounds(archive, name, kind, count)
+        if not np.array_equal(low, high):  # type: ignore[arg-type]
+            raise ValueError("only probabilities may be intervals, and a reward is one")
+        return low
     if kind.type.value == "double" or name not in archive:
         return _array(archive, name, "<f8", count)
     if len(numbers := archive.read_vector(name, kind)) != count:

@@ -106,7 +106,8 @@ class Columns:
 
 def is_model(table: Table) -> bool:
     """Whether a table lists probabilities, and not episodes."""
-    return bool(table.find("probability")) and not any(map(table.find, ("episode", "terminated")))
+    bounded = all(map(table.find, ("next_state", "low", "high")))
+    return bool(table.find("probability") or bounded) and not any(map(table.find, ("episode", "terminated")))
 
 
 def listed(names: object) -> list[str]:

@@ -37,6 +37,8 @@ def result_fields(result: Result) -> dict[str, Any]:
     fields["prices"] = by_kind(result.prices)
     if certificate is not None:
         fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}
+    if fields.pop("cases") is not None:
+        fields["cases"] = {name: each for name, each in vars(result.cases).items() if name != "worst"}
     fields["states"] = result.closest.states if isinstance(result.closest, TablePolicy) else None
     fields["policy"] = result.closest if result.status == "met" and result.method != "work list" else None
     return fields

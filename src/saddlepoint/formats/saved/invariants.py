@@ -53,6 +53,7 @@ def _has_its_shapes(found: Equilibrium) -> bool:
     return (
         [each.shape for each in found.strategies] == [(*rows, len(each)) for each in found.actions]
         and (found.values is not None or found.states is not None)
+        and (found.joint is None or found.joint.shape == tuple(map(len, found.actions)))
         and (found.terminal is None or found.terminal.shape == rows)
         and (found.state_values is None or found.state_values.shape == (2, *rows))
     )

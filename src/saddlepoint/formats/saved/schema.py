@@ -24,7 +24,7 @@ from saddlepoint.formats.saved.records import (
 from saddlepoint.multiagent import learned_equilibrium
 from saddlepoint.policies import continuous, fleet, grid, mixture, policy, work_list
 from saddlepoint.problems import capacity, criterion, goal, state_action_index, units
-from saddlepoint.results import equilibrium, frontier, result, sweep
+from saddlepoint.results import cases, equilibrium, frontier, result, sweep
 from saddlepoint.sources import counts, transitions
 from saddlepoint.sources.fitted import experience as fitted_experience
 from saddlepoint.sources.simulator import evidence, experience, open_check
@@ -280,6 +280,21 @@ class Certificate(Record):
         return super().build(**fields | {"weights": dict(fields["weights"])})
 
 
+class Cases(Record):
+    holds = cases.Cases
+    kind: Literal["intervals", "scenarios", "game", "counts"]
+    worst: dict[str, Floats] = field(default_factory=dict)
+    scenarios: dict[str, str] = field(default_factory=dict)
+    replies: dict[str, TablePolicy] = field(default_factory=dict)
+    witness: Floats | None = None
+    refuting: str | None = None
+    beliefs: Whole | None = None
+    weights: Floats | None = None
+    share: Share | None = None
+    draws: Whole = 0
+    prior: float | None = None
+
+
 class CurvePoint(Record):
     holds = result.CurvePoint
     steps: Whole
@@ -316,6 +331,7 @@ class Result(Record):
     curve: tuple[CurvePoint, ...] = ()
     experience: Experience | QTables | Transitions | FittedExperience | None = None
     model_options: dict[str, Texts] | None = None
+    cases: Cases | None = None
 
     @classmethod
     def fields_of(cls, value: Any) -> dict[str, Any]:
@@ -376,6 +392,8 @@ class Equilibrium(Record):
     pareto_dominated: bool | None = None
     global_optimum: bool | None = None
     saddle_point: bool | None = None
+    leader: Literal[0, 1] | None = None
+    joint: Floats | None = None
 
 
 class LearnedEquilibrium(Equilibrium, kw_only=True):

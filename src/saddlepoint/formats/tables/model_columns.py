@@ -23,10 +23,10 @@ CRAAM = {"state": "idstatefrom", "action": "idaction", "next_state": "idstateto"
 
 _SCENARIOS = ("scenario", "scenarioid", "idoutcome", "idmodel", "modelid")
 _IN_PLACE_OF_PROBABILITY = {
-    "counts?|n|frequency": "It looks like counts: divide each by the sum for its state and action.",
-    "low|high|lower|upper": "It looks like bounds on probabilities: give one probability for each row.",
+    "n|frequency": 'If it holds counts, call it "count".',
+    "low|high|lower|upper": 'For bounds on probabilities, give both a column "low" and a column "high".',
 }
-_RATE = "rates?"
+_RATE, _COUNT = "rates?", "counts?"
 _FLAGS = {
     "(is)?(available|allowed|feasible|valid|enabled|legal)": "Leave out the actions that are not offered",
     "(is)?(start|initial|init)(state)?": 'Name the first state "start", or give it as `start`',
@@ -38,17 +38,27 @@ class ModelColumns:
     state: str
     actions: list[str]  # one, or one for each player
     successor: str
-    probability: str
+    probability: str  # or the rate, the count, or the low bound
     objectives: list[str]
     end_flags: list[str]  # which must agree with the terminal states
     is_craam: bool
+    high: str | None = None
+    scenario: str | None = None  # if there are several
+
+    @property
+    def has_counts(self) -> bool:
+        return bool(_called(_COUNT, [self.probability]))
+
+    @property
+    def uncertain(self) -> bool:
+        return bool(self.high or self.scenario or self.has_counts)
 
     @property
     def has_rates(self) -> bool:
         return bool(_called(_RATE, [self.probability]))
 
     @classmethod
-    def of(cls, table: Table) -> "ModelColumns":
+    def of(cls, table: Table, first_player: bool = False) -> "ModelColumns":
         is_craam = not table.find("state") and bool(table.find(CRAAM["state"]))
         is_game = not table.find("action") and any(map(table.find, ("action_1", "action_2")))
         roles = ("state", "next_state", *(("action_1", "action_2") if is_game else ("action",)))
@@ -56,17 +66,30 @@ class ModelColumns:
             table.column(CRAAM.get(role, role) if is_craam else role) for role in roles
         )
         probability = _probability(table)
-        others = [name for name in table.columns if name not in (state, successor, *actions, probability)]
+        high = table.find("high") if probability == table.find("low") else None
+        others = [
+            name for name in table.columns if name not in (state, successor, *actions, probability, high)
+        ]
         within_limit("objectives", len(others), table.name)
-        others = [name for name in others if not _is_one_scenario(table, name)]
+        varying = [name for name in others if _has_scenarios(table, name)]
+        if len(varying) + is_game + (probability != table.find("probability")) > 1 and (
+            varying or not _called(_RATE, [probability])
+        ):
+            raise InputError(
+                f"{table.name} has more than one of: scenarios, bounds, counts, rates and a second player. "
+                "They cannot be combined: keep one."
+            )
+        if first_player and not is_game:
+            raise InputError(f"{table.name} is no Markov game, so leave out first_player.")
+        others = [name for name in others if name_key(name) not in _SCENARIOS]
         for name in others:
             _refuse_other_meaning(table, name)
         flags = [name for name in others if is_end_flag(name) and first_flags(table, name) is not None]
-        if is_game:
+        if is_game and not first_player:
             objectives = payoff_columns(table, [name for name in others if name not in flags])
         elif not (objectives := amounts(table, others)):
             raise InputError(f"{table.name} has no objective. Add a column of rewards, such as profit.")
-        return cls(state, actions, successor, probability, objectives, flags, is_craam)
+        return cls(state, actions, successor, probability, objectives, flags, is_craam, high, *varying)
 
 
 def is_end_flag(header: str) -> bool:
@@ -79,9 +102,11 @@ def is_reserved(header: str) -> bool:
 
 
 def _probability(table: Table) -> str:
-    """Or the rate, where time is continuous."""
-    if not table.find("probability") and (rates := _called(_RATE, table.columns)):
-        return rates[0]
+    """Or what stands in its place: a rate, a low bound or a count."""
+    if not table.find("probability"):
+        bounds = [table.column("low")] if table.find("low") and table.find("high") else []
+        for name in _called(_RATE, table.columns) + bounds + _called(_COUNT, table.columns):
+            return name
     for pattern, advice in () if table.find("probability") else _IN_PLACE_OF_PROBABILITY.items():
         for name in _called(pattern, table.columns):
             raise InputError(f'{table.name} has a column {quoted(name)}, and none "probability". {advice}')
@@ -92,15 +117,8 @@ def _called(pattern: str, headers: Sequence[str]) -> list[str]:
     return [header for header in headers if re.fullmatch(pattern, name_key(header))]
 
 
-def _is_one_scenario(table: Table, header: str) -> bool:
-    if name_key(header) not in _SCENARIOS:
-        return False
-    if (count := table.read([header], optional=[header])[header].n_unique()) > 1:
-        raise InputError(
-            f"{table.name} holds {count:,} models, one for each {quoted(header)}. "
-            "Read the rows of one scenario at a time."
-        )
-    return True
+def _has_scenarios(table: Table, header: str) -> bool:
+    return name_key(header) in _SCENARIOS and table.read([header], optional=[header])[header].n_unique() > 1
 
 
 def _refuse_other_meaning(table: Table, header: str) -> None:

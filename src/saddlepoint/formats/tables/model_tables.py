@@ -29,10 +29,15 @@ START, END = "start", "end"
 TERMINAL, FINAL = "(terminal)", "(final)"
 
 
-def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
+def read_model_table(table: Table, prior: Any = None, first_player: bool = False, **options: Any) -> Any:
     """A model, or a game if the table has `action_1` and `action_2`."""
     clock = _clock(table := model_states(table))
-    columns = ModelColumns.of(replace(table, columns=tuple(each for each in table.columns if each != clock)))
+    untimed = replace(table, columns=tuple(each for each in table.columns if each != clock))
+    columns = ModelColumns.of(untimed, first_player)
+    if clock and columns.uncertain:
+        raise InputError(f"{table.name} is uncertain, so it cannot change with {quoted(clock)}.")
+    if prior is not None and not columns.has_counts:
+        raise InputError(f'{table.name} has no column "count" in place of "probability", so leave out prior.')
     is_game, rows = len(columns.actions) == 2, _Rows(table, columns)
     steps, starting = rows.steps, rows.starting
     numbered = [steps[rows.state], steps[rows.successor], starting[rows.successor], rows.ending[rows.state]]
@@ -59,9 +64,16 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
     if columns.has_rates:
         options["rates"] = True
     if is_game:
-        for name in ("horizon", "average", "final_rewards", "duration", "rates", "flow"):
+        for name in ("average", "final_rewards", "duration", "rates", "flow"):
             if (value := options.pop(name, None)) is not None and value is not False:
-                raise InputError(f"{table.name} is a Markov game, which takes a discount but no {name}.")
+                raise InputError(
+                    f"{table.name} is a Markov game, which takes a discount or a horizon but no {name}."
+                )
+    if columns.uncertain:
+        from saddlepoint.formats.tables.uncertain_tables import uncertain_model
+
+        numbers, options["action_names"] = (state, actions[0][1][0], successor), action_names[0]
+        return uncertain_model(table, columns, steps, numbers, rows.scenarios, prior, options)
     rewards = {name: steps[name].to_numpy() for name in columns.objectives}
     kind: Any = MarkovGame if is_game else MDP
     building = kind.from_outcomes
@@ -74,7 +86,7 @@ def read_model_table(table: Table, **options: Any) -> MDP | MarkovGame:
         *(action for _, (action,) in actions),
         successor,
         steps[rows.probability].to_numpy(),
-        tuple(rewards.values()) if is_game else rewards,
+        tuple(rewards.values()) if is_game and not first_player else rewards,
         place=lambda entries: table.place(steps[ROW].to_numpy()[entries]),
         action_names=action_names if is_game else action_names[0],
         **options,
@@ -111,13 +123,14 @@ class _Rows:
         self.table = table
         self.state, self.successor, self.probability = columns.state, columns.successor, columns.probability
         actions, self.objectives = columns.actions, columns.objectives
-        named = [self.state, *actions, self.successor]
-        numbers = [self.probability, *self.objectives]
+        named = [self.state, *actions, self.successor, *filter(None, [columns.scenario])]
+        numbers = [self.probability, *self.objectives, *filter(None, [columns.high])]
         frame = table.read(numbers=numbers, raw=named, optional=numbers)
         frame, self.states = table.numbered(frame, self.state, self.successor)
         self.actions: dict[str, list[Any]] = {}
         for column in actions:
             frame, self.actions[column] = table.numbered(frame, column)
+        frame, self.scenarios = table.numbered(frame, columns.scenario) if columns.scenario else (frame, [])
         table.require(frame, [self.state])
         parts = []
         for keyword in (TERMINAL, FINAL):
@@ -134,6 +147,8 @@ class _Rows:
         if self.steps.is_empty():
             raise InputError(f"{table.name} has no rows of actions below its header.")
         if len(self.starting):
+            if columns.uncertain:
+                self._share_start(columns)
             self._check_start()
             self._restart()
 
@@ -155,6 +170,23 @@ class _Rows:
             if len(paying):
                 final[name] = {states[last[row]]: paid[row] for row in paying.tolist()}
         return final
+
+    def _share_start(self, columns: ModelColumns) -> None:
+        """The start of an uncertain model is certain. Each scenario may repeat it."""
+        starting, place = self.starting, self.table.place(self.starting[ROW])
+        parts = starting.partition_by(columns.scenario) if columns.scenario else [starting]
+        listed = {
+            tuple(sorted(map(str, each.select(self.successor, self.probability).rows()))) for each in parts
+        }
+        if len(listed) > 1 or (columns.high and (starting[columns.high] != starting[self.probability]).any()):
+            raise InputError(
+                f"{place}: the start cannot be uncertain. Give it one probability for each state."
+            )
+        if not (columns.scenario or not (self.steps[self.successor] == self.states.index(START)).any()):
+            raise InputError(
+                f"{place}: a bound or a count cannot lead back to the start. Name the next state."
+            )
+        self.starting = parts[0]
 
     def _check_start(self) -> None:
         starting, start = self.starting, self.states.index(START)

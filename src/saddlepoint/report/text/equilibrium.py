@@ -25,6 +25,13 @@ def describe_equilibrium(found: Equilibrium) -> Description:
     elif found.values is not None:
         values = (f"{name} {_number(value)}" for name, value in zip(found.players, found.values, strict=True))
         start = [printable(f"Values from the start: {', '.join(values)}")]
+    if found.joint is not None:
+        cells = np.argwhere(found.joint)
+        draws = [
+            f"({found.actions[0][i]}, {found.actions[1][j]}): {_number(found.joint[i, j])}"
+            for i, j in cells[:_ACTIONS_SHOWN]
+        ]
+        start = [printable(f"The mediator draws {', '.join(draws)}{', ...' * (len(cells) > len(draws))}")]
     if (hidden := len(found.states or ()) - _STATES_SHOWN) > 0:
         rest = [f"... and {hidden:,} more states"]
     lines = [headline, *map("  {}".format, start), *text_table(shown), *map("  {}".format, rest)]
@@ -45,7 +52,9 @@ def _headline(found: Equilibrium) -> str:
         facts.append(f"values within {found.bound:.2g}")
     if found.steps:
         facts.append(f"learned by {found.method} in {found.steps:,} steps")
-    return f"Equilibrium ({'; '.join(facts)})"
+    kind = "Equilibrium" if found.joint is None else "Correlated equilibrium"
+    kind = kind if found.leader is None else f"Best commitment of {printable(found.players[found.leader])}"
+    return f"{kind} ({'; '.join(facts)})"
 
 
 def strategies_table(found: Equilibrium, most_states: int) -> list[list[str]]:

@@ -9,6 +9,7 @@ from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
+from saddlepoint.report.text import cases
 from saddlepoint.report.text.description import Description
 from saddlepoint.report.text.markup import text_table
 from saddlepoint.report.text.steps import describe_by_step, stepped
@@ -25,6 +26,11 @@ def describe_result(result: Result) -> Description:
     if not result.values:
         basis += " The model has no start, so they are in state_values."
     notes = [basis, *caveats(result.assumptions, result.warnings)]
+    if (own := result.cases) is not None:
+        found = cases.findings(result, own) + _trade_offs(result)
+        return Description(
+            cases.headline(result, own), [cases.table(result, own)], found, _randomisation(result), notes
+        )
     return Description(_verdict(result), [_table(result)], _trade_offs(result), _randomisation(result), notes)
 
 
@@ -33,12 +39,16 @@ def describe_values(values: Values) -> Description:
     if values.intervals and values.confidence:
         spans = [" to ".join(map(number, values.intervals[name])) for name in values]
         columns[f"{100 * values.confidence:g} % interval"] = spans
+    elif values.intervals and any(low < high for low, high in values.intervals.values()):
+        columns["all cases"] = [" to ".join(map(number, values.intervals[name])) for name in values]
     if errors := _telling_errors(values):
         columns["standard error"] = [number(errors[name], 2) if name in errors else "" for name in values]
     if behaviour := values.behaviour:
         columns["as logged"] = [number(behaviour[name]) for name in values]
     rows = [list(columns), *zip(*columns.values(), strict=True)]
     notes = caveats(values.assumptions, values.warnings)
+    if values.chance is not None:
+        notes.insert(0, f"The targets hold together in {100 * values.chance:.1f} % of the posterior.")
     return Description("What the policy earns.", [rows], notes=notes, compact=text_table(rows) + notes)
 
 

@@ -67,6 +67,17 @@ class LogSummary:
         terminal[self.counts.successor[self.counts.successor >= 0]] = False
         return terminal
 
+    def posterior(self, prior: Any, possible: Any, options: dict[str, Any]) -> Any:
+        """What `MDP.from_counts` makes of this log."""
+        from saddlepoint.sources.log.posterior import posterior_of
+
+        if self.objection:
+            raise InputError(f"No model can rest on this log. {self.objection}")
+        start = self.given_start(options.pop("start", None))
+        start = self.starts / self.starts.sum() if start is None else start
+        labels = self.states, self.actions, self.objectives
+        return posterior_of(self.counts, labels, self.terminal, start, prior, possible, options)
+
     def given_start(self, start: Any) -> Floats | None:
         """(S,) the start that the user gave, or None if it is that of the logged episodes."""
         start = self.start if start is None else start

@@ -1,0 +1,213 @@
+"""Checks a verdict on intervals, scenarios, counts or a game."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.stats import binom
+
+from saddlepoint.checks.dual_bound import ROUNDING, DualBound
+from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
+from saddlepoint.checks.worst_cases import Draws, WorstCases, members
+from saddlepoint.problems.arrays import Floats, owners, sums_by
+from saddlepoint.problems.combinations import parts_of
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import Target
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.uncertain.beliefs import mixed
+from saddlepoint.problems.uncertain.models import (
+    CountModel,
+    IntervalModel,
+    ModelSet,
+    OpposedModel,
+    ScenarioModel,
+    posed,
+)
+from saddlepoint.results.result import Result, Status
+
+_UNLIKELY = 1e-6  # draws that are no likelier than this under a claim refute it
+_MOST_BELIEFS = 100_000
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise InputError(otherwise)
+
+
+def uncertain_objection(models: ModelSet, result: Result) -> str | None:
+    if models.criterion != result.criterion:
+        return "the result is for another discount, horizon or average"
+    try:
+        with np.errstate(all="ignore"):  # Every check is written to fail on NaN.
+            _Claims(models, result).check()
+    except InputError as fault:
+        return str(fault)
+    return None
+
+
+class _Claims:
+    def __init__(self, models: ModelSet, result: Result) -> None:
+        _require(result.cases and result.cases.kind == models.kind, "the result is for another kind of model")
+        given, goal = posed(models, result.goal.names), result.goal
+        self.models, self.result, self.names = given.unrolled(), result, given.objectives
+        self.cases: Any = result.cases
+        self.tol, self.steps = result.tol or 1e-6, steps_counted(given.criterion, goal.per_step)
+        _require(0 < self.tol <= 0.5, "the tolerance is not one that solve takes")
+        self.tables = members(given.nominal, result.closest)
+        if given.criterion.kind == "total":
+            _require(all(given.ending(own > 0).all() for _, own in self.tables), "the policy may never end")
+        self.targets = [Requirement.of(target, self.names) for target in goal.targets]
+        self.aim = None  # the objective, as a target of 0
+        if goal.objective is not None:
+            self.aim = Requirement.of(
+                Target(goal.objective, "at_least" if goal.maximize else "at_most", 0), self.names
+            )
+        _require(self.aim or self.targets, "the result has no goal")
+
+    def check(self) -> None:
+        if isinstance(self.models, CountModel):
+            return self._check_shares(self.models)
+        result, self.worst = self.result, WorstCases(self.models, self.tables)
+        self._check_values()
+        if result.status == Status.INFEASIBLE:
+            _require(
+                self._proves(0.0, False), "the certificate does not prove that the targets cannot be met"
+            )
+            weighted = zip(self.targets, self.cases.weights[:, 1:].any(axis=0), strict=True)
+            _require(
+                {each.target.key for each, used in weighted if used} == set(result.conflict),
+                "the conflict is not the certificate's",
+            )
+        for each in self.targets if result.status == Status.MET or result.relaxed else ():
+            number = (
+                (result.relaxed or {}).get(each.target.kind, {}).get(each.target.name, each.target.number)
+            )
+            asked = (
+                each
+                if result.status == Status.MET
+                else replace(each, target=replace(each.target, number=number))
+            )
+            _require(
+                asked.holds(*self._end(each.target.name, each.side), self.tol),
+                f"in its worst case the policy misses {asked.target}",
+            )
+        if result.status == Status.MET and result.gap is not None:
+            _require(self.aim and self.aim.below is None and result.gap >= 0, "the result can have no gap")
+            assert self.aim is not None
+            value, collected = self._end(self.aim.target.name, self.aim.side)[:, self.aim.above]
+            limit = self.aim.side * value + (result.gap * (1 + self.tol) + self.tol) * size_of(
+                value, collected
+            )
+            _require(self._proves(limit, True), "the certificate does not prove the gap")
+        return None
+
+    def _end(self, text: str, side: int) -> Any:
+        """(2, J) values and magnitudes in the user's units, where `side` times the quantity is least."""
+        above, below = (
+            part and np.eye(len(self.names))[self.names.index(part)] for part in parts_of(text, self.names)
+        )
+        found = self.worst.least(side * above) if below is None else self.worst.ratio(side * above, below)  # type: ignore
+        return found / self.steps
+
+    def _check_values(self) -> None:
+        result, asked = self.result, [*self.targets, *([self.aim] if self.aim else [])]
+        _require(set(self.names) <= set(result.values), "the values are not those of the model's objectives")
+        for text, stated in result.values.items():
+            own, ends = Requirement.of(Target(text, "at_least", 0), self.names), {}
+            for side, claimed in zip((1, -1), (result.intervals or {}).get(text, (np.nan,) * 2), strict=True):
+                values, collected = self._end(text, side)
+                per = own.per(values)
+                value, room = np.divide(
+                    [values[own.above], self.tol * size_of(values[own.above], collected[own.above])], per
+                )
+                fits = abs(value - claimed) <= room if per > 0 else np.isnan(claimed)
+                _require(fits, f"{text} reaches {value:.9g} over the cases, not {claimed:.9g}")
+                ends[side] = claimed
+            sides = [each.side for each in asked if (each.above, each.below) == (own.above, own.below)]
+            allowed = [ends[side] for side in sides] or [(ends[1] + ends[-1]) / 2]
+            _require(
+                np.isclose(stated, allowed, 1e-9, 0, True).any(), f"the value of {text} is not its worst case"
+            )
+
+    def _bounding_model(self) -> MDP:
+        models, case = self.models, self.cases.witness
+        if isinstance(models, ScenarioModel) and case is None:
+            _require(0 <= (self.cases.beliefs or 0) <= _MOST_BELIEFS, "the mix of scenarios is too large")
+            return mixed(models, self.cases.beliefs or 0)
+        if isinstance(models, IntervalModel):
+            inside = np.shape(case) == models.low.shape and np.all(
+                np.abs(case - case.clip(models.low, models.high)) <= 1e-14
+            )
+            inside = inside and np.all(np.abs(models.by_pair(case)[models.pair] - 1) <= 1e-12)
+        elif isinstance(models, OpposedModel):
+            inside = np.shape(case) == models.reply_action.shape and case.min() >= 0
+            inside = inside and np.all(np.abs(sums_by(owners(models.first_reply), case) - 1) <= 1e-12)
+        else:
+            assert isinstance(models, ScenarioModel)
+            inside = np.shape(case) == (1,) and case[0] in range(len(models.scenarios))
+        _require(inside, "the certificate's case is not one of the model's")
+        return models.case(case)
+
+    def _weights(self, cases: int) -> tuple[Floats, Floats]:
+        """On each case's objectives, and the constants that the weighted slacks take away."""
+        stated, weights = self.cases.weights, np.zeros((cases, len(self.names)))
+        fits = np.shape(stated) == (cases, 1 + len(self.targets)) and np.all(
+            (stated >= 0) & (stated < np.inf)
+        )
+        _require(fits, "the certificate's weights do not fit the goal")
+        parts = [self.aim, *self.targets]
+        levels = [
+            each.priced(weight, own)
+            for row, own in zip(stated, weights, strict=True)
+            for each, weight in zip(parts, row, strict=True)
+            if each
+        ]
+        return weights.ravel(), np.array(levels)
+
+    def _proves(self, limit: float, with_objective: bool) -> bool:
+        model = self._bounding_model()
+        weights, levels = self._weights(len(model.objectives) // len(self.names))
+        _require(
+            abs(self.cases.weights[:, 0].sum() - with_objective) <= 1e-9 * with_objective,
+            "the objective's weight is wrong",
+        )
+        rounding = 10 * ROUNDING * np.abs(levels).sum() + 1e-300
+        total = self.steps * (limit + levels.sum() + (rounding if with_objective else -rounding))
+        bound = DualBound(model, weights, total, list(range(len(weights))), True)
+        return bound.proved_by(self.result.certificate, model.states)
+
+    def _check_shares(self, models: CountModel) -> None:
+        """Draws cannot prove a share, so the claim stands unless new ones make it too unlikely."""
+        result, rng, hits = self.result, np.random.default_rng(), 0
+        share, met = result.confidence or np.nan, result.status == Status.MET
+        _require(0.5 <= share <= 0.999, "the result names no share of the posterior")
+        _require(self.cases.prior == models.prior, "the result is for another prior")
+        chunk = int(np.clip(2e5 / len(models.pair), 1, 500))
+        rounds = -(-int(np.clip(1e7 / len(models.pair), 50, 500) / (1 - share) if met else 1000) // chunk)
+        count, drawn = rounds * chunk, []
+        for _ in range(rounds):
+            draws = Draws(models, rng, chunk)
+            drawn.append(values := sum(part * draws.totals(own) for part, own in self.tables) / self.steps)
+            if met:
+                hits += sum(
+                    all(each.holds(row, np.abs(row), self.tol) for each in self.targets) for row in values
+                )  # type: ignore
+            else:
+                weights, levels = self._weights(1)
+                _require(not self.cases.weights[0, 0], "the objective's weight is wrong")
+                hits += int(np.count_nonzero(~(draws.best(weights) / self.steps < levels.sum())))
+        totals, enough = np.vstack(drawn), max(1, min(count, self.cases.draws if met else 100))
+        for name, column in zip(self.names, totals.T, strict=True):
+            room = 8 * column.std() / enough**0.5 + self.tol * np.abs(column).mean()
+            _require(
+                abs(result.values.get(name, np.nan) - column.mean()) <= room,
+                f"the posterior mean of {name} is about {column.mean():.4g}",
+            )
+        found = f"{100 * hits / count:.1f} % of {count:,} new draws"
+        if met:
+            _require(binom.cdf(hits, count, share) > _UNLIKELY, f"the targets hold in only {found}")
+        else:
+            _require(
+                binom.sf(hits - 1, count, share) > _UNLIKELY and hits < count,
+                f"the targets may hold in {found}",
+            )

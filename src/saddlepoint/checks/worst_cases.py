@@ -1,0 +1,142 @@
+"""A policy's worst case, and its totals in draws from a posterior, by arithmetic apart from the solver's."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from saddlepoint.checks.policy_pairs import PolicyPairs
+from saddlepoint.checks.policy_values import policy_values
+from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.uncertain.models import (
+    CountModel,
+    IntervalModel,
+    ModelSet,
+    OpposedModel,
+    ScenarioModel,
+)
+from saddlepoint.problems.uncertain.unrolling import outcome_rewards
+
+
+def members(given: MDP, policy: Policy) -> list[tuple[float, Floats]]:
+    """Each table's share, and its probabilities of the unrolled model's pairs."""
+    if isinstance(policy, MixturePolicy):
+        drawn = zip(policy.shares, policy.members, strict=True)
+        return [
+            (share * part, table) for share, each in drawn if share for part, table in members(given, each)
+        ]
+    table, steps = PolicyPairs.of(given, policy, whole=True), given.criterion.stages
+    chances = np.zeros(((len(table.first_entry) - 1) // len(given.states), len(given.pairs.action)))
+    np.add.at(chances, (owners(table.first_entry) // len(given.states), table.pair), table.share)
+    return [(1.0, np.append(np.resize(chances, steps * chances.shape[1]), 1) if steps else chances[0])]
+
+
+class WorstCases:
+    """On unrolled `models`. Totals are (J,), and come with those of the absolute rewards."""
+
+    def __init__(self, models: ModelSet, tables: list[tuple[float, Floats]]) -> None:
+        self.models, self.tables = models, tables
+        if len(tables) > 1 and not isinstance(models, ScenarioModel):
+            raise InputError("a mixture has no exact worst case against choices made at each step")
+
+    def _values(self, model: MDP) -> Floats:
+        """(2, S, J)"""
+        pairs, count, found = model.pairs, len(model.objectives), []
+        for share, chances in self.tables:
+            taken = chances > 0
+            entries = offsets(taken)[pairs.first_pair], pairs.action[taken], chances[taken]
+            table = TablePolicy(model.states, model.actions, *entries, model.terminal)
+            own = policy_values(model, table, list(range(count)), np.zeros(count), None, True)
+            found.append(share * np.array([own.totals, own.collected]))
+        return np.sum(found, axis=0)
+
+    def least(self, weights: Floats) -> Floats:
+        """(2, J) in the case with the least total of `weights`."""
+        models = self.models
+        if isinstance(models, ScenarioModel):
+            each = np.array([model.needed_start @ self._values(model) for model in models.scenarios])
+            return each[np.argmin(each[:, 0] @ weights)]
+        found = self._values(models.nominal)
+        for _ in range(1000):
+            before, found = found, self._values(models.case(self._reply(weights, found[0] @ weights)))
+            if np.all((before[0] - found[0]) @ weights <= 1e-11 * found[1] @ np.abs(weights)):
+                return models.nominal.needed_start @ found
+        raise InputError("the worst case did not settle")
+
+    def _reply(self, weights: Floats, values: Floats) -> Floats:
+        models = self.models
+        if isinstance(models, OpposedModel):
+            joint = models.joint.pairs
+            worth = weights @ joint.rewards + models.discount * (joint.transitions @ values)
+            scores = sums_by(models.other, self.tables[0][1][models.own] * worth)
+            case = np.zeros(len(scores))
+            case[np.lexsort((scores, owners(models.first_reply)))[models.first_reply[:-1]]] = 1
+            return case
+        assert isinstance(models, IntervalModel)
+        pairs = models.nominal.pairs
+        worth = weights @ outcome_rewards(pairs) + models.discount * values[pairs.successor]
+        order, lengths = np.lexsort((worth, models.pair)), np.diff(pairs.first_outcome)
+        case, left, rows = models.low.copy(), 1 - models.by_pair(models.low), np.arange(len(lengths))
+        for rank in range(lengths.max()):
+            rows = rows[(lengths[rows] > rank) & (left[rows] > 1e-15)]
+            outcome = order[pairs.first_outcome[rows] + rank]
+            more = np.minimum(models.high[outcome] - case[outcome], left[rows])
+            case[outcome] += more
+            left[rows] -= more
+        return case
+
+    def ratio(self, above: Floats, below: Floats) -> Floats:
+        """(2, J) in the case with the least ratio, or in one that divides by 0."""
+        found = self.least(below)
+        while below @ found[0] > 0:
+            level = above @ found[0] / (below @ found[0])
+            other = self.least(above - level * below)
+            if not above @ other[0] / (below @ other[0]) < level - 1e-12 * abs(level):
+                break
+            found = other
+        return found
+
+
+class Draws:
+    """Draws from the posterior of unrolled `models`, side by side as one large model."""
+
+    def __init__(self, models: CountModel, rng: np.random.Generator, count: int) -> None:
+        pairs, self.count, self.start = models.nominal.pairs, count, models.nominal.needed_start
+        cases = [models.case_pairs(case) for case in models.draws(rng, count)]
+        shifts = np.arange(count)[:, None]
+        self.state = (pairs.state + pairs.n_states * shifts).ravel()
+        cells = (
+            (models.pair + len(pairs.action) * shifts).ravel(),
+            (pairs.successor + pairs.n_states * shifts).ravel(),
+        )
+        chances = models.discount * np.concatenate([case.probability for case in cases])
+        self.moves = sparse.csr_array((chances, cells), (len(self.state), count * pairs.n_states))
+        self.rewards = np.hstack([case.rewards for case in cases]).T
+
+    def _values(self, policy: Floats, rewards: Floats) -> Floats:
+        taken = np.flatnonzero(policy)
+        choosing = sparse.csr_array((policy[taken], (self.state[taken], taken)), self.moves.shape[::-1])
+        system = sparse.eye_array(self.moves.shape[1]) - choosing @ self.moves
+        return spsolve(system.tocsc(), choosing @ rewards)
+
+    def totals(self, policy: Floats) -> Floats:
+        """(count, J)"""
+        values = self._values(np.tile(policy, self.count), self.rewards)
+        return self.start @ values.reshape(self.count, len(self.start), -1)
+
+    def best(self, weights: Floats) -> Floats:
+        """(count,) the most that any policy earns in each draw, by policy iteration."""
+        paid, policy = self.rewards @ weights, 1 / np.bincount(self.state)[self.state]
+        first = offsets(np.bincount(self.state))[:-1]
+        for _ in range(1000):
+            values = self._values(policy, paid)
+            scores = paid + self.moves @ values
+            greedy = np.lexsort((-scores, self.state))[first]
+            gains = scores[greedy] - values > 1e-11 * (np.abs(values) + np.abs(values).mean())
+            if not gains.any():
+                return values.reshape(self.count, -1) @ self.start
+            policy[gains[self.state]], policy[greedy[gains]] = 0, 1
+        return np.full(self.count, np.inf)

@@ -1,0 +1,73 @@
+"""One policy in one case. A policy is (L,) here: the chance of each pair in its state."""
+
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.linalg.chain import Chain
+from saddlepoint.policies.strategy import Strategy
+from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.pairs import Pairs
+
+DENSE = 100  # Up to so many states, a search inverts the chain's matrix outright.
+
+
+def strategy_of(pairs: Pairs, policy: Floats) -> Strategy:
+    taken = policy > 0
+    return Strategy(offsets(taken)[pairs.first_pair], np.flatnonzero(taken).astype(np.int32), policy[taken])
+
+
+def normalised(pairs: Pairs, weights: Floats) -> Floats:
+    return weights / sums_by(pairs.state, weights)[pairs.state]
+
+
+def first_largest(scores: Floats, first: np.ndarray) -> np.ndarray:
+    """The position of the largest of `scores` in each run that `first` marks out."""
+    best = np.repeat(np.maximum.reduceat(scores, first[:-1]), np.diff(first))
+    ties = np.flatnonzero(scores >= best)
+    return ties[np.searchsorted(ties, first[:-1])]
+
+
+class Flow:
+    """If `exact`, answers are right relative to their own size, however the rewards are scaled."""
+
+    def __init__(self, pairs: Pairs, policy: Floats, discount: float, exact: bool = False) -> None:
+        self.pairs, self.policy, self.discount, size = pairs, policy, discount, pairs.n_states
+        self._chain: Chain | None = None
+        if exact or size > DENSE:
+            self._strategy = strategy_of(pairs, policy)
+            self._chain = Chain(pairs, self._strategy, discount)
+            return
+        cells = pairs.state[self._pair] * size + pairs.successor
+        moves = sums_by(cells, policy[self._pair] * pairs.probability, size * size).reshape(size, size)
+        self._inverse = np.linalg.inv(np.eye(size) - discount * moves)
+
+    @cached_property
+    def _pair(self) -> np.ndarray:
+        return owners(self.pairs.first_outcome)
+
+    def values(self, rewards: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
+        """(S,) from `rewards` (L,)."""
+        if self._chain is None:
+            return self._inverse @ sums_by(self.pairs.state, self.policy * rewards)
+        paid = self._strategy.expected(rewards[self._strategy.pair])
+        return self._chain.values(paid, None if guess is None else guess.copy(), residual)
+
+    def visits(self, start: Floats) -> Floats:
+        """(S,) discounted."""
+        return start @ self._inverse if self._chain is None else self._chain.visits(start)
+
+    def occupancy(self, start: Floats) -> Floats:
+        """(L,) how often each pair is taken."""
+        return self.visits(start)[self.pairs.state] * self.policy
+
+    def gradients(self, start: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """The totals (R,) of `weights` (R, J) on the objectives, and their gradients (R, L) in the policy."""
+        pairs, visits = self.pairs, self.visits(start)[self.pairs.state]
+        totals, slopes = np.empty(len(weights)), np.empty((len(weights), len(visits)))
+        for row, paid in enumerate(weights @ pairs.rewards):
+            values = self.values(paid)
+            ahead = sums_by(self._pair, pairs.probability * values[pairs.successor], len(paid))
+            totals[row] = start @ values
+            slopes[row] = visits * (paid + self.discount * ahead - values[pairs.state])
+        return totals, slopes

@@ -1,0 +1,216 @@
+"""Counts as a source: the targets must hold together in a share of the posterior."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import rows_of
+from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal
+from saddlepoint.problems.uncertain.models import CountModel
+from saddlepoint.results.cases import Cases
+from saddlepoint.results.result import Result, Status, Values
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.uncertain.ascent import Linearised, Point
+from saddlepoint.sources.uncertain.bounds import blended, bound_on
+from saddlepoint.sources.uncertain.draws import Posterior, share_bounds
+from saddlepoint.sources.uncertain.flow import Flow
+from saddlepoint.sources.uncertain.measures import Scores
+from saddlepoint.sources.uncertain.policies import Lottery, policy_of
+from saddlepoint.sources.uncertain.search import ascent_for, restarts
+from saddlepoint.sources.uncertain.source import SetSource
+from saddlepoint.targets.choosers import Candidate
+from saddlepoint.targets.play import Proof
+from saddlepoint.targets.source import Evaluation
+
+_RISK = 5e-4  # that the draws mislead a "met", and as much for an "infeasible"
+_LOOKS = 3  # at the draws of a check, each with four times as many
+_BAND = 15  # draws on either side of the quantile, over which it is smoothed
+
+
+def prior_in_words(models: CountModel) -> str:
+    return f"a Dirichlet prior of {models.prior:g} on each possible outcome"
+
+
+def held(goal: LinearGoal, totals: Floats, tol: float) -> np.ndarray:
+    """(K,) whether the targets hold together, from `totals` (K, J)."""
+    assert goal.yardstick is not None
+    below, ratios = totals @ goal.yardstick.denominators.T, goal.yardstick.denominators.any(axis=1)
+    sizes = goal.yardstick.numbers * np.where(ratios, below, 1)
+    sizes = np.maximum(sizes, SMALLEST_SIZE * np.abs(totals) @ goal.yardstick.numerators.T)
+    return ((totals @ goal.rows.T - goal.levels >= -tol * sizes) & ((below > 0) | ~ratios)).all(axis=1)
+
+
+def summarised(totals: Floats, names: tuple[str, ...], texts: list[str], unit: float, share: float) -> Values:
+    """Each quantity's posterior mean, and the central interval that holds that `share` of its draws."""
+    values, intervals = Values(), {}
+    for text in (*names, *(text for text in texts if rows_of(text, names)[1] is not None)):
+        above, below = rows_of(text, names)
+        with np.errstate(all="ignore"):
+            drawn = unit * totals @ above if below is None else totals @ above / (totals @ below)
+            low, high = np.quantile(drawn, [(1 - share) / 2, (1 + share) / 2]).tolist()
+        values[text], intervals[text] = float(drawn.mean()), (low, high)
+    values.intervals, values.confidence = intervals, share
+    return values
+
+
+class MostCases(SetSource[CountModel]):
+    def __init__(
+        self, models: CountModel, goal: Goal, tol: float, budget: Budget, confidence: float, seed: int | None
+    ) -> None:
+        if not 0.5 <= confidence <= 0.999:
+            raise InputError(
+                f"confidence is a share of the posterior, from 0.5 to 0.999, not {confidence:g}."
+            )
+        super().__init__(models, goal, tol, budget)
+        self.confidence, self.rng = confidence, np.random.default_rng(seed)
+        self.posterior, self.assumed = (
+            Posterior(self.models, self.criterion.stages),
+            (prior_in_words(models), *models.assumed),
+        )
+        rare, work = 1 / (1 - confidence), self.posterior.work
+        self._training = int(max(20 * rare, min(200 * rare, 2e6 / work)))
+        self._checking = int(max(100 * rare, min(3200 * rare, 5e7 / work)))
+        self._possible: tuple[float, int] | None = None
+
+    @cached_property
+    def _draws(self) -> Floats:
+        return self.models.draws(self.rng, self._training)
+
+    def _measure(self, policy: Floats, scores: Scores) -> Point | None:
+        """The objective in the mean model, each slack in the draws near the quantile, and their least."""
+        if not self.posterior.ends(policy):
+            return None
+        model, draws = self.models.nominal, self._draws
+        start, share = model.needed_start, self.confidence
+        earned, slope = Flow(model.pairs, policy, model.discount).gradients(start, scores.weights[:1])
+        slacks = self.posterior.totals(policy, draws) @ scores.weights[1:].T - scores.levels[1:]
+        # Room for the luck of these draws, and for the width of the check on fresh ones.
+        doubt = np.sqrt(share * (1 - share)) * (2.5 / len(draws) ** 0.5 + 4 / self._checking**0.5)
+        centre = int(max(1 - share - doubt, (1 - share) / 8) * len(draws))
+        half = min(_BAND, centre // 2)
+        band = np.argsort(slacks.min(axis=1))[centre - half : centre + half + 1]
+        weights = half + 1.0 - np.abs(np.arange(-half, half + 1))
+        weights, tightest = weights / weights.sum(), slacks[band].argmin(axis=1)
+        levels = np.array([earned[0], *weights @ slacks[band], weights @ slacks[band, tightest]])
+
+        def linearised() -> Linearised:
+            flows = (Flow(self.models.case_pairs(draws[each]), policy, model.discount) for each in band)
+            slopes = np.array([flow.gradients(start, scores.weights[1:])[1] for flow in flows])
+            rows = [slope, np.tensordot(weights, slopes, 1), weights @ slopes[np.arange(len(band)), tightest]]
+            return Linearised(np.arange(len(levels)), levels, np.vstack(rows))
+
+        return Point(policy, levels, linearised)
+
+    def search(self) -> tuple[Lottery, Status, Proof | None]:
+        linear = self._linear
+        found = self._search(linear)
+        for _ in range(4 if linear.ratio and found[1] == Status.MET else 0):
+            model = self.models.nominal
+            occupancy = Flow(model.pairs, found[0][0][1], model.discount).occupancy(model.needed_start)
+            again = self._search(linear.at_ratio_of(model.pairs.rewards @ occupancy))
+            found = again if again[1] == Status.MET else found
+        return found
+
+    def _search(self, linear: LinearGoal) -> tuple[Lottery, Status, Proof | None]:
+        model, scores = self.models.nominal, self.scores(linear)
+        targets = np.arange(len(scores.levels)) > 0
+        plans = [
+            bound_on(model, scores, used, self.budget, self.tol)
+            for used in [targets | True] * linear.has_objective + [targets] * bool(targets.any())
+        ]
+        starts = [*(blended(model, mixture) for _, mixture in plans if mixture), *list(restarts(model))[:4]]
+        if not targets.any():
+            return [(1.0, next(filter(self.posterior.ends, starts)))], Status.MET, None
+        ascent = ascent_for(model, lambda policy: self._measure(policy, scores), self.budget, self.tol)
+        ascent.steps, best, proof = 25, None, None
+        for point in filter(None, map(ascent.measure, starts)):
+            point = ascent.widen(point, 0.0 if linear.has_objective else np.inf)
+            if best is None and not ascent.holds(point) and (margin := plans[-1][0]) is not None:
+                proof = self._refutation(scores, [*np.eye(len(targets))[1:], margin.weights[0]])
+            best = point if best is None or point.margin > best.margin else best
+            if ascent.holds(best) or proof or not self.budget.remains():
+                break
+        assert best is not None
+        if ascent.holds(best) and linear.has_objective:
+            best = ascent.optimise(best, 1e-5)
+        return [(1.0, best.policy)], Status.INFEASIBLE if proof else Status.MET, proof
+
+    def _refutation(self, scores: Scores, options: list[Floats]) -> Proof | None:
+        """In too many draws, not even a policy that knew the draw would have a weighted slack of 0."""
+
+        def possible(weights: Floats, number: int) -> int:
+            one = Scores((weights @ scores.weights)[None], np.array([weights @ scores.levels]), np.ones(1))
+            cases = (self.models.case(self.models.draws(self.rng, 1)[0]) for _ in range(number))
+            limits = (bound_on(case, one, np.ones(1, np.bool_), Budget(), self.tol)[0] for case in cases)
+            return sum(bound is None or bound.limit >= -self.tol for bound in limits)
+
+        pilots = [possible(weights, 30) for weights in options]
+        # A conflict of one target is the plainer one, where it is clear.
+        clear = [at for at, hits in enumerate(pilots) if hits <= 20 * self.confidence]
+        weights, hits, done = options[clear[0] if clear else int(np.argmin(pilots))], 0, 0
+        for draws in (50 * 4**look for look in range(_LOOKS) if min(pilots) < 30):
+            if not self.budget.remains():
+                break
+            hits, done = hits + possible(weights, draws - done), draws
+            if (most := share_bounds(hits, draws, _RISK / _LOOKS)[1]) < self.confidence:
+                self._possible = hits / draws, draws
+                return Proof(most - self.confidence, weights[1:] / scores.sizes[1:], None)
+            if hits >= self.confidence * draws:
+                break
+        return None
+
+    def evaluate(self, policy: Lottery, goal: LinearGoal, risk: float) -> Evaluation:
+        totals = np.empty((0, len(self.objectives)))
+        for draws in (self._checking // 4**look for look in reversed(range(_LOOKS))):
+            totals = np.vstack([totals, self.posterior.fresh(policy, self.rng, draws - len(totals))])
+            hits = int(held(goal, totals, self.tol).sum())
+            least, most = share_bounds(hits, draws, _RISK / _LOOKS)
+            if least >= self.confidence or most < self.confidence:
+                break
+        self._totals, self._share, mean = totals, hits / draws, totals.mean(axis=0)
+        shown = least >= self.confidence or not len(goal.levels)
+        return Evaluation(
+            policy=policy_of(self.given.nominal, self.models.nominal, policy),
+            totals=mean,
+            intervals=np.array([mean, mean]),
+            collected=np.abs(mean),
+            lower=np.full(len(goal.levels), np.inf if shown else -np.inf),
+        )
+
+    def explain(self, goal: Goal, lead: Candidate[Lottery], evaluation: Evaluation, gap: float | None) -> str:
+        advice = (
+            "Ease a target, or gather data where influence points."
+            if self.budget.remains()
+            else "Allow more time."
+        )
+        return (
+            f"Assuming {' and '.join(self.assumed)}, the best policy found keeps the targets in "
+            f"{100 * self._share:.1f} % of "
+            f"{len(self._totals):,} fresh draws, which does not show {100 * self.confidence:g} %. {advice}"
+        )
+
+    def stated(self, result: Result) -> Result:
+        values = summarised(self._totals, self.objectives, self.goal.quantities, self.unit, self.confidence)
+        share, draws = self._share, len(self._totals)
+        if result.status == Status.INFEASIBLE and self._possible:
+            share, draws = self._possible
+        weights = None if self._proof is None else np.append(0, self._proof.multipliers)[None]
+        return replace(
+            result,
+            values=values,
+            intervals=values.intervals,
+            confidence=self.confidence,
+            margin=None,
+            relaxed=None,
+            prices={},
+            cases=Cases(
+                kind="counts",
+                share=share if self.goal.targets else None,
+                draws=draws,
+                weights=weights,
+                prior=self.models.prior,
+            ),
+        )

@@ -1,0 +1,201 @@
+"""A set of models as a source: a policy is judged by its worst case, and one case bounds all policies."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import parts_of, rows_of
+from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal
+from saddlepoint.problems.uncertain.models import ModelSet, OpposedModel, ScenarioModel, posed
+from saddlepoint.problems.uncertain.unrolling import outcome_rewards
+from saddlepoint.results.cases import Cases
+from saddlepoint.results.result import Result, Status
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.uncertain.adversaries import adversary_for
+from saddlepoint.sources.uncertain.flow import Flow, normalised
+from saddlepoint.sources.uncertain.measures import Scores
+from saddlepoint.sources.uncertain.policies import Lottery, policy_of, table_of
+from saddlepoint.sources.uncertain.search import Search
+from saddlepoint.sources.uncertain.spans import Spans
+from saddlepoint.targets.choosers import Candidate, Chooser
+from saddlepoint.targets.play import Proof
+from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.source import Evaluation, Source
+
+M = TypeVar("M", bound=ModelSet)
+
+_RATIO_ROUNDS = 8
+
+
+class SetSource(Source[Lottery], Chooser[Lottery], Generic[M]):
+    """It is its own oracle, and has one candidate: the best that its search finds."""
+
+    tol: float
+    proves_best = False
+
+    def __init__(self, models: M, goal: Goal, tol: float, budget: Budget) -> None:
+        self.given: Any = posed(models, goal.names)
+        self.models: M = self.given.unrolled()
+        self.objectives, self.criterion = self.given.objectives, self.given.criterion
+        self.goal, self.tol, self.budget = goal.complete(self.objectives), tol, budget
+        self.unit, self.risk, self.method = self.criterion.unit(goal.per_step), RiskAccount(), models.kind
+        self._linear = self.goal.exactly(self.objectives, self.unit)
+        if any(parts_of(text, self.objectives)[1] for text in self.goal.quantities):
+            for model in getattr(
+                self.models, "scenarios", [getattr(self.models, "joint", self.models.nominal)]
+            ):
+                self.goal.check_ratios(self.objectives, outcome_rewards(model.pairs))
+
+    def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
+        return self._linear if near is None else self._linear.sized_for(near, np.abs(near))
+
+    def scores(self, linear: LinearGoal) -> Scores:
+        """Sized by what a uniform policy earns in the nominal case."""
+        weights, levels = np.vstack([linear.direction, linear.rows]), np.append(0, linear.levels)
+        model, sizes = self.models.nominal, np.ones(len(levels))
+        if len(linear.levels) or self.models.kind in ("scenarios", "counts"):
+            uniform = normalised(model.pairs, np.ones(len(model.pairs.action)))
+            occupancy = Flow(model.pairs, uniform, model.discount).occupancy(model.needed_start)
+            # A rare penalty must not set the scale, so magnitudes are cut off at a few times their median.
+            paid = np.abs(model.pairs.rewards)
+            caps = [10 * np.median(each[each > 0]) if each.any() else 0.0 for each in paid]
+            typical = np.minimum(paid, np.array(caps)[:, None]) @ occupancy
+            own = linear.sized_for(typical, SMALLEST_SIZE * typical).sizes
+            sizes = np.append(np.abs(linear.direction) @ typical or 1.0, own)
+        return Scores(weights / sizes[:, None], levels / sizes, sizes)
+
+    def oracle(self, goal: Goal) -> Chooser[Lottery]:
+        return self
+
+    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[Lottery]:
+        return self._candidate
+
+    @cached_property
+    def _candidate(self) -> Candidate[Lottery]:
+        lottery, status, proof = self.search()
+        unknown = np.full(len(self.objectives), np.nan)
+        optimised = status == Status.MET and self._linear.has_objective and self._linear.ratio is None
+        proof = proof if optimised or status == Status.INFEASIBLE else None
+        self._proof = proof
+        return Candidate(status, unknown, unknown[:0], lambda: lottery, proof, optimised)
+
+    def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
+        return weights if weights is self._proof else None
+
+    @abstractmethod
+    def search(self) -> tuple[Lottery, Status, Proof | None]:
+        """The best policy found, whether it seems to hold, and the proof of a gap or a conflict."""
+
+    @abstractmethod
+    def stated(self, result: Result) -> Result:
+        """With each quantity's own value and span, which totals by objective cannot give."""
+
+
+class EveryCase(SetSource[ModelSet]):
+    """Intervals, scenarios, or an opponent."""
+
+    def search(self) -> tuple[Lottery, Status, Proof | None]:
+        self._adversary = adversary = adversary_for(self.models, self.tol / 100, bool(self.criterion.stages))
+        self._scores = scores = self.scores(self._linear)
+        self._search = search = Search(adversary, scores, self.budget, self.tol).run()
+        level, side = -np.inf, 1 if self.goal.maximize else -1
+        for _ in range(_RATIO_ROUNDS if self._linear.ratio and search.holds else 0):
+            ratio = side * Spans(adversary, search.lottery).end(str(self.goal.objective), side)[0]
+            if not ratio > level + self.tol * abs(ratio) or not search.holds:
+                break
+            self._search, level = search, ratio
+            search = Search(adversary, self.scores(self._linear.at_level(level)), self.budget, self.tol).run()
+        search, proof = self._search, None
+        if (bound := search.bound) is not None:
+            scale = 1.0 if search.refuted else scores.sizes[0]
+            self._weights = scale * bound.weights / scores.sizes
+            proof = Proof(
+                scale * bound.limit, self._weights.sum(axis=0)[1:], scale * bound.potential, bound.ranks
+            )
+        status = Status.MET if search.holds else Status.INFEASIBLE if search.refuted else Status.UNDECIDED
+        return search.lottery, status, proof
+
+    def evaluate(self, policy: Lottery, goal: LinearGoal, risk: float) -> Evaluation:
+        spans = self._spans = Spans(self._adversary, policy, self._search.known)
+        names, own = self.objectives, self.goal
+        intervals = np.array([spans.span(name) for name in names]).T
+        self._worst = {text: spans.end(text, side) for text, side in spans.sides(own, self.unit).items()}
+        totals, collected = intervals.mean(axis=0), np.abs(intervals).min(axis=0)
+        for text, (value, case) in self._worst.items():
+            above, below = parts_of(text, names)
+            if below is None:
+                column = names.index(above)
+                totals[column], collected[column] = value, abs(value)
+                if own.targets:
+                    collected[column] = spans.totals(case)[1][column]
+        divides = [text for text, (value, _) in self._worst.items() if np.isnan(value)]
+        return Evaluation(
+            policy=policy_of(self.given.nominal, self.models.nominal, policy),
+            totals=totals,
+            intervals=intervals,
+            collected=collected,
+            lower=np.array([spans.least(row)[0] for row in goal.rows]),
+            objection=f"In some case {divides[0]} divides by 0. Add a target above 0 on what it divides by."
+            if divides
+            else None,
+        )
+
+    def explain(self, goal: Goal, lead: Candidate[Lottery], evaluation: Evaluation, gap: float | None) -> str:
+        missed = -float(evaluation.shown(self.linear(goal, evaluation.totals)).min(initial=0))
+        advice = "Ease a target, or narrow the cases." if self.budget.remains() else "Allow more time."
+        return (
+            f"The best policy found misses a target by {missed:.2g} of its size in its worst case, "
+            "but no case "
+            f"was found in which every policy does. {advice}"
+        )
+
+    def stated(self, result: Result) -> Result:
+        spans, goal, names, models = self._spans, self.goal, self.objectives, self.models
+        intervals = {text: spans.span(text, self.unit) for text in (*names, *goal.quantities)}
+        values = {name: sum(intervals[name]) / 2 for name in names}
+        for text, (value, _) in self._worst.items():
+            values[spans.key(text)] = value * (1.0 if parts_of(text, names)[1] else self.unit)
+        intervals = {text: intervals[text] for text in values}
+        shares, relaxed = [], {"at_least": {}, "at_most": {}}  # type: ignore[var-annotated]
+        for target in goal.targets:
+            reached, case = spans.end(target.name, target.sign)
+            (totals, collected), (above, below) = spans.totals(case), rows_of(target.name, names)
+            scale = self.unit if below is None else 1.0
+            floor = (
+                SMALLEST_SIZE
+                * np.abs(above)
+                @ collected
+                * (scale if below is None else 1 / (below @ totals or 1))
+            )
+            slack = target.sign * (scale * reached - target.number)
+            shares.append(float(slack / (max(abs(target.number), floor) or 1.0)))
+            relaxed[target.kind][target.name] = target.number if slack >= 0 else scale * reached
+        worst, bound = {text: case for text, (_, case) in self._worst.items()}, self._search.bound
+        cases = Cases(kind=models.kind, worst=worst)
+        if isinstance(models, ScenarioModel):
+            cases = replace(
+                cases, scenarios={text: models.names[int(case[0])] for text, case in worst.items()}
+            )
+        if isinstance(models, OpposedModel):
+            choices = self.given.nominal, models.first_reply, models.reply_action
+            cases = replace(
+                cases, replies={t: table_of(*choices, c, models.reply_names) for t, c in worst.items()}
+            )
+        if bound is not None and result.certificate is not None:
+            cases = replace(cases, witness=bound.witness, beliefs=bound.beliefs, weights=self._weights)
+            if isinstance(models, ScenarioModel) and bound.witness is not None:
+                cases = replace(cases, refuting=models.names[int(bound.witness[0])])
+        refused = result.status == Status.INFEASIBLE and np.isfinite(shares).all()
+        return replace(
+            result,
+            values=values,
+            intervals=intervals,
+            margin=min(shares, default=None),
+            prices={},
+            relaxed=relaxed if refused else None,
+            cases=cases,
+        )

@@ -1,0 +1,58 @@
+"""The compiled Bellman step against nature."""
+
+import numpy as np
+
+from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.runtime.compiling import at, kernel
+
+
+@kernel
+def worst_rows(
+    first: int,
+    last: int,
+    wanted: Mask,
+    first_outcome: Indices,
+    successor: Indices,
+    low: Floats,
+    high: Floats,
+    paid: Floats,
+    values: Floats,
+    discount: float,
+    order: Indices,
+    probability: Floats,
+    reward: Floats,
+    score: Floats,
+) -> None:
+    """For each wanted pair, the p within the bounds with the least p @ (paid + discount * values).
+
+    What the lows leave goes to the worst outcomes first. `order` is kept from one call to the next, so
+    sorting by insertion has little to do. `paid` is empty where rewards do not depend on the outcome.
+    """
+    worth, varies = np.empty(64), len(paid) > 0
+    for pair in range(first, last):
+        if not wanted[pair]:
+            continue
+        begin, count = first_outcome[pair], first_outcome[pair + 1] - first_outcome[pair]
+        if count > len(worth):
+            worth = np.empty(2 * count)
+        spare = 1.0
+        for i in range(count):
+            outcome, j = order[at(begin + i)], i
+            own = discount * values[at(successor[at(outcome)])] + (paid[at(outcome)] if varies else 0.0)
+            spare -= low[at(outcome)]
+            while j > 0 and worth[at(j - 1)] > own:
+                worth[at(j)], order[at(begin + j)] = worth[at(j - 1)], order[at(begin + j - 1)]
+                j -= 1
+            worth[at(j)], order[at(begin + j)] = own, outcome
+        total = earned = 0.0
+        for i in range(count):
+            where = at(order[at(begin + i)])
+            more = min(high[where] - low[where], spare) if spare > 1e-15 else 0.0
+            spare -= more
+            probability[where] = chance = low[where] + more
+            total += chance * worth[at(i)]
+            earned += chance * paid[where] if varies else 0.0
+        if varies:
+            reward[pair], score[pair] = earned, total
+        else:
+            score[pair] = reward[pair] + total

@@ -1,0 +1,178 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import beta
+
+import saddlepoint as sd
+from benchmarks.uncertain_problems import KINDS, fixed_point, problem, worst_rows
+from saddlepoint.checks.verify import objection
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_known_policys_targets_are_met_and_hold_by_an_independent_check(kind, tmp_path):
+    posed = problem(kind, 2)
+    result = sd.solve(posed.model, **posed.goal)
+    assert result.status == "met"
+    assert posed.holds(result.policy)
+    sd.save(result, tmp_path / "result.json")
+    assert objection(posed.model, sd.load(tmp_path / "result.json")) is None
+    first = type(result.policy).from_probabilities
+    table = result.policy
+    other = first(np.roll(table.probabilities, 1, axis=1), table.states, table.actions)
+    assert not sd.verify(posed.model, replace(result, closest=other))
+    assert len(sd.influence(posed.model, result).to_frame())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_target_out_of_reach_is_refuted_and_a_reachable_one_cannot_be(kind):
+    model = problem(kind, 2).model
+    best = sd.solve(model, maximize="r0").values["r0"]
+    result = sd.solve(model, at_least={"r0": 1.3 * best, "r1": 0})
+    assert (result.status, result.conflict) == ("infeasible", (("r0", "at_least"),))
+    assert objection(model, result) is None
+    easier = sd.solve(model, at_least={"r0": 0.5 * best, "r1": 0}).goal
+    assert not sd.verify(model, replace(result, goal=easier, relaxed=None))
+
+
+def bounded(size, seed=0):
+    rng = np.random.default_rng(seed)
+    moves = rng.dirichlet(np.full(size, 0.2), (size, 2))
+    return 0.7 * moves, (1.4 * moves).clip(max=1), rng.normal(size=(size, 2)) + 1
+
+
+@pytest.mark.parametrize("size", [6, 120])
+def test_one_objective_agrees_with_robust_value_iteration(size):
+    low, high, paid = bounded(size)
+    model = sd.MDP.from_intervals(low, high, paid, discount=0.8, start=0)
+    result = sd.solve(model)
+    expected = fixed_point(lambda v: (paid + 0.8 * worst_rows(low, high, v) @ v).max(axis=1), size)
+    assert result.values["reward"] == pytest.approx(expected, rel=1e-7)
+    assert result.gap < 1e-6
+    assert objection(model, result) is None
+
+
+def test_under_a_horizon_nature_chooses_anew_at_each_step():
+    low, high, paid = bounded(5)
+    values = final = np.arange(5.0)
+    for _ in range(4):
+        values = (paid + worst_rows(low, high, values) @ values).max(axis=1)
+    model = sd.MDP.from_intervals(low, high, paid, horizon=4, start=0, final_rewards={"reward": final})
+    result = sd.solve(model)
+    assert result.values["reward"] == pytest.approx(values[0])
+    assert result.policy.probabilities.shape == (4, 5, 2)
+    assert objection(model, result) is None
+    assert sd.evaluate(model, result)["reward"] == pytest.approx(values[0])
+
+
+def gamble(**columns):
+    rows = {"state": ["start"] * 3, "action": ["bold", "bold", "safe"], "next_state": ["won", "lost", "lost"]}
+    return pl.DataFrame(rows | columns | {"gain": [10, 0, 2], "tries": [1, 1, 1]})
+
+
+ENDS = {"discount": 1, "terminal": ["won", "lost"]}
+
+
+def test_each_target_and_ratio_has_its_own_worst_case():
+    model = sd.read(gamble(low=[0.4, 0.1, 1], high=[0.7, 0.9, 1]), **ENDS)
+    result = sd.solve(model, maximize="gain", at_most={"won / tries": 0.35})
+    assert result.policy.probabilities[0] == pytest.approx([0.5, 0.5])
+    assert (result.values["gain"], result.values["won / tries"]) == pytest.approx((3, 0.35))
+    assert result.intervals["gain"] == pytest.approx((3, 4.5))
+    assert objection(model, result) is None
+    assert not sd.verify(model, replace(result, gap=0.0)) or result.gap < 1e-6
+    assert sd.solve(model, maximize="gain / tries").values["gain / tries"] == pytest.approx(4)
+    assert sd.influence(model, result).effects[0].max() == pytest.approx(1.5)
+
+
+def test_the_share_of_the_posterior_is_that_of_the_beta_distribution():
+    model = sd.read(gamble(count=[6, 4, 3]), prior=1, **ENDS)
+    values = sd.evaluate(model, {"start": "bold"}, at_least={"gain": 5})
+    assert values.chance == pytest.approx(beta.sf(0.5, 7, 5), abs=0.015)
+    effect = sd.influence(model, {"start": "bold"}, quantities="gain").effects.max()
+    assert effect == pytest.approx(10 * beta.std(7, 5))
+    result = sd.solve(model, maximize="gain", at_most={"gain": 5}, confidence=0.9)
+    bold = result.policy.probabilities[0, 0]
+    assert 0.9 <= beta.cdf((5 - 2 * (1 - bold)) / (10 * bold), 7, 5) < 0.94
+    assert "prior of 1 " in str(result)
+
+
+def test_counts_hold_at_every_step_of_a_horizon():
+    counts = np.array([[[3, 1]], [[0, 1]]])
+    model = sd.MDP.from_counts(counts, np.array([[1.0], [0]]), 1, counts > 0, horizon=3, start=0)
+    result = sd.solve(model, at_least={"reward": 1.2})
+    assert result.values["reward"] == pytest.approx(1 + beta.moment(1, 4, 2) + beta.moment(2, 4, 2), abs=0.04)
+    assert objection(model, result) is None
+
+
+def test_a_log_gives_counts():
+    rows = {"episode": range(10), "state": "a", "action": "go", "next_state": "b", "terminated": True}
+    model = sd.MDP.from_counts(sd.Log(pl.DataFrame(rows).with_columns(reward=2.0)), prior=1, discount=1)
+    # The chance of ending is Beta(11, 1), and the mean of its inverse is 11 / 10.
+    result = sd.solve(model)
+    assert result.values["reward"] == pytest.approx(2.2, abs=0.03)
+    assert "logged means" in " ".join(str(result).split())
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_policy_never_sees_the_scenario(noise):
+    def scenario(paying):
+        moves = np.zeros((3, 2, 3))
+        moves[:, :, 1:] = 0.5 + noise * paying, 0.5 - noise * paying
+        return sd.MDP(moves, np.outer([1, 0, 0], np.eye(2)[paying]), discount=0.9, start=0)
+
+    model = sd.MDP.from_scenarios([scenario(0), scenario(1)])
+    best, refused = sd.solve(model), sd.solve(model, at_least={"reward": 0.6})
+    assert (best.values["reward"], best.gap) == pytest.approx((0.5, 0), abs=1e-6)
+    assert (refused.status, refused.cases.witness) == ("infeasible", None)
+    assert (objection(model, best), objection(model, refused)) == (None, None)
+
+
+@pytest.mark.parametrize(("options", "steps"), [({"discount": 0.5}, 2), ({"horizon": 3}, 3)])
+def test_a_budget_holds_whatever_the_opponent_does(options, steps):
+    rewards = {"caught": np.eye(2)[None], "fuel": np.array([[[1.0, 1], [0, 0]]])}
+    game = sd.MarkovGame(np.ones((1, 2, 2, 1)), rewards, start=0, **options)
+    result = sd.solve(game, maximize="caught", at_most={"fuel": 0.3}, per_step=True)
+    assert (result.values["caught"], result.values["fuel"]) == pytest.approx((0.3, 0.3))
+    assert sd.evaluate(game, result)["caught"] == pytest.approx(0.3 * steps)
+    assert result.cases.replies["caught"](0, step=0) == 0
+    assert objection(game, result) is None
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (gamble(low=[0.6, 0.6, 1], high=[0.7, 0.9, 1]), {}, r"rows \d-\d.*bold.*lows sum to 1.2"),
+        (gamble(low=[0.1, 0.1, 1], high=[0.2, 0.3, 1]), {}, "bold.*highs sum to 0.5"),
+        (gamble(low=[0.5, 0.1, 1], high=[0.4, 0.9, 1]), {}, "bold.*0.5 to 0.4"),
+        (gamble(count=[1, -2, 1]), {}, "bold.*-2"),
+        (gamble(count=[1, 2, 0]), {"prior": 0}, r"row \d.*safe.*no prior"),
+        (
+            gamble(probability=[0.5, 0.5, 1], scenario=["a", "a", "b"]),
+            {},
+            r"row \d.*safe.*missing from scenario",
+        ),
+        (gamble(count=[1, 1, 1], scenario=["a", "a", "b"]), {}, "cannot be combined"),
+        (gamble(probability=[0.5, 0.5, 1]), {"prior": 1}, "leave out prior"),
+    ],
+)
+def test_bad_input_names_its_row(frame, options, message):
+    with pytest.raises(sd.InputError, match=message):
+        sd.read(frame, **ENDS, **options)
+
+
+def test_scenarios_are_read_by_name():
+    parts = [
+        gamble(probability=[p, 1 - p, 1], scenario=[name] * 3) for name, p in (("wet", 0.3), ("dry", 0.8))
+    ]
+    result = sd.solve(sd.read(pl.concat(parts), **ENDS), maximize="gain")
+    assert (result.values["gain"], result.cases.scenarios) == (pytest.approx(3), {"gain": "wet"})
+
+
+@pytest.mark.parametrize(
+    "verb", [sd.frontier, sd.learn, lambda model: sd.spread(model, [0] * 3), sd.to_gymnasium]
+)
+def test_no_other_verb_takes_the_nominal_model_in_silence(verb):
+    with pytest.raises(sd.InputError):
+        verb(sd.MDP.from_intervals(*bounded(3), discount=0.9, start=0))
