@@ -28,7 +28,7 @@ class AveragePlanner(Planner):
     """If P g <= g and r + P h <= g + h + e for every pair, no policy's average exceeds g + e."""
 
     def _begin(self) -> None:
-        self._classes: RecurrentClasses | None = None  # of `choice`, if they are at hand
+        self._by_components = False  # `choice` is the latest plan of `_components`
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
         self._relative = RelativeValues(self) if large and not _falls_apart(self.pairs) else None
         self.few_targets = 2 if self._relative is None or has_few_vertices(self.pairs) else 0
@@ -39,27 +39,26 @@ class AveragePlanner(Planner):
 
     def resume(self, choice: Indices) -> None:
         super().resume(choice)
-        self._classes = None
+        self._by_components = False
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
+        self._by_components = False
         plan = self._relative.plan(weights, accuracy, self.inexact) if self._relative else None
         if plan is None:
             self._relative, plan = None, self._components.plan(weights, accuracy)
-            self._classes = self._components.classes
+            self._by_components = True
         self.choice = plan.choice
         return plan
 
     def exact_totals(self, choice: Indices) -> Floats:
-        if self._classes and choice is self.choice:
-            return earnings(self.pairs, choice, self._classes.visits(self.model.needed_start))
+        if self._by_components and choice is self.choice:
+            return earnings(self.pairs, choice, self._components.visits())
         return super().exact_totals(choice)
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
-        classes = (
-            self._classes
-            if self._classes and choice is self.choice
-            else RecurrentClasses(self.pairs, Strategy.always(choice))
-        )
+        if self._by_components and choice is self.choice:
+            return self._components.visits()
+        classes = RecurrentClasses(self.pairs, Strategy.always(choice))
         shares = self._relative.stationary(choice) if self._relative and classes.count == 1 else None
         # Transient states that are left very rarely can look recurrent.
         if shares is not None and shares[~classes.recurrent].sum() < 1e-10:
@@ -91,9 +90,17 @@ class _Components:
         if self._leaving.any():
             self._router, self._lifter = self._merged(self._stays), self._merged(np.ones_like(self._stays))
 
-    @property
-    def classes(self) -> RecurrentClasses | None:
-        return self._within.classes if self._inside.all() else None
+    def visits(self) -> Floats:
+        """(S,) the latest plan's shares of time: the chance of staying in a node, spread over its class."""
+        shares, staying = self._planner.pairs.terminal.astype(float), self._planner.model.needed_start
+        if self._members.any():
+            assert self._within.classes is not None
+            shares[self._members] = self._within.classes.stationary
+        if not self._leaving.any():
+            return shares * np.bincount(self._node, staying).take(self._node)
+        merged, source = self._router
+        staying = merged.visits(merged.choice) * (source.take(merged.choice) == STOP)
+        return shares * staying.take(self._node)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         pairs, members = self._planner.pairs, self._members

@@ -1,13 +1,15 @@
 """The best long-run average within each maximal end component, where it is the same from every state."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.linalg.chain import Chain
+from saddlepoint.linalg.chain import Chain, largest
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.advantages import Advantages, differences
 from saddlepoint.planning.discounted import DiscountedPlanner
+from saddlepoint.planning.ordered_sweeps import OrderedSweeps
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices
@@ -17,6 +19,8 @@ from saddlepoint.runtime.progress import report
 
 # A policy with two deep wells has a bias beyond all floating-point numbers. This discount sees past it.
 _PATIENT = 1 - 1e-10
+# So many policies are improved by sweeps as well. Plain steps follow, which cannot go round in circles.
+_LOOKS_AHEAD = 12
 
 
 class CommunicatingPlanner(Planner):
@@ -48,6 +52,9 @@ class CommunicatingPlanner(Planner):
             idle, before = idle + 1 if found and before and found.matches(before) else 0, found
             if hash(choice.tobytes()) in seen or idle > 2 or not self.budget.remains():
                 break
+            if found and len(seen) <= _LOOKS_AHEAD:
+                ahead = self._ahead(rewards, found, choice)
+                choice = choice if hash(ahead.tobytes()) in seen else ahead
             held = self.choice, self.classes
             self._follow(choice, rewards)
             if hash(self.choice.tobytes()) in seen:
@@ -62,6 +69,15 @@ class CommunicatingPlanner(Planner):
         np.maximum.at(excess, self.component, scores[self.greedy(scores)])
         self.doubt = excess[self.component] + (np.inf if found is None else 0)
         return Plan(self.choice, gain + excess[self.component], bias, 0.0, float(self.doubt.max()))
+
+    @cached_property
+    def _sweeps(self) -> OrderedSweeps:
+        return OrderedSweeps(self.pairs)
+
+    def _ahead(self, rewards: Floats, found: Advantages, choice: Indices) -> Indices:
+        """`choice` after sweeps that carry its gains along whole paths, and only ever raise the bias."""
+        excess, least = rewards - found.gain.take(self.pairs.state), 1e-9 * largest(found.values)
+        return self._sweeps.improve(excess, found.values, choice, least)[1]
 
     def _first_guess(self, weights: Floats) -> Indices:
         """A patient discounted optimum, which is cheap and avoids traps that are slow to evaluate."""

@@ -160,6 +160,14 @@ def test_doing_nothing_meets_no_ratio():
     assert tied.values["risk"] == 0 < tied.values["cost"]
 
 
+def test_no_point_of_a_frontier_meets_a_ratio_by_doing_nothing():
+    model = one_step(rest=[1, 0, 0.3], fun=[0, 1, 0.9], rev=[0, 4, 2], cost=[0, 1, 1])
+    front = sd.frontier(model, ["rest", "fun"], at_least={"rev / cost": 3})
+    assert front.points == pytest.approx(np.array([[0, 1], [0.15, 0.95], [1, 0]]), abs=1e-7)
+    for values in (sd.evaluate(model, policy) for policy in front.policies):
+        assert values["rev"] >= (3 - 1e-6) * values["cost"] > 0
+
+
 @pytest.mark.parametrize("goal", [{}, {"at_least": {"steps": 5}}])
 def test_a_value_beyond_double_precision_is_undecided(goal):
     result = sd.solve(repairs(80, 1e-8, (0.5,), discount=1, terminal=[80]), maximize="steps", **goal)

@@ -96,7 +96,9 @@ def _answer(
     values = unit * np.array([picks @ each.values for each in parts]) + 0.0
     responses = list({id(each.policy): each for part in parts for _, each in members_of(part)}.values())
     choices = [each for each in responses if not each.ray]
-    rows = np.vstack([axes, question.linear().rows])
+    linear = question.linear()
+    below = linear.yardstick.denominators if linear.yardstick else axes[:0]
+    rows = np.vstack([axes, linear.rows, below[below.any(axis=1)]])  # A ratio over 0 is not met.
     found = Blender(model, responses, choices[:: len(choices) // 8 + 1], parts, rows)
     ranges = np.sort(unit * signs[:, None] * traced.ranges + 0.0)
     reason = _shortfall(request, traced)

@@ -10,7 +10,7 @@ from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import NO_SIZE, LinearGoal
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.master import Master
-from saddlepoint.targets.sizing import play_sized
+from saddlepoint.targets.sizing import play_sized, with_denominators
 
 Members = list[tuple[float, Response[Indices]]]
 
@@ -51,6 +51,8 @@ class TargetedOracle(Oracle[Members]):
         self._latest = (found + [member for _, member in outcome.members])[-_REMEMBERED:]
         if outcome.unbounded:
             return _endless(goal, [each for each in outcome.responses if each.ray])
+        outcome = with_denominators(goal, outcome, self._oracle, self._tol, self._budget)
+        self._totals = outcome.mixture.totals
         bound = outcome.proof.limit if outcome.optimised and outcome.proof else None
         return Response(outcome.members, self._totals, bound, collected=outcome.mixture.collected)
 
