@@ -1,4 +1,5 @@
 from .api.evaluate import evaluate as evaluate
+from .api.explain import explain as explain
 from .api.frontier import frontier as frontier
 from .api.influence import influence as influence
 from .api.learn import learn as learn
@@ -19,6 +20,8 @@ from .formats.reading import read as read
 from .formats.saved.saving import load as load
 from .formats.saved.saving import save as save
 from .formats.writing import write as write
+from .forms.kinds import Rule as Rule
+from .forms.kinds import Tree as Tree
 from .games.equilibrium import equilibrium as equilibrium
 from .games.matrix.enumeration import equilibria as equilibria
 from .games.target_game import target_game as target_game
@@ -35,6 +38,7 @@ from .report.page import write_report as write_report
 from .report.plots import plot as plot
 from .report.progress_bar import show_progress as show_progress
 from .results.equilibrium import Equilibrium as Equilibrium
+from .results.explanation import Explanation as Explanation
 from .results.frontier import Frontier as Frontier
 from .results.influence import Influence as Influence
 from .results.result import Certificate as Certificate

@@ -88,7 +88,7 @@ def test_a_state_that_is_never_reached_needs_no_action():
         (np.ones((2, 2)) / 2, r"shape \(2, 2\)"),
         ([0, 1, 1], "3 actions, not one for each of 2 states"),
         ([0, 7], "outside 0 to 2"),
-        (len, "only be run in a simulator"),
+        (len, "names action 5 in state"),
         (None, "shape"),
     ],
 )

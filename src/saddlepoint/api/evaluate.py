@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,16 @@ _STEPS = 100_000
 
 
 def evaluate(
-    source: Any, policy: Any, *, quantities: str | Iterable[str] = (), per_step: bool = False, **sampling: Any
+    source: Any,
+    policy: Any,
+    *,
+    quantities: str | Iterable[str] = (),
+    maximize: str | None = None,
+    minimize: str | None = None,
+    at_least: Mapping[str, float] | None = None,
+    at_most: Mapping[str, float] | None = None,
+    per_step: bool = False,
+    **sampling: Any,
 ) -> Values:
     """The policy's value on every objective and on `quantities`, such as "filled / demand", from the start.
 
@@ -39,33 +49,78 @@ def evaluate(
 
     `policy` is a `Policy`; a `Result`, for its best policy; probabilities (S, A) or (T, S, A); actions
     (S,); a dict of an action, or of probabilities by action, for each state; or a frame or file that
-    holds a policy's table or a saved result. A simulator also takes a function of the observation.
+    holds a policy's table or a saved result; or a function of the state.
+
+    With a goal, as for `solve`, `met` says which targets the policy meets, and `status` whether all.
     """
     if isinstance(policy, str | os.PathLike):
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    asked = names_in(quantities, "quantities")
+    goal = Goal.parse(
+        {
+            "maximize": maximize,
+            "minimize": minimize,
+            "at_least": at_least,
+            "at_most": at_most,
+            "per_step": per_step,
+        }
+    )
+    asked, source = (*names_in(quantities, "quantities"), *goal.quantities), opened(source)
+    policy = on_model(source, policy) if isinstance(source, MDP) else policy
     if (models := as_set(source)) is not None:
         from saddlepoint.api.uncertain import evaluate_uncertain
 
+        _without_targets(goal)
         given = as_policy(policy, models.states, models.actions, models.terminal)
-        goal = policy.goal if isinstance(policy, Result) else None
-        return evaluate_uncertain(models, given, goal, asked, per_step, sampling)
+        stated = policy.goal if isinstance(policy, Result) else None
+        return evaluate_uncertain(models, given, stated, asked, per_step, sampling)
     named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
     if isinstance(source, Fleet) or (isinstance(source, MDP) and names_steps(named, source.objectives)):
         from saddlepoint.api.fleets import evaluate_fleet
 
+        _without_targets(goal)
         layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
         given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
         return evaluate_fleet(source, given, named, per_step, sampling, evaluate)
     values = _by_objective(source, policy, asked, per_step, sampling)
     own = policy.goal.listed(list(values)) if isinstance(policy, Result) else []
-    return values.including([*own, *asked])
+    values = values.including([*own, *asked])
+    if not goal.quantities:
+        return values
+    from saddlepoint.targets.standing import judged
+
+    def collected() -> Values:
+        return _exact(_in_magnitude(source), policy, asked, per_step)
+
+    return judged(values, goal, collected if isinstance(source, MDP) else None)
+
+
+def _without_targets(goal: Goal) -> None:
+    if goal.targets:
+        raise InputError(
+            "For a fleet, an uncertain model or a quantity at each step, evaluate gives values and "
+            "no standing. "
+            "Leave the targets out, and name what they limit in `quantities`."
+        )
+
+
+def _in_magnitude(model: MDP) -> MDP:
+    pairs = replace(model.pairs, rewards=np.abs(model.pairs.rewards), outcome_rewards=None)
+    return model.changed(pairs=pairs, final=None if model.final is None else np.abs(model.final))
+
+
+def on_model(model: MDP, policy: Any) -> Any:
+    """A function of the state as its table, and any other policy as it is."""
+    if not callable(policy) or isinstance(policy, Policy):
+        return policy
+    from saddlepoint.forms.tabulation import tabulated
+
+    return tabulated(policy, model)
 
 
 def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bool, sampling: Any) -> Values:
-    if isinstance(source := opened(source), MDP):
+    if isinstance(source, MDP):
         if sampling:
             raise InputError(
                 f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
@@ -138,10 +193,7 @@ def as_policy(given: Any, *layout: Any) -> Policy:
     if isinstance(given, Policy):
         return given
     if callable(given):
-        raise InputError(
-            "A function can only be run in a simulator or on a log. For a model, give its table: "
-            "{state: function(state) for state in model.states}."
-        )
+        raise InputError("A function cannot be run here. Give its table: {state: function(state), ...}.")
     from saddlepoint.formats.tables import policy_tables
     from saddlepoint.formats.tables.reading import is_frame
 

@@ -29,6 +29,7 @@ def frontier(
     at_least: Mapping[str, float] | None = None,
     at_most: Mapping[str, float] | None = None,
     per_step: bool = False,
+    form: str | None = None,
     tol: float | None = None,
     time_limit: float | None = None,
     discount: float | None = None,
@@ -52,9 +53,16 @@ def frontier(
     `source` is an `MDP`, or a simulator or log as for `learn`, whose keywords then apply. `reward_names`
     names the entries of a simulator's vector reward, and so do `objectives` that it does not know.
     A model or a log takes no `steps`, so it is within any limit on them.
+
+    With `form="deterministic"`, a model's points are the best of the policies without dice.
     """
     goal = Goal.parse({"at_least": at_least, "at_most": at_most, "per_step": per_step})
     request, source = Request.parse(objectives, minimize, goal, tol, time_limit), opened(source)
+    if form is not None and (form != "deterministic" or not isinstance(source, MDP)):
+        raise InputError(
+            'The one form of a frontier is "deterministic", on a known model. Otherwise, use solve or learn '
+            "with the form, once for each value of a target."
+        )
     terms: Any = {
         "discount": discount,
         "ranges": ranges,
@@ -67,7 +75,12 @@ def frontier(
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
         if has_ratio_axis(source, request):
+            refuse("a frontier with a ratio on an axis", form=form)
             return ratio_frontier(source, request)
+        if form is not None:
+            from saddlepoint.forms.frontier import deterministic_frontier
+
+            return deterministic_frontier(source, request)
         if source.duration is not None:
             from saddlepoint.api.timing import frontier_in_time
 

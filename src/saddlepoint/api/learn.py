@@ -17,10 +17,15 @@ from saddlepoint.targets.certify import certify
 from saddlepoint.td.q_tables import QTables
 
 if TYPE_CHECKING:
+    from saddlepoint.forms.kinds import Form
     from saddlepoint.sources.simulator.source import SimulatorSource
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
 _FOR_BOUNDS = ("start", "ranges", "total_ranges", "assume", "episode_limit")
+_NO_FORM = (
+    "A policy of a given form is learned on a table of states, by the default method. Leave the method out, "
+    "and round any measured states to whole numbers. To judge one rule on them as they are, use evaluate."
+)
 _NO_START = "the model has no start, so the values are averages over the states that have not ended."
 
 
@@ -45,6 +50,7 @@ def learn(
     regressor: Any = None,
     step_size: Any = None,
     exploration: float | None = None,
+    form: "Form | None" = None,
     **goal: Unpack[GoalArguments],
 ) -> Result:
     """Learn a policy that meets the targets, and say at `confidence` whether it does.
@@ -58,7 +64,7 @@ def learn(
     `actions` is the grid for a continuous action space. Totals run to `episode_limit` steps, if given.
     `resume` is an earlier result, its experience or its file. `start` is for logs, `regressor` for the
     fitted method, and `step_size` and `exploration` for "q-learning" and "minimax-q". `method` may also be
-    a learner of your own.
+    a learner of your own. `form` is as for `solve`, and needs states that can be listed.
     """
     asked, source = Goal.parse(goal), opened(source)
     if isinstance(resume, str | os.PathLike):
@@ -83,6 +89,12 @@ def learn(
         refuse(f"the method {quoted(method)}", step_size=step_size, exploration=exploration)
     if method != "fitted":
         refuse(f"the method {quoted(method)}", regressor=regressor)
+    if form is not None:
+        from saddlepoint.forms.kinds import checked_form
+
+        form = checked_form(form)
+        if method not in ("auto", "model-based"):
+            raise InputError(_NO_FORM)
     terms: Any = {
         "discount": discount,
         "seed": seed,
@@ -101,7 +113,7 @@ def learn(
             scheduler=scheduler,
             learner=learner,
         )
-        return _from_log(source, asked, method, regressor, terms | {"start": start}).with_quantities()
+        return _from_log(source, asked, method, regressor, terms | {"start": start}, form).with_quantities()
     refuse("a simulator, which draws its own", start=start)
     terms |= {
         "steps": steps,
@@ -119,6 +131,8 @@ def learn(
         live = ~simulator.terminal | simulator.terminal.all()
         simulator, warnings = simulator.changed(start=frozen(live / live.sum())), [_NO_START]
     method = _method_for(simulator, method, resume)
+    if form is not None and method != "model-based":
+        raise InputError(_NO_FORM)
     earlier = resume if method == "model-based" else None
     with sampling(simulator, asked, terms, earlier, counting=method != "fitted") as sampler:
         if method == "fitted":
@@ -127,6 +141,10 @@ def learn(
             learning: SimulatorSource[Any] = FittedSimulator(
                 sampler, resume, regressor, learner, actions is not None
             )
+        elif form is not None:
+            from saddlepoint.forms.simulated import FormedSimulator
+
+            learning = FormedSimulator(sampler, form)
         elif method == "model-based":
             from saddlepoint.sources.simulator.model_based import ModelBased
 
@@ -138,7 +156,9 @@ def learn(
             rule = Learner(method, 1, sampler.discount, step_size, exploration)
             learning = TemporalDifference(sampler, asked, rule, resume)
         learning.announce(asked)
-        result = _settled(asked, learning, resume, before) or certify(asked, learning)
+        result = _settled(asked, learning, resume if form is None else None, before) or certify(
+            asked, learning
+        )
     if isinstance(source, MDP) and isinstance(simulator, MDP):
         from saddlepoint.sources.simulator.final_steps import in_own_states
 
@@ -178,7 +198,11 @@ def _method_for(simulator: Any, method: str, resume: Any) -> str:
     return method
 
 
-def _from_log(log: LogSummary, goal: Goal, method: str, regressor: Any, terms: Any) -> Result:
+def _from_log(
+    log: LogSummary, goal: Goal, method: str, regressor: Any, terms: Any, form: "Form | None"
+) -> Result:
+    if form is not None and log.measured:
+        raise InputError(_NO_FORM)
     if method in ("q-learning", "minimax-q"):
         raise InputError(f"{method} needs a simulator. For a log, leave the method out.")
     if method == "fitted" or (method == "auto" and log.measured):
@@ -189,4 +213,8 @@ def _from_log(log: LogSummary, goal: Goal, method: str, regressor: Any, terms: A
     from saddlepoint.sources.log.setting import Setting
     from saddlepoint.sources.log.source import LogSource
 
+    if form is not None:
+        from saddlepoint.forms.logged import FormedLog
+
+        return certify(goal, FormedLog(Setting.of(log, terms), goal, form))
     return certify(goal, LogSource(Setting.of(log, terms), goal))

@@ -1,6 +1,6 @@
 """`solve`: a goal on a known model, to a policy and a verdict."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,10 +17,14 @@ from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.targets.certify import certify
 
+if TYPE_CHECKING:
+    from saddlepoint.forms.kinds import Form
+
 
 def solve(
     model: Any,
     *,
+    form: "Form | None" = None,
     tol: float = 1e-6,
     time_limit: float | None = None,
     warm_start: Result | Frontier | None = None,
@@ -33,6 +37,9 @@ def solve(
     After `time_limit` seconds the best policy so far is evaluated and returned as "undecided".
     `warm_start` is an earlier result, whose policies are reused.
 
+    `form` asks for a policy that people can follow: "deterministic", `Tree(leaves=8)` or `Rule(f, ...)`.
+    "Met" then speaks of the targets, and `gap` is a proven distance to the best.
+
     A `Fleet` also takes `capacity`, with `confidence`, `episodes` and `seed`, and `n_jobs` or `scheduler`.
 
     On intervals, scenarios or a game with named objectives, "met" holds in every case. On counts, the targets
@@ -43,6 +50,14 @@ def solve(
             f"solve needs an MDP, not {type(model).__name__}. Use read for a file, learn for a simulator "
             "or a log, and equilibrium for a game, unless its rewards are a dict of objectives."
         )
+    if form is not None:
+        if models is not None or isinstance(model, Fleet) or by_units_or_steps(goal, model.objectives):
+            raise InputError(
+                "A form needs one known model, and targets on totals, sums or ratios. For a fleet, "
+                "an uncertain "
+                "model or targets at each step, leave the form out."
+            )
+        model.require_steps("A search for a policy of a given form")
     if warm_start is not None and not isinstance(warm_start, Result | Frontier):
         raise InputError(f"warm_start must be an earlier result, not {type(warm_start).__name__}.")
     budget = Budget(
@@ -57,7 +72,9 @@ def solve(
         from saddlepoint.api.fleets import solve_fleet
 
         return solve_fleet(model, goal, tol, budget, solve_goal)
-    return solve_goal(model, Goal.parse(cast(GoalArguments, goal)), tol, budget, warm_start).with_quantities()
+    return solve_goal(
+        model, Goal.parse(cast(GoalArguments, goal)), tol, budget, warm_start, form
+    ).with_quantities()
 
 
 def solve_goal(
@@ -66,6 +83,7 @@ def solve_goal(
     tol: float = 1e-6,
     budget: Budget | None = None,
     warm_start: Result | Frontier | None = None,
+    form: "Form | None" = None,
 ) -> Result:
     """`solve`, for a goal that is already parsed."""
     if model.duration is not None:
@@ -74,6 +92,10 @@ def solve_goal(
         return solve_in_time(model, goal, lambda plain, own: solve_goal(plain, own, tol, budget, warm_start))
     source = KnownModel(model, goal, tol, budget, warm_start.found if warm_start else None)
     try:
+        if form is not None:
+            from saddlepoint.forms.known import in_form
+
+            return certify(goal, in_form(source, goal, form, budget or Budget()))
         return certify(goal, source)
     except SolverError as error:
         return source.unevaluated(error)

@@ -1,5 +1,6 @@
 """Checks a verdict from the model, the policy and the certificate alone."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import names_steps
 from saddlepoint.problems.uncertain.models import as_set
+from saddlepoint.results.form import FormEvidence
 from saddlepoint.results.result import Certificate, Result, Status
 from saddlepoint.results.timing import plain_result
 
@@ -119,6 +121,10 @@ class _Claims:
         _require(0 < self.tol <= 0.5, "the tolerance is not one that solve takes")
         _require(self.named, "the result has no goal")
         _require(self.targets or result.status == Status.MET, "a goal without targets cannot be infeasible")
+        if result.form is not None:
+            from saddlepoint.checks.forms import check_shape
+
+            check_shape(model, result.form, result.closest, self.exact)
         if model.start is None:
             stray = result.values or self.targets or self.divisor is not None
             _require(not stray, "the result states values from a start, and the model has none")
@@ -247,29 +253,97 @@ class _Claims:
 
     def _proves(self, limit: float | Floats, with_objective: bool, strictly: bool = False) -> bool:
         """Whether no policy's weighted slacks, with the objective if it counts, pass `limit`."""
+        return self._bounds(*self._weighed(self._weights, limit, with_objective, strictly))
+
+    def _weighed(
+        self, prices: Sequence[float], limit: float | Floats, with_objective: bool, strictly: bool
+    ) -> tuple[Floats, float | Floats]:
+        """(J,) weights on the objectives, and the limit on their total."""
         weights = np.zeros(len(self.model.objectives))
         if with_objective:
             weights[self.objective] = self.side
         if with_objective and self.divisor is not None:
-            weights[self.divisor] -= self.side * self._earned[0][self.objective] / self._per
-        levels = [
-            each.priced(weight, weights) for each, weight in zip(self.targets, self._weights, strict=True)
-        ]
+            weights[self.divisor] -= self.side * self._level
+        levels = [each.priced(weight, weights) for each, weight in zip(self.targets, prices, strict=True)]
         rounding = 10 * ROUNDING * sum(map(abs, levels))
         total = self.steps * (limit + sum(levels) + (-rounding if strictly else rounding))
-        return self._bounds(weights, total - 1e-300 * strictly)
+        return weights, total - 1e-300 * strictly
 
     def _bounds(self, weights: Floats, limit: float | Floats) -> bool:
         bound = DualBound(self.model, weights, limit, self.named, self.exact)
         return bound.proved_by(self.result.certificate, self.states)
 
+    @property
+    def _level(self) -> float:
+        """The ratio that the certificate says no policy passes."""
+        form = self.result.form
+        return float(
+            self._earned[0][self.objective] / self._per if form is None or form.ideal is None else form.ideal
+        )
+
+    def _check_cases(self, form: FormEvidence, limit: float | None) -> None:
+        """In each, no policy meets the targets, or none passes `limit` on the objective."""
+        from saddlepoint.checks.forms import cases_of, proves_case
+
+        for allowed, case in cases_of(self.model, form):
+            weights = case.weights
+            _require(
+                weights.shape == (len(self.targets),) and all(weights >= 0), "a case's weights are wrong"
+            )
+            _require(case.refuted or limit is not None, "a case is left open")
+            claim = self._weighed(
+                weights.tolist(), 0.0 if case.refuted else limit or 0.0, not case.refuted, case.refuted
+            )
+            bound = DualBound(self.model, *claim, self.named, self.exact)
+            _require(proves_case(bound, allowed, case), "the certificate of a case does not hold")
+
+    def _refuted_form(self, form: FormEvidence) -> Iterable[float]:
+        """Checks that no policy of the form meets the targets, and marks those that the proof needs."""
+        from saddlepoint.checks.forms import listed_policies
+
+        _require(form.kind == ("deterministic" if form.ends else "rule"), "the proof is for another form")
+        if form.ends:
+            self._check_cases(form, None)
+            return np.sum([case.weights for case in form.ends], axis=0)
+        for policy in listed_policies(self.model, form):
+            earned = _Claims(
+                self.model, replace(self.result, closest=policy, state_values=None, q_values=None)
+            )._earned
+            met = np.isfinite(earned[0][self.named]).all() and all(
+                each.holds(*earned, self.tol) for each in self.targets
+            )
+            _require(not met, "a listed setting of the rule meets the targets")
+        return np.ones(len(self.targets))
+
+    def _check_gap(self, form: FormEvidence) -> None:
+        """A policy of a given form is not said to be the best, only to be within its gap of that."""
+        _require(not self.result.prices, "a policy of a given form has no prices")
+        if (gap := self.result.gap) is None:
+            return
+        _require(gap >= 0 and self._per > 0, "the stated gap is not one")
+        value, collected = (each[self.objective] for each in self._earned)
+        earned = self.side * (value if self.divisor is None else value - self._level * self._per)
+        limit = earned + (gap * (1 + self.tol) + self.tol) * size_of(value, collected)
+        if form.ends:
+            _require(form.kind == "deterministic" and self.divisor is None, "the proof is for another form")
+            self._check_cases(form, float(limit))
+        else:
+            # Under a ratio, the level itself must be the best, and the policy's own within the gap of it.
+            own = (
+                limit
+                if self.divisor is None
+                else min(limit, self.tol * size_of(value, collected) * (1 + gap))
+            )
+            _require(self._proves(own, with_objective=True), "the certificate does not prove the stated gap")
+
     def _check_conflict(self) -> None:
         result = self.result
-        proved = self._proves(0.0, with_objective=False, strictly=True)
-        _require(proved, "the certificate does not prove that the targets cannot be met")
-        weighted = {
-            each.target.key for each, weight in zip(self.targets, self._weights, strict=True) if weight
-        }
+        if result.form is not None and result.form.refutes:
+            weights = self._refuted_form(result.form)
+        else:
+            weights, proved = self._weights, self._proves(0.0, with_objective=False, strictly=True)
+            _require(proved, "the certificate does not prove that the targets cannot be met")
+        weighted = {each.target.key for each, weight in zip(self.targets, weights, strict=True) if weight}
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
         _require(not result.prices, "targets that cannot be met have no prices")
 
@@ -300,6 +374,9 @@ class _Claims:
         if self.objective is None:
             _require(not result.prices, "targets without an objective have no prices")
             self._check_best_margin()
+            return
+        if result.form is not None:
+            self._check_gap(result.form)
             return
         _require(
             result.gap is not None and 0 <= result.gap <= tol, "the stated gap is not within the tolerance"

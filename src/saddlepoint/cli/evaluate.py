@@ -1,10 +1,10 @@
 """The `evaluate` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from saddlepoint.cli.log_options import LogOptions, is_log
 from saddlepoint.cli.option_groups import flattened
-from saddlepoint.cli.options import PerStep, PolicyArgument, SourceArgument, option
+from saddlepoint.cli.options import GoalOptions, PolicyArgument, SourceArgument, option
 from saddlepoint.cli.output import Json, show, show_json
 from saddlepoint.cli.simulator_options import SimulatorOptions
 from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
@@ -15,6 +15,7 @@ from saddlepoint.cli.uncertain_options import UncertainOptions
 def run_evaluate(
     source: SourceArgument,
     policy: PolicyArgument,
+    goal: GoalOptions,
     terms: SourceOptions,
     uncertain: UncertainOptions,
     sampling: SimulatorOptions,
@@ -23,20 +24,20 @@ def run_evaluate(
         list[str] | None,
         option("TEXT", 'A sum or ratio to evaluate too, such as "filled / demand". Repeatable.'),
     ] = None,
-    per_step: PerStep = False,
     as_json: Json = False,
 ) -> None:
-    """Find what a given policy earns.
+    """Find what a given policy earns, and which targets it meets.
 
     A model gives exact values, and so does an environment that publishes one, unless --steps is given.
     Sampling or a log gives estimates with intervals. A saved result brings its own discount or horizon.
     """
     import saddlepoint as sd
+    from saddlepoint.formats.saved.fields import by_kind
     from saddlepoint.problems.uncertain.models import as_set
     from saddlepoint.report.text.dispatch import describe
 
     given = sd.load(policy)
-    sampled = sampling.keywords() | {"confidence": sampling.confidence}
+    sampled: dict[str, Any] = sampling.keywords() | {"confidence": sampling.confidence}
     with sd.show_progress():
         simulated = source.startswith("gym:") and (sampling.steps is not None or not _has_model(source))
         terms = terms.as_in(given, simulated or (is_log(source) and not uncertain.keywords(source, given)))
@@ -54,9 +55,10 @@ def run_evaluate(
         elif as_set(opened) is not None:
             defaults = vars(SimulatorOptions())
             sampled = {name: value for name, value in vars(sampling).items() if value != defaults[name]}
-        values = sd.evaluate(opened, given, quantities=quantity or (), per_step=per_step, **sampled | own)
+        values = sd.evaluate(opened, given, quantities=quantity or (), **goal.keywords(), **sampled | own)
     if as_json:
-        show_json({"values": values, **vars(values)})
+        standing = {"met": by_kind(values.met), "status": values.status} if values.met else {}
+        show_json({"values": values, **vars(values), **standing})
     else:
         show(describe(values).text())
 

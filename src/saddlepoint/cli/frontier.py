@@ -27,6 +27,7 @@ def run_frontier(
     terms: SourceOptions,
     tol: Annotated[float | None, option("NUMBER", "The gap to reach, as a share of each span.")] = None,
     time_limit: TimeLimit = None,
+    form: Annotated[str | None, option("FORM", "deterministic: only policies without dice.")] = None,
     sampling: SimulatorOptions,
     columns: LogOptions,
     output: OutputOptions,
@@ -40,6 +41,7 @@ def run_frontier(
     asked = goal.targets() | sampling.keywords()
     asked |= {"reward_names": asked.pop("objectives", None), "confidence": sampling.confidence}
     asked |= {"minimize": minimize or (), "per_step": goal.per_step, "tol": tol, "time_limit": time_limit}
+    asked["form"] = form
     with sd.show_progress():
         opened, own = open_source(source, terms, sampling.actions, columns)
         refuse_unsampled(opened, sampling)

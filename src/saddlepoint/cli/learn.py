@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from saddlepoint.cli.log_options import LogOptions
 from saddlepoint.cli.option_groups import flattened
-from saddlepoint.cli.options import GoalOptions, SourceArgument, option
+from saddlepoint.cli.options import FormName, GoalOptions, SourceArgument, form_named, option
 from saddlepoint.cli.output import OutputOptions, show
 from saddlepoint.cli.simulator_options import SimulatorOptions
 from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
@@ -19,6 +19,7 @@ def run_learn(
     goal: GoalOptions,
     terms: SourceOptions,
     method: Annotated[str, option("NAME", "auto, model-based, fitted, q-learning or minimax-q.")] = "auto",
+    form: FormName = None,
     resume: Annotated[Path | None, option("FILE", "Go on from a saved result or experience.")] = None,
     sampling: SimulatorOptions,
     temporal: TemporalOptions,
@@ -42,7 +43,7 @@ def run_learn(
         refuse_unsampled(opened, sampling, exact=False)
         asked |= own
         try:
-            result = sd.learn(opened, **asked, method=method, resume=resume)
+            result = sd.learn(opened, **asked, method=method, resume=resume, form=form_named(form))
         except BaseException as error:
             if hasattr(error, "experience"):
                 _keep(error.experience, output.out)

@@ -17,6 +17,7 @@ PolicyArgument = Annotated[Path, Argument(metavar="POLICY", help="A policy's tab
 PerStep = Annotated[bool, Option("--per-step", help="Targets and values are per step, not totals.")]
 Tol = Annotated[float, Option(metavar="NUMBER", help="The relative accuracy of the answer.")]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Stop then, with the best found so far.")]
+FormName = Annotated[str | None, Option("--form", metavar="FORM", help="deterministic, or tree:LEAVES.")]
 Seed = Annotated[int | None, Option(metavar="NUMBER", help="Makes sampling repeatable.")]
 
 
@@ -52,6 +53,19 @@ class GoalOptions:
                     raise InputError("The example's own targets are totals: with --per-step, state a goal.")
                 goal = dict(own)
         return goal | {"per_step": self.per_step or goal.get("per_step", False)}
+
+
+def form_named(text: str | None) -> Any:
+    if text is None or text == "deterministic":
+        return text
+    kind, colon, leaves = text.partition(":")
+    if kind != "tree" or (colon and not leaves.isdecimal()):
+        raise InputError(
+            f"--form takes deterministic, tree or such as tree:4, not {quoted(text)}. A rule needs Python."
+        )
+    from saddlepoint.forms.kinds import Tree
+
+    return Tree(int(leaves[:9])) if colon else Tree()
 
 
 def named_numbers(flag: str, items: list[str] | None) -> dict[str, float]:

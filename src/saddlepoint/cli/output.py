@@ -57,6 +57,14 @@ def writable(context: Context, path: Path | None) -> Path | None:
     return path
 
 
+def policy_file(context: Context, path: Path | None) -> Path | None:
+    if path is None:
+        return None
+    from saddlepoint.formats.opening import CODE_SUFFIXES
+
+    return (writable if path.suffix.lower() in CODE_SUFFIXES else table_file)(context, path)
+
+
 def table_file(context: Context, path: Path | None) -> Path | None:
     if path is not None:
         from saddlepoint.formats.tables.writing import table_suffix
@@ -82,7 +90,7 @@ class OutputOptions:
     as_json: Json = False
     out: Annotated[Path | None, option("FILE", "Save the result as JSON.", callback=_json_file)] = None
     policy: Annotated[
-        Path | None, option("FILE", "Write the policy: .csv, .xlsx, .parquet.", callback=table_file)
+        Path | None, option("FILE", "Write the policy: .csv, .xlsx, .py, .sql.", callback=policy_file)
     ] = None
     report: Annotated[
         Path | None, option("FILE", "Write a self-contained HTML page.", callback=_html_file)
@@ -106,11 +114,15 @@ class OutputOptions:
             unmet = "the targets are not met. --out saves the closest policy."
             show(f"{self.policy} was not written: {unmet}", error=True)
 
-    def finish(self, found: Any, source: str, model: Any = None, spread: Any = None) -> NoReturn:
+    def finish(
+        self, found: Any, source: str, model: Any = None, spread: Any = None, baseline: Any = None
+    ) -> NoReturn:
         """Write any report, which the answer has not waited for, and exit with the verdict."""
         import saddlepoint as sd
 
         if self.report is not None:
             with sd.show_progress():
-                sd.write_report(found, self.report, model, spread=spread, title=Path(source).name)
+                sd.write_report(
+                    found, self.report, model, spread=spread, baseline=baseline, title=Path(source).name
+                )
         raise typer.Exit(Exit[found.status.name])

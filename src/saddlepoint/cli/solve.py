@@ -1,11 +1,15 @@
 """The `solve` command."""
 
+from pathlib import Path
+from typing import Annotated
+
 from saddlepoint.cli.fleet_options import FleetOptions
 from saddlepoint.cli.option_groups import flattened
-from saddlepoint.cli.options import GoalOptions, SourceArgument, TimeLimit, Tol
+from saddlepoint.cli.options import FormName, GoalOptions, SourceArgument, TimeLimit, Tol, form_named, option
 from saddlepoint.cli.output import OutputOptions
 from saddlepoint.cli.sources import SourceOptions, open_model
 from saddlepoint.cli.uncertain_options import UncertainOptions
+from saddlepoint.problems.errors import InputError
 
 
 @flattened()
@@ -16,6 +20,10 @@ def run_solve(
     uncertain: UncertainOptions,
     output: OutputOptions,
     fleet: FleetOptions,
+    form: FormName = None,
+    baseline: Annotated[
+        Path | None, option("FILE", "Today's policy, for the report to compare with.")
+    ] = None,
     tol: Tol = 1e-6,
     time_limit: TimeLimit = None,
 ) -> None:
@@ -23,12 +31,17 @@ def run_solve(
     import saddlepoint as sd
     from saddlepoint.formats.saved.fields import result_fields
 
+    if baseline is not None and output.report is None:
+        raise InputError("--baseline is shown in the report. Add --report FILE, or use the evaluate command.")
+    today = None if baseline is None else sd.load(baseline)
     asked = goal.keywords(source)
     with sd.show_progress():
         model = open_model(source, terms, uncertain=uncertain.keywords(source))
-        result = sd.solve(model, **asked, **fleet.keywords(), tol=tol, time_limit=time_limit)
+        result = sd.solve(
+            model, **asked, **fleet.keywords(), form=form_named(form), tol=tol, time_limit=time_limit
+        )
     output.deliver(terms.recorded_in(result), result_fields, _with_view(source, result))
-    output.finish(result, source, model)
+    output.finish(result, source, model, baseline=today)
 
 
 def _with_view(source: str, result: object) -> str | None:

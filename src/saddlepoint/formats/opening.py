@@ -9,6 +9,7 @@ from typing import Any
 
 from saddlepoint.problems.errors import InputError
 
+CODE_SUFFIXES = (".py", ".sql")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 UNPACKED_BYTES = 2_000_000_000
 COMMENT = "saddlepoint names: "  # opens a comment that holds what another tool's format cannot

@@ -12,6 +12,7 @@ import numpy as np
 from saddlepoint.policies.grid import Grid
 from saddlepoint.policies.mixture import NO_TABLE
 from saddlepoint.policies.policy import Actor, Policy, Randomness
+from saddlepoint.policies.tree import AtMost, DecisionTree, Leaf, Node, Split
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
@@ -151,6 +152,21 @@ class TreePolicy(ContinuousPolicy):
             and np.isin(self.action, range(len(self.signature.actions))).all()
         ):
             raise InputError("The nodes of this policy do not form a decision tree.")
+
+    @cached_property
+    def tree(self) -> DecisionTree:
+        """The same in the form that is printed and exported."""
+        axes, built = np.eye(len(self.signature.names)).tolist(), dict[int, Node]()
+        for node, (measurement, threshold, (below, above)) in reversed(list(enumerate(self._nodes))):
+            test = AtMost(tuple(axes[measurement]), threshold)
+            built[node] = (
+                Leaf(int(self.action[node])) if below < 0 else Split(test, built[below], built[above])
+            )
+        return DecisionTree(self.signature.names, self.signature.actions, built[0])
+
+    @property
+    def leaves(self) -> int:
+        return self.tree.leaves
 
     @cached_property
     def _nodes(self) -> list[tuple[int, float, list[int]]]:

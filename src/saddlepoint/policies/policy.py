@@ -1,8 +1,8 @@
 """Policies: what to do in each state, in the user's own labels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
@@ -96,9 +96,9 @@ class TablePolicy(Policy):
                 raise InputError(
                     "This policy depends on time: pass step, or run it with policy.episode(rng)."
                 )
-            if self.unseen_action is None:
+            if (elsewhere := self.action_elsewhere(state, step)) is None:
                 raise unknown("state", (step, state) if self.clocked else state, self.states)
-            return self.actions[self.unseen_action]
+            return self.actions[elsewhere]
         if self.horizon is not None:
             if step is None or not 0 <= step < self.horizon or step % 1:
                 raise InputError(
@@ -113,6 +113,13 @@ class TablePolicy(Policy):
                 entry += 1
         return self.actions[self.action[entry]]
 
+    def action_elsewhere(
+        self, state: Any, step: int | None, allowed: Sequence[int] | None = None
+    ) -> int | None:
+        """The action in a state that the table lacks, if there is one. A mask may say what is `allowed`."""
+        default = self.unseen_action
+        return allowed[0] if allowed and default not in allowed else default
+
     def episode(self, rng: Randomness = None) -> Actor:
         generator, steps = np.random.default_rng(rng), count()
         return lambda state, paid=None: self(state, generator, step=next(steps))
@@ -122,6 +129,11 @@ class TablePolicy(Policy):
         table = np.zeros((len(self.first_entry) - 1, len(self.actions)))
         table[owners(self.first_entry), self.action] = self.probability
         return frozen(table if self.horizon is None else table.reshape(self.horizon, len(self.states), -1))
+
+    @property
+    def table_fields(self) -> dict[str, Any]:
+        """Without what a subclass adds."""
+        return {each.name: getattr(self, each.name) for each in fields(TablePolicy)}
 
     @property
     def randomised(self) -> np.ndarray:

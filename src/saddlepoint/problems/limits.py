@@ -12,6 +12,8 @@ LIMITS = {
     "values of the noise": 1_000_000,
     "steps in a horizon": 1_000_000,
     "states times steps in a horizon": 200_000_000,
+    "state-action pairs times steps in a form's search": 50_000_000,
+    "rows in an exported policy": 2_000_000,
     "states in a log": 5_000_000,
     "actions in a log": 100_000,
     "distinct transitions in a log": 50_000_000,

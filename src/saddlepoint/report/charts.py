@@ -58,7 +58,7 @@ def _frontier_chart(frontier: Frontier) -> tuple[dict[str, Any], Sequence[Policy
         "points": frontier.points.tolist(),
         "texts": texts,
         "intervals": np.asarray(frontier.intervals).tolist() if bounded else None,
-        "joined": len(frontier.objectives) == 2,
+        "joined": len(frontier.objectives) == 2 and not frontier.deterministic,
     }, frontier.policies
 
 

@@ -27,12 +27,17 @@ class Listings:
         self._state_columns: dict[tuple[int, bytes], int] = {}
         self._room = MOST_CHOICES
 
-    def add_policy(self, title: str, policy: Policy, **numbers: np.ndarray) -> int | None:
-        """Its position among the tables, or None if it has none. `numbers` are further columns (S,)."""
+    def add_policy(
+        self, title: str, policy: Policy, frequencies: np.ndarray | None = None, **numbers: np.ndarray
+    ) -> int | None:
+        """Its position among the tables, or None if it has none. `numbers` are further columns (S,).
+
+        With the states' `frequencies` (S,), the commonest come first.
+        """
         if self._room <= 0:
             return None
         if isinstance(policy, TablePolicy):
-            return self._add_table(title, policy, numbers)
+            return self._add_table(title, policy, frequencies, numbers)
         try:
             frame = policy.to_frame()
         except InputError:  # It is a user's own function.
@@ -48,14 +53,18 @@ class Listings:
             {"title": "", "header": header, "columns": columns, "rows": len(found.states or ())}
         )
 
-    def _add_table(self, title: str, policy: TablePolicy, numbers: dict[str, np.ndarray]) -> int | None:
+    def _add_table(
+        self, title: str, policy: TablePolicy, frequencies: np.ndarray | None, numbers: dict[str, np.ndarray]
+    ) -> int | None:
         live = np.flatnonzero(~policy.terminal)
+        if frequencies is not None:
+            live = live[np.argsort(-frequencies[live], kind="stable")]
         listed = live[:MOST_ROWS]
         if not len(listed):
             return None
         steps = min(policy.horizon or 1, MOST_CHOICES // len(listed))
         self._room -= steps * len(listed)
-        key = id(policy.states), policy.terminal.tobytes()
+        key = id(policy.states), listed.tobytes()
         if key not in self._state_columns:
             self._state_columns[key] = self._column(
                 [printable(policy.states[each]) for each in listed.tolist()]
@@ -63,6 +72,10 @@ class Listings:
         parts = part_columns(policy.states, numbers)
         cells = {name: list(map(printable, each[listed].tolist())) for name, each in parts.items()}
         cells |= {name: list(map(number, values[listed].tolist())) for name, values in numbers.items()}
+        if frequencies is not None:
+            cells["how often"] = [
+                f"{100 * each:.3g} %" if each else "never" for each in frequencies[listed].tolist()
+            ]
         position = self._add(title, cells, len(live))
         table = self.tables[position]
         choices, codes = _choices(policy, (np.arange(steps)[:, None] * len(policy.states) + listed).ravel())

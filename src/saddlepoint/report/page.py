@@ -12,6 +12,7 @@ from typing import Any
 
 import matplotlib as mpl
 
+from saddlepoint.api.explain import explain
 from saddlepoint.api.influence import influence
 from saddlepoint.api.spread import spread as simulate
 from saddlepoint.formats.atomic import write_text
@@ -21,20 +22,27 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.report.charts import chart_of
+from saddlepoint.report.comparison import comparison
 from saddlepoint.report.listing import Listings
+from saddlepoint.report.occupancy_plot import OccupancyMaps
 from saddlepoint.report.plots import Panel, figure_of, panels, steps_panel
 from saddlepoint.report.text.dispatch import describe
+from saddlepoint.report.text.explanation import alternatives, concentration
+from saddlepoint.report.text.form import rule_lines
 from saddlepoint.report.text.frontier import IN_PYTHON
 from saddlepoint.report.text.markup import escaped, html_table, paragraphs
 from saddlepoint.report.text.result import meaning
 from saddlepoint.report.text.steps import stepped
 from saddlepoint.report.trade_off import trade_off
 from saddlepoint.results.equilibrium import Equilibrium
+from saddlepoint.results.explanation import Explanation
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.results.spread import Spread
 from saddlepoint.results.sweep import Sweep
 from saddlepoint.runtime.progress import report
+
+_MOST_EXPLAINED = 2_000_000  # states times actions times steps
 
 
 def write_report(
@@ -43,12 +51,15 @@ def write_report(
     model: Any = None,
     *,
     spread: Spread | None = None,
+    baseline: Any = None,
     title: str = "",
 ) -> None:
     """Write a page with the verdict, what the targets cost, the trade-off and a searchable policy.
 
     Given the `model` of a `Result`, the page also shows the spread of outcomes and the trade-off around
     the result. For a result from a simulator, pass its `spread`.
+
+    `baseline` is today's rule, to compare with: any policy or function, or what `evaluate` returned for it.
     """
     if model is not None and not isinstance(model, MDP | Fleet) and as_set(model) is None:
         raise InputError(
@@ -60,10 +71,12 @@ def write_report(
         raise InputError(
             f"A report is of a Result, Frontier, Sweep or Equilibrium, not a {type(result).__name__}."
         )
+    if baseline is not None and not isinstance(result, Result):
+        raise InputError("A baseline can only be compared with the Result of solve or learn.")
     report("writing the report")
     page = _Page(result)
     if isinstance(result, Result):
-        page.show_result(result, model, spread)
+        page.show_result(result, model, spread, baseline)
     elif isinstance(result, Frontier):
         page.show_frontier(result)
     elif isinstance(result, Sweep):
@@ -81,13 +94,28 @@ class _Page:
         self.listings = Listings()
         self.chart: dict[str, Any] | None = None
 
-    def show_result(self, result: Result, model: Any, spread: Spread | None) -> None:
+    def show_result(self, result: Result, model: Any, spread: Spread | None, baseline: Any) -> None:
         pictures, policy = panels(result), result.closest
         targets = _picture(pictures.get("targets"), "Targets against values")
-        self.section("Values", html_table(*self.words.tables), targets)
-        heading = "The conflict" if result.status == Status.INFEASIBLE else "What the targets cost"
-        self.section("The cases" if result.cases else heading, paragraphs(self.words.trade_offs))
-        own = self.listings.add_policy("", policy, **_state_columns(result))
+        rule, explained = rule_lines(result), _explained(model, result)
+        self.section("The rule" if result.status == Status.MET else "The closest rule", paragraphs(rule))
+        self.section("Values", html_table(*self.words.tables[:1]), targets)
+        if baseline is not None:
+            sentence, table = comparison(result, model, baseline)
+            self.section("Against today's rule", paragraphs([sentence]), html_table(table))
+        heading = "What the targets cost" if result.form is None else "The price of simplicity"
+        heading = "The conflict" if result.status == Status.INFEASIBLE else heading
+        self.section(
+            "The cases" if result.cases else heading,
+            paragraphs(self.words.trade_offs),
+            html_table(*self.words.tables[1:]),
+        )
+        frequencies = None
+        if explained is not None and isinstance(policy, TablePolicy):
+            frequencies = explained.frequencies[explained.model.states.positions_of(policy.states)]
+            if self.show_explanation(explained):
+                pictures.pop("policy", None)
+        own = self.listings.add_policy("", policy, frequencies, **_state_columns(result))
         if isinstance(model, Fleet) or stepped(result.values, result.horizon):
             if model is not None and model.criterion.kind in ("horizon", "discounted") and spread is None:
                 spread = simulate(model, result, seed=0)
@@ -98,7 +126,7 @@ class _Page:
                 self.chart = chart_of(around, self.listings, result)
                 if self.chart and "own" in self.chart:
                     self.chart["own"]["policy"] = own
-                    self.section("The trade-off", paragraphs([_about(around)]), _asset("chart.html"))
+                    self.section("The trade-off", paragraphs([_about(around, result)]), _asset("chart.html"))
         if spread is not None:
             picture = _picture(panels(spread)["spread"], "Histograms of the outcomes")
             words = describe(spread)
@@ -109,7 +137,7 @@ class _Page:
         self.section("Learning", _picture(pictures.get("curve"), "Values against steps taken"))
         self.section(
             "The policy" if result.status == Status.MET else "The closest policy",
-            paragraphs(self.words.policy),
+            paragraphs(() if rule else self.words.policy),
             _picture(pictures.get("policy"), "The policy's actions"),
             self.policy_table(),
         )
@@ -134,6 +162,23 @@ class _Page:
                 html_table(*words.tables),
                 paragraphs([*words.trade_offs, *words.notes]),
             )
+
+    def show_explanation(self, found: Explanation) -> bool:
+        """True if it has a map."""
+        if not found.frequencies.any():
+            return False
+        maps, (state, table) = OccupancyMaps(found), alternatives(found)
+        panel = Panel(3.2 * len(maps.maps), maps.draw) if maps.maps else None
+        prices = ' "At prices" is the change in the objective once the targets are restored.'
+        other = f"The commonest is {state}. Taking another action there once would change the totals so."
+        self.section(
+            "Where the policy goes",
+            paragraphs([concentration(found)]),
+            _picture(panel, "The action in the states that occur, and how often they do"),
+            paragraphs([other + prices * ("at prices" in table[0])]),
+            html_table(table),
+        )
+        return panel is not None
 
     def show_frontier(self, frontier: Frontier) -> None:
         self.chart = chart_of(frontier, self.listings)
@@ -188,10 +233,33 @@ def _state_columns(result: Result) -> dict[str, Any]:
     return {"value": values} if values.shape == policy.terminal.shape else {}
 
 
-def _about(around: Frontier | Sweep) -> str:
+def _explained(model: Any, result: Result) -> Explanation | None:
+    """None where there is no table to explain, or it would take longer than a page may."""
+    if not isinstance(model, MDP) or model.start is None or not isinstance(result.closest, TablePolicy):
+        return None
+    if stepped(result.values, result.horizon):
+        return None
+    if len(model.states) * len(model.actions) * (model.criterion.stages or 1) > _MOST_EXPLAINED:
+        return None
+    try:
+        return explain(model, result)
+    except (InputError, SolverError):  # It has durations, or no totals.
+        return None
+
+
+def _about(around: Frontier | Sweep, result: Result) -> str:
+    any_form = " The line is that of policies of any form, dice included." * (result.form is not None)
     if isinstance(around, Frontier):
-        return f"{around.summary()} Everything on the line can be had."
-    return f"The best that can be had as the target on {around.target[0]} moves, and any others stay."
+        coarse = around.gap is None or around.gap > 1e-3
+        drawn = (
+            "The line is coarse, so a little more may be had between its points."
+            if coarse
+            else around.summary()
+        )
+        return f"{drawn} Everything on the line can be had.{any_form}"
+    return (
+        f"The best that can be had as the target on {around.target[0]} moves, and any others stay.{any_form}"
+    )
 
 
 def _asset(name: str) -> str:

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from saddlepoint.policies.continuous import GridPolicy, TreePolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.tree import amounts_of
 from saddlepoint.problems.arrays import Floats, owners
 from saddlepoint.problems.coordinates import coordinates, named_parts
 from saddlepoint.problems.labels import Labels
@@ -66,7 +67,7 @@ def _draw_table(axes: Axes, policy: TablePolicy, title: str) -> None:
     acting = ~policy.terminal[row % len(policy.states)]
     if policy.horizon and len(live) <= _NAMED_STATES:
         rows = np.arange(policy.horizon) * len(policy.states) + live[:, None]
-        _paint(
+        paint(
             axes,
             _likeliest(policy, rows),
             policy.actions,
@@ -107,7 +108,7 @@ def _draw_map(
         return False
     picture = np.full(shape, -1)
     picture[y - y.min(), x - x.min()] = _likeliest(policy, rows)
-    _paint(axes, picture, policy.actions, (x.min() - 0.5, x.max() + 0.5, y.min() - 0.5, y.max() + 0.5))
+    paint(axes, picture, policy.actions, (x.min() - 0.5, x.max() + 0.5, y.min() - 0.5, y.max() + 0.5))
     mixed = np.isin(rows, policy.randomised)
     if 0 < mixed.sum() <= _MARKED_STATES:
         axes.scatter(x[mixed], y[mixed], 18, "white", edgecolors=INK)
@@ -133,7 +134,7 @@ def _draw_measured(axes: Axes, policy: GridPolicy | TreePolicy, title: str) -> N
         ends = low[measurement], high[measurement] + (low[measurement] == high[measurement])
         states[:, :, measurement] = np.linspace(*ends, _PIXELS).reshape((1, -1) if side == 0 else (-1, 1))
         extent[2 * side : 2 * side + 2] = ends
-    _paint(
+    paint(
         axes, policy.choose_all(states.reshape(-1, len(names))).reshape(-1, _PIXELS), actions, tuple(extent)
     )
     axes.set_yticks([])
@@ -150,9 +151,17 @@ def _likeliest(policy: TablePolicy, rows: np.ndarray) -> np.ndarray:
     return policy.action[entry]
 
 
-def _paint(axes: Axes, picture: np.ndarray, actions: Labels, extent: tuple) -> None:
+def paint(axes: Axes, picture: np.ndarray, actions: Labels, extent: tuple) -> None:
     """`picture` holds an action for each cell, or -1 where there is no state."""
     cells = np.full(picture.shape, np.nan)
+    if (amounts := amounts_of(actions)) is not None and len(amounts) > 4:  # Quantities, and not mere codes.
+        cells[picture >= 0] = amounts[picture[picture >= 0]]
+        image = axes.imshow(
+            cells, "viridis", aspect="auto", interpolation="nearest", origin="lower", extent=extent
+        )
+        bar = axes.figure.colorbar(image, ticks=MaxNLocator(integer=not np.any(amounts % 1), min_n_ticks=1))
+        bar.ax.tick_params(labelsize=8.5)
+        return
     cells[picture >= 0] = _colours(axes, picture[picture >= 0], actions)
     palette, norm = ListedColormap(ACTION_COLOURS), Normalize(-0.5, len(ACTION_COLOURS) - 0.5)
     axes.imshow(cells, palette, norm, aspect="auto", interpolation="nearest", origin="lower", extent=extent)

@@ -1,7 +1,10 @@
 """The trade-off that explains a result: the one behind its conflict, or behind its dearest target."""
 
+import time
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from saddlepoint.api.frontier import frontier
 from saddlepoint.api.solve import solve_goal
@@ -44,7 +47,7 @@ def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
             return None
         lessened = [name for name, sign in signs.items() if sign < 0]
         others: dict[str, Any] = by_kind({target.key: target.number for target in targets})
-        return frontier(
+        found = frontier(
             model,
             list(signs)[::-1],
             minimize=lessened,
@@ -53,6 +56,7 @@ def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
             tol=_TOL,
             time_limit=_SECONDS,
         )
+        return _through(found, result)
     except (InputError, SolverError):  # Without the target, the objective may have no bound.
         return None
 
@@ -60,9 +64,11 @@ def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
 def _swept(model: MDP, result: Result, target: Target) -> Sweep:
     """Works outwards from the target, or the nearest one that holds, for as long as time allows."""
     middle = (result.relaxed or {}).get(target.kind, {}).get(target.name, target.number)
-    budget, results = Budget(_SECONDS), [result]
-    for change in _CHANGES:
-        if not budget.remains():
+    budget, results, spent = Budget(_SECONDS), [result], 0.0
+    # A policy of a given form is marked beside the line, and is no point of it.
+    for change in (0.0,) * (result.form is not None) + _CHANGES:
+        began = time.monotonic()
+        if len(results) > 1 and budget.left < spent:  # A point that is cut short could not be shown.
             break
         report("tracing the trade-off", len(results) - 1, len(_CHANGES))
         moved = replace(target, number=middle * (1 + change))
@@ -71,4 +77,25 @@ def _swept(model: MDP, result: Result, target: Target) -> Sweep:
         )
         with listening(None):
             results.append(solve_goal(model, goal, _TOL, budget, results[-1]))
-    return Sweep(target.key, tuple(results))
+        spent = time.monotonic() - began
+    return Sweep(target.key, tuple(results[result.form is not None :]))
+
+
+def _through(found: Frontier, result: Result) -> Frontier:
+    """With the result's own point wherever a coarse line would pass below it."""
+    if result.status != Status.MET or not len(found.points) or len(found.rays):
+        return found
+    points = np.vstack([found.points, [result.values[name] for name in found.objectives]])
+    placed, hull = points * found.signs / found.sizes, list[int]()
+    placed[-1] -= 1e-7
+    for at in np.lexsort((-placed[:, 1], -placed[:, 0])).tolist():
+        if hull and placed[at, 1] <= placed[hull[-1], 1]:
+            continue
+        while len(hull) > 1 and np.linalg.det(placed[[hull[-1], at]] - placed[hull[-2]]) <= 0:
+            hull.pop()
+        hull.append(at)
+    if len(found.points) not in hull:
+        return found
+    hull.sort(key=lambda at: points[at, 0])
+    policies = (*found.policies, result.closest)
+    return replace(found, points=points[hull], policies=tuple(policies[at] for at in hull), found=None)

@@ -143,7 +143,12 @@ def draw_frontier(figure: SubFigure, frontier: Frontier) -> None:
         axes.hlines(y, *frontier.intervals[:, 0].T, color=GREY, linewidth=0.8, zorder=1)
         axes.vlines(x, *frontier.intervals[:, 1].T, color=GREY, linewidth=0.8, zorder=1)
     if len(names) == 2:
-        axes.plot(*points.T, "o-", color=BLUE, markersize=5 if len(points) < 50 else 2.5)
+        axes.plot(
+            *points.T,
+            "o" if frontier.deterministic else "o-",
+            color=BLUE,
+            markersize=5 if len(points) < 50 else 2.5,
+        )
         for segment in ray_segments(frontier):
             axes.plot(*segment.T, "--", color=BLUE)
     else:

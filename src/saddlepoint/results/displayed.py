@@ -4,12 +4,16 @@ from importlib import import_module
 from typing import Any
 
 
+def description_of(found: Any) -> Any:
+    # The wording reads results, so results can reach it only by name, once they are shown.
+    return import_module("saddlepoint.report.text.dispatch").describe(found)
+
+
 class Displayed:
     """Prints in words, and as HTML in a notebook. Register each subclass in `report/text/dispatch.py`."""
 
     def _description(self) -> Any:
-        # The wording reads results, so results can reach it only by name, once they are shown.
-        return import_module("saddlepoint.report.text.dispatch").describe(self)
+        return description_of(self)
 
     def summary(self) -> str:
         """The verdict, and what the targets cost or the nearest that hold."""

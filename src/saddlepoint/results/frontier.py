@@ -42,7 +42,7 @@ class Frontier(UnderCriterion, Displayed):
     limits: Floats  # (m,)
     rays: Floats  # (r, J) at discount 1, directions in which loops extend the frontier without end
     goal: Goal  # the targets, and whether values are per step
-    convex: bool = True  # otherwise an axis is a ratio, and the inner bound is the points alone
+    convex: bool = True  # otherwise, as with a ratio or without dice, the inner bound is the points alone
     intervals: Floats | None = None  # (n, J, 2) where points are sampled; all hold together at `confidence`
     reason: str | None = None  # why the status is not "met"
     steps: int = 0
@@ -51,6 +51,7 @@ class Frontier(UnderCriterion, Displayed):
     warnings: tuple[str, ...] = ()
     criterion: Criterion
     confidence: float | None = None
+    deterministic: bool = False  # the points are those of policies without dice, and are not to be mixed
     found: Any = None  # the policies that `solve(warm_start=frontier)` starts from; never saved
 
     def __post_init__(self) -> None:

@@ -13,7 +13,8 @@ from saddlepoint.problems.errors import NoPolicyError
 from saddlepoint.problems.goal import Goal, TargetKey
 from saddlepoint.problems.step_targets import by_step, each_step
 from saddlepoint.results.cases import Cases
-from saddlepoint.results.displayed import Displayed
+from saddlepoint.results.displayed import Displayed, description_of
+from saddlepoint.results.form import FormEvidence
 
 
 class Status(StrEnum):
@@ -51,6 +52,18 @@ class Values(dict[str, float]):
     warnings: tuple[str, ...] = ()
     chance: float | None = None  # from counts: the share of the posterior in which the targets hold
     behaviour: dict[str, float] | None = None  # from a log: the estimated values of what was done
+    goal: Goal | None = None  # if `evaluate` was given one
+    met: dict[TargetKey, bool | None] | None = None  # by target; None where its interval leaves that open
+
+    @property
+    def status(self) -> str | None:
+        """Of the targets together: "met", "missed" or "undecided"."""
+        if self.met is None:
+            return None
+        return "missed" if False in self.met.values() else "undecided" if None in self.met.values() else "met"
+
+    def __str__(self) -> str:
+        return description_of(self).text() if self.met else repr(self)
 
     def __missing__(self, name: str) -> Any:
         if each_step(name) and (series := by_step(self, name)) is not None:
@@ -142,6 +155,7 @@ class Result(UnderCriterion, Displayed):
     conflict: tuple[TargetKey, ...] = ()
     relaxed: dict[str, dict[str, float]] | None = None
     certificate: Certificate | None = None
+    form: FormEvidence | None = None  # where one was asked for
     reason: str | None = None  # why it is undecided, and what would settle it
     steps: int = 0  # simulator steps or log rows used
     assumed: tuple[str, ...] = ()  # what the user has vouched for

@@ -1,5 +1,6 @@
 """A time limit that the loops of one computation share."""
 
+import copy
 import math
 import time
 
@@ -9,6 +10,17 @@ class Budget:
 
     def __init__(self, seconds: float | None = None) -> None:
         self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self.limited = seconds is not None  # A search may then use all the time that there is.
+
+    def shared(self) -> "Budget":
+        """The same deadline, for one of many searches."""
+        part = copy.copy(self)
+        part.limited = False
+        return part
+
+    @property
+    def left(self) -> float:
+        return self._deadline - time.monotonic()
 
     def remains(self) -> bool:
         return time.monotonic() < self._deadline

@@ -12,6 +12,7 @@ from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
+from saddlepoint.results.form import FormEvidence
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import CurvePoint
 from saddlepoint.targets.choosers import Candidate, Chooser
@@ -70,6 +71,7 @@ class Details(TypedDict, total=False):
     curve: tuple[CurvePoint, ...]
     experience: object
     found: object
+    form: FormEvidence
 
 
 class Source(ABC, Generic[P]):
@@ -82,6 +84,7 @@ class Source(ABC, Generic[P]):
     tol: float | None = None  # where values are exact: the share of its size by which a claim may be off
     assumed: tuple[str, ...] = ()  # what the user has vouched for, as the verdict's first line says it
     proves_best: bool = True  # otherwise "met" speaks of the targets alone, and any gap may be wide
+    proves_best: bool = True  # where values are exact, "met" also needs a gap within `tol`
     has_start: bool = True  # otherwise there are only values by state
     cautions: Sequence[float] = (0.0,)  # the standard errors that each candidate in turn keeps in hand
 

@@ -77,7 +77,7 @@ def verdict(
         reason = evaluation.objection or source.explain(goal, lead, evaluation, gap)
         return _result(goal, source, chosen, evaluation, proof, Status.UNDECIDED, gap, reason)
     prices: dict[TargetKey, float] = {}
-    if lead.optimised and (weights := proof or lead.proof):
+    if lead.optimised and source.proves_best and (weights := proof or lead.proof):
         binding = lead.binding | (linear.slacks(totals) < (tol or 0.0))
         unit = source.criterion.unit(goal.per_step)
         prices = goal.prices(source.objectives, weights.multipliers * binding, unit * totals)

@@ -62,7 +62,7 @@ def test_every_field_of_a_saved_class_is_in_the_schema():
     assert schema.Result in records
     for record in records:
         fields = {field.name for field in dataclasses.fields(record.holds)}
-        assert fields - {"found"} == set(record.__struct_fields__)
+        assert fields - {"found", "function"} == set(record.__struct_fields__)
 
 
 @pytest.mark.parametrize("adding", [{}, {"horizon": 3}, {"average": True}])

@@ -39,12 +39,19 @@ def result_fields(result: Result) -> dict[str, Any]:
         fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}
     if fields.pop("cases") is not None:
         fields["cases"] = {name: each for name, each in vars(result.cases).items() if name != "worst"}
+    if result.form is not None:  # Its proofs are as large as the model, many times over.
+        shown = {
+            name: getattr(result.form, name) for name in ("kind", "ideal", "ladder", "tried", "exhaustive")
+        }
+        fields["form"] = shown | {
+            "rule": None if result.form.kind == "deterministic" else repr(result.closest)
+        }
     fields["states"] = result.closest.states if isinstance(result.closest, TablePolicy) else None
     fields["policy"] = result.closest if result.status == "met" and result.method != "work list" else None
     return fields
 
 
-def by_kind(numbers: Mapping[TargetKey, float]) -> dict[str, dict[str, float]]:
+def by_kind(numbers: Mapping[TargetKey, Any]) -> dict[str, dict[str, Any]]:
     return {
         kind: {name: number for (name, own), number in numbers.items() if own == kind}
         for kind in ("at_least", "at_most")

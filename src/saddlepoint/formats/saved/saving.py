@@ -8,7 +8,7 @@ from typing import Any, get_args
 import msgspec
 
 from saddlepoint.formats.atomic import write_text
-from saddlepoint.formats.opening import DAMAGE, TABLE_SUFFIXES, existing_file, reading
+from saddlepoint.formats.opening import CODE_SUFFIXES, DAMAGE, TABLE_SUFFIXES, existing_file, reading
 from saddlepoint.formats.saved.labels import decode_labels, encode_labels
 from saddlepoint.formats.saved.migration import MIGRATIONS
 from saddlepoint.formats.saved.records import built, recorded
@@ -25,11 +25,18 @@ _SAVED_ALONE = (Policy, *(record.holds for record in get_args(Saved) if record i
 def save(result: Any, path: str | os.PathLike[str]) -> None:
     """Save a `Result`, `Equilibrium`, `Frontier`, `Policy` or list of them as JSON, whole or not at all.
 
-    A `Policy` may also be saved as a plain table, by a name that ends in .csv, .tsv, .xlsx or .parquet.
+    A `Policy` may also be saved as a plain table, by a name that ends in .csv, .tsv, .xlsx or .parquet; as a
+    module whose `action(state)` runs it, by .py; or as a SQL expression, by .sql.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"save takes a result and then a path, not {type(path).__name__}.")
-    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+    if (suffix := Path(path).suffix.lower()) in CODE_SUFFIXES:
+        from saddlepoint.formats.export.contents import Contents
+        from saddlepoint.formats.export.python_module import python_module
+        from saddlepoint.formats.export.sql_expression import sql_expression
+
+        return write_text(path, (python_module if suffix == ".py" else sql_expression)(Contents.of(result)))
+    if suffix in TABLE_SUFFIXES:
         from saddlepoint.formats.tables.writing import write_table
 
         if not isinstance(result, Policy):
@@ -65,6 +72,8 @@ def _fields_of(result: Any) -> dict[str, Any]:
 def load(path: str | os.PathLike[str]) -> Any:
     """What `save` wrote to `path`."""
     file = existing_file(path)
+    if file.suffix.lower() in CODE_SUFFIXES:
+        raise InputError(f"{file} is code, which is never run from here. Open the policy's .json or table.")
     if file.suffix.lower() in TABLE_SUFFIXES:
         from saddlepoint.formats.tables.policy_tables import read_policy
 

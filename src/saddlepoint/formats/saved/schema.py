@@ -22,9 +22,9 @@ from saddlepoint.formats.saved.records import (
     Whole,
 )
 from saddlepoint.multiagent import learned_equilibrium
-from saddlepoint.policies import continuous, fleet, grid, mixture, policy, work_list
-from saddlepoint.problems import capacity, criterion, goal, state_action_index, units
-from saddlepoint.results import cases, equilibrium, frontier, result, sweep
+from saddlepoint.policies import continuous, fleet, formed, grid, mixture, policy, tree, work_list
+from saddlepoint.problems import capacity, criterion, goal, labels, state_action_index, units
+from saddlepoint.results import cases, equilibrium, form, frontier, result, sweep
 from saddlepoint.sources import counts, transitions
 from saddlepoint.sources.fitted import experience as fitted_experience
 from saddlepoint.sources.simulator import evidence, experience, open_check
@@ -65,7 +65,7 @@ class Goal(Record):
 
 
 class TablePolicy(Record):
-    holds = policy.TablePolicy
+    holds: ClassVar[type] = policy.TablePolicy
     states: Labels
     actions: Labels
     first_entry: Indices
@@ -165,7 +165,79 @@ class WorkListPolicy(Record):
     prices: Floats
 
 
-Policy = FleetPolicy | WorkListPolicy | TablePolicy | MixturePolicy | GridPolicy | TreePolicy
+class Leaf(Record):
+    holds = tree.Leaf
+    action: Whole
+
+
+class Formula(Record):
+    holds = tree.Formula
+    constant: float
+    coefficients: tuple[float, ...]
+
+
+class AtMost(Record):
+    holds = tree.AtMost
+    coefficients: tuple[float, ...]
+    threshold: float
+
+
+class Equals(Record):
+    holds = tree.Equals
+    part: Whole
+    text: str
+
+
+class Split(Record):
+    holds = tree.Split
+    test: AtMost | Equals
+    yes: "Leaf | Formula | Split"
+    no: "Leaf | Formula | Split"
+
+
+class DecisionTree(Record):
+    holds = tree.DecisionTree
+    parts: Texts
+    actions: Labels
+    root: Leaf | Formula | Split
+    timed: bool = False
+    by_name: bool = False
+
+
+class DecisionTreePolicy(TablePolicy, kw_only=True):
+    holds = formed.DecisionTreePolicy
+    tree: DecisionTree
+
+
+class RulePolicy(TablePolicy, kw_only=True):
+    holds = formed.RulePolicy
+    name: str
+    parameters: dict[str, Labels]  # each holds the one value, which may be whatever a label can
+
+    @classmethod
+    def fields_of(cls, value: Any) -> dict[str, Any]:
+        given = {
+            name: labels.Labels([labels.as_label(each)], "parameter")
+            for name, each in value.parameters.items()
+        }
+        return super().fields_of(value) | {"parameters": given}
+
+    def build(self, **fields: Any) -> Any:
+        return super().build(
+            **fields | {"parameters": {name: each[0] for name, each in fields["parameters"].items()}}
+        )
+
+
+Policy = (
+    FleetPolicy
+    | WorkListPolicy
+    | DecisionTreePolicy
+    | RulePolicy
+    | TablePolicy
+    | MixturePolicy
+    | GridPolicy
+    | TreePolicy
+)
 
 
 class StateActionIndex(Record):
@@ -295,6 +367,34 @@ class Cases(Record):
     prior: float | None = None
 
 
+class BranchEnd(Record):
+    holds = form.BranchEnd
+    refuted: bool
+    weights: Floats
+    values: Floats | None = None
+    ranks: Indices | None = None
+
+
+class Rung(Record):
+    holds = form.Rung
+    leaves: Whole
+    values: Values
+    met: bool
+
+
+class FormEvidence(Record):
+    holds = form.FormEvidence
+    kind: Literal["deterministic", "tree", "rule"]
+    ideal: Number | None = None
+    limit: Number | None = None
+    ladder: tuple[Rung, ...] = ()
+    tried: Whole = 0
+    exhaustive: bool = False
+    splits: Indices | None = None
+    ends: tuple[BranchEnd, ...] = ()
+    tables: Indices | None = None
+
+
 class CurvePoint(Record):
     holds = result.CurvePoint
     steps: Whole
@@ -320,6 +420,7 @@ class Result(Record):
     conflict: tuple[TargetKey, ...] = ()
     relaxed: dict[Kind, Values] | None = None
     certificate: Certificate | None = None
+    form: FormEvidence | None = None
     reason: str | None = None
     steps: Whole = 0
     assumed: Texts = ()
@@ -364,6 +465,7 @@ class Frontier(Record):
     assumptions: Texts = ()
     warnings: Texts = ()
     confidence: Share | None = None
+    deterministic: bool = False
 
 
 class Sweep(Record):

@@ -4,6 +4,7 @@ from functools import singledispatch
 
 from saddlepoint.report.text.description import Description
 from saddlepoint.report.text.equilibrium import describe_equilibrium
+from saddlepoint.report.text.explanation import describe_explanation
 from saddlepoint.report.text.frontier import describe_frontier
 from saddlepoint.report.text.influence import describe_influence
 from saddlepoint.report.text.result import describe_result, describe_values
@@ -17,6 +18,7 @@ def describe(found: object) -> Description:
 
 
 describe.register(describe_equilibrium)
+describe.register(describe_explanation)
 describe.register(describe_frontier)
 describe.register(describe_influence)
 describe.register(describe_result)

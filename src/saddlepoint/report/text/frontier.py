@@ -9,6 +9,7 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 
 IN_PYTHON = "policies[i] earns points[i], and policy_at(point) any point between them."
+_WITHOUT_DICE = "Each point is that of a deterministic policy, and the gap is to the best of those."
 
 
 def describe_frontier(frontier: Frontier) -> Description:
@@ -21,10 +22,11 @@ def describe_frontier(frontier: Frontier) -> Description:
         for ray in frontier.rays
     ]
     loops += ["With a ratio it is not convex, so only its points count. solve finds any between them."] * (
-        not frontier.convex
+        not frontier.convex and not frontier.deterministic
     )
     notes = [
         *loops,
+        *[_WITHOUT_DICE] * frontier.deterministic,
         *[IN_PYTHON] * frontier.convex,
         meaning(frontier),
         *caveats(frontier.assumptions, frontier.warnings),
@@ -36,7 +38,8 @@ def _verdict(frontier: Frontier) -> str:
     """What was found, and how near it is to the whole frontier."""
     count, gap, targets = len(frontier.points), frontier.gap, frontier.goal.targets
     under = f"{',' * bool(frontier.assumed)} with {' and '.join(map(str, targets))}" if targets else ""
-    sentence = f"Frontier{assuming(frontier)}{under}: {count:,} {'point' if count == 1 else 'points'}"
+    kind = "Deterministic frontier" if frontier.deterministic else "Frontier"
+    sentence = f"{kind}{assuming(frontier)}{under}: {count:,} {'point' if count == 1 else 'points'}"
     if gap is not None:
         sure = ""
         if frontier.confidence is not None:

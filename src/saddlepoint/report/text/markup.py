@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import groupby
 from typing import Any
 
 from saddlepoint.problems.wording import printable
@@ -25,7 +26,13 @@ def escaped(label: Any) -> str:
 
 
 def paragraphs(sentences: Iterable[str]) -> str:
-    return "".join(f"<p>{escaped(sentence)}</p>" for sentence in sentences)
+    """Indented lines, such as those of a tree, keep their layout."""
+    return "".join(
+        "<pre>" + "\n".join(map(escaped, run)) + "</pre>"
+        if laid_out
+        else "".join(f"<p>{escaped(each)}</p>" for each in run)
+        for laid_out, run in groupby(sentences, lambda sentence: sentence.startswith("  "))
+    )
 
 
 def html_table(*tables: Cells) -> str:

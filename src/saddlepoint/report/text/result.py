@@ -11,6 +11,7 @@ from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
 from saddlepoint.report.text import cases
 from saddlepoint.report.text.description import Description
+from saddlepoint.report.text.form import ladder_table, rule_lines, ruled_out, simplicity, standing
 from saddlepoint.report.text.markup import text_table
 from saddlepoint.report.text.steps import describe_by_step, stepped
 from saddlepoint.results.frontier import Frontier
@@ -21,7 +22,12 @@ def describe_result(result: Result) -> Description:
     if stepped(result.values, result.horizon):
         return describe_by_step(result, describe_result, _verdict(result))
     basis = meaning(result)
-    if result.gap is not None and result.gap < 1 and result.goal.objective is not None:
+    if (
+        result.gap is not None
+        and result.gap < 1
+        and result.goal.objective is not None
+        and not _formed(result)
+    ):
         basis += f" {result.goal.objective} is within {100 * result.gap:.2g} % of its best."
     if not result.values:
         basis += " The model has no start, so they are in state_values."
@@ -31,7 +37,16 @@ def describe_result(result: Result) -> Description:
         return Description(
             cases.headline(result, own), [cases.table(result, own)], found, _randomisation(result), notes
         )
-    return Description(_verdict(result), [_table(result)], _trade_offs(result), _randomisation(result), notes)
+    tables, policy = (
+        [_table(result), *filter(None, [ladder_table(result)])],
+        rule_lines(result) or _randomisation(result),
+    )
+    return Description(_verdict(result), tables, _trade_offs(result) + simplicity(result), policy, notes)
+
+
+def _formed(result: Result) -> bool:
+    """Whether the verdict itself has to state the gap."""
+    return result.form is not None and result.confidence is None
 
 
 def describe_values(values: Values) -> Description:
@@ -49,6 +64,20 @@ def describe_values(values: Values) -> Description:
     notes = caveats(values.assumptions, values.warnings)
     if values.chance is not None:
         notes.insert(0, f"The targets hold together in {100 * values.chance:.1f} % of the posterior.")
+    if values.met and values.goal:
+        words = {True: "met", False: "missed", None: "undecided"}
+        standings = [
+            ["target", "standing"],
+            *([str(each), words[values.met[each.key]]] for each in values.goal.targets),
+        ]
+        count = sum(map(bool, values.met.values()))
+        sure = f", with {100 * values.confidence:g} % confidence" if values.confidence else ""
+        verb = "is shown to meet" if values.confidence else "meets"
+        headline = (
+            f"{str(values.status).capitalize()}: the policy {verb} {count} of {len(values.met)} "
+            f"targets{sure}."
+        )
+        return Description(headline, [standings, rows], notes=notes)
     return Description("What the policy earns.", [rows], notes=notes, compact=text_table(rows) + notes)
 
 
@@ -67,17 +96,19 @@ def _verdict(result: Result) -> str:
         clash = [str(target) for target in goal.targets if target.key in result.conflict]
         if len(clash) < 2:
             return (
-                f"Infeasible{assuming(result)}{sure}: no policy has "
+                f"Infeasible{assuming(result)}{sure}: no {ruled_out(result)} has "
                 f"{clash[0] if clash else 'all the targets'}."
             )
         return (
-            f"Infeasible{assuming(result)}{sure}: no policy has {', '.join(clash[:-1])} and {clash[-1]} "
-            "together."
+            f"Infeasible{assuming(result)}{sure}: no {ruled_out(result)} has "
+            f"{', '.join(clash[:-1])} and {clash[-1]} together."
         )
     parts = [f"every target holds{sure}"] if goal.targets else []
     if result.method == "work list":
         parts.insert(0, "no step passes the capacity")
-    if goal.objective is not None and result.confidence is None:
+    if goal.objective is not None and _formed(result):
+        parts.append(standing(result))
+    elif goal.objective is not None and result.confidence is None:
         allowed = "they allow" if goal.targets else "any policy earns"
         parts.append(f"{goal.objective} is the {'most' if goal.maximize else 'least'} that {allowed}")
     claim = ", and ".join(parts) or "there are no targets, and this is the best policy found"
@@ -168,7 +199,8 @@ def _trade_offs(result: Result) -> list[str]:
             for target in goal.targets
             if (nearest := result.relaxed[target.kind].get(target.name, target.number)) != target.number
         ]
-        lines.append(f"The nearest targets that hold: {', '.join(moved)}.")
+        opening = "The nearest targets that hold" if result.form is None else "Targets that the closest meets"
+        lines.append(f"{opening}: {', '.join(moved)}.")
     return lines
 
 

@@ -91,7 +91,7 @@ class Regions:
     """Sees only `counts`, and of the replay, how many rows and starts it has."""
 
     def __init__(self, counts: Counts, start: Floats, replay: Replay) -> None:
-        self._replay = replay
+        self.counts, self.start, self._replay = counts, start, replay
         self._thin: Mask = np.append(np.bincount(counts.state, counts.count, len(start)) < LEAST_ROWS, False)
         self.estimate = estimate = LogModel(counts, replay.setting, start, pooled=self._thin)
         # (L,) about how many rows of each pair the replay has.

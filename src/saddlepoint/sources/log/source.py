@@ -139,34 +139,46 @@ class LogSource(FrontierSource[Strategy]):
         """(2, J) the risk of each end of each interval."""
         return by_end(goal.rows * (not self._all_ends), risk)
 
+    def _chosen_on(self) -> tuple[LogModel, Floats]:
+        """The model that policies are strategies on, and about how many rows of each pair the replay has."""
+        return self._split[0].estimate, self._split[0].supply
+
+    def _choices(self, policy: Strategy, rows: Floats) -> tuple[Choices, bool]:
+        """A policy's entries, and whether they may name actions of which the log has no rows."""
+        return self._split[0].choices(policy, rows), False
+
     def forecast(self, candidate: Candidate[Strategy], goal: LinearGoal, risk: float) -> Forecast:
         if candidate not in self._forecasts:
-            regions, risk = self._split[0], self._by_end(goal, risk).max()
+            (estimate, supply), risk = self._chosen_on(), self._by_end(goal, risk).max()
             # The replay bounds each objective by itself, so the widths of a row's terms add up.
             asked = goal.rows != 0
             asked[:, 0] |= ~asked.any(axis=1)
             row, column = np.nonzero(asked)
             terms = goal.rows[row] * np.eye(len(self.objectives))[column]
-            own = forecast(regions.estimate, candidate.policy, terms, self._replay, regions.supply, risk)
+            own = forecast(estimate, candidate.policy, terms, self._replay, supply, risk)
             self._forecasts[candidate] = Forecast(
                 *(sums_by(row, each, len(goal.rows)) for each in (own.width, own.noise))
             )
         return self._forecasts[candidate]
 
     def evaluate(self, policy: Strategy, goal: LinearGoal, risk: float) -> Evaluation:
-        (regions, counts), setting = self._split, self.setting
+        counts, setting = self._split[1], self.setting
         each = np.eye(len(self.objectives))
         rows = np.vstack([each, -each] if self._all_ends else [goal.direction, goal.rows])
-        chosen = regions.choices(policy, rows)
+        chosen, anywhere = self._choices(policy, rows)
         # The bounds allow for any outcome in the thin states, so the logged behaviour may stand there.
         choices = chosen.otherwise(Choices.logged(self.log.counts))
-        fair = LogModel(counts, setting, setting.start, also=choices) if setting.horizon else self._fair
+        fair = (
+            LogModel(counts, setting, setting.start, also=choices)
+            if setting.horizon or anywhere
+            else self._fair
+        )
         self._checked[policy] = fair, choices
         evaluation = self.examiner.evaluation(
             choices,
             fair,
             np.abs(rows).sum(axis=0) > 0,
-            lambda blind: self._replay.run(chosen, regions.estimate, self._by_end(goal, risk), blind),
+            lambda blind: self._replay.run(chosen, self._chosen_on()[0], self._by_end(goal, risk), blind),
         )
         self.assumed = self.examiner.assumed
         return evaluation

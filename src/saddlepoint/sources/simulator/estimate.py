@@ -80,6 +80,8 @@ class Proposal:
 def in_own_order(policy: TablePolicy, sampler: Sampler) -> TablePolicy:
     """For `Discrete` observations, the policy with a row for each of them in order."""
     numbers = range(0) if isinstance(sampler.source, MDP) or policy.horizon else sampler.source.numbers
+    if policy.unseen_action is None:  # A tree or a rule has its own answer for the others.
+        return policy
     if not 0 < len(numbers) <= max(100 * len(policy.states), 100_000) or not all(
         type(each) is int and each in numbers for each in policy.states
     ):

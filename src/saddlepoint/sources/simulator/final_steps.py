@@ -89,5 +89,5 @@ def in_own_states(result: Result, model: MDP, simulated: MDP) -> Result:
         certificate = replace(certificate, values=values, ranks=None if ranks is None else ranks[:size])
     policy = result.closest
     if isinstance(policy, TablePolicy) and model.start is not None:
-        policy = aligned(policy, model)
+        policy = replace(policy, **aligned(policy, model).table_fields)
     return replace(result, closest=policy, certificate=certificate, criterion=model.criterion)

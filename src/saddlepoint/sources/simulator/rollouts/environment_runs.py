@@ -224,7 +224,7 @@ class _RolloutBuffer:
             actions = list(allowed or range(len(simulator.actions)))
             shares = [1 / len(actions)] * len(actions)
         else:
-            actions, shares = [action_when_unseen(policy, allowed)], [1.0]
+            actions, shares = [action_when_unseen(policy, label, step, allowed)], [1.0]
         raw = [(action, simulator.raw_action(simulator.actions[action])) for action in actions]
         return raw, list(accumulate(shares[:-1]))
 
