@@ -17,6 +17,7 @@ from benchmarks.measure import Figure
 from saddlepoint.examples.icu_sepsis import clinicians_policy, icu_sepsis
 
 LOGS = {1_000: 10, 10_000: 10, 100_000: 10, 500_000: 4}  # by the number of stays in each
+LIMIT = 200  # steps
 RANGES = {"ranges": {"fluids": (0, 4), "vasopressors": (0, 4)}, "total_ranges": {"survival": (0, 1)}}
 
 
@@ -54,7 +55,7 @@ def run() -> Iterator[Figure]:
         ours, plain, promised, met, rows = [], [], [], [], 0
         for seed in range(logs):
             frame = simulate(model, clinicians, stays, 1000, seed)
-            result = sd.learn(sd.Log(frame), discount=1, **goal, **RANGES)
+            result = sd.learn(sd.Log(frame), discount=1, episode_limit=LIMIT, **goal, **RANGES)
             baseline = estimate_then_solve(frame, model, goal)
             ours.append(truth(result))
             plain.append(truth(baseline.closest.probabilities))

@@ -3,9 +3,10 @@ import json
 import polars as pl
 import pytest
 
+from benchmarks.campaigns import Campaign
 from saddlepoint.cli.app import main
 
-COLUMNS = "--state-column stock --state-column day --action-column move --terminated-column done --discount 1"
+COLUMNS = "--state-column stock --state-column day --action-column move --terminated-column done --one-step"
 RANGES = "--range gain=0:1 --range risk=0:1"
 
 
@@ -38,3 +39,18 @@ def test_the_exit_status_is_infeasible_only_with_the_available_actions(run):
     assert run(impossible)[0] == 4
     assert run(f"{impossible} --actions sell,hold")[0] == 3
     assert run(f"{impossible} --actions sell,hold,wait")[0] == 4
+
+
+def test_a_campaign_is_compared_with_what_was_logged(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Campaign.of("two arms", size=20_000).frame(6000, 0).write_csv("export.csv")
+    reading = (
+        "--state-column age --state-column region --objective-column bought --propensity-column p --one-step"
+    )
+    terms = [*reading.split(), "--range", "bought=0:1"]
+    outputs = ["--out", "result.json", "--policy", "policy.csv", "--report", "report.html"]
+    assert main(["learn", "export.csv", *terms, "--at-least", "bought - logged bought=0.02", *outputs]) == 0
+    assert capsys.readouterr().out.startswith("Met: every target holds")
+    assert pl.read_csv("policy.csv").columns == ["segment", "action", "probability"]
+    assert "logged bought" in (tmp_path / "report.html").read_text()
+    assert main(["evaluate", "export.csv", "result.json", *terms]) == 0

@@ -127,14 +127,15 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
             )
         return _exact(source, policy, asked, per_step)
     if isinstance(source, LogSummary):
-        from saddlepoint.sources.log.evaluation import evaluate_on_log
+        from saddlepoint.api.logs import evaluate_on_log
 
         policy = _runnable(policy, source.states, source.actions, source.terminal)
-        return evaluate_on_log(source, policy, per_step=per_step, **sampling)
+        return evaluate_on_log(source, policy, asked, per_step, sampling)
     if isinstance(policy, Result):
+        logged = {f"logged {name}" for name in policy.behaviour or ()}
         own = {
             "discount": policy.discount,
-            "objectives": policy.objectives or None,
+            "objectives": [name for name in policy.objectives if name not in logged] or None,
             "episode_limit": policy.horizon,
         }
         sampling = own | {name: value for name, value in sampling.items() if value is not None}

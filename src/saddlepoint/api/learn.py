@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from saddlepoint.sources.simulator.source import SimulatorSource
 
 METHODS = ("auto", "model-based", "fitted", "q-learning", "minimax-q")
-_FOR_BOUNDS = ("start", "ranges", "total_ranges", "assume", "episode_limit")
 _NO_FORM = (
     "A policy of a given form is learned on a table of states, by the default method. Leave the method out, "
     "and round any measured states to whole numbers. To judge one rule on them as they are, use evaluate."
@@ -113,7 +112,11 @@ def learn(
             scheduler=scheduler,
             learner=learner,
         )
-        return _from_log(source, asked, method, regressor, terms | {"start": start}, form).with_quantities()
+        from saddlepoint.api.logs import learn_from_log
+
+        return learn_from_log(
+            source, asked, method, regressor, terms | {"start": start}, form
+        ).with_quantities()
     refuse("a simulator, which draws its own", start=start)
     terms |= {
         "steps": steps,
@@ -196,25 +199,3 @@ def _method_for(simulator: Any, method: str, resume: Any) -> str:
     if method == "model-based" and not isinstance(resume, Experience | None):
         raise InputError("resume must be a result or the experience of the same method, from a simulator.")
     return method
-
-
-def _from_log(
-    log: LogSummary, goal: Goal, method: str, regressor: Any, terms: Any, form: "Form | None"
-) -> Result:
-    if form is not None and log.measured:
-        raise InputError(_NO_FORM)
-    if method in ("q-learning", "minimax-q"):
-        raise InputError(f"{method} needs a simulator. For a log, leave the method out.")
-    if method == "fitted" or (method == "auto" and log.measured):
-        from saddlepoint.sources.fitted.offline import FittedLog
-
-        refuse("a log of measured states", **{name: terms[name] for name in _FOR_BOUNDS})
-        return certify(goal, FittedLog(log, terms["discount"], terms["seed"], regressor))
-    from saddlepoint.sources.log.setting import Setting
-    from saddlepoint.sources.log.source import LogSource
-
-    if form is not None:
-        from saddlepoint.forms.logged import FormedLog
-
-        return certify(goal, FormedLog(Setting.of(log, terms), goal, form))
-    return certify(goal, LogSource(Setting.of(log, terms), goal))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
+from typer import Option
+
 from saddlepoint.cli.options import option
 
 if TYPE_CHECKING:
@@ -19,6 +21,10 @@ class LogOptions:
     episode_column: Annotated[str | None, option("COLUMN", "The episode's name.")] = None
     terminated_column: Annotated[str | None, option("COLUMN", "Whether the episode ended.")] = None
     time_column: Annotated[str | None, option("COLUMN", "Orders the rows of each episode.")] = None
+    propensity_column: Annotated[str | None, option("COLUMN", "The chance that the logged action had.")] = (
+        None
+    )
+    one_step: Annotated[bool, Option("--one-step", help="Each row is a whole episode.")] = False
     objective_column: Annotated[
         list[str] | None, option("COLUMN", "An objective; by default all numbers. Repeatable.")
     ] = None

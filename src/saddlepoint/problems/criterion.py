@@ -85,7 +85,11 @@ class Criterion:
             return f"long-run averages per {per}"
         words = ["expected rates per step" if per_step else "expected totals"]
         if self.horizon or self.discount == 1:
-            words.append(f"over {self.horizon:,} steps" if self.horizon else "until the episode ends")
+            words.append(
+                f"over {self.horizon:,} step{'s' * (self.horizon != 1)}"
+                if self.horizon
+                else "until the episode ends"
+            )
         fading = f"at discount {self.discount:.12g}" + f" per {per}" * (self.duration is not None)
         return " ".join(words + [fading] * (self.discount < 1))
 

@@ -16,6 +16,7 @@ LIMITS = {
     "rows in an exported policy": 2_000_000,
     "states in a log": 5_000_000,
     "actions in a log": 100_000,
+    "states times actions in a log with propensities": 20_000_000,
     "distinct transitions in a log": 50_000_000,
     "simulated episodes": 10_000_000,
     "units in a fleet": 1_000_000_000,

@@ -155,5 +155,9 @@ def _with_targets(
         if below is None and evaluation.lower is not None:
             bound = float(target.sign * unit * evaluation.lower[row])
             low, high = (max(low, bound), high) if target.sign > 0 else (low, min(high, bound))
+        elif evaluation.lower is not None and evaluation.lower[row] >= 0:  # The ratio's own bound holds.
+            low, high = (
+                (max(low, target.number), high) if target.sign > 0 else (low, min(high, target.number))
+            )
         own[target.name] = low, high
     return own | intervals

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 import polars as pl
 
+from saddlepoint.formats.logs.features import can_be_listed
 from saddlepoint.formats.tables.cells import flags_in
 from saddlepoint.formats.tables.other_columns import DONE, ENDED, amounts, first_flags, first_numbers, may_end
 from saddlepoint.formats.tables.reading import Table
@@ -35,6 +36,7 @@ class ColumnNames(TypedDict, total=False):
     episode: str | None
     terminated: str | None
     time: str | None  # orders the rows of each episode
+    propensity: str | None  # the chance that the logged action had
     objectives: str | Sequence[str] | None  # by default, every other column of numbers
 
 
@@ -51,22 +53,25 @@ class Columns:
     truncated: str | None
     time: str | None
     objectives: list[str]
+    propensity: str | None
+    one_step: bool  # each row is an episode
+    listed: bool  # the states are numbered as they are read; otherwise only those of the sample are read
 
     @classmethod
-    def of(cls, table: Table, names: ColumnNames) -> "Columns":
+    def of(cls, table: Table, names: ColumnNames, one_step: bool = False) -> "Columns":
         def several(role: str, default: Sequence[str | None]) -> list[str]:
             given = listed(names.get(role))
             return [table.column(name) for name in given] or [header for header in default if header]
 
         def one(role: str) -> str | None:
-            headers = several(role, [table.find(role)] * (role != "time"))
+            headers = several(role, [table.find(role)] * (role not in ("time", "propensity")))
             if len(headers) > 1:
                 raise InputError(f"{role} must be the name of one column, not of {len(headers)}.")
             return headers[0] if headers else None
 
         state, action = several("state", [table.find("state")]), one("action")
-        if not state or not action:
-            role = "action" if state else "state"
+        if not (state or one_step) or not action:
+            role = "action" if state or one_step else "state"
             raise InputError(
                 f"{table.name}: {unknown('column', role, table.columns)} Say which holds the {role} with "
                 f"{role}=, or in the command, --{role}-column."
@@ -80,24 +85,29 @@ class Columns:
                 "Name as many in next_state."
             )
         others = [one(role) for role in ("episode", "terminated", "truncated", "time")]
-        objectives = several("objectives", ())
-        others = _by_other_names(table, others, {*state, action, *following, *objectives})
-        used = [*state, action, *following, *filter(None, others)]
+        objectives, propensity = several("objectives", ()), one("propensity")
+        others = _by_other_names(table, others, {*state, action, *following, *objectives, propensity or ""})
+        used = [*state, action, *following, *filter(None, [*others, propensity])]
         named, objectives = bool(objectives), objectives or _numeric(table, used)
-        if not others[1]:
+        if not others[1] and not one_step:
             _refuse_unknown_flags(table, used, objectives, others[0], named)
         within_limit("objectives", len(objectives), table.name)
         for header in {header for header in used + objectives if (used + objectives).count(header) > 1}:
             raise InputError(f"{table.name}: the column {quoted(header)} is given two meanings.")
         episode, terminated, truncated, time = others
-        return cls(table, state, action, following, episode, terminated, truncated, time, objectives)
+        episodic = one_step or (propensity and (episode or terminated or truncated))
+        listed_states = not episodic or can_be_listed(table, state)
+        following = following if listed_states and not one_step else []
+        roles = episode, terminated, truncated, time, objectives, propensity
+        return cls(table, state, action, following, *roles, one_step, listed_states)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The checked rows, in the order of the file. Only a next state may be empty."""
-        names = [*self.state, self.action, *self.next_state, *filter(None, [self.episode, self.time])]
+        state, numbers = self.state * self.listed, [*self.objectives, *filter(None, [self.propensity])]
+        names = [*state, self.action, *self.next_state, *filter(None, [self.episode, self.time])]
         flags = list(filter(None, [self.terminated, self.truncated]))
         size = min(BATCH_ROWS, 32 * BATCH_ROWS // len(names + self.objectives))
-        frames = self.table.batches(names, self.objectives, flags, optional=self.next_state, size=size)
+        frames = self.table.batches(names, numbers, flags, optional=self.next_state, size=size)
         if self.terminated and self.truncated and name_key(self.terminated) in DONE:
             ended = pl.col(self.terminated) & ~pl.col(self.truncated)  # "Done" is either of the two.
             return (frame.with_columns(ended) for frame in frames)
@@ -188,7 +198,8 @@ def _numeric(table: Table, used: Sequence[str]) -> list[str]:
         if _NO_REWARD.fullmatch(name_key(name)):
             raise InputError(
                 f"{table.name}: the column {quoted(name)} may not be a reward. Each row counts as one step, "
-                f"whatever its weight or chance. {_NAME_THEM}"
+                "whatever its weight. If it is the chance that the logged action had, name it with "
+                f"propensity= (--propensity-column). {_NAME_THEM}"
             )
     if not objectives:
         raise InputError(

@@ -28,6 +28,9 @@ class OutOfOrder(Exception):
 
 def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
     """The batches in the file's order, which is the common case. May raise `OutOfOrder`, even at the end."""
+    if columns.one_step and not columns.episode:  # No row follows another.
+        yield from _keyed(columns)
+        return
     seen: list[np.ndarray] = []
     last = None
     for frame in _keyed(columns):

@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.logs.columns import HEADERS, ColumnNames, Columns, listed
+from saddlepoint.formats.logs.features import read_features
 from saddlepoint.formats.logs.order import OutOfOrder, as_filed, sorted_by_episode
+from saddlepoint.formats.logs.propensities import check_frequencies
 from saddlepoint.formats.logs.sample import Reservoir
 from saddlepoint.formats.logs.steps import StepReader, Steps
 from saddlepoint.formats.logs.sums import Sums
@@ -36,13 +38,21 @@ class Log(LogSummary):
     """Recorded episodes, from a Polars or pandas frame or from a file. See `read_log` for the arguments."""
 
     def __init__(
-        self, frame: Any, actions: Any = None, *, start: Any = None, **names: Unpack[ColumnNames]
+        self,
+        frame: Any,
+        actions: Any = None,
+        *,
+        start: Any = None,
+        one_step: bool = False,
+        **names: Unpack[ColumnNames],
     ) -> None:
         for stray in names.keys() - ColumnNames.__annotations__.keys():
-            raise unknown("keyword", stray, ["actions", "start", *ColumnNames.__annotations__])
+            raise unknown("keyword", stray, ["actions", "start", "one_step", *ColumnNames.__annotations__])
+        if not isinstance(one_step, bool | np.bool_):
+            raise InputError(f"one_step must be True or False, not {quoted(one_step)}.")
         table = open_table(frame, [*HEADERS, *(name for each in names.values() for name in listed(each))])
         with reading(table.name, *POLARS_FAULTS):
-            columns = Columns.of(table, names)
+            columns = Columns.of(table, names, bool(one_step))
             try:
                 fields = _read(columns, as_filed(columns), actions)
             except OutOfOrder:
@@ -50,9 +60,13 @@ class Log(LogSummary):
         super().__init__(**fields, start=start)
         if start is not None:
             self.given_start(start)
+        if columns.propensity:
+            check_frequencies(self, table.name)
 
 
-def read_log(path: Any, actions: Any = None, *, start: Any = None, **names: Unpack[ColumnNames]) -> Log:
+def read_log(
+    path: Any, actions: Any = None, *, start: Any = None, one_step: bool = False, **names: Unpack[ColumnNames]
+) -> Log:
     """A log from a .csv, .tsv, .xlsx or .parquet file, or from a frame. A file may be larger than memory.
 
     The columns are `episode, state, action, next_state, terminated`, then one for each objective; only
@@ -60,12 +74,16 @@ def read_log(path: Any, actions: Any = None, *, start: Any = None, **names: Unpa
 
     `actions` says what was available: a list, or a dict or function that gives each state's list. Without
     it a log never yields "infeasible". `start` replaces the states in which the logged episodes began.
+    With `one_step` each row is an episode. `propensity` names the chance that each logged action had.
     """
-    return Log(path, actions, start=start, **names)
+    return Log(path, actions, start=start, one_step=one_step, **names)
 
 
 def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> dict[str, Any]:
-    episodes, sums, reservoir = StepReader(columns), Sums(columns), Reservoir(len(columns.objectives))
+    episodes, sums = StepReader(columns), Sums(columns)
+    reservoir = Reservoir(len(columns.objectives), len(columns.state) * (not columns.listed))
+    if not columns.listed and (callable(available) or isinstance(available, Mapping)):
+        raise InputError("These states are too many to list, so `actions` must be one list for them all.")
     name, rows, starts = columns.table.name, 0, np.zeros(0)
     for steps in _one_ahead(episodes.steps(frames)):
         reservoir.add(steps, sums.add(steps))
@@ -74,7 +92,9 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         report(f"reading {name}: {rows:,} rows")
     if not rows:
         raise InputError(f"{name} has no rows below its header.")
-    states, state_numbers = _in_order(list(episodes.states.numbers), "state", len(columns.state) > 1)
+    states, state_numbers = _in_order(
+        list(episodes.states.numbers), "state", len(columns.state) > 1 and columns.listed
+    )
     logged, action_numbers = _in_order(list(episodes.actions.numbers), "action")
     actions, offered = _offers(available, states, logged, name)
     counts, renumbered = sums.counts(
@@ -82,7 +102,8 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
     )
     if offered is not None:
         _check_offered(counts, offered, states, actions, name)
-    has_episodes = columns.episode or (starts.sum() > 1 and not episodes.scattered)
+    sample = reservoir.sample(renumbered)
+    has_episodes = columns.one_step or columns.episode or (starts.sum() > 1 and not episodes.scattered)
     return {
         "states": states,
         "actions": actions,
@@ -90,7 +111,10 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         "state_columns": tuple(columns.state),
         "rows": rows,
         "counts": counts,
-        "sample": reservoir.sample(renumbered),
+        "sample": sample,
+        "one_step": columns.one_step,
+        "propensity_column": columns.propensity,
+        "unlisted": None if columns.listed else read_features(columns.table, columns.state, sample.position),
         "extremes": sums.extremes,
         "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
         "offered": offered,

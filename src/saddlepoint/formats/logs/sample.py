@@ -7,7 +7,7 @@ from saddlepoint.problems.arrays import Indices, frozen
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.log.summary import Sample
 
-# The sample has at most this many rows, and this many rewards.
+# The sample has at most this many rows, or half where states are read for it, and this many cells.
 SAMPLE_ROWS = 2_000_000
 _SAMPLE_REWARDS = 32_000_000
 
@@ -18,12 +18,14 @@ class Reservoir:
     The order ignores what happened, so it is as good as the order in which the episodes were played.
     """
 
-    def __init__(self, n_objectives: int) -> None:
+    def __init__(self, n_objectives: int, n_features: int = 0) -> None:
         self._objectives = n_objectives
-        self._size = min(SAMPLE_ROWS, _SAMPLE_REWARDS // n_objectives)
+        self._size = min(
+            SAMPLE_ROWS // (1 + bool(n_features)), _SAMPLE_REWARDS // (n_objectives + n_features)
+        )
         self._columns: list[
             np.ndarray
-        ] = []  # outcome, first, row, each reward and any time, with room to spare
+        ] = []  # outcome, first, row, each reward, any time and propensity, with room to spare
         self._held, self._least_rank = 0, np.uint64(0)
         self._ranks: list[np.ndarray] = []  # of each run of rows that belong together
         self._lengths: list[np.ndarray] = []
@@ -32,8 +34,9 @@ class Reservoir:
         begins = np.flatnonzero(np.append(True, steps.unit[1:] != steps.unit[:-1]))
         rank, length = _scrambled(steps.unit[begins]), np.diff(begins, append=len(outcome))
         kept = np.flatnonzero(rank >= self._least_rank)
-        times = () if steps.time is None else (steps.time,)
-        columns, rows = (outcome, steps.first, steps.row, *steps.rewards, *times), _rows(kept, length)
+        self._optional = [name for name in ("time", "propensity") if getattr(steps, name) is not None]
+        others = (getattr(steps, name) for name in self._optional)
+        columns, rows = (outcome, steps.first, steps.row, *steps.rewards, *others), _rows(kept, length)
         if self._held + len(rows) > 2 * self._size and self._held:
             self._thin()
         end = self._held + len(rows)
@@ -62,7 +65,9 @@ class Reservoir:
         self._ranks, self._lengths, self._held = [rank[kept]], [length[kept]], len(rows)
 
     def _last_runs(self, rank: np.ndarray, length: np.ndarray) -> np.ndarray:
-        order = np.argsort(rank, kind="stable")
+        order = np.argsort(rank)  # Several times faster, and as good unless an episode comes in parts.
+        if not np.diff(rank[order]).all():
+            order = np.argsort(rank, kind="stable")
         return order[self._held - np.cumsum(length[order]) < self._size]
 
     def sample(self, renumbered: Indices) -> Sample:
@@ -72,8 +77,11 @@ class Reservoir:
         rewards = np.empty((len(rows), self._objectives))
         for column, held in enumerate(self._columns[3 : 3 + self._objectives]):
             rewards[:, column] = held.take(rows)
-        times = (frozen(held.take(rows)) for held in self._columns[3 + self._objectives :])
-        return Sample(frozen(renumbered.take(outcome)), frozen(rewards), frozen(first), frozen(row), *times)
+        others = (frozen(held.take(rows)) for held in self._columns[3 + self._objectives :])
+        optional = dict(zip(self._optional, others, strict=True))
+        return Sample(
+            frozen(renumbered.take(outcome)), frozen(rewards), frozen(first), frozen(row), **optional
+        )
 
 
 def _rows(runs: np.ndarray, length: np.ndarray) -> np.ndarray:

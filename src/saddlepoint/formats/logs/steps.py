@@ -18,6 +18,8 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED
 
+ANY_STATE = "any state"  # stands for all of them, where they are not listed
+
 
 @dataclass(frozen=True, eq=False)
 class Steps:
@@ -31,6 +33,7 @@ class Steps:
     row: np.ndarray  # in the file
     rewards: list[Floats]  # by objective
     time: Floats | None
+    propensity: Floats | None
 
 
 class Numbering:
@@ -129,6 +132,13 @@ class StepReader:
             frame[name].to_numpy() if name else np.zeros(len(frame), dtype=np.bool_)
             for name in (columns.terminated, columns.truncated)
         )
+        if columns.one_step:
+            for at in np.flatnonzero(~ended | cut)[: bool(columns.terminated or cut.any())]:
+                raise InputError(
+                    f"{self.table.place(frame[ROW][int(at)])}: the episode does not end with this row. Leave "
+                    "out one_step, which makes each row a whole episode."
+                )
+            ended = np.ones(len(frame), np.bool_)
         last = np.append(episode[1:] != episode[:-1], ahead is None or ahead[EPISODE][0] != episode[-1])
         if columns.episode and (early := ended & ~last).any():
             at = int(np.argmax(early))
@@ -151,20 +161,35 @@ class StepReader:
             self._units = int(episode[-1])
         rewards = [frozen(frame[name].to_numpy()) for name in columns.objectives]
         time = frame[TIME].cast(pl.Float64).to_numpy() if columns.time else None
-        return Steps(state, action, successor, first, episode, frame[ROW].to_numpy(), rewards, time)
+        rows = frame[ROW].to_numpy()
+        return Steps(state, action, successor, first, episode, rows, rewards, time, self._propensities(frame))
+
+    def _propensities(self, frame: pl.DataFrame) -> Floats | None:
+        if (name := self.columns.propensity) is None:
+            return None
+        chances = frame[name].to_numpy()
+        for at in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-6))[:1]:
+            raise InputError(
+                f"{self.table.place(frame[ROW][int(at)])}: the propensity under {quoted(name)} is "
+                f"{chances[at]:g}. It is the chance that the logged action had, so above 0 and at most 1."
+            )
+        return np.minimum(chances, 1)
 
     def _numbered(
         self, frame: pl.DataFrame, ahead: pl.DataFrame | None
     ) -> tuple[Indices, Indices, Indices | None, Indices]:
         """Each row's state, action and next state, and the state of the row after it."""
         columns = self.columns
+        (action,) = self.actions.of([frame[columns.action]])
+        if not columns.listed:
+            self.states.numbers[ANY_STATE] = 0
+            return np.zeros_like(action), action, None, np.zeros_like(action)
         groups = [(frame, columns.state), (frame.tail(1) if ahead is None else ahead, columns.state)]
         groups += [(frame, columns.next_state)] * bool(columns.next_state)
         cells = [[rows[name] for name in names] for rows, names in groups]
         if columns.next_state:
             cells[2] = [_like(state, cell) for state, cell in zip(cells[0], cells[2], strict=True)]
         state, after, *given = self.states.of(*cells)
-        (action,) = self.actions.of([frame[columns.action]])
         return state, action, given[0] if given else None, np.append(state[1:], after)
 
     def _compare(self, frame: pl.DataFrame, given: Indices, following: Indices, last: Mask) -> None:

@@ -22,7 +22,7 @@ from saddlepoint.formats.saved.records import (
     Whole,
 )
 from saddlepoint.multiagent import learned_equilibrium
-from saddlepoint.policies import continuous, fleet, formed, grid, mixture, policy, tree, work_list
+from saddlepoint.policies import continuous, fleet, formed, grid, mixture, policy, segments, tree, work_list
 from saddlepoint.problems import capacity, criterion, goal, labels, state_action_index, units
 from saddlepoint.results import cases, equilibrium, form, frontier, result, sweep
 from saddlepoint.sources import counts, transitions
@@ -228,8 +228,25 @@ class RulePolicy(TablePolicy, kw_only=True):
         )
 
 
+class Segments(Record):
+    holds = segments.Segments
+    names: Texts
+    column: Indices
+    threshold: Floats
+    category: tuple[str | None, ...]
+    passing: Indices
+
+
+class SegmentPolicy(Record):
+    holds = segments.SegmentPolicy
+    segments: Segments
+    actions: Labels
+    chances: Floats
+
+
 Policy = (
-    FleetPolicy
+    SegmentPolicy
+    | FleetPolicy
     | WorkListPolicy
     | DecisionTreePolicy
     | RulePolicy

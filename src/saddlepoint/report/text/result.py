@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
@@ -207,6 +208,9 @@ def _trade_offs(result: Result) -> list[str]:
 def _randomisation(result: Result, most: int = 5) -> list[str]:
     """Where the policy draws its action by lot."""
     policy = result.closest
+    if isinstance(policy, SegmentPolicy):
+        listed = policy.listed()
+        return ["The policy, by segment:", *listed[: 2 * most], *["  ..."] * (len(listed) > 2 * most)]
     if not isinstance(policy, TablePolicy):
         return [f"{policy!r}. Run it with policy.episode(rng)."]
     rows = policy.randomised

@@ -1,38 +1,94 @@
 """Says why a log leaves targets undecided, and where more rows would help most."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import quoted
-from saddlepoint.problems.goal import Target
+from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
-from saddlepoint.results.result import Values
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.targets.source import Evaluation, Source
+from saddlepoint.targets.verdict import values_of
 
 _MOST_NAMED = 4
+_MOST_GROWTH = 1e5
 
 
-def reason(
-    setting: Setting, doubtful: list[Target], values: Values, estimate: LogModel, strategy: Strategy
-) -> str:
-    log = setting.log
-    visits = estimate.visits(strategy, setting.discount)
-    spans = [
-        f"{target} (it may be from {number(low, 4)} to {number(high, 4)})"
-        for target in doubtful
-        for low, high in [target.interval(values.intervals or {})]
-    ]
-    opening = f"The log cannot show that the best policy found has {' or '.join(spans)}.{few_starts(setting)}"
-    if all(target.sign * (target.measure(values) - target.number) >= 0 for target in doubtful):
-        return f"{opening} More rows would help most for: {scarcest(log, estimate, visits)}."
+def doubts(source: Source[Any], goal: Goal, evaluation: Evaluation) -> str:
+    """Names the targets that the bounds do not clear."""
+    linear, unit = source.linear(goal), source.criterion.unit(goal.per_step)
+    intervals, spans = values_of(source, evaluation, goal.per_step).intervals or {}, []
+    for at in np.flatnonzero(evaluation.shown(linear) < 0):
+        target = goal.targets[at]
+        ends = list(target.interval(intervals))
+        if evaluation.lower is not None and target.parts(source.objectives)[1] is None:
+            ends[target.sign < 0] = target.sign * unit * evaluation.lower[at]
+        spans.append(f"{target} (it may be from {number(ends[0], 4)} to {number(ends[1], 4)})")
+    return f"The log cannot show that the best policy found has {' or '.join(spans)}."
+
+
+def estimates_only(goal: LinearGoal, evaluation: Evaluation, lacking: str) -> str:
+    return f"The estimates {'meet' if goal.margin(evaluation.totals) >= 0 else 'miss'} the targets. {lacking}"
+
+
+def least_growth(settles: Callable[[float], bool]) -> float:
+    """The least factor on a log's size that `settles` its targets, to within a fifth. It may be infinite."""
+    low, high = 1.0, _MOST_GROWTH
+    if not settles(high):
+        return math.inf
+    while high > 1.2 * low:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if settles(middle) else (middle, high)
+    return high
+
+
+def more_rows(log: LogSummary, growth: float) -> str:
+    """A sentence on what a log that is `growth` times the sample's size would do."""
+    if growth == math.inf:
+        return " By the estimates, more rows like these would not settle it."
+    # A log that has just failed was somewhat short, however near its forecast is.
+    needed = max(growth, 1.4) * len(log.sample)
+    if len(log.sample) < log.rows:
+        return f" Bounds use at most {len(log.sample):,} rows, and would need about {_rounded(needed)}."
+    episodes = needed / log.rows * log.starts.sum() - log.starts.sum()
+    whole = f", in {_rounded(episodes)} episodes," * bool(1 < log.starts.sum() < log.rows)
     return (
-        f"{opening} Other actions might do better, and more rows would help most for: "
+        f" If the estimates are right, about {_rounded(needed - log.rows)} more rows like these{whole} "
+        "would settle it."
+    )
+
+
+def _rounded(count: float) -> str:
+    return f"{max(1, float(f'{count:.2g}')):,.0f}"
+
+
+def with_propensities(setting: Setting, episodic: bool) -> str:
+    """What the user could state to narrow bounds that rest on weights."""
+    log, column = setting.log, quoted(setting.log.propensity_column)
+    varying = len(log.actions) > 2 and not log.unconfounded and not setting.least_propensity
+    return (
+        f" If every action always had some least chance, state it: ranges={{{column}: (LEAST, 1)}}." * varying
+    ) + (
+        ' If the state holds all that matters, assume=["markov"] makes far more of long episodes, and can '
+        'show "infeasible".' * (log.listed and (episodic or log.offered is not None))
+    )
+
+
+def where(setting: Setting, promising: bool, estimate: LogModel, strategy: Strategy) -> str:
+    """Which rows to gather: of the policy's own actions if its estimates are `promising`, else of others."""
+    log, visits = setting.log, estimate.visits(strategy, setting.discount)
+    if promising:
+        return f" More rows would help most for: {scarcest(log, estimate, visits)}."
+    return (
+        f" Other actions might do better, and more rows would help most for: "
         f"{_alternatives(log, estimate, visits)}."
         + ' Unless `actions` says what was available, a log never yields "infeasible".'
         * (log.offered is None)

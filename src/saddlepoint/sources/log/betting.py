@@ -13,7 +13,7 @@ _PARTS /= _PARTS.sum()
 _KNOTS = 200
 
 
-def expected_bound(count: Floats, mean: Floats, variance: Floats, log_risk: float) -> Floats:
+def expected_bound(count: np.ndarray, mean: Floats, variance: Floats, log_risk: float) -> Floats:
     """About what `mixture_bound` gives for samples with these moments, elementwise. It proves nothing."""
     count, mean, variance = (np.asarray(each)[..., None] for each in (count, mean, variance))
     # A stake's neighbours win about as much again as it does.
@@ -44,7 +44,7 @@ def mixture_bound(samples: Floats, log_risk: float) -> float:
 
 
 def _spread(samples: Floats) -> tuple[Floats, Floats]:
-    """Each sample shared between the two knots around it. The log is concave, so that can only lose wealth."""
+    """Each sample shared between the two knots around it. The log is concave, so that only loses wealth."""
     if len(samples) <= 2 * _KNOTS:
         return samples, np.ones(len(samples))
     typical = samples[:: len(samples) // _KNOTS]
@@ -52,7 +52,7 @@ def _spread(samples: Floats) -> tuple[Floats, Floats]:
     place = np.interp(samples, knots, np.arange(len(knots)))
     below, size = place.astype(np.intp), len(knots) + 1
     weights = np.bincount(below, 1 - (place - below), size) + np.bincount(below + 1, place - below, size)
-    return knots, weights[:-1]
+    return knots, weights[:-1].astype(np.float64)
 
 
 class Bet:
@@ -66,7 +66,7 @@ class Bet:
         self.stake, self.centre, self.shortfall = stake, centre, shortfall
 
     @classmethod
-    def suited_to(cls, past: Floats, floor: float, count: int, log_risk: float) -> "Bet":
+    def suited_to(cls, past: Floats, floor: float, count: float, log_risk: float) -> "Bet":
         """The best on `count` scores like those `past`. Its `shortfall` is the bound's distance from them."""
         centre = float(past.mean())
         if (reach := centre - floor) <= 1e-12 * abs(centre):

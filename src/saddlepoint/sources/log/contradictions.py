@@ -10,7 +10,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import quoted
-from saddlepoint.sources.counts import UNRECORDED
+from saddlepoint.sources.counts import UNRECORDED, Counts
 from saddlepoint.sources.log.summary import LogSummary, Sample
 
 _MOST_ROWS = 100_000
@@ -42,8 +42,8 @@ def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
     """What is wrong and what to do, for each of these objectives, and for `NEXT_STATE`, that fails a test."""
     sample, found = log.sample, {}
     most = _MOST_ROWS if sample.time is None else _MOST_TIMED_ROWS
-    past = _Past(log, sample.last(_MOST_ROWS))
-    clock = _Clock(log, sample.rows(slice(None, None, len(sample) // most + 1)))
+    past = _Past(log.counts, sample.last(_MOST_ROWS))
+    clock = _Clock(log.counts, sample.rows(slice(None, None, len(sample) // most + 1)))
     # Random scores turn the next state into numbers, whose means move if its distribution does.
     scores = np.random.default_rng(0).standard_normal((2, len(log.states) + 2))
     for column, score in [*((column, None) for column in columns), *((NEXT_STATE, each) for each in scores)]:
@@ -58,10 +58,26 @@ def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
     return found
 
 
+def drift(time: Floats, values: Floats, what: str) -> str | None:
+    """What is wrong, if independent episodes that began at these times would not have such `values`."""
+    time, values = time[:_MOST_TIMED_ROWS], values[:_MOST_TIMED_ROWS]
+    if np.ptp(time) == 0:
+        return None
+    same = np.zeros(len(time), np.int32)
+    sample = Sample(same, values[:, None], same == 0, same, time)
+    one_pair = Counts.of_steps(same[:1], same[:1], same[:1], values[None, :1], None)
+    for size, message, cause in _Clock(one_pair, sample).tests(values):
+        if size > _ALARM:
+            return message.format(what=what, cause=cause, score=size).replace(
+                "same state and action", "same policy"
+            )
+    return None
+
+
 class _Rows:
-    def __init__(self, log: LogSummary, sample: Sample) -> None:
-        self.sample, self.successor = sample, log.counts.successor[sample.outcome]
-        self.pair = pair = log.counts.pair[sample.outcome]
+    def __init__(self, counts: Counts, sample: Sample) -> None:
+        self.sample, self.successor = sample, counts.successor[sample.outcome]
+        self.pair = pair = counts.pair[sample.outcome]
         # Where last rows that go on lack a successor, keeping those that end would make last rows look
         # special.
         usable = (self.successor >= 0) | (UNRECORDED not in self.successor)
@@ -112,8 +128,8 @@ class _Rows:
 class _Past(_Rows):
     """Consecutive rows, and what came before each in its episode."""
 
-    def __init__(self, log: LogSummary, sample: Sample) -> None:
-        super().__init__(log, sample)
+    def __init__(self, counts: Counts, sample: Sample) -> None:
+        super().__init__(counts, sample)
         place = np.arange(len(sample))
         self._opening = np.maximum.accumulate(place * sample.first)
         self._follows, self._early = self.counted & (place > self._opening), place < len(place) // 2
@@ -121,8 +137,8 @@ class _Past(_Rows):
         self._groups = {
             name: (self.pair * 40_503 + np.roll(past[sample.outcome], 1) * 257) % _BUCKETS
             for name, past in (
-                ("the action before", log.counts.action),
-                ("the state before", log.counts.state),
+                ("the action before", counts.action),
+                ("the state before", counts.state),
             )
         }
 
@@ -141,8 +157,8 @@ class _Past(_Rows):
 class _Clock(_Rows):
     """Rows from all over the log, and when each happened."""
 
-    def __init__(self, log: LogSummary, sample: Sample) -> None:
-        super().__init__(log, sample)
+    def __init__(self, counts: Counts, sample: Sample) -> None:
+        super().__init__(counts, sample)
         half = np.random.default_rng(0).random(len(sample)) < 0.5
         self._halves = self.counted & half, self.counted & ~half
         self._trends: list[tuple[Floats, str, str]] = []

@@ -1,12 +1,13 @@
 """`evaluate` on a log: a given policy's values with intervals, beside those of what was done."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import owners
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.goal import Goal
@@ -14,23 +15,22 @@ from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.comparison import Comparison
 from saddlepoint.sources.log.estimate import LogModel
+from saddlepoint.sources.log.relative import Baseline
 from saddlepoint.sources.log.replay import Replay
-from saddlepoint.sources.log.setting import LogTerms, Setting
+from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.source import LogSource
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.verdict import values_of
 
 
-def evaluate_on_log(
-    log: LogSummary,
-    policy: Policy | Callable[[Any], Any],
-    *,
-    per_step: bool = False,
-    **terms: Unpack[LogTerms],
+def evaluate_by_replay(
+    setting: Setting, policy: Policy | Callable[[Any], Any], quantities: Sequence[str], per_step: bool
 ) -> Values:
     """The intervals hold for a policy that was not chosen by looking at this log."""
-    setting = Setting.of(log, terms)
+    log, comparison = setting.log, Comparison(setting.ranges, quantities)
+    baseline = Baseline(setting, comparison) if comparison.columns else None
     source, choices = LogSource(setting, Goal()), _choices(log, policy, setting.horizon)
     estimate = LogModel(log.counts, setting, setting.start, also=choices)
     strategy, pairs = estimate.strategy(choices), estimate.pairs
@@ -39,12 +39,15 @@ def evaluate_on_log(
     silent[choices.state] = False
     for state in pairs.state[(visits > 1e-12) & silent[pairs.state]][:1]:
         raise InputError(f"The policy comes to state {quoted(log.states[state])}, but has no action for it.")
-    risks = np.full(setting.ranges.ends.shape, (1 - setting.confidence) / setting.ranges.ends.size)
+    risk = 1 - setting.confidence - (baseline.risk if baseline else 0)
+    risks = np.full(setting.ranges.ends.shape, risk / setting.ranges.ends.size)
     every = np.ones(len(log.objectives), np.bool_)
     replay = Replay(setting, log.sample)
     evaluation = source.examiner.evaluation(
         choices, estimate, every, lambda blind: replay.run(choices, estimate, risks, blind, held_out=False)
     )
+    if baseline:
+        source.objectives, evaluation = comparison.objectives, baseline.beside(evaluation)
     values = values_of(source, evaluation, per_step)
     if evaluation.intervals is not None:
         both_ways = np.vstack([np.diag(every), -1.0 * np.diag(every)])
@@ -64,6 +67,12 @@ def evaluate_on_log(
 def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
     """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
     live = np.flatnonzero(~log.terminal)
+    if isinstance(policy, SegmentPolicy):
+        segment = np.array([policy.segments.of(log.states[state]) for state in live])
+        at, action = np.nonzero(policy.chances[segment])
+        return _renumbered(
+            log, Choices.steady(live[at], action, policy.chances[segment[at], action]), policy.actions
+        )
     if not isinstance(policy, Policy):
         taken = [as_label(policy(log.states[state])) for state in live]
         names = Labels(dict.fromkeys(taken), "action")

@@ -13,9 +13,18 @@ from saddlepoint.targets.source import Forecast
 
 
 def forecast(
-    estimate: LogModel, strategy: Strategy, rows: Floats, replay: Replay, supply: Floats, risk: float
+    estimate: LogModel,
+    strategy: Strategy,
+    rows: Floats,
+    replay: Replay,
+    supply: Floats,
+    risk: float,
+    growth: float = 1.0,
 ) -> Forecast:
-    """For the totals of `rows @ rewards`, if the replay has `supply` (L,) rows of each pair."""
+    """For the totals of `rows @ rewards`, if the replay has `supply` (L,) rows of each pair.
+
+    With `growth`, for a log of so many times the size.
+    """
     setting, limit, state = replay.setting, replay.limit(estimate, strategy), estimate.pairs.state
     first, values, ahead = np.array([estimate.values(strategy, row) for row in rows]).swapaxes(0, 1)
     means, start = first @ estimate.start, estimate.start
@@ -27,9 +36,11 @@ def forecast(
     )
     deviations = (first - means[:, None]) ** 2
     clearance = np.maximum(means - setting.worst(rows, limit), 0)
+    if setting.discount < 1 and growth > 1:
+        limit = setting.discounted_steps(int(growth * len(replay.sample)))
     width, noise = np.full(len(rows), np.inf), np.zeros(len(rows))
     for scheme in replay.schemes:
-        count, discount = np.geomspace(1, max(1, scheme.episodes), 40)[:, None], setting.discount
+        count, discount = np.geomspace(1, max(1, growth * scheme.episodes), 40)[:, None], setting.discount
         if scheme.block is None:
             variance = surprises @ estimate.visits(strategy, discount**2)
         else:
@@ -38,7 +49,7 @@ def forecast(
             terms = surprises * (1 + going) / (1 + discount) + going * (1 - discount) * deviations[:, state]
             variance = 1.2 * terms @ estimate.visits(strategy, discount)
         variance = variance + deviations @ start
-        unseen = _unseen(estimate, strategy, scheme, limit, count, supply)
+        unseen = _unseen(estimate, strategy, scheme, limit, count, growth * supply)
         spread = variance + clearance**2 * unseen * (1 - unseen) / 2
         bounds = expected_bound(count, clearance * (1 - unseen), spread, math.log(risk * scheme.risk))
         own, best = clearance - bounds.max(axis=0), bounds.argmax(axis=0)

@@ -10,7 +10,8 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, confidence_level, unknown, whole_number
-from saddlepoint.sources.assumptions import OBSERVED_RANGES, assumed
+from saddlepoint.problems.labels import matching
+from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.extremes import Extremes
 from saddlepoint.sources.log.summary import LogSummary
@@ -42,14 +43,18 @@ class Setting(UnderCriterion):
     confidence: float
     seed: int
     ranges: Ranges
+    markov: bool = False  # the user vouches for the state of a log that has propensities
+    least_propensity: float = 0.0  # of every action in every state, as stated
 
     @classmethod
     def of(cls, log: LogSummary, terms: LogTerms) -> "Setting":
         for stray in terms.keys() - LogTerms.__annotations__.keys():
             raise InputError(f"For a log: {unknown('keyword', stray, LogTerms.__annotations__)}")
-        criterion, limit = Criterion.checked(terms.get("discount")), terms.get("episode_limit")
+        discount, limit = terms.get("discount"), terms.get("episode_limit")
+        criterion = Criterion.checked(1 if discount is None and log.one_step else discount)
         if limit is not None:
             criterion = Criterion.checked(criterion.discount, whole_number(limit, "episode_limit"))
+        criterion = criterion.until(1 if log.one_step else None)
         if criterion.kind == "total" and ENDED not in log.counts.successor:
             raise InputError(
                 "At discount 1 totals run until the episode ends, but no episode in this log is terminated. "
@@ -58,15 +63,30 @@ class Setting(UnderCriterion):
             )
         confidence = confidence_level(terms.get("confidence", 0.95))
         where = "a log, whose state columns are always taken to hold all that matters, and never its noise"
-        trusting = bool(assumed(terms.get("assume"), [OBSERVED_RANGES], where))
-        ranges = Ranges.given(log.objectives, terms.get("ranges"), terms.get("total_ranges"), None, trusting)
+        vouched = assumed(
+            terms.get("assume"), [OBSERVED_RANGES, *[MARKOV] * bool(log.propensity_column)], where
+        )
+        stated, least = _least_propensity(log, terms.get("ranges"))
+        ranges = Ranges.given(
+            log.objectives, stated, terms.get("total_ranges"), None, OBSERVED_RANGES in vouched
+        )
         ranges, given = ranges.widened(log.extremes), log.given_start(terms.get("start"))
         ranges = replace(ranges, endless=criterion.kind == "total")
         if np.isfinite(ranges.totals).any():
             ranges.check_totals(_logged_totals(log, criterion))
         start = log.starts / log.starts.sum() if given is None else given
         seed = whole_number(terms.get("seed") or 0, "seed", 0)
-        return cls(log, criterion, start, given is not None, confidence, seed, ranges)
+        return cls(
+            log, criterion, start, given is not None, confidence, seed, ranges, MARKOV in vouched, least
+        )
+
+    @property
+    def weighted(self) -> bool:
+        """Whether episodes are weighed by their propensities, and not replayed."""
+        log = self.log
+        if not log.listed or not log.propensity_column:
+            return not log.listed or (log.one_step and log.measured)
+        return not self.markov and not self.known_start
 
     @property
     def open_ended(self) -> bool:
@@ -104,6 +124,26 @@ class Setting(UnderCriterion):
     def discounted_steps(self, rows: int) -> int:
         """How far to replay: longer episodes leave less of the total unknown, but there are fewer of them."""
         return int(self.criterion.steps_until(min(0.2, 20 / (1 - self.discount) / max(rows, 1))))
+
+
+def _least_propensity(log: LogSummary, ranges: Any) -> tuple[Any, float]:
+    """The ranges of rewards, and the low end of the one that is given for the column of propensities."""
+    column, chances = log.propensity_column, log.sample.propensity
+    if chances is None or column is None or not isinstance(ranges, Mapping):
+        return ranges, 0.0
+    own = {name: ends for name, ends in ranges.items() if matching(str(name), [column])}
+    least, most = Ranges.given((column,), own).stated[:, 0]
+    if (
+        chances.min() < least * (1 - 1e-6)
+        or chances.max() > most * (1 + 1e-6)
+        or least * len(log.actions) > 1.001
+    ):
+        raise InputError(
+            f"The propensities of {len(log.actions):,} actions go from {chances.min():g} to "
+            f"{chances.max():g}, "
+            f"so their range cannot be {least:g} to {most:g}. Widen it."
+        )
+    return {name: ends for name, ends in ranges.items() if name not in own}, max(0.0, float(least))
 
 
 def _logged_totals(log: LogSummary, criterion: Criterion) -> Floats:

@@ -1,5 +1,6 @@
 """A log as a source. It is split in two, so that the rows that check a policy had no part in choosing it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -7,10 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import strategy_of
+from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, sums_by
+from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
 from saddlepoint.results.frontier import Frontier
@@ -34,7 +36,6 @@ from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.risk import RiskAccount, by_end
 from saddlepoint.targets.selection import Selection
 from saddlepoint.targets.source import Details, Evaluation, Forecast, FrontierSource
-from saddlepoint.targets.verdict import values_of
 
 # The policy is chosen on this many rows a pair, within these shares of the log. The rest check it.
 _CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.15, 1 / 3)
@@ -61,6 +62,14 @@ class LogSource(FrontierSource[Strategy]):
     cautions = (1.5, 5.0)
 
     def __init__(self, setting: Setting, goal: Goal) -> None:
+        if not setting.log.listed:
+            raise InputError("This needs a log whose states repeat. Round or bin the columns of its state.")
+        if setting.log.propensity_column and not (setting.markov or setting.log.unconfounded):
+            raise InputError(
+                "With a start, a form or a frontier, the log is replayed as if its state held all that "
+                "matters. But its propensities vary for the same state and action, so the logged choices "
+                'rested on something else. If that has no bearing on outcomes, add assume=["markov"].'
+            )
         self.setting, self.log = setting, setting.log
         self.objectives, self.criterion = setting.log.objectives, setting.criterion
         self.everything = LogModel(self.log.counts, setting, setting.start)
@@ -201,14 +210,36 @@ class LogSource(FrontierSource[Strategy]):
         linear = self.linear(goal)
         short = np.flatnonzero(evaluation.shown(linear) < 0)
         if lacking := self.examiner.lacking(linear.rows[short]):
-            return (
-                f"The estimates {'meet' if linear.margin(evaluation.totals) >= 0 else 'miss'} the "
-                f"targets. {lacking}"
-            )
-        values, doubtful = values_of(self, evaluation, goal.per_step), [goal.targets[each] for each in short]
-        choices = self.examiner.latest
+            return advice.estimates_only(linear, evaluation, lacking)
+        choices, promising = self.examiner.latest, bool(linear.slacks(evaluation.totals)[short].min() >= 0)
         whole = LogModel(self.log.counts, self.setting, self.setting.start, also=choices)
-        return advice.reason(self.setting, doubtful, values, whole, whole.strategy(choices))
+        return (
+            advice.doubts(self, goal, evaluation)
+            + advice.few_starts(self.setting)
+            + advice.more_rows(self.log, self.growth(goal))
+            + advice.where(self.setting, promising, whole, whole.strategy(choices))
+        )
+
+    def growth(self, goal: Goal) -> float:
+        """How many times its size the log must be to show that the targets hold, by the estimates."""
+        linear, estimate, replay = self.linear(goal), self._chosen_on()[0], self._replay
+        policy = self.cautious_oracles(goal)[0].choose(optimise=False).policy
+        # More rows would also choose better: the best lies between this policy and the flattered optimum.
+        choices = self._choices(policy, linear.rows)[0].otherwise(Choices.logged(self.log.counts))
+        fair = LogModel(self._split[1], self.setting, self.setting.start, also=choices)
+        shown = linear.rows @ totals(fair.model, fair.strategy(choices))
+        slack = (shown + self.oracle(goal).choose(optimise=False).earned[1:]) / 2 - linear.levels
+        if slack.min() <= 0:
+            return math.inf
+        risk = self._by_end(linear, (1 - self.risk.confidence) / (self.risk.most_checks or 1)).max()
+        supply = estimate.tries * len(replay.sample) / max(1, self.log.rows - len(replay.sample))
+
+        def settles(growth: float) -> bool:
+            width = forecast(estimate, policy, linear.rows, replay, supply + 0.5, risk, growth).width
+            # A policy that spreads over more rows will do somewhat better than this one.
+            return bool(np.all(0.8 * width <= slack))
+
+        return advice.least_growth(settles)
 
     def details(self, goal: Goal, chosen: Candidate[Strategy], evaluation: Evaluation) -> Details:
         if goal.objective is None:

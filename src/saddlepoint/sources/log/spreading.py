@@ -16,7 +16,7 @@ _ROUNDS = 3
 
 
 class Spreading(Chooser[Strategy]):
-    """The policies of `inner`, whose `rewards` (1 + m, L) are the goal's, within the `supply` (L,) of rows."""
+    """The policies of `inner`, for the goal's `rewards` (1 + m, L), within the `supply` (L,) of rows."""
 
     def __init__(
         self,

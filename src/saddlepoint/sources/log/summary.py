@@ -11,6 +11,7 @@ from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.starts_and_ends import start_distribution
 from saddlepoint.problems.labels import Labels
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts
+from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.transitions import Transitions
 
 
@@ -23,12 +24,11 @@ class Sample:
     first: Mask  # (R,) the row starts an episode
     position: np.ndarray  # (R,) where the row stood in the file
     time: Floats | None = None  # (R,) if the log has a column of times
+    propensity: Floats | None = None  # (R,) likewise
 
     def rows(self, chosen: slice) -> "Sample":
-        time = None if self.time is None else self.time[chosen]
-        return Sample(
-            self.outcome[chosen], self.rewards[chosen], self.first[chosen], self.position[chosen], time
-        )
+        columns: Any = (None if each is None else each[chosen] for each in vars(self).values())
+        return Sample(*columns)
 
     def last(self, rows: int) -> "Sample":
         return self.rows(slice(max(0, len(self) - rows), None))
@@ -54,6 +54,27 @@ class LogSummary:
     offered: tuple[tuple[int, ...] | None, ...] | None  # by state, the actions said to be available
     warnings: tuple[str, ...]
     objection: str | None  # why no verdict may rest on the log, if reading it has shown that
+    one_step: bool = False  # each row is an episode
+    propensity_column: str | None = None
+    unlisted: Features | None = None  # the sample's states, where one in `states` stands for them all
+
+    @property
+    def listed(self) -> bool:
+        return self.unlisted is None
+
+    @cached_property
+    def features(self) -> Features:
+        """Of each state, or where those are not listed, of each row of the sample."""
+        return self.unlisted or Features.of_labels(self.states, self.state_columns)
+
+    @cached_property
+    def unconfounded(self) -> bool:
+        """Whether each state and action has one propensity, so that no choice shows a hidden cause."""
+        if (chance := self.sample.propensity) is None:
+            return False
+        pair, usual = self.counts.pair[self.sample.outcome], np.zeros(len(self.counts.heads))
+        usual[pair] = chance
+        return bool(np.allclose(usual[pair], chance, rtol=1e-6, atol=0))
 
     @cached_property
     def visits(self) -> np.ndarray:
@@ -93,10 +114,17 @@ class LogSummary:
 
     @cached_property
     def measured(self) -> bool:
-        """Whether the states are real numbers that seldom repeat, which a table cannot learn from."""
-        if np.count_nonzero(self.visits == 1) < max(20, len(self.states) / 2):
+        """Whether the states are numbers that seldom repeat, which a table cannot learn from."""
+        if not self.listed:
+            return True
+        single = np.count_nonzero(self.visits == 1)
+        if single < max(20, len(self.states) / 2) or self._points is None:
             return False
-        return self._points is not None and bool((self._points % 1).any())
+        return not self.whole_numbers or bool(single > self.rows / 2)
+
+    @property
+    def whole_numbers(self) -> bool:
+        return self._points is not None and not (self._points % 1).any()
 
     @cached_property
     def _points(self) -> Floats | None:
@@ -129,7 +157,10 @@ class LogSummary:
 
     def __repr__(self) -> str:
         episodes = f" in {self.starts.sum():,.0f} episodes" if self.starts.any() else ""
+        states = (
+            f"{len(self.states):,} states" if self.listed else f"{len(self.state_columns)} columns of state"
+        )
         return (
-            f"Log({self.rows:,} rows{episodes}, {len(self.states):,} states, {len(self.actions):,} actions, "
+            f"Log({self.rows:,} rows{episodes}, {states}, {len(self.actions):,} actions, "
             f"objectives {', '.join(self.objectives)})"
         )

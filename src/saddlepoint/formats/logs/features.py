@@ -1,0 +1,38 @@
+"""Reads states that are too many to list, for the rows of the sample alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from saddlepoint.formats.tables.reading import ROW, Table
+from saddlepoint.sources.log.features import Features
+
+
+def can_be_listed(table: Table, state: Sequence[str]) -> bool:
+    """Whether the states of the first rows are complete, and mostly occur more than once."""
+    if not state:
+        return False
+    first = pl.DataFrame([table.first_rows[name] for name in state])
+    filled = {len(table.first_cells(name)) for name in state}
+    rows = int(table.first_rows.drop(ROW).select(pl.any_horizontal(pl.all().is_not_null()).sum()).item())
+    return min(filled) >= rows and first.is_unique().sum() < max(20, len(first) / 4)
+
+
+def read_features(table: Table, state: Sequence[str], rows: np.ndarray) -> Features:
+    """The states in these `rows` of the file, in that order."""
+    if not state:
+        return Features(pl.DataFrame())
+    place = np.full(int(rows.max()) + 2, -1, np.int32)
+    place[rows] = np.arange(len(rows))
+    columns = pl.nth([at for at, name in enumerate(table.rows.collect_schema()) if name in (ROW, *state)])
+    parts, places = [], []
+    for frame in table.rows.select(columns).collect_batches(chunk_size=500_000):
+        found = place.take(frame[ROW].to_numpy(), mode="clip")
+        kept = np.flatnonzero(found >= 0)
+        parts.append(frame[kept])
+        places.append(found[kept])
+    order = np.empty(len(rows), np.int64)
+    order[np.concatenate(places)] = np.arange(len(rows))
+    whole = pl.concat(parts)
+    return Features(Features.of(pl.DataFrame([whole[name] for name in state])).frame[order])

@@ -1,0 +1,1 @@
+"""Logs with propensities: bounds by importance weights, which hold whatever the state leaves out."""

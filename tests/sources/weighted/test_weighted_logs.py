@@ -1,0 +1,172 @@
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+import saddlepoint as sd
+from benchmarks.campaigns import (
+    RANGES,
+    STATE,
+    Campaign,
+    campaign_trial,
+    episode_trial,
+    hidden_episodes,
+    over,
+    width_ratio,
+)
+from benchmarks.logged import random_model, simulate, targets_with_margin
+from saddlepoint.sources.log.episodes import Episodes
+from saddlepoint.sources.log.setting import Setting
+from saddlepoint.sources.weighted.outcomes import Outcomes
+from saddlepoint.sources.weighted.scores import Acting, Scorer
+
+UNIT = dict.fromkeys("abc", (0, 1))
+BETTER = {"at_least": {"bought - logged bought": 0}, "at_most": {"cost - logged cost": 0}}
+
+
+@pytest.fixture(scope="module")
+def campaign():
+    return Campaign.of("even", size=20_000)
+
+
+@pytest.mark.parametrize(("trial", "count"), [(campaign_trial, 18), (episode_trial, 12)])
+def test_verdicts_and_intervals_agree_with_the_truth(trial, count):
+    counts = sum(map(trial, range(count)), Counter())
+    assert counts["wrong"] == counts["rejected"] == 0 and counts["missed"] <= 1
+    assert counts["met"] >= count / 3
+
+
+@pytest.mark.parametrize("logging", ["even", "two arms"])
+def test_intervals_are_at_most_half_as_wide_again_as_normal_ones(logging):
+    assert 1 < np.mean([width_ratio(logging, seed) for seed in range(2)]) <= 1.5
+
+
+@pytest.mark.parametrize("arms", [2, 3])
+@pytest.mark.parametrize("credit", [0.0, 0.3, 4.0])
+def test_scores_keep_their_floor_and_never_overrate_a_policy(arms, credit):
+    model, _, frame = hidden_episodes(1, 30_000, 3, arms)
+    episodes = Episodes(
+        Setting.of(sd.Log(frame, propensity="p"), {"discount": 0.9, "episode_limit": 3, "ranges": UNIT})
+    )
+    chances, fit = (
+        np.random.default_rng(0).dirichlet(np.ones(arms), 3),
+        Outcomes(episodes, 500, np.ones(3, bool)),
+    )
+    truth = over(model, chances.repeat(2, axis=0), 3)
+    for row in ([1.0, 0, 0], [0, -1.0, 0.5]):
+        scorer = Scorer(episodes, np.array(row), np.zeros(3))
+        scores, forgone, _ = scorer.scores(
+            Acting(chances, episodes.state), fit, credit, slice(500, len(episodes))
+        )
+        excess, error = scorer.worst + scores.mean() - np.dot(row, list(truth.values())), scores.std() / 170
+        assert scores.min() >= -credit - 1e-12
+        assert -forgone.mean() - 4 * error < excess < 4 * error
+
+
+def test_a_policy_by_segments_beats_the_log_and_runs_on_raw_states(campaign, tmp_path):
+    result = sd.learn(campaign.log(10_000, 0), maximize="bought", ranges=RANGES, **BETTER)
+    assert result.status == "met" and not result.assumed
+    sd.save(result, tmp_path / "result.json")
+    loaded = sd.load(tmp_path / "result.json")
+    assert str(loaded) == str(result) and "region" in str(result)
+    people = campaign.people.head(2000)
+    chances = np.array(
+        [[loaded.policy.chances_for(each).get(arm, 0) for arm in range(3)] for each in people.to_dicts()]
+    )
+    bought = (chances * campaign.means["bought"][:2000]).sum(axis=1).mean()
+    assert result.intervals["bought"][0] < bought < result.intervals["bought"][1] and bought > 0.37
+    assert loaded.policy((25, 1000, "north"), 0) == 1 and loaded.policy((70, 1000, "elsewhere"), 0) == 0
+    with pytest.raises(sd.InputError, match='"age" must be a number'):
+        loaded.policy(("old", 1, "north"))
+    fresh = sd.evaluate(campaign.log(10_000, 1), loaded, ranges=RANGES, quantities="bought - logged bought")
+    truth = campaign.truth(result.policy)
+    low, high = fresh.intervals["bought - logged bought"]
+    assert 0 < low < truth["bought"] - truth["logged bought"] < high
+
+
+def test_a_paired_difference_is_sharper_than_two_intervals(campaign):
+    nearly_as_logged = {0: 0.3, 1: 0.4, 2: 0.3}
+    values = sd.evaluate(
+        campaign.log(5000, 0),
+        lambda state: nearly_as_logged,
+        ranges=RANGES,
+        quantities="bought - logged bought",
+    )
+    assert np.ptp(values.intervals["bought - logged bought"]) < np.ptp(values.intervals["bought"]) / 2
+
+
+def test_a_file_with_hashes_and_blanks_is_read_as_it_is(campaign, tmp_path):
+    frame = campaign.frame(6000, 0).with_columns(
+        age=pl.when(pl.col("spent") % 10 > 0).then("age"), customer=pl.col("spent").hash().cast(str) + "x"
+    )
+    frame.write_csv(tmp_path / "export.csv")
+    results = [
+        sd.learn(
+            sd.Log(each, state=[*STATE, "customer"], propensity="p", one_step=True), ranges=RANGES, **BETTER
+        )
+        for each in (frame, tmp_path / "export.csv")
+    ]
+    for result in results:
+        assert result.status == "met" and result.policy((None, 5, "south", "new"), 0) in range(3)
+
+
+def test_a_hidden_cause_of_the_logged_choices_does_not_mislead():
+    """The ill are treated more often, and die more often. Treatment saves one in ten."""
+    rng = np.random.default_rng(0)
+    ill = rng.random(20_000) < 0.5
+    treated = rng.random(20_000) < 0.2 + 0.6 * ill
+    lived = rng.random(20_000) < 0.8 - 0.5 * ill + 0.1 * treated
+    frame = pl.DataFrame({"action": 1 * treated, "p": np.where(treated == ill, 0.8, 0.2), "lived": 1 * lived})
+    result = sd.learn(
+        sd.Log(frame, propensity="p", one_step=True), at_least={"lived": 0.6}, ranges={"lived": (0, 1)}
+    )
+    assert result.policy(()) == 1 and result.values["lived"] == pytest.approx(0.65, abs=0.02)
+
+
+def test_an_action_with_no_chance_is_named(campaign):
+    with pytest.raises(sd.InputError, match="action 7, which the log gives no chance"):
+        sd.evaluate(campaign.log(500, 0), lambda state: 7)
+    frame = pl.DataFrame(
+        {"state": ["a", "a", "b", "b"] * 50, "action": [0, 1, 1, 2] * 50, "p": 0.5, "gain": 1}
+    )
+    with pytest.raises(sd.InputError, match='action 2 in state "a", where it had no chance'):
+        sd.evaluate(sd.Log(frame, propensity="p", one_step=True), {"a": 2, "b": 2})
+    withheld = Campaign.of("no chance", size=20_000)
+    values = sd.evaluate(withheld.log(30_000, 0), lambda state: 1, ranges=RANGES)
+    assert "action 1 where it seems to have had little or no chance" in values.warnings[0]
+    assert values.intervals["bought"][0] < withheld.means["bought"][:, 1].mean()
+
+
+def test_no_verdict_without_ranges_or_propensities_or_after_a_drift(campaign):
+    frame = campaign.frame(5000, 0)
+    assert 'Add ranges={"bought"' in sd.learn(campaign.log(5000, 0), at_most={"bought": 0.9}).reason
+    bare = sd.learn(
+        sd.Log(frame.drop("p"), state=STATE, one_step=True), at_least={"bought": 0.1}, ranges=RANGES
+    )
+    assert bare.intervals is None and "propensity=" in bare.reason and bare.values["bought"] > 0.35
+    fading = frame.with_row_index("day").with_columns(bought=pl.col("bought") * (pl.col("day") < 2500))
+    log = sd.Log(fading, state=STATE, time="day", propensity="p", one_step=True)
+    assert "early and late" in sd.learn(log, at_least={"bought": 0.1}, ranges=RANGES).reason
+
+
+def test_the_rows_that_are_asked_for_settle_it(campaign):
+    goal = {"at_least": {"bought": 0.375}, "ranges": RANGES}
+    reason = sd.learn(campaign.log(4000, 1), **goal).reason
+    asked = 4000 + int(re.search(r"about ([\d,]+) more rows", reason)[1].replace(",", ""))
+    assert sum(sd.learn(campaign.log(2 * asked, seed), **goal).status == "met" for seed in range(3)) >= 2
+
+
+def test_long_episodes_are_replayed_where_weights_show_nothing():
+    model = random_model(1, 5)
+    frame = simulate(model, np.full((5, 4), 0.25), 600, 50, 0).with_columns(p=0.25)
+    result = sd.learn(
+        sd.Log(frame, propensity="p"), discount=0.9, ranges=UNIT, **targets_with_margin(model, 0.1)
+    )
+    assert result.summary().startswith("Met, assuming the state holds all that matters")
+
+
+def test_whole_numbers_that_seldom_repeat_are_measurements(campaign):
+    frame = campaign.frame(500, 0).select("action", "bought", state="spent").with_columns(terminated=True)
+    assert sd.Log(frame).measured and not sd.Log(frame.with_columns(pl.col("state") % 50)).measured
