@@ -16,7 +16,7 @@ from benchmarks.logged import simulate
 from benchmarks.measure import Figure
 from saddlepoint.examples.icu_sepsis import clinicians_policy, icu_sepsis
 
-LOGS = {1_000: 10, 10_000: 10, 100_000: 10, 500_000: 4}  # by the number of stays in each
+LOGS = {1_000: 10, 10_000: 10, 50_000: 10, 100_000: 10, 500_000: 4}  # by the number of stays in each
 LIMIT = 200  # steps
 RANGES = {"ranges": {"fluids": (0, 4), "vasopressors": (0, 4)}, "total_ranges": {"survival": (0, 1)}}
 

@@ -11,6 +11,7 @@ from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import runaway, totals
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import mentioned
 from saddlepoint.problems.equal_steps import EqualSteps
@@ -179,6 +180,8 @@ def _totals(model: MDP, policy: Policy) -> Floats:
     if isinstance(policy, MixturePolicy):
         drawn = np.flatnonzero(policy.shares)
         return policy.shares[drawn] @ np.array([_totals(model, policy.members[each]) for each in drawn])
+    if isinstance(policy, SegmentPolicy):
+        policy = policy.as_table(model.states, model.terminal)
     if not isinstance(policy, TablePolicy):
         raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
     table = aligned(policy, model)

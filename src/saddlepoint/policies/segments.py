@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from saddlepoint.policies.policy import Actor, Policy, Randomness
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.policies.policy import Actor, Policy, Randomness, TablePolicy
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
 from saddlepoint.problems.labels import Labels
@@ -150,6 +150,13 @@ class SegmentPolicy(Policy):
             "probability": self.chances[segment, action],
         }
         return pl.DataFrame(columns)
+
+    def as_table(self, states: Labels, terminal: Mask) -> TablePolicy:
+        """For these states, whose parts are the policy's columns."""
+        segment = [
+            0 if ended else self.segments.of(state) for state, ended in zip(states, terminal, strict=True)
+        ]
+        return TablePolicy.from_probabilities(self.chances[segment], states, self.actions, terminal)
 
     def listed(self) -> list[str]:
         """A line for each segment."""

@@ -170,3 +170,25 @@ def test_long_episodes_are_replayed_where_weights_show_nothing():
 def test_whole_numbers_that_seldom_repeat_are_measurements(campaign):
     frame = campaign.frame(500, 0).select("action", "bought", state="spent").with_columns(terminated=True)
     assert sd.Log(frame).measured and not sd.Log(frame.with_columns(pl.col("state") % 50)).measured
+
+
+def test_segments_can_be_evaluated_on_a_model_of_their_states():
+    rng = np.random.default_rng(0)
+    row, column, action = rng.integers([20, 20, 2], size=(4000, 3)).T
+    frame = pl.DataFrame(
+        {"row": row, "column": column, "action": action, "p": 0.5, "gain": 1 * ((row < 10) == action)}
+    )
+    result = sd.learn(sd.Log(frame, state=["row", "column"], propensity="p", one_step=True))
+    states = [(row, column) for row in range(20) for column in range(20)]
+    gain = [[row >= 10, row < 10] for row, _ in states]
+    stay = np.eye(400)[:, None].repeat(2, axis=1)
+    model = sd.MDP(
+        stay, {"gain": 1.0 * np.array(gain)}, discount=0, start=np.full(400, 1 / 400), state_names=states
+    )
+    assert len(result.policy.to_frame()) == 2 and sd.evaluate(model, result)["gain"] == pytest.approx(1)
+
+
+def test_a_log_whose_choices_show_a_hidden_cause_is_not_replayed_unasked():
+    log = sd.Log(hidden_episodes(0, 200)[2], propensity="p")
+    with pytest.raises(sd.InputError, match="propensities vary for the same state"):
+        sd.frontier(log, discount=0.9, ranges=UNIT)

@@ -68,11 +68,7 @@ def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
     """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
     live = np.flatnonzero(~log.terminal)
     if isinstance(policy, SegmentPolicy):
-        segment = np.array([policy.segments.of(log.states[state]) for state in live])
-        at, action = np.nonzero(policy.chances[segment])
-        return _renumbered(
-            log, Choices.steady(live[at], action, policy.chances[segment[at], action]), policy.actions
-        )
+        policy = policy.as_table(log.states, log.terminal)
     if not isinstance(policy, Policy):
         taken = [as_label(policy(log.states[state])) for state in live]
         names = Labels(dict.fromkeys(taken), "action")

@@ -30,6 +30,10 @@ class Features:
     def names(self) -> tuple[str, ...]:
         return tuple(self.frame.columns)
 
+    @property
+    def has_decimals(self) -> bool:
+        return any(kind.is_float() for kind in self.frame.dtypes)
+
     def is_text(self, column: int) -> bool:
         return self.frame.dtypes[column] == pl.String
 

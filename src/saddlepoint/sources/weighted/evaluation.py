@@ -87,7 +87,9 @@ def _acting(episodes: Episodes, policy: Any) -> Acting:
         return _from_table(episodes, policy)
     if isinstance(policy, Policy):
         raise InputError("A log can evaluate a table of actions by state, segments or a function, not a fit.")
-    states = log.states if log.listed or not log.state_columns else log.features.states()
+    # A file's decimals are names in `states`, but numbers to a function.
+    named = not log.state_columns or (log.listed and not log.features.has_decimals)
+    states = log.states if named else log.features.states()
     kinds: dict[Any, int] = {}
     kind = np.array(
         [

@@ -35,7 +35,10 @@ class Judge:
             )
         self.episodes = Episodes(setting)
         if len(self.episodes) < 2:
-            raise InputError("Propensities weigh whole episodes, and this log has only one. Add more.")
+            raise InputError(
+                "Propensities weigh whole episodes, and this log has only one. Name the column of episodes, "
+                "or if the state holds all that matters, give `start`."
+            )
         self.objection = log.objection or (None if log.propensity_column else _NO_PROPENSITIES)
         self._scorers: dict[bytes, Scorer] = {}
 

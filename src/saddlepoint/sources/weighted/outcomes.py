@@ -29,7 +29,8 @@ class Outcomes:
         self.by_step[step.max() + 1 :] = self.by_step[step.max()]
         paid, self.segments = returns - self.by_step[step], None
         ample = np.median(np.bincount(episodes.state[:end])[episodes.state[:end]]) >= _AMPLE_ROWS * size
-        if log.listed and (ample or (len(log.state_columns) == 1 and not log.measured)):
+        named = len(log.state_columns) == 1 and not (log.measured or log.features.has_decimals)
+        if log.listed and (ample or named):
             self.cell, cells = episodes.state, len(log.states)
         else:
             state = episodes.described

@@ -197,7 +197,7 @@ class WeightedLog(Source[Floats]):
         if np.any(slack <= -2 * error):
             return math.inf
         # More rows matter only if there is some slack, so this is its median given that there is.
-        slack += error * ndtri(1 - ndtr(slack / error.clip(1e-300)) / 2)
+        slack += error * ndtri(1 - ndtr(slack / np.where(error > 0, error, 1)) / 2)
 
         def settles(growth: float) -> bool:
             plans = self._plans(chances, goal, self._risk, part, growth * len(each))
