@@ -37,10 +37,19 @@ def unlike(count, states=10, steps=20):
     )  # fmt: skip
     models = []
     for _ in range(count):
-        own = {name: getattr(first.pairs, name).copy() for name in ("first_pair", "action", "first_outcome", "successor")}
-        rewards = np.array([wear * rng.uniform(0.5, 2) + 0.1 * rng.random(pairs), spend * rng.uniform(0.5, 2)])
+        own = {
+            name: getattr(first.pairs, name).copy()
+            for name in ("first_pair", "action", "first_outcome", "successor")
+        }
+        rewards = np.array(
+            [wear * rng.uniform(0.5, 2) + 0.1 * rng.random(pairs), spend * rng.uniform(0.5, 2)]
+        )
         chances = rng.dirichlet(np.ones(4), pairs).ravel()
-        models.append(first.changed(pairs=replace(first.pairs, **own, probability=chances, rewards=rewards, outcome_rewards=None)))
+        models.append(
+            first.changed(
+                pairs=replace(first.pairs, **own, probability=chances, rewards=rewards, outcome_rewards=None)
+            )
+        )
     return models
 
 
@@ -53,9 +62,15 @@ def limited(problem, number):
 def agreements(count=200) -> Figure:
     right = 0
     for fleet, result, optimum in map(agreement, range(count)):
-        same = result.status == "infeasible" if optimum is None else np.isclose(result.values["gain"], optimum, 2e-6, 0)
+        same = (
+            result.status == "infeasible"
+            if optimum is None
+            else np.isclose(result.values["gain"], optimum, 2e-6, 0)
+        )
         right += bool(same and sd.verify(fleet, result))
-    return Figure("seeded fleets that equal the LP and verify", f"{right}", goal=f"{count}", reached=right == count)
+    return Figure(
+        "seeded fleets that equal the LP and verify", f"{right}", goal=f"{count}", reached=right == count
+    )
 
 
 def against_highs() -> Figure:

@@ -10,6 +10,8 @@ from saddlepoint.sources.fleet.box_step import Proposal, new_program
 from saddlepoint.sources.fleet.oracle import FleetOracle
 
 _MOST_OUTCOMES = 2_000_000
+# With more, column generation is the quicker.
+_NODES_PER_TARGET = 100
 
 
 def by_occupancy(oracle: FleetOracle, goal: LinearGoal, size: float, budget: Budget) -> Proposal | None:
@@ -26,6 +28,8 @@ def by_occupancy(oracle: FleetOracle, goal: LinearGoal, size: float, budget: Bud
     step, pair = np.repeat(np.arange(steps), list(map(len, taken))), np.concatenate(taken)
     node, every = step * states + pairs.state[pair], np.arange(len(pair))
     nodes, row = np.unique(node, return_inverse=True)
+    if len(nodes) > _NODES_PER_TARGET * len(goal.levels):
+        return None
     moves = pairs.transitions[pair[step < steps - 1]].tocoo()
     arrives = np.searchsorted(nodes, (step[moves.row] + 1) * states + moves.col)
     shape = len(nodes), len(pair)
