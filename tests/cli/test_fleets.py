@@ -26,3 +26,10 @@ def test_from_a_table_to_a_work_list(tmp_path, monkeypatch, capsys):
     (tmp_path / "now.csv").write_text("unit,state\nC3,new\nA1,failed\nB2,new\n")
     assert main(["work-list", "plan.json", "now.csv", "--step", "0"]) == 2
     assert '1 rows for unit "A1"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("limit", ["--at-most=spend each step=4", "--capacity=spend=7"])
+def test_an_example_fleet_takes_its_saved_result(limit, tmp_path):
+    source, saved = "example:roads,sections=3,years=3", str(tmp_path / "plan.json")
+    assert main(["solve", source, "--minimize", "user_cost", limit, "--out", saved]) == 0
+    assert [main([verb, source, saved]) for verb in ("verify", "evaluate", "spread")] == [0, 0, 0]

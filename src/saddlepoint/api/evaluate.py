@@ -67,7 +67,8 @@ def evaluate(
             "per_step": per_step,
         }
     )
-    asked, source = (*names_in(quantities, "quantities"), *goal.quantities), opened(source)
+    asked = (*names_in(quantities, "quantities"), *goal.quantities)
+    source = source if isinstance(source, Fleet) or as_set(source) is not None else opened(source)
     policy = on_model(source, policy) if isinstance(source, MDP) else policy
     if (models := as_set(source)) is not None:
         from saddlepoint.api.uncertain import evaluate_uncertain

@@ -52,7 +52,7 @@ def run_evaluate(
         refuse_unsampled(opened, sampling)
         if isinstance(opened, sd.MDP):
             opened, sampled = opened.including(terms.terminal or ()), {}
-        elif as_set(opened) is not None:
+        elif isinstance(opened, sd.Fleet) or as_set(opened) is not None:
             defaults = vars(SimulatorOptions())
             sampled = {name: value for name, value in vars(sampling).items() if value != defaults[name]}
         values = sd.evaluate(opened, given, quantities=quantity or (), **goal.keywords(), **sampled | own)

@@ -9,6 +9,7 @@ from typing import Any
 
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown, whole_number
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import GoalArguments
 from saddlepoint.problems.input.starts_and_ends import start_distribution
 from saddlepoint.problems.mdp import MDP
@@ -94,6 +95,7 @@ def example(name: str, **size: Any) -> Any:
     own = {key: _like(sizes[key], size.pop(key), key) for key in sizes if key in size}
     problem = entry.function(entry.builder)(**own)
     allowed = [*sizes, *(("discount", "horizon", "average", "start") if isinstance(problem, MDP) else ())]
+    allowed += ("discount", "horizon", "average") if isinstance(problem, Fleet) else ()
     for key in size.keys() - allowed:
         raise (
             unknown(f"setting of {name} called", key, allowed)
@@ -102,7 +104,9 @@ def example(name: str, **size: Any) -> Any:
         )
     if size.keys() - {"start"}:
         criterion = Criterion.checked(size.get("discount"), size.get("horizon"), size.get("average"))
-        problem = problem.changed(criterion=criterion)
+        problem = (
+            problem.under(criterion) if isinstance(problem, Fleet) else problem.changed(criterion=criterion)
+        )
     if "start" in size:
         problem = problem.changed(start=start_distribution(size["start"], problem.states))
     return problem

@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, frozen, offsets
 from saddlepoint.problems.combinations import mentioned, rows_of
-from saddlepoint.problems.criterion import UnderCriterion
+from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted, whole_number
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import Labels
@@ -87,6 +87,11 @@ class Fleet(UnderCriterion):
             groups=_groups(models, first_state),
             final=final,
         )
+
+    def under(self, criterion: Criterion) -> "Fleet":
+        """The same units, which the caller vouches do not depend on the criterion."""
+        kinds = zip(self.units.names, self.models, self.units.counts.tolist(), strict=True)
+        return Fleet({name: (model.changed(criterion=criterion), count) for name, model, count in kinds})
 
     def summed(self) -> MDP:
         """A single model whose expected totals are the fleet's sums."""
