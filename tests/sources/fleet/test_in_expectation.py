@@ -21,7 +21,7 @@ def coin(horizon=3, **options):
     return sd.MDP(np.ones((1, 2, 1)), rewards, start=0, horizon=horizon, **options)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 4, 5, 6, 7, 9, 10, 12])
+@pytest.mark.parametrize("seed", [0, 1, 4, 5, 6, 9, 10, 11, 12])
 def test_fleets_equal_the_occupancy_program(seed):
     fleet, result, optimum = agreement(seed)
     assert result.status == ("infeasible" if optimum is None else "met")
