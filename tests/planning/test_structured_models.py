@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, sparse
 
 import saddlepoint as sd
 
@@ -37,6 +37,27 @@ def test_totals_over_layers_agree_with_the_occupancy_program(width, cyclic):
         result = sd.solve(model, maximize="gain", at_most=targets)
         assert result.values["gain"] == pytest.approx(-best.fun, rel=1e-6)
         assert sd.verify(model, result)
+
+
+@pytest.mark.parametrize(
+    "options", [{"discount": 1, "terminal": [120]}, {"discount": 1}, {"average": True}], ids=str
+)
+def test_states_that_are_never_reached_change_no_answer(options):
+    moves, rewards, start = in_layers(0, 4, True)
+    rewards = {name: paid * (np.arange(121) < 120)[:, None] for name, paid in rewards.items()}
+    if options.get("average"):
+        moves[120] = np.eye(121)[start]
+    model, rows = sd.MDP(moves, rewards, start=start, **options), sparse.csr_array(moves.reshape(-1, 121))
+    state, action = np.divmod(np.arange(20 * 363), 3)
+    tiled = {name: np.tile(paid.ravel(), 20) for name, paid in rewards.items()}
+    copies = sd.MDP.from_pairs(state, action, sparse.block_diag([rows] * 20), tiled, start=start, **options)
+    limit = np.mean(
+        [sd.solve(model, **aim).values["cost"] for aim in ({"maximize": "gain"}, {"minimize": "cost"})]
+    )
+    expected, result = (sd.solve(each, maximize="gain", at_most={"cost": limit}) for each in (model, copies))
+    assert result.values == pytest.approx(dict(expected.values), rel=2e-6)
+    assert np.count_nonzero(result.policy.probabilities.max(axis=1)[:120] < 1) == 1
+    assert sd.verify(copies, result)
 
 
 def test_a_small_gain_behind_rewards_that_cancel_is_still_proved():

@@ -73,12 +73,21 @@ class Graph:
         pairs = self._pairs
         inside = (np.diff(pairs.first_outcome) > 0) & (True if allowed is None else allowed)
         layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.state)
-        parts = condensation_of(pairs) if allowed is None else self._condensation(inside)
-        while _separate(*layout, *self.incoming, parts.label.astype(np.int64), inside) and inside.any():
+        parts = condensation_of(pairs)
+        if _confine(*layout[1:], parts.label, inside):
             parts = self._condensation(inside)
-        used = np.zeros(len(parts.closed), dtype=np.bool_)
-        used[parts.label[pairs.state[inside]]] = True
-        return np.where(used, offsets(used)[:-1], np.int32(-1)).take(parts.label), inside
+            while _separate(*layout, *self.incoming, parts.label.astype(np.int64), inside):
+                if not _confine(*layout[1:], parts.label, inside):
+                    break
+                parts = self._condensation(inside)
+            else:
+                return self._numbered(parts.label, inside), inside
+        return self._numbered(np.arange(pairs.n_states, dtype=np.int32), inside), inside
+
+    def _numbered(self, label: Indices, inside: Mask) -> Indices:
+        used = np.zeros(len(label), dtype=np.bool_)
+        used[label.take(self._pairs.state[inside])] = True
+        return np.where(used, offsets(used)[:-1], np.int32(-1)).take(label)
 
     def _condensation(self, inside: Mask) -> Condensation:
         taken = np.flatnonzero(inside).astype(np.int32)
@@ -206,6 +215,22 @@ def _condemn(
                 if ways_out[origin] == 0:
                     rank[origin] = highest = highest + 1
                     waiting.append(origin)
+
+
+@kernel
+def _confine(
+    first_outcome: Indices, successor: Indices, state_of: Indices, label: Indices, inside: Mask
+) -> bool:
+    """Drop the pairs that may leave their component. Returns whether any other may leave its state."""
+    moving = False
+    for pair in range(len(inside)):
+        if inside[pair]:
+            state, stays, moves = state_of[pair], True, False
+            for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
+                stays &= label[at(successor[outcome])] == label[at(state)]
+                moves |= successor[outcome] != state
+            inside[pair], moving = stays, moving | (stays & moves)
+    return moving
 
 
 @kernel

@@ -13,11 +13,10 @@ from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
 from saddlepoint.planning.relative import RelativeValues
 from saddlepoint.planning.stopping import STOP, with_stops
+from saddlepoint.planning.submodel import submodel
 from saddlepoint.planning.total import TotalPlanner
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
-from saddlepoint.problems.labels import Labels
-from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 
 # With this many outcomes, it pays to try first whether the best gain is the same from every state.
@@ -80,7 +79,8 @@ class _Components:
         component, self._inside = planner.graph.end_components()
         self._members, count = component >= 0, component.max() + 1
         self._own = np.flatnonzero(self._inside).astype(np.int32)
-        self._within = CommunicatingPlanner(_only(model, self._inside, self._members), planner.budget)
+        within = model if self._inside.all() else submodel(model, self._members, self._own)
+        self._within = CommunicatingPlanner(within, planner.budget)
         self._within.component = component[self._members]
         self._node = np.where(self._members, component, count - 1 + np.cumsum(~self._members)).astype(
             np.int32
@@ -155,23 +155,3 @@ class _Components:
             choice[passing] = planner.greedy(planner.graph.heading(doors, self._inside))[passing]
         choice[doors] = exits
         return choice
-
-
-def _only(model: MDP, inside: Mask, members: Mask) -> MDP:
-    """The states `members` with their pairs `inside`, which lead to no other."""
-    if inside.all():
-        return model
-    pairs, number = model.pairs.keep(inside), (np.cumsum(members) - 1).astype(np.int32)
-    first_pair = pairs.first_pair[np.append(members, True)]
-    return model.changed(
-        states=Labels(range(len(first_pair) - 1), "state"),
-        pairs=Pairs(
-            first_pair,
-            pairs.action,
-            pairs.first_outcome,
-            number[pairs.successor],
-            pairs.probability,
-            pairs.rewards,
-        ),
-        start=None,
-    )

@@ -1,6 +1,7 @@
 """The exact values and occupancy of a given policy."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, overload
 
@@ -12,6 +13,7 @@ from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.planning.narrowed import NarrowedProcess
+from saddlepoint.planning.submodel import Reached
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
@@ -100,8 +102,11 @@ def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
         pairs, strategy = model.pairs, strategy_of(model, member)
         if model.start is None or (model.counted and len(model.counted) == len(rises)):
             break
+        start = model.start
+        if part := Reached.under(model, strategy):
+            pairs, strategy, start = part.model.pairs, part.strategy, part.model.needed_start
         classes = RecurrentClasses(pairs, strategy)
-        ends_up = classes.recurrent & Graph(pairs).reached(np.flatnonzero(model.start), strategy.taken(pairs))
+        ends_up = classes.recurrent & Graph(pairs).reached(np.flatnonzero(start), strategy.taken(pairs))
         for row, paid in enumerate(pairs.rewards[:, strategy.pair] * ends_up[strategy.node]):
             if paid.any():
                 gain, moved = (classes.class_gains(strategy.expected(each)) for each in (paid, np.abs(paid)))
@@ -116,6 +121,9 @@ def totals(model: MDP, policy: Policy | AnyStrategy) -> Floats:
         return policy.shares @ np.array([totals(model, member) for member in policy.members])
     model = model if isinstance(policy, Strategy) else settled(model)
     strategy = strategy_of(model, policy)
+    if part := Reached.under(model, strategy):
+        with suppress(InputError):  # The whole model has the names for the message.
+            return totals(part.model, part.strategy)
     return earnings(
         model.pairs, strategy.pair, strategy.flows(process_of(model, strategy).visits(model.needed_start))
     )

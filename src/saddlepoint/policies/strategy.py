@@ -67,7 +67,9 @@ class Strategy:
 
     def taken(self, pairs: Pairs) -> Mask:
         """(L,) the pairs that may be taken."""
-        return np.bincount(self.pair, minlength=len(pairs.action)) > 0
+        taken = np.zeros(len(pairs.action), dtype=np.bool_)
+        taken.put(self.pair, True)
+        return taken
 
     def expected(self, by_entry: Floats) -> Floats:
         """(nodes,) the mean of `by_entry` in each node."""

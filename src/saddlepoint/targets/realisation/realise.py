@@ -5,6 +5,7 @@ import numpy as np
 from saddlepoint.planning.evaluation import earnings, totals
 from saddlepoint.planning.loops import LoopResponse
 from saddlepoint.planning.planner import Planner
+from saddlepoint.planning.submodel import Reached
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import LinearGoal
@@ -29,12 +30,25 @@ def realise(
     else:
         mixed = planner.mixed(outcome.members)
     planner.rest()
-    pure = purify(planner, goal, mixed, promised, tol / 4)
+    pure = _purified(planner, goal, mixed, promised, tol / 4)
     earned = totals(model, pure)
     if pure is not mixed and goal.loss(earned, promised) > 0.6 * tol:
         # A vertex may cut a loop off from the start, and the flow in it is then out of reach.
         return mixed, totals(model, mixed)
     return pure, earned
+
+
+def _purified(
+    planner: Planner, goal: LinearGoal, mixed: Strategy, promised: Floats, leeway: float
+) -> Strategy:
+    """A policy often keeps to a small part of a large model, and then the work is done there."""
+    if mixed.deterministic or (part := Reached.under(planner.model, mixed)) is None:
+        return purify(planner, goal, mixed, promised, leeway)
+    smaller = type(planner)(part.model, planner.budget, planner.residual)
+    if not len(smaller.choice):
+        smaller.resume(smaller.greedy(part.strategy.probability))
+    pure = purify(smaller, goal, part.strategy, promised, leeway)
+    return mixed if pure is part.strategy else part.widened(pure)
 
 
 def entering_loops(
