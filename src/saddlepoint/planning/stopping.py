@@ -20,11 +20,11 @@ def with_stops(model: MDP, node: Indices, kept: Mask, stops: Mask, rewards: Floa
     """
     pairs, end = model.pairs, len(stops)
     layout = (pairs.state, pairs.first_outcome, pairs.successor, pairs.probability)
-    source, first_pair, *outcomes = _merged(*layout, frozen(node), frozen(kept), frozen(stops))
+    source, first_pair, edges, reached, chances = _merged(*layout, frozen(node), frozen(kept), frozen(stops))
     stopping, paid = np.flatnonzero(source == STOP), rewards.take(source, axis=1)
     action = pairs.action.take(source)
     action[stopping], paid[:, stopping] = 0, 0
-    stopped = Pairs(first_pair, action, outcomes[0], outcomes[1], outcomes[2], paid)
+    stopped = Pairs(first_pair, action, edges, reached, chances, paid)
     named = end == pairs.n_states and model.states.items != range(end)
     return model.changed(
         states=Labels((*model.states, None) if named else range(end + 1), "state"),
