@@ -9,6 +9,7 @@ import numpy as np
 
 from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import runaway, totals
+from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.segments import SegmentPolicy
@@ -20,6 +21,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.step_targets import names_steps
 from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.result import Result, Values
@@ -138,9 +140,15 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
         own = {
             "discount": policy.discount,
             "objectives": [name for name in policy.objectives if name not in logged] or None,
+            "objectives": policy.rewards or None,
             "episode_limit": policy.horizon,
         }
         sampling = own | {name: value for name, value in sampling.items() if value is not None}
+        asked = (*policy.goal.quantities, *asked)
+    if any(is_risk(text, getattr(source, "objectives", ())) for text in asked):
+        from saddlepoint.sources.risk.learning import sampled_chances
+
+        return sampled_chances(source, _runnable(policy), Goal(per_step=per_step), asked, sampling, _sampled)
     return _sampled(source, _runnable(policy), Goal(per_step=per_step), sampling)
 
 
@@ -165,9 +173,13 @@ def _runnable(policy: Any, *layout: Any) -> Any:
 def _exact(model: MDP, policy: Any, asked: tuple[str, ...], per_step: bool) -> Values:
     if isinstance(policy, Result):
         # Its goal may have made an objective of a terminal state.
-        model = model.including(policy.values)
+        model, asked = model.including(policy.values), (*policy.goal.quantities, *asked)
     model = model.including(name for text in asked for name in mentioned(text))
     policy = as_policy(policy, model.states, model.actions, model.terminal)
+    if any(is_risk(text, model.objectives) for text in asked):
+        from saddlepoint.sources.risk.evaluation import with_risks
+
+        return with_risks(_exact(model, policy, (), per_step), model, policy, asked, per_step)
     if model.duration is not None:
         steps = EqualSteps.of(model, per_step)
         values = _exact(steps.plain, plain_policy(steps, policy), (), per_step)
@@ -183,6 +195,10 @@ def _totals(model: MDP, policy: Policy) -> Floats:
         return policy.shares[drawn] @ np.array([_totals(model, policy.members[each]) for each in drawn])
     if isinstance(policy, SegmentPolicy):
         policy = policy.as_table(model.states, model.terminal)
+    if isinstance(policy, MemoryPolicy):
+        from saddlepoint.sources.risk.measuring import guides_of, means
+
+        return means(model, guides_of(model, policy), 1.0)
     if not isinstance(policy, TablePolicy):
         raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
     table = aligned(policy, model)

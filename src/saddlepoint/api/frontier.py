@@ -12,6 +12,7 @@ from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import matching
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.assumptions import ASSUMPTIONS, NOISELESS
 from saddlepoint.sources.known.source import KnownModel
@@ -74,6 +75,10 @@ def frontier(
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
+        if any(is_risk(text, source.objectives) for text in request.names):
+            from saddlepoint.sources.risk.frontier import risk_frontier
+
+            return risk_frontier(source, request)
         if has_ratio_axis(source, request):
             refuse("a frontier with a ratio on an axis", form=form)
             return ratio_frontier(source, request)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from saddlepoint.api.opening import opened, refuse
@@ -10,6 +11,7 @@ from saddlepoint.problems.arrays import frozen
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.results.result import Result, Status
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.simulator.experience import Experience
@@ -126,6 +128,15 @@ def learn(
         "scheduler": scheduler,
     }
 
+    if any(is_risk(text, _own_names(source)) for text in asked.quantities):
+        from saddlepoint.sources.risk.learning import learn_risks
+
+        refuse("a goal with a chance", resume=resume, regressor=regressor, learner=learner)
+        tuning = {"method": method, "step_size": step_size, "exploration": exploration}
+        if method == "fitted":
+            raise InputError('A chance needs states that can be listed: leave out method="fitted".')
+        return learn_risks(source, asked, terms, partial(learn, **tuning, **goal))
+
     from saddlepoint.sources.simulator.sampler import open_simulator, sampling
 
     simulator = open_simulator(source, asked, terms)
@@ -168,6 +179,12 @@ def learn(
         result = in_own_states(result, source, simulator)
     result = result.with_quantities()
     return replace(result, warnings=(*result.warnings, *warnings)) if warnings else result
+
+
+def _own_names(source: Any) -> Sequence[str]:
+    """The objectives that a source has before it is opened."""
+    names = getattr(source, "objectives", ())
+    return names if isinstance(names, tuple) else ()
 
 
 def _settled(

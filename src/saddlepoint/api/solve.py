@@ -1,5 +1,6 @@
 """`solve`: a goal on a known model, to a policy and a verdict."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from saddlepoint.problems.errors import InputError, SolverError, number_between,
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.step_targets import by_units_or_steps
 from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.frontier import Frontier
@@ -86,6 +88,17 @@ def solve_goal(
     form: "Form | None" = None,
 ) -> Result:
     """`solve`, for a goal that is already parsed."""
+    if any(is_risk(text, model.objectives) for text in goal.quantities):
+        from saddlepoint.sources.risk.solving import solve_risks
+
+        if form is not None:
+            raise InputError(
+                "A chance or a CVaR needs a policy with memory, so it takes no form. Leave out form."
+            )
+        budget, totals = budget or Budget(), replace(goal, per_step=False)
+        return solve_risks(
+            model, goal, lambda product: solve_goal(product, totals, tol / 4, budget, warm_start), tol, budget
+        )
     if model.duration is not None:
         from saddlepoint.api.timing import solve_in_time
 

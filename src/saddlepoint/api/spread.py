@@ -11,6 +11,7 @@ import numpy as np
 from saddlepoint.api.evaluate import as_policy
 from saddlepoint.api.opening import opened, refuse
 from saddlepoint.planning.evaluation import occupancy, strategy_of
+from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import Strategy
@@ -20,13 +21,17 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.question import Question
+from saddlepoint.problems.risks import posed_risks
 from saddlepoint.problems.step_targets import names_steps, spelled_out
 from saddlepoint.results.result import Result
 from saddlepoint.results.spread import Spread
 from saddlepoint.results.timing import plain_policy
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.sources.risk import spreading
+from saddlepoint.sources.risk.walking import followed
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
 from saddlepoint.sources.simulator.rollouts.model_runs import ModelRuns
 from saddlepoint.sources.simulator.rollouts.outcomes import NEGLIGIBLE, Effort, run_episodes
@@ -82,6 +87,9 @@ def spread(
         layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
         given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
         return spread_fleet(source, given, goal, episodes, seed)
+    risks = [text for text in goal.quantities if is_risk(text, getattr(source, "objectives", ()))]
+    plain = tuple(each for each in goal.targets if each.name not in risks)
+    goal = replace(goal, objective=None if goal.objective in risks else goal.objective, targets=plain)
     effort = _ON_A_MODEL if isinstance(source, MDP) else _IN_AN_ENVIRONMENT
     if episodes is not None:
         within_limit("simulated episodes", episodes := whole_number(episodes, "episodes"))
@@ -91,19 +99,20 @@ def spread(
     rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))
     terms = {name: value for name, value in terms.items() if value is not None}
     if not isinstance(source, MDP):
-        return _in_environment(source, policy, goal, effort, terms, rng)
+        return spreading.in_sample(_in_environment(source, policy, goal, effort, terms, rng), risks)
     if terms:
         raise InputError(f"A model is simulated as it was built: leave out {', '.join(terms)}.")
     model = source.including(policy.values) if isinstance(policy, Result) else source
     model = model.including(goal.names)
     policy = as_policy(policy, model.states, model.actions, model.terminal)
+    posed_risks(model, risks)  # Refuses those that have no meaning.
     if model.duration is not None:
         return _in_time(EqualSteps.of(model, goal.per_step), policy, goal, effort, length, rng)
     if goal.targets:
         Question.pose(model, goal)  # Refuses targets that have no meaning.
     stretch = whole_number(LENGTH if length is None else length, "length") if model.average else None
     within_limit("steps in a horizon", stretch or 0)
-    return _on_model(model, policy, goal, effort, stretch, rng)
+    return spreading.on_model(_on_model(model, policy, goal, effort, stretch, rng), model, policy, risks)
 
 
 def _goal(policy: Any, stated: Goal, per_step: bool | None) -> Goal:
@@ -122,9 +131,14 @@ def _on_model(
     limit = int(min(needed, _LONGEST_EPISODE))
     mixture, runs = _as_mixture(policy), []
     for member in mixture.members:
-        strategy, running = _strategy(model, member), model
+        if isinstance(member, MemoryPolicy):
+            running, strategy = followed(model, member.restated(model.states, model.actions, model.criterion))
+        else:
+            running, strategy = model, _strategy(model, member)
         if model.average:
-            running = model.changed(start=np.bincount(model.pairs.state, occupancy(model, strategy).clip(0)))
+            running = running.changed(
+                start=np.bincount(running.pairs.state, occupancy(running, strategy).clip(0))
+            )
         runs.append(
             run_episodes(ModelRuns(running, model.discount, counting=False), strategy, limit, effort, rng)
         )
@@ -192,7 +206,7 @@ def _in_environment(
     if stray := terms.keys() - {"discount", "objectives", "actions", "episode_limit"}:
         raise InputError(f"spread takes no {stray.pop()}.")
     if isinstance(policy, Result):
-        terms = {"discount": policy.discount, "objectives": policy.objectives or None} | terms
+        terms = {"discount": policy.discount, "objectives": policy.rewards or None} | terms
     terms = (
         {"episode_limit": policy.horizon} | terms if isinstance(policy, Result) and policy.horizon else terms
     )

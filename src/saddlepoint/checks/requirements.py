@@ -11,6 +11,11 @@ from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Target
 
 
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise InputError(otherwise)
+
+
 def size_of(value: Floats | float, collected: Floats | float) -> Floats:
     """What a tolerance is a share of: a number, or a thousandth of the absolute rewards behind it."""
     return np.maximum(np.abs(value), np.divide(collected, 1000))

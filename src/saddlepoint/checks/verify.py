@@ -10,6 +10,7 @@ import numpy as np
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.policy_values import PolicyValues, policy_values
 from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
+from saddlepoint.checks.requirements import require as _require
 from saddlepoint.checks.value_tables import action_values_agree, agree
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
@@ -20,6 +21,7 @@ from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.step_targets import names_steps
 from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.form import FormEvidence
@@ -64,6 +66,12 @@ def objection(model: Any, result: Result) -> str | None:
             with np.errstate(all="ignore"):
                 _fleet_claims(model, result).check()
             return None
+        if any(is_risk(text, model.objectives) for text in result.goal.quantities):
+            from saddlepoint.checks.risk_claims import RiskClaims
+
+            with np.errstate(all="ignore"):
+                RiskClaims(model.including(result.goal.names), result).check()
+            return None
         if _table(result.closest).horizon:  # It counts the steps itself.
             model = model.changed(criterion=replace(model.criterion, clocked=False))
         with np.errstate(all="ignore"):  # Every check is written to fail on NaN.
@@ -71,11 +79,6 @@ def objection(model: Any, result: Result) -> str | None:
     except InputError as fault:
         return str(fault)
     return None
-
-
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise InputError(otherwise)
 
 
 def _table(policy: Policy) -> TablePolicy:

@@ -69,6 +69,9 @@ EXAMPLES = {
     "channels": Example("fleets", "channels", {"minimize": "delay", "at_most": {"channels each step": 90}}),
     "screening": Example("uncertain", "screening", {"maximize": "healthy_years", "at_most": {"cost": 8000}}),
     "patrol": Example("uncertain", "patrol", {"minimize": "smuggled", "at_most": {"fuel": 7}}),
+    "savings": Example(
+        "savings", "savings", {"maximize": "spent", "at_most": {"P(reach broke)": 0.01, "P(spent < 30)": 0.1}}
+    ),
     "three-targets": Example(
         "targets", "three_targets", {"at_least": dict.fromkeys(("first", "second", "third"), 1 / 3)}
     ),

@@ -18,6 +18,7 @@ LIMITS = {
     "actions in a log": 100_000,
     "states times actions in a log with propensities": 20_000_000,
     "distinct transitions in a log": 50_000_000,
+    "transitions of a model with memory": 60_000_000,
     "simulated episodes": 10_000_000,
     "units in a fleet": 1_000_000_000,
     "steps with a target at each": 2_000,

@@ -21,6 +21,8 @@ from saddlepoint.problems.input.time_varying import from_timed_arrays, varies_wi
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.pairs import Pairs
+from saddlepoint.problems.places import place_mask
+from saddlepoint.problems.quantities import place_timed
 
 if TYPE_CHECKING:
     from saddlepoint.problems.uncertain.models import CountModel, IntervalModel, ScenarioModel
@@ -342,6 +344,8 @@ class MDP(UnderCriterion):
                     objectives=(*model.objectives, name),
                     final=None if self.average else frozen(final),
                 )
+            elif (place := place_timed(name, model.objectives)) is not None:
+                model = model._timing(name, place)
         if not with_sums or not (sums := missing_sums(names, model.objectives)):
             return model
         rows, own = np.array(list(sums.values())), model.final
@@ -349,6 +353,26 @@ class MDP(UnderCriterion):
             pairs=model.pairs.summing(rows, list(sums)),
             objectives=(*model.objectives, *sums),
             final=None if own is None else frozen(np.vstack([own, rows @ own])),
+        )
+
+    def _timing(self, name: str, place: str) -> Self:
+        """With an objective that pays the length of each step that is taken from `place`."""
+        pairs, final = self.pairs, self.final
+        inside = place_mask(place, self.states, self.groups, self.criterion.clocked)
+        if self.average and np.any(inside & self.terminal):
+            raise InputError(
+                f"{quoted(name)} names a terminal state, where no step is taken. Leave it out of `terminal`."
+            )
+        paid, by_outcome = 1.0 * (inside & ~self.terminal)[pairs.state], pairs.outcome_rewards
+        length = None if self.duration is None else self.objectives.index(self.duration)
+        if by_outcome is not None:
+            each = np.repeat(paid, np.diff(pairs.first_outcome))
+            by_outcome = np.vstack([by_outcome, each if length is None else each * by_outcome[length]])
+        rewards = np.vstack([pairs.rewards, paid if length is None else paid * pairs.rewards[length]])
+        return self.changed(
+            pairs=replace(pairs, rewards=rewards, outcome_rewards=by_outcome),
+            objectives=(*self.objectives, name),
+            final=None if final is None else frozen(np.pad(final, ((0, 1), (0, 0)))),
         )
 
     def counting(self, names: Iterable[str]) -> Self:

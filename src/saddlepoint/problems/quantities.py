@@ -260,3 +260,14 @@ class _Reader:
                 found.start(group), "that number is too large", self.text.replace(found[group], "100")
             )
         return number
+
+
+def is_risk(text: str, objectives: Sequence[str] = ()) -> bool:
+    """Whether `text` is written as a chance or a CVaR, which a policy needs memory for."""
+    return bool(_CALL.fullmatch(text)) and _named(text, objectives) is None
+
+
+def place_timed(text: str, objectives: Sequence[str]) -> str | None:
+    """The place in "time in PLACE", unless that is an objective's name."""
+    spent = _TIME_IN.fullmatch(text) if len(text) <= _LONGEST else None
+    return spent[1] if spent and _named(text, objectives) is None else None

@@ -13,6 +13,7 @@ from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.goal import Target
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.results.sweep import Sweep
@@ -30,6 +31,8 @@ def trade_off(model: MDP, result: Result) -> Frontier | Sweep | None:
     infeasible = result.status == Status.INFEASIBLE
     targets = [each for each in goal.targets if each.key in result.conflict or not infeasible]
     targets.sort(key=lambda target: -abs(result.prices.get(target.key, 0) * (target.number or 1)))
+    if any(is_risk(text, model.objectives) for text in goal.quantities):
+        return _swept(model, result, targets[0]) if targets and result.confidence is None else None
     signs: dict[str, float] = {}
     divisor = None
     if goal.objective is not None and not (infeasible and len(targets) > 1):

@@ -86,16 +86,19 @@ def draw_spread(figure: SubFigure, spread: Spread) -> None:
     for axes, name in zip(_panels(figure, len(names)), names, strict=True):
         values, counts = np.unique(figures[name], return_counts=True)
         shares = 100 * counts / spread.episodes
+        if name in spread.distributions:
+            values, shares = spread.distributions[name][0], 100 * spread.distributions[name][1]
         if not _varies(values):
             axes.vlines(values[0], 0, shares.sum(), BLUE, linewidth=3)
             axes.set_xlim(values[0] + np.array([-0.1, 0.1]) * (abs(values[0]) or 1))
         else:
             axes.hist(values, _bins(values).tolist(), weights=shares, color=BLUE)
-        for target in spread.targets_on(name):
-            axes.axvline(target.number, color=INK, linestyle="--", linewidth=1)
+        marks = [*((each.number, each.sign < 0) for each in spread.targets_on(name)), *spread.tails_on(name)]
+        for edge, _ in marks:
+            axes.axvline(edge, color=INK, linestyle="--", linewidth=1)
         ends = axes.get_xlim()
-        for target in spread.targets_on(name):
-            axes.axvspan(ends[target.sign < 0], target.number, color=RED, alpha=0.1, linewidth=0, zorder=0)
+        for edge, upper in marks:
+            axes.axvspan(ends[upper], edge, color=RED, alpha=0.1, linewidth=0, zorder=0)
         axes.set(xlim=ends, ylim=(0, None))
         tidy(axes, literal(name, 28), y="% of outcomes")
         axes.locator_params("x", nbins=4 if np.abs(values).max() >= 1e4 else 6)
@@ -105,7 +108,10 @@ def spread_panels(spread: Spread) -> list[str]:
     """The figures to draw: those with targets are the last to be left out."""
     figures = {name: each for name, each in spread.figures.items() if not at_step(name)} or spread.figures
     varying = [name for name, each in figures.items() if _varies(each)]
-    kept = list(dict.fromkeys([*filter(spread.targets_on, figures), *varying]) or figures)[:MOST_PANELS]
+    kept = list(
+        dict.fromkeys([*filter(spread.targets_on, figures), *filter(spread.tails_on, figures), *varying])
+        or figures
+    )[:MOST_PANELS]
     return [name for name in figures if name in kept]
 
 

@@ -1,5 +1,6 @@
 """The trade-off between several objectives: its vertices, their policies, and the bounds around it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -99,7 +100,11 @@ class Frontier(UnderCriterion, Displayed):
             )
         return MixturePolicy(tuple(self.policies[each] for each in used), shares[used])
 
-    def _shares(self, point: Point) -> Floats:
+    def shortfall(self, point: Point) -> float:
+        """By what share of `sizes` every mixture falls short of `point` in some objective."""
+        return float(self._shares(point, measuring=True)[-1])
+
+    def _shares(self, point: Point, measuring: bool = False) -> Floats:
         """(n + r,) how much of each vertex and ray makes up `point_at(point)`."""
         from scipy.optimize import linprog
 
@@ -120,6 +125,8 @@ class Frontier(UnderCriterion, Displayed):
             return linprog(costs, rows, -wanted[named], [[*is_point, 0]], [1], bounds, options=options).x
 
         shares = best(np.append(0.0 * is_point, 1), None)
+        if measuring:
+            return shares
         if shares[-1] > 1e-6:
             nearest = shares[:-1] @ np.vstack([self.points, self.rays])
             listed = ", ".join(
@@ -132,6 +139,10 @@ class Frontier(UnderCriterion, Displayed):
                 shares = better
                 break
         shares = np.where(shares[:-1] > 1e-11, shares[:-1], 0)
+        if shares.max() < 1 - 1e-6 and any(re.match(r"(?i)\s*CVaR\s*\(", name) for name in self.objectives):
+            raise NoPolicyError(
+                "No mixture earns a point between two with a CVaR. Pass that point to solve as targets."
+            )
         return shares / shares[is_point].sum()
 
     def _one_point(self, columns: Floats, wanted: Floats) -> Floats:

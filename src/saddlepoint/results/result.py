@@ -11,6 +11,7 @@ from saddlepoint.problems.combinations import interval, is_combination, measure,
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import NoPolicyError
 from saddlepoint.problems.goal import Goal, TargetKey
+from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.step_targets import by_step, each_step
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.displayed import Displayed, description_of
@@ -182,6 +183,11 @@ class Result(UnderCriterion, Displayed):
         """The keys of `values`, without the sums and ratios that the goal added."""
         kept, asked = underlying(self.values), self.goal.quantities
         return [name for name in self.values if name in kept or not (name in asked or " " in name)]
+
+    @property
+    def rewards(self) -> list[str]:
+        """The `objectives` that a step pays, which leaves out the goal's chances and CVaRs."""
+        return [name for name in self.objectives if not (name in self.goal.quantities and is_risk(name))]
 
     def with_quantities(self) -> "Result":
         """With what the goal has `listed` in `values`, and in what goes with them."""

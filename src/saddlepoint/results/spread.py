@@ -1,7 +1,7 @@
 """How single episodes vary around a policy's expected values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,7 @@ from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.combinations import is_combination, parts_of, rows_of, weighed
 from saddlepoint.problems.errors import number_between
 from saddlepoint.problems.goal import Goal, Target, TargetKey
+from saddlepoint.problems.quantities import CVaR, Tail, Total, parse
 from saddlepoint.results.displayed import Displayed
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class Spread(Displayed):
     length: float | None = None  # for long-run averages, the steps that each outcome is the mean of
     duration: str | None = None  # or if this objective is each step's length, the units of it
     cut_off: int = 0  # episodes that were stopped before they ended
+    # By objective, where the model allows it: every total in rising order, and its exact chance.
+    distributions: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    risks: dict[str, float] = field(default_factory=dict)  # the chances and CVaRs that the goal names
 
     @property
     def episodes(self) -> int:
@@ -60,10 +64,28 @@ class Spread(Displayed):
             each for each in self.goal.targets if each.name == figure or each.parts(names) == (figure, None)
         ]
 
+    def tails_on(self, figure: str) -> list[tuple[float, bool]]:
+        """Where each tail of a key of `figures` that `risks` names begins, and whether it is the upper."""
+        tails = []
+        for text in self.risks:
+            match parse(text, list(self.outcomes)):
+                case Tail(Total(((name, 1.0),)), comparison, threshold) if name == figure:
+                    tails.append((threshold, comparison[0] == ">"))
+                case CVaR(Total(((name, 1.0),)), high, share) if name == figure:
+                    tails.append((float(self.quantiles([1 - share if high else share])[name][0]), high))
+        return tails
+
     def quantiles(self, levels: Sequence[float] = LEVELS) -> dict[str, Floats]:
         """For each of `figures`, the least outcome that each share in `levels` of episodes do not exceed."""
         shares = [number_between(level, "A quantile's level", 0, 1) for level in np.atleast_1d(levels)]
-        return {name: np.quantile(each, shares, method="inverted_cdf") for name, each in self.figures.items()}
+        found = {
+            name: np.quantile(each, shares, method="inverted_cdf") for name, each in self.figures.items()
+        }
+        for name, (totals, chances) in self.distributions.items():
+            found[name] = totals.take(
+                np.searchsorted(np.cumsum(chances), np.array(shares) - 1e-12), mode="clip"
+            )
+        return found
 
     @property
     def missed(self) -> dict[TargetKey, float]:

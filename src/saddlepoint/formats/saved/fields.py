@@ -15,6 +15,7 @@ from saddlepoint.results.result import Result
 
 # These are as large as the model, or of use only to saddlepoint.
 _ONLY_WHEN_SAVED = ("closest", "q_values", "experience", "found", "model_options")
+_OF_MEMORY = ("memory", "rows", "branches", "gauges")  # likewise, in a certificate
 
 
 def result_fields(result: Result) -> dict[str, Any]:
@@ -36,7 +37,8 @@ def result_fields(result: Result) -> dict[str, Any]:
         fields["duration"] = result.criterion.duration
     fields["prices"] = by_kind(result.prices)
     if certificate is not None:
-        fields["certificate"] = vars(certificate) | {"weights": by_kind(certificate.weights)}
+        own = {name: each for name, each in vars(certificate).items() if name not in _OF_MEMORY}
+        fields["certificate"] = own | {"weights": by_kind(certificate.weights)}
     if fields.pop("cases") is not None:
         fields["cases"] = {name: each for name, each in vars(result.cases).items() if name != "worst"}
     if result.form is not None:  # Its proofs are as large as the model, many times over.

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.multiagent.learned_equilibrium import LearnedEquilibrium
+from saddlepoint.policies.memory import Tally
+from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.combinations import is_combination
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
+from saddlepoint.problems.labels import Labels
 from saddlepoint.results.equilibrium import Equilibrium
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
@@ -33,6 +36,31 @@ def _is_table(policy: TablePolicy) -> bool:
         and (policy.unseen_action or 0) < len(policy.actions)
         and np.all((probability >= 0) & (probability <= 1 + SUM_TOLERANCE))
         and np.all(np.abs(np.add.reduceat(probability, first[:-1]) - 1) <= SUM_TOLERANCE)
+    )
+
+
+def _is_table_with_memory(policy: MemoryPolicy) -> bool:
+    memory, rows, size = policy.memory, policy.rows, len(policy.states)
+    table = policy.first_entry, policy.action, policy.probability, np.zeros(len(rows), np.bool_)
+    return bool(
+        rows.shape[1:] == (2 + len(memory.events) + len(memory.tallies),)
+        and _is_table(TablePolicy(Labels(range(len(rows)), "row"), policy.actions, *table))
+        and np.all((rows[:, :2] >= 0) & (rows[:, :2] <= (size - 1, memory.clock)))
+        and np.isin(rows[:, 2 : 2 + len(memory.events)], (0, 1, 2)).all()
+        and policy.terminal.shape == policy.fallback.shape == (size,)
+        and np.all((policy.fallback >= 0) & (policy.fallback < len(policy.actions)))
+        and all(each.marks.shape == (size,) for each in memory.events)
+        and all(each.cutoffs.shape[2] == size and len(each.origins) == 1 for each in memory.tallies)
+    )
+
+
+def _is_tally(tally: Tally) -> bool:
+    shape = tally.cutoffs.shape
+    return (
+        len(shape) == 3
+        and shape[0] == 2
+        and shape[1] > 0
+        and tally.origins.shape == tally.charges.shape == (tally.origins.size or -1,)
     )
 
 
@@ -70,6 +98,8 @@ def _has_a_row_a_step(steps: Transitions) -> bool:
 
 _INVARIANTS: dict[type, Any] = {
     TablePolicy: _is_table,
+    MemoryPolicy: _is_table_with_memory,
+    Tally: _is_tally,
     Result: _is_coherent,
     Frontier: lambda found: not found.policies or found.ranges.keys() >= set(found.objectives),
     Equilibrium: _has_its_shapes,

@@ -22,9 +22,21 @@ from saddlepoint.formats.saved.records import (
     Whole,
 )
 from saddlepoint.multiagent import learned_equilibrium
-from saddlepoint.policies import continuous, fleet, formed, grid, mixture, policy, segments, tree, work_list
+from saddlepoint.policies import (
+    continuous,
+    fleet,
+    formed,
+    grid,
+    memory,
+    memory_policy,
+    mixture,
+    policy,
+    segments,
+    tree,
+    work_list,
+)
 from saddlepoint.problems import capacity, criterion, goal, labels, state_action_index, units
-from saddlepoint.results import cases, equilibrium, form, frontier, result, sweep
+from saddlepoint.results import cases, equilibrium, form, frontier, memory_certificate, result, sweep
 from saddlepoint.sources import counts, transitions
 from saddlepoint.sources.fitted import experience as fitted_experience
 from saddlepoint.sources.simulator import evidence, experience, open_check
@@ -244,6 +256,51 @@ class SegmentPolicy(Record):
     chances: Floats
 
 
+class Event(Record):
+    holds = memory.Event
+    name: str
+    marks: Indices
+
+
+class Tally(Record):
+    holds = memory.Tally
+    name: str
+    terms: Annotated[tuple[tuple[str, float], ...], Meta(min_length=1)]
+    purpose: Literal[0, 1, 2]
+    width: Annotated[float, Meta(gt=0)]
+    lean: Literal[-1, 0, 1]
+    shrinking: bool
+    until: Number
+    bound: Number
+    cutoffs: Floats
+    origins: Floats
+    charges: Floats
+    on_lattice: bool = False
+
+
+class Memory(Record):
+    holds = memory.Memory
+    events: tuple[Event, ...]
+    tallies: tuple[Tally, ...]
+    clock: Annotated[int, Meta(ge=0, le=60_000_000)]
+    discount: Share
+
+
+class MemoryPolicy(Record):
+    holds = memory_policy.MemoryPolicy
+    states: Labels
+    actions: Labels
+    memory: Memory
+    rows: Floats
+    first_entry: Indices
+    action: Indices
+    probability: Floats
+    terminal: Mask
+    fallback: Indices
+    clocked: bool = False
+    improvises: bool = False
+
+
 Policy = (
     SegmentPolicy
     | FleetPolicy
@@ -251,6 +308,7 @@ Policy = (
     | DecisionTreePolicy
     | RulePolicy
     | TablePolicy
+    | MemoryPolicy
     | MixturePolicy
     | GridPolicy
     | TreePolicy
@@ -356,7 +414,7 @@ class GameExperience(Record):
 
 
 class Certificate(Record):
-    holds = result.Certificate
+    holds: ClassVar[type] = result.Certificate
     weights: ByTarget
     values: Floats
     ranks: Indices | None = None
@@ -412,6 +470,21 @@ class FormEvidence(Record):
     tables: Indices | None = None
 
 
+class Branch(Record):
+    holds = memory_certificate.Branch
+    options: Indices
+    refuted: bool
+    certificate: Certificate
+
+
+class MemoryCertificate(Certificate, kw_only=True):
+    holds = memory_certificate.MemoryCertificate
+    memory: Memory
+    rows: Floats
+    branches: tuple[Branch, ...]
+    gauges: tuple[Tally, ...]
+
+
 class CurvePoint(Record):
     holds = result.CurvePoint
     steps: Whole
@@ -436,8 +509,8 @@ class Result(Record):
     prices: ByTarget = field(default_factory=list)
     conflict: tuple[TargetKey, ...] = ()
     relaxed: dict[Kind, Values] | None = None
-    certificate: Certificate | None = None
     form: FormEvidence | None = None
+    certificate: Certificate | MemoryCertificate | None = None
     reason: str | None = None
     steps: Whole = 0
     assumed: Texts = ()
@@ -531,4 +604,4 @@ class List(Record):
 
 Answer = Result | Frontier | Sweep | Equilibrium | LearnedEquilibrium
 Resumable = Experience | QTables | Transitions | FittedExperience | GameExperience
-Saved = Answer | Policy | Resumable | Certificate | CurvePoint | Goal | Target | List
+Saved = Answer | Policy | Resumable | Certificate | MemoryCertificate | CurvePoint | Goal | Target | List

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from saddlepoint.policies.memory_policy import remembers
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.combinations import parts_of
@@ -107,9 +108,11 @@ def _verdict(result: Result) -> str:
     parts = [f"every target holds{sure}"] if goal.targets else []
     if result.method == "work list":
         parts.insert(0, "no step passes the capacity")
+    # On a grid of totals, "met" speaks of the targets, and the gap of the rest.
+    rounded = remembers(result.closest) and (result.gap is None or result.gap > (result.tol or 0))
     if goal.objective is not None and _formed(result):
         parts.append(standing(result))
-    elif goal.objective is not None and result.confidence is None:
+    elif goal.objective is not None and result.confidence is None and not rounded:
         allowed = "they allow" if goal.targets else "any policy earns"
         parts.append(f"{goal.objective} is the {'most' if goal.maximize else 'least'} that {allowed}")
     claim = ", and ".join(parts) or "there are no targets, and this is the best policy found"
@@ -212,7 +215,7 @@ def _randomisation(result: Result, most: int = 5) -> list[str]:
         listed = policy.listed()
         return ["The policy, by segment:", *listed[: 2 * most], *["  ..."] * (len(listed) > 2 * most)]
     if not isinstance(policy, TablePolicy):
-        return [f"{policy!r}. Run it with policy.episode(rng)."]
+        return [f"{policy!r}. Run it with policy.episode(rng){', and act(state, paid)' * remembers(policy)}."]
     rows = policy.randomised
     if not len(rows):
         return ["The policy takes one fixed action in each state" + (" and step." if policy.horizon else ".")]

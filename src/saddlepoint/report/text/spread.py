@@ -14,6 +14,9 @@ def describe_spread(spread: Spread) -> Description:
         headline = f"Of {spread.episodes:,} simulated {what}, {_percent(spread.missed_any)} miss a target."
     notes = ["Targets are on expected values, and promise nothing about a single outcome."]
     notes *= spread.missed_any > 0
+    notes += [f"{name} is {number(value, 4)}." for name, value in spread.risks.items()]
+    if spread.distributions:
+        notes += [f"The mean and quantiles of {', '.join(spread.distributions)} are exact."]
     if spread.cut_off:
         notes += [f"Warning: {spread.cut_off:,} episodes had not ended when they were stopped and counted."]
     return Description(headline, [_table(spread)], notes=notes)
@@ -22,6 +25,7 @@ def describe_spread(spread: Spread) -> Description:
 def _table(spread: Spread) -> list[list[str]]:
     """A row for each of its `figures`. A ratio's mean is the ratio of the means."""
     means, missed = {name: float(each.mean()) for name, each in spread.outcomes.items()}, spread.missed
+    means |= {name: float(totals @ chances) for name, (totals, chances) in spread.distributions.items()}
     rows = [["objective", "mean", *(f"{100 * level:g} %" for level in LEVELS), "misses"]]
     for name, quantiles in spread.quantiles().items():
         mean = Target(name, "at_least", 0).measure(means)

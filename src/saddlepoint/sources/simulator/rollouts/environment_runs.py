@@ -12,6 +12,7 @@ import numpy as np
 
 from saddlepoint.environments.action_masks import Allowed, quick_key
 from saddlepoint.environments.seeds import reset_seeds
+from saddlepoint.policies.memory_policy import remembers
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import as_label
@@ -71,6 +72,8 @@ class _RolloutBuffer:
         self._seeds = reset_seeds(self._rng)
         self._counting, self._act, self._width = counting, batch.policy, len(simulator.objectives)
         self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
+        self._tells = isinstance(batch.policy, Policy) and remembers(batch.policy)
+        self._last: dict[str, float] | None = None  # what the last step paid, if the policy is told
         self.paid = array("d")
         self.ended: list[bool] = []
         self._begun: list[int] = []  # where each episode begins in `paid`
@@ -106,12 +109,12 @@ class _RolloutBuffer:
                 self.planned.append(int(self._rng.geometric(1 - batch.survival)))
                 length = min(length, self.planned[-1])
             if not self._counting and isinstance(batch.policy, Policy):
-                self._act = batch.policy.episode(self._rng)
+                self._act, self._last = batch.policy.episode(self._rng), None
             self._reset()
             ends[-1], cut = play(length)
             if cut:
                 self.cut_offs.append(self.steps - steps)
-                ends[-1] = rejoining and self._rejoin(length - self.cut_offs[-1])
+                ends[-1] = rejoining and not self._tells and self._rejoin(length - self.cut_offs[-1])
             steps = len(paid) // width
 
     def _rejoin(self, left: int) -> bool:
@@ -155,7 +158,12 @@ class _RolloutBuffer:
         """Up to `length` steps of any policy. Returns whether the episode ended, or was cut off."""
         simulator = self._simulator
         for _ in range(length):
-            _, paid, ended, cut = simulator.step(simulator.raw_action(self._act(simulator.observation)))
+            told = (self._last,) if self._tells else ()
+            _, paid, ended, cut = simulator.step(
+                simulator.raw_action(self._act(simulator.observation, *told))
+            )
+            if self._tells:
+                self._last = dict(zip(simulator.objectives, paid, strict=True))
             self.paid.fromlist(paid)
             if ended or cut:
                 return bool(ended), bool(cut)

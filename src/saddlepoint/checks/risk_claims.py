@@ -1,0 +1,346 @@
+"""Checks a verdict on chances and CVaRs, on products that are built afresh."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.checks.dual_bound import ROUNDING, DualBound
+from saddlepoint.checks.policy_values import policy_values
+from saddlepoint.checks.requirements import Requirement, require, size_of, steps_counted
+from saddlepoint.checks.tally_rules import TallyRules
+from saddlepoint.checks.unfolding import Unfolded, Unfolding, keys
+from saddlepoint.policies.memory import LISTING, Event, Memory, Tally
+from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
+from saddlepoint.problems.arrays import Floats, sums_by
+from saddlepoint.problems.combinations import measure, parts_of
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import CVaR, Reach, Tail
+from saddlepoint.problems.risks import (
+    gains_of,
+    marks_of,
+    posed_risks,
+    side_of,
+    steps_that_count,
+    terms_of,
+    typical,
+    upper_tail,
+)
+from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
+from saddlepoint.results.result import Certificate, Result, Status
+
+
+class RiskClaims:
+    """Values are in the user's units, by the model's objectives and then the chances and CVaRs."""
+
+    def __init__(self, model: MDP, result: Result) -> None:
+        self.model, self.result, self.goal, self.tol = model, result, result.goal, result.tol or 1e-6
+        self.exact = result.confidence is None
+        self.unit = 1 / steps_counted(model.criterion, self.goal.per_step)
+        self.risks = posed_risks(model, self.goal.quantities)
+        self.names = (*model.objectives, *self.risks)
+        members = members_of(result.closest)
+        require(all(isinstance(each, MemoryPolicy) for _, each in members), "the policy keeps no memory")
+        self.members = [
+            (share, each.restated(model.states, model.actions, model.criterion)) for share, each in members
+        ]
+        self.order = members[0][1].states.positions_of(model.states)
+        self.targets = [Requirement.of(target, self.names) for target in self.goal.targets]
+        self.side = 1 if self.goal.maximize else -1
+
+    @cached_property
+    def certificate(self) -> MemoryCertificate:
+        certificate = self.result.certificate
+        require(
+            isinstance(certificate, MemoryCertificate), "the certificate is not one for a policy with memory"
+        )
+        assert isinstance(certificate, MemoryCertificate)
+        tallies = (*certificate.memory.tallies, *certificate.gauges)
+        require(
+            all(each.cutoffs.shape[2] == len(self.order) for each in tallies),
+            "the certificate is for other states",
+        )
+        return certificate
+
+    def check(self) -> None:
+        result = self.result
+        require(0 < self.tol <= 0.5, "the tolerance is not one that solve takes")
+        self._check_values()
+        if result.status == Status.INFEASIBLE:
+            self._check_infeasible()
+            return
+        require(not result.conflict and not result.relaxed, "targets that are met have no conflict")
+        for each in self.targets:
+            require(self._holds(each), f"the policy misses the target {each.target}")
+        if self.goal.objective is not None and self.exact:
+            self._check_best(self.goal.objective)
+
+    def _totals(self, unfolded: Unfolded, model: MDP, columns: list[int]) -> Floats:
+        """(2, K, columns) the totals, and those of absolute rewards, after each origin."""
+        found = policy_values(model, unfolded.policy, columns, np.zeros(len(columns)), None, True)
+        pairs, count = model.pairs, len(unfolded.origins)
+        first = pairs.rewards[columns, :count].T * (not model.average)
+        moves = pairs.transitions[:count]
+        return np.array([first + moves @ found.totals, np.abs(first) + moves @ found.collected])
+
+    def _followed(self, memory: Memory) -> Floats:
+        """(2, K) of the one quantity that `memory` is for."""
+        found = [(share, Unfolding(self.model, memory, policy).run()) for share, policy in self.members]
+        column = [len(self.model.objectives)]
+        return np.sum(
+            [share * self._totals(each, each.model, column)[..., 0] for share, each in found], axis=0
+        )
+
+    def _means(self) -> Floats:
+        """(2, J) of the model's own objectives."""
+        model, means = self.model, np.zeros((2, len(self.model.objectives)))
+        for share, policy in self.members:
+            clock = steps_that_count(model) if policy.memory.clock or model.criterion.stages else 0
+            unfolded = Unfolding(model, Memory((), (), clock, model.discount), policy).run()
+            chain = (
+                unfolded.model
+                if clock
+                else unfolded.model.changed(criterion=Criterion(model.discount, None, model.average))
+            )
+            means += share * self.unit * self._totals(unfolded, chain, list(range(means.shape[1])))[:, 0]
+        return means
+
+    def _memory(self, tally: Tally) -> Memory:
+        return Memory((), (tally,), steps_that_count(self.model), self.model.discount)
+
+    def _sound(self, tally: Tally, lean: int) -> TallyRules:
+        risk = self.risks[tally.name]
+        assert not isinstance(risk, Reach)
+        rules = TallyRules(self.model, tally, risk, self.unit)
+
+        def every_total() -> Floats:
+            listing = replace(tally, purpose=LISTING, origins=np.zeros(1))
+            unfolded = Unfolding(self.model, self._memory(listing)).run()
+            return unfolded.rows[unfolded.model.terminal, 2]
+
+        require(
+            rules.bounds(lean, every_total), f"the running total for {quoted(tally.name)} does not bound it"
+        )
+        return rules
+
+    def _measured(self, name: str, risk: Tail | CVaR) -> tuple[float, float, float]:
+        """The least and the most that it can be, and what its size is no less than a share of."""
+        stated = self.certificate.gauges if self.exact else (self._listing(name, risk),)
+        gauges = Memory((), stated, 0, 1.0).reordered(self.order).tallies
+        own = [each for each in gauges if each.name == name]
+        require(own, f"the certificate does not say how {quoted(name)} was measured")
+        ends, values, collected = [], np.zeros(0), np.zeros(1)
+        for tally, lean in ((own[0], -1), (own[-1], 1)):
+            rules = self._sound(tally, lean)
+            if tally.purpose == LISTING:
+                value = upper_tail(risk, *self._distribution(tally), rules.scale)
+                return value, value, rules.typical * isinstance(risk, CVaR)
+            if lean < 0 or len(own) > 1:
+                values, collected = self._followed(self._memory(tally))
+            counted = values / risk.share + tally.charges if isinstance(risk, CVaR) else values
+            ends.append(float(counted[~tally.beyond | (lean < 0)].min()))
+        if isinstance(risk, Tail):
+            return ends[0], ends[1], float(collected[0])
+        low, high = ends if risk.high else (-ends[1], -ends[0])
+        return low, high, rules.typical
+
+    def _listing(self, name: str, risk: Tail | CVaR) -> Tally:
+        """The total itself, for a sampled result, which has no certificate."""
+        terms, zero = terms_of(risk, self.unit), np.zeros(1)
+        width, cutoffs = 2.0**-47 * typical(*gains_of(self.model, terms)), np.zeros((2, 1, len(self.order)))
+        return Tally(name, terms, LISTING, width, 0, False, np.inf, np.inf, cutoffs, zero, zero)
+
+    def _distribution(self, tally: Tally) -> tuple[Floats, Floats]:
+        """The totals in order and their chances, by carrying all probability forward until it has ended."""
+        totals, chances = [], []
+        for share, policy in self.members:
+            unfolded = Unfolding(self.model, self._memory(tally), policy).run()
+            pairs, ended = unfolded.model.pairs, unfolded.model.terminal
+            moves = pairs.transitions.tocoo()
+            flow = moves.data * unfolded.share[moves.row]
+            totals.append(unfolded.rows[ended, 2 + len(policy.memory.events)] * tally.width)
+            chances.append(share * _absorbed(pairs.state[moves.row], moves.col, flow, len(ended))[ended])
+        require(abs(np.concatenate(chances).sum() - 1) < 1e-9, "the policy may never end")
+        points, which = np.unique(np.concatenate(totals), return_inverse=True)
+        return points, sums_by(which, np.concatenate(chances))
+
+    @cached_property
+    def _earned(self) -> Floats:
+        """(3, names) the least and the most that each value can be, and its absolute rewards."""
+        model, (values, collected) = self.model, self._means()
+        columns = list(zip(values, values, collected, strict=True))
+        for name, risk in self.risks.items():
+            if isinstance(risk, Reach):
+                events = (Event(name, marks_of(model, risk)),)
+                chance = self._followed(Memory(events, (), model.criterion.stages or 0, model.discount))[0, 0]
+                columns.append((chance, chance, chance))
+            else:
+                columns.append(self._measured(name, risk))
+        return np.array(columns).T
+
+    def _holds(self, target: Requirement) -> bool:
+        return target.holds(self._earned[int(target.side < 0)], self._earned[2], self.tol)
+
+    def _check_values(self) -> None:
+        result, (low, high, collected) = self.result, self._earned
+        ratios = [text for text in self.goal.quantities if parts_of(text, self.names)[1]]
+        require(
+            set(self.names) <= set(result.values) <= {*self.names, *ratios},
+            "the values are not those of the goal",
+        )
+        require(
+            np.isfinite(low[self._named(self.names)]).all(),
+            "the policy has no total: it may never end or rest",
+        )
+        room = self.tol * size_of(np.maximum(np.abs(low), np.abs(high)), collected)
+        for name, least, most, slack in zip(self.names, low, high, room, strict=True):
+            stated = result.values[name]
+            below, above = (result.intervals or {}).get(name, (stated, stated))
+            fits = (
+                least - slack <= stated <= most + slack and below <= least + slack and above >= most - slack
+            )
+            if not self.exact:
+                fits = below <= most + slack and above >= least - slack
+            require(
+                fits or np.array_equal(stated, least, equal_nan=True),
+                f"the policy earns {most:.9g} of {name}, not {stated:.9g}",
+            )
+        for text in ratios:
+            below = self.names.index(str(parts_of(text, self.names)[1]))
+            require(
+                self.model.pairs.rewards[below].min() >= 0,
+                f"the denominator of {quoted(text)} can be negative",
+            )
+            quotient = measure(text, {name: result.values[name] for name in self.names})
+            require(
+                np.isclose(result.values.get(text, quotient), quotient, 1e-9, 0, True),
+                f"the stated {text} is not that of its parts",
+            )
+
+    def _named(self, names: tuple[str, ...]) -> list[int]:
+        return [names.index(part) for text in self.goal.quantities for part in parts_of(text, names) if part]
+
+    @cached_property
+    def _product(self) -> tuple[MDP, np.ndarray]:
+        """In which no policy looks worse than it is, and the position of each state in the certificate."""
+        model, memory = self.model, self.certificate.memory.reordered(self.order)
+        timeless = not memory.tallies and set(self.goal.quantities) <= set(self.risks)
+        clock = (model.criterion.stages or 0) if timeless else steps_that_count(model)
+        require(
+            sorted(memory.names) == sorted(self.risks) and memory.clock == clock,
+            "the certificate's memory is for another goal",
+        )
+        for event in memory.events:
+            risk = self.risks[event.name]
+            same = isinstance(risk, Reach) and np.array_equal(event.marks, marks_of(model, risk))
+            require(same, f"the certificate marks other states for {quoted(event.name)}")
+        unfolded = Unfolding(model, memory).run()
+        rewards, count = unfolded.model.pairs.rewards.copy(), len(unfolded.origins)
+        rewards[: len(model.objectives)] *= self.unit
+        wanted = [(self.goal.objective, self.side), *((each.target.name, each.side) for each in self.targets)]
+        for at, tally in enumerate(memory.tallies):
+            risk, paid = self.risks[tally.name], rewards[at - len(memory.tallies)]
+            require(
+                not isinstance(risk, Reach) and tally.purpose != LISTING,
+                "the certificate's memory is for another goal",
+            )
+            sign = side_of(risk) if isinstance(risk, CVaR) else 1
+            for side in {side for name, side in wanted if name == tally.name}:
+                self._sound(tally, int(side * sign))
+                require(not isinstance(risk, CVaR) or side != sign or risk.share == 1, "a CVaR is sought")
+            if isinstance(risk, CVaR):
+                paid *= sign / risk.share
+                paid[:count] += sign * tally.charges[unfolded.origins[:, at]]
+        rows = self.certificate.rows.copy()
+        require(
+            rows.shape == unfolded.rows.shape,
+            "the certificate is not for the states and memories that can occur",
+        )
+        rows[1:, 0] = np.argsort(self.order).take(rows[1:, 0].astype(np.intp), mode="clip")
+        stated, own = np.argsort(keys(rows)), np.argsort(keys(unfolded.rows))
+        require(
+            np.array_equal(rows[stated], unfolded.rows[own]),
+            "the certificate is not for the states and memories that can occur",
+        )
+        covered = {option for branch in self.certificate.branches for option in branch.options.tolist()}
+        require(covered == set(range(count)), "the certificate does not cover every threshold")
+        return unfolded.model.changed(pairs=replace(unfolded.model.pairs, rewards=rewards)), stated[
+            np.argsort(own)
+        ]
+
+    def _proves(self, branch: Branch, direction: dict[str, float], limit: float) -> bool:
+        """Whether none of the branch's policies has weighted slacks and `direction` that pass `limit`."""
+        (product, position), certificate = self._product, branch.certificate
+        kept = product.pairs.state > 0
+        kept[branch.options] = True
+        product = product if kept.all() else product.changed(pairs=product.pairs.keep(kept))
+        weights = np.array(
+            [0.0 if branch.refuted else direction.get(name, 0.0) for name in product.objectives]
+        )
+        levels = []
+        for target in self.goal.targets:
+            require(
+                0 <= (weight := certificate.weights.get(target.key, 0.0)) < np.inf,
+                "the certificate has a negative weight",
+            )
+            levels.append(Requirement.of(target, product.objectives).priced(weight, weights))
+        rounding = 10 * ROUNDING * sum(map(abs, levels))
+        total = sum(levels) + (-rounding - 1e-300 if branch.refuted else limit + rounding)
+        listed = (
+            np.shape(each)[-1:] == position.shape
+            for each in (certificate.values, certificate.ranks)
+            if each is not None
+        )
+        require(all(listed), "the certificate is not for the states and memories that can occur")
+        ranks = None if certificate.ranks is None else certificate.ranks[position]
+        bound = DualBound(product, weights, total, self._named(product.objectives), True)
+        return bound.proved_by(Certificate({}, certificate.values[..., position], ranks), product.states)
+
+    def _check_infeasible(self) -> None:
+        result, branches = self.result, self.certificate.branches
+        proved = self._product and all(each.refuted and self._proves(each, {}, 0.0) for each in branches)
+        require(proved, "the certificate does not prove that the targets cannot be met")
+        weighted = {key for each in branches for key, weight in each.certificate.weights.items() if weight}
+        require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
+        require(not result.prices, "targets that cannot be met have no prices")
+        for each in self.targets if result.relaxed else ():
+            number = (
+                (result.relaxed or {}).get(each.target.kind, {}).get(each.target.name, each.target.number)
+            )
+            eased = replace(each, target=replace(each.target, number=number))
+            require(self._holds(eased), "the closest policy misses the relaxed targets")
+
+    def _check_best(self, objective: str) -> None:
+        """On a grid, the policy may be as far from the best as its gap says."""
+        gap, rounded = self.result.gap, any(each.lean for each in self.certificate.memory.tallies)
+        require(
+            rounded or (gap is not None and gap <= self.tol), "the stated gap is not within the tolerance"
+        )
+        if gap is None:
+            return
+        above, below = parts_of(objective, self.names)
+        values, collected = self._earned[int(self.side < 0)], self._earned[2]
+        column = self.names.index(above)
+        limit = self.side * values[column] + (gap + self.tol) * float(
+            size_of(values[column], collected[column])
+        )
+        direction = {above: float(self.side)}
+        if below is not None:
+            require((per := values[self.names.index(below)]) > 0, "the objective divides by 0")
+            direction[below] = direction.get(below, 0) - self.side * values[column] / per
+            limit -= self.side * values[column]
+        proved = self._product and all(
+            self._proves(each, direction, limit) for each in self.certificate.branches
+        )
+        require(gap >= 0 and proved, "the certificate does not prove the objective best")
+
+
+def _absorbed(origin: np.ndarray, reached: np.ndarray, chance: Floats, size: int) -> Floats:
+    """(size,) the expected visits from state 0."""
+    from scipy.sparse import csr_array, eye_array
+    from scipy.sparse.linalg import spsolve
+
+    moves = csr_array((chance, (reached, origin)), shape=(size, size))
+    return spsolve((eye_array(size) - moves).tocsc(), np.eye(1, size)[0], permc_spec="NATURAL")

@@ -1,0 +1,129 @@
+"""The frontier of a known model, with chances and CVaRs among its axes or targets."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.frontier_request import Request
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import CVaR
+from saddlepoint.problems.risks import risks_in
+from saddlepoint.results.frontier import Frontier
+from saddlepoint.results.result import Status
+from saddlepoint.sources.known.source import KnownModel
+from saddlepoint.sources.risk.measuring import EFFORT
+from saddlepoint.sources.risk.product import Product, TooLarge
+from saddlepoint.sources.risk.question import RiskQuestion
+from saddlepoint.sources.risk.tallies import COARSEST, Grid
+from saddlepoint.targets.frontiers.certify import certify_frontier
+
+_BETWEEN = (
+    "A mixture of two points has a worse CVaR than the line between them, so the lines are bounds. "
+    "For what lies between the points, sweep a target on the CVaR."
+)
+
+
+@dataclass(frozen=True)
+class _Blends:
+    blend: Callable[[Floats], Policy]
+
+
+def risk_frontier(model: MDP, request: Request) -> Frontier:
+    model = model.including(request.names)
+    risks = risks_in(
+        [*(request.objectives or ()), *request.minimize, *request.goal.quantities], model.objectives
+    )
+    names, axes = request.axes((*model.objectives, *risks))
+    question = RiskQuestion(model, request.goal, zip(names, (axes.sum(axis=1) > 0).tolist(), strict=True))
+    means_of_tails = [name for name, risk in question.risks.items() if isinstance(risk, CVaR)]
+    if means_of_tails and request.goal.targets:
+        raise InputError(
+            f"A frontier with {quoted(means_of_tails[0])} takes no targets, since its policies cannot "
+            "be mixed. "
+            "Sweep a target on it, beside the others."
+        )
+    request = replace(request, objectives=names, goal=question.goal)
+    try:
+        found = _exact(question, request)
+    except TooLarge:
+        if not question.watched:
+            raise
+        found = _rounded(question, request)
+    warnings = (
+        *(each for each in found.warnings if "values are NaN" not in each),
+        *[_BETWEEN] * bool(means_of_tails),
+    )
+    goal = replace(found.goal, per_step=question.per_step)
+    return replace(found, goal=goal, criterion=model.criterion, warnings=warnings)
+
+
+def _traced(product: Product, request: Request, beyond: bool) -> Frontier:
+    """With or without the options that stand for thresholds past those listed."""
+    model = product.only(np.flatnonzero(~product.beyond | beyond))
+    found = certify_frontier(request, KnownModel.for_frontier(model, request))
+    blends = found.found and _Blends(lambda shares: product.policy(found.found.blend(shares)))
+    # Of thresholds that are listed or followed only so far, the worst says nothing about any policy.
+    ranges = dict(found.ranges)
+    for tally in product.memory.tallies:
+        if len(tally.origins) > 1 and tally.name in ranges:
+            low, high = ranges[tally.name]
+            ranges[tally.name] = (low, math.inf) if tally.name in found.minimize else (-math.inf, high)
+    return replace(found, policies=tuple(map(product.policy, found.policies)), found=blends, ranges=ranges)
+
+
+def _exact(question: RiskQuestion, request: Request) -> Frontier:
+    grid = Grid()
+    while True:
+        product = question.exact(grid)
+        found = _traced(product, request, False)
+        if not product.beyond.any():
+            return found
+        found = _bounded(found, _traced(product, request, True), request)
+        if found.status == Status.MET or not request.budget.remains():
+            return found
+        grid = grid.finer(True)
+
+
+def _rounded(question: RiskQuestion, request: Request) -> Frontier:
+    grid, tol = Grid(COARSEST), request.tol
+    while True:
+        safe, bold = (question.rounded(grid, side, math.inf) for side in (True, False))
+        loose = replace(request, tol=(tol or 1e-3) / 4)
+        found = _bounded(
+            _traced(safe, loose, False), _traced(bold, loose, True), replace(request, tol=tol or 1e-3)
+        )
+        spent = len(safe.model.pairs.successor) > EFFORT / (1 if tol else 8) or (grid.cells or 0) > 2**40
+        if found.status != Status.UNDECIDED or spent or not request.budget.remains():
+            break
+        grid = grid.finer(bool(bold.beyond.any()) or not all(each.bounded for each in question.watched))
+    if tol is None and len(found.points):
+        found = replace(found, status=Status.MET, reason=None)
+    rounded = "Totals were rounded to a grid, so each policy's chances and CVaRs are as stated or better."
+    return replace(found, warnings=(*found.warnings, rounded))
+
+
+def _bounded(inner: Frontier, outer: Frontier, request: Request) -> Frontier:
+    """The points of `inner` within the bounds of `outer`."""
+    if not len(outer.points):
+        return outer
+    if not len(inner.points):
+        return replace(
+            inner, status=Status.UNDECIDED, reason="The targets hold only within the rounding of totals."
+        )
+    gap = max(map(inner.shortfall, outer.points)) + (outer.gap or 0) * float(
+        (outer.sizes / inner.sizes).max()
+    )
+    wide = gap > (request.tol or 1e-6)
+    return replace(
+        inner,
+        weights=outer.weights,
+        limits=outer.limits,
+        gap=gap,
+        status=Status.UNDECIDED if wide else Status.MET,
+        reason="No finer grid for the totals was within reach. Ask for a larger tol." if wide else None,
+    )

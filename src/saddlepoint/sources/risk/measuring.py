@@ -1,0 +1,194 @@
+"""The chances, CVaRs and distributions of a given policy on a model."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from saddlepoint.linalg.recurrent_classes import RecurrentClasses
+from saddlepoint.planning.evaluation import process_of, runaway, state_totals, totals
+from saddlepoint.policies.memory import Event, Memory, Tally
+from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
+from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.problems.arrays import Floats, sums_by
+from saddlepoint.problems.criterion import Criterion
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import CVaR, Reach
+from saddlepoint.problems.risks import Risk, marks_of, side_of, steps_that_count, upper_tail
+from saddlepoint.sources.known.alignment import aligned
+from saddlepoint.sources.risk.product import Product, TooLarge, unfold
+from saddlepoint.sources.risk.tallies import COARSEST, Grid, Watched
+
+EFFORT = 1_500_000  # transitions, beyond which a grid is not refined for accuracy alone
+Guides = list[tuple[float, MemoryPolicy]]
+
+
+@dataclass(frozen=True)
+class Measured:
+    low: float
+    high: float
+    gauges: tuple[Tally, ...] = ()  # one if it is exact, or one for each end
+
+
+def rounding_notes(measured: dict[str, Measured], tol: float, advice: str) -> tuple[str, ...]:
+    return tuple(
+        f"Totals were rounded to a grid, so {name} is known to lie from {each.low:.6g} to "
+        f"{each.high:.6g}. {advice}"
+        for name, each in measured.items()
+        if each.high - each.low > tol * max(abs(each.low), abs(each.high))
+    )
+
+
+def guides_of(model: MDP, policy: Policy) -> Guides:
+    """The policy's members as tables with memory, in the model's own states and actions."""
+    return [(share, _guide(model, member)) for share, member in members_of(policy)]
+
+
+def _guide(model: MDP, policy: Policy) -> MemoryPolicy:
+    if isinstance(policy, MemoryPolicy):
+        return policy.restated(model.states, model.actions, model.criterion)
+    if not isinstance(policy, TablePolicy):
+        raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
+    table = aligned(policy, model)
+    step, state = np.divmod(np.arange(len(table.first_entry) - 1.0), len(model.states))
+    memory, entries = (
+        Memory((), (), table.horizon or 0, 1.0),
+        (table.first_entry, table.action, table.probability),
+    )
+    first = model.pairs.action[model.pairs.first_pair[:-1]]
+    rows = np.column_stack([state, step])
+    return MemoryPolicy(model.states, model.actions, memory, rows, *entries, model.terminal, first)
+
+
+def means(model: MDP, guides: Guides, unit: float) -> Floats:
+    """(J,) the expected totals of the model's own objectives."""
+    values = np.zeros(len(model.objectives))
+    for share, guide in guides:
+        clock = steps_that_count(model) if guide.memory.clock or model.criterion.stages else 0
+        product = unfold(model, Memory((), (), clock, model.discount), unit, guide)
+        chain, strategy = product.model, product.strategy
+        if model.discount < 1 and not clock:  # The moment before the start takes no time.
+            values += share * chain.pairs.rewards[:, 0]
+            start = chain.pairs.transitions[[0]].toarray()[0]
+            chain = chain.changed(criterion=Criterion(model.discount), start=start)
+        chain = chain.changed(counted=()) if model.endless else chain
+        values += share * (totals(chain, strategy) + runaway(chain, strategy))
+    return values
+
+
+def every_total(watched: Watched, most: float) -> Floats:
+    """The totals that any policy can end with, in multiples of the listing's width."""
+    product = unfold(watched.model, _memory(watched.model, watched.listing), most=most)
+    return np.unique(product.rows[product.model.terminal, 2])
+
+
+def distribution(watched: Watched, guides: Guides, most: float = EFFORT) -> tuple[Floats, Floats] | None:
+    """The totals in order and their chances, unless there are too many."""
+    model, ends, chances = watched.model, [], []
+    for share, guide in guides:
+        try:
+            product = unfold(model, _memory(model, watched.listing), guide=guide, most=most)
+        except TooLarge:
+            return None
+        chain, rows = product.model, product.rows
+        ended = np.flatnonzero(chain.terminal)
+        if not _surely_ends(product):
+            return None
+        visits = process_of(chain, product.strategy).visits(chain.needed_start)
+        arrivals = (visits[chain.pairs.state] * product.share) @ chain.pairs.transitions
+        ends.append(rows[ended, 2 + len(product.memory.events)])
+        chances.append(share * arrivals[ended])
+    points, which = np.unique(np.concatenate(ends), return_inverse=True)
+    return points * watched.listing.width, sums_by(which, np.concatenate(chances))
+
+
+def _memory(model: MDP, *tallies: Tally) -> Memory:
+    return Memory((), tallies, steps_that_count(model), model.discount)
+
+
+def _surely_ends(product: Product) -> bool:
+    chain = product.model
+    return not np.any(RecurrentClasses(chain.pairs, product.strategy).recurrent & ~chain.terminal)
+
+
+def measure(
+    model: MDP, guides: Guides, name: str, risk: Risk, unit: float, grid: Grid | None = None
+) -> Measured:
+    """Exactly if it can. Otherwise on `grid`, or without one, as finely as is quick."""
+    if isinstance(risk, Reach):
+        memory = Memory(
+            (Event(name, marks_of(model, risk)),), (), model.criterion.stages or 0, model.discount
+        )
+        value = float(_by_option(model, guides, memory, np.inf)[0][0].clip(0, 1))
+        return Measured(value, value)
+    watched = Watched(model, name, risk, unit)
+    short = model.discount == 1 or model.horizon
+    if watched.listable and short and (listed := distribution(watched, guides)) is not None:
+        value = upper_tail(risk, *listed, watched.scale)
+        return Measured(value, value, (watched.listing,))
+    exact = grid is None or grid.cells is None
+    if exact and (watched.lattice or not isinstance(risk, CVaR)):
+        with suppress(TooLarge):
+            return _exactly(watched, guides, np.inf if watched.coarse or grid else EFFORT / 4)
+    now = Grid(COARSEST) if exact or grid is None else grid
+    found, size = _between(watched, guides, now, np.inf)
+    with suppress(TooLarge):
+        while exact and 4 * size < EFFORT and now.stretch < 2**30 and (now.cells or 0) < 2**40:
+            if found.high - found.low <= 1e-9 * abs(found.high):
+                break
+            now = now.finer(not watched.bounded or not watched.listable)
+            found, size = _between(watched, guides, now, 2 * EFFORT)
+    return found
+
+
+def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:
+    grid = Grid()
+    while True:
+        tally = watched.tally(grid, 0)
+        (low, high), _ = _ends(watched, guides, tally, most)
+        if high - low <= 1e-12 * abs(high):
+            return _as_asked(watched, high, high, tally)
+        grid = grid.finer(True)
+
+
+def _between(watched: Watched, guides: Guides, grid: Grid, most: float) -> tuple[Measured, int]:
+    down, up = (watched.tally(grid, lean) for lean in (-1, 1))
+    (low, _), _ = _ends(watched, guides, down, most)
+    (_, high), size = _ends(watched, guides, up, most)
+    return _as_asked(watched, min(low, high), high, down, up), size
+
+
+def _as_asked(watched: Watched, low: float, high: float, *gauges: Tally) -> Measured:
+    if not isinstance(watched.risk, CVaR):
+        return Measured(min(max(low, 0.0), 1.0), min(max(high, 0.0), 1.0), gauges)
+    return Measured(low, high, gauges) if watched.risk.high else Measured(0 - high, 0 - low, gauges)
+
+
+def _ends(watched: Watched, guides: Guides, tally: Tally, most: float) -> tuple[tuple[float, float], int]:
+    """The least over all origins, and over those that are thresholds themselves."""
+    values, size = _by_option(watched.model, guides, _memory(watched.model, tally), most)
+    values *= side_of(watched.risk) if isinstance(watched.risk, CVaR) else 1
+    return (float(values.min()), float(values[~tally.beyond].min())), size
+
+
+def _by_option(model: MDP, guides: Guides, memory: Memory, most: float) -> tuple[Floats, int]:
+    """The value of the memory's one quantity for each of its origins, and the size of the work."""
+    values, size = np.zeros(1), 0
+    for share, guide in guides:
+        product = unfold(model, memory, guide=guide, most=most)
+        chain, count = product.model, len(product.options)
+        if (
+            memory.tallies
+            and model.criterion.kind == "total"
+            and not model.endless
+            and not _surely_ends(product)
+        ):
+            raise InputError(f"{quoted(memory.tallies[0].name)} is undefined: this policy may never end.")
+        paid, first = chain.pairs.rewards[-1], chain.pairs.first_outcome[: count + 1]
+        later = state_totals(chain, product.strategy, paid)[chain.pairs.successor[: first[-1]]]
+        if not np.isfinite(later).all():
+            raise InputError(f"{quoted(chain.objectives[-1])} is undefined: this policy is paid without end.")
+        later = np.add.reduceat(later * chain.pairs.probability[: first[-1]], first[:-1])
+        values, size = values + share * (paid[:count] + later), size + len(chain.pairs.successor)
+    return values, size

@@ -1,0 +1,82 @@
+"""A goal with chances or CVaRs, posed on a known model."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from saddlepoint.policies.memory import Event, Memory
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import CVaR, Reach
+from saddlepoint.problems.risks import marks_of, posed_risks, side_of, steps_that_count
+from saddlepoint.sources.risk.measuring import EFFORT, every_total
+from saddlepoint.sources.risk.product import Product, TooLarge, unfold
+from saddlepoint.sources.risk.tallies import Grid, Watched
+
+
+class RiskQuestion:
+    """`axes` are further quantities, each with whether more of it is better."""
+
+    def __init__(self, model: MDP, goal: Goal, axes: Iterable[tuple[str, bool]] = ()) -> None:
+        wanted = [*axes, *((each.name, each.sign > 0) for each in goal.targets)]
+        wanted += [] if goal.objective is None else [(goal.objective, goal.maximize)]
+        self.model, self.unit = model, model.criterion.unit(goal.per_step)
+        self.per_step = goal.per_step
+        self.goal = replace(goal, per_step=False)  # The product pays in the user's units.
+        self.risks = posed_risks(model, (text for text, _ in wanted))
+        self.more = {text: {more for own, more in wanted if own == text} for text in self.risks}
+        self.events, self.watched = [], []
+        for text, risk in self.risks.items():
+            if isinstance(risk, Reach):
+                self.events.append(Event(text, marks_of(model, risk)))
+                continue
+            if isinstance(risk, CVaR) and risk.share < 1 and risk.high in self.more[text]:
+                raise InputError(
+                    f"{quoted(text)} can only be {'held down' if risk.high else 'held up'}: its policies "
+                    "guard against that tail. To seek it, ask for the chance of passing a number."
+                )
+            limits = [side_of(risk) * each.number for each in goal.targets if each.name == text]
+            self.watched.append(Watched(model, text, risk, self.unit, min(limits, default=math.inf)))
+        # Chances of events alone do not depend on the discount.
+        timeless = not self.watched and all(text in self.risks for text, _ in wanted)
+        self.clock = (model.criterion.stages or 0) if timeless else steps_that_count(model)
+
+    def exact(self, grid: Grid) -> Product:
+        """Raises `TooLarge` early where a grid would serve better."""
+        model, coarse = self.model, all(each.coarse for each in self.watched)
+        most = math.inf if coarse else EFFORT / 2 + 4 * len(model.pairs.successor) * max(1, self.clock)
+        tallies = []
+        for each in self.watched:
+            listed = isinstance(each.risk, CVaR) and each.risk.share < 1 and not each.coarse
+            if listed and not each.listable:
+                raise TooLarge(Memory((), (each.listing,), self.clock, model.discount), most)
+            tallies.append(each.tally(grid, 0, every_total(each, most / 8) if listed else None))
+        return self._unfolded(Memory(tuple(self.events), tuple(tallies), self.clock, model.discount), most)
+
+    def rounded(self, grid: Grid, safe: bool, most: float) -> Product:
+        """In which every policy looks no better than it is, or if not `safe`, no worse."""
+        tallies = []
+        for each in self.watched:
+            if len(self.more[each.name]) > 1:
+                raise InputError(
+                    f"{quoted(each.name)} is limited from both sides, and its totals are too many to keep "
+                    "exactly. Limit one side, or round the rewards to multiples of one number."
+                )
+            negated = isinstance(each.risk, CVaR) and not each.risk.high
+            tallies.append(each.tally(grid, 1 if ((True in self.more[each.name]) == negated) == safe else -1))
+        return self._unfolded(
+            Memory(tuple(self.events), tuple(tallies), self.clock, self.model.discount), most
+        )
+
+    def _unfolded(self, memory: Memory, most: float) -> Product:
+        model = self.model
+        product = unfold(model, memory, self.unit, most=most)
+        if model.criterion.kind == "total" and not model.endless and not np.any(product.model.terminal):
+            raise InputError(
+                "At discount 1 totals run until the episode ends, and the start leads to no terminal state. "
+                "Leave out `terminal`, or use a discount below 1 or a horizon."
+            )
+        return product

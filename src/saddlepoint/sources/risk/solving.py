@@ -1,0 +1,216 @@
+"""`solve` with chances and CVaRs: verdicts on products, restated for the user's model."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.planning.evaluation import occupancy
+from saddlepoint.policies.policy import Policy
+from saddlepoint.problems.combinations import rows_of
+from saddlepoint.problems.goal import NO_SIZE, SMALLEST_SIZE, Goal
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import CVaR
+from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
+from saddlepoint.results.result import Certificate, Result, Status, Values
+from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.progress import report
+from saddlepoint.sources.risk.measuring import EFFORT, Measured, guides_of, means, measure, rounding_notes
+from saddlepoint.sources.risk.product import TooLarge
+from saddlepoint.sources.risk.question import RiskQuestion
+from saddlepoint.sources.risk.tallies import COARSEST, Grid
+from saddlepoint.sources.risk.thresholds import Leaf, Search, Solver, search
+
+_FINEST = 2**40
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """`safe` can show that targets are met, and `bold` bounds all policies. Exact totals need only one."""
+
+    question: RiskQuestion
+    grid: Grid
+    safe: Search
+    bold: Search
+
+    @cached_property
+    def gap(self) -> float | None:
+        best, objective = self.safe.best, self.question.goal.objective
+        if best is None or objective is None:
+            return None
+        leaves = [leaf for leaf in self.bold.leaves if leaf.result.status != Status.INFEASIBLE]
+        if leaves == [best]:
+            return best.result.gap
+        if not leaves or any(leaf.result.gap is None for leaf in leaves):
+            return None
+        size = max(abs(best.worth), SMALLEST_SIZE * self._collected(best, objective)) or NO_SIZE
+        gap = max(
+            (leaf.worth - best.worth) / size + (leaf.result.gap or 0) * max(1, abs(leaf.worth) / size)
+            for leaf in leaves
+        )
+        return max(gap, 0.0) if gap < 1e50 else None
+
+    def _collected(self, best: Leaf, objective: str) -> float:
+        model = self.safe.product.model
+        if objective in self.question.risks:
+            own = [each for each in self.question.watched if each.name == objective]
+            return own[0].typical if own and isinstance(own[0].risk, CVaR) else 0.0
+        above, below = rows_of(objective, model.objectives)
+        paid = model.pairs.weighted(above)
+        if below is not None or paid.min() >= 0 or paid.max() <= 0:
+            return 0.0
+        return float(
+            np.abs(paid) @ occupancy(model.counting(self.question.goal.quantities), best.result.closest)
+        )
+
+    def settled(self, tol: float) -> bool:
+        if self.safe.best is None:
+            return self.bold.refuted
+        return self.question.goal.objective is None or (self.gap is not None and self.gap <= tol)
+
+
+def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budget) -> Result:
+    """`solver` answers the goal, without `per_step`, on a model that has its quantities as objectives."""
+    question = RiskQuestion(model.including(goal.names), goal)
+    attempt = _exactly(question, solver, tol, budget) or _on_grids(question, solver, tol, budget)
+    return _restated(attempt, goal, tol, budget)
+
+
+def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt | None:
+    grid = Grid()
+    while True:
+        try:
+            product = question.exact(grid)
+        except TooLarge:
+            if not question.watched:
+                raise
+            return None
+        found = search(product, question.goal, solver, tol / 4, budget)
+        if not found.beyond or not budget.remains() or grid.stretch > _FINEST:
+            return Attempt(question, grid, found, found)
+        grid = grid.finer(True)
+
+
+def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt:
+    grid, attempt, most = Grid(COARSEST), None, math.inf
+    while True:
+        report(f"a grid of {grid.cells:,} cells", 0, 1)
+        try:
+            products = [question.rounded(grid, safe, most) for safe in (True, False)]
+        except TooLarge:
+            if attempt is None:
+                raise
+            return attempt
+        safe, bold = (search(each, question.goal, solver, tol / 4, budget) for each in products)
+        if attempt is not None and not budget.remains():
+            return attempt
+        attempt = Attempt(question, grid, safe, bold)
+        # A verdict is worth more work than a smaller gap. A time limit says how much there may be.
+        most = math.inf if budget.limited else EFFORT * (1 if safe.best else 4)
+        size = max(len(each.model.pairs.successor) for each in products)
+        if attempt.settled(tol) or not budget.remains() or 2 * size > most or (grid.cells or 0) > _FINEST:
+            return attempt
+        grid = grid.finer(bold.beyond or not all(each.bounded for each in question.watched))
+
+
+def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Result:
+    question, safe, bold = attempt.question, attempt.safe, attempt.bold
+    leaf = safe.best or max(safe.leaves, key=lambda each: np.nan_to_num(each.result.margin or 0, nan=-np.inf))
+    inner, policy = leaf.result, safe.product.policy(leaf.result.closest)
+    values, intervals, measured = _values(attempt, inner, policy)
+    status = Status.MET if safe.best else Status.INFEASIBLE if bold.refuted else Status.UNDECIDED
+    gap, reason = attempt.gap, None
+    if safe.best and safe is bold and not attempt.settled(tol):
+        status = Status.UNDECIDED
+    if status == Status.UNDECIDED:
+        reason = _reason(attempt, budget)
+    weighted = {key for each in bold.leaves for key in each.result.conflict}
+    refused = status == Status.INFEASIBLE
+    warnings = [each for each in inner.warnings if "values are NaN" not in each]
+    advice = "Its value is the less favourable end. With a time_limit, the grid is refined for that long."
+    warnings += rounding_notes(measured, tol, advice)
+    return replace(
+        inner,
+        status=status,
+        goal=goal,
+        closest=policy,
+        values=values,
+        intervals=intervals,
+        state_values=None,
+        q_values=None,
+        margin=_margin(goal, values, inner.margin, safe.best is not None) if measured else inner.margin,
+        gap=gap,
+        prices=inner.prices if status == Status.MET else {},
+        conflict=tuple(each.key for each in goal.targets if refused and each.key in weighted),
+        relaxed=goal.relaxed_to(intervals) if refused else None,
+        certificate=_certificate(bold, leaf, measured),
+        reason=reason,
+        warnings=tuple(warnings),
+        criterion=question.model.criterion,
+        tol=tol,
+    )
+
+
+def _values(
+    attempt: Attempt, inner: Result, policy: Policy
+) -> tuple[Values, dict[str, tuple[float, float]], dict[str, Measured]]:
+    """A product's value is the policy's own, unless it is rounded, undiscounted or for one threshold."""
+    question, model, values = attempt.question, attempt.question.model, Values(inner.values)
+    guides, measured = guides_of(model, policy), {}
+    if model.discount < 1 and not question.clock:
+        values.update(zip(model.objectives, means(model, guides, question.unit).tolist(), strict=True))
+    for each in question.watched:
+        if isinstance(each.risk, CVaR) or attempt.grid.cells:
+            found = measured[each.name] = measure(
+                model, guides, each.name, each.risk, question.unit, attempt.grid
+            )
+            values[each.name] = found.low if True in question.more[each.name] else found.high
+    intervals = {name: (value, value) for name, value in values.items()}
+    return values, intervals | {name: (each.low, each.high) for name, each in measured.items()}, measured
+
+
+def _margin(goal: Goal, values: Values, inner: float | None, met: bool) -> float | None:
+    """The product's slacks are no larger than the true ones, if it keeps to one threshold."""
+    if inner is None:
+        return None
+    figures = [(each, each.measure(values)) for each in goal.targets]
+    own = min(
+        each.sign * (value - each.number) / (max(abs(each.number), SMALLEST_SIZE * abs(value)) or 1)
+        for each, value in figures
+    )
+    return max(own, inner) if met else own
+
+
+def _certificate(bold: Search, chosen: Leaf, measured: dict[str, Measured]) -> MemoryCertificate:
+    branches = [
+        Branch(leaf.options.astype(np.int32), leaf.result.status == Status.INFEASIBLE, certificate)
+        for leaf in sorted(bold.leaves, key=lambda each: each is not chosen)
+        if (certificate := leaf.result.certificate) is not None
+    ]
+    first = branches[0].certificate if branches else Certificate({}, np.zeros(0))
+    exact = (each for each in bold.product.memory.tallies if each.name not in measured)
+    return MemoryCertificate(
+        first.weights,
+        first.values,
+        first.ranks,
+        memory=bold.product.memory,
+        rows=bold.product.rows,
+        branches=tuple(branches),
+        gauges=(*exact, *(gauge for each in measured.values() for gauge in each.gauges)),
+    )
+
+
+def _reason(attempt: Attempt, budget: Budget) -> str:
+    if not budget.remains():
+        return "The time limit ran out. Allow more time."
+    for leaf in attempt.bold.leaves:
+        if leaf.result.reason:
+            return leaf.result.reason
+    if attempt.grid.cells is None:
+        return "A CVaR improves without end as its threshold moves out. Limit it with a target."
+    return (
+        f"On a grid of {attempt.grid.cells:,} cells, the targets hold if totals are rounded in their favour, "
+        "and fail if they are rounded against them. Ease a target a little, give a time_limit for finer "
+        "grids, or round the rewards to multiples of one number."
+    )

@@ -1,0 +1,189 @@
+"""Chooses how a total is kept: exactly, or on a grid that errs to one side."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from saddlepoint.policies.memory import CHANCE, EXCESS, LISTING, Tally
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.quantities import CVaR, Tail
+from saddlepoint.problems.risks import TIE, gains_of, side_of, steps_that_count, terms_of, typical
+
+_MOST_CELLS = 20_000  # A lattice that is finer than this is no help in itself.
+_SWEEP_WORK = 30_000_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: int | None = None  # across the range that matters; None keeps totals exactly
+    stretch: int = 1  # how far out a range that has no end is followed
+
+    def finer(self, stretching: bool) -> "Grid":
+        return Grid(self.cells and 4 * self.cells, self.stretch * (1 + stretching))
+
+
+COARSEST = 32
+
+
+class Watched:
+    """The total in a chance or CVaR, negated if its lower tail is meant. No threshold passes a `ceiling`."""
+
+    def __init__(
+        self, model: MDP, name: str, risk: Tail | CVaR, unit: float, ceiling: float = math.inf
+    ) -> None:
+        self.model, self.name, self.risk, self.ceiling = model, name, risk, ceiling
+        self.terms = terms_of(risk, unit)
+        self.gains, self.finals = gains_of(model, self.terms)
+        self.threshold = side_of(risk) * risk.threshold if isinstance(risk, Tail) else 0.0
+        self.typical = typical(self.gains, self.finals)
+        self.scale = max(abs(self.threshold), self.typical)
+
+    @cached_property
+    def cutoffs(self) -> Floats:
+        model = self.model
+        return np.array([_least(model, self.gains, self.finals), -_least(model, -self.gains, -self.finals)])
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The least and the most that an episode's total can be."""
+        model = self.model
+        least, most = np.where(model.terminal, self.finals, self.cutoffs[:, 0])[:, model.needed_start > 0]
+        return float(least.min()), float(most.max())
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether a tally that is still open cannot run off to either side."""
+        return bool(np.isfinite(self.cutoffs).all(axis=(1, 2)).any())
+
+    @cached_property
+    def lattice(self) -> float | None:
+        """A number that all rewards are multiples of, if they add up without a discount."""
+        paid = np.concatenate([self.gains, self.finals])
+        return lattice_of(paid, self.typical, self.scale) if self.model.discount == 1 else None
+
+    @cached_property
+    def _span(self) -> float:
+        """About how wide the range of totals is that must be told apart."""
+        low, high = self.ends
+        if self.model.discount < 1 or isinstance(self.risk, CVaR):
+            span = min(high, max(self.ceiling, low + self.typical)) - low
+        else:
+            span = min(high - self.threshold, self.threshold - low)
+        near = abs(self.threshold) + 8 * self.typical + (abs(low) if np.isfinite(low) else 0)
+        return max(span, self.typical) if np.isfinite(span) else near
+
+    @property
+    def coarse(self) -> bool:
+        """Whether the exact tally takes few enough values to be used on a model of any size."""
+        return self.lattice is not None and self.bounded and self._span <= _MOST_CELLS * self.lattice
+
+    @property
+    def listable(self) -> bool:
+        """Whether there may be finitely many totals."""
+        return bool(np.isfinite(self.ends).all()) and not self.model.endless
+
+    @cached_property
+    def listing(self) -> Tally:
+        """The total itself."""
+        width = self.lattice or 2.0 ** (math.floor(math.log2(self.scale)) - 47)
+        everything = np.repeat([-np.inf, np.inf], len(self.model.states)).reshape(2, 1, -1)
+        zero = np.zeros(1)
+        return Tally(
+            self.name, self.terms, LISTING, width, 0, False, math.inf, math.inf, everything, zero, zero
+        )
+
+    def tally(self, grid: Grid, lean: int, totals: Floats | None = None) -> Tally:
+        """On a grid, the chance or CVaR errs upwards if `lean` is 1. `totals` are all that there are."""
+        model, chance = self.model, isinstance(self.risk, Tail)
+        fading = model.discount < 1 and not model.criterion.stages
+        tally = replace(
+            self.listing,
+            purpose=CHANCE if chance else EXCESS,
+            cutoffs=self.cutoffs,
+            until=float(steps_that_count(model)) if fading else math.inf,
+        )
+        aligned = grid.cells is None
+        if grid.cells is not None:
+            width = 2.0 ** math.floor(math.log2(self._span / grid.cells))
+            aligned = self.lattice is not None and width <= self.lattice
+            if not aligned:
+                tally = replace(tally, width=width, lean=lean, shrinking=0 < model.discount < 1)
+            if tally.shrinking:
+                tally = replace(tally, until=min(tally.until, model.criterion.steps_until(0.5 / grid.cells)))
+            if not self.bounded:
+                bound = math.ceil(2 * grid.stretch * self._span / tally.width) + 0.5 * (aligned and chance)
+                tally = replace(tally, lean=lean, bound=bound, on_lattice=aligned)
+        if isinstance(self.risk, CVaR):
+            return self._with_thresholds(tally, self.risk.share, grid, aligned, totals)
+        strict = len(self.risk.comparison) == 1
+        level = (self.threshold + (TIE if strict else -TIE) * self.scale) / tally.width
+        origin = -np.floor(level) - 0.5 if aligned else lean * np.ceil(-lean * level)
+        return replace(tally, origins=np.array([origin + 0.0]))
+
+    def _with_thresholds(
+        self, tally: Tally, share: float, grid: Grid, aligned: bool, totals: Floats | None
+    ) -> Tally:
+        """CVaR is the least of `z + E[max(total - z, 0)] / share`. An infinite origin bounds all z beyond."""
+        if share == 1:
+            return replace(tally, origins=np.array([np.inf]))
+        if totals is not None:
+            return replace(tally, origins=-totals + 0.0, charges=totals * tally.width)
+        (low, high), width, reach = self.ends, tally.width, grid.stretch * self._span
+        first = low if np.isfinite(low) else min(high, self.ceiling, 0) - reach
+        last = min(high, self.ceiling + 1e-3 * abs(self.ceiling) + width)
+        last = max(first, last if np.isfinite(last) else max(first, 0) + reach)
+        points = np.arange(math.floor(first / width), math.ceil(last / width) + 1, dtype=np.float64)
+        # Between two points of a grid, the threshold is counted at the lower and exceeded at the higher.
+        origins, charges = -points + 0.0, width * (points - (tally.lean < 0 and not aligned))
+        if not np.isfinite(low):
+            origins, charges = (
+                np.append(np.inf, origins),
+                np.append(width * points[0] * (1 - 1 / share), charges),
+            )
+        if width * points[-1] < high:
+            origins, charges = np.append(origins, -np.inf), np.append(charges, width * points[-1])
+        return replace(tally, origins=origins, charges=charges)
+
+
+def lattice_of(amounts: Floats, usual: float, scale: float) -> float | None:
+    """The largest number that `amounts` and `usual` are multiples of, unless it is tiny beside `scale`."""
+    sizes, width = np.abs(amounts), usual
+    while width * 1e9 > scale:
+        off = np.abs(np.rint(sizes / width) * width - sizes) > TIE / 10 * np.maximum(sizes, usual)
+        if not off.any():
+            return width
+        ratio = Fraction(sizes[off.argmax()] / width).limit_denominator(100_000)
+        if ratio.denominator == 1:
+            break
+        width /= ratio.denominator
+    return None
+
+
+def _least(model: MDP, gains: Floats, finals: Floats) -> Floats:
+    """(1 or T + 1, S) no more than what any episode goes on to add."""
+    pairs, live, stages = model.pairs, ~model.terminal, model.criterion.stages
+    begins = pairs.first_outcome[pairs.first_pair[:-1]][live]
+
+    def earlier(later: Floats) -> Floats:
+        least = np.zeros(len(live))
+        least[live] = np.minimum.reduceat(gains + model.discount * later.take(pairs.successor), begins)
+        return least
+
+    if not live.any():
+        return np.zeros((1, len(live)))
+    if stages:
+        rows = [finals * live]
+        for _ in range(stages):
+            rows.append(earlier(rows[-1]))
+        return np.array(rows[::-1])
+    lowest = min(gains.min(), 0.0)
+    least = np.where(live, lowest / (1 - model.discount) if model.discount < 1 else lowest and -np.inf, 0.0)
+    # Every sweep leaves a valid bound, so they may stop at any time. A run without end may rest anywhere.
+    for _ in range(0 if model.endless else _SWEEP_WORK // (len(gains) + 10_000) + 1):
+        if np.array_equal(least, least := earlier(least)):
+            break
+    return least[None]

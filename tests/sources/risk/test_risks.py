@@ -1,0 +1,240 @@
+import json
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import saddlepoint as sd
+from benchmarks.running_total_lp import disagreement
+from saddlepoint.checks.verify import objection
+from saddlepoint.problems.limits import LIMITS
+from saddlepoint.results.memory_certificate import MemoryCertificate
+
+
+def gamble(cost=1.0, **options):
+    """One state. "safe" pays nothing, and "bold" gains 1 and costs `cost` half of the time."""
+
+    def step(state, action):
+        if action == "safe":
+            yield 1, state, {"gain": 0, "cost": 0}
+        else:
+            yield 0.5, state, {"gain": 1, "cost": 0}
+            yield 0.5, state, {"gain": 1, "cost": cost}
+
+    return sd.MDP.from_function(step, actions=["safe", "bold"], start=0, **options)
+
+
+def walk(**options):
+    """From 1, "go" leads to 0 or 2 alike, and both lead back. Only 2 pays."""
+    transitions = np.zeros((3, 2, 3))
+    transitions[[0, 2], :, 1], transitions[1, 0, 1], transitions[1, 1, [0, 2]] = 1, 1, 0.5
+    names = {"state_names": ["pit", "home", "mine"], "action_names": ["stay", "go"]}
+    return sd.MDP(transitions, {"gold": [[0, 0], [0, 0], [1, 1]]}, start="home", **names, **options)
+
+
+def retry(costs, chance=0.5):
+    """Each try costs one of `costs`, and then ends with `chance`."""
+
+    def step(state, action):
+        for cost in costs:
+            yield chance / len(costs), "done", {"cost": cost}
+            yield (1 - chance) / len(costs), state, {"cost": cost}
+
+    return sd.MDP.from_function(step, actions=["try"], start="trying", terminal=["done"], discount=1)
+
+
+def solved(model, **goal):
+    result = sd.solve(model, **goal)
+    assert objection(model, result) is None
+    return result
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_agrees_with_a_program_that_carries_the_total(seed):
+    assert disagreement(seed) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "chance"), [("> 0.3", 1 / 16), (">= 0.3", 5 / 16), ("< 0.3", 11 / 16), ("<= 0.3", 15 / 16)]
+)
+def test_three_tenths_equal_their_sum(text, chance):
+    values = sd.evaluate(gamble(0.1, horizon=4), {0: "bold"}, quantities=f"P(cost {text})")
+    assert values[f"P(cost {text})"] == pytest.approx(chance)
+
+
+def test_the_policy_stops_when_its_budget_is_spent(tmp_path):
+    model = gamble(horizon=3)
+    sd.save(solved(model, maximize="gain", at_most={"P(cost > 1)": 0}), tmp_path / "r.json")
+    result = sd.load(tmp_path / "r.json")
+    assert sd.verify(model, result) and result.values["gain"] == pytest.approx(1.75)
+    act = result.policy.episode(0)
+    assert [act(0), act(0, {"cost": 0}), act(0, {"cost": 1})] == ["bold", "bold", "safe"]
+    assert sd.evaluate(model, result) == pytest.approx(dict(result.values))
+    assert result.policy.to_frame().columns == [
+        "step",
+        "state",
+        "memory of P(cost > 1)",
+        "action",
+        "probability",
+    ]
+    with pytest.raises(sd.InputError, match=r"act\(state, paid\)"):
+        act(0)
+    found = sd.spread(
+        sd.to_gymnasium(model), {0: 1}, discount=1, episodes=50, seed=0, at_most={"P(cost > 3)": 0.1}
+    )
+    assert found.risks == {"P(cost > 3)": 0}
+
+
+@pytest.mark.parametrize("options", [{"discount": 0.8}, {"horizon": 5}, {"average": True}, {"discount": 1}])
+def test_an_event_is_counted_once_and_never_discounted(options):
+    result = solved(walk(**options), maximize="P(reach mine before pit)", at_most={"P(reach pit)": 0.2})
+    assert result.values["P(reach mine before pit)"] == pytest.approx(0.2)
+    assert sd.evaluate(walk(**options), result) == pytest.approx(dict(result.values))
+    assert solved(walk(**options), minimize="P(reach home)").values["P(reach home)"] == pytest.approx(1)
+    if options != {"discount": 1}:
+        assert sd.spread(walk(**options), result, episodes=20).risks["P(reach pit)"] == pytest.approx(0.2)
+
+
+def test_a_discounted_total_goes_with_an_undiscounted_chance():
+    # Whoever has fallen in may go on for ever, so of those who set out once, half do.
+    result = solved(walk(discount=0.5), maximize="gold", at_most={"P(reach pit)": 0.5})
+    assert result.values["gold"] == pytest.approx(0.25 + 0.5 * 0.25 * (1 / 3))
+
+
+def test_time_in_a_place_and_tests_of_the_state():
+    assert solved(walk(horizon=4), maximize="time in pit or mine").values[
+        "time in pit or mine"
+    ] == pytest.approx(2)
+    model = sd.example("savings", years=3, capital=6)
+    assert solved(model, minimize="P(reach state < 4)").values["P(reach state < 4)"] < 1
+
+
+def test_totals_without_a_bound_are_exact():
+    assert solved(retry([1]), minimize="P(cost > 3)").values["P(cost > 3)"] == pytest.approx(1 / 8)
+    # Past 40 tries, 20 more are needed on average.
+    share = 100 * 0.95**40
+    text = f"CVaR(cost, high {share!r}%)"
+    assert solved(retry([1], 0.05), minimize=text).values[text] == pytest.approx(60)
+
+
+def test_a_total_that_can_run_off_to_either_side():
+    tries = np.arange(1, 60)
+    chance = 0.5**tries @ binom.sf((tries + 1) // 2, tries, 0.5)
+    assert solved(retry([1, -1]), minimize="P(cost > 1)").values["P(cost > 1)"] == pytest.approx(chance, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "true"), [("P(cost > 1.3)", 0.35), ("CVaR(cost, high 20%)", 1.8), ("CVaR(cost, low 20%)", 0.2)]
+)
+def test_a_grid_brackets_a_discounted_tail(text, true):
+    # At discount 1/2, fair coins add up to a uniform number from 0 to 2.
+    model, kind = gamble(discount=0.5), "maximize" if "low" in text else "minimize"
+    result = solved(model, **{kind: text}, at_least={"gain": 2}, tol=1e-3)
+    low, high = result.intervals[text]
+    # The policy may skip a late coin, which the tolerance on its gain allows.
+    assert result.status == "met" and low - 1e-6 <= true <= high + 1e-6 and high - low < 0.01
+    limit = {"at_least" if "low" in text else "at_most": {text: true + (0.02 if "low" in text else -0.02)}}
+    goal = limit | {"at_least": {"gain": 2} | limit.get("at_least", {})}
+    assert solved(model, **goal).status == "infeasible"
+
+
+def test_verify_refuses_what_is_not_so():
+    model = gamble(horizon=4)
+    result = solved(model, maximize="gain", at_most={"CVaR(cost, high 30%)": 2.2})
+    certificate = result.certificate
+    assert isinstance(certificate, MemoryCertificate)
+    [tally] = certificate.memory.tallies
+    dearer = replace(certificate.memory, tallies=(replace(tally, charges=tally.charges + 0.5),))
+    fewer = tuple(replace(each, options=each.options[1:]) for each in certificate.branches)
+    worse = solved(model, maximize="gain", at_most={"CVaR(cost, high 30%)": 1.5})
+    for forged in (
+        replace(result, values=result.values | {"CVaR(cost, high 30%)": 2.0}),
+        replace(result, certificate=replace(certificate, memory=dearer)),
+        replace(result, certificate=replace(certificate, branches=fewer)),
+        replace(result, goal=worse.goal),
+        replace(worse, goal=result.goal),
+    ):
+        assert not sd.verify(model, forged)
+    assert not sd.verify(gamble(2.0, horizon=4), result)
+
+
+def test_spread_is_exact_and_marks_the_tail(tmp_path):
+    model = gamble(horizon=4)
+    result = solved(model, maximize="gain", at_most={"P(cost > 2)": 0.5})
+    found = sd.spread(model, result, episodes=2000, seed=0)
+    assert found.distributions["cost"][1] == pytest.approx(binom.pmf(range(5), 4, 0.5))
+    assert found.outcomes["cost"].mean() == pytest.approx(2, abs=0.1)
+    assert found.tails_on("cost") == [(2, True)] and found.risks["P(cost > 2)"] == pytest.approx(5 / 16)
+    sd.write_report(result, tmp_path / "page.html", model=model)
+    assert "memory of" in (tmp_path / "page.html").read_text()
+
+
+def test_frontiers_of_mean_against_risk():
+    model = gamble(horizon=2)
+    found = sd.frontier(model, ["gain", "P(cost > 1)"], minimize="P(cost > 1)")
+    assert found.points == pytest.approx(np.array([[1.5, 0], [2, 0.25]]))
+    between = sd.evaluate(model, found.policy_at({"gain": 1.75}), quantities="P(cost > 1)")
+    assert between["P(cost > 1)"] == pytest.approx(0.125)
+    text = "CVaR(cost, high 25%)"
+    found = sd.frontier(model, ["gain", text], minimize=text)
+    assert found.points == pytest.approx(np.array([[0, 0], [1.5, 1], [2, 2]]))
+    with pytest.raises(sd.NoPolicyError, match="No mixture"):
+        found.policy_at({"gain": 1.75})
+    assert [
+        each.values["gain"] for each in sd.sweep(model, maximize="gain", at_most={text: [1, 2]})
+    ] == pytest.approx([1.5, 2])
+
+
+@pytest.mark.parametrize("as_environment", [False, True])
+def test_a_chance_is_learned_without_a_range(as_environment):
+    model = gamble(horizon=3)
+    source = sd.to_gymnasium(model) if as_environment else model
+    result = sd.learn(source, maximize="gain", at_most={"P(cost > 1)": 0.2}, discount=1, steps=10_000, seed=0)
+    assert result.status == "met"
+    named = model.changed(actions=result.policy.actions)
+    true = sd.evaluate(named, result)
+    low, high = result.intervals["P(cost > 1)"]
+    assert low <= true["P(cost > 1)"] <= high <= 0.2 and true["gain"] > 1.9
+    assert objection(named, result) is None
+    if as_environment:
+        low, high = sd.evaluate(source, result, steps=3000, seed=1).intervals["P(cost > 1)"]
+        assert low <= true["P(cost > 1)"] <= high < low + 0.1
+
+
+def test_an_event_is_learned_in_an_environment():
+    lake = gymnasium.make("FrozenLake-v1", is_slippery=False, max_episode_steps=20)
+    result = sd.learn(
+        lake, at_least={"P(reach 15)": 0.9}, at_most={"P(reach 4)": 0.1}, discount=1, steps=20_000, seed=0
+    )
+    act, (state, _), seen = result.policy.episode(0), lake.reset(seed=0), []
+    while state != 15 and len(seen) < 20:
+        seen.append(state := lake.step(act(state))[0])
+    assert state == 15 and 4 not in seen
+
+
+@pytest.mark.parametrize(
+    ("options", "goal", "words"),
+    [
+        ({"average": True}, {"minimize": "P(gold > 1)"}, "Give a horizon or a discount"),
+        ({"horizon": 2}, {"minimize": "P(reach pitt)"}, "pit"),
+        ({"horizon": 2}, {"maximize": "CVaR(gold, high 5%)"}, "only be held down"),
+        ({"horizon": 2}, {"minimize": "P(gold = 1)"}, "Write it like"),
+    ],
+)
+def test_bad_input_says_what_would_do(options, goal, words):
+    with pytest.raises(sd.InputError, match=words):
+        sd.solve(walk(**options), **goal)
+
+
+def test_memory_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setitem(LIMITS, "transitions of a model with memory", 100)
+    with pytest.raises(sd.InputError, match="past the limit"):
+        sd.solve(walk(horizon=500), maximize="gold", at_most={"P(reach pit)": 0.5})
+
+
+def test_a_public_query_agrees_with_storm(shared_data):
+    query = json.loads((shared_data / "competition" / "queries.json").read_text())["tea-N4-PfRtPf"]
+    result = solved(sd.read(shared_data / "competition" / query["file"], **query["read"]), **query["goal"])
+    assert result.values[query["goal"]["maximize"]] == pytest.approx(query["storm_value"], 1e-4)
