@@ -22,10 +22,6 @@ class Budget:
     def left(self) -> float:
         return self._deadline - time.monotonic()
 
-    @property
-    def limited(self) -> bool:
-        return self._deadline < math.inf
-
     def remains(self) -> bool:
         return time.monotonic() < self._deadline
 
