@@ -139,8 +139,7 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
         logged = {f"logged {name}" for name in policy.behaviour or ()}
         own = {
             "discount": policy.discount,
-            "objectives": [name for name in policy.objectives if name not in logged] or None,
-            "objectives": policy.rewards or None,
+            "objectives": [name for name in policy.rewards if name not in logged] or None,
             "episode_limit": policy.horizon,
         }
         sampling = own | {name: value for name, value in sampling.items() if value is not None}
