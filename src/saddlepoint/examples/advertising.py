@@ -1,10 +1,11 @@
 """Bidding for impressions over a campaign with a fixed budget. The numbers are illustrative."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from saddlepoint.examples.tabulation import grid, names, rounded_by_lot, tabulated
+from saddlepoint.examples.tabulation import in_words, rounding_up
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.coordinates import coordinates
 from saddlepoint.problems.errors import whole_number
@@ -25,32 +26,40 @@ def advertising(days: int = 28, budget: int = 40, audience: int = 20) -> MDP:
     A state counts the money left in `budget` equal parts, the people reached in `audience` equal parts,
     and whether the market is busy. Values are totals over `days`. The numbers are illustrative.
     """
-    left, reached, busy = grid(whole_number(budget, "budget") + 1, whole_number(audience, "audience") + 1, 2)
-    labels = names(budget=left, reached=reached, busy=busy)
-    impressions, spend = _auctions(busy)
-    affordable = spend <= left[:, None] * BUDGET / budget
-    unreached = (audience - reached[:, None]) * AUDIENCE / audience
-    newcomers = unreached * -np.expm1(-impressions / AUDIENCE)
+    parts = {
+        "budget": range(whole_number(budget, "budget") + 1),
+        "reached": range(whole_number(audience, "audience") + 1),
+        "busy": range(2),
+    }
+    impressions, spend = _auctions(np.arange(2))
 
-    # The axes are the state, the action, the parts spent, the parts reached, and tomorrow's market.
-    spent, spent_chances = (each[..., None, None] for each in rounded_by_lot(spend * budget / BUDGET))
-    gained, gained_chances = (
-        each[:, :, None, :, None] for each in rounded_by_lot(newcomers * audience / AUDIENCE)
-    )
-    left, reached = left.reshape(-1, 1, 1, 1, 1), reached.reshape(-1, 1, 1, 1, 1)
-    # Whole parts are booked, so that no campaign overspends or reaches more than everyone.
-    reach, cost = gained * AUDIENCE / audience, spent * BUDGET / budget
-    revenue = (FIRST_VIEW - LATER_VIEW) * reach + LATER_VIEW * impressions[..., None, None, None]
-    return tabulated(
-        ACTIONS,
-        affordable[..., None, None, None],
-        ((left - spent) * (audience + 1) + reached + gained) * 2 + np.arange(2, dtype=np.int32),
-        spent_chances * gained_chances * MARKET[busy][:, None, None, None],
-        {"reach": reach, "cost": cost, "revenue": revenue},
+    def expected(state: Any, bid: np.ndarray) -> tuple[Floats, Floats]:
+        """The parts of the budget that a day spends, and of the audience that it adds."""
+        newcomers = (audience - state.reached) * -np.expm1(-impressions[state.busy, bid] / AUDIENCE)
+        return spend[state.busy, bid] * budget / BUDGET, newcomers
+
+    def noise(state: Any, bid: np.ndarray) -> dict[str, Any]:
+        spent, gained = map(rounding_up, expected(state, bid))
+        return {"spent": spent, "gained": gained, "busy": {each: MARKET[state.busy, each] for each in (0, 1)}}
+
+    def step(state: Any, bid: np.ndarray, drawn: Any) -> tuple[Any, dict[str, Any]]:
+        # Whole parts are booked, so that no campaign overspends or reaches more than everyone.
+        spent, gained = (each.astype(int) for each in expected(state, bid))
+        spent, gained = spent + drawn.spent, gained + drawn.gained
+        reach = gained * AUDIENCE / audience
+        revenue = (FIRST_VIEW - LATER_VIEW) * reach + LATER_VIEW * impressions[state.busy, bid]
+        paid = {"reach": reach, "cost": spent * BUDGET / budget, "revenue": revenue}
+        return (state.budget - spent, state.reached + gained, drawn.busy), paid
+
+    model = MDP.from_dynamics(
+        step,
+        state=parts,
+        actions=range(len(BIDS)),
+        noise=noise,
+        allowed=lambda state, bid: spend[state.busy, bid] <= state.budget * BUDGET / budget,
         horizon=whole_number(days, "days"),
-        start=f"budget {budget}, reached 0, busy 0",
-        state_names=labels,
     )
+    return in_words(model, ACTIONS, start=f"budget {budget}, reached 0, busy 0")
 
 
 def _auctions(busy: np.ndarray) -> tuple[Floats, Floats]:

@@ -1,10 +1,11 @@
 """A make-to-stock line whose machine wears out. The numbers are illustrative."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from saddlepoint.examples.tabulation import grid, names, rounded_by_lot, tabulated
+from saddlepoint.examples.tabulation import in_words, rounding_up
 from saddlepoint.problems.coordinates import coordinates
 from saddlepoint.problems.errors import whole_number
 from saddlepoint.problems.mdp import MDP
@@ -14,9 +15,9 @@ OUTPUT = np.array([0, 4, 6, 0, 0])  # pallets a shift
 AGEING = np.array([0, 1 / 30, 1 / 15, 0, 0])  # the share of the machine's life that a shift uses
 SHIFT_COST = np.array([100, 300, 620, 700, 900])
 RENEWAL = np.array([0, 0, 0, 1, 0.4])  # the chance that the shift ends with the machine as new
+FAILS, RENEWED = 2, 3  # what may become of the machine, besides ageing
 
-ORDERS = np.array([1, 2, 3, 4, 6])  # pallets a shift, with these chances
-ORDER_CHANCES = np.array([0.15, 0.2, 0.3, 0.2, 0.15])
+ORDERS = {1: 0.15, 2: 0.2, 3: 0.3, 4: 0.2, 6: 0.15}  # pallets a shift, and their chances
 PRICE, MATERIAL, HOLDING, LATE_FEE = 400, 120, 12, 15  # for a pallet; the last two for each shift
 
 
@@ -27,51 +28,34 @@ def factory(stock: int = 30, backlog: int = 10, wear: int = 10) -> MDP:
     At level `wear` the machine has broken down. Values are long-run averages per shift.
     The numbers are illustrative.
     """
-    positions = whole_number(stock, "stock", least=max(OUTPUT)) + backlog + 1
-    position, worn = grid(positions, whole_number(wear, "wear", least=2) + 1)
-    labels = names(stock=position - backlog, wear=worn)
+    whole_number(stock, "stock", least=max(OUTPUT))
+    whole_number(wear, "wear", least=2)
 
-    # The axes are the state, the action, what becomes of the machine, and the shift's orders.
-    level, worn = (position - backlog)[:, None, None, None], worn[:, None, None, None]
-    output, ageing, shift_cost, renewal = (
-        each[:, None, None] for each in (OUTPUT, AGEING, SHIFT_COST, RENEWAL)
-    )
-    repairing = (np.array(ACTIONS) == "repair")[:, None, None]
-    available = ((worn == wear) == repairing) & (level + output <= stock)
+    def noise(state: Any, action: np.ndarray) -> dict[str, Any]:
+        """The machine ages by one of two amounts, fails suddenly, or is renewed."""
+        failure, renewal = 6 * AGEING[action] * (state.wear / wear) ** 2, RENEWAL[action]
+        ages = {up: (1 - failure - renewal) * each for up, each in rounding_up(AGEING[action] * wear).items()}
+        return {"machine": {**ages, FAILS: failure, RENEWED: renewal}, "orders": ORDERS}
 
-    # The machine ages by one of two amounts, fails suddenly, or is renewed.
-    ages, age_chances = (each[:, :, None] for each in rounded_by_lot(AGEING * wear))
-    failure = 6 * ageing * (worn / wear) ** 2
-    next_wear = _side_by_side(np.minimum(worn + ages, wear), np.array(wear), np.array(0))
-    wear_chances = _side_by_side((1 - failure - renewal) * age_chances, failure, renewal)
+    def step(state: Any, action: np.ndarray, drawn: Any) -> tuple[Any, dict[str, Any]]:
+        aged = np.minimum(state.wear + (AGEING[action] * wear).astype(int) + drawn.machine, wear)
+        worn = np.where(drawn.machine == FAILS, wear, aged) * (drawn.machine != RENEWED)
+        output = OUTPUT[action]
+        level = np.maximum(state.stock + output - drawn.orders, -backlog)
+        shipped = np.maximum(state.stock, 0) + output - np.maximum(level, 0)
+        cost = SHIFT_COST[action] + MATERIAL * output + np.where(level > 0, HOLDING, -LATE_FEE) * level
+        on_time = np.clip(state.stock + output, 0, drawn.orders)
+        paid = {"profit": PRICE * shipped - cost, "cost": cost, "volume": shipped}
+        return (level, worn), paid | {"on_time": on_time, "orders": drawn.orders}
 
-    next_level = np.maximum(level + output - ORDERS, -backlog)
-    shipped = np.maximum(level, 0) + output - np.maximum(next_level, 0)
-    cost = shift_cost + MATERIAL * output + np.where(next_level > 0, HOLDING, -LATE_FEE) * next_level
-    rewards = {
-        "profit": PRICE * shipped - cost,
-        "cost": cost,
-        "volume": shipped,
-        "on_time": np.clip(level + output, 0, ORDERS),
-        "orders": ORDERS,
-    }
-    successor = (next_level + backlog) * (wear + 1) + next_wear
-    return tabulated(
-        ACTIONS,
-        available,
-        successor,
-        wear_chances * ORDER_CHANCES,
-        rewards,
-        average=True,
-        start="stock 0, wear 0",
-        state_names=labels,
-    )
+    def allowed(state: Any, action: np.ndarray) -> np.ndarray:
+        return ((state.wear == wear) == (action == ACTIONS.index("repair"))) & (
+            state.stock + OUTPUT[action] <= stock
+        )
 
-
-def _side_by_side(aged: np.ndarray, failed: np.ndarray, renewed: np.ndarray) -> np.ndarray:
-    """(S, A, 4, 1) from (S, A, 2, 1) and two arrays that broadcast to (S, A, 1, 1)."""
-    others = (np.broadcast_to(each, aged[:, :, :1].shape) for each in (failed, renewed))
-    return np.concatenate([aged, *others], axis=2)
+    parts = {"stock": range(-backlog, stock + 1), "wear": range(wear + 1)}
+    model = MDP.from_dynamics(step, state=parts, actions=range(5), noise=noise, allowed=allowed, average=True)
+    return in_words(model, ACTIONS, start="stock 0, wear 0")
 
 
 def rules_of_thumb(model: MDP) -> Iterator[tuple[str, list[str]]]:

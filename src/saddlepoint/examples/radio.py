@@ -1,10 +1,11 @@
 """Admission control and scheduling in a radio cell with fading channels. The numbers are illustrative."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from saddlepoint.examples.tabulation import grid, names, tabulated
+from saddlepoint.examples.tabulation import in_words
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.coordinates import coordinates
 from saddlepoint.problems.errors import whole_number
@@ -29,50 +30,45 @@ def radio(users: int = 40) -> MDP:
     Gilbert-Elliott chain. A step is a tick in which at most one thing happens, and values are long-run
     averages: Mbit/s, users, and calls a minute. The numbers are illustrative.
     """
-    clear, faded = grid(whole_number(users, "users") + 1, users + 1)
-    fits = clear + faded <= users
-    number = (np.cumsum(fits, dtype=np.int32) - 1).reshape(users + 1, users + 1)
-    clear, faded = clear[fits], faded[fits]
-    labels = names(clear=clear, faded=faded)
-    bit_rate, satisfied = (np.tile(each, 2)[:, :, None] for each in _schedules(clear, faded, users))
-
-    # The axes are the state, the action and the event.
-    clear, faded = clear[:, None, None], faded[:, None, None]
-    admits = np.char.startswith(ACTIONS, "admit")[:, None]
-    admitted, faded_share = REQUESTS * users * admits, FADE / (FADE + RECOVER)
-    events = {  # the rate of each change in the numbers of clear and faded users
-        (1, 0): admitted * (1 - faded_share),
-        (0, 1): admitted * faded_share,
-        (-1, 0): HANG_UP * clear,
-        (0, -1): HANG_UP * faded,
-        (-1, 1): FADE * clear,
-        (1, -1): RECOVER * faded,
-    }
+    counts = range(whole_number(users, "users") + 1)
     ticks = users * (REQUESTS + HANG_UP + max(FADE, RECOVER))  # a minute: no state's events are faster
-    events[0, 0] = ticks - sum(events.values())
-    more_clear, more_faded = np.array(list(events)).T
-    successor = number[np.clip(clear + more_clear, 0, users), np.clip(faded + more_faded, 0, users)]
-    rewards = {
-        "bit_rate": bit_rate,
-        "users": clear + faded,
-        "satisfied": satisfied,
-        "admitted": admitted,
-        "requests": REQUESTS * users,
-    }
-    return tabulated(
-        ACTIONS,
-        ~admits | (clear + faded < users),
-        successor,
-        np.concatenate(np.broadcast_arrays(*events.values()), axis=2) / ticks,
-        rewards,
+
+    def admitted(action: np.ndarray) -> Floats:
+        return REQUESTS * users * (action < 3)
+
+    def noise(state: Any, action: np.ndarray) -> dict[tuple[int, int], Floats]:
+        rates = {  # of each change in the numbers of clear and faded users
+            (1, 0): admitted(action) * RECOVER / (FADE + RECOVER),
+            (0, 1): admitted(action) * FADE / (FADE + RECOVER),
+            (-1, 0): HANG_UP * state.clear,
+            (0, -1): HANG_UP * state.faded,
+            (-1, 1): FADE * state.clear,
+            (1, -1): RECOVER * state.faded,
+        }
+        return {
+            change: rate / ticks for change, rate in (rates | {(0, 0): ticks - sum(rates.values())}).items()
+        }
+
+    def step(state: Any, action: np.ndarray, change: Any) -> tuple[Any, dict[str, Any]]:
+        bit_rate, satisfied = (np.choose(action % 3, each) for each in _schedules(*state, users))
+        paid = {"bit_rate": bit_rate, "users": sum(state), "satisfied": satisfied}
+        paid |= {"admitted": admitted(action), "requests": REQUESTS * users}
+        return (state.clear + change[0], state.faded + change[1]), paid
+
+    model = MDP.from_dynamics(
+        step,
+        state={"clear": counts, "faded": counts},
+        actions=range(len(ACTIONS)),
+        noise=noise,
+        allowed=lambda state, action: (admitted(action) == 0) | (sum(state) < users),
+        start=(0, 0),
         average=True,
-        start="clear 0, faded 0",
-        state_names=labels,
     )
+    return in_words(model, ACTIONS, start="clear 0, faded 0")
 
 
 def _schedules(clear: np.ndarray, faded: np.ndarray, users: int) -> tuple[Floats, Floats]:
-    """(S, 3) for each scheduler, the cell's bit rate and the users who get their guaranteed rate."""
+    """By scheduler, on a new first axis: the bit rate, and the users who get their guaranteed rate."""
     # With more users to pick from, the scheduler finds one on a peak of fast fading more often.
     clear_rate, faded_rate = (
         rate * users * (1 + DIVERSITY * np.log((1 + count) / (1 + users)) / np.log(1 + users))
@@ -85,7 +81,7 @@ def _schedules(clear: np.ndarray, faded: np.ndarray, users: int) -> tuple[Floats
     to_clear, to_faded = (1 - airtime) * clear_rate * (clear > 0), airtime * faded_rate
     satisfied = clear * (to_clear >= GUARANTEED * clear) + faded * (to_faded >= GUARANTEED * faded)
     satisfied[0] = clear + served
-    return (to_clear + to_faded).T, satisfied.T
+    return to_clear + to_faded, satisfied
 
 
 def rules_of_thumb(model: MDP) -> Iterator[tuple[str, list[str]]]:

@@ -73,6 +73,7 @@ class IterationByParts(ByParts):
     def _begin(self) -> None:
         self._values, self._given_up = np.zeros(self.pairs.n_states), False
         self._by_column = np.ascontiguousarray(self._factors.successor.T, np.intp)
+        self._visits: Floats | None = None
         self._terms = int(np.diff(self._factors.first_entry).max()) + len(self.model.objectives)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
@@ -86,6 +87,8 @@ class IterationByParts(ByParts):
 
     def _iterated(self, weights: Floats, accuracy: Accuracy) -> Plan | None:
         model, rewards, values = self.model, weights @ self.pairs.rewards, self._values
+        if len(self.choice):
+            values = self._followed(self.choice, rewards, values.copy())
         errors: list[float] = []
         solved: list[Indices] = []
         evaluations, before, opening = 0, np.inf, 0.0
@@ -97,7 +100,8 @@ class IterationByParts(ByParts):
             opening = opening or error
             if self.inexact:  # The accuracy may be a share of a value that is 0.
                 wanted = max(wanted, 4 * rounding, 1e-5 * opening)
-            if error <= wanted or not self.budget.remains():
+            likely = self.inexact and bool(errors) and self._likely_gain(improved - values) <= wanted
+            if error <= wanted or likely or not self.budget.remains():
                 self._values = values
                 return plan
             if error <= 3 * rounding:
@@ -121,6 +125,17 @@ class IterationByParts(ByParts):
                 exact = self.on(part.model).plan(weights, lambda own: accuracy(own) / 1000)
             values = np.array(exact.potential[1] if model.average else exact.potential)
             solved, before, errors = [part.pairs[exact.choice].astype(np.int32)], error, []
+
+    def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
+        self._visits = super().visits(choice, residual)
+        return self._visits
+
+    def _likely_gain(self, change: Floats) -> float:
+        """By how much the values are still off where the latest policy goes, or else in most states."""
+        if self._visits is None:
+            return np.inf
+        change = np.abs(change - change.mean())
+        return max(float(np.einsum("s,s->", self._visits, change)), change.mean() * self._visits.sum())
 
     def _bounded(self, choice: Indices, values: Floats, improved: Floats) -> tuple[Plan, float]:
         """The plan that one sweep proves, and the part of its error that is rounding."""

@@ -96,7 +96,7 @@ def test_arrays_and_tables_may_change_with_the_step():
     with pytest.raises(sd.InputError, match="given for 4 steps, but the horizon is 5"):
         sd.MDP(moves, paid, horizon=5)
     moves[2, 1, 0] *= 0.5
-    with pytest.raises(sd.InputError, match="At step 2: The probabilities of state 1, action 0 sum to 0.5"):
+    with pytest.raises(sd.InputError, match=r"At step 2: The probabilities of state 1, action 0 sum to 0\.5"):
         sd.MDP(moves, paid, horizon=4)
 
 

@@ -90,13 +90,12 @@ def picked(arrays: Any, positions: np.ndarray) -> Any:
     return arrays._make(columns) if hasattr(arrays, "_make") else tuple(columns)
 
 
-def digits(given: np.ndarray, values: Sequence[Any], declared: np.ndarray) -> tuple[np.ndarray, Any]:
-    """Where each of `given` stands among a part's values, and a mask of those that do not, or None."""
+def digits(given: np.ndarray, values: Sequence[Any], declared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each of `given` stands among a part's values, and a mask of those that do not."""
     if given.dtype.kind in "iub" and isinstance(values, range) and values.step == 1:
-        position = np.subtract(given, values.start, dtype=np.int64) if values.start else given
-        if position.min() >= 0 and position.max() < len(values):
-            return position, None
-        return position, (position < 0) | (position >= len(values))
+        position = given.astype(np.int64, copy=False)
+        position = position - values.start if values.start else position
+        return position, position.view(np.uint64) >= len(values)  # So is a negative number.
     if given.dtype == object:
         given = np.array(given.tolist())
     if (declared.dtype.kind == "U") != (given.dtype.kind == "U") or given.dtype.kind not in "iubfU":

@@ -75,7 +75,7 @@ class Exploration:
             others = self._cursor + np.flatnonzero(self._slot[self._cursor : self._cursor + room] == 0)
             self._cursor += room
             try:
-                return self._try(np.union1d(codes, others))
+                return self._try(np.sort(np.append(codes, others[~np.isin(others, codes)])))
             except Exception:  # The step need not work in a state that is never reached.
                 self._cursor = len(self._slot)
         return self._try(codes)
@@ -121,7 +121,9 @@ class Exploration:
         chances = chances / np.where(fits & (np.abs(total - 1) > 1e-15), total, 1.0)
         moves, shift = self._encoded(block, noisy=True), self._encoded(block, noisy=False)[:, :, 0]
         if not (chances > 0).all():
-            moves = np.where(chances > 0, moves, IMPOSSIBLE)
+            shape = np.broadcast_shapes(moves.shape, chances.shape)
+            moves = moves if moves.shape == shape else np.broadcast_to(moves, shape).copy()
+            np.copyto(moves, IMPOSSIBLE, where=~(chances > 0))
         if not fits.all():
             shift = np.where(fits[:, :, 0], shift, OUTSIDE)
         shift = np.broadcast_to(np.where(shift < 0, shift, shift + later), wanted.shape)[wanted]
@@ -140,15 +142,18 @@ class Exploration:
 
     def _encoded(self, block: Block, noisy: bool) -> Indices:
         """The position on the grid of the next state's parts that the noise acts on, or of the others."""
-        grid, code, outside = self.dynamics.grid, np.zeros((1, 1, 1), np.int32), np.False_
+        grid, code, outside = self.dynamics.grid, None, np.zeros(1, np.bool_)
         parts = zip(block.following.values(), grid.values.values(), grid.arrays, grid.places, strict=True)
         for given, values, declared, place in sorted(parts, key=lambda part: part[0].size):
             if (given.shape[2] > 1) == noisy:
                 with np.errstate(invalid="ignore"):
                     position, missing = digits(given, values, declared)
-                    code = code + position.astype(np.int32) * np.int32(place)
-                outside = outside if missing is None else outside | missing
-        return np.where(outside, OUTSIDE, code) if outside.any() else code
+                    own = np.multiply(position, place, dtype=np.int32, casting="unsafe")
+                code, outside = (own, missing) if code is None else (code + own, outside | missing)
+        if code is None:
+            return np.zeros((1, 1, 1), np.int32)
+        np.copyto(code, OUTSIDE, where=outside)
+        return code
 
     def found(self) -> tuple[Indices, Indices, Indices, Outcomes]:
         """The codes of the reachable states in order, the offsets of their pairs, actions and outcomes."""

@@ -37,7 +37,7 @@ def fault(dynamics: Dynamics, time: int, code: int, pair: int) -> InputError:
         given = np.broadcast_to(given[0, 0], len(values))
         with np.errstate(invalid="ignore"):
             outside = digits(given, declared, array)[1]
-        if outside is not None and (bad := outside & (chances > 0)).any():
+        if (bad := outside & (chances > 0)).any():
             return InputError(
                 f"{at(int(bad.argmax()))}, the next {quoted(name)} is "
                 f"{quoted(given[bad].tolist()[0])}, which is not "

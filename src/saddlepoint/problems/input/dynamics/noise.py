@@ -85,10 +85,26 @@ def _from_scipy(distribution: Any) -> Noise:
     low = low if np.isfinite(low) else centre - _reach(lambda far: distribution.cdf(centre - far - 1))
     within_limit(_VALUES, int(high - low) + 1)
     values = np.arange(int(high - low) + 1) + (int(low) if low % 1 == 0 else low)
-    chances = distribution.pmf(values.reshape(1, 1, -1))
+    chances = _chances(distribution, values)
     if np.isinf(ends[1]).any():  # Each state's own tail, so that no state depends on those beside it.
         chances = np.where(np.cumsum(chances[..., ::-1], axis=2)[..., ::-1] < _TAIL, 0.0, chances)
     return Noise(values.tolist(), chances)
+
+
+def _chances(distribution: Any, values: np.ndarray) -> Floats:
+    """SciPy is slow by the element, so it is asked once for each distinct set of parameters."""
+    positional, keywords = getattr(distribution, "args", ()), getattr(distribution, "kwds", {})
+    given = np.broadcast_arrays(*positional, *keywords.values())
+    if not given or given[0].ndim != 3 or given[0].shape[2] > 1:
+        return distribution.pmf(values.reshape(1, 1, -1))
+    which = np.zeros(given[0].size, np.int64)
+    for each in given:
+        own = np.unique(each.ravel(), return_inverse=True)[1]
+        _, first, which = np.unique(which * len(own) + own, return_index=True, return_inverse=True)
+    distinct = [each.ravel()[first, None] for each in given]
+    named_parameters = dict(zip(keywords, distinct[len(positional) :], strict=True))
+    table = distribution.dist.pmf(values, *distinct[: len(positional)], **named_parameters)
+    return table[which.reshape(given[0].shape[:2])]
 
 
 def _reach(beyond: Any) -> int:
