@@ -81,14 +81,12 @@ def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     """(J,) the totals that `flow` through each of `pair` earns."""
     if 4 * np.count_nonzero(flow) < len(flow):
         pair, flow = pair[flowing := np.flatnonzero(flow)], flow[flowing]
-    pair = pair.astype(np.intp, copy=False)  # Or `take` would convert it for each objective.
-    return np.array([np.einsum("l,l->", rewards.take(pair), flow) for rewards in pairs.rewards])
+    return np.array([np.einsum("l,l->", rewards, flow) for rewards in pairs.rewards_of(pair)])
 
 
 def collected(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     """(J,) the same of absolute rewards."""
-    pair = pair.astype(np.intp, copy=False)
-    return np.array([np.einsum("l,l->", np.abs(rewards.take(pair)), flow) for rewards in pairs.rewards])
+    return np.array([np.einsum("l,l->", np.abs(rewards), flow) for rewards in pairs.rewards_of(pair)])
 
 
 def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:

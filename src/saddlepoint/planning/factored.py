@@ -1,12 +1,14 @@
 """Planners that apply the Bellman operator by the parts of a factored model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON, largest
 from saddlepoint.planning.horizon import HorizonPlanner
+from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.factored.factors import Factors
@@ -22,6 +24,7 @@ _FOLLOWING = 4  # cheap steps of the greedy choice alone, after each sweep
 _WINDOW = 5  # sweeps over which progress is judged
 _PATIENCE = 60  # sweeps that are worth waiting for, rather than exact evaluations
 _EVALUATIONS = 30
+_WEAK = 1e-3  # of the value
 _FINEST = 1e-11  # of the value, where no accuracy is asked for
 
 Plain = Callable[[MDP, Budget, float], Planner]
@@ -73,6 +76,7 @@ class IterationByParts(ByParts):
     def _begin(self) -> None:
         self._values, self._given_up = np.zeros(self.pairs.n_states), False
         self._by_column = np.ascontiguousarray(self._factors.successor.T, np.intp)
+        self._rough = self._factors.probability.astype(np.float32)
         self._visits: Floats | None = None
         self._terms = int(np.diff(self._factors.first_entry).max()) + len(self.model.objectives)
 
@@ -83,12 +87,13 @@ class IterationByParts(ByParts):
             plan = self.listed.plan(weights, accuracy)
             self.warnings = self.listed.warnings
         self.choice = plan.choice
+        self.rest()
         return plan
 
     def _iterated(self, weights: Floats, accuracy: Accuracy) -> Plan | None:
-        model, rewards, values = self.model, weights @ self.pairs.rewards, self._values
+        model, rewards, values = self.model, self.pairs.weighted(weights), self._values
         if len(self.choice):
-            values = self._followed(self.choice, rewards, values.copy())
+            values = self._followed(self.choice, rewards.take(self.choice), values)
         errors: list[float] = []
         solved: list[Indices] = []
         evaluations, before, opening = 0, np.inf, 0.0
@@ -114,7 +119,7 @@ class IterationByParts(ByParts):
             else:  # After one exact evaluation the next is due, unless the sweeps make good progress.
                 slow = evaluations > 0 and len(errors) == 3 and error > errors[0] / 2
             if not slow:
-                values = self._followed(choice, rewards, self._next(values, improved, plan))
+                values = self._next(choice, values, improved - values)
                 continue
             evaluations += 1
             stuck = bool(solved) and np.array_equal(choice, solved[0]) and error > before / 2
@@ -125,6 +130,13 @@ class IterationByParts(ByParts):
                 exact = self.on(part.model).plan(weights, lambda own: accuracy(own) / 1000)
             values = np.array(exact.potential[1] if model.average else exact.potential)
             solved, before, errors = [part.pairs[exact.choice].astype(np.int32)], error, []
+
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
+        """The game keeps every response, so one whose bound is too weak to matter gives up its potential."""
+        response = super().best_response(weights, accuracy, proving)
+        value = float(weights @ response.values)
+        weak = not proving and self.budget.remains() and (response.bound or 0) - value > _WEAK * abs(value)
+        return replace(response, bound=None, potential=None) if weak else response
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         self._visits = super().visits(choice, residual)
@@ -149,46 +161,46 @@ class IterationByParts(ByParts):
         middle, half = improved + going * (steps * (low + high) / 2), steps * (high - low) / 2 + rounding
         return Plan(choice, middle, middle + going * half, half, half), (1 + steps) * rounding
 
-    def _next(self, values: Floats, improved: Floats, plan: Plan) -> Floats:
-        if not self.model.average:
-            return improved if self.model.terminal.any() else plan.values.copy()
-        values = values + _DAMPING * (improved - values)
-        return values - values.mean()
+    def _next(self, choice: Indices, values: Floats, change: Floats) -> Floats:
+        model = self.model
+        level = 0.0 if model.terminal.any() else change.mean()
+        change -= level
+        values = values + self._followed(choice, change, (_DAMPING if model.average else 1.0) * change)
+        return values - values.mean() if model.average else values + level / (1 - model.discount)
 
-    def _followed(self, choice: Indices, rewards: Floats, values: Floats) -> Floats:
-        factors, model = self._factors, self.model
-        row, column = factors.place(choice)
-        taken = (
-            factors.first_entry,
-            factors.remainder,
-            factors.probability,
-            row,
-            column,
-            rewards.take(choice),
-        )
+    def _followed(self, choice: Indices, paid: Floats, values: Floats) -> Floats:
+        """`values` after some steps of a choice that is `paid` by state: a guess, in single precision."""
+        factors, model, scale = self._factors, self.model, max(largest(paid), largest(values)) or 1.0
+        own, rewards = ((each / scale).astype(np.float32) for each in (values, paid))
+        taken = (factors.first_entry, factors.remainder, self._rough, *factors.place(choice), rewards)
         for _ in range(_FOLLOWING):
-            steps = (float(model.discount), _DAMPING if model.average else 1.0, values.take(self._by_column))
-            over_ranges(_follow, len(values), len(factors.remainder), *taken, *steps, values)
+            steps = (
+                float(model.discount),
+                _DAMPING if model.average else 1.0,
+                own.take(self._by_column, mode="clip"),
+            )
+            over_ranges(_follow, len(own), len(factors.remainder), *taken, *steps, own)
+        values = scale * own.astype(np.float64)
         return values - values.mean() if model.average else values
 
 
-@kernel
+@kernel(fastmath=True)
 def _follow(
     first: int,
     last: int,
     first_entry: Indices,
     remainder: Indices,
-    probability: Floats,
+    probability: np.ndarray,
     row: Indices,
     column: Indices,
-    rewards: Floats,
+    rewards: np.ndarray,
     discount: float,
     share: float,
-    table: Floats,
-    values: Floats,
+    table: np.ndarray,
+    values: np.ndarray,
 ) -> None:
     for state in range(first, last):
-        later, own = 0.0, at(column[state])
+        later, own = np.float32(0), at(column[state])
         for entry in range(at(first_entry[at(row[state])]), at(first_entry[at(row[state] + 1)])):
             later += probability[entry] * table[own, at(remainder[entry])]
         values[state] += share * (rewards[state] + discount * later - values[state])

@@ -11,6 +11,9 @@ from saddlepoint.problems.arrays import Floats, offsets
 from saddlepoint.problems.factored.narrowing import Narrowed
 from saddlepoint.problems.mdp import MDP
 
+_MANY_STATES = 20_000  # from here on, finding the classes of a chain costs more than many steps of it
+_WINDOW = 10
+
 
 class NarrowedProcess(Process):
     """`plain` makes a strategy's process on a plain model. Visits need only the states reached."""
@@ -18,17 +21,17 @@ class NarrowedProcess(Process):
     def __init__(self, model: MDP, strategy: Strategy, plain: Callable[[MDP, Strategy], Process]) -> None:
         self._model, self._strategy, self._plain = model, strategy, plain
 
-    def _narrowed(self, origins: Floats | None) -> tuple[Process, np.ndarray, np.ndarray]:
+    def _narrowed(self, origins: Floats | None) -> tuple[Narrowed, Strategy]:
         strategy = self._strategy
         part = Narrowed.of(self._model, [strategy.pair], origins)
         nodes = part.nodes(len(self._model.states))
         entries, first_entry = strategy.entries_of(nodes), offsets(np.diff(strategy.first_entry)[nodes])
-        own = Strategy(first_entry, part.own(strategy.pair[entries]), strategy.probability[entries])
-        return self._plain(part.model, own), part.states, nodes
+        return part, Strategy(first_entry, part.own(strategy.pair[entries]), strategy.probability[entries])
 
     @cached_property
     def _whole(self) -> Process:
-        return self._narrowed(None)[0]
+        part, strategy = self._narrowed(None)
+        return self._plain(part.model, strategy)
 
     def values(self, rewards: Floats) -> Floats:
         return self._whole.values(rewards)
@@ -40,15 +43,36 @@ class NarrowedProcess(Process):
         return self._whole.shift(source, residual)
 
     def visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        return self._from(source, lambda process, own: process.visits(own, None, residual))
+        return self._from(
+            source, lambda model, strategy, own: self._plain(model, strategy).visits(own, None, residual)
+        )
 
     def earning_visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        return self._from(source, lambda process, own: process.earning_visits(own, None, residual))
+        def visiting(model: MDP, strategy: Strategy, own: Floats) -> Floats:
+            large = model.average and strategy.deterministic and len(own) > _MANY_STATES
+            shares = _settled_shares(model, own, residual / 100) if large and residual else None
+            return (
+                self._plain(model, strategy).earning_visits(own, None, residual) if shares is None else shares
+            )
 
-    def _from(self, source: Floats, visiting: Callable[[Process, Floats], Floats]) -> Floats:
-        if self._model.criterion.stages or not source.any():
-            return visiting(self._whole, source)
-        process, states, nodes = self._narrowed(source)
+        return self._from(source, visiting)
+
+    def _from(self, source: Floats, visiting: Callable[[MDP, Strategy, Floats], Floats]) -> Floats:
+        part, strategy = self._narrowed(source if source.any() else None)
+        if len(part.states) == len(source):
+            return visiting(part.model, strategy, source)
         visits = np.zeros(len(source))
-        visits[nodes] = visiting(process, source[states])
+        visits[part.states] = visiting(part.model, strategy, source[part.states])
         return visits
+
+
+def _settled_shares(model: MDP, shares: Floats, residual: float) -> Floats | None:
+    """The long-run shares of a model with one pair a state, if stepping forward settles them quickly."""
+    onward, moved = model.pairs.transitions.T, [np.inf] * _WINDOW
+    while moved[-1] > residual:
+        change = onward @ shares - shares
+        shares = shares + 0.9 * change  # A little is held back, against a period.
+        moved.append(float(np.abs(change).sum()))
+        if moved[-1] > moved[-1 - _WINDOW] / 4:
+            return None
+    return shares

@@ -94,7 +94,7 @@ class Planner(Oracle[Indices], ABC):
     @cached_property
     def both_signs(self) -> Mask:
         """(J,) the objectives whose rewards can cancel."""
-        return (self.pairs.rewards.min(axis=1) < 0) & (self.pairs.rewards.max(axis=1) > 0)
+        return (self.pairs.extreme_rewards[:, 0] < 0) & (self.pairs.extreme_rewards[:, 1] > 0)
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Indices]:
         def wanted(values: Floats) -> float:

@@ -15,7 +15,11 @@ _BATCH = 65_536
 def named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     """A class whose members can go to worker processes, though no module defines it."""
     kind: Any = namedtuple(name, fields, rename=True)  # type: ignore[misc]
-    kind.__reduce__ = lambda self: (_rebuilt, (name, fields, tuple(self)))
+
+    def reduced(label: Any) -> Any:
+        return _rebuilt, (name, fields, tuple(label))
+
+    kind.__reduce__ = reduced  # type: ignore[method-assign, assignment]
     return kind
 
 

@@ -79,6 +79,15 @@ class Pairs:
         """(J,) each objective's largest expected reward in magnitude."""
         return frozen(np.maximum(self.rewards.max(axis=1), -self.rewards.min(axis=1)))
 
+    @cached_property
+    def extreme_rewards(self) -> Floats:
+        """(J, 2) each objective's least and greatest expected reward."""
+        return frozen(np.column_stack([self.rewards.min(axis=1), self.rewards.max(axis=1)]))
+
+    def rewards_of(self, pairs: np.ndarray) -> Floats:
+        """(J, n) the expected rewards of some pairs."""
+        return self.rewards.take(pairs, axis=1)
+
     @property
     def reward_ranges(self) -> Floats:
         """(2, J) the least and the most that one step pays."""

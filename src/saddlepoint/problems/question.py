@@ -22,7 +22,7 @@ class Question:
         """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
         model.require_steps("This question")
         model = settled(model.including(goal.names))
-        goal.check_ratios(model.objectives, model.pairs.rewards)
+        goal.check_ratios(model.objectives, model.pairs.extreme_rewards)
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
         goal = goal.complete(model.objectives)

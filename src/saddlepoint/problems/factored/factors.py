@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
-from saddlepoint.problems.factored.outcomes import Outcomes
+from saddlepoint.problems.factored.outcomes import Outcomes, marked
 from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.threads import over_ranges
 
@@ -33,7 +33,7 @@ class Factors:
     def of(cls, outcomes: Outcomes, n_states: int) -> "Factors | None":
         """None where the pairs share too little for this to be cheaper than a list of their outcomes."""
         moves, chances, span = outcomes.moves, outcomes.chances, len(outcomes.number)
-        if chances.table.count == 2:
+        if outcomes.steady:
             row, move_row = moves.row, np.arange(moves.table.count, dtype=np.int32)
             chance_row = np.minimum(move_row, 1)
         else:
@@ -66,7 +66,8 @@ class Factors:
         first_post = offsets(widths)
         post = column[outcomes.shift]
         post += (first_post[:-1] - low)[row]
-        return cls(*map(frozen, (*merged, successor, low, first_post, row, post)))
+        fields: tuple = (*merged, successor, low, first_post, row, post)
+        return cls(*map(frozen, fields))
 
     def after(self, values: Floats, out: Floats | None = None) -> Floats:
         """The mean of `values` (S,) a step on, by post-decision state."""
@@ -92,8 +93,7 @@ class Factors:
 
 def _ranked(codes: Indices, span: int) -> tuple[Indices, Indices]:
     """The distinct codes from 0, and by code, where each stands among them."""
-    present = np.zeros(span + 2, np.bool_)  # The negative marks land past the end.
-    present[codes] = True
+    present = marked(codes, span + 2)  # The negative marks land past the end.
     return np.flatnonzero(present[:span]).astype(np.int32), np.cumsum(present[:span], dtype=np.int32) - 1
 
 

@@ -57,7 +57,7 @@ class Narrowed:
             successor, grid = offsets(reached)[successor], labels.items
             some = GridStates(grid.values, grid.codes[states]) if isinstance(grid, GridStates) else None
             labels = Labels(some or map(grid.__getitem__, states.tolist()), "state")
-        rewards = whole.pairs.rewards.take(pairs, axis=1)
+        rewards = whole.pairs.rewards_of(pairs)
         model = whole.changed(
             pairs=Pairs(
                 first_pair, whole.pairs.action[pairs], first_outcome, successor, probability, rewards

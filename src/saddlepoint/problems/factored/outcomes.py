@@ -5,13 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.factored.row_table import RowTable
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.compiling import at, kernel
 
 # In a row of moves: a value of the noise that has no chance, and one that leads off the grid.
 IMPOSSIBLE, OUTSIDE = -1, -2
+
+
+def marked(positions: np.ndarray, size: int) -> Mask:
+    """(size,) True at `positions`. In batches, since NumPy copies an index into its widest type."""
+    mask = np.zeros(size, np.bool_)
+    for first in range(0, len(positions), 1 << 16):
+        mask[positions[first : first + (1 << 16)].astype(np.intp)] = True
+    return mask
 
 
 class Column(NamedTuple):
@@ -62,13 +70,25 @@ class Outcomes:
             _spread(*chances, *column.of(pairs), row)
         return rewards
 
-    def expected(self) -> tuple[Floats, Floats]:
-        """(J, L) each pair's mean reward, and (J,) the largest magnitudes paid, infinite if one is NaN."""
-        means, chances = np.empty((len(self.paid), len(self.shift))), self.chances.of(slice(None))
-        largest = [
-            _means(*chances, *each.of(slice(None)), row) for each, row in zip(self.paid, means, strict=True)
-        ]
+    def expected(self) -> tuple[list[Floats], Floats]:
+        """Each objective's mean rewards, and (J,) the largest magnitudes paid, infinite if one is NaN.
+
+        The means are by row of `paid` if the noise is `steady`, with 0 for a row not in use. Else by pair.
+        """
+        chances, means, largest = self.chances.of(slice(0 if self.steady else None)), [], []
+        for column in self.paid:
+            if self.steady:
+                used = marked(column.row, column.table.count).astype(np.int32)
+                rows = np.arange(len(used), dtype=np.int32)
+                chances, column = (*chances[:2], frozen(used)), Column(column.table, rows)
+            means.append(np.empty(len(column.row)))
+            largest.append(_means(*chances, *column.of(slice(None)), means[-1]))
         return means, np.array(largest)
+
+    @property
+    def steady(self) -> bool:
+        """Whether every pair has the same noise."""
+        return self.chances.table.count == 2
 
 
 @kernel

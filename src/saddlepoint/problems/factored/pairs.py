@@ -8,14 +8,16 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.factored.factors import Factors
-from saddlepoint.problems.factored.outcomes import Outcomes
+from saddlepoint.problems.factored.outcomes import Outcomes, marked
 from saddlepoint.problems.pairs import Pairs
+from saddlepoint.runtime.compiling import at, kernel
 
 
 class FactoredPairs(Pairs):
-    """`first_pair`, `action` and `rewards` are stored, and the other fields are made on first use."""
+    """`first_pair` and `action` are stored, and the other fields are made on first use."""
 
     outcomes: Outcomes
+    _means: list[Floats] | None = None  # by objective and row of `outcomes.paid`, in place of `rewards`
     _own: "FactoredPairs | None" = None  # before any of these changes to the rewards:
     _changes: tuple[methodcaller, ...] = ()
 
@@ -24,12 +26,43 @@ class FactoredPairs(Pairs):
         return Pairs(*fields, **named) if fields or named else super().__new__(cls)
 
     @classmethod
-    def of(cls, first_pair: Indices, action: Indices, rewards: Floats, outcomes: Outcomes) -> "FactoredPairs":
+    def of(
+        cls, first_pair: Indices, action: Indices, rewards: Floats | list[Floats], outcomes: Outcomes
+    ) -> "FactoredPairs":
         pairs = cls.__new__(cls)
-        vars(pairs).update(
-            first_pair=frozen(first_pair), action=frozen(action), rewards=frozen(rewards), outcomes=outcomes
-        )
+        paid = {"_means": rewards} if isinstance(rewards, list) else {"rewards": frozen(rewards)}
+        vars(pairs).update(paid, first_pair=frozen(first_pair), action=frozen(action), outcomes=outcomes)
         return pairs
+
+    @cached_property
+    def rewards(self) -> Floats:
+        return frozen(self.rewards_of(slice(None)))
+
+    @cached_property
+    def extreme_rewards(self) -> Floats:
+        if self._means is None:
+            return super().extreme_rewards
+        used = (
+            means[marked(column.row, len(means))]
+            for means, column in zip(self._means, self.outcomes.paid, strict=True)
+        )
+        return frozen(np.array([(each.min(), each.max()) for each in used]))
+
+    def rewards_of(self, pairs: np.ndarray | slice) -> Floats:
+        if self._means is None:
+            return np.ascontiguousarray(self.rewards[:, pairs])
+        rewards = np.empty((len(self._means), len(self.action[pairs])))
+        for means, column, row in zip(self._means, self.outcomes.paid, rewards, strict=True):
+            means.take(column.row[pairs], out=row, mode="clip")
+        return rewards
+
+    def weighted(self, weights: Floats) -> Floats:
+        if self._means is None:
+            return super().weighted(weights)
+        total = np.zeros(len(self.action))
+        for objective in np.flatnonzero(weights):
+            _add(weights[objective] * self._means[objective], self.outcomes.paid[objective].row, total)
+        return total
 
     @cached_property
     def factors(self) -> Factors | None:
@@ -44,19 +77,19 @@ class FactoredPairs(Pairs):
         return self._own._listed if self._own else self.outcomes.listed(slice(None))
 
     @cached_property
-    def first_outcome(self) -> Indices:  # type: ignore[override]
+    def first_outcome(self) -> Indices:
         return frozen(self._listed[0])
 
     @cached_property
-    def successor(self) -> Indices:  # type: ignore[override]
+    def successor(self) -> Indices:
         return frozen(self._listed[1])
 
     @cached_property
-    def probability(self) -> Floats:  # type: ignore[override]
+    def probability(self) -> Floats:
         return frozen(self._listed[2])
 
     @cached_property
-    def outcome_rewards(self) -> Floats | None:  # type: ignore[override]
+    def outcome_rewards(self) -> Floats | None:
         return self._plain(self.first_pair, slice(None), self._listed).outcome_rewards
 
     @cached_property
@@ -67,7 +100,7 @@ class FactoredPairs(Pairs):
         self, first_pair: Indices, pairs: np.ndarray | slice, listed: tuple[Indices, Indices, Floats]
     ) -> Pairs:
         paid = self.outcomes.rewards(pairs, len(listed[1])) if self.outcomes.paid_varies else None
-        rewards = np.ascontiguousarray((self._own or self).rewards[:, pairs])
+        rewards = (self._own or self).rewards_of(pairs)
         plain = Pairs(first_pair, self.action[pairs], *listed, rewards, paid)
         for change in self._changes:
             plain = change(plain)
@@ -99,3 +132,9 @@ class FactoredPairs(Pairs):
             if self.factors is None
             else self.factors.after(values)[self.factors.post]
         )
+
+
+@kernel
+def _add(means: Floats, row: np.ndarray, total: Floats) -> None:
+    for pair in range(len(total)):
+        total[pair] += means[at(row[pair])]

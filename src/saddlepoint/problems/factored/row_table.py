@@ -49,7 +49,7 @@ class RowTable:
         self._first = grown(self._first, self.count + 1 + len(rows), self.count + 1)
         bits = f"u{rows.itemsize}"  # NaN equals itself as bits.
         strides = (block.shape[1] * (block.shape[0] > 1), int(block.shape[1] > 1))
-        table = (self._entries.view(bits), self._first, self.count, self._slots)
+        table: tuple = (self._entries.view(bits), self._first, self.count, self._slots)
         numbers, self.count = _intern(frozen(rows.view(bits)), *strides, frozen(wanted), *table)
         return numbers
 

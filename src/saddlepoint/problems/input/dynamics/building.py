@@ -50,12 +50,14 @@ def build(
     if bad := search.explore(np.arange(search.size) if starts is None else np.array(list(starts))):
         raise fault(dynamics, *divmod(bad[0], search.size), bad[1])
     codes, first_pair, action, outcomes = search.found()
-    rewards, largest = outcomes.expected()
+    means, largest = outcomes.expected()
     if not largest.max() <= LARGEST_REWARD:
         pair = _first_unpayable(outcomes, int(largest.argmax()))
         owner = int(np.searchsorted(first_pair, pair, "right")) - 1
         raise fault(dynamics, *divmod(int(codes[owner]), search.size), pair - int(first_pair[owner]))
-    pairs: Pairs = FactoredPairs.of(first_pair, action, rewards, outcomes)
+    pairs: Pairs = FactoredPairs.of(
+        first_pair, action, means if outcomes.steady else np.array(means), outcomes
+    )
     if pairs.n_outcomes < LISTED_OUTCOMES:
         pairs = pairs.keep(np.ones(len(action), np.bool_))
     time, codes = np.divmod(codes, search.size)

@@ -3,7 +3,7 @@
 import itertools
 import keyword
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ def _part(name: str, given: Any) -> Sequence[Any]:
 
 
 def distinct(given: Any, what: str, limit: str) -> Sequence[Any]:
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable) or not hasattr(given, "__len__"):
+    if isinstance(given, str | Mapping) or not isinstance(given, Collection):
         raise InputError(f"{what} must be a range or a list of values, not {quoted(given)}.")
     huge = isinstance(given, range) and max(abs(given.start), abs(given.stop)) >= 2**62
     within_limit(limit, 2**62 if huge else len(given), what)

@@ -45,8 +45,8 @@ def tabulated(given: Any) -> Noise:
         raise InputError(
             "Each probability of the noise must be a number, or be worked out element by element."
         )
-    columns = np.broadcast_arrays(*(each if each.ndim else each.reshape(1, 1, 1) for each in columns))
-    return Noise(list(map(as_label, given)), np.concatenate(columns, axis=2))
+    alike = np.broadcast_arrays(*(each if each.ndim else each.reshape(1, 1, 1) for each in columns))
+    return Noise(list(map(as_label, given)), np.concatenate(alike, axis=2))
 
 
 def _independent(parts: dict[str, Noise]) -> Noise:
@@ -68,7 +68,7 @@ def _from_scipy(distribution: Any) -> Noise:
         raise InputError(
             "The noise must be discrete. Round a continuous one into a dict of probabilities by value."
         )
-    if family is distribution and getattr(family, "numargs", 0):
+    if family is distribution and getattr(family, "numargs", False):
         raise InputError("The noise needs its parameters, as in scipy.stats.poisson(5).")
     ends = [np.asarray(each, np.float64) for each in distribution.support()]
     if hasattr(family, "xk"):
