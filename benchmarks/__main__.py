@@ -16,13 +16,13 @@ def run(name: str) -> str:
     suite = importlib.import_module(f"benchmarks.suites.{name}")
     title, _, method = suite.__doc__.strip().partition("\n")
     lines = [f"## {title.rstrip('.')}", "", f"Suite `{name}`. {method.strip()}", ""]
-    lines += ["| job | saddlepoint | beside | measured | goal | |", "|---|---|---|---|---|---|"]
+    lines += ["| job | saddlepoint | beside | measured |", "|---|---|---|---|"]
     print("\n".join(lines), flush=True)
     for figure in suite.run():
-        verdict = {None: "", True: "reached", False: "**missed**"}[figure.reached]
-        cells = (figure.job, figure.ours, figure.peer, figure.measured, figure.goal, verdict)
-        lines.append(f"| {' | '.join(cells)} |")
-        print(lines[-1], flush=True)
+        lines.append(f"| {' | '.join((figure.job, figure.ours, figure.peer, figure.measured))} |")
+        # Goals are for whoever runs the suite. The page is for users, and has the figures alone.
+        verdict = {None: "", True: "reached", False: "MISSED"}[figure.reached]
+        print(lines[-1], f"goal {figure.goal}: {verdict}" if figure.goal else verdict, flush=True)
     print()
     return "\n".join(lines)
 

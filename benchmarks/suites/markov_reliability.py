@@ -3,8 +3,8 @@
 Each family has 100 seeded games with 2 to 50 states, 2 to 5 actions a player, a discount of 0.8, 0.9, 0.95 or
 0.99 and uniform rewards. A pair of actions leads to any state (dense), to three (sparse) or to one
 (deterministic); degenerate games are deterministic with rewards 0, 1 or 2. A game counts as solved if a plain
-dense policy iteration, apart from the package, finds no gain of 1e-6. It is wrong if that finds a gain above
-`tol` times the range of payoffs.
+dense policy iteration, apart from the package, finds no gain of 1e-6. It is wrong if, in any state, that
+finds a gain above `tol` times the size of the player's total, as the manual defines it.
 """
 
 from collections.abc import Iterator
@@ -27,8 +27,11 @@ def random_arrays(family: str, seed: int) -> GameArrays:
     return replace(arrays, rewards=np.floor(3 * arrays.rewards)) if family == "degenerate" else arrays
 
 
-def dense_exploitability(arrays: GameArrays, strategies: tuple[np.ndarray, np.ndarray]) -> float:
-    size, gains = arrays.shape[0], []
+def dense_exploitability(
+    arrays: GameArrays, strategies: tuple[np.ndarray, np.ndarray]
+) -> tuple[float, float]:
+    """The largest gain, and the largest as a share of the size of the player's total."""
+    size, gains, shares = arrays.shape[0], [], []
     transitions = sparse.csr_array(arrays.transitions).toarray().reshape(*arrays.shape, size)
     for player, rewards in enumerate(arrays.rewards.reshape(2, *arrays.shape)):
         policy, other = strategies[player], strategies[1 - player]
@@ -40,7 +43,10 @@ def dense_exploitability(arrays: GameArrays, strategies: tuple[np.ndarray, np.nd
             values.append(np.linalg.solve(np.eye(size) - chain, (policy * paid).sum(axis=1)))
             policy = np.eye(paid.shape[1])[(paid + moves @ values[-1]).argmax(axis=1)]
         gains.append((values[-1] - values[0]).max())
-    return max(gains)
+        # Rewards are never negative here, so the total of their absolute values is the value itself.
+        sizes = np.clip(values[0], 1e-3 * rewards[rewards > 0].min(), np.ptp(rewards))
+        shares.append(((values[-1] - values[0]) / sizes).max())
+    return max(gains), max(shares)
 
 
 def run() -> Iterator[Figure]:
@@ -52,9 +58,9 @@ def run() -> Iterator[Figure]:
                 found = sd.equilibrium(arrays.game())
             except sd.SolverError:
                 continue
-            gain = dense_exploitability(arrays, found.strategies)
+            gain, share = dense_exploitability(arrays, found.strategies)
             solved += gain < 1e-6
-            wrong += gain > 1e-7 * np.ptp(arrays.rewards)
+            wrong += share > 1e-7
             by_homotopy += found.method == "logit homotopy"
         yield Figure(
             f"{family} games",

@@ -71,7 +71,7 @@ def test_units_change_nothing(players, scale, offset):
 def test_random_games_pass_an_independent_check(family):
     for seed in range(15):
         arrays = random_arrays(family, seed)
-        assert dense_exploitability(arrays, sd.equilibrium(arrays.game()).strategies) < 1e-7
+        assert dense_exploitability(arrays, sd.equilibrium(arrays.game()).strategies)[0] < 1e-7
 
 
 COORDINATION, CYCLIC = np.eye(3), np.roll(np.eye(3), 1, axis=0)

@@ -244,7 +244,8 @@ def _share(probability: float) -> str:
 def meaning(found: Result | Frontier) -> str:
     """What the numbers are."""
     kind = found.criterion.describe(found.goal.per_step)
-    return f"Values are {kind}" + (f", from {found.steps:,} steps." if found.steps else ".")
+    steps = f", from {found.steps:,} step{'s' * (found.steps != 1)}" if found.steps else ""
+    return f"Values are {kind}{steps}."
 
 
 def caveats(assumptions: Iterable[str], warnings: Iterable[str]) -> list[str]:
