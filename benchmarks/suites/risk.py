@@ -53,7 +53,7 @@ def _storm(model: sd.MDP, budget: int) -> tuple[float, float]:
         built = stormpy.build_model_from_drn(str(path))
     [query] = stormpy.parse_properties(f'Pmax=? [F{{"cost"}}<={budget} "goal"]')
     found, seconds = _timed(lambda: stormpy.model_checking(built, query, only_initial_states=True))
-    return 1 - found.at(built.initial_states[0]), seconds
+    return 1 - float(found.get_value(built.initial_states[0])), seconds
 
 
 def speed(side: int = SIDE, budget: int = BUDGET) -> Iterator[Figure]:

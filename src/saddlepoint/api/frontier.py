@@ -111,6 +111,11 @@ def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, t
     from saddlepoint.sources.simulator.sampler import sampling
 
     simulator = Simulator(source, reward_names, actions, request.names)
+    for text in request.names:
+        if is_risk(text, simulator.objectives):
+            raise InputError(
+                f'A frontier with "{text}" needs a known model. Use learn for one target at a time.'
+            )
     if simulator.continuous:
         raise InputError(f"The observations are continuous. {_NO_TABLE}")
     if reward_names is None and request.objectives:

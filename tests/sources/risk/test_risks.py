@@ -238,3 +238,13 @@ def test_a_public_query_agrees_with_storm(shared_data):
     query = json.loads((shared_data / "competition" / "queries.json").read_text())["tea-N4-PfRtPf"]
     result = solved(sd.read(shared_data / "competition" / query["file"], **query["read"]), **query["goal"])
     assert result.values[query["goal"]["maximize"]] == pytest.approx(query["storm_value"], 1e-4)
+
+
+def test_a_policy_that_hugs_its_threshold_is_measured_on_its_own_grid():
+    result = solved(gamble(discount=0.7), maximize="gain", at_most={"P(cost > 1.5)": 0.1}, tol=0.05)
+    assert result.status == "met" and result.intervals["P(cost > 1.5)"][1] <= 0.1 * 1.05
+
+
+def test_a_simulators_frontier_does_not_take_a_chance_for_a_name():
+    with pytest.raises(sd.InputError, match="needs a known model"):
+        sd.frontier(sd.to_gymnasium(gamble(horizon=2)), ["gain", "P(cost > 1)"], discount=1)

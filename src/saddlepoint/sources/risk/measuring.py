@@ -112,23 +112,26 @@ def _surely_ends(product: Product) -> bool:
     return not np.any(RecurrentClasses(chain.pairs, product.strategy).recurrent & ~chain.terminal)
 
 
-def measure(
-    model: MDP, guides: Guides, name: str, risk: Risk, unit: float, grid: Grid | None = None
-) -> Measured:
-    """Exactly if it can. Otherwise on `grid`, or without one, as finely as is quick."""
+def measure(model: MDP, guides: Guides, name: str, risk: Risk, unit: float) -> Measured:
+    """Exactly if it can, and otherwise as finely as is quick."""
     if isinstance(risk, Reach):
         memory = Memory(
             (Event(name, marks_of(model, risk)),), (), model.criterion.stages or 0, model.discount
         )
         value = float(_by_option(model, guides, memory, np.inf)[0][0].clip(0, 1))
         return Measured(value, value)
-    watched = Watched(model, name, risk, unit)
+    return measure_total(Watched(model, name, risk, unit), guides)
+
+
+def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) -> Measured:
+    """On the `grid` that the policy was found with, it errs no further than it did there."""
+    model, risk = watched.model, watched.risk
     short = model.discount == 1 or model.horizon
     if watched.listable and short and (listed := distribution(watched, guides)) is not None:
         value = upper_tail(risk, *listed, watched.scale)
         return Measured(value, value, (watched.listing,))
     exact = grid is None or grid.cells is None
-    if exact and (watched.lattice or not isinstance(risk, CVaR)):
+    if exact and (watched.coarse or not isinstance(risk, CVaR)):
         with suppress(TooLarge):
             return _exactly(watched, guides, np.inf if watched.coarse or grid else EFFORT / 4)
     now = Grid(COARSEST) if exact or grid is None else grid
@@ -149,6 +152,8 @@ def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:
         (low, high), _ = _ends(watched, guides, tally, most)
         if high - low <= 1e-12 * abs(high):
             return _as_asked(watched, high, high, tally)
+        if grid.stretch > 2**20:
+            raise TooLarge(_memory(watched.model, tally), EFFORT)
         grid = grid.finer(True)
 
 

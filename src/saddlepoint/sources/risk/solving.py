@@ -16,7 +16,15 @@ from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.risk.measuring import EFFORT, Measured, guides_of, means, measure, rounding_notes
+from saddlepoint.sources.risk.measuring import (
+    EFFORT,
+    Measured,
+    guides_of,
+    means,
+    measure,
+    measure_total,
+    rounding_notes,
+)
 from saddlepoint.sources.risk.product import TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
 from saddlepoint.sources.risk.tallies import COARSEST, Grid
@@ -102,14 +110,15 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
             if attempt is None:
                 raise
             return attempt
-        safe, bold = (search(each, question.goal, solver, tol / 4, budget) for each in products)
+        near = max(tol, 1 / (grid.cells or 1)) / 4  # Thresholds need no more care than the grid has.
+        safe, bold = (search(each, question.goal, solver, near, budget) for each in products)
         if attempt is not None and not budget.remains():
             return attempt
         attempt = Attempt(question, grid, safe, bold)
         # A verdict is worth more work than a smaller gap. A time limit says how much there may be.
         most = math.inf if budget.limited else EFFORT * (1 if safe.best else 4)
-        size = max(len(each.model.pairs.successor) for each in products)
-        if attempt.settled(tol) or not budget.remains() or 2 * size > most or (grid.cells or 0) > _FINEST:
+        work = max(len(each.product.model.pairs.successor) * len(each.leaves) for each in (safe, bold))
+        if attempt.settled(tol) or not budget.remains() or 4 * work > most or (grid.cells or 0) > _FINEST:
             return attempt
         grid = grid.finer(bold.beyond or not all(each.bounded for each in question.watched))
 
@@ -125,6 +134,13 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
         status = Status.UNDECIDED
     if status == Status.UNDECIDED:
         reason = _reason(attempt, budget)
+    for each in goal.targets if status == Status.MET else ():
+        room = tol * max(abs(each.number), *(SMALLEST_SIZE * own.typical for own in question.watched), 0)
+        if each.name in measured and each.sign * (values[each.name] - each.number) < -room:
+            status, reason = (
+                Status.UNDECIDED,
+                f"The policy's {each.name} could not be measured closely enough.",
+            )
     weighted = {key for each in bold.leaves for key in each.result.conflict}
     refused = status == Status.INFEASIBLE
     warnings = [each for each in inner.warnings if "values are NaN" not in each]
@@ -162,9 +178,11 @@ def _values(
         values.update(zip(model.objectives, means(model, guides, question.unit).tolist(), strict=True))
     for each in question.watched:
         if isinstance(each.risk, CVaR) or attempt.grid.cells:
-            found = measured[each.name] = measure(
-                model, guides, each.name, each.risk, question.unit, attempt.grid
-            )
+            if attempt.safe.best is None:  # Its CVaR may lie past the target, where no threshold was listed.
+                found = measure(model, guides, each.name, each.risk, question.unit)
+            else:
+                found = measure_total(each, guides, attempt.grid)
+            measured[each.name] = found
             values[each.name] = found.low if True in question.more[each.name] else found.high
     intervals = {name: (value, value) for name, value in values.items()}
     return values, intervals | {name: (each.low, each.high) for name, each in measured.items()}, measured

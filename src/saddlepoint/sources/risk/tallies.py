@@ -36,6 +36,8 @@ class Watched:
         self, model: MDP, name: str, risk: Tail | CVaR, unit: float, ceiling: float = math.inf
     ) -> None:
         self.model, self.name, self.risk, self.ceiling = model, name, risk, ceiling
+        if isinstance(risk, Tail):
+            self.ceiling = math.inf
         self.terms = terms_of(risk, unit)
         self.gains, self.finals = gains_of(model, self.terms)
         self.threshold = side_of(risk) * risk.threshold if isinstance(risk, Tail) else 0.0
