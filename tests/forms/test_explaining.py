@@ -14,7 +14,7 @@ def test_under_averages_a_detour_costs_what_it_loses_in_all():
     found = sd.explain(model, sd.solve(model))
     assert found.frequencies == pytest.approx([1, 0])
     assert found.at(0)["change in pay"].to_list() == pytest.approx([0, -1.5])
-    assert "1 occur" in str(found)
+    assert "comes to 1 of 2 states" in str(found)
 
 
 def test_leaving_for_good_is_an_infinite_change():

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.targets.standing import judged
+from saddlepoint.problems.step_targets import by_units_or_steps, spelled_out
 from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import runaway, totals
 from saddlepoint.policies.memory_policy import MemoryPolicy
@@ -60,53 +62,35 @@ def evaluate(
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    goal = Goal.parse(
-        {
-            "maximize": maximize,
-            "minimize": minimize,
-            "at_least": at_least,
-            "at_most": at_most,
-            "per_step": per_step,
-        }
-    )
+    source, targets = opened(source), {"at_least": at_least, "at_most": at_most}
+    arguments: Any = {"maximize": maximize, "minimize": minimize, **targets, "per_step": per_step}
+    if isinstance(source, MDP | Fleet) and by_units_or_steps(arguments, source.objectives):
+        arguments = spelled_out(arguments, source.objectives, source.criterion)
+    goal = Goal.parse(arguments)
     asked = (*names_in(quantities, "quantities"), *goal.quantities)
-    source = source if isinstance(source, Fleet) or as_set(source) is not None else opened(source)
-    policy = on_model(source, policy) if isinstance(source, MDP) else policy
     if (models := as_set(source)) is not None:
         from saddlepoint.api.uncertain import evaluate_uncertain
 
-        _without_targets(goal)
+        policy = on_model(models.covering(), policy) if callable(policy) else policy
         given = as_policy(policy, models.states, models.actions, models.terminal)
         stated = policy.goal if isinstance(policy, Result) else None
-        return evaluate_uncertain(models, given, stated, asked, per_step, sampling)
+        values = evaluate_uncertain(models, given, stated, asked, per_step, sampling | (targets if goal.targets else {}))
+        return judged(values, goal)
+    policy = on_model(source, policy) if isinstance(source, MDP) else policy
     named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
     if isinstance(source, Fleet) or (isinstance(source, MDP) and names_steps(named, source.objectives)):
         from saddlepoint.api.fleets import evaluate_fleet
 
-        _without_targets(goal)
         layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
         given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
-        return evaluate_fleet(source, given, named, per_step, sampling, evaluate)
+        values = evaluate_fleet(source, given, named, per_step, sampling, evaluate)
+        return judged(values, goal, None if values.intervals else Values)
     values = _by_objective(source, policy, asked, per_step, sampling)
     own = policy.goal.listed(list(values)) if isinstance(policy, Result) else []
     values = values.including([*own, *asked])
-    if not goal.quantities:
-        return values
-    from saddlepoint.targets.standing import judged
-
-    def collected() -> Values:
-        return _exact(_in_magnitude(source), policy, asked, per_step)
-
-    return judged(values, goal, collected if isinstance(source, MDP) else None)
-
-
-def _without_targets(goal: Goal) -> None:
-    if goal.targets:
-        raise InputError(
-            "For a fleet, an uncertain model or a quantity at each step, evaluate gives values and "
-            "no standing. "
-            "Leave the targets out, and name what they limit in `quantities`."
-        )
+    if not isinstance(source, MDP):
+        return judged(values, goal)
+    return judged(values, goal, lambda: _exact(_in_magnitude(source), policy, asked, per_step))
 
 
 def _in_magnitude(model: MDP) -> MDP:

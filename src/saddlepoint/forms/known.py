@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.problems.wording import number
 from saddlepoint.forms.appraisal import Appraiser, best_of
 from saddlepoint.forms.branching import Branch
 from saddlepoint.forms.kinds import Form, checked_form
@@ -189,7 +190,7 @@ class FormedModel(Source[Finding], Chooser[Finding]):
         advice = advice if self._budget.remains() else "The time limit ran out: allow more"
         others = " A policy of another form meets them." * (self._ideal.status == Status.MET)
         return (
-            f"The best {what} found misses a target by {-100 * found.best.margin:.2g} % of its size, but a "
+            f"The best {what} found misses a target by {number(-100 * found.best.margin, 4)} % of its size, but a "
             f"better one is not ruled out.{others} {advice}."
         )
 

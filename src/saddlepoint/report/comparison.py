@@ -39,7 +39,7 @@ def comparison(result: Result, model: MDP | None, baseline: Any) -> tuple[str, C
                 f'The baseline has no value of "{name}". Evaluate it with the same goal.'
             ) from None
         standing = _STANDINGS[today.met[target.key]] if target and target in judged else ""
-        share = f" ({100 * (new - old) / abs(old):+.3g} %)" if old else ""
+        share = f" ({100 * (new - old) / abs(old):+.4g} %)" if old else ""
         rows.append([name, wish, number(old), standing, number(new), f"{new - old:+,.4g}{share}"])
     missed = [str(row[0]) for row in rows if row[3] == "missed"]
     if missed:

@@ -10,8 +10,10 @@ from saddlepoint.results.result import Values
 _TOL = 1e-6
 
 
-def judged(values: Values, goal: Goal, collected: Callable[[], Values] | None) -> Values:
+def judged(values: Values, goal: Goal, collected: Callable[[], Values] | None = None) -> Values:
     """`values` with their standing. Where they are exact, `collected` gives those of the absolute rewards."""
+    if not goal.quantities:
+        return values
     values.goal = goal
     values.met = {
         target.key: _sampled(values, target) if collected is None else _exact(values, target, collected)
@@ -25,6 +27,8 @@ def _sampled(values: Values, target: Target) -> bool | None:
         return None
     ends = values.intervals.get(target.name) or target.interval(values.intervals)
     least, most = sorted(target.sign * (end - target.number) for end in ends)
+    if values.confidence is None:  # The interval spans the cases of an uncertain model, and all must hold.
+        return bool(least >= -_TOL * abs(target.number))
     return True if least >= 0 else False if most < 0 else None
 
 
