@@ -18,7 +18,7 @@ from benchmarks.enumeration import small_problem, structured_problem
 from benchmarks.families import Arrays, garnet, grid
 from benchmarks.measure import Figure, seconds, speedup
 
-SMALL, STRUCTURED, HIGHS_SECONDS = 500, 16, 25
+SMALL, STRUCTURED, HIGHS_SECONDS = 500, 16, 30
 
 
 def enumerated() -> Figure:

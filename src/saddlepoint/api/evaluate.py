@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.targets.standing import judged
-from saddlepoint.problems.step_targets import by_units_or_steps, spelled_out
 from saddlepoint.api.opening import opened
 from saddlepoint.planning.evaluation import runaway, totals
+from saddlepoint.policies.formed import Call
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
@@ -24,12 +23,13 @@ from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
-from saddlepoint.problems.step_targets import names_steps
+from saddlepoint.problems.step_targets import by_units_or_steps, names_steps, spelled_out
 from saddlepoint.problems.uncertain.models import as_set
 from saddlepoint.results.result import Result, Values
 from saddlepoint.results.timing import plain_policy, redrawing
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.targets.standing import judged
 
 _STEPS = 100_000
 
@@ -62,7 +62,8 @@ def evaluate(
         from saddlepoint.formats.saved.saving import load
 
         policy = load(policy)
-    source, targets = opened(source), {"at_least": at_least, "at_most": at_most}
+    source = source if isinstance(source, Fleet) or as_set(source) is not None else opened(source)
+    targets = {"at_least": at_least, "at_most": at_most}
     arguments: Any = {"maximize": maximize, "minimize": minimize, **targets, "per_step": per_step}
     if isinstance(source, MDP | Fleet) and by_units_or_steps(arguments, source.objectives):
         arguments = spelled_out(arguments, source.objectives, source.criterion)
@@ -74,7 +75,9 @@ def evaluate(
         policy = on_model(models.covering(), policy) if callable(policy) else policy
         given = as_policy(policy, models.states, models.actions, models.terminal)
         stated = policy.goal if isinstance(policy, Result) else None
-        values = evaluate_uncertain(models, given, stated, asked, per_step, sampling | (targets if goal.targets else {}))
+        values = evaluate_uncertain(
+            models, given, stated, asked, per_step, sampling | (targets if goal.targets else {})
+        )
         return judged(values, goal)
     policy = on_model(source, policy) if isinstance(source, MDP) else policy
     named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
@@ -150,7 +153,9 @@ def _sampled(simulator: Any, policy: Any, goal: Goal, terms: Any) -> Values:
 
 
 def _runnable(policy: Any, *layout: Any) -> Any:
-    return policy if callable(policy) else as_policy(policy, *layout)
+    if callable(policy) and not isinstance(policy, Policy):
+        return Call(policy, {})
+    return as_policy(policy, *layout)
 
 
 def _exact(model: MDP, policy: Any, asked: tuple[str, ...], per_step: bool) -> Values:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.wording import number
 from saddlepoint.forms.appraisal import Appraiser, best_of
 from saddlepoint.forms.branching import Branch
 from saddlepoint.forms.kinds import Form, checked_form
@@ -17,6 +16,7 @@ from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import Goal, LinearGoal
+from saddlepoint.problems.wording import number
 from saddlepoint.results.form import BranchEnd, FormEvidence
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
@@ -190,7 +190,8 @@ class FormedModel(Source[Finding], Chooser[Finding]):
         advice = advice if self._budget.remains() else "The time limit ran out: allow more"
         others = " A policy of another form meets them." * (self._ideal.status == Status.MET)
         return (
-            f"The best {what} found misses a target by {number(-100 * found.best.margin, 4)} % of its size, but a "
+            f"The best {what} found misses a target by {number(-100 * found.best.margin, 4)} % of its "
+            "size, but a "
             f"better one is not ruled out.{others} {advice}."
         )
 

@@ -141,6 +141,14 @@ class Moves:
             )
         return sorted(found, key=lambda move: -move.merit)
 
+    def roots(self, slopes: Slopes, most: int) -> list[AtMost | Equals]:
+        """Tests to begin a tree with: those on one part before sums, each by what it gains alone."""
+        priced, tests = slopes.effects @ self.prices, self.tests.tests
+        yes = self.tests.totals(slopes.sample, priced)
+        gains = yes.max(axis=1) + (priced.sum(axis=0) - yes).max(axis=1)
+        summed = [isinstance(each, AtMost) and np.count_nonzero(each.coefficients) > 1 for each in tests]
+        return [tests[at] for at in np.lexsort((-gains, summed))[:most]]
+
     def _at(
         self,
         path: Path,

@@ -14,7 +14,15 @@ from saddlepoint.forms.kinds import Tree
 from saddlepoint.forms.repair import STRICTNESS
 from saddlepoint.forms.tree_moves import Moves, Slopes, Tests
 from saddlepoint.policies.situations import Situations
-from saddlepoint.policies.tree import DecisionTree, Leaf, Node, amounts_of, count_leaves, nearest_available
+from saddlepoint.policies.tree import (
+    DecisionTree,
+    Leaf,
+    Node,
+    Split,
+    amounts_of,
+    count_leaves,
+    nearest_available,
+)
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
@@ -22,6 +30,7 @@ from saddlepoint.runtime.progress import report
 _EFFORT = 2.5e7  # as an `Appraiser` counts work
 _FEWEST = 150  # appraisals that any model gets
 _PATIENCE = 120  # so many trees in a row may be expanded without any gain
+_ROOTS, _CLIMB = 40, 6  # first tests to start afresh from, and moves from each
 _SAMPLE = 3_000  # situations on which moves are forecast
 _GLIMPSE = 0.02  # the weight of where the best policy goes, so that states which a tree avoids still count
 
@@ -33,6 +42,10 @@ class _Entry:
     earned: Floats | None  # None if it has no totals
     merits: list[float]  # by strictness
     expanded: set[tuple[int, int]] = field(default_factory=set)
+
+
+def _key(choice: Indices) -> bytes:
+    return hashlib.sha256(choice.tobytes()).digest()
 
 
 class TreeSearch:
@@ -70,18 +83,25 @@ class TreeSearch:
         self._at_ideal = self._slopes(ideal.choice, ideal.earned)
         self._entries: list[_Entry] = []
         self._seen: dict[bytes, int] = {}  # the fewest leaves that have given each table
+        self._earned: dict[bytes, Floats | None] = {}
         self._alike: Counter[tuple[int, bytes]] = Counter()
         self.best: dict[int, tuple[Appraisal, Node]] = {}  # by leaves
 
     def run(self) -> None:
         """Grow one leaf at a time while that gains, and then go round all sizes."""
-        self._try(Leaf(int(self._at_ideal.effects.sum(axis=0).dot(self._appraiser.weights).argmax())))
+        first = Leaf(int(self._at_ideal.effects.sum(axis=0).dot(self._appraiser.weights).argmax()))
+        self._try(first)
         for most in range(1, self._most + 1):
             idle, floor = 0, self._left * (1 - 1 / max(2, (self._most - most + 2) / 2))
             for turn in itertools.count():
                 if idle == 4 or (turn > 2 and self._left < floor) or not self._going:
                     break
                 idle = 0 if self._expand(most, most, turn, exactly=False) else idle + 1
+        # One move seldom changes the root for the better, so other roots get a climb of their own.
+        spare = self._left / 3
+        for test in self._moves.roots(self._at_ideal, _ROOTS * (self._most > 2)):
+            if self._left > spare and self._going:
+                self._regrow(Split(test, first, first))
         idle, sizes = 0, [*range(1, self._most + 1), self._most]
         for turn in itertools.count():
             if idle >= self._patience * (1 if self._holds else 3) or not self._going:
@@ -162,6 +182,25 @@ class TreeSearch:
                 tried[move.leaves] += self._try(move.applied(entry.root))
         return self._records(leaves if not exactly else most) > before
 
+    def _regrow(self, root: Node) -> None:
+        """Climb without changing the first test."""
+        appraiser, slopes, reached = self._appraiser, self._at_ideal, -np.inf
+        merit = partial(appraiser.merit, strictness=STRICTNESS[0])
+        for _ in range(_CLIMB):
+            moves = (each for each in self._moves.of(root, slopes, merit, min(self._most, 4)) if each.path)
+            trees = [each.applied(root) for each in itertools.islice(moves, 10)]
+            self._left -= (3e3 + 5 * len(slopes.sample)) * count_leaves(root) / appraiser.work + 3
+            for tree in trees:
+                self._try(tree)
+            found = [(each, self._earned[_key(self._choice(each))]) for each in trees]
+            tried = [(each, earned) for each, earned in found if earned is not None]
+            if not tried or not self._going:
+                return
+            root, earned = max(tried, key=lambda each: float(merit(each[1])))
+            if merit(earned) <= reached:
+                return
+            slopes, reached = self._slopes(self._choice(root), earned), float(merit(earned))
+
     def _records(self, most: int) -> tuple[tuple[int, float], float]:
         ranks = (found.rank for leaves, (found, _) in self.best.items() if leaves <= most)
         merits = (each.merits[0] for each in self._entries if each.leaves <= most)
@@ -170,9 +209,10 @@ class TreeSearch:
     def _try(self, root: Node) -> bool:
         """False if a tree as small has given the same table."""
         choice, leaves, appraiser = self._choice(root), count_leaves(root), self._appraiser
-        if self._seen.get(key := hashlib.sha256(choice.tobytes()).digest(), np.inf) <= leaves:
+        if self._seen.get(key := _key(choice), np.inf) <= leaves:
             return False
         self._seen[key], self._left, found = leaves, self._left - 1, appraiser.appraise(choice)
+        self._earned[key] = None if found is None else found.earned
         if found is None:  # It is ranked behind all others, by how well it imitates the best policy.
             agreement = float(self._ideal_visits @ (choice == self._ideal.choice)[self._situations.rows])
             self._entries.append(_Entry(root, leaves, None, [-1e200 / (1 + agreement)] * len(STRICTNESS)))

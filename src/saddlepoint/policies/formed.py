@@ -77,6 +77,9 @@ class Call:
         except (TypeError, ValueError):  # Some built-in functions have no signature.
             return False
 
+    def __call__(self, state: Any) -> Any:
+        return self.answers([state], None)[0]
+
     def fault(self, what: str, state: Any, step: int | None, detail: str) -> InputError:
         given = f" with {settings_text(self.parameters)}" * bool(self.parameters)
         when = f" at step {step}" * (step is not None)

@@ -18,7 +18,10 @@ def describe_explanation(found: Explanation) -> Description:
 def concentration(found: Explanation) -> str:
     shares, live = np.sort(found.frequencies)[::-1], np.count_nonzero(~found.model.terminal)
     most = min(int(np.searchsorted(np.cumsum(shares), 0.9)) + 1, np.count_nonzero(shares))
-    return f"The policy comes to {np.count_nonzero(shares):,} of {live:,} states, and takes 90 % of its steps in {most:,}."
+    return (
+        f"The policy comes to {np.count_nonzero(shares):,} of {live:,} states, and takes 90 % of its "
+        f"steps in {most:,}."
+    )
 
 
 def alternatives(found: Explanation, most: int = 7) -> tuple[str, Cells]:
