@@ -36,6 +36,7 @@ class Adversary(ABC, Generic[M]):
         self.start, self.discount = models.nominal.needed_start, models.discount
         self.uniform = normalised(self.pairs, np.ones(len(self.pairs.action)))
         self.sure_to_end = self.discount < 1
+        self.leak = 1 - self.discount  # at least this share of the future is lost at every step
 
     def ends(self, policy: Floats) -> bool:
         """Whether the policy has totals in every case."""
@@ -74,7 +75,7 @@ class Stepwise(Adversary[M]):
         """The Bellman residual that keeps a total within `accuracy`; 0 where chains are solved outright."""
         if len(values) <= DENSE:
             return 0.0
-        return self.accuracy * (1 - self.discount) * abs(float(self.start @ values))
+        return self.accuracy * self.leak * abs(float(self.start @ values))
 
     def worst(
         self,
@@ -82,16 +83,14 @@ class Stepwise(Adversary[M]):
         weights: Floats,
         guess: Floats | None = None,
         exact: bool = False,
-        enough: float = 0.0,
     ) -> Worst:
-        """A residual that is `enough` ends the iteration early."""
         values, solved = np.zeros(len(self.start)) if guess is None else guess, False
         for _ in range(_ROUNDS):
             case, pairs, after = self.reply(policy, weights, values)
-            allowed, residual = max(enough, self._allowed(values)), float(np.abs(after - values).max())
+            allowed, residual = self._allowed(values), float(np.abs(after - values).max())
             if allowed and residual <= allowed:
                 return Worst(case, float(self.start @ after), after)
-            inexact = max(allowed / 4, residual / 100) if self.discount < 1 and len(values) > DENSE else 0.0
+            inexact = max(allowed / 4, residual / 100) if len(values) > DENSE else 0.0
             inexact = inexact if inexact > _ROUNDING * np.abs(after).max() else 0.0
             flow, before = Flow(pairs, policy, self.discount, exact), values
             values = flow.values(pairs.rewards[0], after, inexact)
@@ -104,31 +103,43 @@ class Stepwise(Adversary[M]):
 
     def best(self, weights: Floats, budget: Budget) -> tuple[Floats, Floats, Floats]:
         """The policy whose worst case is best, a case in which none does better, and its values."""
-        policy, state, values = self.uniform, self.pairs.state, np.zeros(len(self.start))
-        rough = self.discount < 1 and len(values) > DENSE
-        if not rough:
-            values = self.worst(policy, weights).values
+        policy, values = self.uniform, np.zeros(len(self.start))
+        if len(values) > DENSE:
+            policy, case, values, settled = self._by_newton(weights, budget)
+            if settled:
+                return policy, case, values
         for _ in range(_ROUNDS):
+            values = self.worst(policy, weights, values).values
             better, case, after = self.saddle(weights, values)
-            if rough:
-                policy, residual = better, float(np.abs(after - values).max())
-                if (
-                    residual <= max(self._allowed(values), _ROUNDING * np.abs(after).max())
-                    or not budget.remains()
-                ):
-                    break
-                values = self.worst(policy, weights, after, enough=residual / 10).values
-                continue
-            gains = after - values > _noise(values)
+            gains = after - values > _noise(values) + self._allowed(values)
             # A tie may be a loop that never ends, so at discount 1 only a gain changes the policy.
-            better = np.where(gains[state], better, policy) if not self.ends(better) else better
+            better = better if self.ends(better) else np.where(gains[self.pairs.state], better, policy)
             if not self.ends(better):
                 break
             policy = better
             if not gains.any() or not budget.remains():
                 break
-            values = self.worst(policy, weights, values).values
         return policy, case, values
+
+    def _by_newton(self, weights: Floats, budget: Budget) -> tuple[Floats, Floats, Floats, bool]:
+        """Both sides change at once, which is fast but may cycle. So it stops when it makes no progress."""
+        policy, values, residuals = self.uniform, np.zeros(len(self.start)), [np.inf] * 4
+        while True:
+            better, case, after = self.saddle(weights, values)
+            residuals.append(residual := float(np.abs(after - values).max()))
+            if not self.ends(better):
+                return policy, case, values, False
+            policy, allowed, floor = better, self._allowed(values), 10 * _ROUNDING * np.abs(after).max()
+            if residual <= max(allowed, floor) or residual > residuals[-5] / 2 or not budget.remains():
+                return policy, case, values, residual <= allowed
+            pairs = self.weighted_case(case, weights)
+            slack = max(allowed / 4, floor / 4, residual * (self.leak or 1e-3) / 10)
+            values = Flow(pairs, policy, self.discount).values(pairs.rewards[0], after, slack)
+
+    def weighted_case(self, case: Floats, weights: Floats) -> Pairs:
+        """The pairs, with one reward, of the case that was last returned for these `weights`."""
+        pairs = self.models.case_pairs(case)
+        return replace(pairs, rewards=pairs.weighted(weights)[None])
 
 
 def _noise(values: Floats) -> Floats:
@@ -136,30 +147,52 @@ def _noise(values: Floats) -> Floats:
 
 
 class Nature(Stepwise[IntervalModel]):
+    """It keeps its last case, and works only on the rows that are asked for."""
+
     def __init__(self, models: IntervalModel, accuracy: float) -> None:
         super().__init__(models, accuracy)
-        self._order = np.arange(len(models.low), dtype=np.int32)
+        self._order, self._weights = np.arange(len(models.low), dtype=np.int32), np.empty(0)
+        if (ended := models.terminal).any():
+            ending = models.by_pair(models.low * ended[self.pairs.successor])[~ended[self.pairs.state]]
+            self.leak += self.discount * float(ending.min(initial=1))
+            self.sure_to_end |= self.leak > 0
 
-    def _rows(self, wanted: Mask, weights: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+    def _weigh(self, weights: Floats) -> None:
+        if not np.array_equal(weights, self._weights):
+            pairs, self._weights = self.pairs, weights.copy()
+            self._paid = np.empty(0) if pairs.outcome_rewards is None else weights @ pairs.outcome_rewards
+            self._case, self._rewards = pairs.probability.copy(), pairs.weighted(weights)
+            self._moves = replace(pairs, probability=self._case).transitions
+            self._moves.data = self._case
+
+    def _worsen(self, wanted: Mask, values: Floats, scores: Floats) -> None:
         pairs, models = self.pairs, self.models
-        paid = np.empty(0) if pairs.outcome_rewards is None else weights @ pairs.outcome_rewards
-        found = pairs.probability.copy(), pairs.weighted(weights), np.zeros(len(wanted))
-        bounds = (pairs.first_outcome, pairs.successor, *map(frozen, (models.low, models.high)))
-        given = (wanted, *bounds, paid, frozen(values), self.discount, self._order)
-        over_ranges(worst_rows, len(wanted), len(self._order), *given, *found)
-        return found
+        bounds = (pairs.first_outcome, pairs.successor, frozen(models.low), frozen(models.high))
+        given = (wanted, *bounds, self._paid, frozen(values), self.discount, self._order)
+        over_ranges(worst_rows, len(wanted), len(self._order), *given, self._case, self._rewards, scores)
+
+    def weighted_case(self, case: Floats, weights: Floats) -> Pairs:
+        pairs = replace(self.pairs, probability=case, rewards=self._rewards[None].copy(), outcome_rewards=None)
+        vars(pairs).update(state=self.pairs.state, terminal=self.pairs.terminal)
+        return pairs
 
     def reply(self, policy: Floats, weights: Floats, values: Floats) -> tuple[Floats, Pairs, Floats]:
-        case, rewards, scores = self._rows(policy > 0, weights, values)
-        pairs = replace(self.pairs, probability=case, rewards=rewards[None], outcome_rewards=None)
-        vars(pairs)["state"] = self.pairs.state
-        return case, pairs, sums_by(self.pairs.state, policy * scores)
+        self._weigh(weights)
+        self._worsen(policy > 0, values, scores := np.zeros(len(policy)))
+        case = self._case.copy()
+        return case, self.weighted_case(case, weights), sums_by(self.pairs.state, policy * scores)
 
     def saddle(self, weights: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
-        case, _, scores = self._rows(np.ones(len(self.uniform), np.bool_), weights, values)
-        policy, chosen = np.zeros(len(scores)), first_largest(scores, self.pairs.first_pair)
+        """A pair's score in any case is at least its worst, so most pairs lose without being worked on."""
+        self._weigh(weights)
+        scores, first = self._rewards + self.discount * (self._moves @ values), self.pairs.first_pair
+        leading = np.zeros(len(scores), np.bool_)
+        leading[chosen := first_largest(scores, first)] = True
+        self._worsen(leading, values, scores)
+        self._worsen(~leading & (scores >= scores[chosen][self.pairs.state]), values, scores)
+        policy, chosen = np.zeros(len(scores)), first_largest(scores, first)
         policy[chosen] = 1
-        return policy, case, scores[chosen]
+        return policy, self._case.copy(), scores[chosen]
 
 
 class Opponent(Stepwise[OpposedModel]):
@@ -177,8 +210,7 @@ class Opponent(Stepwise[OpposedModel]):
         chosen, after = self._answer(policy, self.payoffs(weights, values))
         case = np.zeros(len(self.models.reply_action))
         case[chosen] = 1
-        pairs = self.models.case_pairs(case)
-        return case, replace(pairs, rewards=pairs.weighted(weights)[None]), after
+        return case, self.weighted_case(case, weights), after
 
     def saddle(self, weights: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
         from saddlepoint.games.markov.zero_sum_step import stage_equilibria

@@ -71,10 +71,10 @@ class Search:
         weights = self.scores.weights[0]
         policy, case, values = adversary.best(weights, self.budget)
         self.lottery, self.holds, self.known = [(1.0, policy)], True, {(weights + 0.0).tobytes(): values}
-        if adversary.discount < 1 and not self.model.terminal.any():
-            pairs = adversary.models.case_pairs(case)
-            excess = pairs.weighted(weights) + adversary.discount * (pairs.transitions @ values)
-            potential = values + (excess - values[pairs.state]).max() / (1 - adversary.discount)
+        if adversary.leak > 0:
+            pairs = adversary.weighted_case(case, weights)
+            excess = pairs.rewards[0] + adversary.discount * (pairs.transitions @ values) - values[pairs.state]
+            potential = np.where(pairs.terminal, 0, values + max(excess.max(), 0) / adversary.leak)
             limit = float(adversary.start @ potential)
             if limit - adversary.start @ values <= self.tol / 10 * abs(limit):
                 self.bound = Bound(limit, np.ones((1, 1)), potential, witness=case)

@@ -21,7 +21,7 @@ class Spans:
         self, adversary: Adversary, lottery: Lottery, known: dict[bytes, Floats] | None = None
     ) -> None:
         self.adversary, self.lottery, self.models = adversary, lottery, adversary.models
-        self._known = known or {}
+        self._known = dict(known or {})
         self._least: dict[bytes, tuple[float, Floats]] = {}
         self._occupancies: dict[bytes, tuple[Floats, Floats]] = {}
         if len(lottery) > 1 and not isinstance(self.models, ScenarioModel):
@@ -48,7 +48,10 @@ class Spans:
                 found = [(float(weights @ self.totals(case)[0]), case) for case in cases]
                 self._least[key] = min(found, key=lambda each: each[0])
             else:
-                worst = self.adversary.worst(self.lottery[0][1], weights, self._known.get(key), exact=True)
+                opposite = self._known.get((0.0 - weights).tobytes())
+                guess = self._known.get(key, None if opposite is None else -opposite)
+                worst = self.adversary.worst(self.lottery[0][1], weights, guess, exact=True)
+                self._known[key] = worst.values
                 self._least[key] = worst.total, worst.case
         return self._least[key]
 
