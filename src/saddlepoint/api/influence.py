@@ -132,6 +132,7 @@ def _ranges(cases: ModelSet, weights: Floats, values: Floats) -> Floats:
     assert isinstance(cases, IntervalModel)
     nature = Nature(cases, 0.0)
     least, most = (
-        worth(cases.case_pairs(nature.reply(nature.uniform, side * weights, side * values)[0])) for side in (1, -1)
+        worth(cases.case_pairs(nature.reply(nature.uniform, side * weights, side * values)[0]))
+        for side in (1, -1)
     )
     return most - least

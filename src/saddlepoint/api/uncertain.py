@@ -31,7 +31,9 @@ def _sampling(models: ModelSet, confidence: Any = None, seed: Any = None, **othe
 
 
 def solve_uncertain(models: ModelSet, keywords: Any, tol: float, budget: Budget) -> Result:
-    options = {name: keywords.pop(name, None) for name in ("confidence", "seed", "warm_start")}
+    if keywords.pop("warm_start") is not None:
+        raise InputError("An uncertain model takes no warm_start, and has no sweep. Solve each goal afresh.")
+    options = {name: keywords.pop(name, None) for name in ("confidence", "seed")}
     goal, sampling = Goal.parse(keywords), _sampling(models, **options)
     source: SetSource[Any]
     if isinstance(models, CountModel):

@@ -12,7 +12,11 @@ class FleetOptions:
         list[str] | None, option("NAME=NUMBER", "A fleet's limit that no step ever passes. Repeatable.")
     ] = None
     confidence: Annotated[
-        float | None, option("NUMBER", "For counts, the share of the posterior. Or of values simulated under a capacity (0.95).")
+        float | None,
+        option(
+            "NUMBER",
+            "For counts, the share of the posterior. Or of values simulated under a capacity (0.95).",
+        ),
     ] = None
     episodes: Annotated[int | None, option("NUMBER", "How many to simulate under a capacity.")] = None
     seed: Seed = None

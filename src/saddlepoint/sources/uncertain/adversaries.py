@@ -172,7 +172,9 @@ class Nature(Stepwise[IntervalModel]):
         over_ranges(worst_rows, len(wanted), len(self._order), *given, self._case, self._rewards, scores)
 
     def weighted_case(self, case: Floats, weights: Floats) -> Pairs:
-        pairs = replace(self.pairs, probability=case, rewards=self._rewards[None].copy(), outcome_rewards=None)
+        pairs = replace(
+            self.pairs, probability=case, rewards=self._rewards[None].copy(), outcome_rewards=None
+        )
         vars(pairs).update(state=self.pairs.state, terminal=self.pairs.terminal)
         return pairs
 

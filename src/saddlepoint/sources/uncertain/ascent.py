@@ -13,6 +13,7 @@ from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.flow import normalised
 
+_STEEPEST = 1e4  # sizes for each unit of probability
 _PENALTY = 1e5  # the most that a target's slack is worth, in sizes of the objective
 
 
@@ -77,6 +78,7 @@ class Ascent:
         count = len(pairs.action)
         self._sums = sparse.csr_array((np.ones(count), np.arange(count), pairs.first_pair))
         self.weights: Floats | None = None
+        self.sparing = True  # until a climb fails, the margin is not raised at a huge cost to the objective
 
     def holds(self, point: Point) -> bool:
         return point.margin >= -self.slip
@@ -87,7 +89,17 @@ class Ascent:
         levels = model.levels if optimise else np.where(model.quantity == 0, 1e6, model.levels)
         raised = model.quantity == 0 if optimise else np.ones(len(levels), np.bool_)
         bounds = np.column_stack([np.maximum(-policy, -radius), np.minimum(1 - policy, radius)])
-        model = Linearised(model.quantity, levels, model.slopes, model.links, model.limits)
+        # A huge penalty still bars its action when it is cut off, and no longer breaks the program.
+        slopes, links = model.slopes, model.links
+        if links is None:
+            slopes = slopes.clip(-_STEEPEST, _STEEPEST)
+        else:
+            links = links.copy()
+            links.data = links.data.clip(-_STEEPEST, _STEEPEST)
+        model = Linearised(model.quantity, levels, slopes, links, model.limits)
+        # An action that is barred by its cost to the objective is no way to more margin.
+        if links is None and not optimise:
+            bounds[(slopes[model.quantity == 0] <= -_STEEPEST).any(axis=0) & self.sparing, 1] = 0
         if (found := maximin(model, raised, bounds, self._sums, np.zeros(self.pairs.n_states))) is None:
             return None, np.inf
         self.weights = np.bincount(model.quantity, found[1], len(point.scores))
@@ -107,6 +119,7 @@ class Ascent:
             if hoped <= self.slip / 10 + 1e-4 * abs(point.margin):
                 break
             radius = _resized(radius, gained / hoped)
+        self.sparing &= self.holds(point)
         return point
 
     def optimise(self, point: Point, precision: float) -> Point:

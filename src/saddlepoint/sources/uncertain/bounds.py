@@ -82,6 +82,10 @@ def blended(model: MDP, mixture: list[tuple[float, Indices]]) -> Floats:
     for share, choice in mixture:
         policy = np.zeros(len(flows))
         policy[choice] = 1
-        occupancy = Flow(pairs, policy, model.discount).occupancy(model.needed_start)
+        try:
+            occupancy = Flow(pairs, policy, model.discount).occupancy(model.needed_start)
+        except (np.linalg.LinAlgError, SolverError):  # It never ends from a state that it does not reach.
+            return normalised(pairs, np.ones(len(flows)))
         flows += share * np.maximum(occupancy, 1e-30 * policy)
-    return normalised(pairs, flows)
+    policy = normalised(pairs, flows)
+    return normalised(pairs, np.where(policy > 1e-12, policy, 0))

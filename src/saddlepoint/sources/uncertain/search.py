@@ -73,7 +73,9 @@ class Search:
         self.lottery, self.holds, self.known = [(1.0, policy)], True, {(weights + 0.0).tobytes(): values}
         if adversary.leak > 0:
             pairs = adversary.weighted_case(case, weights)
-            excess = pairs.rewards[0] + adversary.discount * (pairs.transitions @ values) - values[pairs.state]
+            excess = (
+                pairs.rewards[0] + adversary.discount * (pairs.transitions @ values) - values[pairs.state]
+            )
             potential = np.where(pairs.terminal, 0, values + max(excess.max(), 0) / adversary.leak)
             limit = float(adversary.start @ potential)
             if limit - adversary.start @ values <= self.tol / 10 * abs(limit):
