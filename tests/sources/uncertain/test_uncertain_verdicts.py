@@ -176,3 +176,11 @@ def test_scenarios_are_read_by_name():
 def test_no_other_verb_takes_the_nominal_model_in_silence(verb):
     with pytest.raises(sd.InputError):
         verb(sd.MDP.from_intervals(*bounded(3), discount=0.9, start=0))
+
+
+def test_a_huge_penalty_does_not_stall_the_search():
+    rows = gamble(count=[30, 20, 3])
+    ruin = rows.tail(1).with_columns(action=pl.lit("ruin"), gain=pl.lit(-(10**12), pl.Int64))
+    goal = {"maximize": "gain", "at_most": {"won": 0.35}}
+    plain, burdened = (sd.solve(sd.read(each, **ENDS), **goal) for each in (rows, pl.concat([rows, ruin])))
+    assert burdened.values["gain"] == pytest.approx(plain.values["gain"], rel=0.02)

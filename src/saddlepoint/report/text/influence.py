@@ -17,7 +17,7 @@ _SHOWN = 5
 def describe_influence(found: Influence) -> Description:
     rows, advice = [["quantity", "state, action", "visits", "effect"]], []
     for at, text in enumerate(found.quantities):
-        for row in found.ranked(at, _SHOWN):
+        for row in map(int, found.ranked(at, _SHOWN)):
             rows.append(
                 [text, found.label(row), number(found.visits[row], 3), number(found.effects[at, row], 3)]
             )

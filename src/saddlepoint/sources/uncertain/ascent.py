@@ -78,7 +78,11 @@ class Ascent:
         count = len(pairs.action)
         self._sums = sparse.csr_array((np.ones(count), np.arange(count), pairs.first_pair))
         self.weights: Floats | None = None
-        self.sparing = True  # until a climb fails, the margin is not raised at a huge cost to the objective
+        self._ruinous = np.zeros(count, np.bool_)
+
+    def avoid(self, objective: Floats) -> None:
+        """Until a climb fails, no step adds to a pair that pays a huge penalty under these weights (J,)."""
+        self._ruinous = self.pairs.weighted(objective) < -_STEEPEST
 
     def holds(self, point: Point) -> bool:
         return point.margin >= -self.slip
@@ -97,9 +101,7 @@ class Ascent:
             links = links.copy()
             links.data = links.data.clip(-_STEEPEST, _STEEPEST)
         model = Linearised(model.quantity, levels, slopes, links, model.limits)
-        # An action that is barred by its cost to the objective is no way to more margin.
-        if links is None and not optimise:
-            bounds[(slopes[model.quantity == 0] <= -_STEEPEST).any(axis=0) & self.sparing, 1] = 0
+        bounds[self._ruinous, 1] = 0
         if (found := maximin(model, raised, bounds, self._sums, np.zeros(self.pairs.n_states))) is None:
             return None, np.inf
         self.weights = np.bincount(model.quantity, found[1], len(point.scores))
@@ -119,7 +121,7 @@ class Ascent:
             if hoped <= self.slip / 10 + 1e-4 * abs(point.margin):
                 break
             radius = _resized(radius, gained / hoped)
-        self.sparing &= self.holds(point)
+        self._ruinous &= self.holds(point)
         return point
 
     def optimise(self, point: Point, precision: float) -> Point:

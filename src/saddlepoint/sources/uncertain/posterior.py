@@ -125,6 +125,7 @@ class MostCases(SetSource[CountModel]):
         if not targets.any():
             return [(1.0, next(filter(self.posterior.ends, starts)))], Status.MET, None
         ascent = ascent_for(model, lambda policy: self._measure(policy, scores), self.budget, self.tol)
+        ascent.avoid(scores.weights[0])
         ascent.steps, best, proof = 25, None, None
         for point in filter(None, map(ascent.measure, starts)):
             point = ascent.widen(point, 0.0 if linear.has_objective else np.inf)

@@ -41,6 +41,7 @@ class Search:
         self.adversary, self.scores, self.budget, self.tol = adversary, scores, budget, tol
         self.model, self.measure = adversary.models.nominal, WorstScores(adversary, scores)
         self.ascent = ascent_for(self.model, self.measure, budget, tol)
+        self.ascent.avoid(scores.weights[0])
         self.targets = np.arange(len(scores.levels)) > 0
         self.wanted = self.targets | scores.weights[0].any()
         self.bound: Bound | None = None
