@@ -1,7 +1,7 @@
 """The chances, CVaRs and distributions of a given policy on a model."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -158,10 +158,38 @@ def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:
 
 
 def _between(watched: Watched, guides: Guides, grid: Grid, most: float) -> tuple[Measured, int]:
-    down, up = (watched.tally(grid, lean) for lean in (-1, 1))
-    (low, _), _ = _ends(watched, guides, down, most)
-    (_, high), size = _ends(watched, guides, up, most)
+    down, (low, _), _ = _one_side(watched, guides, grid, -1, most)
+    up, (_, high), size = _one_side(watched, guides, grid, 1, most)
     return _as_asked(watched, min(low, high), high, down, up), size
+
+
+def _one_side(
+    watched: Watched, guides: Guides, grid: Grid, lean: int, most: float
+) -> tuple[Tally, tuple[float, float], int]:
+    """All thresholds beside a policy's own memory can be too many. Then its own will do, or fewer."""
+    tally = watched.tally(grid, lean)
+    if most < np.inf or not isinstance(watched.risk, CVaR):
+        return tally, *_ends(watched, guides, tally, most)
+    own = [
+        each
+        for each in guides[0][1].memory.tallies
+        if (each.name, each.terms, each.lean, each.width) == (tally.name, tally.terms, 1, tally.width)
+        and lean > 0
+        and np.isfinite(each.origins[0])
+    ]
+    coarser = [
+        watched.tally(replace(grid, cells=cells), lean)
+        for cells in (COARSEST, 4)
+        if cells < (grid.cells or 0)
+    ]
+    *tried, last = (
+        tally,
+        *([replace(tally, origins=own[0].origins, charges=own[0].charges)] if own else coarser),
+    )
+    for each in tried:
+        with suppress(TooLarge):
+            return each, *_ends(watched, guides, each, EFFORT)
+    return last, *_ends(watched, guides, last, most)
 
 
 def _as_asked(watched: Watched, low: float, high: float, *gauges: Tally) -> Measured:

@@ -71,7 +71,9 @@ class Watched:
     def _span(self) -> float:
         """About how wide the range of totals is that must be told apart."""
         low, high = self.ends
-        if self.model.discount < 1 or isinstance(self.risk, CVaR):
+        if self.model.discount < 1:
+            span = high - low
+        elif isinstance(self.risk, CVaR):
             span = min(high, max(self.ceiling, low + self.typical)) - low
         else:
             span = min(high - self.threshold, self.threshold - low)
