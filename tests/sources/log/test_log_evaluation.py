@@ -114,3 +114,22 @@ def test_a_few_short_episodes_do_not_show_that_all_are_short():
     log = sd.Log(pl.DataFrame({"state": "s", "action": "go", "terminated": True, "cost": [1, 1, 1]}))
     assert sd.evaluate(log, {"s": "go"}, discount=0.9, **OBSERVED).intervals["cost"][1] > 5
     assert sd.evaluate(log, {"s": "go"}, discount=1, **OBSERVED).intervals["cost"][1] > 5
+
+
+def test_a_replayed_policy_is_compared_with_the_logged_behaviour():
+    """Action 1 pays 1, and the log takes it half of the time, for two steps."""
+    action = np.random.default_rng(0).integers(2, size=4000)
+    rows = {
+        "episode": np.arange(4000) // 2,
+        "state": "s",
+        "action": action,
+        "terminated": False,
+        "gain": action,
+    }
+    log, terms = sd.Log(pl.DataFrame(rows)), {"discount": 1, "episode_limit": 2, "ranges": {"gain": (0, 1)}}
+    low, high = sd.evaluate(log, {"s": 1}, quantities="gain - logged gain", **terms).intervals[
+        "gain - logged gain"
+    ]
+    assert 0.85 < low < 1 < high < 1.15
+    assert sd.learn(log, at_least={"gain / logged gain": 1.7}, **terms).status == "met"
+    assert sd.learn(log, at_least={"gain / logged gain": 2.05}, **terms).status == "undecided"
