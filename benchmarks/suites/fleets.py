@@ -84,14 +84,18 @@ def against_highs() -> Figure:
 
 def large(count=100_000) -> Iterator[Figure]:
     models = unlike(count)
-    own = sum(each.nbytes for each in vars(models[0].pairs).values() if each is not None) * count
+    took = cpu(lambda: limited(sd.Fleet(models), 0.4 * count))[0]
+    # Tracing slows the run, so memory is measured apart.
+    models = unlike(count // 10)
+    own = sum(each.nbytes for each in vars(models[0].pairs).values() if each is not None) * len(models)
     tracemalloc.start()
-    fleet = sd.Fleet(models)
-    took = cpu(lambda: limited(fleet, 0.4 * count))[0]
+    limited(sd.Fleet(models), 0.4 * len(models))
     times = tracemalloc.get_traced_memory()[1] / own
     tracemalloc.stop()
     yield Figure(f"{count:,} unlike units, 20 steps", seconds(took), goal="60 s", reached=took < 60)
-    yield Figure("its memory", f"{times:.2g}x their arrays", goal="3x", reached=times <= 3)
+    yield Figure(
+        "memory, at a tenth of that size", f"{times:.2g}x their arrays", goal="3x", reached=times <= 3
+    )
 
 
 def many_steps() -> Iterator[Figure]:

@@ -1,6 +1,6 @@
 """One step of a fleet's policy, on the numbers of units in each state."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,12 +32,12 @@ def assign(
     first_entry, probability, start, _, use, source, target, room = ranking
     left = room.copy()
     for state in range(len(present)):
-        units = np.int64(present[state])
+        units: Any = np.int64(present[state])
         if units == 0:
             continue
         mass, last = 1.0, first_entry[state + 1] - 1
         for entry in range(first_entry[state], last + 1):
-            taking = units
+            taking: Any = units
             if entry < last and units:
                 share = min(1.0, probability[entry] / mass) if mass > 0 else 1.0
                 # Under a capacity the split is rounded to whole units. Otherwise each unit draws by itself.

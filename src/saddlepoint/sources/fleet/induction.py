@@ -73,7 +73,7 @@ def respond(blocks: Blocks, group: int, stride: int, weights: Floats, paid: Floa
                         score += weights[step, column] * rewards[column, pair]
                     for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + at(1)])):
                         score += probability[outcome] * later[at(successor[outcome] - low)]
-                    chosen, best = pair if score > best else chosen, max(best, score)
+                    chosen, best = pair if score > best else chosen, max(best, score)  # type: ignore[assignment]
                 now[state], choice[step, state] = best, chosen
                 if tracing:
                     trace.values[step, place + state], trace.choice[step, place + state] = best, chosen
@@ -85,7 +85,7 @@ def respond(blocks: Blocks, group: int, stride: int, weights: Floats, paid: Floa
             for state in range(size):
                 later[state] = 0.0
             for state in range(size):
-                flow, pair = now[state], at(choice[step, state])
+                flow, pair = now[state], at(choice[step, state])  # type: ignore[assignment]
                 if tracing:
                     trace.flow[step, place + state] = flow
                 if flow > 0:
