@@ -8,7 +8,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.uncertain.models import CountModel
 
 
-def screening(prior: float = 0.5) -> CountModel:
+def screening(prior: float = 0.5, discount: float = 0.9) -> CountModel:
     """Whom to screen each year, from 309 made-up patient-years: healthy years against a budget."""
     states = ["low risk", "raised risk", "high risk", "treated", "advanced"]
     counts = np.array(
@@ -30,14 +30,14 @@ def screening(prior: float = 0.5) -> CountModel:
         prior,
         possible,
         available=counts.any(axis=2),
-        discount=0.9,
+        discount=discount,
         start="low risk",
         state_names=states,
         action_names=["wait", "screen"],
     )
 
 
-def patrol(posts: int = 4) -> MarkovGame:
+def patrol(posts: int = 4, discount: float = 0.9) -> MarkovGame:
     """A boat guards a row of posts against a smuggler who knows its rule, on a budget of fuel.
 
     Each night it stays or moves one post, while the smuggler tries a post or lies low. A chase burns fuel.
@@ -56,7 +56,7 @@ def patrol(posts: int = 4) -> MarkovGame:
         moves,
         {"smuggled": cargo * ~meets, "fuel": np.array([1, 0.1, 1])[:, None] + 0.5 * meets},
         available=((reached >= 0) & (reached < posts), np.ones((posts, posts + 1), np.bool_)),
-        discount=0.9,
+        discount=discount,
         start=names[0],
         state_names=names,
         action_names=(["west", "stay", "east"], [*(f"try {name}" for name in names), "lie low"]),
