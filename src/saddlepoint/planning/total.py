@@ -162,7 +162,9 @@ class TotalPlanner(Planner):
             before, least = cyclic, _LEAST_GAIN * largest(values)
             ahead, choice, changes, cyclic = self._sweeps.improve(offered, values, self.choice, least)
             # Changes that do not die down are a front moving along a path, which is worth following further.
-            if reach := min(2 * reach or 1, 64) if cyclic > before / 2 else 0:
+            # Where there are many components, they may only be settling one after another.
+            front = cyclic > before / 2 and len(seen) > min(self._parts.breadth - 1, 10)
+            if reach := min(2 * reach or 1, 64) if front else 0:
                 changed = np.flatnonzero(choice != self.choice)
                 self.prioritised_sweep(changed, reach * len(values), offered, ahead, choice, least)
             while changes and not self._ends_surely(choice):
