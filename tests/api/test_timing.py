@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import saddlepoint as sd
 from benchmarks.timed_models import judged
+from saddlepoint.problems.equal_steps import EqualSteps
 
 JOBS = {"gain": [[3.0, 8.0]], "wear": [[2.0, 0.0]], "hours": [[1.0, 4.0]]}
 
@@ -65,6 +66,25 @@ def test_verify_rejects_shares_of_time_and_another_clock():
     assert not sd.verify(jobs(), replace(result, q_values=result.q_values + 0.1))
     assert not sd.verify(jobs().changed(duration=None), result)
     assert not sd.verify(jobs(JOBS | {"hours": [[1.0, 2.0]]}), result)
+
+
+@pytest.mark.parametrize("options", [{"average": True}, {"discount": 0.9}])
+def test_verify_does_not_trust_the_model_in_equal_steps(options, monkeypatch):
+    of, stretched = EqualSteps.of, jobs(JOBS | {"hours": [[1.0, 2.0]]}, **options)
+    monkeypatch.setattr(EqualSteps, "of", lambda model, _: replace(of(stretched), timed=model))
+    result = sd.solve(jobs(**options), maximize="gain")
+    assert sd.verify(stretched, result) and not sd.verify(jobs(**options), result)
+
+
+@pytest.mark.parametrize("discount", [0, 1e-9, 0.5, 1 - 1e-6, 1 - 1e-9])
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_very_short_step_keeps_the_digits_of_its_discount(discount, scale):
+    force = -math.log(discount) if discount else math.inf
+    timed = jobs({"gain": [[3.0, 1.0]], "hours": [[1 / scale, 4 / scale]]}, discount=discount)
+    ticking = rated(lambda *_: [(scale, 0, {"gain": 1})], average=False, discount=discount)
+    for model, value in ((timed, -3 / math.expm1(-force / scale)), (ticking, scale / force)):
+        result = sd.solve(model, maximize="gain")
+        assert result.values["gain"] == pytest.approx(value, rel=1e-9) and sd.verify(model, result)
 
 
 def test_the_discount_is_per_hour():

@@ -11,6 +11,7 @@ from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.policy_values import PolicyValues, policy_values
 from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
 from saddlepoint.checks.requirements import require as _require
+from saddlepoint.checks.stand_in import check_stand_in
 from saddlepoint.checks.value_tables import action_values_agree, agree
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
@@ -56,7 +57,9 @@ def objection(model: Any, result: Result) -> str | None:
     if isinstance(model, MDP) and model.duration is not None:
         try:
             steps = EqualSteps.of(model.including(result.goal.names), result.goal.per_step)
-            return objection(steps.plain, plain_result(steps, result))
+            plain = plain_result(steps, result)
+            check_stand_in(steps, result.closest, plain.closest)
+            return objection(steps.plain, plain)
         except InputError as fault:
             return str(fault)
     if model.criterion != result.criterion:

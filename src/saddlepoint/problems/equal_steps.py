@@ -25,6 +25,7 @@ class EqualSteps:
     # (L,) for averages, the chance that a plain step leaves its pair. A plain policy then gives each
     # action's share of the time in a state, where the user's gives its share of the decisions.
     pace: Floats | None = None
+    borrowed: Floats | None = None  # (S,) for averages, the time that is held for instant steps ahead
 
     @classmethod
     def of(cls, model: MDP, per_step: bool = False) -> "EqualSteps":
@@ -39,8 +40,12 @@ class EqualSteps:
             )
         plain, row = model.changed(duration=None, events=None), model.objectives.index(model.duration)
         if model.average:
-            pairs, pace = _uniformised(model.pairs, _positive_lengths(model.pairs, model.pairs.rewards[row]))
-            return cls(model, plain.changed(pairs=pairs), pace)
+            lengths = model.pairs.rewards[row]
+            borrowed = _borrowed(model.pairs, lengths)
+            if borrowed.any():
+                lengths = lengths + (borrowed[model.pairs.state] - model.pairs.transitions @ borrowed)
+            pairs, pace = _uniformised(model.pairs, lengths)
+            return cls(model, plain.changed(pairs=pairs), pace, borrowed)
         return cls(model, plain if model.discount == 1 else _leaking(plain, *_discounts(model, row)))
 
     @property
@@ -53,27 +58,35 @@ class EqualSteps:
         return len(self.plain.states) - len(self.timed.states)
 
 
-def _discounts(model: MDP, row: int) -> tuple[Floats, Floats]:
-    """(N,) the expected discount over each outcome, and (J, L) what each pair is worth as it begins."""
-    pairs = model.pairs
+def _discounts(model: MDP, row: int) -> tuple[Floats, Floats, Floats]:
+    """(N,) the expected discount over each outcome, (N,) 1 less that, and (J, L) each pair's worth.
+
+    What a short step loses sets every value, and subtracting from 1 would keep few of its digits.
+    """
+    pairs, force = model.pairs, -np.log(model.discount) if model.discount else np.inf
     if model.events is None:
-        return model.discount ** outcome_lengths(pairs, row), pairs.rewards
+        lengths = outcome_lengths(pairs, row)
+        return model.discount**lengths, -np.expm1(-np.where(lengths > 0, force, 0) * lengths), pairs.rewards
     # Over an exponential time of mean m, both the event and the flow keep 1 / (1 + m * force) of their worth.
-    force, ends = -np.log(model.discount) if model.discount else np.inf, ~model.events.eventless
-    kept = 1 / (ends + force * np.where(pairs.rewards[row] > 0, pairs.rewards[row], 1))
-    return np.repeat(kept * ends, np.diff(pairs.first_outcome)), pairs.rewards * kept
+    ends, fading = ~model.events.eventless, force * np.where(pairs.rewards[row] > 0, pairs.rewards[row], 1)
+    kept, owner = 1 / (ends + fading), owners(pairs.first_outcome)
+    return (kept * ends)[owner], (1 / (1 + ends / fading))[owner], pairs.rewards * kept
 
 
-def _leaking(model: MDP, kept: Floats, rewards: Floats) -> MDP:
+def _leaking(model: MDP, kept: Floats, lost: Floats, rewards: Floats) -> MDP:
     """The mildest discount of any pair stays a discount, and the rest is a chance of ending."""
     pairs, size = model.pairs, len(model.states)
     owner, live = owners(pairs.first_outcome), ~pairs.terminal[pairs.state]
-    staying = sums_by(owner, pairs.probability * kept, len(live))
-    discount = float(staying.max())
+    staying, losing = (sums_by(owner, pairs.probability * each, len(live)) for each in (kept, lost))
+    least = float(losing.min(where=live, initial=1))
+    discount = 1 - least if least < 0.5 else float(staying.max())
+    if least < 0.5 and 1 - discount > least:
+        discount = float(np.nextafter(discount, 1))
     # An error bound divides by 1 - discount, so a few very short steps must not set it.
-    if discount == 0 or 1 - discount <= 1e-4 * np.median(1 - staying[live]) + 1e-15:
+    if discount == 0 or 1 - discount <= 1e-4 * np.median(losing[live]) + 1e-15:
         discount = 1.0
-    leak = np.where(live & (discount - staying > 4e-16), (discount - staying) / discount, 0)
+    rest = np.where(losing < 0.5, losing - (1 - discount), discount - staying)
+    leak = np.where(live & (rest > 1e-13 * np.minimum(losing, staying)), rest / discount, 0)
     leaky = _with_outcome(pairs, pairs.probability * kept / discount, np.full(len(live), size), leak)
     ended = Pairs(
         np.append(leaky.first_pair, len(live) + 1).astype(np.int32),
@@ -117,21 +130,21 @@ def _uniformised(pairs: Pairs, lengths: Floats) -> tuple[Pairs, Floats]:
     return replace(_with_outcome(pairs, moving, pairs.state, 1 - pace), rewards=pairs.rewards / lengths), pace
 
 
-def _positive_lengths(pairs: Pairs, lengths: Floats) -> Floats:
-    """(L,) where an instant step borrows time from the step before, which changes no policy's averages.
+def _borrowed(pairs: Pairs, lengths: Floats) -> Floats:
+    """(S,) an instant step borrows time from the step before, which changes no policy's averages.
 
-    What is borrowed is the change in a potential: about the most instant steps that can follow a state.
+    A step's length gains the fall in this potential: about the most instant steps that can follow a state.
     """
     instant = np.flatnonzero((lengths == 0) & ~pairs.terminal[pairs.state])
     if not len(instant):
-        return lengths
+        return np.zeros(pairs.n_states)
     onward, ahead = pairs.transitions[instant], np.zeros(pairs.n_states)
     for _ in range(_MOST_INSTANTS):
         before = ahead.copy()
         np.maximum.at(ahead, pairs.state[instant], 1 + onward @ before)
         if (ahead - before).max() <= 0.5:
             loan = (lengths[lengths > 0].min() if lengths.any() else 1.0) / (2 * ahead.max())
-            return lengths + loan * (ahead[pairs.state] - pairs.transitions @ ahead)
+            return loan * ahead
     raise InputError(
         f"A policy can take more than {_MOST_INSTANTS:,} steps in a row that take no time. Give them "
         "a length."
