@@ -57,7 +57,7 @@ def test_names_stay_text_throughout_a_page(opened, awkward):
     assert page.texts("b, i, u") == []
     assert (
         page.browser.execute_script("return [...document.images].map((each) => each.naturalWidth > 0)")
-        == [True] * 3
+        == [True] * 4
     )
     page.type("#search", "\\frac{$")
     assert [row[0] for row in page.rows()] == [awkward.states[1]]
