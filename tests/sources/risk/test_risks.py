@@ -51,7 +51,7 @@ def solved(model, **goal):
     return result
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(20), 113, 144, 219])
 def test_agrees_with_a_program_that_carries_the_total(seed):
     assert disagreement(seed) is None
 

@@ -126,7 +126,7 @@ def measure(model: MDP, guides: Guides, name: str, risk: Risk, unit: float) -> M
 def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) -> Measured:
     """On the `grid` that the policy was found with, it errs no further than it did there."""
     model, risk = watched.model, watched.risk
-    short = model.discount == 1 or model.horizon
+    short = model.discount == 1 or model.horizon or (model.terminal.any() and not (grid and grid.cells))
     if watched.listable and short and (listed := distribution(watched, guides)) is not None:
         value = upper_tail(risk, *listed, watched.scale)
         return Measured(value, value, (watched.listing,))

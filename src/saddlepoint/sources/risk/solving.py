@@ -182,6 +182,11 @@ def _values(
                 found = measure(model, guides, each.name, each.risk, question.unit)
             else:
                 found = measure_total(each, guides, attempt.grid)
+            if attempt.safe.best and attempt.grid.cells is None and len(found.gauges) > 1:
+                # The policy's own threshold was kept exactly, which no grid improves on.
+                [own] = (tally for tally in guides[0][1].memory.tallies if tally.name == each.name)
+                end = {"low" if True in question.more[each.name] else "high": inner.values[each.name]}
+                found = replace(found, gauges=(found.gauges[0], own), **end)
             measured[each.name] = found
             values[each.name] = found.low if True in question.more[each.name] else found.high
     intervals = {name: (value, value) for name, value in values.items()}
