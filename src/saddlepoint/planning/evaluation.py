@@ -19,8 +19,8 @@ from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
 from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.factored.narrowing import factors_of
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import factors_of
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.settling import settled
 

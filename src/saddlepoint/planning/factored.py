@@ -12,8 +12,8 @@ from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.factored.factors import Factors
-from saddlepoint.problems.factored.narrowing import Narrowed, factors_of
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import Narrowed, factors_of
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.progress import listening, report

@@ -8,11 +8,8 @@ import numpy as np
 from saddlepoint.linalg.process import Process
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, offsets
-from saddlepoint.problems.factored.narrowing import Narrowed
 from saddlepoint.problems.mdp import MDP
-
-_MANY_STATES = 20_000  # from here on, finding the classes of a chain costs more than many steps of it
-_WINDOW = 10
+from saddlepoint.problems.narrowing import Narrowed
 
 
 class NarrowedProcess(Process):
@@ -48,14 +45,10 @@ class NarrowedProcess(Process):
         )
 
     def earning_visits(self, source: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
-        def visiting(model: MDP, strategy: Strategy, own: Floats) -> Floats:
-            large = model.average and strategy.deterministic and len(own) > _MANY_STATES
-            shares = _settled_shares(model, own, residual / 100) if large and residual else None
-            return (
-                self._plain(model, strategy).earning_visits(own, None, residual) if shares is None else shares
-            )
-
-        return self._from(source, visiting)
+        return self._from(
+            source,
+            lambda model, strategy, own: self._plain(model, strategy).earning_visits(own, None, residual),
+        )
 
     def _from(self, source: Floats, visiting: Callable[[MDP, Strategy, Floats], Floats]) -> Floats:
         part, strategy = self._narrowed(source if source.any() else None)
@@ -64,15 +57,3 @@ class NarrowedProcess(Process):
         visits = np.zeros(len(source))
         visits[part.states] = visiting(part.model, strategy, source[part.states])
         return visits
-
-
-def _settled_shares(model: MDP, shares: Floats, residual: float) -> Floats | None:
-    """The long-run shares of a model with one pair a state, if stepping forward settles them quickly."""
-    onward, moved = model.pairs.transitions.T, [np.inf] * _WINDOW
-    while moved[-1] > residual:
-        change = onward @ shares - shares
-        shares = shares + 0.9 * change  # A little is held back, against a period.
-        moved.append(float(np.abs(change).sum()))
-        if moved[-1] > moved[-1 - _WINDOW] / 4:
-            return None
-    return shares

@@ -1,8 +1,8 @@
 """Chooses the planner for a model's criterion."""
 
 from saddlepoint.planning.planner import Planner
-from saddlepoint.problems.factored.narrowing import factors_of
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import factors_of
 from saddlepoint.runtime.budget import Budget
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.policies.strategy import Strategy, spans
 from saddlepoint.problems.arrays import Mask, offsets
-from saddlepoint.problems.factored.narrowing import factors_of
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import factors_of
 from saddlepoint.problems.pairs import Pairs
 
 # With fewer states, a pass over all of them takes less time than setting up a submodel.

@@ -9,7 +9,6 @@ import pytest
 from scipy.stats import binom
 
 import saddlepoint as sd
-from saddlepoint.planning import narrowed
 from saddlepoint.problems.factored.row_table import RowTable
 from saddlepoint.problems.input.dynamics import building, exploration
 
@@ -166,13 +165,3 @@ def test_a_table_that_forgets_rows_still_returns_each():
     table = RowTable(np.int32, remembered=2)
     numbers = table.add(rows, np.ones((500, 1), bool))
     assert np.array_equal([table[each] for each in numbers], rows[:, 0])
-
-
-@pytest.mark.parametrize("name", ["at once", "stiff", "trapped"])
-def test_stepping_a_large_chain_forward_gives_the_same_optimum(name, monkeypatch):
-    model, goal = factored(name, average=True), {"minimize": "cost + lost", "at_least": {"cost": 12}}
-    exact = sd.solve(model, **goal)
-    monkeypatch.setattr(narrowed, "_MANY_STATES", 0)
-    stepped = sd.solve(model, **goal)
-    assert stepped.status == exact.status == "met"
-    assert stepped.values["cost + lost"] == pytest.approx(exact.values["cost + lost"], rel=2e-6)

@@ -6,9 +6,9 @@ from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Mask, offsets, owners, pair_keys
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.errors import InputError, quoted, unknown
-from saddlepoint.problems.factored.narrowing import Narrowed, factors_of
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import Narrowed, factors_of
 
 
 def aligned(policy: TablePolicy, model: MDP) -> TablePolicy:

@@ -9,8 +9,8 @@ from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.problems.factored.narrowing import Narrowed
 from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.problems.narrowing import Narrowed
 from saddlepoint.targets.play import Outcome
 
 Attain = Callable[[Planner, LinearGoal, Outcome[Indices], float], tuple[AnyStrategy, Floats]]
