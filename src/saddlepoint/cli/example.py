@@ -39,7 +39,7 @@ def run_example(
         return
     key, size = parse_example(name)
     entry, problem = find_example(key), sd.example(key, **size)
-    verb = "solve" if isinstance(problem, sd.MDP | sd.Fleet) else "equilibrium"
+    verb = "solve" if entry.goal or isinstance(problem, sd.MDP | sd.Fleet) else "equilibrium"
     if out is not None:
         sd.write(problem, out)
         arguments = [str(out), *_model_options(problem), *_goal_options(entry.goal)]
