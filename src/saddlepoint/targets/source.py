@@ -83,8 +83,7 @@ class Source(ABC, Generic[P]):
     risk: RiskAccount
     tol: float | None = None  # where values are exact: the share of its size by which a claim may be off
     assumed: tuple[str, ...] = ()  # what the user has vouched for, as the verdict's first line says it
-    proves_best: bool = True  # otherwise "met" speaks of the targets alone, and any gap may be wide
-    proves_best: bool = True  # where values are exact, "met" also needs a gap within `tol`
+    proves_best: bool = True  # then exact values are "met" only within `tol` of the best
     has_start: bool = True  # otherwise there are only values by state
     cautions: Sequence[float] = (0.0,)  # the standard errors that each candidate in turn keeps in hand
 
