@@ -147,7 +147,7 @@ class Moves:
         yes = self.tests.totals(slopes.sample, priced)
         gains = yes.max(axis=1) + (priced.sum(axis=0) - yes).max(axis=1)
         summed = [isinstance(each, AtMost) and np.count_nonzero(each.coefficients) > 1 for each in tests]
-        return [tests[at] for at in np.lexsort((-gains, summed))[:most]]
+        return [tests[at] for at in np.lexsort((-gains, np.array(summed)))[:most]]
 
     def _at(
         self,
