@@ -207,6 +207,27 @@ def test_the_command_keeps_the_duration_with_its_result(tmp_path, monkeypatch):
     assert run("spread jobs.csv r.json --length 7.5 --episodes 10")["length"] == 7.5
 
 
+def test_every_command_takes_a_table_of_rates_for_a_model(tmp_path, monkeypatch):
+    from saddlepoint.cli.app import app
+    from saddlepoint.cli.log_options import is_log
+
+    monkeypatch.chdir(tmp_path)
+    rows = "state,action,next_state,rate,cost,jobs\nup,run,down,1,5,1\ndown,slow,up,2,0,0\ndown,fast,up,8,3,0"
+    (tmp_path / "rates.csv").write_text(rows)
+    (tmp_path / "log.csv").write_text("episode,state,action,next_state,rate\n0,up,run,down,1")
+
+    def run(line):
+        done = CliRunner().invoke(app, [*line.split(), "--average", "--start", "up", "--json"])
+        assert done.exit_code == 0, done.exception
+        return json.loads(done.stdout)
+
+    run("solve rates.csv --minimize cost --out r.json")
+    assert run("evaluate rates.csv r.json")["values"]["cost"] == pytest.approx(5 / 1.5)
+    run("spread rates.csv r.json --length 2 --episodes 10")
+    run("frontier rates.csv --minimize cost")
+    assert is_log("log.csv") and is_log("rates.csv", rates=False)
+
+
 def test_dynamics_take_a_duration():
     def step(state, action):
         return {"x": state.x}, {"gain": 3 + 5 * action, "hours": 1 + 3 * action}

@@ -38,7 +38,7 @@ def run_learn(
     asked |= {"discount": terms.discount, "confidence": sampling.confidence}
     with sd.show_progress():
         opened, own = open_source(
-            source, terms, sampling.actions, columns, for_markov_games="learn-equilibrium"
+            source, terms, sampling.actions, columns, rates=False, for_markov_games="learn-equilibrium"
         )
         refuse_unsampled(opened, sampling, exact=False)
         asked |= own

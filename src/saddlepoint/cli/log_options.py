@@ -30,16 +30,18 @@ class LogOptions:
     ] = None
 
 
-def is_log(source: str) -> bool:
-    """Whether a command's SOURCE is a table, and not that of a model."""
+def is_log(source: str, rates: bool = True) -> bool:
+    """Whether a command's SOURCE is a table, and not that of a model, which may be one of `rates`."""
     from saddlepoint.formats.opening import TABLE_SUFFIXES
 
     if source.startswith(("example:", "gym:")) or not source.lower().endswith(TABLE_SUFFIXES):
         return False
     from saddlepoint.formats.logs.columns import HEADERS, is_model
+    from saddlepoint.formats.tables.model_columns import lists_rates
     from saddlepoint.formats.tables.reading import open_table
 
-    return not is_model(open_table(source, (*HEADERS, "probability")))
+    table = open_table(source, (*HEADERS, "probability"))
+    return not (is_model(table) or (rates and lists_rates(table)))
 
 
 def open_log(source: str, actions: str | None, start: str | None, columns: LogOptions) -> "Log":

@@ -147,17 +147,19 @@ def open_source(
     columns: LogOptions,
     *,
     simulated: bool = True,
+    rates: bool = True,
     for_markov_games: str = "equilibrium",
     uncertain: dict[str, Any] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """An environment's ID, a log or a model, and the options that are left for the verb to apply.
 
-    Unless it is `simulated`, gym:ID is the model that it publishes.
+    Unless it is `simulated`, gym:ID is the model that it publishes. For a verb that takes no model with
+    `rates`, a column "rate" is a log's objective.
     """
     for_models = {
         name: getattr(given, name) for name in ("horizon", "average", "duration", "terminal", "final_reward")
     }
-    if not uncertain and is_log(source):
+    if not uncertain and is_log(source, rates and not any(vars(columns).values())):
         refuse_options("a log", **for_models)
         return open_log(source, actions, given.start, columns), {"discount": given.discount}
     if simulated and source.startswith("gym:"):

@@ -101,6 +101,13 @@ def is_reserved(header: str) -> bool:
     return name_key(header) in (*map(name_key, HEADERS), *_SCENARIOS) or names_rows(header)
 
 
+def lists_rates(table: Table) -> bool:
+    """Whether rows are events with a rate and a next state, and nothing tells episodes apart."""
+    onward = any(name_key(header).startswith("next") for header in table.columns)
+    episodic = any(map(table.find, ("episode", "terminated"))) or any(map(is_end_flag, table.columns))
+    return onward and not episodic and bool(_called(_RATE, table.columns))
+
+
 def _probability(table: Table) -> str:
     """Or what stands in its place: a rate, a low bound or a count."""
     if not table.find("probability"):
