@@ -53,6 +53,17 @@ def test_noise_may_depend_on_the_state(noise):
     assert model.pairs.rewards[0] == pytest.approx([0, 0, 0.25, 0.25, 0.5, 0.5])
 
 
+@pytest.mark.parametrize("scale", [1, 0.5])
+def test_listed_noise_may_be_shifted_by_the_state(scale):
+    listed = stats.rv_discrete(values=([0, 3], [0.75, 0.25]))
+    model = built(
+        lambda state, push, gust: (state.x, gust),
+        noise=lambda state, push: listed(loc=scale * state.x),
+        start=None,
+    )
+    assert model.pairs.rewards[0] == pytest.approx(0.75 + scale * np.arange(6).repeat(2))
+
+
 def test_parts_may_be_text_or_fractions_and_actions_and_noise_may_have_parts():
     def step(state, action, noise):
         level = np.minimum(state.level + 0.1 * action.fill, 0.3)
@@ -118,6 +129,10 @@ def test_a_step_may_take_the_time():
         ({"step": lambda s, a, w: (max(s.x - w, 0), 0)}, r"x=2\), action 0, noise 0: .*np.maximum"),
         ({"step": lambda s, a, w: (np.max(s.x * w, 0), 0)}, "does not fit"),
         ({"step": lambda s, a, w: (s.x, np.sum(a))}, "alone"),
+        ({"step": lambda s, a, w: (s.x - w * (s.x > 0), np.max(s.x))}, "step gave .* alone"),
+        ({"noise": lambda s, a: stats.poisson(1 + np.sum(s))}, "noise gave .* alone"),
+        ({"allowed": lambda s, a: (a == 0) | (np.sum(s) < 4)}, "allowed gave True alone"),
+        ({"terminal": lambda s: np.all(np.array(s) == 0)}, "terminal gave True alone"),
         ({"step": lambda s, a, w: ({"y": s.x}, 0)}, 'must give the next "x"'),
         ({"step": lambda s, a, w: s.x}, "must return the next state and the rewards"),
         ({"step": lambda s, a: (s.x, 0)}, r"function of \(state, action, noise\)"),

@@ -222,5 +222,5 @@ def _greedy(
         best, chosen = -np.inf, at(first_pair[state])
         for pair in range(at(first_pair[state]), at(first_pair[state + 1])):
             score = rewards[pair] + discount * after[at(post[pair])]
-            chosen, best = pair if score > best else chosen, max(best, score)
+            chosen, best = at(pair) if score > best else chosen, max(best, score)
         improved[state], choice[state] = best, chosen

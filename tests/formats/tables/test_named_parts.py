@@ -70,7 +70,7 @@ def test_the_parts_alone_name_a_state(tmp_path):
 def test_a_part_that_contradicts_its_state_is_refused():
     model = shop()
     policy = sd.solve(model, minimize="cost").policy.to_frame().with_columns(pl.col("stock") + 1)
-    with pytest.raises(sd.InputError, match='"stock" is 1, but "state" is State'):
+    with pytest.raises(sd.InputError, match=r'"stock" is 1, but "state" is State'):
         sd.evaluate(model, policy)
 
 

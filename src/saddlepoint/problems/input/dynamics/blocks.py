@@ -16,7 +16,7 @@ from saddlepoint.problems.input.dynamics.declarations import along, picked
 from saddlepoint.problems.input.dynamics.noise import Noise, is_distribution, stacked, tabulated
 from saddlepoint.problems.input.step_functions import takes_time
 
-_ON_ARRAYS = (
+ON_ARRAYS = (
     "It gets NumPy arrays, and must work element by element: use np.where for if, np.maximum and np.minimum "
     "for max and min, & and | for and and or, and x = x - y for x -= y. For single numbers, use "
     "MDP.from_function."
@@ -83,7 +83,7 @@ class Dynamics:
             place += f", action {quoted(self.actions[0])}" * (name != "terminal")
             place += f", noise {quoted(noise.values[0])}" if noise and not self.noiseless else ""
             raise InputError(
-                f"{name} failed on the arrays that begin with {place}: {str(error).rstrip('.')}. {_ON_ARRAYS}"
+                f"{name} failed on the arrays that begin with {place}: {str(error).rstrip('.')}. {ON_ARRAYS}"
             ) from error
 
     def _state(self, codes: np.ndarray) -> Any:
@@ -93,13 +93,14 @@ class Dynamics:
         given = self._on_arrays("terminal", lambda: terminal(self._state(codes)), int(codes[0]))
         return _truth(given, (len(codes), 1, 1), "terminal")[:, 0]
 
-    def offered(self, codes: np.ndarray, time: int) -> Mask:
-        """(n, A)"""
-        shape, given = (len(codes), len(self.actions), 1), True
+    def offered(self, codes: np.ndarray, time: int, only: int | None = None) -> Mask:
+        """(n, A), or (n, 1) for `only` one action."""
+        shape, given = (len(codes), len(self.actions) if only is None else 1, 1), True
         if self._functions["allowed"] is not None:
             state = self._state(codes)
+            action = self._action if only is None else picked(self._action, np.full((1, 1, 1), only))
             given = self._on_arrays(
-                "allowed", lambda: self._call("allowed", time, state, self._action), int(codes[0])
+                "allowed", lambda: self._call("allowed", time, state, action), int(codes[0])
             )
         return _truth(given, shape, "allowed")
 
@@ -178,34 +179,6 @@ class Dynamics:
         words += [f"noise {quoted(each)}" for each in noise if not self.noiseless]
         return ", ".join(words + [f"t = {time}"] * self.timed)
 
-    def check_alone(self, codes: np.ndarray, wanted: Mask, time: int, block: Block) -> None:
-        """A sum or maximum over a whole array raises nothing, but gives a pair another answer on its own."""
-        states, actions = np.nonzero(wanted)
-        rows, columns = np.nonzero(block.wanted)
-        for pair in {len(states) // 3, len(states) - 1}:
-            alone = self.listed(codes[states[[pair]]], actions[[pair]], time)
-            if list(alone.noise.values) != list(block.noise.values):
-                continue
-            possible = alone.noise.chances[0, 0] > 0
-            for together, single in ((block.following, alone.following), (block.rewards, alone.rewards)):
-                for name in together.keys() & single.keys():
-                    one = np.broadcast_to(together[name], (*block.wanted.shape, len(possible)))[
-                        rows[pair], columns[pair]
-                    ]
-                    other = np.broadcast_to(single[name][0, 0], len(possible))
-                    numbers = one.dtype.kind == "f" or other.dtype.kind == "f"
-                    same = np.isclose(one, other, 1e-5, 1e-9, equal_nan=True) if numbers else one == other
-                    if (differs := possible & ~same).any():
-                        value = int(differs.argmax())
-                        place = self.place(
-                            int(codes[states[pair]]), actions[pair], time, [alone.noise.values[value]]
-                        )
-                        raise InputError(
-                            f"In {place}, step gave {quoted(name)} as {other[value]} alone and as "
-                            f"{one[value]} "
-                            f"among other states. It may draw no random numbers. {_ON_ARRAYS}"
-                        )
-
 
 def _shaped(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     """Three axes, with length 1 for any that only repeats."""
@@ -217,7 +190,7 @@ def _shaped(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     if array.ndim != 3 or any(own not in (1, full) for own, full in zip(array.shape, shape, strict=True)):
         raise InputError(
             f"{what} has shape {array.shape}, which does not fit {shape} for states, actions and "
-            f"noise. {_ON_ARRAYS}"
+            f"noise. {ON_ARRAYS}"
         )
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 

@@ -9,6 +9,7 @@ from saddlepoint.problems.arrays import Indices, Mask, offsets
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.factored.outcomes import IMPOSSIBLE, OUTSIDE, Column, Outcomes
 from saddlepoint.problems.factored.row_table import RowTable, grown
+from saddlepoint.problems.input.dynamics import alone
 from saddlepoint.problems.input.dynamics.blocks import Block, Dynamics
 from saddlepoint.problems.input.dynamics.declarations import digits
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
@@ -18,6 +19,7 @@ from saddlepoint.runtime.progress import report
 
 _BLOCK = 1 << 19  # states x actions x values of the noise in one call, which then stays near the cache
 _REMEMBERED = 1 << 21
+_CHECKED = 4  # first blocks that are checked against single pairs, and then every power of 2
 
 
 class Exploration:
@@ -76,6 +78,8 @@ class Exploration:
             self._cursor += room
             try:
                 return self._try(np.sort(np.append(codes, others[~np.isin(others, codes)])))
+            except alone.NotByElementError:
+                raise
             except Exception:  # The step need not work in a state that is never reached.
                 self._cursor = len(self._slot)
         return self._try(codes)
@@ -85,13 +89,18 @@ class Exploration:
         on_grid = codes - time * self.size
         over = dynamics.timed and time == self._horizon
         ended = np.ones(len(codes), np.bool_) if over else self._ended(on_grid)
+        self._blocks += 1
+        checking = self._blocks <= _CHECKED or self._blocks.bit_count() == 1
+        if checking and not over:
+            alone.check_terminal(dynamics, self._ended, on_grid, ended)
         if len(going := on_grid[~ended]):
             wanted = dynamics.offered(going, time)
+            if checking:
+                alone.check_allowed(dynamics, going, wanted, time)
             counts, block = wanted.sum(axis=1), dynamics.block(going, wanted, time) if wanted.any() else None
             if block is not None:
-                self._blocks += 1
-                if self._blocks.bit_count() == 1:
-                    dynamics.check_alone(going, wanted, time, block)
+                if checking:
+                    alone.check_step(dynamics, going, wanted, time, block)
                 self._store(block, np.nonzero(wanted)[1], (time + 1) * self.size * dynamics.timed)
             self._number(codes[~ended], counts)
         if ended.any():

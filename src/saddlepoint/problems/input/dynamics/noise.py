@@ -72,10 +72,7 @@ def _from_scipy(distribution: Any) -> Noise:
         raise InputError("The noise needs its parameters, as in scipy.stats.poisson(5).")
     ends = [np.asarray(each, np.float64) for each in distribution.support()]
     if hasattr(family, "xk"):
-        return Noise(
-            (family.xk + np.min(ends[0] - family.xk[0]).astype(family.xk.dtype)).tolist(),
-            family.pk.reshape(1, 1, -1),
-        )
+        return _shifted(family, ends[0] - family.xk[0])
     if np.isnan(ends[0]).all():
         return Noise([0], np.full((1, 1, 1), np.nan))
     low, high = np.nanmin(ends[0]), np.nanmax(ends[1])
@@ -89,6 +86,17 @@ def _from_scipy(distribution: Any) -> Noise:
     if np.isinf(ends[1]).any():  # Each state's own tail, so that no state depends on those beside it.
         chances = np.where(np.cumsum(chances[..., ::-1], axis=2)[..., ::-1] < _TAIL, 0.0, chances)
     return Noise(values.tolist(), chances)
+
+
+def _shifted(family: Any, loc: Floats) -> Noise:
+    """A distribution that lists its values, moved by a `loc` that may differ by pair."""
+    shifts, which = np.unique(loc.ravel(), return_inverse=True)
+    moved = family.xk + (shifts if (shifts % 1).any() else shifts.astype(np.int64))[:, None]
+    values, column = np.unique(moved.ravel(), return_inverse=True)
+    within_limit(_VALUES, len(values))
+    table = np.zeros((len(shifts), len(values)))
+    np.put_along_axis(table, column.reshape(moved.shape), family.pk, axis=1)
+    return Noise(values.tolist(), table[which.reshape(loc.shape[:2] or (1, 1))])
 
 
 def _chances(distribution: Any, values: np.ndarray) -> Floats:
