@@ -82,7 +82,7 @@ class MDP(UnderCriterion):
         available: Any = None,
         **options: Unpack[ModelOptions],
     ) -> None:
-        if varies_with_time(transitions, rewards, layout, options.get("horizon")):
+        if varies_with_time(transitions, rewards, layout, available, options.get("horizon")):
             vars(self).update(
                 vars(from_timed_arrays(type(self), transitions, rewards, layout, available, options))
             )

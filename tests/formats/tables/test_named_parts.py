@@ -100,6 +100,12 @@ def test_arrays_and_tables_may_change_with_the_step():
         sd.MDP(moves, paid, horizon=4)
 
 
+def test_the_available_actions_alone_may_change_with_the_step():
+    available = np.array([[[True, True]], [[True, False]], [[False, True]]])
+    model = sd.MDP(np.ones((1, 2, 1)), [[1.0, 10.0]], available=available, horizon=3, start=0)
+    assert sd.solve(model).values["reward"] == pytest.approx(21)
+
+
 def test_parts_are_matched_by_name_and_not_by_position():
     def step(state, action):
         return state, action * (state.a - state.b)

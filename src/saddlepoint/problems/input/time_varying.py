@@ -23,7 +23,7 @@ def _shape(given: Any) -> tuple[int, ...]:
 
 
 def _leading(transitions: Any, layout: str, given: Any) -> bool:
-    """Whether rewards or `available` have an axis for the step first. What fits without one has none."""
+    """Whether rewards have an axis for the step first. What fits without one has none."""
     moves, own = _shape(transitions), _shape(given)
     pair = moves[-3:-1] if layout == "SAS" else moves[-3:-1][::-1]
     fits_without = own == moves[-3:] and len(moves) == 3
@@ -32,9 +32,10 @@ def _leading(transitions: Any, layout: str, given: Any) -> bool:
     )
 
 
-def varies_with_time(transitions: Any, rewards: Any, layout: str, horizon: Any) -> bool:
+def varies_with_time(transitions: Any, rewards: Any, layout: str, available: Any, horizon: Any) -> bool:
     each = rewards.values() if isinstance(rewards, Mapping) else [rewards]
     timed = len(_shape(transitions)) == 4 or any(_leading(transitions, layout, own) for own in each)
+    timed = timed or len(_shape(available)) == 3
     return horizon is not None and len(_shape(transitions)) >= 3 and timed
 
 
