@@ -46,9 +46,10 @@ def influence(
     if isinstance(policy, Result):
         texts, per_step = texts or policy.goal.quantities, per_step or policy.goal.per_step
     given = (models or model).including([name for text in texts for name in mentioned(text)])
-    plain, texts = given.covering() if models else given, texts or list(given.objectives)
+    plain = given.covering() if isinstance(given, ModelSet) else given
+    texts = texts or list(given.objectives)
     plain.require_steps("influence")
-    cases = given.unrolled() if models else None
+    cases = given.unrolled() if isinstance(given, ModelSet) else None
     flat = cases.nominal if cases else unrolled(plain)
     lottery = lottery_of(plain, as_policy(policy, plain.states, plain.actions, plain.terminal))
     chains = [(share, own, process_of(flat, strategy_of(flat.pairs, own))) for share, own in lottery]
@@ -73,7 +74,7 @@ def influence(
             np.nan_to_num(chain.potential(sums_by(flat.pairs.state, own * paid))) for _, own, chain in chains
         ]
         effects.append(_effects(cases, flat, steps, weights, list(zip(flows, values, strict=True)))[:rows])
-    visits = _folded(sum(flows)[: steps * rows], steps)
+    visits = _folded(np.sum(flows, axis=0)[: steps * rows], steps)
     used = np.flatnonzero((visits > 0) & ~plain.terminal[plain.pairs.state])
     found, worth = np.array(effects)[:, used], None
     if isinstance(cases, CountModel):
@@ -100,13 +101,12 @@ def _effects(cases: ModelSet | None, flat: MDP, steps: int, weights: Floats, mem
     """(L,) from each member's occupancy of the pairs and its values, in the unrolled nominal model."""
     pairs = flat.pairs
     if cases is not None and not isinstance(cases, CountModel):
-        spans = sum(flow * _ranges(cases, weights, values) for flow, values in members)
+        spans = np.sum([flow * _ranges(cases, weights, values) for flow, values in members], axis=0)
         return _folded(spans[: len(spans) - len(spans) % steps], steps)
     pair, paid = owners(pairs.first_outcome), weights @ outcome_rewards(pairs)
     # The derivative of the total in each outcome's probability, which is the same at every step.
-    slopes = _folded(
-        sum(flow[pair] * (paid + flat.discount * values[pairs.successor]) for flow, values in members), steps
-    )
+    by_member = [flow[pair] * (paid + flat.discount * values[pairs.successor]) for flow, values in members]
+    slopes = _folded(np.sum(by_member, axis=0), steps)
     pair, chances, rows = pair[: len(slopes)], pairs.probability[: len(slopes)], len(pairs.action)
     if cases is None:
         ends = np.zeros((2, rows))

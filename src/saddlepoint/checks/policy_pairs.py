@@ -42,12 +42,9 @@ class PolicyPairs:
         """The arrays that a kernel needs to follow the policy."""
         if isinstance(pairs, FactoredPairs):
             taken, own = np.unique(self.pair, return_inverse=True)
-            return (
-                self.first_entry,
-                own.astype(np.int32),
-                self.share,
-                *map(frozen, pairs.outcomes.listed(taken)),
-            )
+            first, successor, probability = pairs.outcomes.listed(taken)
+            outcomes = frozen(first), frozen(successor), frozen(probability)
+            return self.first_entry, own.astype(np.int32), self.share, *outcomes
         return (
             self.first_entry,
             self.pair,

@@ -87,8 +87,9 @@ class _Claims:
                 if result.status == Status.MET
                 else replace(each, target=replace(each.target, number=number))
             )
+            values, collected = self._end(each.target.name, each.side)
             _require(
-                asked.holds(*self._end(each.target.name, each.side), self.tol),
+                asked.holds(values, collected, self.tol),
                 f"in its worst case the policy misses {asked.target}",
             )
         if result.status == Status.MET and result.gap is not None:
@@ -187,11 +188,12 @@ class _Claims:
         count, drawn = rounds * chunk, []
         for _ in range(rounds):
             draws = Draws(models, rng, chunk)
-            drawn.append(values := sum(part * draws.totals(own) for part, own in self.tables) / self.steps)
+            values = np.sum([part * draws.totals(own) for part, own in self.tables], axis=0) / self.steps
+            drawn.append(values)
             if met:
                 hits += sum(
                     all(each.holds(row, np.abs(row), self.tol) for each in self.targets) for row in values
-                )  # type: ignore
+                )
             else:
                 weights, levels = self._weights(1)
                 _require(not self.cases.weights[0, 0], "the objective's weight is wrong")

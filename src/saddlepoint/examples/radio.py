@@ -33,10 +33,10 @@ def radio(users: int = 40) -> MDP:
     counts = range(whole_number(users, "users") + 1)
     ticks = users * (REQUESTS + HANG_UP + max(FADE, RECOVER))  # a minute: no state's events are faster
 
-    def admitted(action: np.ndarray) -> Floats:
+    def admitted(action: np.ndarray) -> np.ndarray:
         return REQUESTS * users * (action < 3)
 
-    def noise(state: Any, action: np.ndarray) -> dict[tuple[int, int], Floats]:
+    def noise(state: Any, action: np.ndarray) -> dict[tuple[int, int], Any]:
         rates = {  # of each change in the numbers of clear and faded users
             (1, 0): admitted(action) * RECOVER / (FADE + RECOVER),
             (0, 1): admitted(action) * FADE / (FADE + RECOVER),
@@ -50,7 +50,8 @@ def radio(users: int = 40) -> MDP:
         }
 
     def step(state: Any, action: np.ndarray, change: Any) -> tuple[Any, dict[str, Any]]:
-        bit_rate, satisfied = (np.choose(action % 3, each) for each in _schedules(*state, users))
+        schedules = _schedules(state.clear, state.faded, users)
+        bit_rate, satisfied = (np.choose(action % 3, each) for each in schedules)
         paid = {"bit_rate": bit_rate, "users": sum(state), "satisfied": satisfied}
         paid |= {"admitted": admitted(action), "requests": REQUESTS * users}
         return (state.clear + change[0], state.faded + change[1]), paid

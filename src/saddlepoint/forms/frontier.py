@@ -175,4 +175,6 @@ class _Zones:
                 targets[new.key] = new
         goal = Goal(whole.objectives[0], bool(whole.signs[0] > 0), tuple(targets.values()), asked.per_step)
         source = KnownModel(self._model, goal, _TOL, budget)
-        return certify(goal, FormedModel(source, goal, "deterministic", budget, 0.2) if targets else source)
+        if not targets:
+            return certify(goal, source)
+        return certify(goal, FormedModel(source, goal, "deterministic", budget, 0.2))

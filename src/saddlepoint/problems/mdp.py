@@ -386,7 +386,7 @@ class MDP(UnderCriterion):
     def free(self) -> Mask:
         """(L,) the pairs that pay nothing on the objectives that count."""
         rewards = self.pairs.rewards
-        return ~(rewards if self.counted is None else rewards[list(self.counted)]).any(axis=0)
+        return ~np.any(rewards if self.counted is None else rewards[list(self.counted)], axis=0)
 
     @property
     def endless(self) -> bool:

@@ -39,7 +39,8 @@ def episodic_equilibrium(game: MarkovGame, tol: float, time_limit: float | None)
     budget, size, steps = Budget(time_limit), len(game.states), game.horizon
     game.require_end("equilibrium")
     within_limit("states times steps in a horizon", size * (steps or 1))
-    values, stages = np.zeros((2, size)), []
+    values = np.zeros((2, size))
+    stages: list[tuple[Floats, Floats]] = []
     for _ in range(steps or _SWEEPS[not game.zero_sum]):
         x, y, after = _step(game, values)
         settled = np.all(np.abs(after - values) <= 1e-14 * np.abs(after).max(axis=1, keepdims=True))

@@ -105,7 +105,7 @@ def from_counts(counts: Any, rewards: Any, prior: Any, possible: Any, options: d
     if hasattr(counts, "posterior"):
         if rewards is not None:
             raise InputError("A log brings its own rewards: leave out `rewards`.")
-        return counts.posterior(prior, possible, options)  # type: ignore[no-any-return]
+        return counts.posterior(prior, possible, options)
     if rewards is None:
         raise InputError("from_counts needs rewards beside an array of counts. For a table, use read.")
     arrays = {"counts": counts} | ({} if possible is None else {"possible": possible})

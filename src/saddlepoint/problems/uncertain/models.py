@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -272,7 +272,10 @@ def as_set(problem: Any) -> ModelSet | None:
     return problem if isinstance(problem, ModelSet) else None
 
 
-def posed(models: ModelSet, names: Iterable[str]) -> ModelSet:
+M = TypeVar("M", bound=ModelSet)
+
+
+def posed(models: M, names: Iterable[str]) -> M:
     """`models` with the objectives that `names` add, or an `InputError` if their totals may not exist."""
     models = models.including(names)
     for model in models.scenarios if isinstance(models, ScenarioModel) else [models.nominal]:

@@ -123,8 +123,9 @@ class ModelBased(SimulatorSource[Proposal]):
         self._settled, self._margin = abs(margin - self._margin) < margin / 10, margin
         # Even without noise, a check has to rule out rare episodes at the worst end of the range.
         earned, worst = goal.rows @ lead.totals, -np.array([best_total(sampler, -row) for row in goal.rows])
-        episodes = max(FEWEST_EPISODES, 9 * np.max((earned - worst) / (earned - goal.levels)))
-        length = sampler.typical if sampler.rules.ends else min(sampler.length, 2 * sampler.rules.reach(0))
+        episodes = max(FEWEST_EPISODES, 9 * float(np.max((earned - worst) / (earned - goal.levels))))
+        rules = sampler.rules
+        length = sampler.typical if rules.ends else min(sampler.length, 2 * float(rules.reach(0)))
         enough = sampler.used >= FEWEST_EPISODES * length
         return bool(enough) and (self._settled or episodes * length <= _PATIENCE * sampler.used)
 

@@ -2,20 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen, sums_by
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.problems.uncertain.models import IntervalModel, ModelSet, OpposedModel, ScenarioModel
+from saddlepoint.problems.uncertain.models import IntervalModel, M, ModelSet, OpposedModel, ScenarioModel
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.threads import over_ranges
 from saddlepoint.sources.uncertain.flow import DENSE, Flow, first_largest, normalised
 from saddlepoint.sources.uncertain.steps import worst_rows
-
-M = TypeVar("M", bound=ModelSet)
 
 _ROUNDS = 500
 _ROUNDING = 1e-13
@@ -218,7 +216,8 @@ class Opponent(Stepwise[OpposedModel]):
         from saddlepoint.games.markov.zero_sum_step import stage_equilibria
 
         payoffs, edges = self.payoffs(weights, values), (self.pairs.first_pair, self.models.first_reply)
-        own, other = stage_equilibria(payoffs, *map(frozen, edges), *(int(np.diff(e).max()) for e in edges))
+        rows, columns = (int(np.diff(each).max()) for each in edges)
+        own, other = stage_equilibria(payoffs, frozen(edges[0]), frozen(edges[1]), rows, columns)
         policy, other = normalised(self.pairs, np.maximum(own, 0)), np.maximum(other, 0)
         other /= np.repeat(np.add.reduceat(other, edges[1][:-1]), np.diff(edges[1]))
         return policy, other, self._answer(policy, payoffs)[1]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, sums_by
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.flow import normalised
@@ -104,7 +104,7 @@ class Ascent:
         bounds[self._ruinous, 1] = 0
         if (found := maximin(model, raised, bounds, self._sums, np.zeros(self.pairs.n_states))) is None:
             return None, np.inf
-        self.weights = np.bincount(model.quantity, found[1], len(point.scores))
+        self.weights = sums_by(model.quantity, found[1], len(point.scores))
         moved = policy + found[0][: len(policy)]
         expected = float((levels + model.slopes @ found[0])[raised].min())
         return self.measure(normalised(self.pairs, np.where(moved > 1e-11, moved, 0))), expected

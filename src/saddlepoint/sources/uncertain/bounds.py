@@ -7,7 +7,7 @@ from scipy import sparse
 
 from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, sums_by
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.budget import Budget
@@ -61,7 +61,7 @@ def bound_on(
                 break
             limit = float(response.bound - multipliers @ levels)
             if best is None or limit < best.limit:
-                spread = np.bincount(rows, multipliers, cases * len(used)).reshape(cases, -1)
+                spread = sums_by(rows, multipliers, cases * len(used)).reshape(cases, -1)
                 best = Bound(limit, spread, np.array(response.potential), planner.ranks)
             columns.append(weights @ response.values - levels)
             choices.append(np.array(response.policy))

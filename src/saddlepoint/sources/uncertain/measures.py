@@ -48,7 +48,8 @@ class WorstScores:
             return Point(policy, earned, cache(lambda: _against(adversary, scores, policy, worst, earned)))
         own = [adversary.models.nominal.changed(pairs=adversary.models.case_pairs(e.case)) for e in worst]
         for known, each, case in zip(self._cases, worst, own, strict=True):
-            known[key] = known.pop(key := each.case.tobytes(), case)
+            key = each.case.tobytes()
+            known[key] = known.pop(key, case)
             if len(known) > _REMEMBERED:
                 del known[next(iter(known))]
 

@@ -40,7 +40,7 @@ def held(goal: LinearGoal, totals: Floats, tol: float) -> np.ndarray:
     below, ratios = totals @ goal.yardstick.denominators.T, goal.yardstick.denominators.any(axis=1)
     sizes = goal.yardstick.numbers * np.where(ratios, below, 1)
     sizes = np.maximum(sizes, SMALLEST_SIZE * np.abs(totals) @ goal.yardstick.numerators.T)
-    return ((totals @ goal.rows.T - goal.levels >= -tol * sizes) & ((below > 0) | ~ratios)).all(axis=1)
+    return np.all((totals @ goal.rows.T - goal.levels >= -tol * sizes) & ((below > 0) | ~ratios), axis=1)
 
 
 def summarised(totals: Floats, names: tuple[str, ...], texts: list[str], unit: float, share: float) -> Values:

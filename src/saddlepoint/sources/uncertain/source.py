@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import parts_of, rows_of
 from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal
-from saddlepoint.problems.uncertain.models import ModelSet, OpposedModel, ScenarioModel, posed
+from saddlepoint.problems.uncertain.models import M, ModelSet, OpposedModel, ScenarioModel, posed
 from saddlepoint.problems.uncertain.unrolling import outcome_rewards
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status
@@ -26,8 +26,6 @@ from saddlepoint.targets.play import Proof
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Evaluation, Source
 
-M = TypeVar("M", bound=ModelSet)
-
 _RATIO_ROUNDS = 8
 
 
@@ -38,7 +36,7 @@ class SetSource(Source[Lottery], Chooser[Lottery], Generic[M]):
     proves_best = False
 
     def __init__(self, models: M, goal: Goal, tol: float, budget: Budget) -> None:
-        self.given: Any = posed(models, goal.names)
+        self.given: M = posed(models, goal.names)
         self.models: M = self.given.unrolled()
         self.objectives, self.criterion = self.given.objectives, self.given.criterion
         self.goal, self.tol, self.budget = goal.complete(self.objectives), tol, budget
@@ -172,7 +170,7 @@ class EveryCase(SetSource[ModelSet]):
                 * (scale if below is None else 1 / (below @ totals or 1))
             )
             slack = target.sign * (scale * reached - target.number)
-            shares.append(float(slack / (max(abs(target.number), floor) or 1.0)))
+            shares.append(float(slack / (max(abs(target.number), float(floor)) or 1.0)))
             relaxed[target.kind][target.name] = target.number if slack >= 0 else scale * reached
         worst, bound = {text: case for text, (_, case) in self._worst.items()}, self._search.bound
         cases = Cases(kind=models.kind, worst=worst)
