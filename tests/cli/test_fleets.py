@@ -33,3 +33,10 @@ def test_an_example_fleet_takes_its_saved_result(limit, tmp_path):
     source, saved = "example:roads,sections=3,years=3", str(tmp_path / "plan.json")
     assert main(["solve", source, "--minimize", "user_cost", limit, "--out", saved]) == 0
     assert [main([verb, source, saved]) for verb in ("verify", "evaluate", "spread")] == [0, 0, 0]
+
+
+def test_a_table_of_uncertain_units_is_refused(tmp_path):
+    rows = "unit,scenario,state,action,next_state,probability,gain\nA,x,ok,go,ok,1,1\nA,y,ok,go,ok,1,2\n"
+    (tmp_path / "units.csv").write_text(rows)
+    with pytest.raises(sd.InputError, match="units and uncertain probabilities"):
+        sd.read(tmp_path / "units.csv", horizon=2, start="ok")

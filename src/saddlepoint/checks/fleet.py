@@ -10,7 +10,7 @@ from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.problems.capacity import Capacity
-from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.step_targets import StepColumns
@@ -37,6 +37,14 @@ def choices_of(fleet: Fleet, policy: Policy) -> Choices:
 def check_units(fleet: Fleet, policy: FleetPolicy | WorkListPolicy) -> None:
     if not policy.units.same_as(fleet.units) or policy.horizon not in (None, fleet.horizon):
         raise InputError("The policy is for a fleet with other units, states, actions or steps.")
+    if policy.units.names != fleet.units.names:
+        ours, theirs = (list(map(str, each.units.names)) for each in (fleet, policy))
+        if ours != theirs and set(ours) == set(theirs):
+            first = next(other for own, other in zip(ours, theirs, strict=True) if own != other)
+            raise InputError(
+                f"The policy lists unit {quoted(first)} in another place than the fleet does. "
+                "Put the units in the order in which they were solved."
+            )
 
 
 def on_summed(fleet: Fleet, policy: FleetPolicy) -> Policy:

@@ -16,6 +16,8 @@ from saddlepoint.results.result import Result
 
 # A fresh simulation contradicts an interval if it is this many standard errors outside.
 _ERRORS = 6
+# Runs in which an outcome is expected so many times miss it once in a million.
+_MISSED = 14
 
 
 class FleetCheck:
@@ -56,6 +58,20 @@ class FleetCheck:
         room, leeway = limit - fleet.mass @ best, 1e-9 * fleet.mass @ np.abs(best)
         return bool(room >= 0 and fleet.mass @ np.abs(stated - best) <= room + leeway + 1e-12 * abs(limit))
 
+    def _extreme(self, side: int) -> Floats:
+        """(columns,) what no run's total passes, upwards or downwards."""
+        model, units, columns = self.fleet.stacked, self.fleet.units, self.columns
+
+        def summed(paid: Floats, first: np.ndarray) -> Floats:
+            return np.maximum.reduceat(side * paid, first[:-1], axis=1) @ units.counts
+
+        rewards, first_pair = model.pairs.rewards, model.pairs.first_pair[units.first_state]
+        totals = columns.fading[:-1].sum() * summed(rewards, first_pair)
+        if model.final is not None:
+            totals += summed(model.final, units.first_state).clip(0)
+        by_step = np.repeat(summed(columns.rows @ rewards, first_pair), columns.steps)
+        return side * self.unit * np.append(totals, by_step)
+
     def check_work_list(self, policy: object) -> Floats:
         """(2, columns) the stated intervals, if the capacity is safe and a fresh run agrees."""
         result, names = self.result, self.columns.names
@@ -73,8 +89,13 @@ class FleetCheck:
             * np.array([(result.errors or {}).get(name, 0) for name in names])
             * np.sqrt(1e4 / len(runs))
         )
-        doubt += 1e-5 * np.abs(runs).max(axis=0)
-        for name, mean, least, most in zip(names, runs.mean(axis=0), low - doubt, high + doubt, strict=True):
+        # The result may not earn more doubt than the model itself leaves, by stating wide intervals.
+        means = runs.mean(axis=0)
+        unseen = _MISSED / len(runs) * np.abs([self._extreme(1) - means, self._extreme(-1) - means])
+        below, above = np.minimum(doubt, _ERRORS * runs.std(axis=0) / np.sqrt(len(runs)) + unseen)
+        rounding = 1e-5 * np.abs(runs).max(axis=0)
+        ends = low - below - rounding, high + above + rounding
+        for name, mean, least, most in zip(names, means, *ends, strict=True):
             stated = result.intervals[name]
             if not least <= mean <= most or not stated[0] <= result.values[name] <= stated[1]:
                 raise InputError(

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, frozen, offsets
+from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.combinations import mentioned, rows_of
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted, whole_number
 from saddlepoint.problems.goal import Goal
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, matching
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
@@ -101,24 +102,50 @@ class Fleet(UnderCriterion):
 
     def for_goal(self, goal: Goal, others: Iterable[str] = ()) -> "Fleet":
         """With an objective for each sum, terminal state or group that the goal or `others` name."""
-        texts = [*(_whole(text, self.objectives) for text in goal.quantities), *others]
+        texts = [*(_whole(text, self.objectives) for text in goal.quantities), *(others := list(others))]
         names = dict.fromkeys(name for text in dict.fromkeys(texts) for name in mentioned(text))
         # The stacked states' numbers mean nothing to a user.
         stacked = self.stacked.including(
             [name for name in names if name in self.stacked.groups or not name.isdigit()]
         )
-        StepColumns.of(goal.quantities, stacked.objectives, self.criterion, 1.0)
+        columns = StepColumns.of(goal.quantities, stacked.objectives, self.criterion, 1.0)
+        if self.horizon:
+            self._check_by_step([*columns.texts, *others])
         for text in texts:
             rows_of(text, stacked.objectives)
         other = object.__new__(Fleet)
         vars(other).update(vars(self), stacked=stacked, objectives=stacked.objectives)
         return other
 
+    def _check_by_step(self, texts: Sequence[str]) -> None:
+        limited = {matching(name, self.objectives) for text in texts for name in (text, *mentioned(text))}
+        for unit, model in zip(self.units.names, self.models, strict=True) if texts else ():
+            for name in limited.intersection(_blurred(model)):
+                raise InputError(
+                    f"{quoted(name)} cannot be limited by step, since its final rewards in unit "
+                    f"{quoted(unit)} would distort a step's amount. Give those to another objective, and "
+                    "add the two where you mean the total."
+                )
+
     def optimises_ratio(self, goal: Goal) -> bool:
         return (
             goal.objective is not None
             and rows_of(_whole(goal.objective, self.objectives), self.objectives)[1] is not None
         )
+
+
+def _blurred(model: MDP) -> list[str]:
+    """The objectives in which a step's reward is not what that step pays.
+
+    A model adds a terminal state's final reward, discounted, to the step into it. With a clock, the states
+    at the horizon are terminal too, though nothing ended there.
+    """
+    if model.final is None:
+        return []
+    folded = model.terminal & (model.discount < 1)
+    if model.criterion.clocked and (timed := TimedStates.of(model.states)) is not None:
+        folded |= model.terminal & np.isin(timed.state, timed.state[~model.terminal])
+    return [name for name, final in zip(model.objectives, model.final, strict=True) if final[folded].any()]
 
 
 def _whole(text: str, objectives: Sequence[str]) -> str:

@@ -85,3 +85,51 @@ def test_a_capacity_that_a_state_cannot_keep_is_refused():
     )
     with pytest.raises(sd.InputError, match=r'state "down".* may need 6'):
         sd.solve(sd.Fleet([(unit, 3)]), capacity={"hours": 5})
+
+
+def test_a_wide_interval_or_error_does_not_excuse_a_flattering_end(roads):
+    fleet, result = roads
+    half = result.values["user_cost"] / 2
+    flattered = replace(result, values=result.values | {"user_cost": half}, gap=None)
+    for low, errors in ((-1e9, result.errors), (half, {"user_cost": 1e9})):
+        stated = replace(flattered, intervals=result.intervals | {"user_cost": (low, half)}, errors=errors)
+        assert "the work list earns about" in objection(fleet, stated)
+
+
+def test_a_policy_is_not_run_on_its_units_in_another_order():
+    first, second = sd.example("roads", sections=2, years=3).models
+    result = sd.solve(sd.Fleet({"A": first, "B": second}), minimize="user_cost", at_most={"spend": 4})
+    with pytest.raises(sd.InputError, match='unit "A" in another place'):
+        sd.evaluate(sd.Fleet({"B": second, "A": first}), result)
+
+
+@pytest.mark.parametrize("limit", [{"capacity": {"hours": 3}}, {"at_most": {"2*hours each step": 6}}])
+def test_a_final_reward_makes_no_room_in_the_last_step(limit):
+    moves, work, back = np.ones((1, 2, 1)), [[0, 1]], {"back": [-1]}
+
+    def solved(transitions, final):
+        paid = {"gain": work, "hours": work, "back": [[0, 0]]}
+        unit = sd.MDP(transitions, paid, start=0, horizon=2, final_rewards=final, layout="SAS")
+        return sd.solve(sd.Fleet([(unit, 10)]), maximize="gain", **limit).values["gain"]
+
+    assert solved(moves, {"hours": [-1]}) == pytest.approx(6)
+    assert solved(np.array([moves, moves]), back) == pytest.approx(6)
+    with pytest.raises(sd.InputError, match='"hours" cannot be limited by step'):
+        solved(np.array([moves, moves]), {"hours": [-1]})
+
+
+def test_a_discount_does_not_shrink_what_an_ending_takes():
+    def step(state, action):
+        yield 1, "sold" if action else "held", {"gain": action, "hours": 0}
+
+    options = {"terminal": ["sold"], "final_rewards": {"hours": {"sold": 5}}, "horizon": 1}
+
+    def solved(discount, capacity):
+        unit = sd.MDP.from_function(step, actions=[0, 1], start="held", discount=discount, **options)
+        return sd.solve(sd.Fleet([(unit, 10)]), maximize="gain", capacity=capacity, episodes=50).values[
+            "gain"
+        ]
+
+    assert solved(1, {"hours": 5}) == solved(0.5, {"sold": 1}) == 1
+    with pytest.raises(sd.InputError, match='"hours" cannot be limited by step'):
+        solved(0.5, {"hours": 5})

@@ -40,7 +40,11 @@ def read_fleet_table(table: Table, **options: Any) -> Fleet:
             model = read_model_table(part, **options)
         except InputError as error:
             raise error if str(error).startswith(part.name) else InputError(f"{part.name}: {error}") from None
-        assert isinstance(model, MDP)
+        if not isinstance(model, MDP):
+            raise InputError(
+                f"{table.name} has units and uncertain probabilities. In a fleet, give each outcome "
+                "one probability."
+            )
         units[name] = model.with_clock(), counts.get(number, 1)
     return Fleet(units)
 
