@@ -25,7 +25,8 @@ def _named_totals(text: str, objectives: Sequence[str]) -> list[tuple[str, Total
             return [(_spelt(above), above), (_spelt(below), below)]
     raise InputError(
         f"{quoted(text)} cannot be asked here. Name an objective, a sum such as "
-        '"gain - 2 * wear", or a ratio such as "filled / demand".'
+        '"gain - 2 * wear", or a ratio such as "filled / demand". Chances, CVaRs and limits at each step '
+        "are for solve on one known model, one kind at a time."
     )
 
 
