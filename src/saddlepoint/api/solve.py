@@ -1,6 +1,5 @@
 """`solve`: a goal on a known model, to a policy and a verdict."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -88,6 +87,26 @@ def solve_goal(
     form: "Form | None" = None,
 ) -> Result:
     """`solve`, for a goal that is already parsed."""
+    try:
+        return _verdict(model, goal, tol, budget, warm_start, form)
+    except PayingLoop as found:
+        under = " under these targets" if goal.targets else ""
+        raise InputError(
+            f"At discount 1, {quoted(goal.objective or goal.complete(model.objectives).objective)} is "
+            f"unbounded{under}: a policy can gain "
+            f"without end from {name_loop(model, found.loop.pairs)}. Limit that loop with a target, "
+            "or use a discount below 1, a horizon or averages."
+        ) from None
+
+
+def _verdict(
+    model: MDP,
+    goal: Goal,
+    tol: float,
+    budget: Budget | None,
+    warm_start: Result | Frontier | None,
+    form: "Form | None" = None,
+) -> Result:
     if any(is_risk(text, model.objectives) for text in goal.quantities):
         from saddlepoint.sources.risk.solving import solve_risks
 
@@ -95,9 +114,9 @@ def solve_goal(
             raise InputError(
                 "A chance or a CVaR needs a policy with memory, so it takes no form. Leave out form."
             )
-        budget, totals = budget or Budget(), replace(goal, per_step=False)
+        budget = budget or Budget()
         return solve_risks(
-            model, goal, lambda product: solve_goal(product, totals, tol / 4, budget, warm_start), tol, budget
+            model, goal, lambda product, own: _verdict(product, own, tol / 4, budget, warm_start), tol, budget
         )
     if model.duration is not None:
         from saddlepoint.api.timing import solve_in_time
@@ -112,11 +131,3 @@ def solve_goal(
         return certify(goal, source)
     except SolverError as error:
         return source.unevaluated(error)
-    except PayingLoop as found:
-        under = " under these targets" if goal.targets else ""
-        raise InputError(
-            f"At discount 1, {quoted(goal.complete(source.objectives).objective)} is "
-            f"unbounded{under}: a policy can gain "
-            f"without end from {name_loop(model, found.loop.pairs)}. Limit that loop with a target, "
-            "or use a discount below 1, a horizon or averages."
-        ) from None

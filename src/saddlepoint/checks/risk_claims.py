@@ -1,5 +1,6 @@
 """Checks a verdict on chances and CVaRs, on products that are built afresh."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,20 +13,20 @@ from saddlepoint.checks.tally_rules import TallyRules
 from saddlepoint.checks.unfolding import Unfolded, Unfolding, keys
 from saddlepoint.policies.memory import LISTING, Event, Memory, Tally
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
-from saddlepoint.problems.arrays import Floats, sums_by
+from saddlepoint.problems.arrays import Floats, Mask, owners, sums_by
 from saddlepoint.problems.combinations import measure, parts_of
 from saddlepoint.problems.criterion import Criterion
-from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach, Tail
 from saddlepoint.problems.risks import (
+    fine,
     gains_of,
     marks_of,
     posed_risks,
     side_of,
     steps_that_count,
     terms_of,
-    typical,
     upper_tail,
 )
 from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
@@ -49,6 +50,7 @@ class RiskClaims:
         self.order = members[0][1].states.positions_of(model.states)
         self.targets = [Requirement.of(target, self.names) for target in self.goal.targets]
         self.side = 1 if self.goal.maximize else -1
+        self._ruling: set[tuple[str, str]] = set()  # targets by which a proof has ruled pairs out
 
     @cached_property
     def certificate(self) -> MemoryCertificate:
@@ -136,7 +138,7 @@ class RiskClaims:
             rules = self._sound(tally, lean)
             if tally.purpose == LISTING:
                 value = upper_tail(risk, *self._distribution(tally), rules.scale)
-                return value, value, rules.typical * isinstance(risk, CVaR)
+                return value, value, rules.fine * isinstance(risk, CVaR)
             if lean < 0 or len(own) > 1:
                 values, collected = self._followed(self._memory(tally))
             counted = values / risk.share + tally.charges if isinstance(risk, CVaR) else values
@@ -144,12 +146,12 @@ class RiskClaims:
         if isinstance(risk, Tail):
             return ends[0], ends[1], float(collected[0])
         low, high = ends if risk.high else (-ends[1], -ends[0])
-        return low, high, rules.typical
+        return low, high, rules.fine
 
     def _listing(self, name: str, risk: Tail | CVaR) -> Tally:
         """The total itself, for a sampled result, which has no certificate."""
         terms, zero = terms_of(risk, self.unit), np.zeros(1)
-        width, cutoffs = 2.0**-47 * typical(*gains_of(self.model, terms)), np.zeros((2, 1, len(self.order)))
+        width, cutoffs = 2.0**-47 * fine(*gains_of(self.model, terms)), np.zeros((2, 1, len(self.order)))
         return Tally(name, terms, LISTING, width, 0, False, np.inf, np.inf, cutoffs, zero, zero)
 
     def _distribution(self, tally: Tally) -> tuple[Floats, Floats]:
@@ -296,14 +298,30 @@ class RiskClaims:
         require(all(listed), "the certificate is not for the states and memories that can occur")
         ranks = None if certificate.ranks is None else certificate.ranks[position]
         bound = DualBound(product, weights, total, self._named(product.objectives), True)
-        return bound.proved_by(Certificate({}, certificate.values[..., position], ranks), product.states)
+        stated = Certificate({}, certificate.values[..., position], ranks)
+        if not self._sure:
+            return bound.proved_by(stated, product.states)
+        with suppress(InputError):
+            if bound.proved_by(stated, product.states):
+                return True
+        # A chance of 0 or 1 rules pairs out, which no finite weight does if a paying loop lies beyond.
+        self._ruling |= set(self._sure)
+        confined = _keeping_to(product, list(self._sure.values()))
+        return replace(bound, model=confined).proved_by(stated, product.states)
+
+    @cached_property
+    def _sure(self) -> dict[tuple[str, str], Mask]:
+        if self.model.criterion.kind != "total":
+            return {}
+        return self.certificate.memory.sure_endings(self.certificate.rows[self._product[1]], self.goal)
 
     def _check_infeasible(self) -> None:
         result, branches = self.result, self.certificate.branches
         proved = self._product and all(each.refuted and self._proves(each, {}, 0.0) for each in branches)
         require(proved, "the certificate does not prove that the targets cannot be met")
         weighted = {key for each in branches for key, weight in each.certificate.weights.items() if weight}
-        require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
+        named = weighted | self._ruling <= set(result.conflict) <= weighted | set(self._sure)
+        require(named, "the conflict is not the one that the certificate proves")
         require(not result.prices, "targets that cannot be met have no prices")
         for each in self.targets if result.relaxed else ():
             number = (
@@ -335,6 +353,27 @@ class RiskClaims:
             self._proves(each, direction, limit) for each in self.certificate.branches
         )
         require(gap >= 0 and proved, "the certificate does not prove the objective best")
+
+
+def _keeping_to(model: MDP, endings: list[Mask]) -> MDP:
+    """Without the pairs after which a run cannot be sure to be left in each of `endings`."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    pairs, size = model.pairs, len(model.states)
+    pair, kept = owners(pairs.first_outcome), np.ones(len(pairs.action), np.bool_)
+    while True:
+        used, hopeful = kept[pair], np.bincount(pairs.state, kept, size) > 0
+        edges = pairs.successor[used], pairs.state[pair[used]]
+        back = csr_array((np.ones(used.sum()), edges), shape=(size, size))
+        for ending in endings:
+            ends = np.flatnonzero(ending & hopeful)
+            hopeful &= len(ends) > 0 and np.isfinite(dijkstra(back, indices=ends, min_only=True))
+        safe = kept & hopeful[pairs.state]
+        safe[pair[~hopeful[pairs.successor]]] = False
+        if np.array_equal(safe, kept):
+            return model.changed(pairs=pairs.keep(kept | ~hopeful[pairs.state]))
+        kept = safe
 
 
 def _absorbed(origin: np.ndarray, reached: np.ndarray, chance: Floats, size: int) -> Floats:

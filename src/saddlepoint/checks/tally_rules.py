@@ -8,19 +8,19 @@ from saddlepoint.policies.memory import CHANCE, EXCESS, LISTING, Tally
 from saddlepoint.problems.arrays import Floats, owners
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Tail
-from saddlepoint.problems.risks import TIE, gains_of, side_of, steps_that_count, terms_of, typical
+from saddlepoint.problems.risks import TIE, fine, gains_of, side_of, steps_that_count, terms_of
 
 
 class TallyRules:
     def __init__(self, model: MDP, tally: Tally, risk: Tail | CVaR, unit: float) -> None:
         self.model, self.tally, self.risk, self.unit = model, tally, risk, unit
         self.gains, self.finals = gains_of(model, tally.terms)
-        self.typical = typical(self.gains, self.finals)
+        self.fine = fine(self.gains, self.finals)
         self.threshold = side_of(risk) * risk.threshold if isinstance(risk, Tail) else 0.0
-        self.scale = max(abs(self.threshold), self.typical)
+        self.scale = max(abs(self.threshold), self.fine)
         paid = np.append(self.gains, self.finals)
         errors = np.abs(paid - tally.width * np.rint(paid / tally.width))
-        self.lattice = model.discount == 1 and np.all(errors <= TIE * np.maximum(np.abs(paid), self.typical))
+        self.lattice = model.discount == 1 and np.all(errors <= TIE * np.maximum(np.abs(paid), self.scale))
 
     def bounds(self, lean: int, every_total: Callable[[], Floats]) -> bool:
         """Whether the least of its values is a bound from above if `lean` is 1, or from below if it is -1."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.risks import Terms
 
 # What a tally is for: whether it ends above 0, by how much, or just where it ends.
@@ -104,6 +105,18 @@ class Memory:
             events=tuple(replace(each, marks=each.marks[own]) for each in self.events),
             tallies=tuple(replace(each, cutoffs=each.cutoffs[..., own]) for each in self.tallies),
         )
+
+    def sure_endings(self, rows: Floats, goal: Goal) -> dict[tuple[str, str], Mask]:
+        """For each chance that `goal` holds to 0 or to 1, the `rows` in which an episode may be left."""
+        happened = {each.name: rows[:, at] == 1 for at, each in enumerate(self.events, 2)}
+        for at, tally in enumerate(self.tallies, 2 + len(self.events)):
+            if tally.purpose == CHANCE:
+                happened[tally.name] = rows[:, at] > 0
+        return {
+            each.key: (happened[each.name] == (each.sign > 0)) & (rows[:, 0] >= 0)
+            for each in goal.targets
+            if each.name in happened and each.number == (each.sign > 0)
+        }
 
     def after(self, row: list[float] | None, state: int, paid: Mapping[str, float] | None) -> list[float]:
         """The row on coming to `state` from `row`, or at the start. Each tally must have one origin."""

@@ -87,6 +87,13 @@ def typical(*amounts: Floats) -> float:
     return float(sizes[len(sizes) // 2]) if len(sizes) else 1.0
 
 
+def fine(*amounts: Floats) -> float:
+    """What is typical of the smaller amounts. Ties are a share of it, however many amounts are huge."""
+    sizes = np.abs(np.concatenate(amounts))
+    sizes = sizes[sizes > min(1e-15 * typical(sizes), TIE)]  # Less is what rounding left of a 0.
+    return typical(sizes[sizes <= 1e6 * sizes.min(initial=np.inf)])
+
+
 def steps_that_count(model: MDP) -> int:
     """How many steps a memory must tell apart, for the horizon or the discount."""
     if model.criterion.stages or model.discount == 1:

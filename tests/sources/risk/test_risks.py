@@ -248,3 +248,14 @@ def test_a_policy_that_hugs_its_threshold_is_measured_on_its_own_grid():
 def test_a_simulators_frontier_does_not_take_a_chance_for_a_name():
     with pytest.raises(sd.InputError, match="needs a known model"):
         sd.frontier(sd.to_gymnasium(gamble(horizon=2)), ["gain", "P(cost > 1)"], discount=1)
+
+
+@pytest.mark.parametrize("discount", [1, 0.9])
+def test_many_huge_costs_do_not_hide_a_small_one(discount):
+    def step(state, action):
+        yield 1, 1, {"cost": 0 if state else [1e-4, 1e9, 2e9, 3e9][action]}
+
+    model = sd.MDP.from_function(step, actions=range(4), start=0, horizon=2, discount=discount)
+    for text, value in (("P(cost > 0)", 1), ("P(cost > 0.00005)", 1), ("CVaR(cost, high 10%)", 1e-4)):
+        assert solved(model, minimize=text).values[text] == pytest.approx(value)
+        assert solved(model, at_most={text: value / 2}).status == "infeasible"

@@ -16,6 +16,7 @@ from saddlepoint.problems.risks import risks_in
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.source import KnownModel
+from saddlepoint.sources.risk.loops import confined
 from saddlepoint.sources.risk.measuring import EFFORT
 from saddlepoint.sources.risk.product import Product, TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
@@ -54,10 +55,7 @@ def risk_frontier(model: MDP, request: Request) -> Frontier:
         if not question.watched:
             raise
         found = _rounded(question, request)
-    warnings = (
-        *(each for each in found.warnings if "values are NaN" not in each),
-        *[_BETWEEN] * bool(means_of_tails),
-    )
+    warnings = (*found.warnings, *[_BETWEEN] * bool(means_of_tails))
     goal = replace(found.goal, per_step=question.per_step)
     return replace(found, goal=goal, criterion=model.criterion, warnings=warnings)
 
@@ -65,7 +63,11 @@ def risk_frontier(model: MDP, request: Request) -> Frontier:
 def _traced(product: Product, request: Request, beyond: bool) -> Frontier:
     """With or without the options that stand for thresholds past those listed."""
     model = product.only(np.flatnonzero(~product.beyond | beyond))
-    found = certify_frontier(request, KnownModel.for_frontier(model, request))
+    if product.base.criterion.kind == "total" and product.memory.sure_endings(product.rows, request.goal):
+        model = confined(product, model, request.goal)
+    with product.in_own_names():
+        found = certify_frontier(request, KnownModel.for_frontier(model, request))
+    found = replace(found, warnings=product.own_warnings(found.warnings))
     blends = found.found and _Blends(lambda shares: product.policy(found.found.blend(shares)))
     # Of thresholds that are listed or followed only so far, the worst says nothing about any policy.
     ranges = dict(found.ranges)

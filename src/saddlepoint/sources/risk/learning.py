@@ -22,6 +22,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach, Tail
 from saddlepoint.problems.risks import (
     TIE,
+    fine,
     marks_among,
     risks_in,
     side_of,
@@ -233,7 +234,7 @@ def _tally(name: str, tail: Tail, ranges: Ranges, seen: np.ndarray, size: int, e
     """An observation that is said to be the whole state stays so only beside the exact total."""
     row, threshold = side_of(tail) * tail.total.row(ranges.objectives), side_of(tail) * tail.threshold
     usual = typical(gains := seen @ row)
-    scale = max(abs(threshold), usual)
+    scale = max(abs(threshold), fine(gains) if exact else usual)
     width = lattice_of(gains, usual, scale) or 0.0
     if exact:
         width = 2.0 ** (math.floor(math.log2(scale)) - 47)

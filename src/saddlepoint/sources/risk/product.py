@@ -1,6 +1,9 @@
 """The product of a model and a memory: a model in which each chance and CVaR is an expected total."""
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,12 +12,13 @@ import numpy as np
 
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.planning.evaluation import strategy_of
+from saddlepoint.planning.loops import Loop
 from saddlepoint.policies.memory import EXCESS, Memory
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, sums_by
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
@@ -72,6 +76,37 @@ class Product:
         kept = np.arange(len(self.model.pairs.action)) >= len(self.options)
         kept[options] = True
         return self.model.changed(pairs=self.model.pairs.keep(kept))
+
+    def own_loop(self, model: MDP, loop: Loop) -> Loop:
+        """A loop of `model`, which is a part of the product, in the pairs of `base`."""
+        state = self.rows[model.pairs.state[loop.pairs], 0].astype(np.intp)
+        pairs, which = np.unique(
+            self.base.pairs.find(state, model.pairs.action[loop.pairs]), return_inverse=True
+        )
+        return Loop(pairs, sums_by(which, loop.flow))
+
+    def reworded(self, message: str) -> str:
+        """A planner's words on `model`, with the user's names for its numbered states and actions."""
+
+        def named(found: re.Match[str]) -> str:
+            if (state := int(self.rows[int(found[1]), 0])) < 0:
+                return "the start"
+            action = f", action {quoted(self.base.actions[int(found[2])])}" if found[2] else ""
+            return f"state {quoted(self.base.states[state])}{action}"
+
+        return re.sub(r"\bstate (\d+)(?:, action (\d+))?", named, message)
+
+    def own_warnings(self, warnings: tuple[str, ...]) -> tuple[str, ...]:
+        """Without those on states that the policy keeps clear of, since it has no rows for them."""
+        idle = "values are NaN", "The start never leads to"
+        return tuple(self.reworded(each) for each in warnings if not any(words in each for words in idle))
+
+    @contextmanager
+    def in_own_names(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(self.reworded(str(error))) from None
 
     def policy(self, found: Policy) -> Policy:
         """A policy of `model`, as one of `base` that keeps its own memory."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from saddlepoint.planning.evaluation import occupancy
+from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.combinations import rows_of
 from saddlepoint.problems.goal import NO_SIZE, SMALLEST_SIZE, Goal
@@ -16,6 +17,7 @@ from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
+from saddlepoint.sources.risk.loops import Solver
 from saddlepoint.sources.risk.measuring import (
     EFFORT,
     Measured,
@@ -28,7 +30,7 @@ from saddlepoint.sources.risk.measuring import (
 from saddlepoint.sources.risk.product import TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
 from saddlepoint.sources.risk.tallies import COARSEST, Grid
-from saddlepoint.sources.risk.thresholds import Leaf, Search, Solver, search
+from saddlepoint.sources.risk.thresholds import Leaf, Search, search
 
 _FINEST = 2**40
 
@@ -63,7 +65,7 @@ class Attempt:
         model = self.safe.product.model
         if objective in self.question.risks:
             own = [each for each in self.question.watched if each.name == objective]
-            return own[0].typical if own and isinstance(own[0].risk, CVaR) else 0.0
+            return own[0].fine if own and isinstance(own[0].risk, CVaR) else 0.0
         above, below = rows_of(objective, model.objectives)
         paid = model.pairs.weighted(above)
         if below is not None or paid.min() >= 0 or paid.max() <= 0:
@@ -79,7 +81,7 @@ class Attempt:
 
 
 def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budget) -> Result:
-    """`solver` answers the goal, without `per_step`, on a model that has its quantities as objectives."""
+    """`solver` answers a goal on a model that has its quantities as objectives."""
     question = RiskQuestion(model.including(goal.names), goal)
     attempt = _exactly(question, solver, tol, budget) or _on_grids(question, solver, tol, budget)
     return _restated(attempt, goal, tol, budget)
@@ -111,7 +113,14 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
                 raise
             return attempt
         near = max(tol, 1 / (grid.cells or 1)) / 4  # Thresholds need no more care than the grid has.
-        safe, bold = (search(each, question.goal, solver, near, budget) for each in products)
+        safe = search(products[0], question.goal, solver, near, budget)
+        try:
+            bold = search(products[1], question.goal, solver, near, budget)
+        except PayingLoop:  # Rounding in its favour may have made the loop free.
+            if (grid.cells or 0) > _FINEST:
+                raise
+            grid, most = grid.finer(not all(each.bounded for each in question.watched)), 4 * EFFORT
+            continue
         if attempt is not None and not budget.remains():
             return attempt
         attempt = Attempt(question, grid, safe, bold)
@@ -135,7 +144,7 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
     if status == Status.UNDECIDED:
         reason = _reason(attempt, budget)
     for each in goal.targets if status == Status.MET else ():
-        room = tol * max(abs(each.number), *(SMALLEST_SIZE * own.typical for own in question.watched), 0)
+        room = tol * max(abs(each.number), *(SMALLEST_SIZE * own.fine for own in question.watched), 0)
         if each.name in measured and each.sign * (values[each.name] - each.number) < -room:
             status, reason = (
                 Status.UNDECIDED,
@@ -143,7 +152,7 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
             )
     weighted = {key for each in bold.leaves for key in each.result.conflict}
     refused = status == Status.INFEASIBLE
-    warnings = [each for each in inner.warnings if "values are NaN" not in each]
+    warnings = list(safe.product.own_warnings(inner.warnings))
     advice = "Its value is the less favourable end. With a time_limit, the grid is refined for that long."
     warnings += rounding_notes(measured, tol, advice)
     return replace(

@@ -11,7 +11,7 @@ from saddlepoint.policies.memory import CHANCE, EXCESS, LISTING, Tally
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Tail
-from saddlepoint.problems.risks import TIE, gains_of, side_of, steps_that_count, terms_of, typical
+from saddlepoint.problems.risks import TIE, fine, gains_of, side_of, steps_that_count, terms_of, typical
 
 _MOST_CELLS = 20_000  # A lattice that is finer than this is no help in itself.
 _SWEEP_WORK = 30_000_000
@@ -41,8 +41,8 @@ class Watched:
         self.terms = terms_of(risk, unit)
         self.gains, self.finals = gains_of(model, self.terms)
         self.threshold = side_of(risk) * risk.threshold if isinstance(risk, Tail) else 0.0
-        self.typical = typical(self.gains, self.finals)
-        self.scale = max(abs(self.threshold), self.typical)
+        self.typical, self.fine = typical(self.gains, self.finals), fine(self.gains, self.finals)
+        self.scale = max(abs(self.threshold), self.fine)
 
     @cached_property
     def cutoffs(self) -> Floats:
@@ -157,7 +157,7 @@ def lattice_of(amounts: Floats, usual: float, scale: float) -> float | None:
     """The largest number that `amounts` and `usual` are multiples of, unless it is tiny beside `scale`."""
     sizes, width = np.abs(amounts), usual
     while width * 1e9 > scale:
-        off = np.abs(np.rint(sizes / width) * width - sizes) > TIE / 10 * np.maximum(sizes, usual)
+        off = np.abs(np.rint(sizes / width) * width - sizes) > TIE / 10 * np.maximum(sizes, min(usual, scale))
         if not off.any():
             return width
         ratio = Fraction(sizes[off.argmax()] / width).limit_denominator(100_000)

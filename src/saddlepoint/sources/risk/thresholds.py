@@ -4,19 +4,17 @@ A policy must keep to one threshold. One that draws it by lot can only look bett
 """
 
 import heapq
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.policies.memory_policy import members_of
 from saddlepoint.problems.goal import Goal
-from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.risk.loops import Solver, solved
 from saddlepoint.sources.risk.product import Product
-
-Solver = Callable[[MDP], Result]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,14 @@ def search(product: Product, goal: Goal, solver: Solver, tol: float, budget: Bud
     leaves, outside, best = [], [], None
 
     def visit(kept: np.ndarray) -> None:
-        result, worth = solver(product.only(kept)), 0.0
+        try:
+            result, worth = solved(product, kept, goal, solver, budget), 0.0
+        except PayingLoop:  # It may lie behind a threshold that misses the targets, unless drawn by lot.
+            if len(kept) == 1:
+                raise
+            for half in np.array_split(kept, 2):
+                visit(half)
+            return
         if goal.objective is not None and result.status != Status.INFEASIBLE:
             worth = result.values[goal.objective] * (1 if goal.maximize else -1)
         heapq.heappush(waiting, (-worth, int(kept[0]), Leaf(kept, result, worth)))
