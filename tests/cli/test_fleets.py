@@ -40,3 +40,9 @@ def test_a_table_of_uncertain_units_is_refused(tmp_path):
     (tmp_path / "units.csv").write_text(rows)
     with pytest.raises(sd.InputError, match="units and uncertain probabilities"):
         sd.read(tmp_path / "units.csv", horizon=2, start="ok")
+
+
+def test_one_unit_shows_what_a_comma_means_in_all(tmp_path):
+    rows = "unit;state;action;next_state;probability;gain\nA;ok;go;ok;1;0,5\n\nB;ok;go;ok;1;1,500\n"
+    (tmp_path / "units.csv").write_text(rows)
+    assert sd.solve(sd.read(tmp_path / "units.csv", horizon=1, start="ok")).values["gain"] == 2

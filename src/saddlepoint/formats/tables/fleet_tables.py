@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.tables.model_columns import HEADERS
-from saddlepoint.formats.tables.model_tables import read_model_table
+from saddlepoint.formats.tables.model_tables import read_model_table, timed_columns
 from saddlepoint.formats.tables.reading import ROW, Table, open_table
+from saddlepoint.formats.tables.state_columns import model_states
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.mdp import MDP
@@ -28,9 +29,7 @@ def read_fleet_table(table: Table, **options: Any) -> Fleet:
             f"{table.name} has units and two players. A fleet's units each have one action column."
         )
     key = "\0unit"
-    rows = table.rows.collect().join(
-        frame.select(ROW, pl.col(unit).alias(key)), on=ROW, maintain_order="left"
-    )
+    rows = _with_numbers(rest).join(frame.select(ROW, pl.col(unit).alias(key)), on=ROW, maintain_order="left")
     counts = _counts(table, frame, unit, count, names)
     units = {}
     for (number,), own in rows.partition_by(key, as_dict=True, include_key=False).items():
@@ -47,6 +46,14 @@ def read_fleet_table(table: Table, **options: Any) -> Fleet:
             )
         units[name] = model.with_clock(), counts.get(number, 1)
     return Fleet(units)
+
+
+def _with_numbers(table: Table) -> pl.DataFrame:
+    """The rows, with numbers read once for all units: one unit's cells may show what another's marks mean."""
+    columns = timed_columns(model_states(table))[1]
+    numbers = [columns.probability, *(each for each in columns.objectives if each not in columns.end_flags)]
+    read = table.read(numbers=numbers, optional=numbers)
+    return table.rows.drop(numbers).collect().join(read, on=ROW, how="left", maintain_order="left")
 
 
 def _counts(

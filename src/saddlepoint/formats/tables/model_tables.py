@@ -31,9 +31,7 @@ TERMINAL, FINAL = "(terminal)", "(final)"
 
 def read_model_table(table: Table, prior: Any = None, first_player: bool = False, **options: Any) -> Any:
     """A model, or a game if the table has `action_1` and `action_2`."""
-    clock = _clock(table := model_states(table))
-    untimed = replace(table, columns=tuple(each for each in table.columns if each != clock))
-    columns = ModelColumns.of(untimed, first_player)
+    clock, columns = timed_columns(table := model_states(table), first_player)
     if clock and columns.uncertain:
         raise InputError(f"{table.name} is uncertain, so it cannot change with {quoted(clock)}.")
     if prior is not None and not columns.has_counts:
@@ -91,6 +89,13 @@ def read_model_table(table: Table, prior: Any = None, first_player: bool = False
         action_names=action_names if is_game else action_names[0],
         **options,
     )
+
+
+def timed_columns(table: Table, first_player: bool = False) -> tuple[str | None, ModelColumns]:
+    """The column that says when a row applies, if any, and the others."""
+    clock = _clock(table)
+    untimed = replace(table, columns=tuple(each for each in table.columns if each != clock))
+    return clock, ModelColumns.of(untimed, first_player)
 
 
 def _clock(table: Table) -> str | None:
