@@ -48,7 +48,7 @@ class Segments:
             if (category := self.category[node]) is None:
                 passes = self._number(parts[column], self.names[column]) <= self.threshold[node]
             else:
-                passes = ("" if parts[column] is None else str(parts[column]).strip()) == category
+                passes = self._text(parts[column]) == category
             node = self.passing[node] + (not passes)
         return int(np.count_nonzero(self.column[:node] < 0))
 
@@ -64,6 +64,11 @@ class Segments:
                 f"order, not {quoted(state)}."
             )
         return parts
+
+    @staticmethod
+    def _text(part: Any) -> str:
+        """pandas gives NaN for a blank among text."""
+        return "" if part is None or (isinstance(part, float) and np.isnan(part)) else str(part).strip()
 
     @staticmethod
     def _number(part: Any, name: str) -> float:

@@ -192,3 +192,74 @@ def test_a_log_whose_choices_show_a_hidden_cause_is_not_replayed_unasked():
     log = sd.Log(hidden_episodes(0, 200)[2], propensity="p")
     with pytest.raises(sd.InputError, match="propensities vary for the same state"):
         sd.frontier(log, discount=0.9, ranges=UNIT)
+
+
+def rounded_log(chances, rows, by_group=False):
+    """Every action gains 90 on average. The propensities have two decimals."""
+    rng, chances = np.random.default_rng(0), np.array(chances)
+    drawn, group = rng.choice(len(chances), rows, p=chances), rng.integers(2, size=rows)
+    columns = {
+        "x": rng.random(rows),
+        "group": group,
+        "action": (drawn + by_group * group) % len(chances),
+        "p": chances[drawn].round(2),
+        "gain": rng.uniform(85, 95, rows),
+    }
+    return sd.Log(pl.DataFrame(columns), state=["x", "group"], propensity="p", one_step=True)
+
+
+@pytest.mark.parametrize(
+    ("chances", "by_group"),
+    [
+        ([1 / 3] * 3, False),
+        ([1 / 6] * 6, False),
+        ([1 / 8] * 8, False),
+        ([13 / 30, 10 / 30, 7 / 30], True),
+        ([4 / 6, 1 / 6, 1 / 6], True),
+    ],
+)
+def test_rounded_propensities_neither_shift_nor_widen_an_interval(chances, by_group):
+    values = sd.evaluate(rounded_log(chances, 20_000, by_group), lambda state: 1, ranges={"gain": (0, 200)})
+    low, high = values.intervals["gain"]
+    assert 89 < low < 90 < high < 91
+
+
+def test_rounded_propensities_do_not_meet_a_target_that_no_policy_does():
+    result = sd.learn(rounded_log([1 / 3] * 3, 20_000), at_least={"gain": 90.3}, ranges={"gain": (0, None)})
+    assert result.status == "undecided" and result.intervals["gain"][0] < 90
+
+
+def test_what_propensities_leave_to_an_action_not_yet_seen_is_not_taken_for_rounding():
+    frame = pl.DataFrame({"state": ["a"] * 100 + ["b"], "action": [0, 1] * 50 + [2], "p": 0.496, "gain": 1})
+    assert set(sd.Log(frame, propensity="p", one_step=True).sample.propensity) == {0.496}
+
+
+def test_a_function_may_give_chances_when_the_log_is_replayed():
+    frame = pl.DataFrame({"state": "a", "action": [0, 1] * 500, "gain": [0, 1] * 500})
+    values = sd.evaluate(
+        sd.Log(frame, one_step=True), lambda state: {0: 0.25, 1: 0.75}, ranges={"gain": (0, 1)}
+    )
+    low, high = values.intervals["gain"]
+    assert values["gain"] == pytest.approx(0.75) and 0.6 < low < 0.75 < high < 0.9
+
+
+def test_a_blank_category_gets_its_own_action_however_it_is_given():
+    rng = np.random.default_rng(0)
+    kind, action = rng.integers([3, 2], size=(2000, 2)).T
+    columns = {"kind": [(None, "a", "b")[each] for each in kind], "x": rng.random(2000), "action": action}
+    frame = pl.DataFrame(columns | {"p": 0.5, "gain": 1 * ((kind == 0) == action)})
+    policy = sd.learn(sd.Log(frame, state=["kind", "x"], propensity="p", one_step=True)).policy
+    assert [policy((each, 0.5), 0) for each in (None, "", np.nan, "a")] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("seed", [2, 4, 9])
+def test_tiny_propensities_leave_an_estimate_within_its_interval(seed):
+    rng = np.random.default_rng(seed)
+    chance = 10 ** rng.uniform(-6, -0.5, 3000)
+    action = 1 * (rng.random(3000) < chance)
+    columns = {"x": rng.random(3000), "action": action, "p": np.where(action, chance, 1 - chance)}
+    frame = pl.DataFrame(columns | {"gain": -1 * (rng.random(3000) < 0.5)})
+    log = sd.Log(frame, state="x", propensity="p", one_step=True)
+    values = sd.evaluate(log, lambda state: 1, ranges={"gain": (-1, 0)})
+    low, high = values.intervals["gain"]
+    assert -1 <= low < -0.5 < high <= 0 and low <= values["gain"] <= high

@@ -1,18 +1,34 @@
-"""Refuses propensities that are no chances, or that the logged frequencies contradict."""
+"""Restores rounded propensities, and refuses those that the logged frequencies contradict."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, frozen
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.sources.confidence import lower_bound
-from saddlepoint.sources.log.summary import LogSummary
+from saddlepoint.sources.counts import Counts
+from saddlepoint.sources.log.rounding import rounded_totals
+from saddlepoint.sources.log.summary import LogSummary, Sample
 
 _RISK = 1e-6  # that a sound log is refused by one of the tests
 _ROUNDING = 1.02  # Propensities are often written with two or three digits.
 _MOST_ROWS = 500_000
 _MEANING = "It must hold the chance that the row's own action had, when that was chosen."
+
+
+def unrounded(sample: Sample, counts: Counts) -> Sample:
+    """With each state's propensities scaled to add up to 1, where they were rounded."""
+    if sample.propensity is None:
+        return sample
+    state, action, pair = (each[sample.outcome] for each in (counts.state, counts.action, counts.pair))
+    totals = rounded_totals(state, action, pair, sample.propensity, int(state.max()) + 1)
+    return (
+        sample
+        if np.all(totals == 1)
+        else replace(sample, propensity=frozen(sample.propensity / totals[state]))
+    )
 
 
 def check_frequencies(log: LogSummary, place: str) -> None:

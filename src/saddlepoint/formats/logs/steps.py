@@ -172,6 +172,8 @@ class StepReader:
             raise InputError(
                 f"{self.table.place(frame[ROW][int(at)])}: the propensity under {quoted(name)} is "
                 f"{chances[at]:g}. It is the chance that the logged action had, so above 0 and at most 1."
+                + " Divide percentages by 100." * bool(1 < chances[at] <= 100)
+                + " If it was rounded to 0, export it with more digits." * bool(chances[at] == 0)
             )
         return np.minimum(chances, 1)
 

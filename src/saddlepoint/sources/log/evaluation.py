@@ -1,6 +1,6 @@
 """`evaluate` on a log: a given policy's values with intervals, beside those of what was done."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import owners
-from saddlepoint.problems.errors import InputError, quoted, unknown
+from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown
 from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.input.rows import SUM_TOLERANCE
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
@@ -64,16 +65,29 @@ def evaluate_by_replay(
     return values
 
 
+def drawn_by(answer: Any) -> tuple[tuple[Any, float], ...]:
+    """A function's answer: an action, or a dict of chances by action."""
+    if not isinstance(answer, Mapping):
+        return ((as_label(answer), 1.0),)
+    drawn = tuple(
+        (as_label(name), finite_number(share, "A policy's chance")) for name, share in answer.items()
+    )
+    if abs(sum(share for _, share in drawn) - 1) > SUM_TOLERANCE or min(share for _, share in drawn) < 0:
+        raise InputError(f"The policy's chances must be at least 0 and sum to 1, unlike {quoted(answer)}.")
+    return drawn
+
+
 def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
     """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
     live = np.flatnonzero(~log.terminal)
     if isinstance(policy, SegmentPolicy):
         policy = policy.as_table(log.states, log.terminal)
     if not isinstance(policy, Policy):
-        taken = [as_label(policy(log.states[state])) for state in live]
+        entries = [(at, *each) for at in live for each in drawn_by(policy(log.states[at])) if each[1]]
+        states, taken, chances = zip(*entries, strict=True)
         names = Labels(dict.fromkeys(taken), "action")
         action = np.array([names.index(each) for each in taken])
-        return _renumbered(log, Choices.steady(live, action), names)
+        return _renumbered(log, Choices.steady(np.array(states), action, np.array(chances)), names)
     if not isinstance(policy, TablePolicy) or policy.clocked:
         raise InputError(
             "A log can evaluate a table of actions by state, not a fit or states that hold a clock."

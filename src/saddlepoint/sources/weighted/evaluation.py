@@ -1,7 +1,7 @@
 """`evaluate` on a log with propensities."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise, repeat
 from typing import Any
@@ -12,14 +12,14 @@ from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import missing_sums
-from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.goal import Goal
-from saddlepoint.problems.input.rows import SUM_TOLERANCE
-from saddlepoint.problems.labels import Labels, as_label
+from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.episodes import Episodes
+from saddlepoint.sources.log.evaluation import drawn_by
 from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
@@ -93,7 +93,7 @@ def _acting(episodes: Episodes, policy: Any) -> Acting:
     kinds: dict[Any, int] = {}
     kind = np.array(
         [
-            kinds.setdefault(() if ended else _drawn(policy(each)), len(kinds))
+            kinds.setdefault(() if ended else drawn_by(policy(each)), len(kinds))
             for each, ended in zip(states, log.terminal if log.listed else repeat(False), strict=False)
         ]
     )
@@ -104,18 +104,6 @@ def _acting(episodes: Episodes, policy: Any) -> Acting:
         for action, share in drawn:
             chances[at, names.index(action)] += share
     return _in_log(log, chances, names, kind[state])
-
-
-def _drawn(answer: Any) -> tuple[tuple[Any, float], ...]:
-    """A function's answer: an action, or a dict of chances by action."""
-    if not isinstance(answer, Mapping):
-        return ((as_label(answer), 1.0),)
-    drawn = tuple(
-        (as_label(name), finite_number(share, "A policy's chance")) for name, share in answer.items()
-    )
-    if abs(sum(share for _, share in drawn) - 1) > SUM_TOLERANCE or min(share for _, share in drawn) < 0:
-        raise InputError(f"The policy's chances must be at least 0 and sum to 1, unlike {quoted(answer)}.")
-    return drawn
 
 
 def _segments(log: LogSummary, policy: SegmentPolicy) -> np.ndarray:

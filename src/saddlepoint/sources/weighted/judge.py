@@ -79,9 +79,11 @@ class Judge:
                     "are not the chances that the logged actions had. Check how they were recorded."
                 )
                 intervals = lower = None
+        # One rare large weight can carry an estimate past all that the total can be.
+        ends = episodes.extremes.totals if intervals is None else intervals[:, : comparison.size]
         return Evaluation(
             policy=policy,
-            totals=comparison.joined(each.mean(axis=0), logged),
+            totals=comparison.joined(each.mean(axis=0).clip(*ends), logged),
             intervals=intervals,
             lower=lower,
             errors=comparison.joined(each.std(axis=0) / math.sqrt(len(each)), logged_errors),

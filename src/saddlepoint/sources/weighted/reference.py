@@ -10,6 +10,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.log.features import Features
+from saddlepoint.sources.log.rounding import rounded_totals
 from saddlepoint.sources.weighted.segmenting import grow, segment_of
 
 _MOST_ROWS, _MOST_TERMS, _MOST_CELLS = 20_000, 120, 40_000_000
@@ -23,7 +24,9 @@ def by_cell(cell: np.ndarray, action: np.ndarray, chance: Floats, shape: tuple[i
     others = (tries == 0) * np.where(overall > 0, overall, chance.min())
     left = (1 - seen.sum(axis=1, keepdims=True)).clip(0)
     whole = seen + left * others / others.sum(axis=1, keepdims=True).clip(1e-300)
-    return whole / whole.sum(axis=1, keepdims=True)
+    # Rounded ones stay as written: the gain and what is expected of it then err alike, and that cancels.
+    rounded = rounded_totals(cell, action, pair, chance, shape[0]) != 1
+    return whole / np.where(rounded, 1, whole.sum(axis=1).clip(1))[:, None]
 
 
 def closest(

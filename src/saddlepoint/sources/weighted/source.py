@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import ndtr, ndtri
 
 from saddlepoint.planning.oracle import Oracle, Response
@@ -20,13 +21,12 @@ from saddlepoint.sources.weighted.outcomes import Outcomes
 from saddlepoint.sources.weighted.scores import Acting, Plan, estimates
 from saddlepoint.targets.choosers import Candidate, Chooser, GameChooser
 from saddlepoint.targets.play import Outcome
-from saddlepoint.targets.risk import RiskAccount
+from saddlepoint.targets.risk import RiskAccount, by_end
 from saddlepoint.targets.source import Evaluation, Forecast, Source
 
 _CHOOSING_SHARE, _MOST_CHOOSING_ROWS = 0.3, 200_000
 # A policy takes no action more than so many times as often as the log did.
 _STRAYS = (math.inf, 10.0, 4.0, 2.0, 1.4, 1.15)
-_IDLE = 0.2  # the share of a check's risk for the ends of intervals that no target needs
 
 
 class _Near(Oracle[Floats]):
@@ -134,10 +134,9 @@ class WeightedLog(Source[Floats]):
     def _risks(self, goal: LinearGoal, risk: float) -> tuple[Floats, float]:
         """In the order that the judge takes them, and that of a bound which a target needs."""
         joint = np.count_nonzero(goal.rows, axis=1) > 1
-        plain = goal.rows[~joint]
-        needed = np.concatenate([(plain > 0).any(axis=0), (plain < 0).any(axis=0), np.ones(joint.sum())])
-        shares = _IDLE / len(needed) + (1 - _IDLE) * needed / max(1, needed.sum())
-        risks = risk * shares / shares.sum()
+        # A row that combines several counts as one more objective, whose low end gets the risk of both.
+        ends, size = by_end(block_diag(goal.rows[~joint], np.eye(joint.sum())), risk), len(self.objectives)
+        risks = np.append(ends[:, :size], ends[:, size:].sum(axis=0))
         return risks, float(risks.max())
 
     def _plans(self, chances: Floats, goal: LinearGoal, risk: float, past: slice, count: float) -> list[Plan]:
