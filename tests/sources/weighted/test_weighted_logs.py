@@ -263,3 +263,12 @@ def test_tiny_propensities_leave_an_estimate_within_its_interval(seed):
     values = sd.evaluate(log, lambda state: 1, ranges={"gain": (-1, 0)})
     low, high = values.intervals["gain"]
     assert -1 <= low < -0.5 < high <= 0 and low <= values["gain"] <= high
+
+
+def test_rounded_propensities_of_a_rule_that_is_guessed_badly_overrate_no_gain():
+    rng = np.random.default_rng(3)
+    drawn, x, y = rng.choice(3, 20_000, p=[28 / 30, 1 / 30, 1 / 30]), rng.random(20_000), rng.random(20_000)
+    columns = {"x": x, "y": y, "action": (drawn + (x > 0.37) + (x + y > 1.4)) % 3}
+    frame = pl.DataFrame(columns | {"p": np.where(drawn, 0.03, 0.93), "gain": rng.uniform(85, 95, 20_000)})
+    log = sd.Log(frame, state=["x", "y"], propensity="p", one_step=True)
+    assert 75 < sd.evaluate(log, lambda state: 1, ranges={"gain": (0, None)}).intervals["gain"][0] < 90

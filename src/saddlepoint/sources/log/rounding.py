@@ -26,3 +26,11 @@ def rounded_totals(
     # What is missing may belong to an action that has not come up yet.
     rounded &= (total > 1) | (rows * (1 - total) >= 10) | (tried == np.count_nonzero(np.bincount(action)))
     return np.where(rounded, total, 1)
+
+
+def rounding_error(chance: Floats) -> float:
+    """The most that these can be off by, from their decimals. Multiples of 0.05 are taken as exact."""
+    for unit, error in ((0.05, 0.0), (1e-2, 5e-3), (1e-3, 5e-4), (1e-4, 5e-5)):
+        if np.allclose(chance, np.round(chance / unit) * unit, rtol=1e-6, atol=0):
+            return error
+    return 0.0

@@ -77,11 +77,17 @@ class Scorer:
         seen = self._episodes.weight[edges[past.start] : edges[past.stop]].sum()
         unseen = typical * float(self._unseen[past].sum() / seen)
         needed = self.scores(acting, model, 1e250, past)[2]
+        # Rounded propensities can overrate the gains by this much where no control variate errs alike.
+        rows = slice(edges[past.start], edges[past.stop])
+        taken, chance = acting.chances[acting.kind[rows], self._episodes.action[rows]], model.chance[rows]
+        doubt = model.rounding * float(np.sum(taken / chance * self._gains[rows] / chance)) / len(needed)
         for credit in np.unique([0, *1.02 * np.quantile(needed, _SUFFICING, method="higher")]):
             scores, forgone, _ = self.scores(acting, model, credit, past)
             bet = Bet.suited_to(scores, -credit, count, log_risk)
             width = bet.shortfall + forgone.mean() + unseen
             plans.append(Plan(bet, credit, width, float(scores.std()) / math.sqrt(count)))
+        # Only a plan that is wide enough to absorb that may cut its control variate down.
+        plans = [plan for plan in plans[:-1] if plan.width >= 3 * doubt] + plans[-1:]
         return min(plans, key=lambda plan: (not plan.bet.stake, plan.width))
 
     def bound(self, acting: Acting, stages: list[tuple[Outcomes, slice]], log_risk: float) -> float:
