@@ -1,9 +1,11 @@
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import saddlepoint as sd
+from benchmarks.exact_algebra import maximum
 
 
 @pytest.mark.parametrize("leader", [0, 1])
@@ -45,3 +47,36 @@ def test_pennies_that_stop_by_chance_have_a_total():
     moves[0, :, 1] = 1, 0
     with pytest.raises(sd.InputError, match="never end"):
         sd.solve(sd.MarkovGame(moves, {"wins": paid}, discount=1, terminal=[1], start=0))
+
+
+def penalised(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.integers(2, 7, 2))
+    A, B = rng.normal(size=(2, *shape)) if seed % 2 else 1.0 * rng.integers(-5, 6, (2, *shape))
+    A[rng.random(shape) < 0.15] = -1e9
+    B[rng.random(shape) < 0.15] = -1e9
+    return A, B
+
+
+def exact_best(payoffs, losses):
+    limits = [[*(-each for each in row), Fraction(0)] for row in losses]
+    return maximum(list(payoffs), [[Fraction(1)] * (len(payoffs) + 1)], limits)
+
+
+@pytest.mark.parametrize("seed", [33, 43, 103, 141, 143])
+def test_a_huge_penalty_leaves_the_best_commitment(seed):
+    A, B = penalised(seed)
+    own, other = np.frompyfunc(Fraction, 1, 1)([A, B])
+    best = max(exact_best(own[:, reply], other.T - other[:, reply]) for reply in range(A.shape[1]))
+    assert sd.equilibrium(sd.MatrixGame(A, B), leader=0).values[0] == pytest.approx(float(best))
+    assert sd.equilibrium(sd.MatrixGame(B.T, A.T), leader=1).values[1] == pytest.approx(float(best))
+
+
+@pytest.mark.parametrize("seed", [37, 103, 107])
+def test_a_huge_penalty_leaves_the_best_correlated_equilibrium(seed):
+    A, B = np.frompyfunc(Fraction, 1, 1)(payoffs := penalised(seed))
+    rows, columns = np.indices(A.shape)
+    losses = [(A[swap] - A) * (rows == told) for told, swap in np.ndindex(len(A), len(A))]
+    losses += [(B[:, [swap]] - B) * (columns == told) for told, swap in np.ndindex(len(B.T), len(B.T))]
+    best = exact_best((A + B).ravel(), [each.ravel() for each in losses])
+    assert sum(sd.equilibrium(sd.MatrixGame(*payoffs), correlated=True).values) == pytest.approx(float(best))
