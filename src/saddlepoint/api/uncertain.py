@@ -1,16 +1,19 @@
 """`solve` and `evaluate` on intervals, scenarios, counts, and games with named objectives."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from saddlepoint.planning.loops import PayingLoop, name_loop
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.combinations import mentioned, rows_of
-from saddlepoint.problems.errors import InputError, number_between, whole_number
+from saddlepoint.problems.errors import InputError, SolverError, number_between, quoted, whole_number
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet, posed
 from saddlepoint.results.result import Result, Values
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.uncertain.adversaries import adversary_for
 from saddlepoint.sources.uncertain.policies import lottery_of
 from saddlepoint.sources.uncertain.source import EveryCase, SetSource
@@ -42,7 +45,31 @@ def solve_uncertain(models: ModelSet, keywords: Any, tol: float, budget: Budget)
         source = MostCases(models, goal, tol, budget, *sampling)
     else:
         source = EveryCase(models, goal, tol, budget)
-    return source.stated(certify(goal, source))
+    result = source.stated(certify(goal, source))
+    if (
+        models.criterion.kind == "total"
+        and not goal.targets
+        and not source.linear(goal).ratio
+        and result.gap is None
+    ):
+        _refuse_unbounded(source, result)
+    return result
+
+
+def _refuse_unbounded(source: SetSource[Any], result: Result) -> None:
+    """Without a target to limit it, a loop that pays leaves the search's best policy arbitrary."""
+    goal, models = source.goal, source.models
+    worst = (result.cases.worst or {}).get(str(goal.objective)) if result.cases else None
+    case = models.nominal if worst is None else models.case(worst)
+    try:
+        with suppress(SolverError):
+            certify(goal, KnownModel(case, goal, source.tol, source.budget, None))
+    except PayingLoop as found:
+        raise InputError(
+            f"At discount 1, {quoted(goal.objective)} is unbounded in some case: a policy can gain without "
+            f"end from {name_loop(case, found.loop.pairs)}. Limit that loop with a target, or use a "
+            "discount below 1 or a horizon."
+        ) from None
 
 
 def evaluate_uncertain(

@@ -8,6 +8,7 @@ from scipy.stats import binom
 
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
+from saddlepoint.checks.requirements import require as _require
 from saddlepoint.checks.worst_cases import Draws, WorstCases, members
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.combinations import parts_of
@@ -27,11 +28,6 @@ from saddlepoint.results.result import Result, Status
 
 _UNLIKELY = 1e-6  # draws that are no likelier than this under a claim refute it
 _MOST_BELIEFS = 100_000
-
-
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise InputError(otherwise)
 
 
 def uncertain_objection(models: ModelSet, result: Result) -> str | None:
@@ -65,6 +61,7 @@ class _Claims:
         _require(self.aim or self.targets, "the result has no goal")
 
     def check(self) -> None:
+        self._check_conflict()
         if isinstance(self.models, CountModel):
             return self._check_shares(self.models)
         result, self.worst = self.result, WorstCases(self.models, self.tables)
@@ -73,11 +70,8 @@ class _Claims:
             _require(
                 self._proves(0.0, False), "the certificate does not prove that the targets cannot be met"
             )
-            weighted = zip(self.targets, self.cases.weights[:, 1:].any(axis=0), strict=True)
-            _require(
-                {each.target.key for each, used in weighted if used} == set(result.conflict),
-                "the conflict is not the certificate's",
-            )
+        if result.status == Status.MET and self.targets:
+            self._check_margin()
         for each in self.targets if result.status == Status.MET or result.relaxed else ():
             number = (
                 (result.relaxed or {}).get(each.target.kind, {}).get(each.target.name, each.target.number)
@@ -101,6 +95,28 @@ class _Claims:
             )
             _require(self._proves(limit, True), "the certificate does not prove the gap")
         return None
+
+    def _check_conflict(self) -> None:
+        result, weights = self.result, self.cases.weights
+        if result.status == Status.MET:
+            _require(not result.conflict and not result.relaxed, "targets that are met have no conflict")
+            return
+        _require(np.shape(weights)[1:] == (1 + len(self.targets),), "the weights do not fit the goal")
+        weighted = zip(self.targets, weights[:, 1:].any(axis=0), strict=True)
+        _require(
+            {each.target.key for each, used in weighted if used} == set(result.conflict),
+            "the conflict is not the certificate's",
+        )
+
+    def _check_margin(self) -> None:
+        """Cases that tie may collect different amounts, so only a target's own number is a sure size."""
+        for each in (each for each in self.targets if each.target.number):
+            values = self._end(each.target.name, each.side)[0]
+            most = max(each.slack(values), 0) / abs(each.target.number * each.per(values))
+            stated = self.result.margin
+            _require(
+                stated is not None and not stated > most + self.tol * (1 + most), "the margin is overstated"
+            )
 
     def _end(self, text: str, side: int) -> Any:
         """(2, J) values and magnitudes in the user's units, where `side` times the quantity is least."""
@@ -183,6 +199,7 @@ class _Claims:
         share, met = result.confidence or np.nan, result.status == Status.MET
         _require(0.5 <= share <= 0.999, "the result names no share of the posterior")
         _require(self.cases.prior == models.prior, "the result is for another prior")
+        _require(result.gap is None and result.margin is None, "draws prove no gap and no margin")
         chunk = int(np.clip(2e5 / len(models.pair), 1, 500))
         rounds = -(-int(np.clip(1e7 / len(models.pair), 50, 500) / (1 - share) if met else 1000) // chunk)
         count, drawn = rounds * chunk, []
@@ -207,6 +224,7 @@ class _Claims:
             )
         found = f"{100 * hits / count:.1f} % of {count:,} new draws"
         if met:
+            _require(not self.targets or (self.cases.share or 0) >= share, "the stated share is too small")
             _require(binom.cdf(hits, count, share) > _UNLIKELY, f"the targets hold in only {found}")
         else:
             _require(

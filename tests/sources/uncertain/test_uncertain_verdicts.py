@@ -184,3 +184,45 @@ def test_a_huge_penalty_does_not_stall_the_search():
     goal = {"maximize": "gain", "at_most": {"won": 0.35}}
     plain, burdened = (sd.solve(sd.read(each, **ENDS), **goal) for each in (rows, pl.concat([rows, ruin])))
     assert burdened.values["gain"] == pytest.approx(plain.values["gain"], rel=0.02)
+
+
+def test_a_ratio_is_judged_in_its_own_worst_case_however_small_its_divisor():
+    high, above, below = np.zeros((3, 3, 1, 3))
+    high[0, 0, 1:], above[0, 0, 1], below[0, 0, 1:] = 1, 1, (1, 1e-8)
+    rewards = {"a": above, "b": below}
+    model = sd.MDP.from_intervals(0 * high, high, rewards, discount=1, terminal=[1, 2], start=0)
+    result = sd.solve(model, at_least={"a/b": 0.5})
+    assert result.status != "met"
+    assert (result.values["a/b"], result.margin) == (0, -1)
+
+
+def test_a_loop_that_pays_without_end_is_refused():
+    moves, paid = np.array([np.eye(2), [[0, 1], [0, 1]]]), np.array([[1.0, 0], [0, 0]])
+    terms = {"discount": 1, "terminal": [1], "start": 0}
+    for model in (
+        sd.MDP.from_intervals(moves, moves, paid, **terms),
+        sd.MDP.from_counts(moves, paid, possible=moves > 0, **terms),
+        sd.MDP.from_scenarios([sd.MDP(moves, paid, **terms)] * 2),
+    ):
+        with pytest.raises(sd.InputError, match=r"unbounded.*state 0, action 0"):
+            sd.solve(model)
+        assert sd.solve(model, minimize="reward").values["reward"] == pytest.approx(0, abs=1e-9)
+
+
+def test_an_outcome_counted_in_several_rows_has_the_prior_once(tmp_path):
+    rows = ["state,action,next_state,count,r", "s,a,t,1,1", "s,a,s,2,0", "s,a,t,2,1", "t,a,t,1,0"]
+    (path := tmp_path / "counts.csv").write_text("\n".join(rows))
+    model = sd.read(path, discount=0.9, start="s", prior=1)
+    assert model.nominal.pairs.probability == pytest.approx([4 / 7, 3 / 7, 1])
+    path.write_text("\n".join([*rows, "s,a,t,-1,1"]))
+    with pytest.raises(sd.InputError, match="-1"):
+        sd.read(path, discount=0.9, start="s")
+
+
+@pytest.mark.parametrize("kind", ["intervals", "counts"])
+def test_verify_rejects_a_margin_gap_or_conflict_that_was_made_up(kind):
+    posed = problem(kind, 2)
+    result = sd.solve(posed.model, at_least={"r0": 0.01})
+    assert objection(posed.model, result) is None
+    for claim in ({"margin": 1e9}, {"gap": 0.0}, {"conflict": (("r0", "at_least"),)}):
+        assert not sd.verify(posed.model, replace(result, **claim))

@@ -34,6 +34,8 @@ def uncertain_model(
     arrays = [steps[name].to_numpy() for name in (columns.probability, columns.high) if name]
     if columns.scenario is None:
         (state, action, successor), rewards, place = part(slice(None))
+        if not columns.high:
+            arrays = _added_up(arrays[0], np.column_stack([*numbers, *rewards.values()]))
         given = building.listed(state, action, successor, arrays, rewards, place)
         if columns.high:
             return building.intervals(given, options)
@@ -54,3 +56,11 @@ def uncertain_model(
             state, action, successor, arrays[0][kept], rewards, place=place, **options
         )
     return building.scenarios(models)
+
+
+def _added_up(counts: np.ndarray, outcomes: np.ndarray) -> list[np.ndarray]:
+    """Counts and marks that put an outcome in its first row alone, so that it has the prior only once."""
+    first, number = np.unique(outcomes, axis=0, return_index=True, return_inverse=True)[1:]
+    leading = first[number.ravel()]
+    totals = np.bincount(leading, counts, len(counts))
+    return [np.where(counts >= 0, totals, counts), (leading == np.arange(len(counts))).astype(float)]

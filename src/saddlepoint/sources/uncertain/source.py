@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import parts_of, rows_of
-from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal
+from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal, Target
 from saddlepoint.problems.uncertain.models import M, ModelSet, OpposedModel, ScenarioModel, posed
 from saddlepoint.problems.uncertain.unrolling import outcome_rewards
 from saddlepoint.results.cases import Cases
@@ -131,19 +131,35 @@ class EveryCase(SetSource[ModelSet]):
                 if own.targets:
                     collected[column] = spans.totals(case)[1][column]
         divides = [text for text, (value, _) in self._worst.items() if np.isnan(value)]
+        # Each target is judged by its size in its own worst case, which totals by objective cannot give.
+        self._shares = [self._share(target) for target in own.targets]
+        sizes = self.linear(own, totals).sized_for(totals, collected).sizes
         return Evaluation(
             policy=policy_of(self.given.nominal, self.models.nominal, policy),
             totals=totals,
             intervals=intervals,
             collected=collected,
-            lower=np.array([spans.least(row)[0] for row in goal.rows]),
+            lower=goal.levels + np.array(self._shares) * sizes,
             objection=f"In some case {divides[0]} divides by 0. Add a target above 0 on what it divides by."
             if divides
             else None,
         )
 
+    def _reached(self, target: Target) -> float:
+        """Its quantity's worst case, in the user's units."""
+        unit = 1.0 if parts_of(target.name, self.objectives)[1] else self.unit
+        return unit * self._spans.end(target.name, target.sign)[0]
+
+    def _share(self, target: Target) -> float:
+        """Its worst slack, as a share of its size in that case."""
+        totals, collected = self._spans.totals(self._spans.end(target.name, target.sign)[1])
+        above, below = rows_of(target.name, self.objectives)
+        scale = self.unit if below is None else 1 / (below @ totals or 1)
+        size = max(abs(target.number), SMALLEST_SIZE * scale * float(np.abs(above) @ collected))
+        return float(target.sign * (self._reached(target) - target.number) / (size or 1.0))
+
     def explain(self, goal: Goal, lead: Candidate[Lottery], evaluation: Evaluation, gap: float | None) -> str:
-        missed = -float(evaluation.shown(self.linear(goal, evaluation.totals)).min(initial=0))
+        missed = -min(self._shares, default=0.0)
         advice = "Ease a target, or narrow the cases." if self.budget.remains() else "Allow more time."
         return (
             f"The best policy found misses a target by {missed:.2g} of its size in its worst case, "
@@ -158,20 +174,9 @@ class EveryCase(SetSource[ModelSet]):
         for text, (value, _) in self._worst.items():
             values[spans.key(text)] = value * (1.0 if parts_of(text, names)[1] else self.unit)
         intervals = {text: intervals[text] for text in values}
-        shares, relaxed = [], {"at_least": {}, "at_most": {}}  # type: ignore[var-annotated]
-        for target in goal.targets:
-            reached, case = spans.end(target.name, target.sign)
-            (totals, collected), (above, below) = spans.totals(case), rows_of(target.name, names)
-            scale = self.unit if below is None else 1.0
-            floor = (
-                SMALLEST_SIZE
-                * np.abs(above)
-                @ collected
-                * (scale if below is None else 1 / (below @ totals or 1))
-            )
-            slack = target.sign * (scale * reached - target.number)
-            shares.append(float(slack / (max(abs(target.number), float(floor)) or 1.0)))
-            relaxed[target.kind][target.name] = target.number if slack >= 0 else scale * reached
+        shares, relaxed = self._shares, {"at_least": {}, "at_most": {}}  # type: ignore[var-annotated]
+        for target, share in zip(goal.targets, shares, strict=True):
+            relaxed[target.kind][target.name] = target.number if share >= 0 else self._reached(target)
         worst, bound = {text: case for text, (_, case) in self._worst.items()}, self._search.bound
         cases = Cases(kind=models.kind, worst=worst)
         if isinstance(models, ScenarioModel):
