@@ -85,3 +85,32 @@ def test_only_a_policy_is_exported_and_code_is_never_opened(tmp_path):
     sd.save(result.policy, tmp_path / "rule.py")
     with pytest.raises(sd.InputError, match="never run"):
         sd.load(tmp_path / "rule.py")
+
+
+@pytest.mark.parametrize("form", [None, sd.Tree(1, formulas=False)])
+@pytest.mark.parametrize("options", [{"discount": 0.5}, {"horizon": 3}])
+def test_a_named_state_given_by_its_parts_takes_no_barred_action(form, options, tmp_path):
+    names = ["stock 0, wear 1", "stock 1, wear 1", "stock 2, wear 0"]
+
+    def step(state, order):
+        yield 1, names[(names.index(state) + 1) % 3], order
+
+    model = sd.MDP.from_function(
+        step, actions=lambda state: range(2 if state == names[2] else 3), start=names[0], **options
+    )
+    policy = sd.solve(model, form=form).policy
+    action, query = exported(policy, tmp_path)
+    for stock, wear, best in [(0, 1, 2), (1, 1, 2), (2, 0, 1)]:
+        parts = {"stock": stock, "wear": wear}
+        assert action(parts, 0) == query(**parts, step=0) == policy(names[stock], step=0) == best
+        assert form is None or policy(parts, step=0) == best
+
+
+def test_a_lottery_in_a_state_of_one_part(tmp_path):
+    def step(state, order):
+        return {"stock": state.stock}, {"gain": 1.0 * order, "cost": 1.0 * order}
+
+    model = sd.MDP.from_dynamics(step, state={"stock": range(2)}, actions=range(2), start=(0,), discount=0.5)
+    action, _ = exported(sd.solve(model, maximize="gain", at_most={"cost": 1}).policy, tmp_path)
+    rng = np.random.default_rng(0)
+    assert {action({"stock": 0}, rng=rng) for _ in range(40)} == {0, 1}

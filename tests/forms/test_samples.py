@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import saddlepoint as sd
+from saddlepoint.policies.tree import Leaf
 from tests.forms.test_rules import up_to
 from tests.forms.test_trees import shop
 
@@ -61,3 +64,28 @@ def test_evaluate_leaves_open_what_the_intervals_do(log):
 def test_another_method_refuses_a_form():
     with pytest.raises(sd.InputError, match="Leave the method out"):
         sd.learn(shop(discount=0.7), **GOAL, form="deterministic", method="q-learning")
+
+
+def test_a_rule_with_workers_is_the_one_without():
+    form = sd.Rule(lambda stock, s: (3 - stock) * (stock <= s), s=range(3))
+    one, two = (
+        sd.learn(shop(discount=0.7), **GOAL, form=form, steps=30_000, seed=0, n_jobs=jobs) for jobs in (1, 2)
+    )
+    assert two.policy.parameters == one.policy.parameters == {"s": 0}
+
+
+def test_a_function_is_told_the_step_in_a_simulator():
+    def rule(stock, step):
+        return 6 if step == 0 else 0
+
+    model = shop(horizon=2)
+    sampled = sd.evaluate(sd.to_gymnasium(model), rule, episode_limit=2, discount=1, steps=4_000, seed=0)
+    assert sampled["cost"] == pytest.approx(2 + 0.5 * (4.9 + 3.8), rel=0.02)
+
+
+def test_verify_holds_a_sampled_table_to_its_tree():
+    model = shop(discount=0.7)
+    result = sd.learn(model, **GOAL, form=sd.Tree(2), steps=30_000, seed=0)
+    idle = replace(result.policy.tree, root=Leaf(model.actions.index(0)))
+    assert sd.verify(model, result)
+    assert not sd.verify(model, replace(result, closest=replace(result.policy, tree=idle)))

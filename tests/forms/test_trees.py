@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -78,3 +80,12 @@ def test_a_tree_must_end_the_episode():
 def test_bad_sizes_are_refused(leaves):
     with pytest.raises(sd.InputError, match="leaves"):
         sd.Tree(leaves=leaves)
+
+
+@pytest.mark.parametrize("form", [sd.Tree(1), "deterministic"])
+def test_verify_refuses_a_price_of_simplicity_that_is_too_low(form):
+    model = shop(discount=0.9)
+    result = sd.solve(model, **GOAL, form=form)
+    free = replace(result, form=replace(result.form, ideal=result.values["cost"]))
+    assert objection(model, result) is None
+    assert objection(model, free) == "the best of any form is not as stated"

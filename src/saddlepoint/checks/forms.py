@@ -19,13 +19,13 @@ from saddlepoint.results.form import BranchEnd, FormEvidence
 from saddlepoint.results.result import Certificate
 
 
-def check_shape(model: MDP, form: FormEvidence, policy: Policy, exact: bool) -> None:
+def check_shape(model: MDP, form: FormEvidence, policy: Policy) -> None:
     kind = {"deterministic": TablePolicy, "tree": DecisionTreePolicy, "rule": RulePolicy}[form.kind]
     if not isinstance(policy, kind) or not isinstance(policy, TablePolicy) or len(policy.randomised):
         raise InputError("the policy does not have the form that the result states")
     if form.refutes and (policy.states, policy.actions) != (model.states, model.actions):
         raise InputError("the proof for this form lists states and actions in another order than the model")
-    if isinstance(policy, DecisionTreePolicy) and exact and len(strays := policy.exceptions):
+    if isinstance(policy, DecisionTreePolicy) and len(strays := policy.exceptions):
         own, pairs = situations_of(policy), model.pairs
         available = np.zeros((len(model.states), len(model.actions)), np.bool_)
         available[pairs.state, pairs.action] = True

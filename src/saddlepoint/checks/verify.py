@@ -130,7 +130,7 @@ class _Claims:
         if result.form is not None:
             from saddlepoint.checks.forms import check_shape
 
-            check_shape(model, result.form, result.closest, self.exact)
+            check_shape(model, result.form, result.closest)
         if model.start is None:
             stray = result.values or self.targets or self.divisor is not None
             _require(not stray, "the result states values from a start, and the model has none")
@@ -330,6 +330,9 @@ class _Claims:
         value, collected = (each[self.objective] for each in self._earned)
         earned = self.side * (value if self.divisor is None else value - self._level * self._per)
         limit = earned + (gap * (1 + self.tol) + self.tol) * size_of(value, collected)
+        if form.ideal is not None and self.divisor is None:  # So the form costs no more than is said.
+            best = self.side * form.ideal + self.tol * size_of(max(abs(form.ideal), abs(value)), collected)
+            _require(self._proves(best, with_objective=True), "the best of any form is not as stated")
         if form.ends:
             _require(form.kind == "deterministic" and self.divisor is None, "the proof is for another form")
             self._check_cases(form, float(limit))

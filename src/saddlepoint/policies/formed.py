@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.policies.policy import Actor, Randomness, TablePolicy
 from saddlepoint.policies.situations import Situations
 from saddlepoint.policies.standalone import plain, read_parts
 from saddlepoint.policies.tree import DecisionTree, nearest_available
@@ -37,6 +39,13 @@ class DecisionTreePolicy(TablePolicy):
         columns = own.columns[: len(self.tree.names)]
         return np.flatnonzero(self.tree.choose(columns) != self.action[self.first_entry[own.rows]])
 
+    @cached_property
+    def _substitutes(self) -> dict[tuple[Any, ...], int]:
+        """The actions at the `exceptions`, by the tree's parts, for a state that is given as its parts."""
+        own, at = situations_of(self), self.exceptions
+        parts = zip(*(each[at].tolist() for each in own.columns[: len(self.tree.names)]), strict=True)
+        return dict(zip(parts, self.action[self.first_entry[own.rows[at]]].tolist(), strict=True))
+
     def action_elsewhere(
         self, state: Any, step: int | None, allowed: Sequence[int] | None = None
     ) -> int | None:
@@ -45,13 +54,14 @@ class DecisionTreePolicy(TablePolicy):
             raise InputError("This policy depends on time: pass step, or run it with policy.episode(rng).")
         try:
             parts = [str(plain(state))] if tree.by_name else read_parts(state, tree.parts)
-            action = int(tree.choose(tree.columns_of(parts + [step] * tree.timed))[0])
+            columns = tree.columns_of(parts + [step] * tree.timed)
+            action = int(tree.choose(columns)[0])
         except (TypeError, ValueError):
             raise InputError(
                 f"The state {quoted(state)} lacks the parts {quoted(list(tree.parts))}."
             ) from None
         if not allowed:
-            return action
+            return self._substitutes.get(tuple(each[0] for each in columns), action)
         return int(
             nearest_available(np.isin(range(len(self.actions)), allowed)[None], self.actions)[0, action]
         )
@@ -79,6 +89,11 @@ class Call:
 
     def __call__(self, state: Any) -> Any:
         return self.answers([state], None)[0]
+
+    def episode(self, rng: Randomness = None) -> Actor:
+        """For a function that is `timed`."""
+        steps = count()
+        return lambda state, paid=None: self.answers([state], next(steps))[0]
 
     def fault(self, what: str, state: Any, step: int | None, detail: str) -> InputError:
         given = f" with {settings_text(self.parameters)}" * bool(self.parameters)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from saddlepoint.problems.wording import printable
 # A formula's value is raised by this share of the actions' spacing, so that halves round up in any
 # arithmetic.
 NUDGE = 1e-7
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 
 Columns = Sequence[np.ndarray]  # (n,) for each part
 
@@ -41,6 +43,10 @@ class AtMost:
 
     def holds(self, columns: Columns) -> Mask:
         return weighted_sum(self.coefficients, columns) <= self.threshold
+
+    def text(self, names: Sequence[str]) -> str:
+        """For a person, and also Python and SQL."""
+        return f"{linear_text(self.coefficients, names)} <= {exact_text(self.threshold)}"
 
 
 @dataclass(frozen=True)
@@ -85,11 +91,14 @@ def _shortened(node: Any) -> Any:
 
 
 def amounts_of(actions: Labels) -> Floats | None:
-    """(A,) the actions as numbers, if that is what they are."""
+    """(A,) the actions as numbers, if that is what they are. A table holds them as text, such as "3"."""
+    amounts = [
+        float(each) if isinstance(each, str) and _NUMERAL.fullmatch(each) else each for each in actions
+    ]
     real = all(
-        isinstance(each, numbers.Real) and type(each) is not bool and math.isfinite(each) for each in actions
+        isinstance(each, numbers.Real) and type(each) is not bool and math.isfinite(each) for each in amounts
     )
-    return np.array(list(actions), dtype=np.float64) if real else None
+    return np.array(amounts, dtype=np.float64) if real and len(set(amounts)) == len(amounts) else None
 
 
 def nearest_available(available: Mask, actions: Labels) -> np.ndarray:
@@ -201,7 +210,7 @@ class DecisionTree:
         if isinstance(test := node.test, Equals):
             asked = f'{names[test.part]} is "{printable(test.text)}"'
         else:
-            asked = f"{linear_text(test.coefficients, names)} <= {exact_text(test.threshold)}"
+            asked = test.text(names)
         lines = [f"{opening} {asked}:", *("    " + line for line in self.lines(node.yes))]
         if isinstance(node.no, Split):
             return lines + self.lines(node.no, "else if")

@@ -15,7 +15,7 @@ from saddlepoint.formats.export.contents import Contents
 from saddlepoint.policies import standalone
 from saddlepoint.policies.formed import DecisionTreePolicy, situations_of
 from saddlepoint.policies.situations import Situations
-from saddlepoint.policies.tree import DecisionTree, Equals, Formula, Leaf, Node, exact_text, linear_text, walk
+from saddlepoint.policies.tree import DecisionTree, Equals, Formula, Leaf, Node, linear_text, walk
 
 _OPENING = '''"""A policy exported by saddlepoint. Call `action(state)`, and give any `step` from 0."""
 
@@ -33,8 +33,8 @@ def action(state, step=None, rng=random):
         raise ValueError("This policy depends on time: pass the step, counted from 0.")
     by_part = isinstance(state, Mapping) and PARTS and all(part in state for part in PARTS)
     own = tuple(_parts(state, PARTS)) if by_part else _plain(state)
-    own = own[0] if by_part and len(own) == 1 and (step, own) not in TABLE and own not in TABLE else own
-    for key in (own, _plain(state), str(state), str(own)):
+    bare = own[0] if by_part and len(own) == 1 else own
+    for key in (own, bare, NAMES.get(bare, own), _plain(state), str(state), str(bare)):
         key = (step, key) if TIMED else key
         if key in TABLE:
             return TABLE[key]
@@ -54,17 +54,21 @@ def python_module(contents: Contents) -> str:
     if tree is not None:
         blocks.append("\n" + _tree_function(tree) + "\n")
         blocks.append("# Where the tree's action is not available, or a state is not read by its parts.")
-    sure, lotteries = [], []
-    for key, row in _listed(contents, timed):
+    sure, lotteries, names = [], [], {}
+    live = set() if own is None or own.by_name else set(own.rows.tolist())
+    for label, step, row in _listed(contents):
+        key = f"({step}, {_literal(label)})" if timed and step is not None else _literal(label)
+        if row in live and (numbered := _numbers_in(label, parts)):
+            names[numbered] = f"    {numbered}: {_literal(label)},\n"
         lottery = [(_literal(contents.actions[action]), edge) for action, edge in contents.lottery(row)]
         if len(lottery) == 1:
             sure.append(f"    {key}: {lottery[0][0]},\n")
         else:
             lotteries.append(f"    {key}: [{', '.join(f'({each}, {edge!r})' for each, edge in lottery)}],\n")
-    for name, lines in (("TABLE", sure), ("LOTTERIES", lotteries)):
+    for name, lines in (("TABLE", sure), ("LOTTERIES", lotteries), ("NAMES", [*names.values()])):
         blocks.append(f"{name} = {{" + "\n" * bool(lines) + "".join(lines) + "}")
     if tree is not None:
-        given = "str(own)" if tree.by_name else "*_parts(state, PARTS)"
+        given = "str(bare)" if tree.by_name else "*_parts(state, PARTS)"
         last = f"return _tree({given}{', step' * tree.timed})"
     elif table is not None and table.unseen_action is not None:
         last = f"return {_literal(table.actions[table.unseen_action])}"
@@ -74,8 +78,19 @@ def python_module(contents: Contents) -> str:
     return "\n".join([*blocks, *("\n" + inspect.getsource(each) for each in standalone.HELD)])
 
 
-def _listed(contents: Contents, timed: bool) -> Iterator[tuple[str, int]]:
-    """The key and the row of each situation that the tree does not cover, and of the terminal states."""
+def _numbers_in(label: Any, parts: tuple[str, ...]) -> str | None:
+    """Python for the parts of a state that is listed by its name, so that they find its row too."""
+    if not isinstance(label, str) and _constant(label):
+        return None
+    try:
+        found = standalone.read_parts(str(label), parts)
+    except ValueError:
+        return None
+    return _literal(found[0] if len(found) == 1 else tuple(found))
+
+
+def _listed(contents: Contents) -> Iterator[tuple[Any, int | None, int]]:
+    """The state, step and row of each situation that the tree does not cover, and of the terminal states."""
     if (table := contents.table) is None:
         return
     wanted = np.ones(len(table.first_entry) - 1, np.bool_)
@@ -85,8 +100,7 @@ def _listed(contents: Contents, timed: bool) -> Iterator[tuple[str, int]]:
         wanted[own.rows[table.exceptions]] = True
     every = Situations.of(table.states, 0 * table.terminal > 0, table.horizon, table.clocked)
     for row in np.flatnonzero(wanted).tolist():
-        key = _literal(every.labels[every.label[row]])
-        yield (f"({every.step[row]}, {key})" if timed and every.step is not None else key), row
+        yield every.labels[every.label[row]], None if every.step is None else int(every.step[row]), row
 
 
 def _misread(own: Situations, tree: DecisionTree) -> np.ndarray:
@@ -119,7 +133,7 @@ def _tree_function(tree: DecisionTree) -> str:
         if isinstance(test := node.test, Equals):
             asked = f"str({names[test.part]}) == {_literal(test.text)}"
         else:
-            asked = f"{linear_text(test.coefficients, names)} <= {exact_text(test.threshold)}"
+            asked = test.text(names)
         return [f"if {asked}:", *("    " + line for line in lines(node.yes)), *lines(node.no)]
 
     text = "\n    ".join([f"def _tree({', '.join(names)}):", *lines(tree.root)]) + "\n"

@@ -11,16 +11,7 @@ import numpy as np
 from saddlepoint.formats.export.contents import Contents
 from saddlepoint.policies.formed import DecisionTreePolicy, situations_of
 from saddlepoint.policies.standalone import plain
-from saddlepoint.policies.tree import (
-    NUDGE,
-    DecisionTree,
-    Equals,
-    Formula,
-    Leaf,
-    Node,
-    exact_text,
-    linear_text,
-)
+from saddlepoint.policies.tree import NUDGE, DecisionTree, Equals, Formula, Leaf, Node, linear_text
 from saddlepoint.problems.errors import InputError, quoted
 
 # Some databases read a backslash as an escape, and a NUL as the end of the statement.
@@ -95,7 +86,7 @@ def _tree(tree: DecisionTree, node: Node, names: Sequence[str], indent: str) -> 
         if isinstance(test := node.test, Equals):
             asked = f"{names[test.part]} = {_text(test.text)}"
         else:
-            asked = f"{linear_text(test.coefficients, names)} <= {exact_text(test.threshold)}"
+            asked = test.text(names)
         lines.append(f"{indent}  WHEN {asked} THEN {_tree(tree, node.yes, names, indent + '  ')}")
         node = node.no
     return "\n".join([*lines, f"{indent}  ELSE {_tree(tree, node, names, indent)}", f"{indent}END"])

@@ -12,6 +12,7 @@ import numpy as np
 
 from saddlepoint.environments.action_masks import Allowed, quick_key
 from saddlepoint.environments.seeds import reset_seeds
+from saddlepoint.policies.formed import Call
 from saddlepoint.policies.memory_policy import remembers
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.errors import InputError, quoted
@@ -73,6 +74,7 @@ class _RolloutBuffer:
         self._counting, self._act, self._width = counting, batch.policy, len(simulator.objectives)
         self._known = _KNOWN.setdefault(batch.policy, {}) if counting else {}
         self._tells = isinstance(batch.policy, Policy) and remembers(batch.policy)
+        self._timed = isinstance(batch.policy, Call) and batch.policy.timed
         self._last: dict[str, float] | None = None  # what the last step paid, if the policy is told
         self.paid = array("d")
         self.ended: list[bool] = []
@@ -100,6 +102,7 @@ class _RolloutBuffer:
         play, steps = self._count if self._counting else self._follow, 0
         if self._counting and batch.policy.horizon:
             play = self._count_by_step
+        remembering = self._tells or self._timed  # A detour would be taken for a part of the episode.
         stop = min(batch.steps, batch.allowance - (0 if batch.exploring else batch.length - 1))
         while steps < stop:
             self._begun.append(len(paid))
@@ -108,13 +111,13 @@ class _RolloutBuffer:
             if batch.survival < 1:
                 self.planned.append(int(self._rng.geometric(1 - batch.survival)))
                 length = min(length, self.planned[-1])
-            if not self._counting and isinstance(batch.policy, Policy):
+            if self._timed or (not self._counting and isinstance(batch.policy, Policy)):
                 self._act, self._last = batch.policy.episode(self._rng), None
             self._reset()
             ends[-1], cut = play(length)
             if cut:
                 self.cut_offs.append(self.steps - steps)
-                ends[-1] = rejoining and not self._tells and self._rejoin(length - self.cut_offs[-1])
+                ends[-1] = rejoining and not remembering and self._rejoin(length - self.cut_offs[-1])
             steps = len(paid) // width
 
     def _rejoin(self, left: int) -> bool:
