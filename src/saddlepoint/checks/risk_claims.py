@@ -353,6 +353,20 @@ class RiskClaims:
             self._proves(each, direction, limit) for each in self.certificate.branches
         )
         require(gap >= 0 and proved, "the certificate does not prove the objective best")
+        if not rounded and len(self.certificate.branches) == 1:
+            self._check_prices(1.0 if below is None else float(values[self.names.index(below)]))
+
+    def _check_prices(self, per: float) -> None:
+        """Where one set of weights proves the objective best, the prices are those."""
+        (values, _, collected), weights = self._earned, self.certificate.branches[0].certificate.weights
+        for each in self.targets:
+            price = self.result.prices.get(each.target.key, np.nan)
+            slope = -self.side * each.side * weights.get(each.target.key, 0.0) * each.per(values) / per
+            require(
+                abs(price - slope) <= self.tol * abs(slope)
+                or (price == 0 and each.share(values, collected) > 0),
+                f"the price of {each.target.name} is not the certificate's",
+            )
 
 
 def _keeping_to(model: MDP, endings: list[Mask]) -> MDP:

@@ -160,6 +160,13 @@ def test_verify_refuses_what_is_not_so():
     assert not sd.verify(gamble(2.0, horizon=4), result)
 
 
+def test_verify_refuses_a_false_price():
+    model = gamble(horizon=3)
+    result = solved(model, maximize="gain", at_most={"P(cost > 1)": 0.2})
+    doubled = {key: 2 * price for key, price in result.prices.items()}
+    assert "price" in objection(model, replace(result, prices=doubled))
+
+
 def test_spread_is_exact_and_marks_the_tail(tmp_path):
     model = gamble(horizon=4)
     result = solved(model, maximize="gain", at_most={"P(cost > 2)": 0.5})
