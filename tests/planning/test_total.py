@@ -131,3 +131,19 @@ def test_a_loop_is_taken_as_often_as_a_large_target_asks(steps):
     model = sd.MDP(moves, {"pay": paid, "cost": paid}, discount=1, start=0, terminal=[1])
     assert sd.solve(model, minimize="cost", at_least={"pay": steps}).values["cost"] == pytest.approx(steps)
     assert sd.solve(model, maximize="pay", at_most={"cost": steps}).values["pay"] == pytest.approx(steps)
+
+
+def test_a_paying_loop_that_a_target_keeps_out_of_reach_is_not_called_unbounded():
+    def step(state, action):
+        if action == "stop":
+            yield 1, "end", {"gain": 3 * (state == "gate"), "cost": 0}
+        else:
+            yield 1, "mine", {"gain": state == "mine", "cost": state == "gate"}
+
+    model = sd.MDP.from_function(step, actions=["dig", "stop"], start="gate", terminal=["end"], discount=1)
+    result = sd.solve(model, maximize="gain", at_most={"cost": 0})
+    assert result.status == "undecided"
+    assert (result.values["gain"], result.values["cost"]) == (3, 0)
+    assert sd.evaluate(model, result.closest)["gain"] == 3
+    with pytest.raises(sd.InputError, match="unbounded under these targets"):
+        sd.solve(model, maximize="gain", at_most={"cost": 1e-6})

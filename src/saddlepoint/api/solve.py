@@ -16,6 +16,7 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.known.source import KnownModel
+from saddlepoint.sources.known.unreached_loops import solved_outside
 from saddlepoint.targets.certify import certify
 
 if TYPE_CHECKING:
@@ -87,16 +88,21 @@ def solve_goal(
     form: "Form | None" = None,
 ) -> Result:
     """`solve`, for a goal that is already parsed."""
-    try:
-        return _verdict(model, goal, tol, budget, warm_start, form)
-    except PayingLoop as found:
+
+    def unbounded(looping: MDP, found: PayingLoop) -> InputError:
         under = " under these targets" if goal.targets else ""
-        raise InputError(
+        return InputError(
             f"At discount 1, {quoted(goal.objective or goal.complete(model.objectives).objective)} is "
-            f"unbounded{under}: a policy can gain "
-            f"without end from {name_loop(model, found.loop.pairs)}. Limit that loop with a target, "
-            "or use a discount below 1, a horizon or averages."
-        ) from None
+            f"unbounded{under}: a policy can gain without end from {name_loop(looping, found.loop.pairs)}. "
+            "Limit that loop with a target, or use a discount below 1, a horizon or averages."
+        )
+
+    def solver(part: MDP, own: Goal) -> Result:
+        return _verdict(part, own, tol, budget, warm_start if part is model else None, form)
+
+    # A goal with a risk has had its loops tried already, on the model with its memory.
+    plain = form is None and not any(is_risk(text, model.objectives) for text in goal.quantities)
+    return solved_outside(model, goal, solver, unbounded, may_bar=plain)
 
 
 def _verdict(

@@ -310,7 +310,7 @@ class RiskClaims:
         return replace(bound, model=confined).proved_by(stated, product.states)
 
     @cached_property
-    def _sure(self) -> dict[tuple[str, str], Mask]:
+    def _sure(self) -> dict[TargetKey, Mask]:
         if self.model.criterion.kind != "total":
             return {}
         return self.certificate.memory.sure_endings(self.certificate.rows[self._product[1]], self.goal)

@@ -331,7 +331,9 @@ class _Claims:
         earned = self.side * (value if self.divisor is None else value - self._level * self._per)
         limit = earned + (gap * (1 + self.tol) + self.tol) * size_of(value, collected)
         if form.ideal is not None and self.divisor is None:  # So the form costs no more than is said.
-            best = self.side * form.ideal + self.tol * size_of(max(abs(form.ideal), abs(value)), collected)
+            best = self.side * form.ideal + self.tol * size_of(
+                np.maximum(abs(form.ideal), abs(value)), collected
+            )
             _require(self._proves(best, with_objective=True), "the best of any form is not as stated")
         if form.ends:
             _require(form.kind == "deterministic" and self.divisor is None, "the proof is for another form")

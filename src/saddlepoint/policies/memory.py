@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, finite_number, quoted
-from saddlepoint.problems.goal import Goal
+from saddlepoint.problems.goal import Goal, TargetKey
 from saddlepoint.problems.risks import Terms
 
 # What a tally is for: whether it ends above 0, by how much, or just where it ends.
@@ -106,7 +106,7 @@ class Memory:
             tallies=tuple(replace(each, cutoffs=each.cutoffs[..., own]) for each in self.tallies),
         )
 
-    def sure_endings(self, rows: Floats, goal: Goal) -> dict[tuple[str, str], Mask]:
+    def sure_endings(self, rows: Floats, goal: Goal) -> dict[TargetKey, Mask]:
         """For each chance that `goal` holds to 0 or to 1, the `rows` in which an episode may be left."""
         happened = {each.name: rows[:, at] == 1 for at, each in enumerate(self.events, 2)}
         for at, tally in enumerate(self.tallies, 2 + len(self.events)):

@@ -16,7 +16,7 @@ from saddlepoint.problems.risks import risks_in
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.source import KnownModel
-from saddlepoint.sources.risk.loops import confined
+from saddlepoint.sources.known.unreached_loops import confined
 from saddlepoint.sources.risk.measuring import EFFORT
 from saddlepoint.sources.risk.product import Product, TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
@@ -64,7 +64,7 @@ def _traced(product: Product, request: Request, beyond: bool) -> Frontier:
     """With or without the options that stand for thresholds past those listed."""
     model = product.only(np.flatnonzero(~product.beyond | beyond))
     if product.base.criterion.kind == "total" and product.memory.sure_endings(product.rows, request.goal):
-        model = confined(product, model, request.goal)
+        model = confined(model, product.memory.sure_endings(product.rows, request.goal).values())
     with product.in_own_names():
         found = certify_frontier(request, KnownModel.for_frontier(model, request))
     found = replace(found, warnings=product.own_warnings(found.warnings))

@@ -17,7 +17,7 @@ from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
-from saddlepoint.sources.risk.loops import Solver
+from saddlepoint.sources.known.unreached_loops import Solver
 from saddlepoint.sources.risk.measuring import (
     EFFORT,
     Measured,

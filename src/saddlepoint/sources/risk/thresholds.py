@@ -13,7 +13,8 @@ from saddlepoint.policies.memory_policy import members_of
 from saddlepoint.problems.goal import Goal
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.risk.loops import Solver, solved
+from saddlepoint.sources.known.unreached_loops import Solver
+from saddlepoint.sources.risk.loops import solved
 from saddlepoint.sources.risk.product import Product
 
 
