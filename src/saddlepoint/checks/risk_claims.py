@@ -17,6 +17,7 @@ from saddlepoint.problems.arrays import Floats, Mask, owners, sums_by
 from saddlepoint.problems.combinations import measure, parts_of
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.goal import TargetKey
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach, Tail
 from saddlepoint.problems.risks import (
