@@ -130,8 +130,8 @@ def test_two_action_columns_make_a_game(read):
     assert by_name(game)[0]["a", "('t', 'h')"] == ({"end": 1}, [-2, 2])
     swapped = read("a,h,h,a,1,20,10\n", header.replace("reward", "reward_2,reward_1"))
     assert swapped.pairs.rewards.tolist() == [[10], [20]]
-    with pytest.raises(sd.InputError, match="no horizon"):
-        read("a,h,h,a,1,1\n", header, horizon=3)
+    brief = read("a,h,h,a,1,1\n", header, horizon=3, discount=1, start="a")
+    assert sd.equilibrium(brief).values == pytest.approx((3, -3))
 
 
 def awkward_model(start):
