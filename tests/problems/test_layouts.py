@@ -85,5 +85,5 @@ def test_a_games_dict_of_rewards_names_objectives_and_no_players(names, tmp_path
     started = sd.MarkovGame(np.ones((1, 2, 2, 1)), rewards, discount=0.5, start=0)
     assert sd.solve(started, maximize="gain").values["gain"] == pytest.approx(2)
     for verb in (sd.equilibria, sd.learn, sd.frontier):
-        with pytest.raises(sd.InputError, match=r"MarkovGame|a game between"):
+        with pytest.raises(sd.InputError, match=r"MarkovGame|a game between|a game with objectives"):
             verb(game)
