@@ -56,8 +56,7 @@ def solve(
         if models is not None or isinstance(model, Fleet) or by_units_or_steps(goal, model.objectives):
             raise InputError(
                 "A form needs one known model, and targets on totals, sums or ratios. For a fleet, "
-                "an uncertain "
-                "model or targets at each step, leave the form out."
+                "an uncertain model or targets at each step, leave the form out."
             )
         model.require_steps("A search for a policy of a given form")
     if warm_start is not None and not isinstance(warm_start, Result | Frontier):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, pair_keys, sums_by
 from saddlepoint.problems.pairs import Pairs
 
 
@@ -32,7 +32,7 @@ class Strategy:
     def from_flows(cls, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Indices) -> "Strategy":
         """Take each pair in proportion to its flow, and `otherwise[node]` where nothing flows."""
         flowing = flow > 0
-        keys, which = np.unique(node[flowing].astype(np.int64) << 32 | pair[flowing], return_inverse=True)
+        keys, which = np.unique(pair_keys(node[flowing], pair[flowing]), return_inverse=True)
         row, flow = keys >> 32, sums_by(which, flow[flowing])
         counts = np.bincount(row, minlength=len(otherwise)).clip(1)
         first_entry, taken = offsets(counts), np.repeat(otherwise, counts)

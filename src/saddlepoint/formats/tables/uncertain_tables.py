@@ -7,6 +7,7 @@ import polars as pl
 
 from saddlepoint.formats.tables.model_columns import ModelColumns
 from saddlepoint.formats.tables.reading import ROW, Table
+from saddlepoint.problems.arrays import pair_keys
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.uncertain import building
@@ -41,7 +42,7 @@ def uncertain_model(
             return building.intervals(given, options)
         return building.counted(given, 0.5 if prior is None else prior, options)
     scenario, models = steps[columns.scenario].to_numpy(), {}
-    pair = np.unique(numbers[0].astype(np.int64) << 32 | numbers[1], return_inverse=True)[1]
+    pair = np.unique(pair_keys(numbers[0], numbers[1]), return_inverse=True)[1]
     for number in np.unique(scenario).tolist():
         kept, name = scenario == number, scenarios[number]
         for at in np.flatnonzero(~np.isin(pair, pair[kept]) & ~options["terminal"][numbers[0]])[:1].tolist():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets, pair_keys
 from saddlepoint.problems.factored.outcomes import Outcomes, marked
 from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.threads import over_ranges
@@ -37,7 +37,7 @@ class Factors:
             row, move_row = moves.row, np.arange(moves.table.count, dtype=np.int32)
             chance_row = np.minimum(move_row, 1)
         else:
-            keys, row = np.unique(moves.row.astype(np.int64) << 32 | chances.row, return_inverse=True)
+            keys, row = np.unique(pair_keys(moves.row, chances.row), return_inverse=True)
             row, move_row, chance_row = (
                 each.astype(np.int32) for each in (row, keys >> 32, keys & 0xFFFFFFFF)
             )

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, as_floats, as_indices, offsets, owners
+from saddlepoint.problems.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    as_floats,
+    as_indices,
+    offsets,
+    owners,
+    pair_keys,
+)
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.limits import LIMITS, within_limit
@@ -192,8 +201,8 @@ def outcome_rows(
     _one_for_each(len(state), "outcome", arrays, named)
     within_limit("transitions", len(state))
     order, begins = None, _runs(state, action)
-    if np.any(np.diff(state[begins].astype(np.int64) << 32 | action[begins]) < 0):
-        order = np.argsort(state.astype(np.int64) << 32 | action, kind="stable")
+    if np.any(np.diff(pair_keys(state[begins], action[begins])) < 0):
+        order = np.argsort(pair_keys(state, action), kind="stable")
         state, action, successor = state[order], action[order], successor[order]
         probability = probability[order]
         named = {name: array[order] for name, array in named.items()}

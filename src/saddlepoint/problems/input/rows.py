@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, pair_keys
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels, matching
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
@@ -114,7 +114,7 @@ def _arrange(
     source = None
     same_state = state[1:] == state[:-1]
     if not np.all((state[1:] > state[:-1]) | (same_state & (action[1:] > action[:-1]))):
-        source = np.argsort(state.astype(np.int64) << 32 | action, kind="stable")
+        source = np.argsort(pair_keys(state, action), kind="stable")
         state, action = state[source], action[source]
         same_state = state[1:] == state[:-1]
         twice = same_state & (action[1:] == action[:-1]) & ~terminal[state[1:]]
