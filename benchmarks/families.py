@@ -114,3 +114,19 @@ def queue(size, objectives=1, discount=0.9999, seed=0) -> Arrays:
     rewards = np.random.default_rng(seed).random((objectives, size, 5))
     rewards[0] += 2 - length[:, 0] / size - service
     return assemble(reached, probabilities, rewards.reshape(objectives, -1), discount)
+
+
+def queues(count, length, load=0.9, discount=0.99) -> Arrays:
+    """One server picks among `count` queues of 0 to `length - 1`. Objective j is minus the length of queue j.
+
+    With one more in front: minus the cost of all waiting, which is dearer in the later and slower queues.
+    """
+    state, step = np.arange(length**count), length ** np.arange(count)
+    held = state[:, None] // step % length
+    service = 1 / (1 + 0.25 * np.arange(count))
+    arrival = load * service / count
+    longer = np.repeat((state[:, None] + step * (held < length - 1))[:, None], count, axis=1)
+    shorter, idle = state[:, None] - step * (held > 0), np.repeat(state[:, None], count, axis=1)
+    rates = np.column_stack([np.tile(arrival, (count, 1)), service, 1.1 - service])
+    rewards = -np.repeat(np.vstack([held @ (1 + 0.5 * np.arange(count)), held.T]), count, axis=1)
+    return assemble(np.dstack([longer, shorter, idle]), rates / rates[0].sum(), rewards, discount)

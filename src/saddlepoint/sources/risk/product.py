@@ -28,6 +28,7 @@ from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.quantities import CVaR, parse
 from saddlepoint.problems.risks import gains_of, side_of
 from saddlepoint.sources.risk.expansion import FULL, LOST, NOT_GUIDED, expand, index_rows
+from saddlepoint.sources.risk.flags import flagged, only_flags
 
 LIMIT = "transitions of a model with memory"
 
@@ -160,12 +161,15 @@ def unfold(
     if math.prod(sizes) * np.count_nonzero(model.needed_start) > most:
         raise TooLarge(memory, most)
     options = np.indices(sizes, np.int32).reshape(len(sizes), math.prod(sizes)).T
-    rows, first_pair, first_outcome, source, share, due, successor, probability = _search(
-        model, memory, options, _guide(model, memory, own, guide), most
-    )
-    action = np.where(source < 0, 0, model.pairs.action[source]).astype(np.int32)
+    if guide is not None or not only_flags(model, memory):
+        found = _search(model, memory, options, _guide(model, memory, own, guide), most)
+    elif not (found := flagged(model, memory, most)):
+        raise TooLarge(memory, most)
+    rows, first_pair, first_outcome, source, share, due, successor, probability = found
+    action = model.pairs.action.take(source)
+    action[source < 0] = 0
     action[: len(options)] = np.arange(len(options))
-    step = np.repeat(rows[:, 1].astype(np.intp), np.diff(first_pair))
+    step = np.repeat(rows[:, 1].astype(np.intp), np.diff(first_pair)) if memory.clock else np.zeros(1, int)
     count = len(model.objectives)
     rewards = np.empty((count + len(own.events) + len(own.tallies), len(source)))
     _pay_means(model, memory, unit, source, step, len(options), rewards[:count])
