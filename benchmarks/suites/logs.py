@@ -25,15 +25,15 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
-def against_polars(path: Path, job: str, goal: dict) -> Figure:
+def against_polars(path: Path, job: str, goal: dict, **names: str) -> Figure:
     def grouped(engine: str) -> pl.DataFrame:
         groups = pl.scan_parquet(path).group_by("state", "action", "next_state")
         return groups.agg(pl.len(), pl.col("a", "b", "c").mean()).collect(engine=engine)
 
-    log = sd.read_log(path)
+    log = sd.read_log(path, **names)
     assert sorted(log.counts.count) == sorted(grouped("streaming")["len"])
     sd.learn(log, discount=0.95, **goal)
-    ours, result = fastest(lambda: sd.learn(sd.read_log(path), discount=0.95, **goal), within=5)
+    ours, result = fastest(lambda: sd.learn(sd.read_log(path, **names), discount=0.95, **goal), within=5)
     assert result.status == "met"
     peer = min(fastest(lambda engine=engine: grouped(engine))[0] for engine in ("streaming", "in-memory"))
     ratio = ours / peer
@@ -56,6 +56,8 @@ def run() -> Iterator[Figure]:
         names = [pl.format("stock {}", column).alias(column) for column in ("state", "next_state")]
         frame.with_columns(*names, action=pl.format("order {}", "action")).write_parquet(named)
         yield against_polars(named, "states and actions as text", goal)
+        frame.with_columns(chance=0.25).write_parquet(named)
+        yield against_polars(named, "with propensities", goal, propensity="chance")
         if sys.platform == "linux":
             copies = (frame.lazy().with_columns(pl.col("episode") + copy * 100_000) for copy in range(6))
             pl.concat(copies).sink_parquet(large)

@@ -260,3 +260,15 @@ def test_a_damaged_log_gives_a_verdict_or_an_input_error(read):
         assert result.status == "undecided" or log.extremes.max() != 3.5
         verdicts += 1
     assert verdicts > 30
+
+
+def test_many_distinct_transitions_are_each_counted_and_summed():
+    rng, columns = np.random.default_rng(0), ["state", "action", "next_state"]
+    frame = pl.DataFrame(rng.integers([300, 2, 300], size=(90_000, 3)), columns).with_columns(
+        paid=rng.random(90_000)
+    )
+    counts = sd.read_log(frame).counts
+    groups = frame.group_by(columns).agg(pl.len(), pl.col("paid").sum()).sort(columns)
+    found = np.column_stack([counts.state, counts.action, counts.successor, counts.count])
+    assert np.array_equal(found, groups.drop("paid").to_numpy())
+    assert np.allclose(counts.sums[0], groups["paid"])

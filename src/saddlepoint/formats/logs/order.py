@@ -1,6 +1,7 @@
 """Brings each episode's rows together and in order of time, in bounded memory."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,17 +33,17 @@ def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
         yield from _keyed(columns)
         return
     seen: list[np.ndarray] = []
-    last = None
+    last: tuple[Any, Any] = None, None  # the episode and time of the row before this batch
     for frame in _keyed(columns):
-        keys = frame.select(pl.col(EPISODE), *([pl.col(TIME)] if columns.time else []))
-        joined = keys if last is None else pl.concat([last, keys])
-        episode, last = joined[EPISODE].to_numpy(), keys.tail(1)
-        changes = episode[1:] != episode[:-1]
-        if columns.time and (np.diff(joined[TIME].to_numpy())[~changes] < 0).any():
+        episode = frame[EPISODE].to_numpy()
+        changes, goes_on = episode[1:] != episode[:-1], episode[0] == last[0]
+        time = frame[TIME].to_numpy() if columns.time else episode
+        if columns.time and ((goes_on and time[0] < last[1]) or ((time[1:] < time[:-1]) & ~changes).any()):
             raise OutOfOrder
-        begun = episode[1:][changes] if seen else np.append(episode[0], episode[1:][changes])
+        begun = np.append(episode[: int(not goes_on)], episode[1:][changes])
         _check_distinct(begun)
         seen.append(begun)
+        last = episode[-1], time[-1]
         yield frame
     if len(seen) > 1:
         _check_distinct(np.concatenate(seen))
@@ -67,7 +68,7 @@ def sorted_by_episode(columns: Columns) -> Iterator[pl.DataFrame]:
 def _keyed(columns: Columns) -> Iterator[pl.DataFrame]:
     for frame in columns.batches():
         if len(frame):
-            episode = _numbers(frame[columns.episode]) if columns.episode else pl.lit(0, pl.Int64)
+            episode = _numbers(frame[columns.episode]).rechunk() if columns.episode else pl.lit(0, pl.Int64)
             times = [_times(columns.table, frame, columns.time).alias(TIME)] if columns.time else []
             yield frame.with_columns(episode.alias(EPISODE), *times)
 

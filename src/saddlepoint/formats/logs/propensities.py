@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, frozen
+from saddlepoint.problems.arrays import Floats, Mask, frozen
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.sources.confidence import lower_bound
 from saddlepoint.sources.counts import Counts
@@ -22,7 +22,7 @@ def unrounded(sample: Sample, counts: Counts) -> Sample:
     """With each state's propensities scaled to add up to 1, where they were rounded."""
     if sample.propensity is None:
         return sample
-    state, action, pair = (each[sample.outcome] for each in (counts.state, counts.action, counts.pair))
+    state, action, pair = (each.take(sample.outcome) for each in (counts.state, counts.action, counts.pair))
     totals = rounded_totals(state, action, pair, sample.propensity, int(state.max()) + 1)
     return (
         sample
@@ -34,20 +34,21 @@ def unrounded(sample: Sample, counts: Counts) -> Sample:
 def check_frequencies(log: LogSummary, place: str) -> None:
     sample = log.sample.last(_MOST_ROWS)
     assert sample.propensity is not None
-    state, action = log.counts.state[sample.outcome], log.counts.action[sample.outcome]
-    groups = [(np.zeros_like(state), action, False)]
-    groups += [(state, log.counts.pair[sample.outcome], True)] * (len(log.states) > 1)
+    outcome, counts, chance = sample.outcome.astype(np.intp), log.counts, sample.propensity
+    state, action, pair = (
+        each.astype(np.intp)[outcome] for each in (counts.state, counts.action, counts.pair)
+    )
+    groups = [(np.zeros_like(state), action, False), (state, pair, True)][: 1 + (len(log.states) > 1)]
     opening = f"{place}: the logged frequencies contradict the column {quoted(log.propensity_column)}."
     for group, pair, by_state in groups:
-        if (row := _contradicted(group, pair, sample.propensity, by_state)) is not None:
+        if (row := _contradicted(group, pair, chance, by_state)) is not None:
             own, among = pair == pair[row], np.count_nonzero(group == group[row])
             where = f" in state {quoted(log.states[state[row]])}" * by_state
             raise InputError(
                 f"{opening} Action {quoted(log.actions[action[row]])} is taken in {own.sum():,} of {among:,} "
-                f"rows{where}, with a mean propensity of {sample.propensity[own].mean():.3g}. {_MEANING}"
+                f"rows{where}, with a mean propensity of {chance[own].mean():.3g}. {_MEANING}"
             )
     # What a favourite leaves over must go to actions that had less than half a chance.
-    chance = sample.propensity
     left = np.where(chance > 0.5 * _ROUNDING, 1 / chance - 1, 0) + (chance >= 0.5)
     if lower_bound(np.array(len(left)), left.sum(), left @ left, math.log(_RISK)) > _ROUNDING:
         raise InputError(
@@ -59,18 +60,24 @@ def _contradicted(group: np.ndarray, pair: np.ndarray, chance: Floats, by_state:
     """A row of an action that is taken more often in its group, or less, than its propensities allow."""
     count, rows = np.bincount(pair), np.zeros(pair.max() + 1, np.intp)
     rows[pair] = np.arange(len(pair))
-    owner, log_risk = group[rows], math.log(_RISK / len(count))
-    among, inverse = np.bincount(group)[owner], 1 / np.maximum(chance, 1e-100)
+    owner, log_risk, inverse = group[rows], math.log(_RISK / len(count)), 1 / np.maximum(chance, 1e-100)
+    among = np.bincount(owner, count)[owner]
+
+    def anywhere(marked: Mask) -> Mask:
+        """For each pair, whether a row of its group is marked."""
+        return np.bincount(group[marked], minlength=owner.max() + 1)[owner] > 0
+
     # Over all rows, 1 / propensity in an action's own has a mean of 1, or less if it is not always possible.
     wrong = (
         lower_bound(among, np.bincount(pair, inverse), np.bincount(pair, inverse**2), log_risk) > _ROUNDING
     )
     # Where each action has one propensity they must add up, unless an even choice is among varying actions.
     own = chance[rows] * (count > 0)
-    varies = np.bincount(group, np.abs(chance - own[pair]) > 1e-9) > 0
-    even = np.bincount(group, np.abs(1 / chance - np.round(1 / chance)) * chance > _ROUNDING - 1) == 0
+    varies = anywhere(np.abs(chance - own[pair]) > 1e-9)
+    uneven = anywhere(
+        chance < 1 if by_state else np.abs(inverse - np.round(inverse)) * chance > _ROUNDING - 1
+    )
     spare = among - count
     rare = 1 - lower_bound(among, spare, spare, log_risk) < own / _ROUNDING
-    sure = np.bincount(group, chance < 1) == 0
-    wrong |= rare & ~(varies | (even if not by_state else sure))[owner] & (own < 1)
+    wrong |= rare & ~varies & uneven & (own < 1)
     return int(rows[wrong.argmax()]) if wrong.any() else None

@@ -3,8 +3,8 @@
 import numpy as np
 
 from saddlepoint.formats.logs.steps import Steps
-from saddlepoint.problems.arrays import Indices, frozen
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.problems.arrays import Indices, Mask, frozen
+from saddlepoint.runtime.compiling import at, lean_kernel
 from saddlepoint.sources.log.summary import Sample
 
 # The sample has at most this many rows, or half where states are read for it, and this many cells.
@@ -23,46 +23,47 @@ class Reservoir:
         self._size = min(
             SAMPLE_ROWS // (1 + bool(n_features)), _SAMPLE_REWARDS // (n_objectives + n_features)
         )
-        self._columns: list[
-            np.ndarray
-        ] = []  # outcome, first, row, each reward, any time and propensity, with room to spare
+        # Eight bytes a cell: the row, outcome and `first` as one, each reward, any time and propensity.
+        self._cells = np.zeros((0, 0), np.int64)
         self._held, self._least_rank = 0, np.uint64(0)
         self._ranks: list[np.ndarray] = []  # of each run of rows that belong together
         self._lengths: list[np.ndarray] = []
 
     def add(self, steps: Steps, outcome: Indices) -> None:
-        begins = np.flatnonzero(np.append(True, steps.unit[1:] != steps.unit[:-1]))
+        begins = np.append(0, np.flatnonzero(steps.unit[1:] != steps.unit[:-1]) + 1)
         rank, length = _scrambled(steps.unit[begins]), np.diff(begins, append=len(outcome))
-        kept = np.flatnonzero(rank >= self._least_rank)
+        if self._least_rank:
+            kept = np.flatnonzero(rank >= self._least_rank)
+            begins, rank, length = begins[kept], rank[kept], length[kept]
         self._optional = [name for name in ("time", "propensity") if getattr(steps, name) is not None]
-        others = (getattr(steps, name) for name in self._optional)
-        columns, rows = (outcome, steps.first, steps.row, *steps.rewards, *others), _rows(kept, length)
-        if self._held + len(rows) > 2 * self._size and self._held:
+        columns, rows = (
+            [*steps.rewards, *(getattr(steps, name) for name in self._optional)],
+            int(length.sum()),
+        )
+        if self._held + rows > 2 * self._size and self._held:
             self._thin()
-        end = self._held + len(rows)
-        if not self._columns or end > len(self._columns[0]):
-            before, self._columns = (
-                self._columns,
-                [np.empty(end + 2 * self._size, each.dtype) for each in columns],
-            )
-            for column, held in zip(before, self._columns, strict=False):
-                held[: self._held] = column[: self._held]
-        for column, held in zip(columns, self._columns, strict=True):
-            column.take(rows, out=held[self._held : end], mode="clip")
-        self._held = end
-        self._ranks.append(rank[kept])
-        self._lengths.append(length[kept])
+        if self._held + rows > self._cells.shape[1]:
+            before = self._cells[:, : self._held]
+            self._cells = np.empty((1 + len(columns), self._held + rows + 2 * self._size), np.int64)
+            self._cells[: len(before), : self._held] = before
+        packed, *numbers = self._cells[:, self._held :]
+        _pack_runs(frozen(steps.row), outcome, steps.first, begins, length, packed)
+        for column, held in zip(columns, numbers, strict=True):
+            _copy_runs(frozen(column.view(np.int64)), begins, length, held, 1)
+        self._held += rows
+        self._ranks.append(rank)
+        self._lengths.append(length)
 
     def _thin(self) -> None:
         """Drop the episodes that can no longer be among the last rows."""
         rank, length = np.concatenate(self._ranks), np.concatenate(self._lengths)
         kept = np.sort(self._last_runs(rank, length))
-        rows = _rows(kept, length)
-        for held in self._columns:
-            held[: len(rows)] = held.take(rows)
-        if len(rows) >= self._size:
-            self._least_rank = rank[kept].min()
-        self._ranks, self._lengths, self._held = [rank[kept]], [length[kept]], len(rows)
+        begins, rank, length = (np.cumsum(length) - length)[kept], rank[kept], length[kept]
+        for held in self._cells:
+            _copy_runs(frozen(held), begins, length, held, 1)
+        self._ranks, self._lengths, self._held = [rank], [length], int(length.sum())
+        if self._held >= self._size:
+            self._least_rank = rank.min()
 
     def _last_runs(self, rank: np.ndarray, length: np.ndarray) -> np.ndarray:
         order = np.argsort(rank)  # Several times faster, and as good unless an episode comes in parts.
@@ -72,32 +73,63 @@ class Reservoir:
 
     def sample(self, renumbered: Indices) -> Sample:
         rank, length = np.concatenate(self._ranks), np.concatenate(self._lengths)
-        rows = _rows(self._last_runs(rank, length), length)[-self._size :]
-        outcome, first, row = (held.take(rows) for held in self._columns[:3])
-        rewards = np.empty((len(rows), self._objectives))
-        for column, held in enumerate(self._columns[3 : 3 + self._objectives]):
-            rewards[:, column] = held.take(rows)
-        others = (frozen(held.take(rows)) for held in self._columns[3 + self._objectives :])
-        optional = dict(zip(self._optional, others, strict=True))
-        return Sample(
-            frozen(renumbered.take(outcome)), frozen(rewards), frozen(first), frozen(row), **optional
-        )
+        runs = self._last_runs(rank, length)
+        ends, length = np.cumsum(length)[runs], length[runs]
+        length[0] -= max(0, length.sum() - self._size)
+        begins, rows, width = ends - length, int(length.sum()), self._objectives
+        rewards = np.empty(rows * width, np.int64)
+        packed, *others = np.empty((len(self._cells) - width, rows), np.int64)
+        for column, held in enumerate(self._cells[1 : 1 + width]):
+            _copy_runs(frozen(held), begins, length, rewards[column:], width)
+        for held, own in zip((self._cells[0], *self._cells[1 + width :]), (packed, *others), strict=True):
+            _copy_runs(frozen(held), begins, length, own, 1)
+        outcome, first, row = np.empty(rows, np.int32), np.empty(rows, np.bool_), np.empty(rows, np.uint32)
+        _unpack(packed, renumbered, row, outcome, first)
+        optional = {
+            name: frozen(each.view(np.float64)) for name, each in zip(self._optional, others, strict=True)
+        }
+        paid = rewards.view(np.float64).reshape(rows, width)
+        return Sample(frozen(outcome), frozen(paid), frozen(first), frozen(row), **optional)
 
 
-def _rows(runs: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """The rows of some `runs`, among consecutive runs of these lengths."""
-    rows = np.empty(length[runs].sum(), np.int64)
-    _fill(rows, (np.cumsum(length) - length)[runs], length[runs])
-    return rows
-
-
-@kernel
-def _fill(rows: np.ndarray, begins: np.ndarray, length: np.ndarray) -> None:
-    at = 0
+@lean_kernel
+def _copy_runs(
+    source: np.ndarray, begins: np.ndarray, length: np.ndarray, target: np.ndarray, stride: int
+) -> None:
+    """Copies runs of `source` one after another, to every `stride`th cell of `target`."""
+    place = 0
     for run in range(len(begins)):
-        for row in range(length[run]):
-            rows[at + row] = begins[run] + row
-        at += length[run]
+        for row in range(begins[run], begins[run] + length[run]):
+            target[at(place)] = source[at(row)]
+            place += stride
+
+
+@lean_kernel
+def _pack_runs(
+    position: np.ndarray,
+    outcome: Indices,
+    first: Mask,
+    begins: np.ndarray,
+    length: np.ndarray,
+    packed: np.ndarray,
+) -> None:
+    place = 0
+    for run in range(len(begins)):
+        for row in range(at(begins[run]), at(begins[run] + length[run])):
+            packed[at(place)] = np.int64(outcome[row]) << 33 | np.int64(first[row]) << 32 | position[row]
+            place += 1
+
+
+@lean_kernel
+def _unpack(
+    packed: np.ndarray, renumbered: Indices, position: np.ndarray, outcome: Indices, first: Mask
+) -> None:
+    for row, cell in enumerate(packed):
+        outcome[row], first[row], position[row] = (
+            renumbered[at(cell >> 33)],
+            cell >> 32 & 1,
+            cell & 0xFFFFFFFF,
+        )
 
 
 def _scrambled(numbers: np.ndarray) -> np.ndarray:

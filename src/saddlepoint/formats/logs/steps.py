@@ -12,7 +12,7 @@ from saddlepoint.formats.logs.columns import Columns
 from saddlepoint.formats.logs.order import EPISODE, TIME
 from saddlepoint.formats.tables.naming import distinct, encode
 from saddlepoint.formats.tables.reading import ROW
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, pair_keys
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.compiling import kernel
@@ -83,11 +83,11 @@ class _NotSmall(Exception):
 @kernel
 def _look_up(names: np.ndarray, table: Indices, codes: Indices) -> bool:
     """Returns whether the table has every name. It holds -1 for those that it lacks."""
-    least = 0
-    for row, name in enumerate(names):
-        codes[row] = table[name] if 0 <= name < len(table) else -1
-        least = min(least, codes[row])
-    return least == 0
+    least: Any = 0
+    for row in range(len(names)):
+        code = table[np.uint64(names[row])] if np.uint64(names[row]) < np.uint64(len(table)) else np.int32(-1)
+        codes[row], least = code, least | code
+    return least >= 0
 
 
 def _combined(parts: Sequence[tuple[list[Any], list[np.ndarray]]]) -> tuple[list[Any], list[np.ndarray]]:
@@ -95,7 +95,7 @@ def _combined(parts: Sequence[tuple[list[Any], list[np.ndarray]]]) -> tuple[list
     codes = [np.concatenate(columns) for _, columns in parts]
     joint = codes[0]
     for code in codes[1:]:
-        _, (joint,) = distinct(pl.Series((joint.astype(np.int64) << 32) + code))
+        _, (joint,) = distinct(pl.Series(pair_keys(joint, code + 1)))
     example = np.empty(joint.max() + 1, dtype=np.int64)
     example[joint] = np.arange(len(joint))
     pieces = [
@@ -175,7 +175,7 @@ class StepReader:
                 + " Divide percentages by 100." * bool(1 < chances[at] <= 100)
                 + " If it was rounded to 0, export it with more digits." * bool(chances[at] == 0)
             )
-        return np.minimum(chances, 1)
+        return np.minimum(chances, 1) if chances.max() > 1 else chances
 
     def _numbered(
         self, frame: pl.DataFrame, ahead: pl.DataFrame | None

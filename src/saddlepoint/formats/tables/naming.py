@@ -8,7 +8,7 @@ import polars as pl
 
 from saddlepoint.problems.arrays import Indices, frozen
 from saddlepoint.problems.labels import as_label
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel
 
 Encoded = tuple[list[Any], list[np.ndarray]]
 
@@ -88,10 +88,10 @@ def _number(key: np.ndarray, check: np.ndarray) -> tuple[Indices, Indices]:
         # An open-addressed table, which is built again four times as large whenever it is a quarter full.
         bits += 2
         slots = np.empty(1 << bits, np.int32)
-        for slot in range(len(slots)):
-            slots[slot] = -1
+        for free in range(len(slots)):
+            slots[free] = -1
         for number in range(count):
-            slot = _slot(known[number, 0], bits)
+            slot = np.int64(slot_of(known[number, 0], len(slots)))
             while slots[slot] >= 0:
                 slot = (slot + 1) & (len(slots) - 1)
             slots[slot] = number
@@ -100,7 +100,7 @@ def _number(key: np.ndarray, check: np.ndarray) -> tuple[Indices, Indices]:
                 position[row] = position[row - 1]
                 row += 1
                 continue
-            slot = _slot(key[row], bits)
+            slot = np.int64(slot_of(key[row], len(slots)))
             number = slots[slot]
             while number >= 0 and (known[number, 0] != key[row] or known[number, 1] != check[row]):
                 slot = (slot + 1) & (len(slots) - 1)
@@ -114,10 +114,10 @@ def _number(key: np.ndarray, check: np.ndarray) -> tuple[Indices, Indices]:
     return position, first_use[:count]
 
 
-@kernel(inline="always")
-def _slot(key: Any, bits: int) -> int:
-    """Fibonacci hashing: the top bits of the key times 2**64 over the golden ratio."""
-    return np.int64((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))  # type: ignore[return-value]
+@inner_kernel
+def slot_of(key: Any, slots: int) -> Any:
+    """Fibonacci hashing: the top bits of the key times 2**64 over the golden ratio, scaled to the `slots`."""
+    return ((key * at(0x9E3779B97F4A7C15)) >> at(32)) * at(slots) >> at(32)
 
 
 def as_meant(names: list[Any]) -> list[Any]:
