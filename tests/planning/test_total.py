@@ -145,5 +145,12 @@ def test_a_paying_loop_that_a_target_keeps_out_of_reach_is_not_called_unbounded(
     assert result.status == "undecided"
     assert (result.values["gain"], result.values["cost"]) == (3, 0)
     assert sd.evaluate(model, result.closest)["gain"] == 3
+    plain = sd.solve(model, maximize="gain", at_most={"cost": 0}, form="deterministic")
+    assert (plain.status, plain.values["gain"]) == ("undecided", 3)
+    for form in (None, "deterministic"):
+        front = sd.frontier(model, ["gain", "cost"], minimize="cost", at_most={"cost": 0}, form=form)
+        assert (front.status, front.points.tolist()) == ("undecided", [[3, 0]])
+    with pytest.raises(sd.InputError, match="no frontier"):
+        sd.frontier(model, ["gain", "cost"], minimize="cost", at_most={"cost": 1e-6})
     with pytest.raises(sd.InputError, match="unbounded under these targets"):
         sd.solve(model, maximize="gain", at_most={"cost": 1e-6})

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from saddlepoint.planning.loops import PayingLoop, name_loop
-from saddlepoint.problems.errors import InputError, SolverError, number_between, quoted
+from saddlepoint.planning.loops import PayingLoop, unbounded
+from saddlepoint.problems.errors import InputError, SolverError, number_between
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
@@ -87,21 +87,29 @@ def solve_goal(
     form: "Form | None" = None,
 ) -> Result:
     """`solve`, for a goal that is already parsed."""
+    risky = any(is_risk(text, model.objectives) for text in goal.quantities)
 
-    def unbounded(looping: MDP, found: PayingLoop) -> InputError:
-        under = " under these targets" if goal.targets else ""
-        return InputError(
-            f"At discount 1, {quoted(goal.objective or goal.complete(model.objectives).objective)} is "
-            f"unbounded{under}: a policy can gain without end from {name_loop(looping, found.loop.pairs)}. "
-            "Limit that loop with a target, or use a discount below 1, a horizon or averages."
-        )
+    def refusal(looping: MDP, found: PayingLoop) -> InputError:
+        objective = goal.objective or goal.complete(model.objectives).objective
+        return unbounded(looping, found, objective, " under these targets" * bool(goal.targets))
 
     def solver(part: MDP, own: Goal) -> Result:
-        return _verdict(part, own, tol, budget, warm_start if part is model else None, form)
+        earlier = warm_start if part is model else None
+        if not risky:
+            return _verdict(part, own, tol, budget, earlier, form if own is goal else None)
+        from saddlepoint.sources.risk.solving import solve_risks
 
+        limit = budget or Budget()
+        return solve_risks(
+            part, own, lambda *product: _verdict(*product, tol / 4, limit, earlier), tol, limit
+        )
+
+    if risky and form is not None:
+        raise InputError(
+            "A chance or a CVaR needs a policy with memory, so it takes no form. Leave out form."
+        )
     # A goal with a risk has had its loops tried already, on the model with its memory.
-    plain = form is None and not any(is_risk(text, model.objectives) for text in goal.quantities)
-    return solved_outside(model, goal, solver, unbounded, may_bar=plain)
+    return solved_outside(model, goal, solver, refusal, may_bar=not risky)
 
 
 def _verdict(
@@ -112,17 +120,6 @@ def _verdict(
     warm_start: Result | Frontier | None,
     form: "Form | None" = None,
 ) -> Result:
-    if any(is_risk(text, model.objectives) for text in goal.quantities):
-        from saddlepoint.sources.risk.solving import solve_risks
-
-        if form is not None:
-            raise InputError(
-                "A chance or a CVaR needs a policy with memory, so it takes no form. Leave out form."
-            )
-        budget = budget or Budget()
-        return solve_risks(
-            model, goal, lambda product, own: _verdict(product, own, tol / 4, budget, warm_start), tol, budget
-        )
     if model.duration is not None:
         from saddlepoint.api.timing import solve_in_time
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.planning.loops import PayingLoop, name_loop
+from saddlepoint.planning.loops import PayingLoop, unbounded
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.combinations import mentioned, rows_of
-from saddlepoint.problems.errors import InputError, SolverError, number_between, quoted, whole_number
+from saddlepoint.problems.errors import InputError, SolverError, number_between, whole_number
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet, posed
 from saddlepoint.results.result import Result, Values
@@ -65,11 +65,7 @@ def _refuse_unbounded(source: SetSource[Any], result: Result) -> None:
         with suppress(SolverError):
             certify(goal, KnownModel(case, goal, source.tol, source.budget, None))
     except PayingLoop as found:
-        raise InputError(
-            f"At discount 1, {quoted(goal.objective)} is unbounded in some case: a policy can gain without "
-            f"end from {name_loop(case, found.loop.pairs)}. Limit that loop with a target, or use a "
-            "discount below 1 or a horizon."
-        ) from None
+        raise unbounded(case, found, goal.objective, " in some case") from None
 
 
 def evaluate_uncertain(

@@ -1,6 +1,6 @@
 """A goal's targets as a user would check them by hand, apart from the solver's own form of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import Target
+from saddlepoint.problems.goal import Target, TargetKey
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -75,3 +75,29 @@ class Requirement:
             return self.side * weight * self.target.number
         weights[self.below] -= self.side * weight * self.target.number
         return 0.0
+
+
+def bounded_denominator(
+    name: str, objectives: Sequence[str], targets: Sequence[Requirement], prices: Sequence[float]
+) -> Floats:
+    """(J,) weights whose total is above 0 under any policy that meets the targets and has some of `name`."""
+    require(name in objectives, "the certificate's denominator is not an objective")
+    weights = np.eye(len(objectives))[objectives.index(name)]
+    levels = [each.priced(price, weights) for each, price in zip(targets, prices, strict=True)]
+    require(not any(levels), "only ratios and targets of 0 can hold a denominator at 0")
+    return weights
+
+
+def dividing_by(
+    names: Iterable[str | None],
+    objectives: Sequence[str],
+    targets: Sequence[Requirement],
+    conflict: Sequence[TargetKey],
+) -> set[TargetKey]:
+    """The ratios of the `conflict` that fail because these denominators are 0. Each needs one."""
+    found: set[TargetKey] = set()
+    for name in filter(None, names):
+        own = {each.target.key for each in targets if each.below == objectives.index(name)} & set(conflict)
+        require(own, "no target of the conflict divides by the certificate's denominator")
+        found |= own
+    return found

@@ -8,7 +8,14 @@ import numpy as np
 
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.policy_values import policy_values
-from saddlepoint.checks.requirements import Requirement, require, size_of, steps_counted
+from saddlepoint.checks.requirements import (
+    Requirement,
+    bounded_denominator,
+    dividing_by,
+    require,
+    size_of,
+    steps_counted,
+)
 from saddlepoint.checks.tally_rules import TallyRules
 from saddlepoint.checks.unfolding import Unfolded, Unfolding, keys
 from saddlepoint.policies.memory import LISTING, Event, Memory, Tally
@@ -282,15 +289,17 @@ class RiskClaims:
         weights = np.array(
             [0.0 if branch.refuted else direction.get(name, 0.0) for name in product.objectives]
         )
-        levels = []
-        for target in self.goal.targets:
-            require(
-                0 <= (weight := certificate.weights.get(target.key, 0.0)) < np.inf,
-                "the certificate has a negative weight",
-            )
-            levels.append(Requirement.of(target, product.objectives).priced(weight, weights))
+        targets = [Requirement.of(each, product.objectives) for each in self.goal.targets]
+        prices = [certificate.weights.get(each.key, 0.0) for each in self.goal.targets]
+        require(all(0 <= each < np.inf for each in prices), "the certificate has a negative weight")
+        levels = [each.priced(price, weights) for each, price in zip(targets, prices, strict=True)]
         rounding = 10 * ROUNDING * sum(map(abs, levels))
         total = sum(levels) + (-rounding - 1e-300 if branch.refuted else limit + rounding)
+        if branch.refuted and certificate.denominator is not None:
+            weights, total = (
+                bounded_denominator(certificate.denominator, product.objectives, targets, prices),
+                0.0,
+            )
         listed = (
             np.shape(each)[-1:] == position.shape
             for each in (certificate.values, certificate.ranks)
@@ -321,6 +330,8 @@ class RiskClaims:
         proved = self._product and all(each.refuted and self._proves(each, {}, 0.0) for each in branches)
         require(proved, "the certificate does not prove that the targets cannot be met")
         weighted = {key for each in branches for key, weight in each.certificate.weights.items() if weight}
+        below = (each.certificate.denominator for each in branches)
+        weighted |= dividing_by(below, self.names, self.targets, result.conflict)
         named = weighted | self._ruling <= set(result.conflict) <= weighted | set(self._sure)
         require(named, "the conflict is not the one that the certificate proves")
         require(not result.prices, "targets that cannot be met have no prices")

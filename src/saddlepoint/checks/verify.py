@@ -9,7 +9,13 @@ import numpy as np
 
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.policy_values import PolicyValues, policy_values
-from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
+from saddlepoint.checks.requirements import (
+    Requirement,
+    bounded_denominator,
+    dividing_by,
+    size_of,
+    steps_counted,
+)
 from saddlepoint.checks.requirements import require as _require
 from saddlepoint.checks.stand_in import check_stand_in
 from saddlepoint.checks.value_tables import action_values_agree, agree
@@ -348,13 +354,18 @@ class _Claims:
             _require(self._proves(own, with_objective=True), "the certificate does not prove the stated gap")
 
     def _check_conflict(self) -> None:
-        result = self.result
+        result, names, below = self.result, self.model.objectives, None
         if result.form is not None and result.form.refutes:
             weights = self._refuted_form(result.form)
         else:
-            weights, proved = self._weights, self._proves(0.0, with_objective=False, strictly=True)
+            weights, below = self._weights, result.certificate and result.certificate.denominator
+            if below is None:
+                proved = self._proves(0.0, with_objective=False, strictly=True)
+            else:
+                proved = self._bounds(bounded_denominator(below, names, self.targets, weights), 0.0)
             _require(proved, "the certificate does not prove that the targets cannot be met")
         weighted = {each.target.key for each, weight in zip(self.targets, weights, strict=True) if weight}
+        weighted |= dividing_by([below], names, self.targets, result.conflict)
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
         _require(not result.prices, "targets that cannot be met have no prices")
 

@@ -19,6 +19,7 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.progress import listening, report
 from saddlepoint.sources.known.source import KnownModel
+from saddlepoint.sources.known.unreached_loops import AT_THE_LIMIT
 from saddlepoint.targets.certify import certify
 from saddlepoint.targets.frontiers.certify import certify_frontier
 
@@ -40,11 +41,15 @@ def deterministic_frontier(model: MDP, request: Request) -> Frontier:
         )
     if not len(whole.points):
         return replace(whole, deterministic=True)
+    if at_limit := whole.reason == AT_THE_LIMIT:
+        source = KnownModel.for_frontier(whole.found.model, request)
     search = _Zones(source, request, whole)
     gap = 0.0 if search.by_paths() else search.run()
     order = sorted(range(len(search.points)), key=lambda at: (whole.signs * search.points[at]).tolist())
     status, reason = Status.MET, None
-    if not order and gap is not None:
+    if at_limit:
+        status, reason = whole.status, whole.reason
+    elif not order and gap is not None:
         status, reason = Status.INFEASIBLE, "Infeasible: no deterministic policy meets the targets."
     elif not order:
         status, reason = (

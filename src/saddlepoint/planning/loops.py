@@ -6,7 +6,7 @@ import numpy as np
 
 from saddlepoint.planning.oracle import Response
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 
@@ -38,6 +38,14 @@ class PayingLoop(Exception):
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
+
+
+def unbounded(model: MDP, found: PayingLoop, objective: str | None, where: str = "") -> InputError:
+    return InputError(
+        f"At discount 1, {quoted(objective)} is unbounded{where}: a policy can gain without end from "
+        f"{name_loop(model, found.loop.pairs)}. Limit that loop with a target, or use a discount below 1, "
+        "a horizon or averages."
+    )
 
 
 def name_loop(model: MDP, pairs: np.ndarray) -> str:

@@ -293,6 +293,21 @@ class LinearGoal:
         """(m,) the targets of 0 that no step makes up for, which have no tolerance."""
         return (self.levels == 0) & (self.yardstick is not None and self.yardstick.never_gains)
 
+    @cached_property
+    def ratios(self) -> Mask:
+        """(m,) the targets on a ratio, where values are exact."""
+        return (
+            self.yardstick.denominators.any(axis=1)
+            if self.yardstick
+            else np.zeros(len(self.levels), np.bool_)
+        )
+
+    def over_zero(self, totals: Floats) -> Mask:
+        """(m,) those of them that divide by 0 at these totals."""
+        return self.ratios & (
+            self.yardstick is not None and ~(_picked(self.yardstick.denominators, totals) > 0)
+        )
+
     def sized_for(self, totals: Floats, collected: Floats | None) -> "LinearGoal":
         """For a policy with these totals of rewards and of absolute rewards. A size of 0 stays as it was."""
         assert self.yardstick is not None and collected is not None
@@ -324,8 +339,7 @@ class LinearGoal:
             return np.inf
         if self.yardstick is not None:  # Some things hold exactly or not at all.
             spoiled = self.exact & (self.rows @ totals < 0) & (self.rows @ instead_of >= 0)
-            below = self.yardstick.denominators
-            if (spoiled | ((below @ totals <= 0) & (below @ instead_of > 0))).any():
+            if (spoiled | (self.over_zero(totals) & ~self.over_zero(instead_of))).any():
                 return np.inf
         margin = self.margin(instead_of)
         kept = min(margin, 0.0) if self.has_objective else margin

@@ -38,6 +38,9 @@ class Certificate:
     # At discount 1: (S,) 0 where the episode can be ended for sure, and elsewhere a rank from 1. Each
     # action of a ranked state may lead to a lower rank, or can only lead to its own.
     ranks: Indices | None = None
+    # If the targets hold only where a ratio divides by 0: what it divides by. That then takes the
+    # objective's place in the reward, and the bound on it is 0.
+    denominator: str | None = None
 
 
 class Values(dict[str, float]):

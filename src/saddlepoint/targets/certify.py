@@ -46,7 +46,7 @@ def _check(source: Source[P], candidate: Candidate[P], goal: LinearGoal) -> Eval
 
 def _proved(source: Source[P], targets: LinearGoal, weights: Proof) -> Proof | None:
     proof = source.upper_bound(targets, weights, source.risk.for_upper_bounds)
-    return proof if proof is not None and proof.limit < 0 else None
+    return proof if proof is not None and proof.refutes else None
 
 
 def _refutation(

@@ -8,6 +8,7 @@ from saddlepoint.planning.oracle import Oracle, P
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.targets.denominators import nearest_ratios, refuted_over_zero
 from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.sizing import play_sized
 
@@ -24,19 +25,17 @@ def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float,
         nonlocal known
         if not targets or not budget.remains():
             return otherwise
-        trial = play_sized(goal.only(targets), oracle, tol, budget, known, verdict_only=True)[1]
-        known, multipliers = trial.responses, np.zeros(len(goal.levels))
+        fewer = goal.only(targets)
+        trial = play_sized(fewer, oracle, tol, budget, known, verdict_only=True)[1]
+        trial = refuted_over_zero(fewer, trial, oracle, tol, budget)
+        known = trial.responses
         if trial.status != Status.INFEASIBLE or trial.proof is None:
             return otherwise
-        multipliers[targets] = trial.proof.multipliers
-        return replace(trial.proof, multipliers=multipliers)
+        return trial.proof.among(targets, len(goal.levels))
 
-    # A ratio seems to hold where it divides by 0, so a conflict without ratios is the surer one.
-    if goal.yardstick and proof.multipliers[ratios := goal.yardstick.denominators.any(axis=1)].any():
-        proof = among(np.flatnonzero(~ratios).tolist(), proof)
     for dropped in np.argsort(proof.multipliers * goal.sizes):
-        if proof.multipliers[dropped]:
-            proof = among([int(each) for each in np.flatnonzero(proof.multipliers) if each != dropped], proof)
+        if proof.named[dropped]:
+            proof = among([int(each) for each in np.flatnonzero(proof.named) if each != dropped], proof)
     return proof
 
 
@@ -48,6 +47,8 @@ def nearest(
     A target that does not hold the margin down keeps its number if it can.
     """
     mixture = outcome.mixture
+    if goal.over_zero(mixture.totals).any() and (found := nearest_ratios(goal, outcome, oracle, tol, budget)):
+        return found
     shortfall = np.minimum(goal.slacks(mixture.totals), 0)
     for target in np.flatnonzero((shortfall < -tol) & (mixture.multipliers == 0)):
         if not budget.remains():
@@ -55,6 +56,6 @@ def nearest(
         restored = np.where(np.arange(len(shortfall)) == target, 0, shortfall)
         trial_goal = replace(goal, levels=goal.levels + restored * goal.sizes)
         trial = play(trial_goal, oracle, tol, budget, outcome.responses, verdict_only=True)
-        if trial.status == Status.MET:
+        if trial.status == Status.MET and not goal.over_zero(trial.mixture.totals).any():
             shortfall, outcome = restored, trial
     return replace(goal.without_objective(), levels=goal.levels + shortfall * goal.sizes), outcome

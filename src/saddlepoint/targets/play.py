@@ -1,6 +1,6 @@
 """The target game: the agent picks policies, and an opponent picks weights on the targets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic
@@ -8,7 +8,7 @@ from typing import Generic
 import numpy as np
 
 from saddlepoint.planning.oracle import Oracle, P, Response
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
@@ -30,6 +30,25 @@ class Proof:
     potential: Floats | None
     ranks: Indices | None = None  # as in a `Certificate`
     assumptions: tuple[str, ...] = ()
+    ratio: int | None = None  # a target; the limit is then on its denominator, as if that were the objective
+
+    @property
+    def refutes(self) -> bool:
+        """Taken as a proof about the targets alone: whether no policy meets them."""
+        return self.limit < 0 if self.ratio is None else self.limit <= 0
+
+    @property
+    def named(self) -> Mask:
+        """(m,) the targets that it rests on."""
+        return (self.multipliers != 0) | (np.arange(len(self.multipliers)) == self.ratio)
+
+    def among(self, targets: Sequence[int], count: int) -> "Proof":
+        """For a goal of `count` targets, of which these were its own."""
+        multipliers = np.zeros(count)
+        multipliers[list(targets)] = self.multipliers
+        return replace(
+            self, multipliers=multipliers, ratio=None if self.ratio is None else targets[self.ratio]
+        )
 
 
 @dataclass(frozen=True, eq=False)

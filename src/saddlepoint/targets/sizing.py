@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from saddlepoint.planning.oracle import Oracle, P, Response
-from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.goal import LinearGoal, Yardstick
+from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.play import Outcome, play
@@ -59,49 +57,3 @@ def play_sized(
             break
         goal = own
     return kept or (goal, replace(outcome, status=Status.UNDECIDED))
-
-
-def _keeping_objective(goal: LinearGoal, totals: Floats) -> LinearGoal:
-    """With one more target: that the objective is as good as at `totals`."""
-    assert goal.yardstick is not None
-    value, direction = float(goal.direction @ totals), goal.direction
-    own: tuple[Any, ...] = ([abs(value)], [np.abs(direction)], [0 * direction], [False])
-    parts = zip(vars(goal.yardstick).values(), own, strict=True)
-    return replace(
-        goal,
-        rows=np.vstack([goal.rows, direction]),
-        levels=np.append(goal.levels, value),
-        sizes=np.append(goal.sizes, abs(value) or 1.0),
-        yardstick=Yardstick(*(np.concatenate(each) for each in parts)),
-    )
-
-
-def with_denominators(
-    goal: LinearGoal, outcome: Outcome[P], oracle: Oracle[P], tol: float, budget: Budget
-) -> Outcome[P]:
-    """A ratio over 0 is not met. So mix in a policy that divides by more, as far as that costs little."""
-    for below in () if goal.yardstick is None else goal.yardstick.denominators:
-        mixture = outcome.mixture
-        if not below.any() or below @ mixture.totals > 0 or not budget.remains():
-            continue
-        options = [goal if outcome.status == Status.MET else goal.only([])]
-        if outcome.optimised:  # One that ties costs nothing at all.
-            options.insert(0, _keeping_objective(goal, mixture.totals))
-        found = (
-            play_sized(replace(each, direction=below), oracle, tol, budget, outcome.responses)[1]
-            for each in options
-        )
-        other = next(
-            (each for each in found if each.status == Status.MET and below @ each.mixture.totals > 0), None
-        )
-        if other is None:
-            continue
-        share = min(0.5, tol / 100 / max(goal.loss(other.mixture.totals, mixture.totals), 1e-300))
-        share = share if share > 1e-100 else tol / 100  # Nothing can be spared of an objective of 0.
-        shares = share * np.pad(other.mixture.shares, (0, len(other.responses) - len(other.mixture.shares)))
-        shares[: len(mixture.shares)] += (1 - share) * mixture.shares
-        totals = (1 - share) * mixture.totals + share * other.mixture.totals
-        outcome = replace(
-            outcome, responses=other.responses, mixture=replace(mixture, shares=shares, totals=totals)
-        )
-    return outcome

@@ -1,6 +1,7 @@
 """What an evaluation and a bound on all policies allow to be said, in the user's units."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -112,6 +113,8 @@ def _result(
         details |= {"state_values": None, "q_values": None}
     keys = (target.key for target in goal.targets)
     weights = dict(zip(keys, proof.multipliers.tolist(), strict=True)) if proof else {}
+    ratio = None if proof is None or proof.ratio is None else goal.targets[proof.ratio]
+    denominator = ratio.parts(source.objectives)[1] if ratio else None
     return Result(
         status=status,
         goal=goal,
@@ -123,9 +126,9 @@ def _result(
         margin=_sized(goal, source, evaluation).margin(totals) if goal.targets else None,
         gap=gap,
         prices=prices or {},
-        conflict=tuple(key for key, weight in weights.items() if weight and refused),
+        conflict=tuple(compress(weights, proof.named)) if proof and refused else (),
         relaxed=goal.relaxed_to(values.intervals) if refused and values.intervals else None,
-        certificate=Certificate(weights, proof.potential, proof.ranks)
+        certificate=Certificate(weights, proof.potential, proof.ranks, denominator)
         if proof and proof.potential is not None
         else None,
         reason=reason,

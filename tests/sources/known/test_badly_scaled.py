@@ -150,9 +150,8 @@ def test_rare_endings_are_weighed_at_discount_one():
 def test_doing_nothing_meets_no_ratio():
     model, goal = one_step(rev=[0, 2], cost=[0, 1]), {"at_least": {"rev / cost": 3}}
     result = sd.solve(model, maximize="rev", **goal)
-    assert result.status == "undecided"
-    assert "divides by 0" in result.reason
-    assert sd.frontier(model, ["rev", "cost"], **goal).status == "undecided"
+    assert (result.status, result.relaxed["at_least"]) == ("infeasible", {"rev / cost": exactly(2)})
+    assert sd.frontier(model, ["rev", "cost"], **goal).status == "infeasible"
     idle = solved(one_step(rest=[1, 0], rev=[0, 4], cost=[0, 1]), maximize="rest", **goal)
     assert idle.values["rev"] / idle.values["cost"] == exactly(4)
     assert idle.values["rest"] == exactly(1)

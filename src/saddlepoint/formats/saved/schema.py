@@ -418,6 +418,7 @@ class Certificate(Record):
     weights: ByTarget
     values: Floats
     ranks: Indices | None = None
+    denominator: str | None = None
 
     @classmethod
     def fields_of(cls, value: Any) -> dict[str, Any]:

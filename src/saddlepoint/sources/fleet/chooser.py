@@ -14,9 +14,10 @@ from saddlepoint.sources.fleet.box_step import Proposal, by_box_steps
 from saddlepoint.sources.fleet.oracle import FleetOracle
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.conflict import narrow, nearest
+from saddlepoint.targets.denominators import refuted_over_zero, with_denominators
 from saddlepoint.targets.master import Mixture
 from saddlepoint.targets.play import Outcome, Proof
-from saddlepoint.targets.sizing import play_sized, with_denominators
+from saddlepoint.targets.sizing import play_sized
 
 # Up to so many targets, the plain game is quick, and a conflict is narrowed until each target is needed.
 _FEW = 12
@@ -82,11 +83,7 @@ class FleetChooser(Chooser[Choices]):
     def _holds(self, table: Choices) -> bool:
         totals, collected = self.earned(table)
         goal = self.goal.sized_for(totals, collected)
-        assert goal.yardstick is not None
-        below = goal.yardstick.denominators
-        spoiled = (goal.slacks(totals)[goal.exact] < 0).any() or (
-            below.any(axis=1) & (below @ totals <= 0)
-        ).any()
+        spoiled = (goal.slacks(totals)[goal.exact] < 0).any() or goal.over_zero(totals).any()
         return goal.margin(totals) >= -self.tol / 2 and not spoiled
 
     def _proof(self, goal: LinearGoal, multipliers: Floats) -> Proof:
@@ -105,6 +102,7 @@ class FleetChooser(Chooser[Choices]):
     def _played(self) -> Candidate[Choices]:
         oracle, tol, budget = self.oracle, self.tol, self.budget
         goal, outcome = play_sized(self.goal, oracle, tol, budget, gap=self._gap)
+        outcome = refuted_over_zero(goal, outcome, oracle, tol, budget)
         made = with_denominators(goal, outcome, oracle, tol, budget)
         if outcome.status == Status.INFEASIBLE:
             made = nearest(goal, oracle, made, tol, budget)[1]

@@ -73,9 +73,7 @@ class HorizonFleet(Source[Choices]):
 
     def evaluate(self, policy: Choices, goal: LinearGoal, risk: float) -> Evaluation:
         (totals, collected), objection = self._chooser.earned(policy), None
-        assert goal.yardstick is not None
-        below = goal.yardstick.denominators
-        if (below.any(axis=1) & (below @ totals <= 0)).any() and goal.margin(totals) >= -self.tol:
+        if goal.over_zero(totals).any() and goal.margin(totals) >= -self.tol:
             objection = (
                 "The targets held only where a ratio divides by 0. Add a target above 0 on its divisor."
             )

@@ -17,22 +17,29 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.blending import Blender
 from saddlepoint.sources.known.ruled_out import beyond_frontier
+from saddlepoint.sources.known.unreached_loops import AT_THE_LIMIT, Solver, can_enter, confined, states_of
+from saddlepoint.targets.denominators import with_denominators
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
 from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
-from saddlepoint.targets.sizing import play_sized, with_denominators
+from saddlepoint.targets.sizing import play_sized
 
 _TARGET_TOL = 1e-6
 _EXACT = 1e-9
 
 
 def model_frontier(
-    model: MDP, request: Request, effort: int | None = None, room: Floats | float = 0.0
+    model: MDP,
+    request: Request,
+    effort: int | None = None,
+    room: Floats | float = 0.0,
+    solver: Solver | None = None,
 ) -> Frontier | None:
     """None if the targets do not hold.
 
     `effort` is how many calls of the oracle to spend on each objective, if no `tol` was asked for.
     `room` (m,) is how far beyond each target the totals must be.
+    `solver` finds out whether the targets keep every policy out of a loop that pays.
     """
     model = model.including(request.names)
     names, axes = request.axes(model.objectives)
@@ -49,13 +56,10 @@ def model_frontier(
         targets = question.linear().without_objective()
         targets = replace(targets, levels=targets.levels + room)
         targets, held = play_sized(targets, planner, _TARGET_TOL, budget, verdict_only=True)
-        if held.status != Status.MET or targets.yardstick is None:
+        if held.status != Status.MET:
             return None
-        held, below = (
-            with_denominators(targets, held, planner, _TARGET_TOL, budget),
-            targets.yardstick.denominators,
-        )
-        if (below.any(axis=1) & (below @ held.mixture.totals <= 0)).any():
+        held = with_denominators(targets, held, planner, _TARGET_TOL, budget)
+        if targets.over_zero(held.mixture.totals).any():
             return None
         feasible = [member for _, member in held.members]
         oracle = TargetedOracle(planner, targets, feasible, _TARGET_TOL, budget)
@@ -66,9 +70,15 @@ def model_frontier(
             oracle.residual = min(1e-8, 1e-4 * tol * (tracer.sizes / tracer.magnitudes).min())
         traced = tracer.run(tol, budget, calls, None if goal.targets else acyclic)
     except EndlessGain as found:
-        loop = name_loop(model, members_of(found.loop)[0][1].policy)
+        loop = members_of(found.loop)[0][1].policy
+        if solver and not can_enter(model, inside := states_of(model, loop), goal, solver):
+            outside = confined(model, (), inside)
+            if len(outside.pairs.action) < len(model.pairs.action):
+                rest = model_frontier(outside, request, effort, room, solver)
+                return None if rest is None else replace(rest, status=Status.UNDECIDED, reason=AT_THE_LIMIT)
         raise InputError(
-            f"At discount 1 there is no frontier: {loop}, alone or with other loops, improves any policy "
+            f"At discount 1 there is no frontier: {name_loop(model, loop)}, alone or with other "
+            "loops, improves any policy "
             "without end. Limit it with a target, add the objective that it costs, or use a discount "
             "below 1, a horizon or averages."
         ) from None

@@ -37,8 +37,7 @@ def ruled_out(
     if outcome.status != Status.MET or (met and goal.loss(totals, outcome.mixture.totals) <= 2 * tol):
         return ()
     choices = [each.policy for _, each in outcome.members if not each.ray]
-    below = goal.yardstick.denominators if goal.yardstick else goal.rows[:0]
-    if not met and (below.any(axis=1) & (below @ outcome.mixture.totals <= 0)).any():
+    if not met and goal.over_zero(outcome.mixture.totals).any():
         return ()
     sinks = planner.ranks is not None and planner.ranks > 0
     if best.status == Status.INFEASIBLE and (sink := _resting_place(resting, choices, sinks)):

@@ -24,11 +24,13 @@ from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.known.reuse import Found, known_policies
 from saddlepoint.sources.known.ruled_out import ruled_out
 from saddlepoint.sources.known.unconstrained import Unconstrained
+from saddlepoint.targets.certify import certify
 from saddlepoint.targets.choosers import Candidate, PlannerChooser
+from saddlepoint.targets.denominators import refuted_over_zero, with_denominators
 from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.realisation.memory import attain
 from saddlepoint.targets.risk import RiskAccount
-from saddlepoint.targets.sizing import play_sized, with_denominators
+from saddlepoint.targets.sizing import play_sized
 from saddlepoint.targets.source import Details, Evaluation, FrontierSource
 
 # A model with fewer outcomes is solved well past `tol`: that costs next to nothing, and makes prices exact.
@@ -46,6 +48,7 @@ class _Constrained(PlannerChooser[AnyStrategy]):
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
         goal, outcome = play_sized(self.goal, self.oracle, self._tol, self.budget, self.known, gap=self._gap)
+        outcome = refuted_over_zero(goal, outcome, self.oracle, self._tol, self.budget)
         return goal, outcome if outcome.unbounded else self._past_rounding(goal, outcome)
 
     def best(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
@@ -156,7 +159,6 @@ class KnownModel(FrontierSource[AnyStrategy]):
 
     def _objection(self, policy: AnyStrategy, goal: LinearGoal, totals: Floats) -> str | None:
         """Why a target that seems to hold does not: it divides by 0, or is missed by less than any number."""
-        assert goal.yardstick is not None
         if goal.ratio and not np.isfinite(goal.ratio.of(totals)) and goal.margin(totals) >= -self.tol:
             return (
                 f"{goal.ratio.name} divides by 0 under the best policy found. Add a target above 0 on that."
@@ -164,8 +166,8 @@ class KnownModel(FrontierSource[AnyStrategy]):
         if not len(goal.levels):
             return None
         model, rows = self.model, goal.rows
-        for target, below in zip(self._question.goal.targets, goal.yardstick.denominators, strict=True):
-            if below.any() and not below @ totals > 0 and goal.margin(totals) >= -self.tol:
+        for target, over_zero in zip(self._question.goal.targets, goal.over_zero(totals), strict=True):
+            if over_zero and goal.margin(totals) >= -self.tol:
                 return (
                     f"The targets held only where {target.name} divides by 0, which does not meet it. "
                     f"Add a target above 0 on {target.parts(self.objectives)[1]}."
@@ -257,4 +259,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
         )
 
     def trace(self, request: Request) -> Frontier | None:
-        return model_frontier(self.model, request)
+        def solver(model: MDP, goal: Goal) -> Result:
+            return certify(goal, KnownModel(model, goal, budget=request.budget))
+
+        return model_frontier(self.model, request, solver=solver)

@@ -19,9 +19,9 @@ from saddlepoint.results.result import Result, Status
 Solver = Callable[[MDP, Goal], Result]  # raises `PayingLoop` where the objective has no bound
 
 _ENTRIES = "entries into the loop"
-_AT_THE_LIMIT = (
+AT_THE_LIMIT = (
     "The targets hold, but only at their very limit, which keeps every policy out of a loop that pays "
-    "without end. This policy is the best that keeps out, and no certificate can show that no other counts."
+    "without end. This is the best that keeps out, and no certificate can show that no other counts."
 )
 _OUT_OF_REACH = "No policy was found: some targets need a paying loop, which others keep every policy out of."
 
@@ -56,18 +56,22 @@ def solved_outside(
         try:
             result = solver(model, goal)
         except PayingLoop as found:
-            inside = np.isin(np.arange(len(barred)), model.pairs.state[found.loop.pairs])
-            if not may_bar or barred[inside].any() or _can_enter(model, inside, goal, solver):
+            inside = states_of(model, found.loop.pairs)
+            if not may_bar or barred[inside].any() or can_enter(model, inside, goal, solver):
                 raise unbounded(model, found) from None
             barred |= inside
             continue
         if not barred.any():
             return result
-        reason = _AT_THE_LIMIT if result.status == Status.MET else _OUT_OF_REACH
+        reason = AT_THE_LIMIT if result.status == Status.MET else _OUT_OF_REACH
         return replace(result, status=Status.UNDECIDED, gap=None, reason=reason)
 
 
-def _can_enter(model: MDP, inside: Mask, goal: Goal, solver: Solver) -> bool:
+def states_of(model: MDP, pairs: np.ndarray) -> Mask:
+    return np.isin(np.arange(len(model.states)), model.pairs.state[pairs])
+
+
+def can_enter(model: MDP, inside: Mask, goal: Goal, solver: Solver) -> bool:
     """Whether a policy that meets the targets may come to a state `inside`."""
     if not goal.targets or model.needed_start[inside].any():
         return True

@@ -226,6 +226,7 @@ def _certificate(bold: Search, chosen: Leaf, measured: dict[str, Measured]) -> M
         first.weights,
         first.values,
         first.ranks,
+        first.denominator,
         memory=bold.product.memory,
         rows=bold.product.rows,
         branches=tuple(branches),

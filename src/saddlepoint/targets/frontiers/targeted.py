@@ -9,8 +9,9 @@ from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import NO_SIZE, LinearGoal
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.targets.denominators import with_denominators
 from saddlepoint.targets.master import Master
-from saddlepoint.targets.sizing import play_sized, with_denominators
+from saddlepoint.targets.sizing import play_sized
 
 Members = list[tuple[float, Response[Indices]]]
 

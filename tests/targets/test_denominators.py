@@ -1,0 +1,89 @@
+"""Ratios that only a policy which does nothing would meet."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import saddlepoint as sd
+from benchmarks.awkward_models import judged
+
+ROI = ("sales / spend", "at_least")
+CRITERIA = [{"discount": 0.9}, {"horizon": 3}, {"average": True}, {"discount": 1}]
+
+
+def campaign(scale=1, **options):
+    """Sales for each unit spent are 2.5 by post and 1.5 by telephone. Resting is free."""
+
+    def step(state, action):
+        sales, spend = {"rest": (0, 0), "post": (5, 2), "call": (9, 6)}[action] if state < 3 else (0, 0)
+        after = min(state + 1, 3) if options.get("discount") == 1 else (state + 1) % 3
+        yield 1, after, {"sales": sales * scale, "spend": spend * scale, "hours": 1 + (action == "call")}
+
+    ends = {"terminal": [3]} if options.get("discount") == 1 else {}
+    return sd.MDP.from_function(step, actions=["rest", "post", "call"], start=0, **options, **ends)
+
+
+def refuted(model, best=2.5, **goal):
+    result = sd.solve(model, **goal | {"at_least": {"sales / spend": 3} | goal.get("at_least", {})})
+    assert (result.status, result.conflict) == ("infeasible", (ROI,))
+    assert result.relaxed["at_least"]["sales / spend"] == pytest.approx(best)
+    assert sd.verify(model, result)
+    return result
+
+
+@pytest.mark.parametrize("scale", [1, 1e-9, 1e9])
+@pytest.mark.parametrize("options", CRITERIA)
+def test_a_ratio_beyond_the_best_is_infeasible_though_resting_is_free(options, scale):
+    result = refuted(campaign(scale, **options), maximize="sales")
+    assert result.certificate.denominator == "spend"
+
+
+def test_the_conflict_leaves_out_a_target_that_only_rules_out_resting():
+    refuted(campaign(discount=0.9), at_least={"sales": 1})
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"maximize": "sales / hours"},
+        {"form": "deterministic", "maximize": "sales"},
+        {"at_most": {"P(spend > 99)": 0.5}},
+    ],
+)
+def test_so_it_is_beside_other_kinds_of_goal(goal):
+    refuted(campaign(horizon=3), **goal)
+
+
+def test_so_it_is_for_a_fleet_and_in_time():
+    refuted(sd.Fleet([(campaign(horizon=3), 4), campaign(2, horizon=3)]), maximize="sales")
+    refuted(campaign(average=True, duration="hours"), maximize="sales")
+
+
+def test_a_target_of_0_can_be_what_leaves_nothing_to_divide_by():
+    model = campaign(discount=0.9)
+    result = sd.solve(model, at_least={"sales / spend": 2}, at_most={"spend": 0, "hours": 50})
+    assert set(result.conflict) == {ROI, ("spend", "at_most")}
+    assert sd.verify(model, result)
+
+
+def test_the_certificate_is_saved_and_cannot_be_bent(tmp_path):
+    model = campaign(discount=0.9)
+    sd.save(refuted(model, maximize="sales"), tmp_path / "result.json")
+    result = sd.load(tmp_path / "result.json")
+    assert sd.verify(model, result)
+    proof, goal = result.certificate, result.goal
+    for bent in (
+        replace(proof, denominator=None),
+        replace(proof, denominator="hours"),
+        replace(proof, denominator="sales"),
+        replace(proof, weights={ROI: proof.weights[ROI] / 100}, values=np.zeros_like(proof.values)),
+    ):
+        assert not sd.verify(model, replace(result, certificate=bent))
+    easier = replace(goal, targets=(replace(goal.targets[0], number=2.5),))
+    assert not sd.verify(model, replace(result, goal=easier))
+
+
+@pytest.mark.parametrize("seed", [139, 1357, 1477, 1527, 2298, 3527, 3977, 4579])
+def test_conflicts_over_zero_agree_with_exact_arithmetic(seed):
+    assert (judged(seed).outcome, judged(seed).why) == ("right", "infeasible")
