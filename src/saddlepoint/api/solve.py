@@ -101,7 +101,7 @@ def solve_goal(
 
         limit = budget or Budget()
         return solve_risks(
-            part, own, lambda *product: _verdict(*product, tol / 4, limit, earlier), tol, limit
+            part, own, lambda product, its: _verdict(product, its, tol / 4, limit, earlier), tol, limit
         )
 
     if risky and form is not None:

@@ -358,7 +358,7 @@ class _Claims:
         if result.form is not None and result.form.refutes:
             weights = self._refuted_form(result.form)
         else:
-            weights, below = self._weights, result.certificate and result.certificate.denominator
+            weights, below = self._weights, result.certificate.denominator if result.certificate else None
             if below is None:
                 proved = self._proves(0.0, with_objective=False, strictly=True)
             else:

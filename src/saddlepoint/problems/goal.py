@@ -304,9 +304,9 @@ class LinearGoal:
 
     def over_zero(self, totals: Floats) -> Mask:
         """(m,) those of them that divide by 0 at these totals."""
-        return self.ratios & (
-            self.yardstick is not None and ~(_picked(self.yardstick.denominators, totals) > 0)
-        )
+        if self.yardstick is None:
+            return self.ratios
+        return self.ratios & ~(_picked(self.yardstick.denominators, totals) > 0)
 
     def sized_for(self, totals: Floats, collected: Floats | None) -> "LinearGoal":
         """For a policy with these totals of rewards and of absolute rewards. A size of 0 stays as it was."""
