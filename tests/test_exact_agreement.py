@@ -29,6 +29,10 @@ def test_a_margin_counts_final_rewards_as_they_were_stated():
     assert judged(3256).outcome == "right"
 
 
+def test_a_tiny_gain_that_opens_the_way_to_a_large_one_is_followed():
+    assert judged(8321).outcome == "right"
+
+
 @pytest.mark.parametrize("seed", [52, 1070])
 def test_a_frontier_keeps_the_points_that_take_a_huge_penalty(seed):
     model = problem(seed).model

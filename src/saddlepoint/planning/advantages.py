@@ -61,6 +61,14 @@ class Advantages:
         return all((np.abs(own - others) <= 1e-14 * np.abs(others)).all() for own, others in both)
 
 
+def idle_steps(pairs: Pairs) -> int:
+    """How many improvements in a row may leave the values as they were.
+
+    One that gains next to nothing, in a state that is seldom visited, can open the way to a large gain.
+    """
+    return max(2, min(pairs.n_states, 200_000 // (1 + len(pairs.successor))))
+
+
 def differences(pairs: Pairs, rewards: Floats, values: Floats) -> tuple[Floats, Floats]:
     """(L,) rewards + P values - values, and the sum of the magnitudes of its terms."""
     sums, terms = np.empty((2, len(rewards)))

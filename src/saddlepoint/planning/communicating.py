@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.linalg.chain import Chain, largest
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.advantages import Advantages, differences
+from saddlepoint.planning.advantages import Advantages, differences, idle_steps
 from saddlepoint.planning.discounted import DiscountedPlanner
 from saddlepoint.planning.ordered_sweeps import OrderedSweeps
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
@@ -50,7 +50,7 @@ class CommunicatingPlanner(Planner):
             best = self.greedy(scores)
             choice = np.where(scores[best] > 0, best, self.choice)
             idle, before = idle + 1 if found and before and found.matches(before) else 0, found
-            if hash(choice.tobytes()) in seen or idle > 2 or not self.budget.remains():
+            if hash(choice.tobytes()) in seen or idle > idle_steps(self.pairs) or not self.budget.remains():
                 break
             if found and len(seen) <= _LOOKS_AHEAD:
                 ahead = self._ahead(rewards, found, choice)

@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.linalg.chain import EPSILON, Chain, ChoiceChain, largest
 from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.advantages import Advantages
+from saddlepoint.planning.advantages import Advantages, idle_steps
 from saddlepoint.planning.backward_induction import induct
 from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
@@ -118,6 +118,7 @@ class TotalPlanner(Planner):
             rewards, sizes, self._sweeping(rewards, sizes, seen, np.zeros(len(self.choice)))
         )
         # The gains that are left are small beside the largest value, so each is judged by its own terms.
+        idle = 0
         while len(beyond := self._gaining(found)) and self.budget.remains():
             choice = self._improved(np.where(self._allowed, found.sure, -np.inf), rewards, sizes)
             if hash(choice.tobytes()) in seen:
@@ -129,7 +130,8 @@ class TotalPlanner(Planner):
             else:
                 values = self._values(rewards, found.values)
             found = self._advantages(rewards, sizes, values)
-            if found.matches(before):
+            idle = idle + 1 if found.matches(before) else 0
+            if idle > idle_steps(self.pairs):
                 beyond = self._gaining(found)
                 break
         values, beyond = (
