@@ -54,9 +54,11 @@ class ByParts(Planner):
     def rest(self) -> None:
         self._after = np.empty(0)
 
-    def sweep(self, rewards: Floats, values: Floats) -> tuple[Indices, Floats]:
+    def sweep(
+        self, rewards: Floats, values: Floats, out: tuple[Indices, Floats] | None = None
+    ) -> tuple[Indices, Floats]:
         self._after = self._factors.after(values, self._after if len(self._after) else None)
-        choice, improved = np.empty(len(values), np.int32), np.empty(len(values))
+        choice, improved = out or (np.empty(len(values), np.int32), np.empty(len(values)))
         scores = (frozen(rewards), self._factors.post, self._after, float(self.model.discount))
         over_ranges(_greedy, len(values), len(rewards), self.pairs.first_pair, *scores, improved, choice)
         return choice, improved

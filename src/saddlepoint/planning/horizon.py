@@ -42,10 +42,8 @@ class HorizonPlanner(Planner):
             if (closing := self.pairs.closing) is not None and step >= steps - 2:
                 offered = (closing == (step == steps - 1)) | self.pairs.terminal[self.pairs.state]
                 rewards = np.where(offered, self.pairs.weighted(weights), -np.inf)
-            choice[step], values = self.sweep(
-                rewards if self._only is None else self._masked(rewards, step), later
-            )
-            potential[step] = values
+            scores = rewards if self._only is None else self._masked(rewards, step)
+            values = self.sweep(scores, later, (choice[step], potential[step]))[1]
             if 0 < step < steps - (closing is not None) and self._only is None and not self.budget.remains():
                 # Earlier steps repeat this choice. Each adds an amount within the range of what this one did.
                 added, counts = values - later, np.cumsum(self.model.discount ** np.arange(1, step + 1))

@@ -184,9 +184,11 @@ class Planner(Oracle[Indices], ABC):
             self.model.changed(pairs=self.pairs.keep(kept)), self.budget, self.residual
         ), np.flatnonzero(kept)
 
-    def sweep(self, rewards: Floats, values: Floats) -> tuple[Indices, Floats]:
+    def sweep(
+        self, rewards: Floats, values: Floats, out: tuple[Indices, Floats] | None = None
+    ) -> tuple[Indices, Floats]:
         """(S,) the greedy choice at `values`, and T values."""
-        choice, improved = np.empty(len(values), dtype=np.int32), np.empty(len(values))
+        choice, improved = out or (np.empty(len(values), dtype=np.int32), np.empty(len(values)))
         arguments = (*self.layout, rewards, self.model.discount, values, improved, choice)
         over_ranges(bellman.apply, len(values), len(self.pairs.successor), *arguments)
         return choice, improved

@@ -1,6 +1,6 @@
 """A goal posed on a known model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,8 @@ class Question:
         """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
         model.require_steps("This question")
         model = settled(model.including(goal.names))
-        goal.check_ratios(model.objectives, model.pairs.extreme_rewards)
+        if any("/" in text for text in goal.quantities):
+            goal.check_ratios(model.objectives, model.pairs.extreme_rewards)
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
         goal = goal.complete(model.objectives)
@@ -39,9 +40,6 @@ class Question:
         """The goal as inequalities, sized by the user's numbers, and by any totals `near`."""
         goal, pairs = self.goal.exactly(self.model.objectives, self.unit), self.model.pairs
         assert goal.yardstick is not None
-        never_gains = [
-            not level and pairs.weighted(row).max() <= 0
-            for row, level in zip(goal.rows, goal.levels, strict=True)
-        ]
-        goal = replace(goal, yardstick=replace(goal.yardstick, never_gains=np.array(never_gains, np.bool_)))
+        for row, level in enumerate(goal.levels.tolist()):
+            goal.yardstick.never_gains[row] = not level and pairs.weighted(goal.rows[row]).max() <= 0
         return goal if near is None else goal.sized_for(near, np.abs(near))

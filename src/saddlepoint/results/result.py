@@ -194,6 +194,8 @@ class Result(UnderCriterion, Displayed):
 
     def with_quantities(self) -> "Result":
         """With what the goal has `listed` in `values`, and in what goes with them."""
+        if self.values.keys() >= set(self.goal.quantities):
+            return self
         values = Values(self.values)
         values.intervals, values.behaviour = self.intervals, self.behaviour
         values = values.including(self.goal.listed(list(values)))

@@ -23,7 +23,9 @@ def certify(goal: Goal, source: Source[P]) -> Result:
     while True:
         oracle, linear = source.oracle(goal), source.linear(goal)
         lead = oracle.choose()
-        if weights := _refutation(source, oracle, lead, linear.without_objective()):
+        if lead.status == Status.INFEASIBLE and (
+            weights := _refutation(source, oracle, lead, linear.without_objective())
+        ):
             closest = next(Selection(goal, source).candidates())
             evaluation = _check(source, closest, linear)
             if evaluation.holds(linear):  # A policy that passes its check always wins.
@@ -53,7 +55,7 @@ def _refutation(
     source: Source[P], oracle: Chooser[P], lead: Candidate[P], targets: LinearGoal
 ) -> Proof | None:
     """Weights on as few targets as may be, under which the bound on all policies misses them."""
-    if lead.status != Status.INFEASIBLE or (weights := lead.proof) is None:
+    if (weights := lead.proof) is None:
         return None
     for alone in np.diag(weights.multipliers) if np.count_nonzero(weights.multipliers) > 1 else ():
         if alone.any() and _proved(source, targets, single := Proof(np.inf, alone, None)):

@@ -48,7 +48,7 @@ class Evaluation:
         return (lower - goal.levels) / goal.sizes
 
     def holds(self, goal: LinearGoal, tol: float = 0.0) -> bool:
-        return not self.objection and bool(np.all(self.shown(goal) >= -tol))
+        return not self.objection and (not len(goal.levels) or bool(self.shown(goal).min() >= -tol))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, spanned
-from saddlepoint.problems.combinations import parts_of
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import parts_of, weighed
 from saddlepoint.problems.goal import NO_SIZE, Goal, LinearGoal, TargetKey
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.targets.choosers import Candidate
@@ -55,10 +55,10 @@ def verdict(
         proof = source.upper_bound(linear, lead.proof, source.risk.for_upper_bounds)
     if proof is not None and evaluation.intervals is not None:
         if lead.optimised:
-            earned, size = (
-                float(spanned(linear.direction, evaluation.intervals)[0]),
-                linear.objective_size(totals),
-            )
+            # Each objective counts at the worse end of its interval.
+            low, high = evaluation.intervals
+            earned = float(weighed(linear.direction, np.where(linear.direction > 0, low, high)))
+            size = linear.objective_size(totals)
             if linear.ratio is not None:
                 size = replace(linear, direction=linear.ratio.above).objective_size(
                     totals, evaluation.collected
@@ -78,7 +78,7 @@ def verdict(
         reason = evaluation.objection or source.explain(goal, lead, evaluation, gap)
         return _result(goal, source, chosen, evaluation, proof, Status.UNDECIDED, gap, reason)
     prices: dict[TargetKey, float] = {}
-    if lead.optimised and source.proves_best and (weights := proof or lead.proof):
+    if goal.targets and lead.optimised and source.proves_best and (weights := proof or lead.proof):
         binding = lead.binding | (linear.slacks(totals) < (tol or 0.0))
         unit = source.criterion.unit(goal.per_step)
         prices = goal.prices(source.objectives, weights.multipliers * binding, unit * totals)
