@@ -1,6 +1,5 @@
 """`evaluate`: what a given policy earns on a model, in a simulator or by the evidence of a log."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.api.opening import opened
+from saddlepoint.api.policies import loaded, policy_for_units, policy_on, runnable
 from saddlepoint.planning.evaluation import runaway, totals
-from saddlepoint.policies.formed import Call
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
-from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import mentioned
 from saddlepoint.problems.equal_steps import EqualSteps
@@ -58,10 +56,7 @@ def evaluate(
 
     With a goal, as for `solve`, `met` says which targets the policy meets, and `status` whether all.
     """
-    if isinstance(policy, str | os.PathLike):
-        from saddlepoint.formats.saved.saving import load
-
-        policy = load(policy)
+    policy = loaded(policy)
     source = source if isinstance(source, Fleet) or as_set(source) is not None else opened(source)
     targets = {"at_least": at_least, "at_most": at_most}
     arguments: Any = {"maximize": maximize, "minimize": minimize, **targets, "per_step": per_step}
@@ -72,21 +67,19 @@ def evaluate(
     if (models := as_set(source)) is not None:
         from saddlepoint.api.uncertain import evaluate_uncertain
 
-        policy = on_model(models.covering(), policy) if callable(policy) else policy
-        given = as_policy(policy, models.states, models.actions, models.terminal)
+        given = policy_on(models.covering(), policy)
         stated = policy.goal if isinstance(policy, Result) else None
         values = evaluate_uncertain(
             models, given, stated, asked, per_step, sampling | (targets if goal.targets else {})
         )
         return judged(values, goal)
-    policy = on_model(source, policy) if isinstance(source, MDP) else policy
+    if isinstance(source, MDP) and not isinstance(policy, Result):
+        policy = policy_on(source, policy)
     named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
     if isinstance(source, Fleet) or (isinstance(source, MDP) and names_steps(named, source.objectives)):
         from saddlepoint.api.fleets import evaluate_fleet
 
-        layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
-        given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
-        values = evaluate_fleet(source, given, named, per_step, sampling, evaluate)
+        values = evaluate_fleet(source, policy_for_units(source, policy), named, per_step, sampling, evaluate)
         return judged(values, goal, None if values.intervals else Values)
     values = _by_objective(source, policy, asked, per_step, sampling)
     own = policy.goal.listed(list(values)) if isinstance(policy, Result) else []
@@ -101,15 +94,6 @@ def _in_magnitude(model: MDP) -> MDP:
     return model.changed(pairs=pairs, final=None if model.final is None else np.abs(model.final))
 
 
-def on_model(model: MDP, policy: Any) -> Any:
-    """A function of the state as its table, and any other policy as it is."""
-    if not callable(policy) or isinstance(policy, Policy):
-        return policy
-    from saddlepoint.forms.tabulation import tabulated
-
-    return tabulated(policy, model)
-
-
 def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bool, sampling: Any) -> Values:
     if isinstance(source, MDP):
         if sampling:
@@ -120,7 +104,7 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
     if isinstance(source, LogSummary):
         from saddlepoint.api.logs import evaluate_on_log
 
-        policy = _runnable(policy, source.states, source.actions, source.terminal)
+        policy = runnable(policy, source.states, source.actions, source.terminal)
         return evaluate_on_log(source, policy, asked, per_step, sampling)
     if isinstance(policy, Result):
         logged = {f"logged {name}" for name in policy.behaviour or ()}
@@ -134,8 +118,8 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
     if any(is_risk(text, getattr(source, "objectives", ())) for text in asked):
         from saddlepoint.sources.risk.learning import sampled_chances
 
-        return sampled_chances(source, _runnable(policy), Goal(per_step=per_step), asked, sampling, _sampled)
-    return _sampled(source, _runnable(policy), Goal(per_step=per_step), sampling)
+        return sampled_chances(source, runnable(policy), Goal(per_step=per_step), asked, sampling, _sampled)
+    return _sampled(source, runnable(policy), Goal(per_step=per_step), sampling)
 
 
 def _sampled(simulator: Any, policy: Any, goal: Goal, terms: Any) -> Values:
@@ -152,18 +136,12 @@ def _sampled(simulator: Any, policy: Any, goal: Goal, terms: Any) -> Values:
     return values_of(source, trial, goal.per_step)
 
 
-def _runnable(policy: Any, *layout: Any) -> Any:
-    if callable(policy) and not isinstance(policy, Policy):
-        return Call(policy, {})
-    return as_policy(policy, *layout)
-
-
 def _exact(model: MDP, policy: Any, asked: tuple[str, ...], per_step: bool) -> Values:
     if isinstance(policy, Result):
         # Its goal may have made an objective of a terminal state.
         model, asked = model.including(policy.values), (*policy.goal.quantities, *asked)
     model = model.including(name for text in asked for name in mentioned(text))
-    policy = as_policy(policy, model.states, model.actions, model.terminal)
+    policy = policy_on(model, policy)
     if any(is_risk(text, model.objectives) for text in asked):
         from saddlepoint.sources.risk.evaluation import with_risks
 
@@ -181,8 +159,6 @@ def _totals(model: MDP, policy: Policy) -> Floats:
     if isinstance(policy, MixturePolicy):
         drawn = np.flatnonzero(policy.shares)
         return policy.shares[drawn] @ np.array([_totals(model, policy.members[each]) for each in drawn])
-    if isinstance(policy, SegmentPolicy):
-        policy = policy.as_table(model.states, model.terminal)
     if isinstance(policy, MemoryPolicy):
         from saddlepoint.sources.risk.measuring import guides_of, means
 
@@ -193,21 +169,3 @@ def _totals(model: MDP, policy: Policy) -> Floats:
     if model.endless:  # No goal says where to rest, so a total may be infinite.
         model = model.changed(counted=())
     return totals(model, table) + runaway(model, table)
-
-
-def as_policy(given: Any, *layout: Any) -> Policy:
-    """`layout` is the states, actions and terminal mask that an array's rows and columns stand for."""
-    if isinstance(given, Result):
-        return given.closest
-    if isinstance(given, Policy):
-        return given
-    if callable(given):
-        raise InputError("A function cannot be run here. Give its table: {state: function(state), ...}.")
-    from saddlepoint.formats.tables import policy_tables
-    from saddlepoint.formats.tables.reading import is_frame
-
-    if is_frame(given):
-        return policy_tables.read_policy(given)
-    if isinstance(given, Mapping):
-        return policy_tables.policy_from_dict(given)
-    return policy_tables.policy_from_array(given, *layout)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from saddlepoint.api.evaluate import as_policy, on_model
+from saddlepoint.api.policies import loaded, policy_on
 from saddlepoint.forms.explaining import explanation
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.errors import InputError
@@ -19,9 +19,10 @@ def explain(model: MDP, policy: Any) -> Explanation:
     if not isinstance(model, MDP):
         raise InputError(f"explain needs an MDP, not {type(model).__name__}. For samples, use evaluate.")
     model.require_steps("An explanation")
+    policy = loaded(policy)
     result = policy if isinstance(policy, Result) else None
     model = model.including(result.goal.names) if result else model
-    table = as_policy(on_model(model, policy), model.states, model.actions, model.terminal)
+    table = policy_on(model, policy)
     if not isinstance(table, TablePolicy):
         raise InputError(
             f"Only a table, a tree or a rule can be explained, not a {type(table).__name__}. "

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.api.evaluate import as_policy
+from saddlepoint.api.policies import loaded, policy_on
 from saddlepoint.planning.evaluation import process_of
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.combinations import mentioned, rows_of
@@ -38,7 +38,7 @@ def influence(
     are all objectives. An effect is that of moving 0.01 of a row's probability from its best outcome to its
     worst; under uncertainty, the row's own part of the range, or of the posterior's standard deviation.
     """
-    texts, models = list(names_in(quantities, "quantities")), as_set(model)
+    texts, models, policy = list(names_in(quantities, "quantities")), as_set(model), loaded(policy)
     if models is None and not isinstance(model, MDP):
         raise InputError(f"influence needs a model, or a game with objectives, not {type(model).__name__}.")
     if isinstance(policy, Result) and models is None:
@@ -51,7 +51,7 @@ def influence(
     plain.require_steps("influence")
     cases = given.unrolled() if isinstance(given, ModelSet) else None
     flat = cases.nominal if cases else unrolled(plain)
-    lottery = lottery_of(plain, as_policy(policy, plain.states, plain.actions, plain.terminal))
+    lottery = lottery_of(plain, policy_on(plain, policy))
     chains = [(share, own, process_of(flat, strategy_of(flat.pairs, own))) for share, own in lottery]
     flows = [share * own * chain.visits(flat.needed_start)[flat.pairs.state] for share, own, chain in chains]
     totals, unit, rows = (

@@ -1,12 +1,12 @@
 """`learn`: a policy and a verdict from a simulator or a log."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from saddlepoint.api.opening import opened, refuse
+from saddlepoint.api.policies import loaded
 from saddlepoint.problems.arrays import frozen
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.goal import Goal, GoalArguments
@@ -67,11 +67,7 @@ def learn(
     fitted method, and `step_size` and `exploration` for "q-learning" and "minimax-q". `method` may also be
     a learner of your own. `form` is as for `solve`, and needs states that can be listed.
     """
-    asked, source = Goal.parse(goal), opened(source)
-    if isinstance(resume, str | os.PathLike):
-        from saddlepoint.formats.saved.saving import load
-
-        resume = load(resume)
+    asked, source, resume = Goal.parse(goal), opened(source), loaded(resume)
     before = resume if isinstance(resume, Result) else None
     if isinstance(resume, Result):
         discount = resume.discount if discount is None else discount

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
-import numpy as np
-
 from saddlepoint.multiagent.learned_equilibrium import GameExperience, LearnedEquilibrium
 from saddlepoint.multiagent.playing import Run, learn_on_environment, learn_on_game
 from saddlepoint.problems.errors import InputError, number_between, unknown, whole_number
 from saddlepoint.problems.markov_game import MarkovGame
+from saddlepoint.problems.seeds import seeded
 from saddlepoint.td.learner import METHODS, Learner
 
 _MODEL_BASED = "model-based"
@@ -45,8 +44,7 @@ def learn_equilibrium(
             if earlier.method in METHODS
             else None
         )
-        # With the steps so far in the seed, a resumed run does not draw the same samples again.
-        rng = np.random.default_rng(None if seed is None else [whole_number(seed, "seed", 0), earlier.steps])
+        rng = seeded(seed, earlier.steps)
         run = Run(learner, earlier, whole_number(steps, "steps", 0 if earlier.steps else 1), rng)
         return learn_on_game(game, run) if isinstance(game, MarkovGame) else learn_on_environment(game, run)
 

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.uncertain.models import as_set
 
 
 def opened(source: Any) -> Any:
     """A table or its file is a log."""
-    if type(source).__name__ == "Fleet":
+    if isinstance(source, Fleet):
         raise InputError("A fleet is for solve, sweep, evaluate and spread. For a trade-off, sweep a target.")
     if as_set(source) is not None:
         raise InputError(

@@ -1,15 +1,14 @@
 """`spread`: how a policy's outcomes vary from one episode to the next."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.api.evaluate import as_policy
 from saddlepoint.api.opening import opened, refuse
+from saddlepoint.api.policies import loaded, policy_for_units, policy_on, runnable
 from saddlepoint.planning.evaluation import occupancy, strategy_of
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
@@ -24,6 +23,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.question import Question
 from saddlepoint.problems.risks import posed_risks
+from saddlepoint.problems.seeds import seeded
 from saddlepoint.problems.step_targets import names_steps, spelled_out
 from saddlepoint.results.result import Result
 from saddlepoint.results.spread import Spread
@@ -63,10 +63,7 @@ def spread(
     For long-run averages, an outcome is the mean over `length` steps of a process that has long been running.
     Where the model has durations, `length` is in units of time.
     """
-    if isinstance(policy, str | os.PathLike):
-        from saddlepoint.formats.saved.saving import load
-
-        policy = load(policy)
+    policy = loaded(policy)
     if not isinstance(source, Fleet) and isinstance(source := opened(source), LogSummary):
         raise InputError(
             "A log cannot run a new policy, so it shows no spread. Give a model or an environment."
@@ -84,9 +81,7 @@ def spread(
         from saddlepoint.api.fleets import spread_fleet
 
         refuse("a fleet, or targets at each step", steps=steps, **terms)
-        layout = (source.states, source.actions, source.terminal) if isinstance(source, MDP) else ()
-        given = as_policy(policy, *layout) if layout or isinstance(policy, Result) else policy
-        return spread_fleet(source, given, goal, episodes, seed)
+        return spread_fleet(source, policy_for_units(source, policy), goal, episodes, seed)
     risks = [text for text in goal.quantities if is_risk(text, getattr(source, "objectives", ()))]
     plain = tuple(each for each in goal.targets if each.name not in risks)
     goal = replace(goal, objective=None if goal.objective in risks else goal.objective, targets=plain)
@@ -96,7 +91,7 @@ def spread(
         effort = Effort(episodes, math.inf)
     if steps is not None:
         effort = Effort(effort.episodes, whole_number(steps, "steps"))
-    rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))
+    rng = seeded(seed)
     terms = {name: value for name, value in terms.items() if value is not None}
     if not isinstance(source, MDP):
         return spreading.in_sample(_in_environment(source, policy, goal, effort, terms, rng), risks)
@@ -104,7 +99,7 @@ def spread(
         raise InputError(f"A model is simulated as it was built: leave out {', '.join(terms)}.")
     model = source.including(policy.values) if isinstance(policy, Result) else source
     model = model.including(goal.names)
-    policy = as_policy(policy, model.states, model.actions, model.terminal)
+    policy = policy_on(model, policy)
     posed_risks(model, risks)  # Refuses those that have no meaning.
     if model.duration is not None:
         return _in_time(EqualSteps.of(model, goal.per_step), policy, goal, effort, length, rng)
@@ -129,7 +124,7 @@ def _on_model(
 ) -> Spread:
     needed = length or model.criterion.steps_until(NEGLIGIBLE)
     limit = int(min(needed, _LONGEST_EPISODE))
-    mixture, runs = _as_mixture(policy), []
+    mixture, runs = MixturePolicy.of(policy), []
     for member in mixture.members:
         if isinstance(member, MemoryPolicy):
             running, strategy = followed(model, member.restated(model.states, model.actions, model.criterion))
@@ -146,10 +141,6 @@ def _on_model(
     unit = 1 / length if length else Question(model, goal).unit
     outcomes = dict(zip(model.objectives, unit * totals.T, strict=True))
     return Spread(outcomes=outcomes, goal=goal, length=length, cut_off=int(np.sum(~ended)) * (limit < needed))
-
-
-def _as_mixture(policy: Policy) -> MixturePolicy:
-    return policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
 
 
 def _strategy(model: MDP, policy: Policy) -> Strategy:
@@ -175,7 +166,7 @@ def _in_time(
 ) -> Spread:
     from saddlepoint.sources.simulator.rollouts.timed_runs import run_in_time
 
-    model, mixture, runs = steps.timed, _as_mixture(policy), []
+    model, mixture, runs = steps.timed, MixturePolicy.of(policy), []
     if goal.targets:
         Question.pose(steps.plain, goal)  # Refuses targets that have no meaning.
     if length is not None and not (length := number_between(length, "length", 0, 1e100)):
@@ -217,8 +208,7 @@ def _in_environment(
         needed = sampler.limit or sampler.criterion.steps_until(NEGLIGIBLE)
         limit = int(min(needed, terms.get("episode_limit", _LONGEST_EPISODE)))
         runs = EnvironmentRuns(sampler.source, sampler.discount, counting=False, rejoining=False)
-        runnable = policy if callable(policy) else as_policy(policy)
-        totals, lengths, ended = run_episodes(runs, runnable, limit, effort, rng)
+        totals, lengths, ended = run_episodes(runs, runnable(policy), limit, effort, rng)
     # At discount 1, totals end at the limit that the environment or the user set.
     chosen_limit = sampler.limit is not None and (sampler.source.limit or "episode_limit" in terms)
     cut_off = 0 if chosen_limit else np.sum(~ended & ((lengths < needed) | (sampler.discount == 1)))

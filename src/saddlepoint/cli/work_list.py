@@ -22,7 +22,6 @@ def run_work_list(
     seed: Seed = None,
 ) -> None:
     """Say what each unit of a fleet does now, given their states."""
-    import numpy as np
     import polars as pl
 
     import saddlepoint as sd
@@ -30,7 +29,7 @@ def run_work_list(
     from saddlepoint.formats.tables.writing import write_table
     from saddlepoint.policies.fleet import FleetPolicy
     from saddlepoint.policies.work_list import WorkListPolicy
-    from saddlepoint.problems.errors import whole_number
+    from saddlepoint.problems.seeds import seeded
     from saddlepoint.report.text.markup import text_table
 
     found = sd.load(saved)
@@ -44,7 +43,7 @@ def run_work_list(
             f"Give --step, from 0 to {policy.horizon - 1}." if policy.horizon else "--step needs a horizon."
         )
     states, rows = read_states(source, policy.units)
-    rng = np.random.default_rng(None if seed is None else whole_number(seed, "--seed", least=0))
+    rng = seeded(seed)
     frame = policy.work_list(states, rng, step=step)
     frame = frame.with_columns(position=pl.Series(rows).gather(frame["position"])).rename({"position": "row"})
     if out is not None:

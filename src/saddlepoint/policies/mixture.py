@@ -36,6 +36,11 @@ class MixturePolicy(Policy):
         ):
             raise InputError("A mixture needs a share for each member: none negative, and 1 in all.")
 
+    @classmethod
+    def of(cls, policy: Policy) -> "MixturePolicy":
+        """A mixture as it is, and any other policy as a mixture of one."""
+        return policy if isinstance(policy, cls) else cls((policy,), np.ones(1))
+
     def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> Any:
         # Refused with one member too, so that code which works today works after learning again.
         raise InputError(

@@ -88,6 +88,12 @@ class Pairs:
         """(J, n) the expected rewards of some pairs."""
         return self.rewards.take(pairs, axis=1)
 
+    def outcome_pay(self, objectives: np.ndarray | int | slice = slice(None)) -> Floats:
+        """(J, N) what each outcome pays, whether or not that differs from its pair's expected reward."""
+        if self.outcome_rewards is not None:
+            return self.outcome_rewards[objectives]
+        return np.repeat(self.rewards[objectives], np.diff(self.first_outcome), axis=-1)
+
     @property
     def reward_ranges(self) -> Floats:
         """(2, J) the least and the most that one step pays."""
