@@ -100,9 +100,9 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
     if has_states and table.find("unit"):
         from saddlepoint.formats.tables.fleet_tables import read_fleet_table
 
-        return read_fleet_table(table, **options)
+        return read_fleet_table(table.in_memory(), **options)
     if has_states:
-        return _clocked(read_model_table(table, **options))
+        return _clocked(read_model_table(table.in_memory(), **options))
     from saddlepoint.formats.tables.payoff_tables import read_payoff_table
 
     try:

@@ -29,6 +29,24 @@ def as_label(value: Any) -> Hashable:
     return value
 
 
+def as_meant(names: list[Any]) -> list[Any]:
+    """Whole numbers in place of their text, because an environment needs action 2, not "2"."""
+    numbers = all(isinstance(name, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
+    return list(map(int if numbers else as_label, names))
+
+
+def in_numeric_order(names: list[Any], columns: list[np.ndarray]) -> tuple[list[Any], list[np.ndarray]]:
+    """Sorts names that are all whole numbers, so that row 3 of an array belongs to state 3."""
+    try:
+        order = np.argsort(np.fromiter(names, np.int64), kind="stable")
+    except (TypeError, ValueError, OverflowError):
+        return names, columns
+    if np.all(order[1:] > order[:-1]):
+        return names, columns
+    position = np.argsort(order).astype(np.int32)
+    return [names[each] for each in order.tolist()], [position[column] for column in columns]
+
+
 def name_key(name: str) -> str:
     """What a header or objective is matched by: "Next State" and "next_state" are the same."""
     return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name)).casefold()

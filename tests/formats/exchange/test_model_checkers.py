@@ -156,12 +156,13 @@ def test_a_umb_file_may_hold_fractions_and_rewards_on_branches(tmp_path):
         del index["model-data"]
         index["transition-system"]["branch-probability-type"] = {"type": "rational", "size": 128}
         files["branch-to-probability.bin"] = np.array([1, 3, 2, 3, 1, 1], "<i8").tobytes()
-        index["annotations"]["rewards"]["a0"]["applies-to"].append("branches")
+        index["annotations"]["rewards"]["a0"]["applies-to"] += ["branches", "states"]
+        files["annotations/rewards/a0/states/values.bin"] = np.array([10, 0], "<f8").tobytes()
         files["annotations/rewards/a0/branches/values.bin"] = np.array([3, 6, 0], "<f8").tobytes()
 
     sd.write(sd.MDP([[[0.5, 0.5]], [[0, 1]]], [[1], [0]], discount=1, start=0), tmp_path / "a.umb")
     model = sd.read(repacked(tmp_path / "a.umb", change), discount=1, terminal=1)
-    assert model.pairs.rewards.tolist() == [[1 + 3 / 3 + 6 * 2 / 3, 0]]
+    assert model.pairs.rewards.tolist() == [[10 + 1 + 3 / 3 + 6 * 2 / 3, 0]]
 
 
 def test_an_archive_past_the_unpacked_limit_is_refused(tmp_path, monkeypatch):
@@ -262,3 +263,12 @@ def test_storm_can_ask_for_every_written_name(tmp_path, suffix):
         assert float(stormpy.model_checking(built, query)[0]) == pytest.approx(total, rel=1e-5)
     again = sd.read(path, discount=1)
     assert again.objectives == tuple(rewards) and again.groups["1st stop"].tolist() == [1]
+
+
+def test_a_umb_file_whose_checksum_is_wrong_is_refused(tmp_path):
+    sd.write(sd.example("coin-flip"), path := tmp_path / "a.umb")
+    packed = bytearray(path.read_bytes())
+    packed[-8] ^= 1
+    path.write_bytes(packed)
+    with pytest.raises(sd.InputError, match="as UMB: CRC check failed"):
+        sd.read(path, discount=0.9)

@@ -8,20 +8,22 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from saddlepoint.formats.final_rewards import final_to_write, with_given
 from saddlepoint.formats.opening import COMMENT, DAMAGE
 from saddlepoint.formats.saved.labels import decode_labels, encode_labels
-from saddlepoint.formats.tables.naming import as_meant, in_numeric_order
-from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.input.layouts import named_rewards
+from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.input.starts_and_ends import terminal_mask
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, as_meant, in_numeric_order
 from saddlepoint.problems.limits import within_limit
-from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.mdp import MDP, ModelOptions
+from saddlepoint.runtime.compiling import lean_kernel
 
 INITIAL, TERMINAL = "init", "terminal"
 
@@ -49,11 +51,13 @@ def refuse_type(name: Any, kind: str) -> InputError:
 
 def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **options: Any) -> Any:
     """`place` turns numbers of branches into the opening of an error."""
-    if not np.all(np.diff(explicit.first_branch) > 0):
+    if not np.all(explicit.first_branch[1:] > explicit.first_branch[:-1]):
         state = owners(explicit.first_choice)[np.argmin(np.diff(explicit.first_branch) > 0)]
         raise InputError(f"{name}: an action of state {state} has no successors.")
     n_states = len(explicit.first_choice) - 1
-    if len(beyond := np.flatnonzero((explicit.target < 0) | (explicit.target >= n_states))):
+    within_limit("transitions", len(explicit.target), name)
+    if explicit.target.min(initial=0) < 0 or explicit.target.max(initial=-1) >= n_states:
+        beyond = np.flatnonzero((explicit.target < 0) | (explicit.target >= n_states))
         raise InputError(f"{place(beyond[:1])}: there is no state {explicit.target[beyond[0]]}.")
     initial = explicit.labels.get(INITIAL, np.empty(0))
     start: Any = int(initial[0]) if len(initial) == 1 else None
@@ -82,49 +86,91 @@ def model_from(explicit: Explicit, name: str, place: Callable[[Any], str], **opt
     options.update(
         start=start, terminal=terminal, final_rewards=with_given(final, options.get("final_rewards"))
     )
-    choice = owners(explicit.first_branch)
-    state = owners(explicit.first_choice)[choice]
-    rewards = explicit.rewards or {"steps": np.ones(len(choice))}
-    # To a model checker too, a path's reward stops short of the state that it was to reach.
-    ended = terminal[state]
-    rewards = {
-        objective: np.where(ended, 0.0, paid if len(paid) == len(choice) else paid[choice])
-        for objective, paid in rewards.items()
-    }
-    branches = state, action[choice], explicit.target
+    state, lengths = owners(explicit.first_choice), np.diff(explicit.first_branch)
+    rewards = explicit.rewards or {"steps": np.ones(len(state))}
+    if (
+        terminal.any()
+    ):  # To a model checker too, a path's reward stops short of the state that it was to reach.
+        ended = terminal[state]
+        rewards = {
+            objective: np.where(ended if len(paid) == len(state) else ended.repeat(lengths), 0.0, paid)
+            for objective, paid in rewards.items()
+        }
+    if by_branch := explicit.high is not None or any(len(paid) != len(state) for paid in rewards.values()):
+        rewards = {
+            own: paid.repeat(lengths) if len(paid) == len(state) else paid for own, paid in rewards.items()
+        }
     options.update(state_names=states, action_names=actions, groups=explicit.labels)
     if explicit.high is None:
-        return MDP.from_outcomes(*branches, explicit.probability, rewards, place=place, **options)
+        first = explicit.first_branch.astype(np.int32)
+        rows = UncheckedPairs(
+            state,
+            action.astype(np.int32, copy=False),
+            first,
+            explicit.target.astype(np.int32),
+            explicit.probability,
+            named_rewards(rewards),
+            by_branch,
+            lambda choice, branch: place(
+                np.arange(*first[choice : choice + 2]) if branch is None else np.array([branch])
+            ),
+        )
+        return object.__new__(MDP)._build(rows, len(states), len(actions), cast(ModelOptions, options))
     from saddlepoint.problems.uncertain import building
 
+    branches = state.repeat(lengths), action.repeat(lengths), explicit.target
     bounds = [explicit.probability, explicit.high]
     return building.intervals(building.listed(*branches, bounds, rewards, place), options)
 
 
 def _distinct_actions(explicit: Explicit) -> tuple[Labels, np.ndarray]:
     """A choice keeps its name. Without one it is its position in its state; a repeated "go" is "go#2"."""
-    state = owners(explicit.first_choice)
-    position = np.arange(len(state)) - explicit.first_choice[state]
-    positions = list(map(str, range(position.max(initial=0) + 1)))
+    first = explicit.first_choice.astype(np.int32)
+    positions = list(map(str, range(np.diff(first).max(initial=1))))
     listed = [each for name in explicit.action_names for each in ([name] if name else positions)]
     numbers = {name: at for at, name in enumerate(dict.fromkeys(listed + positions))}
-    names, by_position = list(numbers), np.array([numbers[name] for name in positions], dtype=np.int64)
-    action = np.array([numbers.get(name, -1) for name in explicit.action_names], np.int64)[explicit.action]
-    unnamed = action < 0
-    action[unnamed] = by_position[position[unnamed]]
-    if np.array_equal(action, by_position[position]):
-        return Labels(range(len(by_position)), "action"), position
-    order = np.lexsort((unnamed, action, state))
-    opens = np.append(True, (np.diff(state[order]) != 0) | (np.diff(action[order]) != 0))
-    repeat = np.empty_like(position)
-    repeat[order] = np.arange(len(order)) - np.flatnonzero(opens)[np.cumsum(opens) - 1]
-    keys, action = np.unique(action << 32 | repeat, return_inverse=True)
+    by_position = np.array([numbers[name] for name in positions], np.int32)
+    named = np.array([numbers.get(name, -1) for name in explicit.action_names], np.int32).take(
+        explicit.action
+    )
+    action, repeat, uses = np.empty_like(named), np.empty_like(named), np.zeros((2, len(numbers)), np.int32)
+    if _repeats(first, named, by_position, action, repeat, uses):
+        return Labels(range(len(positions)), "action"), np.arange(len(named), dtype=np.int32) - first[
+            :-1
+        ].repeat(np.diff(first))
+    within_limit("actions", int(uses[1].sum()))
     spelled = [
-        f"{names[number]}#{count + 1}" if count else names[number]
-        for number, count in zip((keys >> 32).tolist(), (keys & 0xFFFFFFFF).tolist(), strict=True)
+        f"{name}#{count + 1}" if count else name
+        for name, most in zip(numbers, uses[1].tolist(), strict=True)
+        for count in range(most)
     ]
-    spelled, (action,) = in_numeric_order(as_meant(spelled), [action])
-    return Labels.checked(spelled, len(keys), "action"), action
+    spelled, (action,) = in_numeric_order(as_meant(spelled), [offsets(uses[1]).take(action) + repeat])
+    return Labels.checked(spelled, len(spelled), "action"), action
+
+
+@lean_kernel
+def _repeats(
+    first: Indices, named: Indices, by_position: Indices, action: Indices, repeat: Indices, uses: Indices
+) -> bool:
+    """Fills in each choice's `action`, and how often its state has had that before, named choices first.
+
+    `uses[1]` gets each action's most choices in one state. Returns whether every action is its position.
+    """
+    positional = True
+    for state in range(len(first) - 1):
+        for choice in range(first[state], first[state + 1]):
+            own = by_position[choice - first[state]]
+            action[choice] = own if named[choice] < 0 else named[choice]
+            positional &= action[choice] == own
+            uses[0, action[choice]] = 0
+        for unnamed in range(2):
+            for choice in range(first[state], first[state + 1]):
+                if (named[choice] < 0) == unnamed:
+                    own = action[choice]
+                    repeat[choice] = uses[0, own]
+                    uses[0, own] += 1
+                    uses[1, own] = max(uses[0, own], uses[1, own])
+    return positional
 
 
 def _with_own_names(

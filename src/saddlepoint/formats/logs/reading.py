@@ -16,12 +16,11 @@ from saddlepoint.formats.logs.sample import Reservoir
 from saddlepoint.formats.logs.steps import StepReader, Steps
 from saddlepoint.formats.logs.sums import Sums
 from saddlepoint.formats.opening import reading
-from saddlepoint.formats.tables.naming import as_meant
 from saddlepoint.formats.tables.reading import open_table
 from saddlepoint.formats.tables.rows import POLARS_FAULTS
 from saddlepoint.problems.arrays import Indices
 from saddlepoint.problems.errors import InputError, quoted, unknown
-from saddlepoint.problems.labels import Labels, as_label
+from saddlepoint.problems.labels import Labels, as_label, as_meant
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts

@@ -11,7 +11,7 @@ import polars as pl
 from saddlepoint.formats.final_rewards import with_given
 from saddlepoint.formats.tables.cells import flags_in
 from saddlepoint.formats.tables.model_columns import ModelColumns
-from saddlepoint.formats.tables.naming import as_meant, in_numeric_order
+from saddlepoint.formats.tables.naming import as_array
 from saddlepoint.formats.tables.reading import ROW, Table
 from saddlepoint.formats.tables.state_columns import as_named, model_states
 from saddlepoint.problems.arrays import Mask
@@ -19,7 +19,7 @@ from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
 from saddlepoint.problems.input.starts_and_ends import terminal_mask
 from saddlepoint.problems.input.time_varying import from_timed_outcomes
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, as_meant, in_numeric_order
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.mdp import MDP
@@ -72,7 +72,7 @@ def read_model_table(table: Table, prior: Any = None, first_player: bool = False
 
         numbers, options["action_names"] = (state, actions[0][1][0], successor), action_names[0]
         return uncertain_model(table, columns, steps, numbers, rows.scenarios, prior, options)
-    rewards = {name: steps[name].to_numpy() for name in columns.objectives}
+    rewards = {name: as_array(steps[name]) for name in columns.objectives}
     kind: Any = MarkovGame if is_game else MDP
     building = kind.from_outcomes
     if clock:
@@ -83,7 +83,7 @@ def read_model_table(table: Table, prior: Any = None, first_player: bool = False
         state,
         *(action for _, (action,) in actions),
         successor,
-        steps[rows.probability].to_numpy(),
+        as_array(steps[rows.probability]),
         tuple(rewards.values()) if is_game and not first_player else rewards,
         place=lambda entries: table.place(steps[ROW].to_numpy()[entries]),
         action_names=action_names if is_game else action_names[0],

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.formats.tables.naming import as_meant, encode, in_numeric_order
+from saddlepoint.formats.tables.naming import encode
 from saddlepoint.formats.tables.other_columns import first_numbers
 from saddlepoint.formats.tables.reading import ROW, Table, open_table
 from saddlepoint.formats.tables.state_columns import as_named, policy_states
@@ -14,7 +14,7 @@ from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Floats, as_floats, as_indices, offsets
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
-from saddlepoint.problems.labels import Labels, as_label, name_key
+from saddlepoint.problems.labels import Labels, as_label, as_meant, in_numeric_order, name_key
 from saddlepoint.problems.limits import LIMITS, within_limit
 
 

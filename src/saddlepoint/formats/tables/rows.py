@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,11 @@ class Table:
             return f"{self.name}, rows {numbers[0]}-{numbers[-1]}"
         return f"{self.name}, rows {', '.join(map(str, numbers[:6]))}" + ", ..." * (len(numbers) > 6)
 
+    def in_memory(self) -> "Table":
+        """For a reader that needs every row: typed columns are then decoded once, however often it looks."""
+        with self._reading():
+            return self if self.grid else replace(self, rows=self.rows.collect().lazy())
+
     def read(
         self,
         names: Sequence[str] = (),
@@ -86,10 +92,10 @@ class Table:
         optional: Collection[str] = (),
         size: int = 1_000_000,
     ) -> Iterator[pl.DataFrame]:
-        """The same as `read`, in order and `size` rows at a time, for a file larger than memory."""
+        """The same as `read`, in order and at most `size` rows at a time, for a file larger than memory."""
         with self._reading():
             for frame in _selected(self.rows, (*names, *numbers, *flags)).collect_batches(chunk_size=size):
-                yield self._checked(frame, names, numbers, flags, optional)
+                yield from _by_chunks(self._checked(frame, names, numbers, flags, optional))
 
     def numbered(self, frame: pl.DataFrame, *columns: str) -> tuple[pl.DataFrame, list[Any]]:
         """`frame` with the `raw` names in `columns` replaced by their positions in a list, and that list.
@@ -219,6 +225,15 @@ class Table:
                 number = cells.numbers_in(text, "," not in unclear, truths=True)
                 number = number.set(cells.ambiguous(text, unclear), None)
             yield number if math.isfinite(number.sum()) else number.set(~number.is_finite(), None)
+
+
+def _by_chunks(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Cut where long chunks meet, so that NumPy can see the cells without a copy."""
+    begin = 0
+    for end in accumulate(frame.to_series(-1).chunk_lengths()):
+        if end - begin >= _FIRST_ROWS or end == len(frame):
+            yield frame.slice(begin, end - begin)
+            begin = end
 
 
 def _selected(rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:

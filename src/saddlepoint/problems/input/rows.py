@@ -63,7 +63,12 @@ def check_rows(
     rewards = np.empty((len(rows.rewards), len(probability if rows.by_outcome else action)))
     taken = outcomes if rows.by_outcome else source
     for copied, (name, given) in zip(rewards, rows.rewards.items(), strict=True):
-        copied[:] = given if taken is None else np.append(given, 0.0)[taken]
+        if taken is None:
+            copied[:] = given
+        elif len(given):
+            given.take(taken, out=copied, mode="clip")
+        if not rows.by_outcome:
+            copied[first_pair[:-1][terminal]] = 0
         if len(copied) and not -LARGEST_REWARD <= copied.min() <= copied.max() <= LARGEST_REWARD:
             at = int(np.argmin(np.abs(copied) <= LARGEST_REWARD))
             at = at if taken is None else int(taken[at])
@@ -144,21 +149,19 @@ def _arrange(
 def _copy_outcomes(
     rows: UncheckedPairs, source: np.ndarray | None, n_states: int, fault: Fault
 ) -> tuple[Indices, Indices, Floats, np.ndarray | None]:
-    """Offsets, successors and probabilities by pair, and the given outcome behind each (None if the same)."""
+    """Offsets, successors and probabilities by pair, and for rewards by outcome, where each was given."""
     outcomes = None
     if source is None:
-        first_outcome, successor = rows.first_outcome.copy(), np.empty_like(rows.successor)
-        probability = np.empty_like(rows.probability)
-        given_successor, given_probability = rows.successor, rows.probability
+        first_outcome, begins = rows.first_outcome.copy(), rows.first_outcome[:-1]
         live = np.ones(len(rows.state), dtype=np.bool_)
     else:
-        lengths = np.append(np.diff(rows.first_outcome), 0)[source]
-        first_outcome, live = offsets(lengths), source >= 0
-        outcomes = np.repeat(rows.first_outcome[source] - first_outcome[:-1], lengths)
-        outcomes += np.arange(len(outcomes), dtype=np.int32)
-        given_successor = successor = rows.successor[outcomes]
-        given_probability = probability = rows.probability[outcomes]
-    given = (first_outcome, frozen(given_successor), frozen(given_probability), live, n_states)
+        begins, live = rows.first_outcome.take(source), source >= 0
+        lengths = (rows.first_outcome.take(source + 1) - begins) * live
+        first_outcome = offsets(lengths)
+        if rows.by_outcome:
+            outcomes = np.repeat(begins - first_outcome[:-1], lengths) + np.arange(first_outcome[-1])
+    successor, probability = np.empty(first_outcome[-1], np.int32), np.empty(first_outcome[-1])
+    given = (first_outcome, frozen(begins), frozen(rows.successor), frozen(rows.probability), live, n_states)
     findings = over_ranges(_normalise, len(live), len(successor), *given, successor, probability)
     for pair, _ in findings:
         if pair >= 0:
@@ -175,6 +178,7 @@ def _normalise(
     first: int,
     last: int,
     first_outcome: Indices,
+    given_first: Indices,
     given_successor: Indices,
     given_probability: Floats,
     live: Mask,
@@ -186,9 +190,10 @@ def _normalise(
     least = 1.0
     for pair in range(first, last):
         begin, end = np.uintp(first_outcome[pair]), np.uintp(first_outcome[pair + 1])
-        total, highest = 0.0, np.uint32(0)
+        total, highest, source = 0.0, np.uint32(0), np.uintp(given_first[pair])
         for outcome in range(begin, end):
-            given, reached = given_probability[outcome], given_successor[outcome]
+            given, reached = given_probability[source], given_successor[source]
+            source += np.uintp(1)
             total += given
             if given < least:
                 least = given
