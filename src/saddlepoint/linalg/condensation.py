@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import at, kernel
 
@@ -20,6 +20,7 @@ class Condensation:
     edges: Indices  # (components + 1,) where each begins in `order`
     label: Indices  # (S,) the component of each state
     closed: Mask  # (components,) those that no link leaves
+    in_place: bool = False  # the states are numbered in the `sweeping_order`, but for the last
 
     @classmethod
     def of(cls, begins: Indices, ends: Indices, columns: Indices) -> "Condensation":
@@ -49,6 +50,9 @@ class Condensation:
         return self.order[self.edges[1:][self.closed] - 1]
 
 
+# Sweeps settle sooner if the links that lead against their order are less likely than this.
+_RARE = 0.01
+
 _CONDENSATIONS: WeakKeyDictionary[Pairs, Condensation] = WeakKeyDictionary()
 
 
@@ -58,6 +62,32 @@ def condensation_of(pairs: Pairs) -> Condensation:
         edges = pairs.first_outcome.take(pairs.first_pair)
         _CONDENSATIONS[pairs] = Condensation.of(edges[:-1], edges[1:], pairs.successor)
     return _CONDENSATIONS[pairs]
+
+
+def sweeping_order(pairs: Pairs) -> Indices:
+    """The model's order, with a large component's cycles broken at rare links where it has any."""
+    parts = condensation_of(pairs)
+    if parts.in_place or parts.sizes[large := parts.sizes.argmax()] < 1000:
+        return parts.order
+    if not (rare := pairs.probability < _RARE).any():
+        return parts.order
+    order, edges = parts.order.copy(), pairs.first_outcome.take(pairs.first_pair)
+    members = parts.label == large
+    columns, ends = np.where(rare, order[0], pairs.successor), np.where(members, edges[1:], edges[:-1])
+    likely = Condensation.of(edges[:-1], ends, columns).order
+    order[parts.edges[large] : parts.edges[large + 1]] = likely[members.take(likely)]
+    return order
+
+
+def numbered_in_order(pairs: Pairs, sizes: Indices, closed: Mask, stops: Mask) -> None:
+    """Spare the search where components of these `sizes` follow each other, and a last state is terminal.
+
+    Those that are `closed` can be left only for that state, from those of their own that are in `stops`.
+    """
+    edges, order = offsets(np.append(1, sizes)), np.arange(-1, pairs.n_states - 1, dtype=np.int32)
+    order[0], label, closed = pairs.n_states - 1, np.roll(owners(edges), -1), np.append(True, closed)
+    closed[label[:-1][stops]] = False
+    _CONDENSATIONS[pairs] = Condensation(order, edges, label, closed, in_place=True)
 
 
 @kernel

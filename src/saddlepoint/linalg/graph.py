@@ -37,23 +37,27 @@ class Graph:
 
     def heading(self, goals: np.ndarray, allowed: Mask) -> Floats:
         """(L,) scores whose greedy choice reaches `goals` wherever it can: each step may come nearer."""
-        return self._descending(self.towards(goals, allowed)[1], allowed)
-
-    def _descending(self, distance: Indices, allowed: Mask) -> Floats:
-        pairs = self._pairs
+        pairs, distance = self._pairs, self.towards(goals, allowed)[1]
         layout = (pairs.state, pairs.first_outcome, pairs.successor, pairs.probability)
         return _descent(*layout, frozen(allowed), distance)
 
-    def endings(self) -> tuple[Indices, Mask, Floats]:
-        """Where no policy is sure to end the episode, the pairs that never risk that, and their `heading`.
+    def leading_to(self, marked: Mask) -> Mask:
+        """(S,) the states from which some policy may take a `marked` pair."""
+        pairs, parts = self._pairs, condensation_of(self._pairs)
+        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor)
+        return _upstream(frozen(parts.order), frozen(parts.edges), *layout, frozen(marked))
+
+    def endings(self) -> tuple[Indices, Mask]:
+        """Where no policy is sure to end the episode, and the pairs that never risk that.
 
         Such states get ranks from 1, and the others 0. Each pair of a ranked state may lead to a lower
         rank, or can only lead to its own.
         """
         pairs = self._pairs
         rank, allowed = np.zeros(pairs.n_states, dtype=np.int32), np.ones(len(pairs.action), dtype=np.bool_)
-        ends = np.flatnonzero(pairs.terminal)
-        if (distance := self.towards(ends, allowed)[1]).min() < 0:
+        if not pairs.terminal[condensation_of(pairs).roots].all():
+            ends = np.flatnonzero(pairs.terminal)
+            distance = self.towards(ends, allowed)[1]
             pair = owners(pairs.first_outcome)
             moves = np.bincount(pair, pairs.successor != pairs.state[pair], len(pairs.action)) > 0
             ways_out = np.bincount(pairs.state, moves).astype(np.int32)
@@ -62,22 +66,27 @@ class Graph:
                 _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
                 distance = self.towards(ends, allowed)[1]
             allowed &= rank[pairs.state] == 0
-        return rank, allowed, self._descending(distance, allowed)
+        return rank, allowed
 
-    def end_components(self, allowed: Mask | None = None) -> tuple[Indices, Mask]:
+    def end_components(self, allowed: Mask | None = None, among: Mask | None = None) -> tuple[Indices, Mask]:
         """The maximal end components made of allowed pairs: each state's, from 0 or else -1, and their pairs.
 
-        A policy can stay in one for ever, and reach each of its states from any other. A terminal state lies
-        in none. Each round takes linear time, and small components that peel off need no round of their own.
+        A policy can stay in one for ever, and reach each of its states from any other. None has a terminal
+        state, or one that is not `among` those asked for. Each round takes linear time, and small components
+        that peel off need no round of their own.
         """
         pairs = self._pairs
-        inside = (np.diff(pairs.first_outcome) > 0) & (True if allowed is None else allowed)
-        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.state)
-        parts = condensation_of(pairs)
-        if _confine(*layout[1:], parts.label, inside):
+        inside = np.ones(len(pairs.action), dtype=np.bool_) if allowed is None else allowed.copy()
+        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor)
+
+        def confine(parts: Condensation) -> bool:
+            own = parts.label.copy() if among is None else np.where(among, parts.label, np.int32(-1))
+            return _confine(frozen(parts.order), own, *layout, inside)
+
+        if confine(condensation_of(pairs)):
             parts = self._condensation(inside)
-            while _separate(*layout, *self.incoming, parts.label.astype(np.int64), inside):
-                if not _confine(*layout[1:], parts.label, inside):
+            while _separate(*layout, pairs.state, *self.incoming, parts.label.astype(np.int64), inside):
+                if not confine(parts):
                     break
                 parts = self._condensation(inside)
             else:
@@ -85,6 +94,8 @@ class Graph:
         return self._numbered(np.arange(pairs.n_states, dtype=np.int32), inside), inside
 
     def _numbered(self, label: Indices, inside: Mask) -> Indices:
+        if not inside.any():
+            return np.full(len(label), -1, np.int32)
         used = np.zeros(len(label), dtype=np.bool_)
         used[label.take(self._pairs.state[inside])] = True
         return np.where(used, offsets(used)[:-1], np.int32(-1)).take(label)
@@ -218,19 +229,70 @@ def _condemn(
 
 
 @kernel
+def _upstream(
+    order: Indices,
+    edges: Indices,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    marked: Mask,
+) -> Mask:
+    leads = np.zeros(len(order), np.bool_)
+    for component in range(len(edges) - 1):
+        found = False
+        for position in range(at(edges[component]), at(edges[component + 1])):
+            low, high = at(first_pair[at(order[position])]), at(first_pair[at(order[position] + 1)])
+            for pair in range(low, high):
+                found |= marked[pair]
+            for outcome in range(at(first_outcome[low]), at(first_outcome[high])):
+                if found:
+                    break
+                found = leads[at(successor[outcome])]
+            if found:
+                for member in range(at(edges[component]), at(edges[component + 1])):
+                    leads[at(order[member])] = True
+                break
+    return leads
+
+
+@kernel
 def _confine(
-    first_outcome: Indices, successor: Indices, state_of: Indices, label: Indices, inside: Mask
+    order: Indices,
+    own: Indices,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    inside: Mask,
 ) -> bool:
-    """Drop the pairs that may leave their component. Returns whether any other may leave its state."""
-    moving = False
-    for pair in range(len(inside)):
-        if inside[pair]:
-            state, stays, moves = state_of[pair], True, False
-            for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
-                stays &= label[at(successor[outcome])] == label[at(state)]
-                moves |= successor[outcome] != state
-            inside[pair], moving = stays, moving | (stays & moves)
-    return moving
+    """Drop the pairs that may leave their component, or lead to a state that is left with none.
+
+    `own` is each state's component, or -1. In the components' `order` a few passes find most of those pairs.
+    Returns whether any other may leave its state.
+    """
+    waiting, count = order.copy(), len(order)
+    for state in range(len(own)):
+        for pair in range(at(first_pair[state]), at(first_pair[state + (own[state] < 0)])):
+            inside[pair] = False
+    while True:
+        kept, moving = 0, False
+        for state in waiting[:count]:
+            if own[at(state)] < 0:
+                continue
+            remains = moves = False
+            for pair in range(at(first_pair[at(state)]), at(first_pair[at(state + 1)])):
+                if inside[pair]:
+                    begin, end = at(first_outcome[pair]), at(first_outcome[pair + at(1)])
+                    stays, leaves = begin < end, False
+                    for outcome in range(begin, end):
+                        leaves |= successor[outcome] != state
+                        stays &= own[at(successor[outcome])] == own[at(state)]
+                    inside[pair], remains, moves = stays, remains | stays, moves | (stays & leaves)
+            if not remains:
+                own[at(state)] = -1
+            waiting[at(kept)], kept, moving = state, kept + moves, moving | moves
+        if not moving or kept > 0.9 * count:
+            return moving
+        count = kept
 
 
 @kernel

@@ -13,10 +13,10 @@ from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
 from saddlepoint.planning.relative import RelativeValues
 from saddlepoint.planning.stopping import STOP, with_stops
-from saddlepoint.planning.submodel import submodel
+from saddlepoint.planning.submodel import Reached, submodel
 from saddlepoint.planning.total import TotalPlanner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.problems.pairs import Pairs
 
 # With this many outcomes, it pays to try first whether the best gain is the same from every state.
@@ -57,6 +57,9 @@ class AveragePlanner(Planner):
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         if self._by_components and choice is self.choice:
             return self._components.visits()
+        if part := Reached.under(self.model, choice):
+            classes = RecurrentClasses(part.model.pairs, part.strategy)
+            return part.spread(classes.visits(part.model.needed_start), len(choice))
         classes = RecurrentClasses(self.pairs, Strategy.always(choice))
         shares = self._relative.stationary(choice) if self._relative and classes.count == 1 else None
         # Transient states that are left very rarely can look recurrent.
@@ -71,31 +74,51 @@ def _falls_apart(pairs: Pairs) -> bool:
     return sparse and 2 * condensation_of(pairs).sizes.max() < pairs.n_states
 
 
+def _nodes(component: Indices, order: Indices) -> np.ndarray:
+    """(S,) a number for each component and each other state. They fall along `order`, which keeps work local."""
+    place = np.empty(len(order), np.intp)
+    place[order] = np.arange(len(order))[::-1]
+    shared = np.empty(component.max() + 2, np.intp)
+    shared[component] = place
+    place, used = np.where(component < 0, place, shared.take(component)), np.zeros(len(order), np.bool_)
+    used[place] = True
+    return offsets(used).take(place).astype(np.intp)
+
+
 class _Components:
     """Plans within the components, and then on the model in which each is merged into one node."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner, model, pairs = planner, planner.model, planner.pairs
         component, self._inside = planner.graph.end_components()
-        self._members, count = component >= 0, component.max() + 1
-        self._own = np.flatnonzero(self._inside).astype(np.int32)
-        within = model if self._inside.all() else submodel(model, self._members, self._own)
-        self._within = CommunicatingPlanner(within, planner.budget)
-        self._within.component = component[self._members]
-        self._node = np.where(self._members, component, count - 1 + np.cumsum(~self._members)).astype(
-            np.int32
+        sizes = np.bincount(component + 1)
+        sizes[0] = 0
+        # In a component of one state, the best gain is just the best reward.
+        self._lone, self._members = (sizes == 1).take(component + 1), (sizes > 1).take(component + 1)
+        own, states = (
+            np.flatnonzero(self._inside & self._members.take(pairs.state)),
+            np.flatnonzero(self._members),
         )
-        self._stays = np.bincount(self._node, self._members | pairs.terminal) > 0
-        self._leaving = ~self._inside & ~pairs.terminal[pairs.state]
+        self._own, self._states = own.astype(np.int32), states
+        within = model if len(own) == len(self._inside) else submodel(model, states, self._own)
+        self._within = CommunicatingPlanner(within, planner.budget)
+        self._within.component = offsets(sizes > 1).take(component.take(states) + 1)
+        self._leaving = ~self._inside & ~pairs.terminal.take(pairs.state)
+        self._node = _nodes(component, condensation_of(pairs).order)
+        self._stays = np.bincount(self._node, (component >= 0) | pairs.terminal) > 0
         if self._leaving.any():
-            self._router, self._lifter = self._merged(self._stays), self._merged(np.ones_like(self._stays))
+            self._router = self._merged(self._stays)
+
+    @cached_property
+    def _lifter(self) -> tuple[TotalPlanner, Indices]:
+        return self._merged(np.ones_like(self._stays))
 
     def visits(self) -> Floats:
         """(S,) the latest plan's shares of time: the chance of staying in a node, spread over its class."""
-        shares, staying = self._planner.pairs.terminal.astype(float), self._planner.model.needed_start
+        shares, staying = 1.0 * (self._planner.pairs.terminal | self._lone), self._planner.model.needed_start
         if self._members.any():
             assert self._within.classes is not None
-            shares[self._members] = self._within.classes.stationary
+            shares[self._states] = self._within.classes.stationary
         if not self._leaving.any():
             return shares * np.bincount(self._node, staying).take(self._node)
         merged, source = self._router
@@ -103,18 +126,21 @@ class _Components:
         return shares * staying.take(self._node)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
-        pairs, members = self._planner.pairs, self._members
+        pairs, members, rewards = self._planner.pairs, self._states, self._planner.pairs.weighted(weights)
         choice, (gain, bias, doubt) = pairs.first_pair[:-1].copy(), np.zeros((3, pairs.n_states))
-        if members.any():
+        if self._lone.any():
+            choice = self._planner.greedy(np.where(self._inside, rewards, -np.inf))
+            gain = rewards.take(choice) * self._lone
+        if len(members):
             inner = self._within.plan(weights, accuracy)
-            choice[members], gain[members] = self._own[inner.choice], inner.values
+            choice[members], gain[members] = self._own.take(inner.choice), inner.values
             bias[members], doubt[members] = inner.potential, self._within.doubt
         error = 0.0
         if self._leaving.any():
             route, taken = self._best_gains(gain, accuracy)
             choice, gain, error = self._routed(choice, taken), route.values.take(self._node), route.above
             doubt[taken.take(self._node) != STOP] = 0
-            bias = self._lifted(pairs.weighted(weights) - gain.take(pairs.state), bias)
+            bias = self._lifted(rewards - gain.take(pairs.state), bias)
         if doubt.any() and (start := self._planner.model.start) is not None:
             doubt[
                 ~self._planner.graph.reached(np.flatnonzero(start), Strategy.always(choice).taken(pairs))
@@ -124,7 +150,8 @@ class _Components:
     def _merged(self, stops: Mask) -> tuple[TotalPlanner, Indices]:
         """A planner on the merged model that may stop in `stops`, and for each pair, ours or `STOP`."""
         planner = self._planner
-        model, source = with_stops(planner.model, self._node, self._leaving, stops, planner.pairs.rewards[:0])
+        node, unpaid = self._node.astype(np.int32), planner.pairs.rewards[:0]
+        model, source = with_stops(planner.model, node, self._leaving, stops, unpaid)
         merged = TotalPlanner(model, planner.budget)
         merged.consider_every_state()
         return merged, source
@@ -133,8 +160,8 @@ class _Components:
         """The best that each node can make of the components' gains, and its pair for that, or `STOP`."""
         (merged, source), by_node = self._router, np.zeros(len(self._stays) + 1)
         by_node[self._node] = gain
-        paid, stops = np.zeros(len(source)), np.flatnonzero(source == STOP)
-        paid[stops] = by_node[merged.pairs.state[stops]]
+        paid, stays = np.zeros(len(source)), np.flatnonzero(self._stays)
+        paid[merged.pairs.first_pair.take(stays + 1) - 1] = by_node.take(stays)
         plan = merged.plan_for(paid, np.abs(paid), lambda values: accuracy(values.take(self._node)))
         return plan, source[plan.choice[:-1]]
 
@@ -151,7 +178,9 @@ class _Components:
         """In a component that is left, every state makes for the one whose pair leaves it."""
         planner, exits = self._planner, taken[taken != STOP]
         choice, doors = staying.copy(), planner.pairs.state[exits]
-        if (passing := self._members & (taken[self._node] != STOP)).any():
-            choice[passing] = planner.greedy(planner.graph.heading(doors, self._inside))[passing]
+        if len(passing := np.flatnonzero(taken.take(self._node.take(self._states)) != STOP)):
+            within, own_doors = self._within, np.searchsorted(self._states, doors[self._members.take(doors)])
+            heading = within.greedy(within.graph.heading(own_doors, np.ones(len(self._own), dtype=np.bool_)))
+            choice[self._states[passing]] = self._own.take(heading[passing])
         choice[doors] = exits
         return choice

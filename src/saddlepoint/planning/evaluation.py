@@ -17,12 +17,13 @@ from saddlepoint.planning.submodel import Reached
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
-from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.narrowing import factors_of
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.settling import settled
+from saddlepoint.runtime.compiling import at, kernel
 
 if TYPE_CHECKING:
     from saddlepoint.linalg.recurrent_classes import RecurrentClasses
@@ -212,11 +213,11 @@ def strategy_of(model: MDP, policy: Policy | Strategy) -> Strategy:
         model.actions,
     ):
         raise InputError("The policy must be a table of this model's own states and actions.")
-    state = owners(policy.first_entry) % len(model.states)
-    pair = model.pairs.find(state, policy.action)
-    pair = np.where(model.terminal[state], model.pairs.first_pair[state], pair).astype(np.int32)
+    table = (frozen(each.astype(np.int32, copy=False)) for each in (policy.first_entry, policy.action))
+    pair = _pairs_of(*table, model.pairs.first_pair, model.pairs.action, model.terminal)
     if pair.min() < 0:
-        action, where = model.actions[policy.action[pair.argmin()]], model.states[state[pair.argmin()]]
+        state = owners(policy.first_entry)[pair.argmin()] % len(model.states)
+        action, where = model.actions[policy.action[pair.argmin()]], model.states[state]
         raise InputError(f"Action {quoted(action)} of the policy is not available in state {quoted(where)}.")
     steps = (model.criterion.stages or 1) // (policy.horizon or 1)
     first_entry = offsets(np.tile(np.diff(policy.first_entry), steps))
@@ -225,3 +226,20 @@ def strategy_of(model: MDP, policy: Policy | Strategy) -> Strategy:
         last = pair[first_entry[-1 - len(model.states)] :]
         last += ~model.terminal[model.pairs.state[last]]
     return Strategy(first_entry, pair, np.tile(policy.probability, steps))
+
+
+@kernel
+def _pairs_of(
+    first_entry: Indices, action: Indices, first_pair: Indices, actions: Indices, terminal: Mask
+) -> Indices:
+    """The first pair with each entry's action, or -1. A terminal state's one pair serves for any action."""
+    pair, state = np.empty(len(action), np.int32), 0
+    for node in range(len(first_entry) - 1):
+        for entry in range(at(first_entry[node]), at(first_entry[node + 1])):
+            low, high = first_pair[at(state)], first_pair[at(state + 1)] - 1
+            while low < high:
+                middle = low + (high - low) // 2
+                low, high = (middle + 1, high) if actions[at(middle)] < action[entry] else (low, middle)
+            pair[entry] = low if actions[at(low)] == action[entry] or terminal[at(state)] else -1
+        state = state + 1 if state + 1 < len(terminal) else 0
+    return pair

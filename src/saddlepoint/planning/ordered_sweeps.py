@@ -1,10 +1,13 @@
 """Gauss-Seidel sweeps without a discount, over one strongly connected component after another."""
 
+from typing import Any
+
 import numpy as np
 
-from saddlepoint.linalg.condensation import condensation_of
+from saddlepoint.linalg.condensation import condensation_of, sweeping_order
+from saddlepoint.planning.backward_induction import induct
 from saddlepoint.planning.bellman import revise
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import at, kernel, lean_kernel
 
@@ -13,28 +16,44 @@ _PASSES = 5
 
 
 class OrderedSweeps:
-    """Keeps a copy of the model in that order, since jumping about in memory takes several times as long."""
+    """May keep a `copy` of the model in that order, since jumping about in memory is several times slower."""
 
-    def __init__(self, pairs: Pairs) -> None:
+    def __init__(self, pairs: Pairs, copy: bool = True) -> None:
         parts = condensation_of(pairs)
-        moved = _reordered(
-            parts.order, pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability
-        )
-        self._edges, self._shift, self._layout = parts.edges, moved[1], moved[3:]
-        # Or `take` would convert them each time.
-        self._order, self._place, self._source = (
-            each.astype(np.intp) for each in (parts.order, moved[0], moved[2])
-        )
+        order, self._copied = frozen(sweeping_order(pairs)), copy and not parts.in_place
+        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
+        if self._copied:
+            place, self._shift, source, *moved = _reordered(order, *layout)
+            # Or `take` would convert them each time.
+            self._order, self._place, self._source = (each.astype(np.intp) for each in (order, place, source))
+            order, layout = np.arange(len(order), dtype=np.int32), moved
+        self._model: Any = tuple(map(frozen, (order, parts.edges, *layout)))
+
+    def _by_pair(self, own: Floats) -> Floats:
+        return frozen(own.take(self._source) if self._copied else own)
+
+    def _restored(self, values: Floats, choice: Indices) -> tuple[Floats, Indices]:
+        if not self._copied:
+            return values, choice
+        return values.take(self._place, axis=0), choice.take(self._place) - self._shift
+
+    def solve(self, rewards: Floats, sizes: Floats) -> tuple[int, Floats, Indices]:
+        """What `induct` returns, and its table and choice."""
+        choice = self._model[2][:-1].copy()
+        table = np.zeros((len(choice), 2))
+        status = induct(*self._model, self._by_pair(rewards), self._by_pair(sizes), choice, table)
+        return status, *self._restored(table, choice)
 
     def improve(
         self, rewards: Floats, values: Floats, choice: Indices, threshold: float
     ) -> tuple[Floats, Indices, int, int]:
         """Better values and choice, how many changes gained `threshold`, and how many of those on cycles."""
-        values, rows = values.take(self._order), (choice + self._shift).take(self._order)
-        changes, cyclic = _improve(
-            self._edges, *self._layout, rewards.take(self._source), values, rows, threshold
-        )
-        return values.take(self._place), rows.take(self._place) - self._shift, changes, cyclic
+        if self._copied:
+            values, choice = values.take(self._order), (choice + self._shift).take(self._order)
+        else:
+            values, choice = values.copy(), choice.copy()
+        changes, cyclic = _improve(*self._model, self._by_pair(rewards), values, choice, threshold)
+        return *self._restored(values, choice), changes, cyclic
 
 
 @kernel
@@ -67,6 +86,7 @@ def _reordered(
 
 @lean_kernel
 def _improve(
+    order: Indices,
     edges: Indices,
     first_pair: Indices,
     first_outcome: Indices,
@@ -83,7 +103,8 @@ def _improve(
         begin, end = edges[component], edges[component + 1]
         for _ in range(_PASSES):
             before = changes
-            for state in range(begin, end):
+            for position in range(at(begin), at(end)):
+                state = order[position]
                 value, changed = revise(
                     state,
                     first_pair,

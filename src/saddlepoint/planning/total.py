@@ -9,14 +9,15 @@ from saddlepoint.linalg.chain import EPSILON, Chain, ChoiceChain, largest
 from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.advantages import Advantages, idle_steps
-from saddlepoint.planning.backward_induction import induct
+from saddlepoint.planning.backward_induction import GUESS, SOLVED
 from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.ordered_sweeps import OrderedSweeps
 from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
+from saddlepoint.planning.submodel import Reached, is_large
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.runtime.progress import report
 
@@ -32,20 +33,16 @@ class TotalPlanner(Planner):
     ending = "end the episode"
 
     def _begin(self) -> None:
-        self._ends = np.flatnonzero(self.pairs.terminal)
-        self.ranks, self._allowed, heading = self.graph.endings()
+        pairs, start, self._parts = self.pairs, self.model.start, condensation_of(self.pairs)
+        self._ends = np.flatnonzero(pairs.terminal)
+        self.ranks, self._allowed = self.graph.endings()
         self._cannot_end, self._barred = self.ranks > 0, np.flatnonzero(~self._allowed)
-        start = self.model.start
-        self._origins = origins = np.arange(self.pairs.n_states) if start is None else np.flatnonzero(start)
-        self._ending = self.greedy(heading)
+        self._origins = origins = np.arange(pairs.n_states) if start is None else np.flatnonzero(start > 0)
         if self._cannot_end[origins].any():
             raise self._endless(int(origins[np.argmax(self._cannot_end[origins])]))
-        self.choice = self._ending.copy()
-        self._chain = ChoiceChain(self.pairs, self.choice, 1.0, self._cannot_end)
-        self._parts = condensation_of(self.pairs)
-        self.few_targets = 2 if has_few_vertices(self.pairs) else 0
-        if len(self._parts.closed) == self.pairs.n_states:
-            self._chain.ordering = self._parts
+        self.few_targets = 2 if has_few_vertices(pairs) else 0
+        self._acyclic = len(self._parts.closed) == pairs.n_states
+        self._inducts = self._acyclic or is_large(self.model)
         if self._cannot_end.any():
             state = quoted(self.model.states[int(np.argmax(self._cannot_end))])
             self.warnings = (
@@ -54,13 +51,28 @@ class TotalPlanner(Planner):
             )
 
     @cached_property
+    def _ending(self) -> Indices:
+        return self.greedy(self.graph.heading(self._ends, self._allowed))
+
+    @cached_property
+    def choice(self) -> Indices:  # type: ignore[override]
+        return self._ending.copy()
+
+    @cached_property
+    def _chain(self) -> ChoiceChain:
+        chain = ChoiceChain(self.pairs, self.choice, 1.0, self._cannot_end)
+        chain.ordering = self._parts if self._acyclic else None
+        return chain
+
+    @cached_property
     def _relevant(self) -> Mask:
         """(S,) the states in which a loop that pays makes the problem unbounded."""
         return self.graph.reached(self._origins, self._allowed)
 
     @cached_property
     def _sweeps(self) -> OrderedSweeps:
-        return OrderedSweeps(self.pairs)
+        sizes = self._parts.sizes
+        return OrderedSweeps(self.pairs, copy=8 * sizes[sizes > 1].sum() > self.pairs.n_states)
 
     def _allowing(self, by_pair: Floats, otherwise: float) -> Floats:
         return np.where(self._allowed, by_pair, otherwise) if len(self._barred) else by_pair
@@ -96,17 +108,22 @@ class TotalPlanner(Planner):
 
     def plan_for(self, rewards: Floats, sizes: Floats, accuracy: Accuracy) -> Plan:
         """For any `rewards` (L,), whose rounding is a share of `sizes`."""
-        plan = self._inducted(rewards, sizes, accuracy) if self._chain.ordering else None
+        plan = self._inducted(rewards, sizes, accuracy) if self._inducts else None
         return plan or self._iterated(rewards, sizes)
 
     def _inducted(self, rewards: Floats, sizes: Floats, accuracy: Accuracy) -> Plan | None:
-        """None if a self-loop pays, or rounding adds up to too much."""
-        choice, offered = self.choice.copy(), frozen(self._allowing(rewards, -np.inf))
-        table = induct(self._parts.order, *self.layout, offered, frozen(sizes), choice)
-        if not np.isfinite(table).all():
+        """None if a self-loop pays, cycles are slow to settle, or rounding adds up to too much."""
+        status, table, choice = self._sweeps.solve(self._allowing(rewards, -np.inf), sizes)
+        self._inducts = status == SOLVED
+        if status == GUESS:
+            self.choice = choice
+            self.choice = choice if self.ends_surely(choice) else self._ending.copy()
+        if not self._inducts or not np.isfinite(table.sum()):
             return None
-        values, limits = (np.where(self._cannot_end, np.nan, column) for column in table.T)
-        error = self.from_start(table[:, 1] - table[:, 0])
+        values, limits = table.T.copy()
+        error = self.from_start(limits - values)
+        if len(self._barred):
+            values[self._cannot_end] = limits[self._cannot_end] = np.nan
         if not 8 * error <= accuracy(values):
             return None
         self.choice = choice
@@ -169,7 +186,7 @@ class TotalPlanner(Planner):
             if reach := min(2 * reach or 1, 64) if front else 0:
                 changed = np.flatnonzero(choice != self.choice)
                 self.prioritised_sweep(changed, reach * len(values), offered, ahead, choice, least)
-            while changes and not self._ends_surely(choice):
+            while changes and not self.ends_surely(choice):
                 undone, offered = self._closing_loops(choice, rewards, sizes), offered.copy()
                 offered[choice[undone]], choice[undone] = -np.inf, self.choice[undone]
             if not changes or hash(choice.tobytes()) in seen or not self.budget.remains():
@@ -194,12 +211,12 @@ class TotalPlanner(Planner):
         while gains.max() > 0:
             best = self.greedy(gains)
             choice = np.where(gains[best] > 0, best, self.choice)
-            if self._ends_surely(choice):
+            if self.ends_surely(choice):
                 return choice
             gains[choice[self._closing_loops(choice, rewards, sizes)]] = -np.inf
         return self.choice
 
-    def _ends_surely(self, choice: Indices) -> bool:
+    def ends_surely(self, choice: Indices) -> bool:
         self._chain.switch(choice)
         stops = self._chain.condensation.roots
         return bool((self.pairs.terminal[stops] | self._cannot_end[stops]).all())
@@ -235,6 +252,9 @@ class TotalPlanner(Planner):
         return earnings(self.pairs, choice, self.visits(choice))
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
+        if part := Reached.under(self.model, choice):
+            chain = Chain(part.model.pairs, part.strategy, 1.0)
+            return part.spread(chain.visits(part.model.needed_start), len(choice))
         self._chain.switch(choice)
         return self._chain.visits(self.model.needed_start)
 

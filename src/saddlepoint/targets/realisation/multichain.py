@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from saddlepoint.linalg.graph import Graph
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.evaluation import earnings, totals
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
+from saddlepoint.planning.submodel import submodel
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, offsets
 from saddlepoint.problems.criterion import Criterion
-from saddlepoint.problems.errors import InputError, SolverError
+from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.targets.play import Outcome, play
@@ -70,8 +72,9 @@ def _routed(
         [classes.class_gains(inside.expected(row[inside.pair]))[classes.label] for row in pairs.rewards]
     )
     # An episode ends in a settled state, which then pays its class's averages once.
-    kept = np.flatnonzero(~settled[state] | (np.arange(len(state)) == pairs.first_pair[state]))
-    route = pairs.keep(np.isin(np.arange(len(state)), kept))
+    marked = ~settled.take(state)
+    marked[pairs.first_pair[:-1]] = True
+    kept, route = np.flatnonzero(marked), pairs.keep(marked)
     lengths = np.diff(route.first_outcome)
     going = np.repeat(~settled[route.state], lengths)
     ending = Pairs(
@@ -82,15 +85,19 @@ def _routed(
         route.probability[going],
         np.ascontiguousarray(np.where(settled, gains, 0)[:, route.state]),
     )
-    try:
-        router = oracle_for(planner.model.changed(pairs=ending, criterion=Criterion()), planner.budget)
-    except InputError:
+    graph, origins = Graph(ending), np.flatnonzero(planner.model.needed_start)
+    ranks, allowed = graph.endings()
+    if ranks[origins].any():
         return None
+    on_the_way = graph.reached(origins, allowed)
+    states, own = np.flatnonzero(on_the_way), np.flatnonzero(allowed & on_the_way.take(ending.state))
+    whole = planner.model.changed(pairs=ending, criterion=Criterion())
+    router = oracle_for(submodel(whole, states, own.astype(np.int32), whole.start), planner.budget)
     way = router.strategy(*router.flows(play(goal, router, tol / 4, planner.budget).members))
-    outside, within = ~settled[way.node], settled[inside.node]
+    outside, within = ~settled[states[way.node]], settled[inside.node]
     return planner.strategy(
-        np.append(way.node[outside], inside.node[within]),
-        np.append(kept[way.pair[outside]], inside.pair[within]),
+        np.append(states[way.node[outside]], inside.node[within]),
+        np.append(kept[own[way.pair[outside]]], inside.pair[within]),
         np.append(way.probability[outside], inside.probability[within]),
     )
 

@@ -1,4 +1,4 @@
-"""Realises a mixture on a factored model within the part of it that the members use."""
+"""Realises a mixture within the part of a model that the members use."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.planner import Planner
+from saddlepoint.planning.submodel import submodel, visited, widened
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import LinearGoal
@@ -24,13 +25,38 @@ def attain_narrowed(
     planner.rest()
     part = Narrowed.of(model, [each.policy for _, each in members], model.needed_start)
     nodes, plain = part.nodes(len(model.states)), planner.on(part.model)
-    responses = [replace(each, policy=part.own(each.policy[nodes]), potential=None) for _, each in members]
-    mixture = replace(outcome.mixture, shares=np.array([share for share, _ in members]))
-    plain.resume(responses[0].policy)
-    found, earned = attain(
-        plain, goal, replace(outcome, responses=responses, mixture=mixture, proof=None), tol
-    )
-    if isinstance(found, Strategy) and goal.loss(earned, mixture.totals) <= 0.6 * tol:
+    restated = _restated(plain, outcome, [part.own(each.policy[nodes]) for _, each in members])
+    found, earned = attain(plain, goal, restated, tol)
+    if isinstance(found, Strategy) and goal.loss(earned, outcome.mixture.totals) <= 0.6 * tol:
         return planner.strategy(nodes[found.node], part.pairs[found.pair], found.probability), earned
     planner.listed.resume(planner.choice)
     return attain(planner.listed, goal, outcome, tol)
+
+
+def to_visited(
+    planner: Planner, outcome: Outcome[Indices]
+) -> tuple[Planner, Outcome[Indices], Callable[[Strategy], Strategy]]:
+    """A planner on the pairs that the members come to, the outcome there, and the way back for a strategy."""
+    model, choices = planner.model, [each.policy for _, each in outcome.members]
+    visits = [visited(model, choice) for choice in choices]
+    states = np.flatnonzero(np.any(visits, axis=0))
+    choices, visits = ([each.take(states) for each in table] for table in (choices, visits))
+    # Where a member never comes, it does as the first that does. So it still ends, if they all do.
+    shared = np.select(visits, choices)
+    choices = [np.where(comes, choice, shared) for comes, choice in zip(visits, choices, strict=True)]
+    taken = np.zeros(len(model.pairs.action), dtype=np.bool_)
+    taken[np.ravel(choices)] = True
+    own, number = np.flatnonzero(taken).astype(np.int32), np.empty(len(taken), np.int32)
+    number[own] = np.arange(len(own))
+    smaller = type(planner)(submodel(model, states, own, model.start), planner.budget, planner.residual)
+    restated = _restated(smaller, outcome, [number.take(choice) for choice in choices])
+    return smaller, restated, lambda strategy: widened(strategy, states, own, planner.choice)
+
+
+def _restated(planner: Planner, outcome: Outcome[Indices], choices: list[Indices]) -> Outcome[Indices]:
+    """With only its members, as these `choices` of `planner`."""
+    shares, members = zip(*outcome.members, strict=True)
+    responses = [replace(each, policy=own) for each, own in zip(members, choices, strict=True)]
+    planner.resume(choices[0])
+    mixture = replace(outcome.mixture, shares=np.array(shares))
+    return replace(outcome, responses=responses, mixture=mixture, proof=None)

@@ -1,22 +1,53 @@
 """Turns a mixture of policies into one policy with the same values."""
 
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 
 from saddlepoint.planning.evaluation import earnings, totals
 from saddlepoint.planning.loops import LoopResponse
 from saddlepoint.planning.planner import Planner
-from saddlepoint.planning.submodel import Reached
+from saddlepoint.planning.submodel import may_narrow
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.targets.play import Outcome
+from saddlepoint.targets.realisation.narrowed import to_visited
 from saddlepoint.targets.realisation.purification import purify
+
+if TYPE_CHECKING:
+    from saddlepoint.planning.total import TotalPlanner
 
 
 def realise(
     planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], tol: float
 ) -> tuple[Strategy, Floats]:
-    """One strategy for the outcome's mixture, and its totals from a fresh evaluation."""
+    """One strategy for the outcome's mixture, and its totals from a fresh evaluation.
+
+    Policies often keep to a small part of a large model, and then the work is done there.
+    """
+    if may_narrow(planner.model) and not any(member.ray for _, member in outcome.members):
+        smaller, restated, widened = to_visited(planner, outcome)
+        if not planner.model.average or 2 * len(smaller.choice) < len(planner.choice):
+            planner.rest()
+            strategy, earned = _realised(smaller, goal, _closer(smaller, goal, restated, tol / 8), tol)
+            # Classes may be joined by pairs that no member takes.
+            if not planner.model.average or goal.loss(earned, outcome.mixture.totals) <= 0.6 * tol:
+                return widened(strategy), earned
+    return _realised(planner, goal, outcome, tol)
+
+
+def _closer(planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], leeway: float) -> Outcome[Indices]:
+    if planner.model.average or len(outcome.members) != 2:
+        return outcome
+    from saddlepoint.targets.realisation.bisection import neighbouring
+
+    return neighbouring(cast("TotalPlanner", planner), goal, outcome, leeway)
+
+
+def _realised(
+    planner: Planner, goal: LinearGoal, outcome: Outcome[Indices], tol: float
+) -> tuple[Strategy, Floats]:
     model, promised = planner.model, outcome.mixture.totals
     if model.average:
         from saddlepoint.targets.realisation.multichain import stationary
@@ -30,25 +61,12 @@ def realise(
     else:
         mixed = planner.mixed(outcome.members)
     planner.rest()
-    pure = _purified(planner, goal, mixed, promised, tol / 4)
+    pure = purify(planner, goal, mixed, promised, tol / 4)
     earned = totals(model, pure)
     if pure is not mixed and goal.loss(earned, promised) > 0.6 * tol:
         # A vertex may cut a loop off from the start, and the flow in it is then out of reach.
         return mixed, totals(model, mixed)
     return pure, earned
-
-
-def _purified(
-    planner: Planner, goal: LinearGoal, mixed: Strategy, promised: Floats, leeway: float
-) -> Strategy:
-    """A policy often keeps to a small part of a large model, and then the work is done there."""
-    if mixed.deterministic or (part := Reached.under(planner.model, mixed)) is None:
-        return purify(planner, goal, mixed, promised, leeway)
-    smaller = type(planner)(part.model, planner.budget, planner.residual)
-    if not len(smaller.choice):
-        smaller.resume(smaller.greedy(part.strategy.probability))
-    pure = purify(smaller, goal, part.strategy, promised, leeway)
-    return mixed if pure is part.strategy else part.widened(pure)
 
 
 def entering_loops(
