@@ -57,7 +57,7 @@ class AveragePlanner(Planner):
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
         if self._by_components and choice is self.choice:
             return self._components.visits()
-        if part := Reached.under(self.model, choice):
+        if part := Reached.under(self.model, choice, 1 / 16 if self._relative else 1 / 2):
             classes = RecurrentClasses(part.model.pairs, part.strategy)
             return part.spread(classes.visits(part.model.needed_start), len(choice))
         classes = RecurrentClasses(self.pairs, Strategy.always(choice))
@@ -75,7 +75,7 @@ def _falls_apart(pairs: Pairs) -> bool:
 
 
 def _nodes(component: Indices, order: Indices) -> np.ndarray:
-    """(S,) a number for each component and each other state. They fall along `order`, which keeps work local."""
+    """(S,) a number for each component and other state. They fall along `order`, which keeps work local."""
     place = np.empty(len(order), np.intp)
     place[order] = np.arange(len(order))[::-1]
     shared = np.empty(component.max() + 2, np.intp)

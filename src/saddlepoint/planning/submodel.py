@@ -65,12 +65,12 @@ class Reached:
     states: np.ndarray
 
     @classmethod
-    def under(cls, model: MDP, strategy: Strategy | Indices) -> "Reached | None":
-        """For a strategy or a choice. None unless that leaves out most of a model that `may_narrow`."""
+    def under(cls, model: MDP, strategy: Strategy | Indices, most: float = 0.5) -> "Reached | None":
+        """For a strategy or a choice. None unless they are at `most` a share of a model that `may_narrow`."""
         if not may_narrow(model):
             return None
         members = visited(model, strategy.pair if isinstance(strategy, Strategy) else strategy)
-        if 2 * len(states := np.flatnonzero(members)) > len(members):
+        if len(states := np.flatnonzero(members)) > most * len(members):
             return None
         if isinstance(strategy, Strategy):
             entries = strategy.entries_of(states)

@@ -252,7 +252,8 @@ class TotalPlanner(Planner):
         return earnings(self.pairs, choice, self.visits(choice))
 
     def visits(self, choice: Indices, residual: float = 0.0) -> Floats:
-        if part := Reached.under(self.model, choice):
+        # Policy iteration has most likely left the factors of the whole chain.
+        if self._inducts and (part := Reached.under(self.model, choice)):
             chain = Chain(part.model.pairs, part.strategy, 1.0)
             return part.spread(chain.visits(part.model.needed_start), len(choice))
         self._chain.switch(choice)
