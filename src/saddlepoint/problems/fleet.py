@@ -37,15 +37,26 @@ class Fleet(UnderCriterion):
         within_limit("units in a fleet", sum(counts))
         for name, model in zip(names, models, strict=True):
             _check_alike(name, model, names[0], models[0])
-        if models[0].horizon is None and len({model.endless for model in models}) > 1:
-            name = names[next(at for at, model in enumerate(models) if model.endless)]
-            raise InputError(
-                f"Unit {quoted(name)} has no terminal state, though others have. At discount 1, give "
-                "every unit one, or none."
-            )
-        self.models: tuple[MDP, ...] = models
+        if models[0].horizon is None:
+            _check_ends(names, np.array([model.endless for model in models]))
+        self.models: Sequence[MDP] = models
         self.units = Units(names, np.array(counts, np.int32), *_layouts(models))
         self.objectives, self.criterion = models[0].objectives, replace(models[0].criterion, clocked=False)
+
+    @classmethod
+    def of_joined(cls, units: Units, joined: MDP, start: Floats) -> "Fleet":
+        """From one checked model that holds the kinds side by side, and each kind's start."""
+        fleet, first = object.__new__(cls), units.first_state
+        if joined.criterion.kind == "total":
+            _check_ends(units.names, ~np.logical_or.reduceat(joined.terminal, first[:-1]))
+        fleet.models, fleet.units = _Parts(units, joined, frozen(start)), units
+        fleet.objectives, fleet.criterion = joined.objectives, joined.criterion
+        fleet.mass = frozen(start * np.repeat(units.counts, np.diff(first)))
+        groups: dict[str, list[int]] = {}
+        for state in np.flatnonzero(joined.terminal).tolist():
+            groups.setdefault(str(joined.states[state]), []).append(state)
+        fleet.stacked = fleet._as_one(joined.pairs, joined.final, groups)
+        return fleet
 
     def __len__(self) -> int:
         return len(self.units)
@@ -78,14 +89,18 @@ class Fleet(UnderCriterion):
             for model, order, first in zip(models, orders, first_state, strict=False):
                 if model.final is not None:
                     final[:, first : first + len(model.states)] = model.final[order]
+        pairs = _side_by_side([model.pairs for model in models], orders, first_state)
+        return self._as_one(pairs, final, _groups(models, first_state))
+
+    def _as_one(self, pairs: Pairs, final: Floats | None, groups: dict[str, list[int]]) -> MDP:
         return object.__new__(MDP).changed(
             objectives=self.objectives,
-            states=Labels(range(first_state[-1]), "state"),
+            states=Labels(range(pairs.n_states), "state"),
             actions=Labels(range(max(len(each.actions) for each in self.units.layouts)), "action"),
-            pairs=_side_by_side([model.pairs for model in models], orders, first_state),
+            pairs=pairs,
             criterion=self.criterion,
             start=frozen(self.mass / len(self)),
-            groups=_groups(models, first_state),
+            groups={name: frozen(np.array(members, int)) for name, members in groups.items()},
             final=final,
         )
 
@@ -109,7 +124,7 @@ class Fleet(UnderCriterion):
             [name for name in names if name in self.stacked.groups or not name.isdigit()]
         )
         columns = StepColumns.of(goal.quantities, stacked.objectives, self.criterion, 1.0)
-        if self.horizon:
+        if self.horizon and self.stacked.final is not None:
             self._check_by_step([*columns.texts, *others])
         for text in texts:
             rows_of(text, stacked.objectives)
@@ -131,6 +146,41 @@ class Fleet(UnderCriterion):
         return (
             goal.objective is not None
             and rows_of(_whole(goal.objective, self.objectives), self.objectives)[1] is not None
+        )
+
+
+class _Parts(Sequence[MDP]):
+    """The kinds of a joined model, each cut out of it when it is asked for."""
+
+    def __init__(self, units: Units, joined: MDP, start: Floats) -> None:
+        self._units, self._joined, self._start = units, joined, start
+
+    def __len__(self) -> int:
+        return len(self._units.counts)
+
+    def __getitem__(self, kind: Any) -> Any:
+        if isinstance(kind := range(len(self))[kind], range):
+            return tuple(map(self.__getitem__, kind))
+        units, joined = self._units, self._joined
+        layout, (begin, end) = units.layouts[units.layout[kind]], units.first_state[kind : kind + 2].tolist()
+        return joined.changed(
+            states=layout.states,
+            actions=layout.actions,
+            pairs=joined.pairs.between(begin, end),
+            start=self._start[begin:end],
+            final=None if joined.final is None else joined.final[:, begin:end],
+        )
+
+
+def no_start(unit: Any) -> InputError:
+    return InputError(f"Unit {quoted(unit)} has no start. Give each unit's model a `start`.")
+
+
+def _check_ends(names: Labels, endless: np.ndarray) -> None:
+    if endless.any() and not endless.all():
+        raise InputError(
+            f"Unit {quoted(names[endless.argmax()])} has no terminal state, though others have. At discount "
+            "1, give every unit one, or none."
         )
 
 
@@ -158,7 +208,7 @@ def _entry(name: Any, given: Any) -> tuple[MDP, int]:
     if not isinstance(model, MDP):
         raise InputError(f"Unit {quoted(name)} must be an MDP or (MDP, count), not {type(model).__name__}.")
     if model.start is None:
-        raise InputError(f"Unit {quoted(name)} has no start. Give each unit's model a `start`.")
+        raise no_start(name)
     model.require_steps("A fleet")
     return model, count if type(count) is int and count > 0 else whole_number(
         count, f"The count of unit {quoted(name)}"
@@ -226,11 +276,11 @@ def _side_by_side(parts: Sequence[Pairs], orders: Sequence[Any], first_state: np
     )
 
 
-def _groups(models: Sequence[MDP], first_state: np.ndarray) -> dict[str, np.ndarray]:
+def _groups(models: Sequence[MDP], first_state: np.ndarray) -> dict[str, list[int]]:
     """Every unit's groups, and its terminal states by their names."""
     groups: dict[str, list[int]] = {}
     for model, first in zip(models, first_state.tolist(), strict=False):
         ends = {str(model.states[state]): [state] for state in np.flatnonzero(model.terminal).tolist()}
         for name, members in (ends | dict(model.groups)).items():
             groups.setdefault(name, []).extend(first + int(each) for each in members)
-    return {name: frozen(np.array(members, int)) for name, members in groups.items()}
+    return groups

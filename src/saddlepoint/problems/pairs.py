@@ -142,6 +142,21 @@ class Pairs:
             None if self.closing is None else self.closing[kept],
         )
 
+    def between(self, begin: int, end: int) -> "Pairs":
+        """Only the states from `begin` to `end - 1`, which no outcome may leave."""
+        first_pair = self.first_pair[begin : end + 1]
+        first_outcome = self.first_outcome[first_pair[0] : first_pair[-1] + 1]
+        pairs, outcomes = slice(first_pair[0], first_pair[-1]), slice(first_outcome[0], first_outcome[-1])
+        return Pairs(
+            first_pair - first_pair[0],
+            self.action[pairs],
+            first_outcome - first_outcome[0],
+            self.successor[outcomes] - begin,
+            self.probability[outcomes],
+            self.rewards[:, pairs].copy(),
+            None if self.outcome_rewards is None else self.outcome_rewards[:, outcomes].copy(),
+        )
+
     def inserted(self, after: np.ndarray, action: np.ndarray, rewards: Floats) -> tuple["Pairs", np.ndarray]:
         """With a new pair without outcomes behind each of the pairs `after`, and where the old ones are."""
         moved = offsets(1 + np.bincount(after, minlength=len(self.action)))

@@ -1,74 +1,88 @@
 """Reads a fleet from a model's table with a column `unit`, and the units' current states from another."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from saddlepoint.formats.tables.model_columns import HEADERS
-from saddlepoint.formats.tables.model_tables import read_model_table, timed_columns
+from saddlepoint.formats.tables.model_rows import ModelRows
+from saddlepoint.formats.tables.model_tables import timed_columns
 from saddlepoint.formats.tables.reading import ROW, Table, open_table
 from saddlepoint.formats.tables.state_columns import model_states
-from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.formats.tables.unit_rows import UnitRows
+from saddlepoint.problems.arrays import Indices
+from saddlepoint.problems.clock import TimedStates
+from saddlepoint.problems.errors import InputError, quoted, whole_number
 from saddlepoint.problems.fleet import Fleet
-from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.units import Units
 
 
-def read_fleet_table(table: Table, **options: Any) -> Fleet:
+@dataclass(eq=False)
+class _TableOfUnits(Table):
+    unit: str = ""
+
+    def place(self, rows: Any) -> str:
+        """With the unit, where the rows have one."""
+        own = self.rows.filter(pl.col(ROW).is_in(np.unique(rows)[:1].tolist())).collect()[self.unit]
+        unit = "".join(f", unit {quoted(name)}" for name in self._names(own).drop_nulls())
+        return self.name + unit + super().place(rows).removeprefix(self.name)
+
+
+def read_fleet_table(table: Table, prior: Any = None, first_player: bool = False, **options: Any) -> Fleet:
     """Each unit's rows are a model. A column `count` or `units` says how many there are of it."""
     unit, count = table.column("unit"), table.find("units") or table.find("count")
-    frame, names = table.numbered(
-        table.read(raw=[unit], numbers=[count] if count else [], optional=[count or ""]), unit
-    )
-    table.require(frame, [unit])
-    rest = replace(table, columns=tuple(each for each in table.columns if each not in (unit, count)))
     if table.find("action_1"):
         raise InputError(
             f"{table.name} has units and two players. A fleet's units each have one action column."
         )
-    key = "\0unit"
-    rows = _with_numbers(rest).join(frame.select(ROW, pl.col(unit).alias(key)), on=ROW, maintain_order="left")
-    counts = _counts(table, frame, unit, count, names)
-    units = {}
-    for (number,), own in rows.partition_by(key, as_dict=True, include_key=False).items():
-        name = names[number]
-        part = replace(rest, name=f"{table.name}, unit {quoted(name)}", rows=own.lazy(), with_floats=None)
-        try:
-            model = read_model_table(part, **options)
-        except InputError as error:
-            raise error if str(error).startswith(part.name) else InputError(f"{part.name}: {error}") from None
-        if not isinstance(model, MDP):
-            raise InputError(
-                f"{table.name} has units and uncertain probabilities. In a fleet, give each outcome "
-                "one probability."
-            )
-        units[name] = model.with_clock(), counts.get(number, 1)
-    return Fleet(units)
-
-
-def _with_numbers(table: Table) -> pl.DataFrame:
-    """The rows, with numbers read once for all units: one unit's cells may show what another's marks mean."""
-    columns = timed_columns(model_states(table))[1]
-    numbers = [columns.probability, *(each for each in columns.objectives if each not in columns.end_flags)]
-    read = table.read(numbers=numbers, optional=numbers)
-    return table.rows.drop(numbers).collect().join(read, on=ROW, how="left", maintain_order="left")
-
-
-def _counts(
-    table: Table, frame: pl.DataFrame, unit: str, count: str | None, names: list[Any]
-) -> dict[int, float]:
-    if count is None:
-        return {}
-    given = frame.drop_nulls(count).unique([unit, count], keep="first", maintain_order=True)
-    if len(twice := given.filter(pl.col(unit).is_duplicated())):
-        own = twice.filter(pl.col(unit) == twice[unit][0])
+    table = _TableOfUnits(
+        table.name, table.columns, table.rows, table.numeric, table.grid, table.with_floats, unit
+    )
+    table = model_states(
+        replace(table, columns=tuple(each for each in table.columns if each not in (unit, count)))
+    )
+    clock, columns = timed_columns(table, first_player)
+    if columns.uncertain:
         raise InputError(
-            f"{table.place(own[ROW])}: unit {quoted(names[own[unit][0]])} has more than one {quoted(count)}. "
-            "Give the number of such units once, or the same in every row."
+            f"{table.name} has units and uncertain probabilities. In a fleet, give each outcome "
+            "one probability."
         )
-    return dict(zip(given[unit].to_list(), given[count].to_list(), strict=True))
+    if prior is not None:
+        raise InputError(f"{table.name} is a fleet, so leave out prior.")
+    rows = ModelRows(table, columns, unit, count)
+    counts = _counts(rows, unit, count)
+    units = UnitRows(rows, options | ({"rates": True} if columns.has_rates else {}), timed=bool(clock))
+    if clock:
+        times = rows.times(clock)
+        models = [units.model(number, times) for number in range(len(counts))]
+    else:
+        fleet = units.fleet(counts)
+        if not fleet.horizon or not any(map(TimedStates.of, units.states.labels)):
+            return fleet
+        models = [model.with_clock() for model in fleet.models]
+    return Fleet(dict(zip(rows.units, zip(models, counts.tolist(), strict=True), strict=True)))
+
+
+def _counts(rows: ModelRows, unit: str, count: str | None) -> Indices:
+    counts = np.ones(len(rows.units))
+    if count is not None:
+        given = rows.whole.drop_nulls(count).unique([unit, count], keep="first", maintain_order=True)
+        if len(twice := given.filter(pl.col(unit).is_duplicated())):
+            own = twice.filter(pl.col(unit) == twice[unit][0])
+            raise InputError(
+                f"{rows.table.place(own[ROW])}: the unit has more than one {quoted(count)}. "
+                "Give the number of such units once, or the same in every row."
+            )
+        for row, number in (
+            given.filter((given[count] < 1) | (given[count] % 1 != 0))[ROW, count].head(1).rows()
+        ):
+            whole_number(number, f"{rows.table.place(row)}: the count")
+        counts[given[unit].to_numpy()] = given[count].to_numpy()
+    within_limit("units in a fleet", int(min(counts.sum(), 1e18)), rows.table.name)
+    return counts.astype(np.int32)
 
 
 def read_states(source: Any, units: Units) -> tuple[list[Any], np.ndarray]:

@@ -8,7 +8,7 @@ import polars as pl
 from saddlepoint.formats.final_rewards import final_to_write
 from saddlepoint.formats.tables.cells import is_pattern
 from saddlepoint.formats.tables.model_columns import ModelColumns, is_end_flag, is_reserved
-from saddlepoint.formats.tables.model_tables import END, FINAL, START, TERMINAL
+from saddlepoint.formats.tables.model_rows import END, FINAL, START, TERMINAL
 from saddlepoint.formats.tables.reading import ROW, open_table
 from saddlepoint.problems.arrays import Floats, Mask, owners
 from saddlepoint.problems.coordinates import part_columns

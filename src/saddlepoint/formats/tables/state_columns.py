@@ -65,8 +65,7 @@ def model_states(table: Table) -> Table:
     """A model's table with `state` and `next_state`, and without the columns of their parts."""
     twins = twin_columns(table)
     if table.find("state") and twins:
-        fields = _listed_fields(table)
-        twins = {header: twin for header, twin in twins.items() if _field(header) in fields}
+        twins = {header: twin for header, twin in twins.items() if _is_part(table, header)}
     return _joined(table, {"state": list(twins), "next_state": list(twins.values())})
 
 
@@ -88,6 +87,14 @@ def policy_states(table: Table) -> Table:
         if len(parts) == 1 and name_key(parts[0]).startswith("stat")
         else _joined(table, {"state": parts})
     )
+
+
+def _is_part(table: Table, header: str) -> bool:
+    """In a fleet, a part may be filled in only for some units."""
+    if _field(header) in _listed_fields(table):
+        return True
+    frame = table.read(names := [table.column("state"), header], optional=names).drop_nulls()
+    return any(_field(header) in _fields(cell) for cell in frame[names[0]].head(1))
 
 
 def _listed_fields(table: Table) -> tuple[str, ...]:
@@ -118,10 +125,10 @@ def _joined(table: Table, parts: Mapping[str, Sequence[str]]) -> Table:
     for role, own_headers in parts.items():
         cells = frame.select(pl.nth([frame.columns.index(header) for header in own_headers]))
         filled = frame.filter(cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
-        table.require(filled, own_headers)
         if role in given:
-            _check_agreement(table, filled, given[role], own_headers)
+            _check_agreement(table, filled, given[role], dict(zip(own_headers, fields, strict=True)))
             continue
+        table.require(filled, own_headers)
         text = cells.select(pl.format("State({})", pl.concat_str(pl.all(), separator=", ")).alias(role))
         rows = rows.join(text.with_columns(frame[ROW]).lazy(), on=ROW, how="left", maintain_order="left")
         columns.insert(0, role)
@@ -143,17 +150,20 @@ def _spelled(field: str, columns: list[pl.Series]) -> list[pl.Series]:
     return [each.replace(spelled) if spelled else each for each in texts]
 
 
-def _check_agreement(table: Table, frame: pl.DataFrame, state: str, headers: Sequence[str]) -> None:
+def _check_agreement(table: Table, frame: pl.DataFrame, state: str, headers: Mapping[str, str]) -> None:
     """A part that was edited without its state would otherwise be passed over."""
     frame = frame.unique([state, *headers], keep="first", maintain_order=True)
     labels = as_named(frame[state].to_list())
-    for header in headers:
+    for header, field in headers.items():
         meant = {
-            cell: (cell.partition("=")[0], ast.literal_eval(cell.partition("=")[2]))
-            for cell in frame[header].unique()
+            cell: ast.literal_eval(cell.partition("=")[2]) for cell in frame[header].drop_nulls().unique()
         }
         for row, (label, cell) in enumerate(zip(labels, frame[header], strict=True)):
-            field, value = meant[cell]
+            if cell is None:
+                if field in getattr(label, "_fields", ()):
+                    table.require(frame.slice(row, 1), [header])
+                continue
+            value = meant[cell]
             own = getattr(label, field, value) if isinstance(label, tuple) else value
             if (
                 own != value
