@@ -11,9 +11,10 @@ from saddlepoint.planning.horizon import HorizonPlanner
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.problems.arrays import Floats, Indices, frozen
-from saddlepoint.problems.factored.factors import Factors
+from saddlepoint.problems.factored.factors import Factors, row_means
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.mdp import MDP
-from saddlepoint.problems.narrowing import Narrowed, factors_of
+from saddlepoint.problems.narrowing import Narrowed
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.progress import listening, report
@@ -34,10 +35,9 @@ class ByParts(Planner):
     """`plain` makes a planner that works on a list of outcomes."""
 
     def __init__(self, model: MDP, budget: Budget | None, residual: float, plain: Plain) -> None:
-        factors = factors_of(model)
-        assert factors is not None
-        self._factors: Factors = factors
-        self._plain, self._after = plain, np.empty(0)
+        assert isinstance(model.pairs, FactoredPairs) and model.pairs.factors is not None
+        self._factors: Factors = model.pairs.factors
+        self._plain, self._packed = plain, model.pairs.packed
         super().__init__(model, budget, residual)
 
     def on(self, model: MDP) -> Planner:
@@ -51,16 +51,21 @@ class ByParts(Planner):
     def restricted(self, node: np.ndarray, pair: np.ndarray) -> tuple[Planner, np.ndarray]:
         return self.listed.restricted(node, pair)
 
-    def rest(self) -> None:
-        self._after = np.empty(0)
-
     def sweep(
         self, rewards: Floats, values: Floats, out: tuple[Indices, Floats] | None = None
     ) -> tuple[Indices, Floats]:
-        self._after = self._factors.after(values, self._after if len(self._after) else None)
+        return self._swept(frozen(rewards), self.pairs.first_pair[:-1], values, out)
+
+    def _swept(
+        self, rewards: Floats, first: Indices, values: Floats, out: tuple[Indices, Floats] | None = None
+    ) -> tuple[Indices, Floats]:
+        """The rewards of each state's pairs begin at its `first`."""
+        factors = self._factors
         choice, improved = out or (np.empty(len(values), np.int32), np.empty(len(values)))
-        scores = (frozen(rewards), self._factors.post, self._after, float(self.model.discount))
-        over_ranges(_greedy, len(values), len(rewards), self.pairs.first_pair, *scores, improved, choice)
+        later = factors.after(values)[None] if factors.shared else values.take(factors.successor)
+        parts = (*factors.menus.arrays, factors.column, *factors.rows, later, factors.shared)
+        scores = (rewards, first, float(self.model.discount), improved, choice)
+        over_ranges(_greedy, len(values), len(self.pairs.action), *parts, *scores)
         return choice, improved
 
 
@@ -89,18 +94,18 @@ class IterationByParts(ByParts):
             plan = self.listed.plan(weights, accuracy)
             self.warnings = self.listed.warnings
         self.choice = plan.choice
-        self.rest()
         return plan
 
     def _iterated(self, weights: Floats, accuracy: Accuracy) -> Plan | None:
-        model, rewards, values = self.model, self.pairs.weighted(weights), self._values
+        model, (rewards, first), values = self.model, self._packed(weights), self._values
         if len(self.choice):
-            values = self._followed(self.choice, rewards.take(self.choice), values)
+            paid = rewards[self.choice - self.pairs.first_pair[:-1] + first]
+            values = self._followed(self.choice, paid, values)
         errors: list[float] = []
         solved: list[Indices] = []
         evaluations, before, opening = 0, np.inf, 0.0
         while True:
-            choice, improved = self.sweep(rewards, values)
+            choice, improved = self._swept(rewards, first, values)
             plan, rounding = self._bounded(choice, values, improved)
             error = plan.above + plan.below
             wanted = accuracy(plan.values) or _FINEST * largest(plan.values)
@@ -174,7 +179,8 @@ class IterationByParts(ByParts):
         """`values` after some steps of a choice that is `paid` by state: a guess, in single precision."""
         factors, model, scale = self._factors, self.model, max(largest(paid), largest(values)) or 1.0
         own, rewards = ((each / scale).astype(np.float32) for each in (values, paid))
-        taken = (factors.first_entry, factors.remainder, self._rough, *factors.place(choice), rewards)
+        place = factors.place(choice, np.arange(len(choice)))
+        taken = (factors.first_entry, factors.remainder, self._rough, *place, rewards)
         for _ in range(_FOLLOWING):
             steps = (
                 float(model.discount),
@@ -213,16 +219,41 @@ def _greedy(
     first: int,
     last: int,
     first_pair: Indices,
+    first_item: Indices,
+    base_row: Indices,
+    base_shift: Indices,
+    rows: Indices,
+    shifts: Indices,
+    column: Indices,
+    first_entry: Indices,
+    remainder: Indices,
+    probability: Floats,
+    low: Indices,
+    first_post: Indices,
+    later: Floats,
+    shared: bool,
     rewards: Floats,
-    post: Indices,
-    after: Floats,
+    first_reward: Indices,
     discount: float,
     improved: Floats,
     choice: Indices,
 ) -> None:
+    """`later` has values by post-decision state if those are `shared`, and else by remainder and column."""
+    flat, columns, held, origin = later.ravel(), later.shape[1], -1, 0
+    after = flat if shared else np.empty(columns)
     for state in range(first, last):
-        best, chosen = -np.inf, at(first_pair[state])
-        for pair in range(at(first_pair[state]), at(first_pair[state + 1])):
-            score = rewards[pair] + discount * after[at(post[pair])]
-            chosen, best = at(pair) if score > best else chosen, max(best, score)
-        improved[state], choice[state] = best, chosen
+        best, chosen = -np.inf, at(0)
+        item, paid = at(first_item[state]), at(first_reward[state])
+        own_row, own_shift = base_row[state], base_shift[state]
+        for each in range(at(first_pair[state + 1] - first_pair[state])):
+            row = own_row + rows[item + each]
+            if row != held:
+                held, origin = row, first_post[at(row)] * shared - low[at(row)]
+                if not shared:
+                    row_means(
+                        first_entry, remainder, probability, low, first_post, row, flat, columns, after, 0
+                    )
+            post = origin + column[at(own_shift + shifts[item + each])]
+            score = rewards[paid + each] + discount * after[at(post)]
+            chosen, best = each if score > best else chosen, max(best, score)
+        improved[state], choice[state] = best, first_pair[state] + np.int32(chosen)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.factored.factors import Factors
 from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.grid_states import GridStates
@@ -42,14 +42,13 @@ class Narrowed:
         pairs, states = np.flatnonzero(kept), np.arange(size)
         first_pair = np.searchsorted(pairs, whole.pairs.first_pair).astype(np.int32)
         if origins is not None and not whole.criterion.stages:
-            rows = (
+            moves = (
                 factors.first_entry,
                 factors.remainder,
                 factors.successor,
-                factors.low,
-                factors.first_post,
+                *factors.place(pairs, owners(first_pair)),
             )
-            reached = _reached(*rows, factors.row, factors.post, first_pair, pairs, origins != 0)
+            reached = _reached(*moves, first_pair, origins != 0)
             states, counts = np.flatnonzero(reached), np.diff(first_pair)
             pairs, first_pair = pairs[np.repeat(reached, counts)], offsets(counts[states])
         first_outcome, successor, probability = factors.listed(pairs)
@@ -83,12 +82,9 @@ def _reached(
     first_entry: Indices,
     remainder: Indices,
     successor: Indices,
-    low: Indices,
-    first_post: Indices,
     row: Indices,
-    post: Indices,
+    column: Indices,
     first_pair: Indices,
-    pairs: np.ndarray,
     reached: Mask,
 ) -> Mask:
     queue, head, tail = np.empty(len(reached), np.int32), 0, 0
@@ -99,10 +95,9 @@ def _reached(
             return reached
     while head < tail:
         state, head = queue[head], head + 1
-        for pair in pairs[first_pair[state] : first_pair[state + 1]]:
-            column = post[pair] - first_post[row[pair]] + low[row[pair]]
+        for pair in range(first_pair[state], first_pair[state + 1]):
             for entry in range(at(first_entry[row[pair]]), at(first_entry[row[pair] + 1])):
-                following = successor[at(remainder[entry]), at(column)]
+                following = successor[at(remainder[entry]), at(column[pair])]
                 if not reached[at(following)]:
                     reached[at(following)], queue[tail] = True, following
                     tail += 1

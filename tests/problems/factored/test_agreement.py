@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binom
 
 import saddlepoint as sd
-from saddlepoint.problems.factored.row_table import RowTable
+from saddlepoint.problems.factored import row_table
 from saddlepoint.problems.input.dynamics import building, exploration
 
 DEMAND = dict(enumerate(binom.pmf(range(12), 11, 0.3)))
@@ -160,8 +160,11 @@ def test_outcomes_keep_their_own_rewards_through_a_pickle():
     assert paid == pytest.approx(10 + left + 0.9 * 50 * (left + 5 >= 14))
 
 
-def test_a_table_that_forgets_rows_still_returns_each():
-    rows = np.random.default_rng(0).integers(0, 4, (500, 1, 3))
-    table = RowTable(np.int32, remembered=2)
-    numbers = table.add(rows, np.ones((500, 1), bool))
+@pytest.mark.parametrize("most_slots", [64, 1 << 20])
+def test_a_table_returns_each_row_and_stores_few_again_as_its_index_grows(most_slots, monkeypatch):
+    monkeypatch.setattr(row_table, "_MOST_SLOTS", most_slots)
+    rows = np.tile(np.random.default_rng(0).integers(0, 10**6, (2000, 1, 3)), (2, 1, 1))
+    table = row_table.RowTable(np.int32)
+    numbers = np.concatenate([table.add(each, np.ones((20, 1), bool)) for each in np.split(rows, 200)])
     assert np.array_equal([table[each] for each in numbers], rows[:, 0])
+    assert (table.count < 2100) == (most_slots > 64)

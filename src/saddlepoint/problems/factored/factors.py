@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets, pair_keys
-from saddlepoint.problems.factored.outcomes import Outcomes, marked
-from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
+from saddlepoint.problems.factored.menus import Menus
+from saddlepoint.problems.factored.outcomes import Outcomes
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel
 from saddlepoint.runtime.threads import over_ranges
 
 _SIDE_BY_SIDE = 4  # products along a row of the table cost about this much less than scattered ones
@@ -20,90 +21,120 @@ class Factors:
     column make a post-decision state. Row r has those from `first_post[r]`, for the columns from `low[r]`.
     """
 
+    menus: Menus
     first_entry: Indices  # (R + 1,)
     remainder: Indices
     probability: Floats
-    successor: Indices  # (U, E) any state where no pair leads
     low: Indices  # (R,)
     first_post: Indices  # (R + 1,)
-    row: Indices  # (L,)
-    post: Indices  # (L,)
+    successor: Indices  # (U, E) any state where no pair leads
+    column: Indices  # by shift
+    shared: bool  # whether states share so many rows that it pays to keep a value by post-decision state
 
     @classmethod
-    def of(cls, outcomes: Outcomes, n_states: int) -> "Factors | None":
+    def of(cls, outcomes: Outcomes) -> "Factors | None":
         """None where the pairs share too little for this to be cheaper than a list of their outcomes."""
-        moves, chances, span = outcomes.moves, outcomes.chances, len(outcomes.number)
-        if outcomes.steady:
-            row, move_row = moves.row, np.arange(moves.table.count, dtype=np.int32)
-            chance_row = np.minimum(move_row, 1)
-        else:
-            keys, row = np.unique(pair_keys(moves.row, chances.row), return_inverse=True)
-            row, move_row, chance_row = (
-                each.astype(np.int32) for each in (row, keys >> 32, keys & 0xFFFFFFFF)
-            )
-        shifts, column = _ranked(frozen(outcomes.shift), span)
-        remainders, place = _ranked(moves.table.entries, span)
-        low, high = _columns(frozen(row), frozen(outcomes.shift), column, len(move_row))
-        widths, lengths = np.maximum(high - low, 0), np.diff(moves.table.first)[move_row]
-        table = len(remainders) * len(shifts)
-        work = table + widths.sum() + lengths @ np.ceil(widths / _SIDE_BY_SIDE)
-        if (
-            2 * work > outcomes.counts().sum(dtype=np.int64)
-            or work >= 2**31
-            or len(moves.table.entries) >= 2**31
-        ):
+        menus, (moves, move_row), span = outcomes.menus, outcomes.moves, len(outcomes.number)
+        chances = outcomes.chances.of(slice(None))
+        least, most, runs, chance_row, used = _surveyed(*menus.arrays, chances[2], len(move_row), span)
+        shifts = np.flatnonzero(used).astype(np.int32)
+        column = np.cumsum(used[: shifts[-1] + 1], dtype=np.int32) - 1
+        low, lengths = column.take(least, mode="clip"), np.diff(moves.first)[move_row]
+        widths = np.where(runs > 0, column[most] + 1 - low, 0)
+        remainders, place = _ranked(moves.entries, span)
+        by_row = widths + lengths * np.ceil(widths / _SIDE_BY_SIDE)
+        work = len(remainders) * len(shifts) + by_row.sum()
+        if 2 * work > menus.total(outcomes.counts) or max(work, len(moves.entries)) >= 2**31:
             return None
-        rows = (
-            moves.table.first,
-            moves.table.entries,
-            move_row,
-            chances.table.first,
-            chances.table.entries,
-            chance_row,
-        )
+        rows = (*outcomes.moves.of(slice(None)), *chances[:2], chance_row)
         merged = _merged(*rows, widths, place, len(remainders), int(lengths @ (widths > 0)))
-        successor = np.minimum(outcomes.number.take(remainders[:, None] + shifts, mode="clip"), n_states - 1)
-        first_post = offsets(widths)
-        post = column[outcomes.shift]
-        post += (first_post[:-1] - low)[row]
-        fields: tuple = (*merged, successor, low, first_post, row, post)
-        return cls(*map(frozen, fields))
+        successor = outcomes.number.take(remainders[:, None] + shifts, mode="clip")
+        fields: list = [frozen(each) for each in (*merged, low, offsets(widths), successor, column)]
+        fields.append(bool((runs * by_row).sum() > 1.2 * work))
+        return cls(menus, *fields)
 
-    def after(self, values: Floats, out: Floats | None = None) -> Floats:
+    @property
+    def rows(self) -> tuple[Indices, Indices, Floats, Indices, Indices]:
+        """For a kernel."""
+        return self.first_entry, self.remainder, self.probability, self.low, self.first_post
+
+    def after(self, values: Floats) -> Floats:
         """The mean of `values` (S,) a step on, by post-decision state."""
-        out = np.empty(self.first_post[-1]) if out is None else out
-        rows = (self.first_entry, self.remainder, self.probability, self.low, self.first_post)
+        out = np.empty(self.first_post[-1])
         work = len(self.remainder) + len(out)
-        over_ranges(_multiply, len(self.low), work, *rows, values.take(self.successor), out)
+        over_ranges(_multiply, len(self.low), work, *self.rows, values.take(self.successor), out)
         return out
 
-    def place(self, pairs: np.ndarray) -> tuple[Indices, Indices]:
-        """The row and column of each of `pairs`."""
-        row = self.row.take(pairs)
-        return row, self.post.take(pairs) - self.first_post.take(row) + self.low.take(row)
+    def expected(self, values: Floats) -> Floats:
+        """(L,) the same by pair."""
+        return _by_pair(*self.menus.arrays, self.column, self.first_post[:-1] - self.low, self.after(values))
+
+    def place(self, pairs: np.ndarray, state: np.ndarray | None = None) -> tuple[Indices, Indices]:
+        """The row and column of each of `pairs`. To know their states saves a search."""
+        row, shift = self.menus.placed(*self.menus.located(pairs, state))
+        return row, self.column[shift]
 
     def listed(self, pairs: np.ndarray) -> tuple[Indices, Indices, Floats]:
         """The offsets, successors and probabilities of `pairs`, with each successor once."""
         row, column = self.place(pairs)
         first = offsets(self.first_entry[row + 1] - self.first_entry[row])
-        return first, *_listed(
-            self.first_entry, self.remainder, self.probability, self.successor, row, column, first
-        )
+        return first, *_listed(*self.rows[:3], self.successor, row, column, first)
 
 
 def _ranked(codes: Indices, span: int) -> tuple[Indices, Indices]:
     """The distinct codes from 0, and by code, where each stands among them."""
-    present = marked(codes, span + 2)  # The negative marks land past the end.
-    return np.flatnonzero(present[:span]).astype(np.int32), np.cumsum(present[:span], dtype=np.int32) - 1
+    present = np.zeros(span + 2, np.bool_)  # The negative marks land past the end.
+    present[codes] = True
+    distinct = np.flatnonzero(present[:span]).astype(np.int32)
+    place = np.zeros(span, np.int32)
+    place[distinct] = np.arange(len(distinct))
+    return distinct, place
 
 
 @kernel
-def _columns(row: Indices, shift: Indices, column: Indices, rows: int) -> tuple[Indices, Indices]:
-    low, high = np.full(rows, len(column), np.int32), np.zeros(rows, np.int32)
-    for pair in range(len(row)):
-        own, used = at(row[pair]), column[at(shift[pair])]
-        low[own], high[own] = min(low[own], used), max(high[own], used + 1)
-    return low, high
+def _surveyed(
+    first_pair: Indices,
+    first_item: Indices,
+    base_row: Indices,
+    base_shift: Indices,
+    rows: Indices,
+    shifts: Indices,
+    chances: Indices,
+    count: int,
+    span: int,
+) -> tuple[Indices, Indices, Indices, Indices, np.ndarray]:
+    """Each row's least and greatest shift, its runs of pairs and its chances; and the shifts in use."""
+    least, most, runs = np.full(count, span, np.int32), np.zeros(count, np.int32), np.zeros(count, np.int32)
+    chance_row, used, held = np.zeros(count, np.int32), np.zeros(span, np.bool_), -1
+    for state in range(len(first_item)):
+        begin = first_item[state]
+        for item in range(at(begin), at(begin + first_pair[state + 1] - first_pair[state])):
+            row, shift = base_row[state] + rows[item], base_shift[state] + shifts[item]
+            least[row], most[row] = min(least[row], shift), max(most[row], shift)
+            runs[row] += row != held
+            chance_row[row], used[shift], held = chances[item], True, row
+    return least, most, runs, chance_row, used
+
+
+@kernel
+def _by_pair(
+    first_pair: Indices,
+    first_item: Indices,
+    base_row: Indices,
+    base_shift: Indices,
+    rows: Indices,
+    shifts: Indices,
+    column: Indices,
+    origin: Indices,
+    after: Floats,
+) -> Floats:
+    out = np.empty(first_pair[-1])
+    for state in range(len(first_item)):
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            item = at(first_item[state] + pair - first_pair[state])
+            post = origin[at(base_row[state] + rows[item])] + column[at(base_shift[state] + shifts[item])]
+            out[at(pair)] = after[at(post)]
+    return out
 
 
 @kernel
@@ -152,37 +183,51 @@ def _multiply(
 ) -> None:
     flat, columns = table.ravel(), table.shape[1]
     for row in range(first, last):
-        begin, width = at(first_post[row]), at(first_post[row + 1] - first_post[row])
-        entry, end = first_entry[row], first_entry[row + 1]
-        if width == 1:
-            mean = 0.0
-            for each in range(at(entry), at(end)):
-                mean += probability[each] * flat[at(remainder[each] * columns + low[row])]
-            out[begin] = mean
-            continue
+        row_means(
+            first_entry, remainder, probability, low, first_post, row, flat, columns, out, first_post[row]
+        )
+
+
+@inner_kernel
+def row_means(
+    first_entry: Indices,
+    remainder: Indices,
+    probability: Floats,
+    low: Indices,
+    first_post: Indices,
+    row: int,
+    flat: Floats,
+    columns: int,
+    out: Floats,
+    offset: int,
+) -> None:
+    """Writes the mean of a `flat` table (U, E) in each post-decision state of a row, from `offset` on."""
+    begin, width, least = at(offset), at(first_post[row + 1] - first_post[row]), low[row]
+    entry, end = at(first_entry[row]), at(first_entry[row + 1])
+    if width == 1:
+        mean = 0.0
+        for each in range(entry, end):
+            mean += probability[each] * flat[at(remainder[each] * columns + least)]
+        out[begin] = mean
+        return
+    for column in range(width):
+        out[begin + column] = 0.0
+    while entry + at(4) <= end:  # Four at a time, since loading and storing the sums costs most.
+        i, j, k = entry + at(1), entry + at(2), entry + at(3)
+        p, q, r, s = probability[entry], probability[i], probability[j], probability[k]
+        a, b = at(remainder[entry] * columns + least), at(remainder[i] * columns + least)
+        c, d = at(remainder[j] * columns + least), at(remainder[k] * columns + least)
         for column in range(width):
-            out[begin + column] = 0.0
-        while entry + 4 <= end:  # Four at a time, since loading and storing the sums costs most.
-            p, q, r, s = (
-                probability[entry],
-                probability[entry + 1],
-                probability[entry + 2],
-                probability[entry + 3],
+            near, far = (
+                p * flat[a + column] + q * flat[b + column],
+                r * flat[c + column] + s * flat[d + column],
             )
-            a, b = at(remainder[entry] * columns + low[row]), at(remainder[entry + 1] * columns + low[row])
-            c, d = (
-                at(remainder[entry + 2] * columns + low[row]),
-                at(remainder[entry + 3] * columns + low[row]),
-            )
-            for column in range(width):
-                out[begin + column] += (p * flat[a + column] + q * flat[b + column]) + (
-                    r * flat[c + column] + s * flat[d + column]
-                )
-            entry += 4
-        for each in range(at(entry), at(end)):
-            p, a = probability[each], at(remainder[each] * columns + low[row])
-            for column in range(width):
-                out[begin + column] += p * flat[a + column]
+            out[begin + column] += near + far
+        entry += at(4)
+    for each in range(entry, end):
+        p, a = probability[each], at(remainder[each] * columns + least)
+        for column in range(width):
+            out[begin + column] += p * flat[a + column]
 
 
 @kernel

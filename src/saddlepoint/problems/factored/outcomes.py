@@ -1,11 +1,13 @@
 """The outcomes of all pairs, as references to rows that have an entry for each value of the noise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
+from saddlepoint.problems.factored.menus import Menus
 from saddlepoint.problems.factored.row_table import RowTable
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.compiling import at, kernel
@@ -14,81 +16,60 @@ from saddlepoint.runtime.compiling import at, kernel
 IMPOSSIBLE, OUTSIDE = -1, -2
 
 
-def marked(positions: np.ndarray, size: int) -> Mask:
-    """(size,) True at `positions`. In batches, since NumPy copies an index into its widest type."""
-    mask = np.zeros(size, np.bool_)
-    for first in range(0, len(positions), 1 << 16):
-        mask[positions[first : first + (1 << 16)].astype(np.intp)] = True
-    return mask
-
-
 class Column(NamedTuple):
     table: RowTable
-    row: np.ndarray  # (L,) each pair's
+    row: np.ndarray  # each member's row of the table
 
-    def of(self, pairs: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, Indices]:
+    def of(self, members: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, Indices]:
         """For a kernel."""
-        return self.table.first, self.table.entries, frozen(self.row[pairs].astype(np.int32, copy=False))
+        return self.table.first, self.table.entries, frozen(self.row[members].astype(np.int32, copy=False))
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
     """Under value w of the noise, a pair leads to state `number[moves[w] + shift]`.
 
-    `moves` holds the parts of the next state that the noise acts on, as a position on the grid, and `shift`
+    `moves` holds the parts of the next state that the noise acts on, as a position on the grid, and the shift
     the others. A row of `paid` has a single entry if the noise does not act on it.
     """
 
     number: Indices  # by position on the grid
-    shift: Indices  # (L,)
-    moves: Column
-    chances: Column
-    paid: tuple[Column, ...]  # by objective
+    menus: Menus
+    moves: Column  # by the menus' row, whose pairs all have the same chances too
+    chances: Column  # by item
+    paid: tuple[Column, ...]  # by objective and item
 
     @property
     def paid_varies(self) -> bool:
         return any(len(table.entries) >= table.count for table, _ in self.paid)
 
-    def counts(self, pairs: np.ndarray | slice = slice(None)) -> Indices:
-        """How many outcomes each of `pairs` has."""
+    @cached_property
+    def counts(self) -> Indices:
+        """(T,) how many outcomes each item has."""
         table = self.chances.table
-        return np.diff(offsets(table.entries > 0)[table.first])[self.chances.row[pairs]]
+        return np.diff(offsets(table.entries > 0)[table.first])[self.chances.row]
 
-    def listed(self, pairs: np.ndarray | slice) -> tuple[Indices, Indices, Floats]:
-        """The offsets, successors and probabilities of `pairs`."""
-        counts = self.counts(pairs)
-        within_limit(
-            "transitions", total := int(counts.sum(dtype=np.int64)), "This needs every outcome listed"
-        )
-        moves = (*self.moves.of(pairs), frozen(self.shift[pairs]), frozen(self.number))
-        return offsets(counts), *_listed(*self.chances.of(pairs), *moves, total)
+    def listed(self, pairs: np.ndarray | None) -> tuple[Indices, Indices, Floats]:
+        """The offsets, successors and probabilities of some pairs, or of all."""
+        state, item = self.menus.located(pairs)
+        counts, (row, shift) = self.counts[item], self.menus.placed(state, item)
+        total = int(counts.sum(dtype=np.int64))
+        within_limit("transitions", total, "This needs every outcome listed")
+        moves = (*self.moves.of(row), shift, frozen(self.number))
+        return offsets(counts), *_listed(*self.chances.of(item), *moves, total)
 
-    def rewards(self, pairs: np.ndarray | slice, total: int) -> Floats:
-        """(J, total) what each outcome of `pairs` pays."""
-        rewards, chances = np.empty((len(self.paid), total)), self.chances.of(pairs)
+    def rewards(self, items: np.ndarray) -> Floats:
+        """(J, n) what each outcome of `items` pays."""
+        rewards = np.empty((len(self.paid), self.counts[items].sum(dtype=np.int64)))
         for column, row in zip(self.paid, rewards, strict=True):
-            _spread(*chances, *column.of(pairs), row)
+            _spread(*self.chances.of(items), *column.of(items), row)
         return rewards
 
-    def expected(self) -> tuple[list[Floats], Floats]:
-        """Each objective's mean rewards, and (J,) the largest magnitudes paid, infinite if one is NaN.
-
-        The means are by row of `paid` if the noise is `steady`, with 0 for a row not in use. Else by pair.
-        """
-        chances, means, largest = self.chances.of(slice(0 if self.steady else None)), [], []
-        for column in self.paid:
-            if self.steady:
-                used = marked(column.row, column.table.count).astype(np.int32)
-                rows = np.arange(len(used), dtype=np.int32)
-                chances, column = (*chances[:2], frozen(used)), Column(column.table, rows)
-            means.append(np.empty(len(column.row)))
-            largest.append(_means(*chances, *column.of(slice(None)), means[-1]))
-        return means, np.array(largest)
-
-    @property
-    def steady(self) -> bool:
-        """Whether every pair has the same noise."""
-        return self.chances.table.count == 2
+    def expected(self) -> tuple[Floats, Floats]:
+        """(J, T) the mean rewards, and (J,) the largest magnitudes paid, infinite if one is NaN."""
+        chances, means = self.chances.of(slice(None)), np.empty((len(self.paid), len(self.chances.row)))
+        rows = zip(self.paid, means, strict=True)
+        return means, np.array([_means(*chances, *column.of(slice(None)), row) for column, row in rows])
 
 
 @kernel

@@ -8,16 +8,16 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.factored.factors import Factors
-from saddlepoint.problems.factored.outcomes import Outcomes, marked
+from saddlepoint.problems.factored.outcomes import Outcomes
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import at, kernel
 
 
 class FactoredPairs(Pairs):
     """`first_pair` and `action` are stored, and the other fields are made on first use."""
 
     outcomes: Outcomes
-    _means: list[Floats] | None = None  # by objective and row of `outcomes.paid`, in place of `rewards`
+    means: Floats  # (J, T) the rewards by item of the menus, or (J, L) if not `by_item`
+    by_item: bool = True
     _own: "FactoredPairs | None" = None  # before any of these changes to the rewards:
     _changes: tuple[methodcaller, ...] = ()
 
@@ -26,55 +26,63 @@ class FactoredPairs(Pairs):
         return Pairs(*fields, **named) if fields or named else super().__new__(cls)
 
     @classmethod
-    def of(
-        cls, first_pair: Indices, action: Indices, rewards: Floats | list[Floats], outcomes: Outcomes
-    ) -> "FactoredPairs":
-        pairs = cls.__new__(cls)
-        paid = {"_means": rewards} if isinstance(rewards, list) else {"rewards": frozen(rewards)}
-        vars(pairs).update(paid, first_pair=frozen(first_pair), action=frozen(action), outcomes=outcomes)
+    def of(cls, action: Indices, means: Floats, outcomes: Outcomes) -> "FactoredPairs":
+        pairs, first_pair = cls.__new__(cls), outcomes.menus.first_pair
+        vars(pairs).update(
+            first_pair=first_pair, action=frozen(action), means=frozen(means), outcomes=outcomes
+        )
         return pairs
 
     @cached_property
+    def _paid(self) -> Pairs:
+        """Only the `means`, for what `Pairs` works out from its rewards alone."""
+        none = np.zeros(0, np.int32)
+        return Pairs(
+            none, np.broadcast_to(np.int32(0), self.means.shape[1]), none, none, np.zeros(0), self.means
+        )
+
+    def _spread(self, by_mean: Floats, pairs: np.ndarray | None = None) -> Floats:
+        """The last axis by pair, for some pairs or for all."""
+        members = self.outcomes.menus.items(pairs) if self.by_item else pairs
+        return by_mean if members is None else by_mean.take(members, axis=-1)
+
+    @cached_property
     def rewards(self) -> Floats:
-        return frozen(self.rewards_of(slice(None)))
+        return frozen(self._spread(self.means))
 
     @cached_property
     def extreme_rewards(self) -> Floats:
-        if self._means is None:
-            return super().extreme_rewards
-        used = (
-            means[marked(column.row, len(means))]
-            for means, column in zip(self._means, self.outcomes.paid, strict=True)
-        )
-        return frozen(np.array([(each.min(), each.max()) for each in used]))
+        return self._paid.extreme_rewards
 
-    def rewards_of(self, pairs: np.ndarray | slice) -> Floats:
-        if self._means is None:
-            return np.ascontiguousarray(self.rewards[:, pairs])
-        rewards = np.empty((len(self._means), len(self.action[pairs])))
-        for means, column, row in zip(self._means, self.outcomes.paid, rewards, strict=True):
-            means.take(column.row[pairs], out=row, mode="clip")
-        return rewards
+    @cached_property
+    def largest_rewards(self) -> Floats:
+        return self._paid.largest_rewards
+
+    def rewards_of(self, pairs: np.ndarray) -> Floats:
+        return self._spread(self.means, pairs)
 
     def weighted(self, weights: Floats) -> Floats:
-        if self._means is None:
-            return super().weighted(weights)
-        total = np.zeros(len(self.action))
-        for objective in np.flatnonzero(weights):
-            _add(weights[objective] * self._means[objective], self.outcomes.paid[objective].row, total)
-        return total
+        return self._spread(self._paid.weighted(weights))
+
+    def magnitudes(self, weights: Floats) -> Floats:
+        return self._spread(self._paid.magnitudes(weights))
+
+    def packed(self, weights: Floats) -> tuple[Floats, Indices]:
+        """The `weighted` rewards without their repeats, and (S,) where those of each state begin."""
+        first = self.outcomes.menus.first_item if self.by_item else self.first_pair[:-1]
+        return frozen(self._paid.weighted(weights)), first
 
     @cached_property
     def factors(self) -> Factors | None:
-        return self._own.factors if self._own else Factors.of(self.outcomes, self.n_states)
+        return self._own.factors if self._own else Factors.of(self.outcomes)
 
     @cached_property
     def n_outcomes(self) -> int:
-        return int(self.outcomes.counts().sum(dtype=np.int64))
+        return self.outcomes.menus.total(self.outcomes.counts)
 
     @cached_property
     def _listed(self) -> tuple[Indices, Indices, Floats]:
-        return self._own._listed if self._own else self.outcomes.listed(slice(None))
+        return self._own._listed if self._own else self.outcomes.listed(None)
 
     @cached_property
     def first_outcome(self) -> Indices:
@@ -90,17 +98,17 @@ class FactoredPairs(Pairs):
 
     @cached_property
     def outcome_rewards(self) -> Floats | None:
-        return self._plain(self.first_pair, slice(None), self._listed).outcome_rewards
+        return self._plain(self.first_pair, np.arange(len(self.action)), self._listed).outcome_rewards
 
     @cached_property
     def terminal(self) -> Mask:
-        return frozen(self.outcomes.chances.row[self.first_pair[:-1]] == 0)
+        return frozen(self.outcomes.chances.row[self.outcomes.menus.first_item] == 0)
 
     def _plain(
-        self, first_pair: Indices, pairs: np.ndarray | slice, listed: tuple[Indices, Indices, Floats]
+        self, first_pair: Indices, pairs: np.ndarray, listed: tuple[Indices, Indices, Floats]
     ) -> Pairs:
-        paid = self.outcomes.rewards(pairs, len(listed[1])) if self.outcomes.paid_varies else None
-        rewards = (self._own or self).rewards_of(pairs)
+        outcomes, rewards = self.outcomes, (self._own or self).rewards_of(pairs)
+        paid = outcomes.rewards(outcomes.menus.items(pairs)) if outcomes.paid_varies else None
         plain = Pairs(first_pair, self.action[pairs], *listed, rewards, paid)
         for change in self._changes:
             plain = change(plain)
@@ -110,31 +118,24 @@ class FactoredPairs(Pairs):
         pairs = np.flatnonzero(kept)
         return self._plain(offsets(kept)[self.first_pair], pairs, self.outcomes.listed(pairs))
 
-    def _changed(self, rewards: Floats, change: methodcaller) -> "FactoredPairs":
-        other = self.of(self.first_pair, self.action, rewards, self.outcomes)
-        vars(other).update(_own=self._own or self, _changes=(*self._changes, change))
+    def _changed(self, means: Floats, by_item: bool, change: methodcaller) -> "FactoredPairs":
+        other = self.of(self.action, means, self.outcomes)
+        vars(other).update(by_item=by_item, _own=self._own or self, _changes=(*self._changes, change))
         return other
 
     def summing(self, rows: Floats, names: list[str]) -> Pairs:
-        none = np.zeros(0, np.int32)
-        summed = Pairs(none, none, none, none, np.zeros(0), self.rewards).summing(rows, names)
-        return self._changed(summed.rewards, methodcaller("summing", rows, names))
+        means = self._paid.summing(rows, names).rewards
+        return self._changed(means, self.by_item, methodcaller("summing", rows, names))
 
     def paying(self, on_arrival: Floats) -> Pairs:
-        rewards = np.pad(self.rewards, ((0, len(on_arrival) - len(self.rewards)), (0, 0)))
-        for row in np.flatnonzero(on_arrival.any(axis=1)):
-            rewards[row] += self.expected(on_arrival[row])
-        return self._changed(rewards, methodcaller("paying", on_arrival))
+        means, paid = (
+            np.pad(self.means, ((0, len(on_arrival) - len(self.means)), (0, 0))),
+            on_arrival.any(axis=1),
+        )
+        means = self._spread(means) if paid.any() else means
+        for row in np.flatnonzero(paid):
+            means[row] += self.expected(on_arrival[row])
+        return self._changed(means, self.by_item and not paid.any(), methodcaller("paying", on_arrival))
 
     def expected(self, values: Floats) -> Floats:
-        return (
-            self.transitions @ values
-            if self.factors is None
-            else self.factors.after(values)[self.factors.post]
-        )
-
-
-@kernel
-def _add(means: Floats, row: np.ndarray, total: Floats) -> None:
-    for pair in range(len(total)):
-        total[pair] += means[at(row[pair])]
+        return self.transitions @ values if self.factors is None else self.factors.expected(values)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Indices, frozen
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, kernel
 
 _PROBES = 4
+_MOST_SLOTS = 1 << 23
 
 
 def grown(array: np.ndarray, size: int, used: int) -> np.ndarray:
@@ -22,13 +23,12 @@ def grown(array: np.ndarray, size: int, used: int) -> np.ndarray:
 class RowTable:
     """Row i is `entries[first[i]:first[i + 1]]`, and row 0 is empty.
 
-    Repeats are found by a hash and confirmed entry by entry. The index remembers about `remembered` rows,
-    and one that it has forgotten is only stored again.
+    Repeats are found by a hash and confirmed entry by entry. One that the index misses is only stored again.
     """
 
-    def __init__(self, dtype: Any, remembered: int) -> None:
+    def __init__(self, dtype: Any) -> None:
         self._entries, self._first, self.count = np.empty(0, dtype), np.zeros(2, np.int64), 1
-        self._slots = np.zeros(1 << int(2 * remembered).bit_length(), np.uint64)
+        self._slots = np.zeros(64, np.uint64)
 
     @property
     def first(self) -> np.ndarray:
@@ -43,15 +43,42 @@ class RowTable:
 
     def add(self, block: np.ndarray, wanted: np.ndarray) -> Indices:
         """The row of each pair that is `wanted` (n, A), from a `block` (n or 1, A or 1, W)."""
-        block = np.ascontiguousarray(block, self._entries.dtype)
-        rows, used = block.reshape(-1, block.shape[2]), int(self._first[self.count])
-        self._entries = grown(self._entries, used + rows.size, used)
-        self._first = grown(self._first, self.count + 1 + len(rows), self.count + 1)
-        bits = f"u{rows.itemsize}"  # NaN equals itself as bits.
-        strides = (block.shape[1] * (block.shape[0] > 1), int(block.shape[1] > 1))
+        states, actions, width = block.shape
+        bounds = width * np.arange(states * actions + 1)
+        return self._added(block, bounds, actions * (states > 1), int(actions > 1), wanted)
+
+    def add_each(self, entries: np.ndarray, bounds: np.ndarray) -> Indices:
+        """The rows of `entries`, cut at `bounds`."""
+        return self._added(entries, bounds.astype(np.int64), 1, 0, np.ones((len(bounds) - 1, 1), np.bool_))
+
+    def _added(
+        self, given: np.ndarray, bounds: np.ndarray, by_state: int, by_action: int, wanted: np.ndarray
+    ) -> Indices:
+        given, used = np.ascontiguousarray(given, self._entries.dtype).ravel(), int(self._first[self.count])
+        self._entries = grown(self._entries, used + len(given), used)
+        self._first = grown(self._first, self.count + len(bounds), self.count + 1)
+        if len(self._slots) < (room := min(2 * (self.count + len(bounds)), _MOST_SLOTS)):
+            self._rehash(min(2 << room.bit_length(), _MOST_SLOTS))
+        bits = f"u{given.itemsize}"  # NaN equals itself as bits.
+        rows: tuple = (frozen(given.view(bits)), bounds, int(np.diff(bounds).max()), by_state, by_action)
         table: tuple = (self._entries.view(bits), self._first, self.count, self._slots)
-        numbers, self.count = _intern(frozen(rows.view(bits)), *strides, frozen(wanted), *table)
+        numbers, self.count = _intern(*rows, frozen(wanted), *table)
         return numbers
+
+    def _rehash(self, size: int) -> None:
+        waiting, self._slots = self._slots[self._slots > 0], np.zeros(size, np.uint64)
+        for probe in range(_PROBES):
+            slot = ((waiting >> np.uint64(32)).astype(np.int64) + probe) % size
+            free = self._slots[slot] == 0
+            self._slots[slot[free]] = waiting[free]
+            waiting = waiting[self._slots[slot] != waiting]
+
+    def widen(self, width: int, value: int) -> None:
+        """Put `value` behind every `width` entries. Rows from before are then stored again if they recur."""
+        self._entries = np.pad(
+            self.entries.reshape(-1, width), ((0, 0), (0, 1)), constant_values=value
+        ).ravel()
+        self._first = self.first // width * (width + 1)
 
     def close(self) -> None:
         """Give up the index, once nothing more will be added."""
@@ -61,6 +88,8 @@ class RowTable:
 @kernel
 def _intern(
     rows: np.ndarray,
+    bounds: np.ndarray,
+    widest: int,
     by_state: int,
     by_action: int,
     wanted: np.ndarray,
@@ -69,11 +98,11 @@ def _intern(
     count: int,
     slots: np.ndarray,
 ) -> tuple[Indices, int]:
-    """A slot holds a row's number in its low half, and a part of its hash in the high half."""
-    width, half, mask = rows.shape[1], np.uint64(32), np.uint64(len(slots) - 1)
-    known, numbers, done = np.zeros(len(rows), np.int32), np.empty(wanted.size, np.int32), 0
-    factors = np.empty(width, np.uint64)
-    for column in range(width):
+    """A slot holds a row's number in its low half, and in the high half the hash that placed it."""
+    half, mask = np.uint64(32), np.uint64(len(slots) - 1)
+    known, numbers, done = np.zeros(len(bounds), np.int32), np.empty(wanted.size, np.int32), 0
+    factors = np.empty(widest, np.uint64)
+    for column in range(widest):
         mixed = np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15)
         factors[column] = (mixed ^ mixed >> half) * np.uint64(0xD6E8FEB86659FD93) | np.uint64(1)
     for state in range(wanted.shape[0]):
@@ -82,33 +111,33 @@ def _intern(
                 continue
             row = np.uintp(state * by_state + action * by_action)
             if known[row] == 0:
-                key = np.uint64(width)
+                source, width = at(bounds[row]), at(bounds[row + at(1)] - bounds[row])
+                key = width
                 for column in range(width):
-                    bits = np.uint64(rows[row, column])
+                    bits = np.uint64(rows[source + column])
                     key += (bits ^ bits >> half) * factors[column]
                 key = (key ^ key >> half) * np.uint64(0xD6E8FEB86659FD93)
-                key ^= key >> half
-                slot = key & mask
+                slot = key >> half & mask
                 for probe in range(_PROBES):
-                    slot = (key + np.uint64(probe)) & mask
+                    slot = ((key >> half) + np.uint64(probe)) & mask
                     if slots[slot] == 0:
                         break
                     number = slots[slot] & np.uint64(0xFFFFFFFF)
                     if slots[slot] >> half != key >> half:
                         continue
                     begin = np.uintp(first[number])
-                    if first[number + np.uint64(1)] - first[number] == width:
+                    if first[number + np.uint64(1)] - first[number] == np.int64(width):
                         differ = np.uint64(0)
                         for column in range(width):
-                            differ |= np.uint64(entries[begin + np.uintp(column)] ^ rows[row, column])
+                            differ |= np.uint64(entries[begin + column] ^ rows[source + column])
                         if differ == 0:
                             known[row] = number
                             break
                 if known[row] == 0:
                     begin = np.uintp(first[count])
                     for column in range(width):
-                        entries[begin + np.uintp(column)] = rows[row, column]
-                    first[count + 1] = first[count] + width
+                        entries[begin + column] = rows[source + column]
+                    first[count + 1] = first[count] + np.int64(width)
                     known[row], slots[slot] = count, key >> half << half | np.uint64(count)
                     count += 1
             numbers[done] = known[row]

@@ -22,7 +22,6 @@ def attain_narrowed(
 ) -> tuple[AnyStrategy, Floats]:
     """What `attain` finds there if that is one table with the mixture's values, else on the whole model."""
     model, members = planner.model, outcome.members
-    planner.rest()
     part = Narrowed.of(model, [each.policy for _, each in members], model.needed_start)
     nodes, plain = part.nodes(len(model.states)), planner.on(part.model)
     restated = _restated(plain, outcome, [part.own(each.policy[nodes]) for _, each in members])

@@ -49,15 +49,12 @@ def build(
         within_limit("states times actions in a step on arrays", search.size * len(dynamics.actions))
     if bad := search.explore(np.arange(search.size) if starts is None else np.array(list(starts))):
         raise fault(dynamics, *divmod(bad[0], search.size), bad[1])
-    codes, first_pair, action, outcomes = search.found()
+    codes, action, outcomes = search.found()
     means, largest = outcomes.expected()
     if not largest.max() <= LARGEST_REWARD:
-        pair = _first_unpayable(outcomes, int(largest.argmax()))
-        owner = int(np.searchsorted(first_pair, pair, "right")) - 1
-        raise fault(dynamics, *divmod(int(codes[owner]), search.size), pair - int(first_pair[owner]))
-    pairs: Pairs = FactoredPairs.of(
-        first_pair, action, means if outcomes.steady else np.array(means), outcomes
-    )
+        owner, pair = _first_unpayable(outcomes, int(largest.argmax()))
+        raise fault(dynamics, *divmod(int(codes[owner]), search.size), pair)
+    pairs: Pairs = FactoredPairs.of(action, means, outcomes)
     if pairs.n_outcomes < LISTED_OUTCOMES:
         pairs = pairs.keep(np.ones(len(action), np.bool_))
     time, codes = np.divmod(codes, search.size)
@@ -75,15 +72,20 @@ def build(
     )
 
 
-def _first_unpayable(outcomes: Outcomes, objective: int) -> int:
-    table, rows = outcomes.paid[objective]
+def _first_unpayable(outcomes: Outcomes, objective: int) -> tuple[int, int]:
+    """A state, and which of its pairs."""
+    (table, rows), chances, (state, item) = (
+        outcomes.paid[objective],
+        outcomes.chances,
+        outcomes.menus.located(None),
+    )
     bad = ~(np.abs(table.entries) <= LARGEST_REWARD)
     suspect = np.isin(rows, np.searchsorted(table.first, np.flatnonzero(bad), "right") - 1)
-    for pair in np.flatnonzero(suspect).tolist():
-        possible = outcomes.chances.table[outcomes.chances.row[pair]] > 0
-        if (possible & ~(np.abs(table[rows[pair]]) <= LARGEST_REWARD)).any():
+    for pair in np.flatnonzero(suspect[item]).tolist():
+        possible = chances.table[chances.row[item[pair]]] > 0
+        if (possible & ~(np.abs(table[rows[item[pair]]]) <= LARGEST_REWARD)).any():
             break
-    return pair
+    return int(state[pair]), pair - int(outcomes.menus.first_pair[state[pair]])
 
 
 def _code(grid: GridStates, state: Any, what: str) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Indices, Mask, offsets
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.factored.menus import Menus
 from saddlepoint.problems.factored.outcomes import IMPOSSIBLE, OUTSIDE, Column, Outcomes
 from saddlepoint.problems.factored.row_table import RowTable, grown
 from saddlepoint.problems.input.dynamics import alone
@@ -18,7 +19,7 @@ from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.progress import report
 
 _BLOCK = 1 << 19  # states x actions x values of the noise in one call, which then stays near the cache
-_REMEMBERED = 1 << 21
+_ROW, _SHIFT, _ACTION, _CHANCES, _PAID = range(5)  # an item's fields, with the last for each objective
 _CHECKED = 4  # first blocks that are checked against single pairs, and then every power of 2
 
 
@@ -35,14 +36,11 @@ class Exploration:
         span = self.size * ((horizon or 0) + 1 if dynamics.timed else 1)
         within_limit("states", span, "The declared parts of the state, at every step")
         self._slot, self._seen = np.zeros(span, np.int32), np.zeros(span, np.bool_)  # Slot 0 is for none.
-        self._queue, self._first_pair, self._slots = np.empty(span, np.int32), np.zeros(2, np.int64), 1
-        remembered = min(span * len(dynamics.actions), _REMEMBERED)
-        self._moves, self._move_row = RowTable(np.int32, remembered), np.empty(0, np.int32)
-        self._shift = np.empty(0, np.int32)
-        self._chances = RowTable(np.float64, 1 if dynamics.fixed else remembered // 8)
+        self._queue, self._slots = np.empty(span, np.int32), 1
+        self._own = np.zeros(3, np.int32)  # by slot: its menu, and the bases of its rows and shifts
+        self._menus, self._moves, self._chances = RowTable(np.int32), RowTable(np.int32), RowTable(np.float64)
+        self._rows = RowTable(np.int32)  # each is a row of moves and one of chances
         self.paid: dict[str, RowTable] = {}
-        self._remembered = remembered // 16
-        self._columns: dict[str | int, list[tuple[int, np.ndarray]]] = {}  # by objective, or 0 and 1 below
         self._width = len(dynamics.fixed.values) if dynamics.fixed else 32
         self._cursor, self._blocks, self._reached = span if dynamics.timed else 0, 0, 0
 
@@ -64,8 +62,9 @@ class Exploration:
                     self._slots - 1,
                     max(self._reached, self._slots),
                 )
-            tables = (self._first_pair, self._move_row, self._shift, self._moves.first, self._moves.entries)
-            waiting, found, code, pair = _spread(waiting, self._queue, self._seen, self._slot, *tables)
+            menus = (self._own, self._menus.first, self._menus.entries, _PAID + len(self.paid))
+            moves = (self._rows.entries, self._moves.first, self._moves.entries)
+            waiting, found, code, pair = _spread(waiting, self._queue, self._seen, self._slot, *menus, *moves)
             self._reached += found
             if code >= 0:
                 return code, pair
@@ -97,31 +96,31 @@ class Exploration:
             wanted = dynamics.offered(going, time)
             if checking:
                 alone.check_allowed(dynamics, going, wanted, time)
-            counts, block = wanted.sum(axis=1), dynamics.block(going, wanted, time) if wanted.any() else None
-            if block is not None:
+            items = np.zeros((0, _PAID + len(self.paid)), np.int32)
+            if wanted.any():
+                block = dynamics.block(going, wanted, time)
                 if checking:
                     alone.check_step(dynamics, going, wanted, time, block)
-                self._store(block, np.nonzero(wanted)[1], (time + 1) * self.size * dynamics.timed)
-            self._number(codes[~ended], counts)
-        if ended.any():
-            nothing = np.zeros(np.count_nonzero(ended), np.int32)
-            self._append(nothing, nothing)
-            self._number(codes[ended], nothing + 1)
+                items = self._items(block, np.nonzero(wanted)[1], (time + 1) * self.size * dynamics.timed)
+            self._store(codes[~ended], wanted.sum(axis=1), items)
+        if count := np.count_nonzero(ended):
+            nothing = np.array([0] * _PAID + [1] * len(self.paid), np.int32)  # Row 1 pays 0.
+            self._store(codes[ended], np.ones(count, np.int64), np.tile(nothing, (count, 1)))
 
-    def _number(self, codes: np.ndarray, counts: np.ndarray) -> None:
+    def _store(self, codes: np.ndarray, counts: np.ndarray, items: Indices) -> None:
+        """Gives each state a slot, and its `counts` of `items` as a menu."""
+        own, bounds = np.zeros((len(codes), 3), np.int32), offsets(counts)
+        for field in (_ROW, _SHIFT) if len(items) else ():
+            own[:, 1 + field] = base = items[:, field][np.minimum(bounds[:-1], len(items) - 1)]
+            items[:, field] -= np.repeat(base, counts)
+        own[:, 0] = self._menus.add_each(items, bounds * items.shape[1])
         first, last = self._slots, self._slots + len(codes)
-        self._first_pair = grown(self._first_pair, last + 1, first + 1)
-        self._first_pair[first + 1 : last + 1] = self._first_pair[first] + np.cumsum(counts)
+        self._own = grown(self._own, 3 * last, 3 * first)
+        self._own[3 * first : 3 * last] = own.ravel()
         self._slot[codes], self._slots = np.arange(first, last), last
 
-    def _append(self, move_row: Indices, shift: np.ndarray) -> int:
-        first = int(self._first_pair[self._slots])
-        last = first + len(shift)
-        self._move_row, self._shift = grown(self._move_row, last, first), grown(self._shift, last, first)
-        self._move_row[first:last], self._shift[first:last] = move_row, shift
-        return first
-
-    def _store(self, block: Block, action: np.ndarray, later: int) -> None:
+    def _items(self, block: Block, action: np.ndarray, later: int) -> Indices:
+        """The fields of each pair that counts."""
         wanted, chances = block.wanted, block.noise.chances
         self._width = width = len(block.noise.values)
         chances = np.broadcast_to(chances, (*chances.shape[:2], width))
@@ -136,18 +135,25 @@ class Exploration:
         if not fits.all():
             shift = np.where(fits[:, :, 0], shift, OUTSIDE)
         shift = np.broadcast_to(np.where(shift < 0, shift, shift + later), wanted.shape)[wanted]
-        first = self._append(
-            self._moves.add(np.broadcast_to(moves, (*moves.shape[:2], width)), wanted), shift
-        )
-        columns: dict[str | int, np.ndarray] = {0: action, 1: self._chances.add(chances, wanted)}
-        for name, paid in block.rewards.items():
+        move_row = self._moves.add(np.broadcast_to(moves, (*moves.shape[:2], width)), wanted)
+        chance_row = self._chances.add(chances, wanted)
+        # Neighbours mostly agree, and only the first of a run is looked up.
+        begins = np.flatnonzero(np.diff(move_row, prepend=-1) | np.diff(chance_row, prepend=-1))
+        both = np.column_stack([move_row[begins], chance_row[begins]])
+        row = self._rows.add_each(both, 2 * np.arange(len(both) + 1))
+        for name in block.rewards:
             if name not in self.paid:
                 within_limit("objectives", len(self.paid) + 1)
-                self.paid[name] = RowTable(np.float64, self._remembered)
+                self._menus.widen(_PAID + len(self.paid), 1)
+                self.paid[name] = RowTable(np.float64)
                 self.paid[name].add(np.zeros((1, 1, 1)), np.ones((1, 1), np.bool_))
-            columns[name] = self.paid[name].add(paid, wanted)
-        for key, column in columns.items():
-            self._columns.setdefault(key, []).append((first, column.astype(np.min_scalar_type(column.max()))))
+        items = np.ones((len(action), _PAID + len(self.paid)), np.int32)
+        items[:, _ROW], items[:, _SHIFT] = np.repeat(row, np.diff(begins, append=len(action))), shift
+        items[:, _ACTION], items[:, _CHANCES] = action, chance_row
+        for field, (name, table) in enumerate(self.paid.items(), _PAID):
+            if name in block.rewards:
+                items[:, field] = table.add(block.rewards[name], wanted)
+        return items
 
     def _encoded(self, block: Block, noisy: bool) -> Indices:
         """The position on the grid of the next state's parts that the noise acts on, or of the others."""
@@ -164,38 +170,33 @@ class Exploration:
         np.copyto(code, OUTSIDE, where=outside)
         return code
 
-    def found(self) -> tuple[Indices, Indices, Indices, Outcomes]:
-        """The codes of the reachable states in order, the offsets of their pairs, actions and outcomes."""
+    def found(self) -> tuple[Indices, Indices, Outcomes]:
+        """The codes of the reachable states in order, the actions of their pairs, and the outcomes."""
         if not self.paid:
             raise InputError("Every start is a terminal state, so there is nothing to decide.")
-        codes = np.flatnonzero(self._seen).astype(np.int32)
-        slot, stored = self._slot[codes], int(self._first_pair[self._slots])
-        counts = self._first_pair[slot + 1] - self._first_pair[slot]
-        first_pair = offsets(counts)
-        source = np.repeat((self._first_pair[slot] - first_pair[:-1]).astype(np.int32), counts)
-        source += np.arange(len(source), dtype=np.int32)
-        self._shift, self._move_row = self._shift[source], self._move_row[source]
-
-        def column(key: str | int, missing: int = 0) -> np.ndarray:
-            pieces = self._columns.pop(key)
-            whole = np.full(stored, missing, np.result_type(*{each.dtype for _, each in pieces}))
-            for first, each in pieces:
-                whole[first : first + len(each)] = each
-            return whole[source]
-
         for table in (self._moves, self._chances, *self.paid.values()):
             table.close()
-        number = self._slot
+        codes, width = np.flatnonzero(self._seen).astype(np.int32), _PAID + len(self.paid)
+        menu, base_row, base_shift = self._own[: 3 * self._slots].reshape(-1, 3)[self._slot[codes]].T
+        # Only the menus of reachable states are kept.
+        lengths, used = (
+            np.diff(self._menus.first) // width,
+            np.bincount(menu, minlength=self._menus.count) > 0,
+        )
+        kept, items = np.repeat(used, lengths), self._menus.entries.reshape(-1, width).T
+        first_pair, first_item = offsets(lengths[menu]), offsets(lengths * used)[menu]
+        menus = Menus(first_pair, first_item, base_row, base_shift, items[_ROW][kept], items[_SHIFT][kept])
+        chances, *paid = (
+            Column(table, row[kept].astype(np.min_scalar_type(table.count)))
+            for table, row in zip((self._chances, *self.paid.values()), items[_CHANCES:], strict=True)
+        )
+        moves = Column(self._moves, np.pad(self._rows.entries[::2], (1, 0)))
+        number = np.zeros(len(self._slot), np.int32)
         number[codes] = np.arange(len(codes))
-        paid = tuple(
-            Column(table, column(name, missing=1)) for name, table in self.paid.items()
-        )  # Row 1 pays 0.
-        moves, chances = Column(self._moves, self._move_row), Column(self._chances, column(1))
         return (
             codes,
-            first_pair,
-            column(0).astype(np.int32),
-            Outcomes(number, self._shift, moves, chances, paid),
+            items[_ACTION][kept][menus.items()],
+            Outcomes(number, menus, moves, chances, tuple(paid)),
         )
 
 
@@ -205,9 +206,11 @@ def _spread(
     queue: Indices,
     seen: Mask,
     slot: Indices,
-    first_pair: np.ndarray,
-    move_row: Indices,
-    shift: Indices,
+    own: Indices,
+    first_field: np.ndarray,
+    fields: Indices,
+    width: int,
+    rows: Indices,
     first_move: np.ndarray,
     moves: Indices,
 ) -> tuple[Indices, int, int, int]:
@@ -218,13 +221,15 @@ def _spread(
         code, head = queue[head], head + 1
         if slot[code] == 0:
             continue
-        begin, end = first_pair[slot[code]], first_pair[slot[code] + 1]
+        menu, base_row, base_shift = own[3 * slot[code]], own[3 * slot[code] + 1], own[3 * slot[code] + 2]
+        begin, end = first_field[menu], first_field[menu + 1]
         if begin == end:
             return tried, 0, code, -1
-        for pair in range(begin, end):
-            row, moved = move_row[pair], shift[pair]
+        for item in range(begin, end, width):
+            both, moved = base_row + fields[item + _ROW], base_shift + fields[item + _SHIFT]
             if moved < 0:
-                return tried, 0, code, pair - begin
+                return tried, 0, code, (item - begin) // width
+            row = rows[2 * both - 2] if both else 0
             for entry in range(at(first_move[row]), at(first_move[row + 1])):
                 if moves[entry] >= 0:
                     reached = moves[entry] + moved
@@ -232,7 +237,7 @@ def _spread(
                         seen[at(reached)], queue[tail] = True, reached
                         tail += 1
                 elif moves[entry] == OUTSIDE:
-                    return tried, 0, code, pair - begin
+                    return tried, 0, code, (item - begin) // width
     waiting, count = np.empty(tail - len(tried), np.int32), 0
     for position in range(len(tried), tail):
         waiting[count] = queue[position]
