@@ -141,3 +141,35 @@ def test_a_run_is_not_resumed_on_another_game_or_by_another_method(method):
         sd.learn_equilibrium(random_game(1) if method == "auto" else narrower, steps=50, resume=first)
     with pytest.raises(sd.InputError, match="cannot go on by nash-q"):
         sd.learn_equilibrium(random_game(), steps=50, resume=first, method="nash-q")
+
+
+@pytest.mark.parametrize("penalty", [1e9, 1e14, 1e20])
+@pytest.mark.parametrize("where", ["everywhere", "against one reply"])
+@pytest.mark.parametrize(
+    ("method", "B", "strategies", "values"),
+    [
+        ("minimax-q", [[-2, 1], [1, -1]], [[0.4, 0.6, 0], [0.4, 0.6, 0]], (0.2, -0.2)),
+        ("nash-q", [[-2, 1], [1, -1]], [[0.4, 0.6, 0], [0.4, 0.6, 0]], (0.2, -0.2)),
+        ("nash-q", [[0, 3], [2, 1]], [[0.25, 0.75, 0], [0.4, 0.6, 0]], (0.2, 1.5)),
+    ],
+)
+def test_a_huge_penalty_on_actions_that_are_not_needed_changes_no_answer(
+    method, B, strategies, values, where, penalty
+):
+    A, B = (np.pad(np.array(each, float), (0, 1)) for each in ([[2, -1], [-1, 1]], B))
+    A[2, :2] = -penalty if where == "everywhere" else (5, -penalty)
+    B[:2, 2] = -penalty
+    A[:2, 2], B[2, :2] = -B[:2, 2], -A[2, :2]
+    game = sd.MarkovGame(np.ones((1, 3, 3, 1)), (A[None], B[None]), discount=0, start=0)
+    found = sd.learn_equilibrium(game, steps=1000, seed=0, method=method, step_size=1)
+    assert np.vstack(found.strategies) == pytest.approx(np.array(strategies), abs=1e-6)
+    assert found.values == pytest.approx(values, abs=1e-6)
+    assert found.exploitability < 1e-6
+
+
+@pytest.mark.parametrize("method", ["minimax-q", "nash-q"])
+def test_an_action_that_only_a_slight_risk_of_its_penalty_deters_is_left_alone(method):
+    A = np.array([[[1, 2, 3], [0, 5, 4], [9, -1e15, 9]]], float)
+    game = sd.MarkovGame(np.ones((1, 3, 3, 1)), A, discount=0, start=0)
+    found = sd.learn_equilibrium(game, steps=1000, seed=0, method=method, step_size=1)
+    assert found.values == pytest.approx((1, -1)) and found.exploitability < 1e-6

@@ -50,6 +50,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 # For kernels that allocate nothing: counting references to their arrays would cost more than a small game.
 lean_kernel = kernel(_nrt=False)
 inner_kernel = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+outlined_kernel = kernel(_nrt=False, no_cpython_wrapper=True)  # an inner one, kept out of its caller's loop
 
 # An unsigned index spares Numba's test for a negative one.
 at = np.uint64

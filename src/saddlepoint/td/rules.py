@@ -12,11 +12,14 @@ from numba.extending import overload
 
 from saddlepoint.games.matrix.selection import Scratch, select_equilibrium
 from saddlepoint.games.matrix.simplex import solve_zero_sum
+from saddlepoint.games.matrix.sparing import Sparing, adopt, expected, needs_sparing, spare_another
+from saddlepoint.games.matrix.tableau import extremes
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.runtime.compiling import at, inner_kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, outlined_kernel
 
 END = -1  # the successor of a step that ends the episode
 ROWS, COLUMNS, PAIRS = range(3)
+_WIDE = 1e3  # a range of payoffs, in values of the game, whose rounding may show in that value
 
 
 class Tables(NamedTuple):
@@ -38,10 +41,12 @@ class QLearning(NamedTuple):
 
 class MinimaxQ(NamedTuple):
     work: tuple[Floats, np.ndarray]
+    sparing: Sparing
 
 
 class NashQ(NamedTuple):
     scratch: Scratch
+    sparing: Sparing
     kinds: np.ndarray  # how many stage games of each kind were solved
 
 
@@ -102,7 +107,29 @@ def _minimax_q(
         if not _still_solved(payoffs, x, y, tables.values[0, at(state)], i, j):
             warm: Any = np.bool_(True)  # A literal would compile the simplex method once more.
             value = solve_zero_sum(payoffs, len(x), len(y), x, y, warm, rule.work)[0]
+            low, high = extremes(payoffs, len(x) * len(y))
+            if high - low > _WIDE * abs(value):
+                value = _minimax_sparing(rule, payoffs, x, y)
             tables.values[0, at(state)], tables.values[1, at(state)] = value, -value
+
+
+@outlined_kernel
+def _minimax_sparing(rule: MinimaxQ, payoffs: Floats, x: Floats, y: Floats) -> float:
+    """The value, with x and y mended if penalties have spoilt them."""
+    sparing, losses = rule.sparing, rule.sparing.payoffs[2]
+    cold: Any = np.bool_(False)
+    for entry in range(len(x) * len(y)):
+        losses[entry] = -payoffs[entry]
+    if needs_sparing(payoffs, losses, x, y, sparing):
+        while True:
+            m, n = spare_another(payoffs, losses, len(x), len(y), sparing)
+            if not m:
+                break
+            solve_zero_sum(
+                sparing.payoffs[0], m, n, sparing.strategies[0], sparing.strategies[1], cold, rule.work
+            )
+            adopt(payoffs, losses, x, y, sparing)
+    return expected(payoffs, x, y)
 
 
 @inner_kernel
@@ -128,13 +155,24 @@ def _nash_q(rule: NashQ, tables: Tables, state: int, actions: Any, rewards: Any,
     for player in range(2):
         changed |= _nudge(tables, player, begin + i * len(y) + j, rewards[player], successor)
     if changed:
-        rule.kinds[select_equilibrium(tables.q[0, begin:], tables.q[1, begin:], x, y, rule.scratch)] += 1
-        for player in range(2):
-            value = 0.0
-            for row in range(len(x)):
-                for column in range(len(y)):
-                    value += x[row] * y[column] * tables.q[player, begin + row * len(y) + column]
-            tables.values[player, state] = value
+        A, B = tables.q[0, begin:], tables.q[1, begin:]
+        rule.kinds[_nash_sparing(rule, A, B, x, y)] += 1
+        tables.values[0, state], tables.values[1, state] = expected(A, x, y), expected(B, x, y)
+
+
+@outlined_kernel
+def _nash_sparing(rule: NashQ, A: Floats, B: Floats, x: Floats, y: Floats) -> int:
+    """`select_equilibrium`, without penalised actions if they spoil its answer."""
+    kind = select_equilibrium(A, B, x, y, rule.scratch)
+    if needs_sparing(A, B, x, y, rule.sparing):
+        rest, strategies = rule.sparing.payoffs, rule.sparing.strategies
+        while True:
+            m, n = spare_another(A, B, len(x), len(y), rule.sparing)
+            if not m:
+                break
+            found = select_equilibrium(rest[0], rest[1], strategies[0, :m], strategies[1, :n], rule.scratch)
+            kind = found if adopt(A, B, x, y, rule.sparing) else kind
+    return kind
 
 
 def update(rule: Rule, tables: Tables, state: int, actions: Any, rewards: Any, successor: int) -> None:
