@@ -3,6 +3,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import (
     RecordEpisodeStatistics,
     TimeAwareObservation,
@@ -10,6 +11,7 @@ from gymnasium.wrappers import (
     TransformObservation,
     TransformReward,
 )
+from gymnasium.wrappers.vector import DictInfoToList
 
 import saddlepoint as sd
 from saddlepoint.environments.simulator import Simulator
@@ -113,3 +115,24 @@ def test_a_declared_range_holds_only_through_wrappers_that_leave_rewards_alone()
     np.testing.assert_array_equal(Simulator(Declaring(Clock())).declared, [[-0.5], [0.5]])
     for env in (Changed(Clock()), Forwarding(Clock()), TransformReward(Clock(), lambda paid: -paid)):
         assert np.isnan(Simulator(env).declared).all()
+
+
+class Fined(VectorWrapper):
+    def step(self, actions):
+        seen, paid, ended, cut, infos = self.env.step(actions)
+        return seen, paid - cut, ended, cut, infos
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_a_time_limit_inside_a_wrapped_vector_is_lifted_or_else_its_rest_is_counted_at_its_worst(mode):
+    def measured(wrap, discount):
+        vector = wrap(SyncVectorEnv([lambda: TimeLimit(Clock(None), 3)] * 2, autoreset_mode=mode))
+        return sd.evaluate(
+            vector, lambda _: 0, discount=discount, ranges={"reward": (0, 1)}, steps=1500, seed=0
+        )
+
+    assert measured(DictInfoToList, 0.5)["reward"] == pytest.approx(2, abs=0.01)
+    low, high = measured(DictInfoToList, 1).intervals["reward"]
+    assert 2.9 < low <= high == 3
+    low, high = measured(Fined, 0.5).intervals["reward"]
+    assert 1.4 < low <= 1.5 and 1.75 <= high < 1.8  # Two steps pay, the third is fined, and the rest is open.

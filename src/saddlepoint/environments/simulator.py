@@ -11,9 +11,10 @@ from gymnasium import spaces
 from saddlepoint.environments.action_masks import Allowed, offered
 from saddlepoint.environments.costs import cost_names, listed_costs
 from saddlepoint.environments.registry import make
-from saddlepoint.environments.time_limits import lift, liftable, time_limits, untimed, watching
+from saddlepoint.environments.seeds import seeds_only_np_random
+from saddlepoint.environments.time_limits import lift, liftable, time_limits, timed_layers, untimed, watching
 from saddlepoint.environments.vector import single
-from saddlepoint.environments.wrappers import declared_ranges, layers
+from saddlepoint.environments.wrappers import declared_ranges
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
@@ -31,6 +32,7 @@ class Simulator:
     """
 
     obeys_limit = True
+    _seed: int | None = None  # of the latest reset
 
     def __init__(
         self, source: Any, objectives: Any = None, actions: Any = None, names: Iterable[str] = ()
@@ -41,6 +43,7 @@ class Simulator:
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.actions = _actions(self.action_space, actions)
         self._limits, self._liftable = time_limits(env), liftable(env)
+        self._streams = seeds_only_np_random(env)
         self.info: Any = {}  # of the latest reset or step
         outcome = self._first_step()
         if (
@@ -88,7 +91,7 @@ class Simulator:
             self.reset(0)
             return self.raw_action(self.actions[(self.allowed() or (0,))[0]])
 
-        if inner := [layers(self.env)[depth] for depth in self._liftable if depth]:
+        if inner := [self._layers[depth] for depth in self._liftable if depth]:
             action, outcome = start(), None
             with suppress(Exception), watching(inner) as flag:
                 outcome = untimed(self.env)[0](action)
@@ -122,7 +125,7 @@ class Simulator:
                     "a function that makes one, an MDP or a Log."
                 )
             self._env = single(made)
-            self._layers, (self._step, self._outer_limit) = layers(self._env), untimed(self._env)
+            self._layers, (self._step, self._outer_limit) = timed_layers(self._env), untimed(self._env)
         return self._env
 
     def __getstate__(self) -> dict[str, Any]:
@@ -156,8 +159,16 @@ class Simulator:
         """The positions of the actions on offer after the latest reset or step, or None without a mask."""
         return offered(self.action_space, self.actions, self.observation, self.info)
 
-    def reset(self, seed: int | None) -> Any:
+    def draws_on(self) -> bool:
+        """Whether the next episode needs no seed. One that has replaced its generator shows another seed."""
+        return self._streams and self._layers[-1]._np_random_seed == self._seed
+
+    def reset(self, seed: int | None, following: bool = False) -> Any:
+        """An episode `following` one of the same run may draw on from its `np_random`, which is quicker."""
         env = self.env if self._env is None else self._env
+        following, self._seed = following and self.draws_on(), seed
+        if following:  # The environment may seed something else with `np_random_seed`.
+            self._layers[-1]._np_random_seed, seed = seed, None
         self._left = self._allowance = self._outer_limit if self.obeys_limit else -1
         try:
             self.observation, self.info = env.reset(seed=seed)

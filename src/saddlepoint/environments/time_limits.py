@@ -7,6 +7,7 @@ from typing import Any
 
 from gymnasium.wrappers import OrderEnforcing, TimeAwareObservation, TimeLimit
 
+from saddlepoint.environments.vector import first_copy
 from saddlepoint.environments.wrappers import inherits, layers
 
 _LONG_AGO = -(2**62)
@@ -21,16 +22,22 @@ def untimed(env: Any) -> tuple[Callable[[Any], Any], int]:
     return (inner.env if type(inner) is OrderEnforcing else inner).step, limit
 
 
+def timed_layers(env: Any) -> list[Any]:
+    """The layers whose limits cut episodes off, down into a vector environment."""
+    outer = layers(env)
+    return outer if (copy := first_copy(outer[-1])) is None else outer + layers(copy)
+
+
 def time_limits(env: Any) -> dict[int, int]:
     """The limits by their layer's depth, whether a wrapper's or the environment's own."""
-    limits = enumerate(vars(layer).get("_max_episode_steps") for layer in layers(env))
+    limits = enumerate(vars(layer).get("_max_episode_steps") for layer in timed_layers(env))
     return {depth: limit for depth, limit in limits if limit}
 
 
 def liftable(env: Any) -> list[int]:
     """The depths of the plain `TimeLimit` wrappers. One that the observation counts towards is the task's."""
     found = []
-    for depth, layer in enumerate(layers(env)):
+    for depth, layer in enumerate(timed_layers(env)):
         if isinstance(layer, TimeAwareObservation):
             break
         if inherits(layer, "step", TimeLimit):

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 
@@ -13,9 +13,20 @@ def single(env: Any) -> Any:
     """`env` itself, or the first copy in a vector of them."""
     if not isinstance(env, VectorEnv):
         return env
-    # A subclass may change what its copies do.
-    is_plain = type(env).step.__module__.startswith(("gymnasium.", "mo_gymnasium."))
-    return env.envs[0] if isinstance(env, SyncVectorEnv) and is_plain else _FirstCopy(env)
+    return env.envs[0] if isinstance(env, SyncVectorEnv) and _is_plain(env) else _FirstCopy(env)
+
+
+def first_copy(env: Any) -> Any:
+    """The environment behind what `single` made, if it is in reach and its cut-offs pass through unread."""
+    vector = env._vector if isinstance(env, _FirstCopy) else None
+    while isinstance(vector, VectorWrapper) and _is_plain(vector):
+        vector = vector.env
+    return vector.envs[0] if isinstance(vector, SyncVectorEnv) and _is_plain(vector) else None
+
+
+def _is_plain(vector: VectorEnv) -> bool:
+    """A subclass may change what its copies do."""
+    return type(vector).step.__module__.startswith(("gymnasium.", "mo_gymnasium."))
 
 
 class _FirstCopy(gymnasium.Env):

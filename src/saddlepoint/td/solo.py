@@ -43,7 +43,7 @@ class Solo:
     def reset(self) -> int:
         if len(self._paid) > _REWARDS_HELD:
             self.extremes()
-        return self._state(self._simulator.reset(next(self._seeds)))
+        return self._state(self._simulator.reset(next(self._seeds), bool(self._met)))
 
     def step(self, state: int, row: int, column: int) -> tuple[int, tuple[float, float], bool]:
         observation, paid, ended, cut = self._simulator.step(self._raw[self._offers[state][0][row]])

@@ -7,6 +7,7 @@ import threading
 
 import gymnasium
 import mo_gymnasium
+import numba
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -169,6 +170,54 @@ def test_workers_that_would_repeat_each_others_episodes_are_refused(cluster):
     assert sd.learn(with_hidden_noise(seed=None), **settings).values["r0"] == pytest.approx(
         1.5 / 0.36, rel=0.2
     )
+
+
+def with_rare_noise(seed):
+    """A home-made generator pays 1 once in 1,000 steps, beside a coin that the seed of `reset` tosses."""
+
+    class Rare(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+        def __init__(self):
+            self.state = int(np.random.default_rng(seed).integers(1, 2**31 - 1))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            self.state = 48_271 * self.state % (2**31 - 1)
+            return 0, np.array([self.state < 2**31 / 1000, 1.0]), self.np_random.random() < 0.3, False, {}
+
+    return Rare
+
+
+def test_a_fixed_seed_is_refused_though_its_noise_is_too_rare_for_a_first_look(cluster):
+    settings = {"maximize": "r1", "discount": 0.8, "steps": 10_000, "scheduler": cluster.scheduler_address}
+    copy = Serialised(Simulator(with_rare_noise(seed=0)))
+    assert copy.open() and copy.draws() is None
+    with pytest.raises(sd.InputError, match="draws the same random numbers"):
+        sd.learn(with_rare_noise(seed=0), **settings)
+    assert sd.learn(with_rare_noise(seed=None), **settings).values["r1"] == pytest.approx(1 / 0.44, rel=0.2)
+
+
+def test_a_fixed_seed_in_compiled_code_is_replaced_on_each_worker():
+    @numba.njit
+    def luck(seed):
+        if seed:
+            np.random.seed(seed)
+        return np.random.random()
+
+    class Compiled(offers(True)):
+        def __init__(self):
+            luck(1)
+
+        def draw(self):
+            self.size = 1
+            return np.array([luck(0)])
+
+    simulator = Simulator(Compiled)
+    assert len({Serialised(simulator).open().reset(0)[0] for _ in range(2)}) == 2
 
 
 def test_a_users_policy_that_cannot_be_sent_is_refused(several):

@@ -104,16 +104,18 @@ class _RolloutBuffer:
             play = self._count_by_step
         remembering = self._tells or self._timed  # A detour would be taken for a part of the episode.
         stop = min(batch.steps, batch.allowance - (0 if batch.exploring else batch.length - 1))
+        thinned = batch.survival < 1
+        anew = self._timed or (not self._counting and isinstance(batch.policy, Policy))
         while steps < stop:
             self._begun.append(len(paid))
             ends.append(False)
             length = min(batch.length, batch.allowance - steps)
-            if batch.survival < 1:
+            if thinned:
                 self.planned.append(int(self._rng.geometric(1 - batch.survival)))
                 length = min(length, self.planned[-1])
-            if self._timed or (not self._counting and isinstance(batch.policy, Policy)):
+            if anew:
                 self._act, self._last = batch.policy.episode(self._rng), None
-            self._reset()
+            self._reset(steps > 0)
             ends[-1], cut = play(length)
             if cut:
                 self.cut_offs.append(self.steps - steps)
@@ -133,7 +135,7 @@ class _RolloutBuffer:
         """Play new episodes, which count for no total, until one shows this observation."""
         last = min(self.steps + 2 * self._batch.length, self._batch.allowance)
         for _ in range(_ATTEMPTS):
-            self._reset()
+            self._reset(True)
             over = False
             while not over and self.steps < last:
                 if as_label(self._simulator.observation) == label:
@@ -147,9 +149,9 @@ class _RolloutBuffer:
     def _play(self, length: int) -> tuple[bool, bool]:
         return self._count(length) if self._counting else self._follow(length)
 
-    def _reset(self) -> None:
+    def _reset(self, following: bool) -> None:
         simulator = self._simulator
-        observation = simulator.reset(next(self._seeds))
+        observation = simulator.reset(next(self._seeds), following)
         if self._counting:
             is_plain = type(observation) is np.ndarray and not simulator.info
             self._now = here = (

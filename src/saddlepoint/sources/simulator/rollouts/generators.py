@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.runtime.compiling import kernel
 from saddlepoint.runtime.fingerprints import names_in
 
 # Their code keeps no generator but the two global ones.
@@ -31,8 +32,17 @@ def reseed(environment: object) -> None:
         elif issubclass(kind, np.random.RandomState | random.Random):
             generator: Any = item
             generator.seed()
+        elif str(kind.__module__).startswith("numba."):
+            _seed_numba(random.getrandbits(32), random.getrandbits(32))
         else:
             waiting.extend(_within(item))
+
+
+@kernel
+def _seed_numba(first: int, second: int) -> None:
+    """Compiled functions draw from two global generators of their own."""
+    np.random.seed(first)
+    random.seed(second)
 
 
 def _within(item: Any) -> list[Any]:

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 _STEPS, _RUNS = 16, 24
 _TELLING = 5  # so many different runs do not come up alike in two independent copies by chance
 
+REPEATED = (
+    "Every worker's copy of the simulator draws the same random numbers, so their episodes would "
+    "repeat each other. Take all randomness from the seed of `reset`, as `self.np_random` does, "
+    "or give the simulator's own generators no fixed seed, or keep to one worker."
+)
+
 
 @dataclass(frozen=True)
 class Draws:
@@ -53,8 +59,4 @@ class ReplayCheck:
 
     def add(self, draws: Draws | None) -> None:
         if draws is not None and self._first.setdefault(draws.digest, draws.copy) != draws.copy:
-            raise InputError(
-                "Every worker's copy of the simulator draws the same random numbers, so their episodes would "
-                "repeat each other. Take all randomness from the seed of `reset`, as `self.np_random` does, "
-                "or give the simulator's own generators no fixed seed, or keep to one worker."
-            )
+            raise InputError(REPEATED)

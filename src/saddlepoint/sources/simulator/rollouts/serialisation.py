@@ -14,6 +14,7 @@ from gymnasium.utils import EzPickle
 
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.problems.errors import InputError
+from saddlepoint.sources.simulator.rollouts.audit import Audited
 from saddlepoint.sources.simulator.rollouts.generators import reseed
 from saddlepoint.sources.simulator.rollouts.replays import Draws, own_draws
 
@@ -41,7 +42,7 @@ class Serialised:
 
     def open(self) -> Any:
         if getattr(_opened, "name", None) != self._name:
-            _opened.name = _opened.draws = None
+            _opened.name, _opened.draws, _opened.packed = None, None, self._packed
             try:
                 _opened.contents = pickle.loads(self._packed.data)
             except Exception as error:
@@ -72,12 +73,22 @@ class _Packer(cloudpickle.Pickler):
 
 def _remade(state: dict[str, Any]) -> Simulator:
     """Its environment is made here, where a constructor may give its generators the same seed every time."""
-    simulator = Simulator.__new__(Simulator)
-    vars(simulator).update(state)
+    simulator = _opened.simulator = Audited(state)
     simulator.reset(0)  # As in the caller, so that a world drawn at the first reset is the same one.
     reseed(simulator.env)
     _opened.draws = own_draws(simulator)
+    if _opened.draws is None:  # Otherwise the caller can tell the copies apart.
+        simulator.audit(_another)
     return simulator
+
+
+def _another() -> Simulator:
+    """A new copy of the simulator that this thread has open."""
+    draws = _opened.draws
+    pickle.loads(_opened.packed.data)
+    _opened.draws = draws
+    _opened.simulator.audit(None)
+    return _opened.simulator
 
 
 def _is_plain(value: Any) -> bool:
