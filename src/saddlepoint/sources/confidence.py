@@ -9,26 +9,42 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 
-_STAKES = np.array([0.92, 0.75, *0.5 ** np.arange(1, 13)])
-# Each stake gets a part of the risk. Large stakes, which suit few samples, get the most.
-_PARTS = 1 / np.arange(1, len(_STAKES) + 1)
-_PRICES = np.log(_PARTS.sum() / _PARTS)
-# log(1 + b y) >= b y - curvature y^2 for y >= -1 (Fan, Grama and Liu, 2015).
-_CURVATURES = -np.log1p(-_STAKES) - _STAKES
+
+class Stakes:
+    """Each of the `sizes` gets its part of the risk. Large stakes, which suit few samples, get the most."""
+
+    def __init__(self, largest: float, its_part: float) -> None:
+        self.sizes = np.array([largest, 0.75, *0.5 ** np.arange(1, 13)])
+        parts = np.append(its_part, 1 / np.arange(2, len(self.sizes) + 1))
+        self.prices = np.log(parts.sum() / parts)
+        # log(1 + b y) >= b y - curvature y^2 for y >= -1 (Fan, Grama and Liu, 2015).
+        self.curvatures = -np.log1p(-self.sizes) - self.sizes
+
+
+USUAL = Stakes(0.92, 1)
+BOLD = Stakes(0.98, 3)  # for samples that vary far less than they might
 
 
 def lower_bound(
-    count: np.ndarray, total: np.ndarray, squares: np.ndarray, log_risk: float | Floats
+    count: np.ndarray,
+    total: np.ndarray,
+    squares: np.ndarray,
+    log_risk: float | Floats,
+    stakes: Stakes = USUAL,
 ) -> Floats:
     """For the mean of samples of at least 0, from their number, sum and sum of squares, elementwise.
 
     It holds for every number of samples at once, except with probability `exp(log_risk)`.
     """
-    return lower_ratio(total, count, (squares, total, count), log_risk)
+    return lower_ratio(total, count, (squares, total, count), log_risk, stakes)
 
 
 def lower_ratio(
-    above: Floats, below: Floats, products: tuple[Floats, Floats, Floats], log_risk: float | Floats
+    above: Floats,
+    below: Floats,
+    products: tuple[Floats, Floats, Floats],
+    log_risk: float | Floats,
+    stakes: Stakes = USUAL,
 ) -> Floats:
     """The same for mean(X) / mean(W), with W from 0 to 1, by bets on X / ratio - W.
 
@@ -36,7 +52,7 @@ def lower_ratio(
     """
     x, w, xx, xw, ww, risk = (np.asarray(each)[..., None] for each in (above, below, *products, log_risk))
     # The bound on the wealth reaches 1 / risk at the larger root of a quadratic in the ratio.
-    leading = _STAKES * w + _CURVATURES * ww + _PRICES - risk
-    half = _STAKES / 2 * x + _CURVATURES * xw
-    discriminant = half**2 - leading * _CURVATURES * xx
+    leading = stakes.sizes * w + stakes.curvatures * ww + stakes.prices - risk
+    half = stakes.sizes / 2 * x + stakes.curvatures * xw
+    discriminant = half**2 - leading * stakes.curvatures * xx
     return np.where(discriminant > 0, (half + np.sqrt(np.abs(discriminant))) / leading, 0).max(axis=-1)

@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats
 
 # The share of a check's risk for all ends of intervals. Those that targets rest on get the rest.
-_IDLE = 0.2
+IDLE = 0.2
 
 
 @dataclass
@@ -50,5 +50,5 @@ class RiskAccount:
 def by_end(rows: Floats, risk: float) -> Floats:
     """(2, J) a check's risk for both ends of each interval, where `rows @ totals` must be large."""
     needed = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
-    shares = _IDLE / needed.size + (1 - _IDLE) * needed / max(1, needed.sum())
+    shares = IDLE / needed.size + (1 - IDLE) * needed / max(1, needed.sum())
     return risk * shares / shares.sum()

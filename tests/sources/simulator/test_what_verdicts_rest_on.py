@@ -53,3 +53,16 @@ def test_q_learning_trains_on_new_episodes_where_a_reset_falls_back_on_its_last_
     terms = {"maximize": "reward", "discount": 0.5, "steps": 4000, "seed": 0}
     result = sd.learn(Reseeding(coin(0.5), actions=1), method="q-learning", **terms)
     assert result.state_values[0] == pytest.approx(0.5, abs=0.25)
+
+
+def test_more_targets_take_no_more_steps_and_their_intervals_clear_them():
+    def learned(count):
+        steady, names = Scripted(lambda env, action: (0, [1.0] * 4, True, False), actions=1), "abcd"[:count]
+        terms = {"at_least": dict.fromkeys(names, 0.99), "ranges": dict.fromkeys(names, (0, 1))}
+        return sd.learn(steady, objectives=list("abcd"), **terms, discount=0.5, steps=20_000, seed=0)
+
+    one, four = learned(1), learned(4)
+    assert (four.status, four.steps) == ("met", one.steps)
+    assert all(0.99 <= low < 1 for low, _ in four.intervals.values())
+    # A policy that pays 0 in 1 % of its episodes would have passed this often.
+    assert 0.99 ** (one.steps - one.curve[-2].steps) < 0.05

@@ -144,7 +144,7 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             count * np.tensordot(shares, [each.products / each.episodes for each in seen], 1)
         )
         width = np.nan_to_num(
-            rows @ rehearsal.means - sampler.lower(rows, rehearsal, goal, risk, sampler.patient(goal)),
+            rows @ rehearsal.means - sampler.lower(rehearsal, goal, risk, sampler.patient(goal)),
             posinf=0.0,
         )
         variance = shares**2 @ [each.errors(rows) ** 2 for each in seen] + rehearsal.errors(rows) ** 2

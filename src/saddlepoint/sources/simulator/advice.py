@@ -18,7 +18,7 @@ def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence
         )
     if sampler.promises(evidence, linear, risk):
         return sampler.rules.overrun()
-    short = (sampler.lower(linear.rows, evidence, linear, risk) - linear.levels) / linear.sizes
+    short = (sampler.lower(evidence, linear, risk) - linear.levels) / linear.sizes
     slacks, values = linear.slacks(evidence.means), sampler.criterion.unit(goal.per_step) * evidence.means
     target = goal.targets[tight := int(np.argmin(slacks if slacks.min() < 0 else short))]
     measured = target.measure(dict(zip(sampler.objectives, values, strict=True)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import InputError
-from saddlepoint.sources.confidence import lower_bound, lower_ratio
+from saddlepoint.sources.confidence import BOLD, USUAL, lower_bound, lower_ratio
 from saddlepoint.sources.ranges import Ranges
 
 # The last entries of an episode's vector.
@@ -129,7 +129,13 @@ class Evidence:
         samples = np.column_stack([rows * ~by_total, rows * by_total, step, -total, -reach * step, 0 * step])
         (above, crossed), ones = (self.products[[_ONE, _WEIGHT]] @ samples.T).clip(0), np.ones(len(rows))
         squares, thinned = self._squares(samples), self.survival < 1
-        clearance = lower_bound(self.episodes * ones, above, squares, log_risk + np.log(_FOR_MEANS) * thinned)
+        clearance = lower_bound(
+            self.episodes * ones,
+            above,
+            squares,
+            log_risk + np.log(_FOR_MEANS) * thinned,
+            USUAL if thinned else BOLD,
+        )
         if thinned:
             # The weights that were drawn explain most of the luck, unless rewards come early.
             weights, squared_weights = np.outer(self.products[[_ONE, _WEIGHT], _WEIGHT], ones)

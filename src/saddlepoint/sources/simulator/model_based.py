@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from saddlepoint.planning.evaluation import occupancy
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.criterion import Criterion
@@ -32,6 +33,7 @@ _STAGES_WITHOUT_OBJECTIVE = tuple(2.0**-power for power in range(8, 0, -1))
 _STAGES_WITHOUT_TARGETS = (*_STAGES, 0.85)
 FEWEST_EPISODES = 30
 _PATIENCE = 6  # an early check may take this many times the steps so far, before more exploring pays better
+_NATS = 5  # about log(1 / risk) of a first check
 _CLEAR = 0.02  # a margin on the estimate that is worth acting on
 
 
@@ -123,11 +125,18 @@ class ModelBased(SimulatorSource[Proposal]):
         self._settled, self._margin = abs(margin - self._margin) < margin / 10, margin
         # Even without noise, a check has to rule out rare episodes at the worst end of the range.
         earned, worst = goal.rows @ lead.totals, -np.array([best_total(sampler, -row) for row in goal.rows])
-        episodes = max(FEWEST_EPISODES, 9 * float(np.max((earned - worst) / (earned - goal.levels))))
-        rules = sampler.rules
-        length = sampler.typical if rules.ends else min(sampler.length, 2 * float(rules.reach(0)))
+        episodes = max(FEWEST_EPISODES, _NATS * float(np.max((earned - worst) / (earned - goal.levels))))
+        counted = float(occupancy(lead.policy.model, lead.policy.strategy).sum())
+        # Discounted steps are about all of a short episode, and half of one that is thinned.
+        length = min(sampler.length, max(1, counted * (1 + counted / float(sampler.rules.reach(0)))))
         enough = sampler.used >= FEWEST_EPISODES * length
-        return bool(enough) and (self._settled or episodes * length <= _PATIENCE * sampler.used)
+        if not enough or not (self._settled or episodes * length <= _PATIENCE * sampler.used):
+            return False
+        if episodes < 10 * FEWEST_EPISODES:
+            return True
+        # Every check that fails leaves less risk for the next, so a long one is rehearsed, which takes none.
+        steps = min(max(FEWEST_EPISODES, episodes / 25) * length, sampler.used)
+        return goal.margin(sampler.check(lead.policy.table, int(steps)).means) > 0
 
     @property
     def can_evaluate(self) -> bool:
@@ -146,7 +155,7 @@ class ModelBased(SimulatorSource[Proposal]):
     ) -> Forecast:
         """For a check of `steps` steps, by the episodes `seen` of a policy."""
         coming, rows = seen.over(steps), goal.rows
-        width = rows @ coming.means - self.sampler.lower(rows, coming, goal, risk, self.sampler.patient(goal))
+        width = rows @ coming.means - self.sampler.lower(coming, goal, risk, self.sampler.patient(goal))
         # The optimiser's curse: the estimate overrates the policy that was chosen on it.
         curse, error = rows @ (checked.totals - seen.means), seen.errors(rows)
         curse = np.where(np.abs(curse) > 2 * error, curse, curse.clip(0) / 2)

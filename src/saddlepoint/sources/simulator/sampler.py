@@ -26,13 +26,14 @@ from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
 from saddlepoint.sources.simulator.rollouts.scheduler import Scheduler
 from saddlepoint.sources.simulator.rollouts.workers import Workers
-from saddlepoint.targets.risk import RiskAccount, by_end
+from saddlepoint.targets.risk import IDLE, RiskAccount
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
 
 STEPS = 500_000
 _FOR_UPPER_BOUNDS = 0.25  # of the risk; the rest is for checks of single policies
+_LOOKS = 1 / 48, 1 / 16, 1 / 6  # a check grows by the least of these shares that promises to settle it
 
 
 class Terms(TypedDict, total=False):
@@ -218,30 +219,38 @@ class Sampler(Scheduler):
                 ]
             )
 
-    def lower(
-        self, rows: Floats, evidence: Evidence, goal: LinearGoal, risk: float, guessing: bool = False
-    ) -> Floats:
-        """Bounds on `rows @ totals`, each of which is an end of an interval or one of the goal's rows.
+    def lower(self, evidence: Evidence, goal: LinearGoal, risk: float, guessing: bool = False) -> Floats:
+        """(m,) a bound on each target's row. They hold one at a time, and `bounds` makes them hold together.
 
         With `guessing`, observed ranges stand in for missing ones: that may steer a run, and proves nothing.
         """
-        # A row of several objectives has a bound of its own, and so a share of the risk like an objective's.
-        combined = np.count_nonzero(goal.rows, axis=1) > 1
-        single = np.pad(goal.rows[~combined], ((0, int(combined.any())), (0, int(combined.sum()))))
-        single[len(single) - combined.any() :, len(self.objectives) :] = 1
-        ends = by_end(single, risk)
-        column = np.abs(rows).argmax(axis=1)
-        own = ends[(rows[np.arange(len(rows)), column] < 0).astype(int), column]
-        risks = np.where(np.count_nonzero(rows, axis=1) > 1, ends[0, -1], own)
-        ranges = self.ranges.guessed if guessing else self.ranges
-        return evidence.lower(rows, ranges, float(self.rules.reach(0)), risks)
+        ranges, risks = self.ranges.guessed if guessing else self.ranges, np.full(len(goal.rows), risk)
+        return evidence.lower(goal.rows, ranges, float(self.rules.reach(0)), (1 - IDLE) * risks)
+
+    def bounds(self, evidence: Evidence, goal: LinearGoal, risk: float) -> tuple[Floats, Floats]:
+        """Intervals (2, J) and bounds (m,) on the targets' rows, which all hold together but for `risk`.
+
+        The least slack that `lower` shows is too large only if the truly weakest target's bound fails. So
+        every target has that slack, and they need not share the risk (an intersection-union test).
+        """
+        each, single = np.eye(len(self.objectives)), np.count_nonzero(goal.rows, axis=1) == 1
+        rows = np.vstack([each, -each, goal.rows[~single]])
+        risks = np.full(len(rows), risk * (IDLE if len(goal.rows) else 1) / len(rows))
+        loose = evidence.lower(rows, self.ranges, float(self.rules.reach(0)), risks)
+        ends, combined = np.split(loose, [2 * len(each)])
+        scales = np.where(goal.levels == 0, 1, np.abs(goal.levels))  # These must not depend on the episodes.
+        slack = np.min((self.lower(evidence, goal, risk) - goal.levels) / scales, initial=np.inf)
+        lower = goal.levels + slack * scales
+        lower[~single] = np.maximum(lower[~single], combined)
+        target, end = np.nonzero((signed := np.hstack([goal.rows, -goal.rows])) * single[:, None] > 0)
+        np.maximum.at(ends, end, lower[target] / signed[target, end])
+        lower[target] = np.maximum(lower[target], ends[end] * signed[target, end])
+        return ends.reshape(2, -1) * [[1], [-1]], lower
 
     def promises(self, evidence: Evidence, goal: LinearGoal, risk: float) -> bool:
         """Whether the episodes show every target to hold, or would with the observed ranges stated."""
         sound = not self.objection(evidence, goal)
-        return sound and bool(
-            np.all(self.lower(goal.rows, evidence, goal, risk, self.patient(goal)) >= goal.levels)
-        )
+        return sound and bool(np.all(self.lower(evidence, goal, risk, self.patient(goal)) >= goal.levels))
 
     def pursue(
         self, policy: Policy, evidence: Evidence, goal: LinearGoal, risk: float, steps: float
@@ -251,7 +260,13 @@ class Sampler(Scheduler):
         while self.left >= self.length and evidence.steps < last and not self.promises(evidence, goal, risk):
             if not self.promises(evidence.over(last), goal, risk):
                 break
-            evidence = self.check(policy, max(int(evidence.steps) // 6, int(self.typical), 1), evidence)
+            near = (
+                each
+                for each in _LOOKS
+                if self.promises(evidence.over((1 + each) * evidence.steps), goal, risk)
+            )
+            steps = next(near, _LOOKS[-1]) * evidence.steps
+            evidence = self.check(policy, int(max(steps, self.typical, 1)), evidence)
         return evidence
 
     def patient(self, goal: LinearGoal) -> bool:

@@ -67,9 +67,7 @@ class SimulatorSource(Source[P]):
     ) -> Trial:
         """`guess` stands in for the totals if there were no steps left for an episode."""
         sampler, each = self.sampler, np.eye(len(self.objectives))
-        bounds = sampler.lower(np.vstack([each, -each, goal.rows]), evidence, goal, risk)
-        low, high, lower = np.split(bounds, [len(each), 2 * len(each)])
-        intervals = np.array([low, -high])
+        intervals, lower = sampler.bounds(evidence, goal, risk)
         if sampler.model and sampler.rules.limit_is_ours:
             rest = beyond_limit(sampler.model.changed(criterion=self.criterion), policy, sampler.length)
             intervals, lower = intervals + rest, lower + spanned(goal.rows, rest)[0]
