@@ -1,16 +1,34 @@
 """Explains infeasible targets: which of them clash, and the nearest policy."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Oracle, P
+from saddlepoint.planning.oracle import Oracle, P, Response
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.targets.denominators import nearest_ratios, refuted_over_zero
 from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.sizing import play_sized
+
+
+def clash(
+    goal: LinearGoal,
+    targets: list[int],
+    oracle: Oracle[P],
+    tol: float,
+    budget: Budget,
+    known: Iterable[Response[P]] = (),
+) -> tuple[Proof | None, list[Response[P]]]:
+    """A proof that these targets cannot hold together, if they cannot, and every policy found."""
+    fewer = goal.only(targets)
+    trial = play_sized(fewer, oracle, tol, budget, known, verdict_only=True)[1]
+    trial = refuted_over_zero(fewer, trial, oracle, tol, budget)
+    if trial.status != Status.INFEASIBLE or trial.proof is None:
+        return None, trial.responses
+    return trial.proof.among(targets, len(goal.levels)), trial.responses
 
 
 def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float, budget: Budget) -> Proof:
@@ -25,13 +43,8 @@ def narrow(goal: LinearGoal, oracle: Oracle[P], outcome: Outcome[P], tol: float,
         nonlocal known
         if not targets or not budget.remains():
             return otherwise
-        fewer = goal.only(targets)
-        trial = play_sized(fewer, oracle, tol, budget, known, verdict_only=True)[1]
-        trial = refuted_over_zero(fewer, trial, oracle, tol, budget)
-        known = trial.responses
-        if trial.status != Status.INFEASIBLE or trial.proof is None:
-            return otherwise
-        return trial.proof.among(targets, len(goal.levels))
+        found, known = clash(goal, targets, oracle, tol, budget, known)
+        return found or otherwise
 
     for dropped in np.argsort(proof.multipliers * goal.sizes):
         if proof.named[dropped]:

@@ -3,21 +3,21 @@
 The box is Marsten's boxstep: the master may buy or sell slack at the prices on its faces.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import highspy
 import numpy as np
 
-from saddlepoint.policies.fleet import Choices
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.policies.fleet import FleetPolicy
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.fleet.oracle import FleetOracle
 
 # Targets that outweigh the objective by this much probably cannot be met.
-_RUNAWAY = 1e4
+RUNAWAY = 1e4
 # Of very many kinds, about so many are solved first for their prices.
 _SAMPLE = 2_000
 _IDLE_ROUNDS = 12
@@ -28,7 +28,8 @@ class Proposal:
     """A policy and weights that should prove it best. Nothing is trusted until both are evaluated."""
 
     multipliers: Floats  # (m,)
-    table: Callable[[], Choices]
+    policy: Callable[[], FleetPolicy]
+    margin: float  # the least that the policy has on the targets that were asked about
 
 
 def new_program() -> highspy.Highs:
@@ -41,18 +42,29 @@ def new_program() -> highspy.Highs:
     return program
 
 
-def by_box_steps(
-    oracle: FleetOracle, goal: LinearGoal, size: float, gap: float, budget: Budget
-) -> Proposal | None:
-    """The best objective, whose `size` is roughly known, or without one the best margin."""
-    count = len(goal.levels)
-    centre, radius = np.full(count, 0.0 if goal.has_objective else 1 / count), 0.5
-    if (stride := len(oracle.fleet.models) // _SAMPLE | 1) > 3:
-        sample = _Search(oracle, goal, size, stride)
-        if sample.run(centre, radius, 1e-5, budget):
-            centre, radius = sample.centre, 0.01
-    search = _Search(oracle, goal, size, 1)
-    return search.proposal() if search.run(centre, radius, gap, budget) else None
+class BoxSteps:
+    """The most of the objective, whose `size` is roughly known, or without one of the margin."""
+
+    def __init__(self, oracle: FleetOracle, goal: LinearGoal, size: float, gap: float, budget: Budget):
+        self.search, self.gap, self.budget = _Search(oracle, goal, size, 1), gap, budget
+
+    def proposals(self) -> Iterator[Proposal]:
+        search, goal = self.search, self.search.goal
+        count = len(goal.levels)
+        centre, radius = np.full(count, 0.0 if goal.has_objective else 1 / count), 0.5
+        if (stride := len(search.oracle.fleet.models) // _SAMPLE | 1) > 3:
+            sample = _Search(search.oracle, goal, search.size, stride)
+            if sample.run(centre, radius, 1e-5, self.budget):
+                centre, radius = sample.centre, 0.01
+        if search.run(centre, radius, self.gap, self.budget):
+            yield search.proposal()
+
+    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[Proposal]:
+        """Whether the `kept` targets can hold, from the columns so far and a box around `multipliers`."""
+        search, centre = self.search, kept * multipliers * self.search.goal.sizes
+        search.keep(kept)
+        if search.run(centre / centre.sum(), 0.5, self.gap, self.budget, verdict_only=True):
+            yield search.proposal()
 
 
 class _Search:
@@ -80,7 +92,17 @@ class _Search:
         self.asked: list[Floats] = []
         self.columns = np.empty((0, 3), int)  # the group, the question, and when it was last in the basis
         self.totals = np.empty((0, len(goal.direction)))
-        self.shares = np.empty(0)
+        self.shares, self.kept = np.empty(0), np.ones(count, np.bool_)
+
+    def keep(self, kept: Mask) -> None:
+        """Ask nothing of the other targets."""
+        for row in np.flatnonzero(kept != self.kept).tolist():
+            self.program.changeRowBounds(row, *([self.levels[row]] * 2 if kept[row] else (-np.inf, np.inf)))
+        self.kept = kept
+
+    @property
+    def margin(self) -> float:
+        return float(self.goal.slacks(self.shares @ self.totals)[self.kept].min())
 
     def weights(self, point: Floats) -> Floats:
         return self.goal.direction + self.size * point @ self.rows
@@ -104,7 +126,9 @@ class _Search:
         self.asked.append(weights)
         return float(bound / self.size - point @ self.levels)
 
-    def run(self, centre: Floats, radius: float, gap: float, budget: Budget) -> bool:
+    def run(
+        self, centre: Floats, radius: float, gap: float, budget: Budget, verdict_only: bool = False
+    ) -> bool:
         """Whether there is a mixture to propose."""
         program, count, goal = self.program, len(centre), self.goal
         self.centre, least = centre, self.ask(centre, -np.inf)
@@ -117,19 +141,19 @@ class _Search:
                 return False
             solution, model = program.getSolution(), program.getObjectiveValue()
             amounts, duals = np.array(solution.col_value), np.array(solution.row_dual)
-            point, self.shares = (-duals[:count]).clip(0), amounts[2 * count + 1 :].clip(0)
-            totals = self.shares @ self.totals
-            margin = goal.margin(totals)
+            point, self.shares = (-duals[:count]).clip(0) * self.kept, amounts[2 * count + 1 :].clip(0)
+            totals, margin = self.shares @ self.totals, self.margin
             value = float(goal.direction @ totals) / self.size if goal.has_objective else margin
             wanted = gap / 4 * (max(abs(value), 1e-3) if goal.has_objective else max(abs(value), 1))
             held = margin >= -min(gap / 10, 1e-9) or not goal.has_objective
             report(f"{len(self.asked)} passes over the units, gap {max(least - value, 0):.1g}")
-            if (held and least - value <= wanted) or not budget.remains():
+            decided = verdict_only and (margin >= 0 or least < -1e-3)
+            if decided or (held and least - value <= wanted) or not budget.remains():
                 return True
             if (
                 least - model <= wanted / 4
             ):  # The box holds nothing better, so it is what holds the mixture back.
-                if (radius := 4 * radius) > _RUNAWAY:
+                if (radius := 4 * radius) > RUNAWAY:
                     return False
                 continue
             self._forget()
@@ -141,7 +165,7 @@ class _Search:
                 radius = min(2 * radius, 4.0) if kept > 0.5 and pressing else radius
             elif kept < -0.5:
                 radius *= 0.7
-            if self.centre.sum() > _RUNAWAY:
+            if self.centre.sum() > RUNAWAY:
                 return False
         return False
 
@@ -171,5 +195,5 @@ class _Search:
         for column in np.flatnonzero(self.shares > 1e-12):
             group, question, _ = self.columns[column]
             members[group].append((self.shares[column], self.asked[question]))
-        multipliers = self.size * self.centre / self.goal.sizes
-        return Proposal(multipliers, lambda: self.oracle.mixed(members, self.weights(self.centre)))
+        multipliers, otherwise = self.size * self.centre / self.goal.sizes, self.weights(self.centre)
+        return Proposal(multipliers, lambda: self.oracle.mixed(members, otherwise), self.margin)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.planning.evaluation import policy_of
-from saddlepoint.policies.fleet import FleetPolicy
 from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.capacity import Capacity
@@ -166,7 +165,7 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         }
         if isinstance(source, HorizonFleet):
             steps = self.columns.steps
-            plan = FleetPolicy(fleet.units, (found.policy,), np.ones(1), steps)
+            plan = found.policy
             by_step, later = (
                 self.columns.weights(weights),
                 source.oracle(self.goal).oracle.values(weights, steps + 1)[1:],

@@ -1,87 +1,104 @@
 """Puts a fleet's oracle to work: a quick search first, and the plain target game where that falls short."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from saddlepoint.policies.fleet import Choices
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.planning.oracle import Response
+from saddlepoint.policies.fleet import FleetPolicy
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fleet.box_step import Proposal, by_box_steps
+from saddlepoint.sources.fleet.box_step import BoxSteps, Proposal
 from saddlepoint.sources.fleet.oracle import FleetOracle
 from saddlepoint.targets.choosers import Candidate, Chooser
-from saddlepoint.targets.conflict import narrow, nearest
+from saddlepoint.targets.conflict import clash, narrow, nearest
 from saddlepoint.targets.denominators import refuted_over_zero, with_denominators
 from saddlepoint.targets.master import Mixture
 from saddlepoint.targets.play import Outcome, Proof
 from saddlepoint.targets.sizing import play_sized
 
-# Up to so many targets, the plain game is quick, and a conflict is narrowed until each target is needed.
+# Up to so many targets, the plain game is quick.
 _FEW = 12
 
 
-class FleetChooser(Chooser[Choices]):
+class Search(Protocol):
+    def proposals(self) -> Iterator[Proposal]: ...
+    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[Proposal]: ...
+
+
+class FleetChooser(Chooser[FleetPolicy]):
     def __init__(self, oracle: FleetOracle, goal: LinearGoal, tol: float, budget: Budget) -> None:
         self.oracle, self.goal, self.tol, self.budget = oracle, goal, tol, budget
         # A small fleet is solved well past `tol`: that costs next to nothing, and makes prices exact.
         self._gap = min(tol, max(tol / 1000, 1e-9)) if oracle.work < 50_000 else tol
-        self._earned: dict[Choices, tuple[Floats, Floats]] = {}
+        self._earned: dict[FleetPolicy, tuple[Floats, Floats]] = {}
 
-    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[Choices]:
+    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[FleetPolicy]:
         return self._best
 
-    def earned(self, table: Choices) -> tuple[Floats, Floats]:
-        if table not in self._earned:
-            self._earned[table] = self.oracle.earned(table)
-        return self._earned[table]
+    def earned(self, policy: FleetPolicy) -> tuple[Floats, Floats]:
+        if policy not in self._earned:
+            self._earned[policy] = self.oracle.earned(policy)
+        return self._earned[policy]
 
     @cached_property
-    def _best(self) -> Candidate[Choices]:
+    def _best(self) -> Candidate[FleetPolicy]:
         goal, oracle, tol = self.goal, self.oracle, self.tol
         if not len(goal.levels):
-            table = oracle.mixed([[(1.0, goal.direction)]] * oracle.groups, goal.direction)
-            return self._candidate(Status.MET, table, self._proof(goal, np.zeros(0)), True)
-        first = oracle.best_response(goal.direction, 0.0)
-        sized = goal.sized_for(first.values, first.absolute)
+            policy = oracle.mixed([[(1.0, goal.direction)]] * oracle.groups, goal.direction)
+            return self._candidate(Status.MET, policy, self._proof(goal, np.zeros(0)), True)
+        first, sized = self._first, self._sized
         if goal.has_objective:
             size = max(
                 abs(goal.direction @ first.values), SMALLEST_SIZE * np.abs(goal.direction) @ first.absolute
             )
-            if (found := self._proposed(sized, float(size) or self._spent(sized))) is not None:
-                proof, table = self._proof(goal, found.multipliers), found.table()
-                totals, collected = self.earned(table)
+            for found in self._search(sized, float(size) or self._spent(sized)).proposals():
+                proof, policy = self._proof(goal, found.multipliers), found.policy()
+                totals, collected = self.earned(policy)
                 near = proof.limit - goal.direction @ totals <= tol / 2 * goal.objective_size(
                     totals, collected
                 )
-                if (near and self._holds(table)) or not self.budget.remains():
-                    return self._candidate(Status.MET, table, proof, True)
-        targets = sized.without_objective()
-        if len(goal.levels) > _FEW and (found := self._proposed(targets, 1.0)) is not None:
-            proof, table = self._proof(targets, found.multipliers), found.table()
-            if proof.limit < -tol and not self._holds(table):
-                return self._candidate(Status.INFEASIBLE, table, proof, False)
-            if (not goal.has_objective and self._holds(table)) or not self.budget.remains():
-                return self._candidate(Status.MET, table, proof, False)
+                if (near and self._holds(policy)) or not self.budget.remains():
+                    return self._candidate(Status.MET, policy, proof, True)
+        for found in self._margins.proposals() if len(goal.levels) > _FEW else ():
+            proof, policy = self._proof(sized.without_objective(), found.multipliers), found.policy()
+            if proof.limit < -tol and not self._holds(policy):
+                return self._candidate(Status.INFEASIBLE, policy, proof, False)
+            if (not goal.has_objective and self._holds(policy)) or not self.budget.remains():
+                return self._candidate(Status.MET, policy, proof, False)
         return self._played()
+
+    @cached_property
+    def _first(self) -> Response[Floats]:
+        return self.oracle.best_response(self.goal.direction, 0.0)
+
+    @cached_property
+    def _sized(self) -> LinearGoal:
+        return self.goal.sized_for(self._first.values, self._first.absolute)
+
+    @cached_property
+    def _margins(self) -> Search:
+        return self._search(self._sized.without_objective(), 1.0)
 
     def _spent(self, goal: LinearGoal) -> float:
         """A size for an objective that is 0 at its best: what it comes to when only the targets count."""
         other = self.oracle.best_response(np.sum(goal.rows / goal.sizes[:, None], axis=0), 0.0)
         return float(np.abs(goal.direction) @ other.absolute) or 1.0
 
-    def _proposed(self, goal: LinearGoal, size: float) -> Proposal | None:
-        found = None
+    def _search(self, goal: LinearGoal, size: float) -> Search:
         if len(goal.levels) > 2 * _FEW + 4 * self.oracle.groups:
-            from saddlepoint.sources.fleet.occupancy import by_occupancy
+            from saddlepoint.sources.fleet.occupancy import FlowProgram
 
-            found = by_occupancy(self.oracle, goal, size, self.budget)
-        return found or by_box_steps(self.oracle, goal, size, self._gap, self.budget)
+            if FlowProgram.fits(self.oracle):
+                return FlowProgram(self.oracle, goal, size, self._gap, self.budget)
+        return BoxSteps(self.oracle, goal, size, self._gap, self.budget)
 
-    def _holds(self, table: Choices) -> bool:
-        totals, collected = self.earned(table)
+    def _holds(self, policy: FleetPolicy) -> bool:
+        totals, collected = self.earned(policy)
         goal = self.goal.sized_for(totals, collected)
         spoiled = (goal.slacks(totals)[goal.exact] < 0).any() or goal.over_zero(totals).any()
         return goal.margin(totals) >= -self.tol / 2 and not spoiled
@@ -93,13 +110,13 @@ class FleetChooser(Chooser[Choices]):
         )
 
     def _candidate(
-        self, status: Status, table: Choices, proof: Proof | None, optimised: bool
-    ) -> Candidate[Choices]:
-        goal, totals = self.goal, self.earned(table)[0]
+        self, status: Status, policy: FleetPolicy, proof: Proof | None, optimised: bool
+    ) -> Candidate[FleetPolicy]:
+        goal, totals = self.goal, self.earned(policy)[0]
         earned, binding = np.append(goal.direction @ totals, goal.rows @ totals), goal.slacks(totals) < 1e-3
-        return Candidate(status, totals, earned, lambda: table, proof, optimised, binding)
+        return Candidate(status, totals, earned, lambda: policy, proof, optimised, binding)
 
-    def _played(self) -> Candidate[Choices]:
+    def _played(self) -> Candidate[FleetPolicy]:
         oracle, tol, budget = self.oracle, self.tol, self.budget
         goal, outcome = play_sized(self.goal, oracle, tol, budget, gap=self._gap)
         outcome = refuted_over_zero(goal, outcome, oracle, tol, budget)
@@ -107,27 +124,43 @@ class FleetChooser(Chooser[Choices]):
         if outcome.status == Status.INFEASIBLE:
             made = nearest(goal, oracle, made, tol, budget)[1]
         members = [(share, each.policy) for share, each in made.members]
-        table = oracle.mixed([members] * oracle.groups, max(members, key=lambda each: each[0])[1])
-        return self._candidate(outcome.status, table, outcome.proof, outcome.optimised)
+        policy = oracle.mixed([members] * oracle.groups, max(members, key=lambda each: each[0])[1])
+        return self._candidate(outcome.status, policy, outcome.proof, outcome.optimised)
 
-    def narrow(self, candidate: Candidate[Choices]) -> Proof | None:
-        """Of many targets, ever smaller parts of the lightest are dropped while the others still clash."""
-        proof, goal, share = candidate.proof, self.goal, 2
+    def narrow(self, candidate: Candidate[FleetPolicy]) -> Proof | None:
+        """Drops the lightest targets while the others still clash: more at once as long as that works."""
+        proof, goal = candidate.proof, self.goal
         assert proof is not None
-        while (
-            len(named := np.flatnonzero(proof.multipliers)) > _FEW and share <= 16 and self.budget.remains()
-        ):
-            kept = named[np.argsort((proof.multipliers * goal.sizes)[named])[-(-len(named) // share) :]]
-            fewer, multipliers = goal.only(kept.tolist()), np.zeros(len(goal.levels))
-            found = self._proposed(fewer, 1.0)
-            if found is not None and (trial := self._proof(fewer, found.multipliers)).limit < -self.tol:
-                multipliers[kept] = trial.multipliers
-                proof = replace(trial, multipliers=multipliers)
+        needed, count = np.zeros(len(goal.levels), np.bool_), max(proof.named.sum() // 2, 1)
+        while proof.named.sum() > _FEW and proof.ratio is None:
+            doubtful = np.flatnonzero(proof.named & ~needed)
+            if not len(doubtful) or not self.budget.remains():
+                return proof
+            dropped = doubtful[np.argsort((proof.multipliers * self._sized.sizes)[doubtful])[:count]]
+            kept = proof.named
+            kept[dropped] = False
+            if fewer := self._clash(kept, proof):
+                proof, count = fewer, max(min(count + 1, fewer.named.sum() // 2), 1)
             else:
-                share *= 2
-        if len(named) > _FEW:
-            return proof
+                needed[dropped] = len(dropped) == 1
+                count = max(len(dropped) // 2, 1)
         mixture = Mixture(np.zeros(0), candidate.totals, proof.limit, proof.multipliers)
         return narrow(
             goal, self.oracle, Outcome(Status.INFEASIBLE, [], mixture, proof), self.tol, self.budget
         )
+
+    def _clash(self, kept: Mask, near: Proof) -> Proof | None:
+        """A proof that the `kept` targets cannot hold together, if that is so."""
+        targets, oracle, tol = self._sized.without_objective(), self.oracle, self.tol
+        for found in self._margins.trials(kept, near.multipliers):
+            if found.margin >= -tol / 2:
+                if not targets.ratios[kept].any():
+                    return None
+                if not targets.over_zero(self.earned(found.policy())[0])[kept].any():
+                    return None
+                break
+            if (proof := self._proof(targets, kept * found.multipliers)).limit < -tol:
+                return proof
+            if not self.budget.remains():
+                return None
+        return clash(self.goal, np.flatnonzero(kept).tolist(), oracle, tol, self.budget)[0]

@@ -8,9 +8,9 @@ import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON
 from saddlepoint.planning.oracle import Oracle, Response
-from saddlepoint.policies.fleet import Choices
+from saddlepoint.policies.fleet import Choices, FleetPolicy
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, pair_keys, positions
+from saddlepoint.problems.arrays import Floats, pair_keys, positions, sums_by
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.step_targets import StepColumns
 from saddlepoint.runtime.threads import over_ranges
@@ -86,7 +86,7 @@ class FleetOracle(Oracle[Floats]):
             [self.trace(group, on_columns).values[:steps].copy() for group in range(self.groups)]
         )
 
-    def mixed(self, members: Sequence[Sequence[tuple[float, Floats]]], otherwise: Floats) -> Choices:
+    def mixed(self, members: Sequence[Sequence[tuple[float, Floats]]], otherwise: Floats) -> FleetPolicy:
         """The table with the flows of each group's mixture. Where nothing flows, it answers `otherwise`."""
         usual, parts = self._blank(), []
         for group, mixture in enumerate(members):
@@ -109,12 +109,15 @@ class FleetOracle(Oracle[Floats]):
             parts.append(self._enter(usual, low, choice, *(np.concatenate(each) for each in entries)))
         node, action, probability = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(node, kind="stable")
-        return Choices(usual, node[order], action[order], probability[order])
+        return self._policy(Choices(usual, node[order], action[order], probability[order]))
 
-    def with_flows(self, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Floats) -> Choices:
+    def with_flows(self, node: np.ndarray, pair: np.ndarray, flow: Floats, otherwise: Floats) -> FleetPolicy:
         choice = np.hstack([self.trace(group, otherwise).choice for group in range(self.groups)])
         usual = self._blank()
-        return Choices(usual, *self._enter(usual, 0, choice, node, pair, flow))
+        return self._policy(Choices(usual, *self._enter(usual, 0, choice, node, pair, flow)))
+
+    def _policy(self, table: Choices) -> FleetPolicy:
+        return FleetPolicy(self.fleet.units, (table,), np.ones(1), self.fleet.horizon)
 
     def _blank(self) -> np.ndarray:
         kind = np.min_scalar_type(len(self.fleet.stacked.actions))
@@ -140,16 +143,16 @@ class FleetOracle(Oracle[Floats]):
         nodes = step * usual.shape[1] + low + state
         return nodes, self.pairs.action[strategy.pair[drawn]], strategy.probability[drawn]
 
-    def earned(self, table: Choices) -> tuple[Floats, Floats]:
+    def earned(self, policy: FleetPolicy) -> tuple[Floats, Floats]:
         """(columns,) a table's totals and absolute totals, afresh."""
         pairs, present, keys = self.pairs, self.fleet.mass, pair_keys(self.pairs.state, self.pairs.action)
-        paid = np.zeros((2, self.columns.steps + 1, len(pairs.rewards)))
+        paid, arrivals = np.zeros((2, self.columns.steps + 1, len(pairs.rewards))), pairs.transitions.T
         for step in range(self.columns.steps):
-            state, action, probability = table.entries(step)
+            state, action, probability = policy.members[0].entries(step)
             pair, flow = positions(keys, pair_keys(state, action)), present[state] * probability
             rewards = pairs.rewards[:, pair]
             paid[:, step] = np.einsum("kjl,l->kj", np.array([rewards, np.abs(rewards)]), flow)
-            present = flow @ pairs.transitions[pair]
+            present = arrivals @ sums_by(pair, flow, len(pairs.action))
         paid[:, -1] = self.opening
         if (closing := self.blocks.closing).size:
             paid[:, -1] += np.array([closing, np.abs(closing)]) @ present

@@ -31,7 +31,7 @@ def for_each_unit(fleet: Fleet, policy: Policy) -> FleetPolicy:
     return FleetPolicy(fleet.units, members, mixture.shares, fleet.horizon)
 
 
-class HorizonFleet(Source[Choices]):
+class HorizonFleet(Source[FleetPolicy]):
     """Under a horizon. Its objectives are the fleet's, and the steps of what the goal limits by step."""
 
     method = "exact"
@@ -71,14 +71,14 @@ class HorizonFleet(Source[Choices]):
     def oracle(self, goal: Goal) -> FleetChooser:
         return self._chooser
 
-    def evaluate(self, policy: Choices, goal: LinearGoal, risk: float) -> Evaluation:
+    def evaluate(self, policy: FleetPolicy, goal: LinearGoal, risk: float) -> Evaluation:
         (totals, collected), objection = self._chooser.earned(policy), None
         if goal.over_zero(totals).any() and goal.margin(totals) >= -self.tol:
             objection = (
                 "The targets held only where a ratio divides by 0. Add a target above 0 on its divisor."
             )
         return Evaluation(
-            policy=FleetPolicy(self.fleet.units, (policy,), np.ones(1), self.fleet.horizon),
+            policy=policy,
             totals=totals,
             collected=collected,
             intervals=np.array([totals, totals]),
@@ -96,7 +96,9 @@ class HorizonFleet(Source[Choices]):
             values += weights.potential[: len(model.final)] @ model.final * model.terminal
         return replace(weights, potential=values)
 
-    def explain(self, goal: Goal, lead: Candidate[Choices], evaluation: Evaluation, gap: float | None) -> str:
+    def explain(
+        self, goal: Goal, lead: Candidate[FleetPolicy], evaluation: Evaluation, gap: float | None
+    ) -> str:
         margin = self.linear(goal, evaluation.totals).margin(evaluation.totals)
         shortfall = (
             f"the objective might still be {'some way' if gap is None else f'{gap:.2g} of its size'} from "
