@@ -40,7 +40,9 @@ def run_evaluate(
     sampled: dict[str, Any] = sampling.keywords() | {"confidence": sampling.confidence}
     with sd.show_progress():
         simulated = source.startswith("gym:") and (sampling.steps is not None or not _has_model(source))
-        terms = terms.as_in(given, simulated or (is_log(source) and not uncertain.keywords(source, given)))
+        terms = terms.as_in(
+            given, simulated or (is_log(source, rates=False) and not uncertain.keywords(source, given))
+        )
         opened, own = open_source(
             source,
             terms,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from saddlepoint.cli.options import option
+from saddlepoint.problems.errors import InputError
 
 if TYPE_CHECKING:
     from saddlepoint.formats.logs.reading import Log
@@ -30,18 +31,28 @@ class LogOptions:
     ] = None
 
 
-def is_log(source: str, rates: bool = True) -> bool:
-    """Whether a command's SOURCE is a table, and not that of a model, which may be one of `rates`."""
+def is_log(source: str, rates: bool | None = None) -> bool:
+    """Whether a command's SOURCE is a table, and not that of a model.
+
+    `rates` is whether a column "rate" makes it a model, or None if the user has not said.
+    """
     from saddlepoint.formats.opening import TABLE_SUFFIXES
 
     if source.startswith(("example:", "gym:")) or not source.lower().endswith(TABLE_SUFFIXES):
         return False
     from saddlepoint.formats.logs.columns import HEADERS, is_model
-    from saddlepoint.formats.tables.model_columns import lists_rates
+    from saddlepoint.formats.tables.model_columns import may_list_rates, repeats_like_a_log
     from saddlepoint.formats.tables.reading import open_table
 
     table = open_table(source, (*HEADERS, "probability"))
-    return not (is_model(table) or (rates and lists_rates(table)))
+    if is_model(table) or rates is False or not may_list_rates(table):
+        return not is_model(table)
+    if rates is None and not repeats_like_a_log(table):
+        raise InputError(
+            f'{source} may be a model with rates, or a log with a reward named "rate". For the model, add '
+            "--duration time. For the log, list its rewards with --objective-column."
+        )
+    return not rates
 
 
 def open_log(source: str, actions: str | None, start: str | None, columns: LogOptions) -> "Log":

@@ -147,19 +147,21 @@ def open_source(
     columns: LogOptions,
     *,
     simulated: bool = True,
-    rates: bool = True,
+    rates: bool | None = None,
     for_markov_games: str = "equilibrium",
     uncertain: dict[str, Any] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """An environment's ID, a log or a model, and the options that are left for the verb to apply.
 
-    Unless it is `simulated`, gym:ID is the model that it publishes. For a verb that takes no model with
-    `rates`, a column "rate" is a log's objective.
+    Unless it is `simulated`, gym:ID is the model that it publishes. A verb that takes only a log or only a
+    model says whether a column "rate" holds `rates`; for the others, the options say it.
     """
     for_models = {
         name: getattr(given, name) for name in ("horizon", "average", "duration", "terminal", "final_reward")
     }
-    if not uncertain and is_log(source, rates and not any(vars(columns).values())):
+    if rates is None and (actions or any(vars(columns).values()) or any(for_models.values())):
+        rates = any(for_models.values())
+    if not uncertain and is_log(source, rates):
         refuse_options("a log", **for_models)
         return open_log(source, actions, given.start, columns), {"discount": given.discount}
     if simulated and source.startswith("gym:"):

@@ -42,7 +42,9 @@ def run_spread(
     )
     stretch = int(length) if length is not None and length.is_integer() else length
     with sd.show_progress():
-        opened, own = open_source(source, terms, sampling.actions, LogOptions(), simulated=simulated)
+        opened, own = open_source(
+            source, terms, sampling.actions, LogOptions(), simulated=simulated, rates=True
+        )
         found = sd.spread(
             opened, given, per_step=goal.per_step or None, episodes=episodes, length=stretch, **asked | own
         )

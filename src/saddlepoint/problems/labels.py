@@ -52,6 +52,16 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+def look_alikes(names: Iterable[Any]) -> Iterator[tuple[int, int]]:
+    """The positions of two names that differ only as a slip would: in case, width or a full stop."""
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if isinstance(name, str):
+            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), position)
+            if other != position:
+                yield other, position
+
+
 def matching(name: str, names: Collection[str]) -> str | None:
     """`name` if it is among `names`, else the only one with its key, else None."""
     alike = [name] if name in names else [each for each in names if name_key(each) == name_key(name)]

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from saddlepoint.formats.tables.cells import are_numerals
 from saddlepoint.formats.tables.reading import ROW, Table
 from saddlepoint.sources.log.features import Features
+
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan"]
 
 
 def can_be_listed(table: Table, state: Sequence[str]) -> bool:
@@ -15,8 +18,7 @@ def can_be_listed(table: Table, state: Sequence[str]) -> bool:
         return False
     first = pl.DataFrame([table.first_rows[name] for name in state])
     filled = {len(table.first_cells(name)) for name in state}
-    rows = int(table.first_rows.drop(ROW).select(pl.any_horizontal(pl.all().is_not_null()).sum()).item())
-    return min(filled) >= rows and first.is_unique().sum() < max(20, len(first) / 4)
+    return min(filled) >= table.first_filled() and first.is_unique().sum() < max(20, len(first) / 4)
 
 
 def read_features(table: Table, state: Sequence[str], rows: np.ndarray) -> Features:
@@ -35,4 +37,14 @@ def read_features(table: Table, state: Sequence[str], rows: np.ndarray) -> Featu
     order = np.empty(len(rows), np.int64)
     order[np.concatenate(places)] = np.arange(len(rows))
     whole = pl.concat(parts)
-    return Features(Features.of(pl.DataFrame([whole[name] for name in state])).frame[order])
+    return Features(Features.of(pl.DataFrame([_meant(table, whole[name]) for name in state])).frame[order])
+
+
+def _meant(table: Table, cells: pl.Series) -> pl.Series:
+    """A column of a text file, with numbers however they are written, and a blank for R's "NA" among them."""
+    if table.grid is None:
+        return cells
+    if cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+        return table.respelled(cells)
+    given = cells.str.strip_chars().replace(_MISSING, None)
+    return table.respelled(given) if given.count() and are_numerals(given) else table.as_names(cells)

@@ -1,8 +1,8 @@
 """Reads a log of past decisions, in one pass and in bounded memory."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, Unpack
 
 import numpy as np
@@ -20,7 +20,7 @@ from saddlepoint.formats.tables.reading import open_table
 from saddlepoint.formats.tables.rows import POLARS_FAULTS
 from saddlepoint.problems.arrays import Indices
 from saddlepoint.problems.errors import InputError, quoted, unknown
-from saddlepoint.problems.labels import Labels, as_label, as_meant
+from saddlepoint.problems.labels import Labels, as_label, as_meant, look_alikes
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
@@ -91,10 +91,8 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         report(f"reading {name}: {rows:,} rows")
     if not rows:
         raise InputError(f"{name} has no rows below its header.")
-    states, state_numbers = _in_order(
-        list(episodes.states.numbers), "state", len(columns.state) > 1 and columns.listed
-    )
-    logged, action_numbers = _in_order(list(episodes.actions.numbers), "action")
+    states, state_numbers = _in_order(_states_meant(columns, list(episodes.states.numbers)), "state")
+    logged, action_numbers = _in_order(as_meant(list(episodes.actions.numbers)), "action")
     actions, offered = _offers(available, states, logged, name)
     counts, renumbered = sums.counts(
         state_numbers, actions.positions_of(logged).astype(np.int32)[action_numbers]
@@ -133,12 +131,19 @@ def _one_ahead(batches: Iterator[Steps]) -> Iterator[Steps]:
             yield steps
 
 
-def _in_order(names: list[Any], what: str, composite: bool = False) -> tuple[Labels, Indices]:
+def _states_meant(columns: Columns, names: list[Any]) -> list[Any]:
+    several = len(columns.state) > 1 and columns.listed
+    parts = [list(part) for part in zip(*names, strict=True)] if several else [names]
+    if columns.table.grid and columns.listed and (columns.one_step or columns.propensity):
+        for header, part in zip(columns.state, parts, strict=True):  # These may be compared with thresholds.
+            respelled = columns.table.respelled(pl.Series(header, part))
+            if respelled.n_unique() == len(set(part)):
+                part[:] = respelled
+    return list(zip(*map(as_meant, parts), strict=True)) if several else as_meant(parts[0])
+
+
+def _in_order(names: list[Any], what: str) -> tuple[Labels, Indices]:
     """Sorted labels, so that the order of the rows changes nothing, and the position of each name."""
-    if composite:
-        names = list(zip(*(as_meant(list(part)) for part in zip(*names, strict=True)), strict=True))
-    else:
-        names = as_meant(names)
     try:
         order = sorted(range(len(names)), key=names.__getitem__)
     except TypeError:
@@ -188,13 +193,8 @@ def _check_offered(counts: Counts, offered: Any, states: Labels, actions: Labels
 
 def _look_alikes(labels: Labels) -> Iterator[str]:
     """Names stay as typed, but one that differs from another only as a slip would is worth a word."""
-    seen: dict[str, str] = {}
-    for name in labels:
-        if isinstance(name, str):
-            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-            if other is not name:
-                yield f"{quoted(other)} and {quoted(name)} count as different {labels.what}s."
-                return
+    for pair in islice(look_alikes(labels), 1):
+        yield f"{quoted(labels[pair[0]])} and {quoted(labels[pair[1]])} count as different {labels.what}s."
 
 
 def _warnings(episodes: StepReader) -> tuple[str, ...]:

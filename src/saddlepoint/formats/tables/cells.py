@@ -75,6 +75,14 @@ def any_number(cells: pl.Series) -> bool:
     )
 
 
+def are_numerals(cells: pl.Series) -> bool:
+    """Whether every cell has only digits, a sign, an exponent and marks between digits."""
+    return all(
+        _trimmed(each).str.contains(r"^[+-]?[0-9]+([.,'\s][0-9]+)*([eE][+-]?[0-9]+)?$").all()
+        for each in (cells.head(100), cells)
+    )
+
+
 def proves_decimal(cells: pl.Series, mark: str) -> bool:
     """Whether some cell, such as "0,5" or "0.5", can only be read with `mark` as its decimal mark."""
     text = _trimmed(cells)

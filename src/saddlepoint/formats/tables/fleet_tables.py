@@ -10,11 +10,11 @@ from saddlepoint.formats.tables.model_columns import HEADERS
 from saddlepoint.formats.tables.model_rows import ModelRows
 from saddlepoint.formats.tables.model_tables import timed_columns
 from saddlepoint.formats.tables.reading import ROW, Table, open_table
-from saddlepoint.formats.tables.state_columns import model_states
+from saddlepoint.formats.tables.state_columns import model_states, policy_states
 from saddlepoint.formats.tables.unit_rows import UnitRows
 from saddlepoint.problems.arrays import Indices
 from saddlepoint.problems.clock import TimedStates
-from saddlepoint.problems.errors import InputError, quoted, whole_number
+from saddlepoint.problems.errors import InputError, quoted, unknown, whole_number
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.units import Units
@@ -27,7 +27,7 @@ class _TableOfUnits(Table):
     def place(self, rows: Any) -> str:
         """With the unit, where the rows have one."""
         own = self.rows.filter(pl.col(ROW).is_in(np.unique(rows)[:1].tolist())).collect()[self.unit]
-        unit = "".join(f", unit {quoted(name)}" for name in self._names(own).drop_nulls())
+        unit = "".join(f", unit {quoted(name)}" for name in self.as_names(own).drop_nulls())
         return self.name + unit + super().place(rows).removeprefix(self.name)
 
 
@@ -87,13 +87,13 @@ def _counts(rows: ModelRows, unit: str, count: str | None) -> Indices:
 
 def read_states(source: Any, units: Units) -> tuple[list[Any], np.ndarray]:
     """The states in the fleet's order, from a row for each unit, and which row each came from."""
-    table = open_table(source, ("unit", *HEADERS))
+    table = policy_states(open_table(source, ("unit", *HEADERS)))
     unit, state = table.column("unit"), table.column("state")
     frame = table.read([unit, state])
     kinds = [units.names.find(name) for name in frame[unit].to_list()]
     if None in kinds:
         row = kinds.index(None)
-        raise InputError(f"{table.place(frame[ROW][row])}: the fleet has no unit {quoted(frame[unit][row])}.")
+        raise InputError(f"{table.place(frame[ROW][row])}: {unknown('unit', frame[unit][row], units.names)}")
     numbers = np.array(kinds, int)
     listed = np.bincount(numbers, minlength=len(units.counts))
     for kind in np.flatnonzero(listed != units.counts):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from saddlepoint.formats.tables.other_columns import (
     DONE,
     ENDED,
@@ -101,20 +103,35 @@ def is_reserved(header: str) -> bool:
     return name_key(header) in (*map(name_key, HEADERS), *_SCENARIOS) or names_rows(header)
 
 
-def lists_rates(table: Table) -> bool:
-    """Whether rows are events with a rate and a next state, and nothing tells episodes apart."""
+def may_list_rates(table: Table) -> bool:
+    """Whether rows have a rate and a next state, and nothing tells episodes apart."""
     onward = any(name_key(header).startswith("next") for header in table.columns)
     episodic = any(map(table.find, ("episode", "terminated"))) or any(map(is_end_flag, table.columns))
     return onward and not episodic and bool(_called(_RATE, table.columns))
 
 
-def _probability(table: Table) -> str:
+def repeats_like_a_log(table: Table) -> bool:
+    """Whether its transitions recur, or its states are measured, as in no model's list of events."""
+    state, action, successor = (table.find(name) for name in ("state", "action", "next_state"))
+    if not (state and action and successor):
+        return False
+    rows = table.first_rows.select(state, action, successor).drop_nulls().cast(pl.String)
+    in_one_run = (rows[successor] == rows[state].shift(-1)).sum() > 0.9 * len(rows)
+    measured = rows[state].n_unique() > 0.9 * len(rows) and (first_numbers(table, state) % 1 > 0).any()
+    return bool(measured or len(rows) > rows.n_unique() * (1 if in_one_run else 3))
+
+
+def probability_column(table: Table) -> str | None:
     """Or what stands in its place: a rate, a low bound or a count."""
-    if not table.find("probability"):
-        bounds = [table.column("low")] if table.find("low") and table.find("high") else []
-        for name in _called(_RATE, table.columns) + bounds + _called(_COUNT, table.columns):
-            return name
-    for pattern, advice in () if table.find("probability") else _IN_PLACE_OF_PROBABILITY.items():
+    low = table.find("high") and table.find("low")
+    named = [table.find("probability"), *_called(_RATE, table.columns), low, *_called(_COUNT, table.columns)]
+    return next(filter(None, named), None)
+
+
+def _probability(table: Table) -> str:
+    if name := probability_column(table):
+        return name
+    for pattern, advice in _IN_PLACE_OF_PROBABILITY.items():
         for name in _called(pattern, table.columns):
             raise InputError(f'{table.name} has a column {quoted(name)}, and none "probability". {advice}')
     return table.column("probability")

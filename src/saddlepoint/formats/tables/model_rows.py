@@ -12,7 +12,7 @@ from saddlepoint.formats.tables.reading import ROW, Table
 from saddlepoint.problems.arrays import Mask, offsets
 from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, look_alikes
 from saddlepoint.problems.limits import within_limit
 
 START, END = "start", "end"
@@ -40,6 +40,10 @@ class ModelRows:
         frame, self.units = table.numbered(frame, unit) if unit else (frame, [None])
         table.require(frame, [self.state, *filter(None, [unit])])
         self.whole = frame
+        if columns.has_rates or columns.has_counts:
+            self._refuse_slips(self.states, [self.state, self.successor])
+            for column, names in self.actions.items():
+                self._refuse_slips(names, [column])
         parts = []
         for keyword in (TERMINAL, FINAL):
             frame, marked = _split(frame, _is(frame[actions[0]], self.actions[actions[0]], keyword))
@@ -123,6 +127,22 @@ class ModelRows:
             if len(paying):
                 final[name] = {states[last[row]]: paid[row] for row in paying.tolist()}
         return final
+
+    def _refuse_slips(self, names: list[Any], columns: list[str]) -> None:
+        """Rates and counts have no sum to check, so a mistyped name would move its row unnoticed."""
+        uses = None
+        for pair in look_alikes(names):
+            if uses is None:
+                uses = np.bincount(
+                    np.concatenate([self.whole[each].drop_nulls().to_numpy() for each in columns])
+                )
+            slip, other = sorted(pair, key=uses.__getitem__)
+            if uses[slip] == 1:
+                row = self.whole.filter(pl.any_horizontal(self.whole[each] == slip for each in columns))[ROW]
+                raise InputError(
+                    f"{self.table.place(row)}: {quoted(names[slip])} stands only here, and looks like "
+                    f"{quoted(names[other])}. Spell them alike, or if they differ, rename one."
+                )
 
     def _share_start(self, columns: ModelColumns) -> None:
         """The start of an uncertain model is certain. Each scenario may repeat it."""

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.final_rewards import with_given
-from saddlepoint.formats.tables.model_columns import ModelColumns
+from saddlepoint.formats.tables.model_columns import ModelColumns, probability_column
 from saddlepoint.formats.tables.model_rows import FINAL, START, TERMINAL, ModelRows
 from saddlepoint.formats.tables.naming import as_array
 from saddlepoint.formats.tables.reading import ROW, Table
@@ -27,6 +27,8 @@ def read_model_table(table: Table, prior: Any = None, first_player: bool = False
     clock, columns = timed_columns(table := model_states(table), first_player)
     if clock and columns.uncertain:
         raise InputError(f"{table.name} is uncertain, so it cannot change with {quoted(clock)}.")
+    if clock and columns.has_rates:
+        raise InputError(f"{table.name} has rates, so it cannot change with {quoted(clock)}.")
     if prior is not None and not columns.has_counts:
         raise InputError(f'{table.name} has no column "count" in place of "probability", so leave out prior.')
     is_game, rows = len(columns.actions) == 2, ModelRows(table, columns)
@@ -92,7 +94,7 @@ def timed_columns(table: Table, first_player: bool = False) -> tuple[str | None,
 
 def _clock(table: Table) -> str | None:
     """A column `step` to the left of `probability` says when a row applies. Further right it is a reward."""
-    step, probability = table.find("step"), table.find("probability")
+    step, probability = table.find("step"), probability_column(table)
     return (
         step
         if step and probability and table.columns.index(step) < table.columns.index(probability)

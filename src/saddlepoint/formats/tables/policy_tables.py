@@ -53,7 +53,7 @@ def read_policy(source: Any) -> TablePolicy:
 def _refuse_misnamed(table: Table, others: Sequence[str]) -> None:
     """Other columns may describe a state or give its value. Refuses those that would change the policy."""
     for name in others:
-        if name.startswith("memory of "):
+        if re.match(r"memory[\s_-]of[\s_-]", name, re.IGNORECASE):
             raise InputError(f"{table.name} only lists a policy with memory. To run one, save it as .json.")
         numbers, meant = first_numbers(table, name), None
         if name_key(name) in ("t", "time", "timestep", "stage", "period", "epoch"):

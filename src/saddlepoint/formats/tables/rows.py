@@ -104,7 +104,7 @@ class Table:
         """
         with self._reading():
             cells_used, positions = distinct(*(frame[name] for name in columns))
-            names, (meant,) = encode(self._names(cells_used))
+            names, (meant,) = encode(self.as_names(cells_used))
         numbers = [pl.Series(name, each) for name, each in zip(columns, positions, strict=True)]
         if len(names) < len(meant):
             numbers = [
@@ -113,6 +113,25 @@ class Table:
         return frame.with_columns(
             each.replace(-1, None) if (each < 0).any() else each for each in numbers
         ), names
+
+    def respelled(self, names: pl.Series) -> pl.Series:
+        """Parts of states, with "0,5" as "0.5" and "1 200" as "1200", if all of them are numbers."""
+        if self.grid is None or names.dtype != pl.String:
+            return names
+        plain, scratch = names.cast(pl.Float64, strict=False), replace(self)
+        if not (_lost_some(plain, names) or "." in self._unclear_marks()) or not cells.are_numerals(names):
+            return names
+        if self.grid.separator == "," and "," not in self._marks and cells.proves_decimal(names, ","):
+            return names  # Here "0,1" is more likely a place on a grid.
+        scratch._marks |= self._marks
+        (numbers,) = scratch._numbers([names])
+        if len(unread := names.filter(numbers.is_null()).drop_nulls()):
+            if not cells.ambiguous(unread, scratch._unclear_marks()).all():
+                return names
+            raise InputError(
+                f"{self.name}: a cell under {quoted(names.name)} {scratch._fault(unread[0], False)}."
+            )
+        return names.zip_with(plain.eq_missing(numbers), numbers.cast(pl.String).str.strip_suffix(".0"))
 
     def require(self, frame: pl.DataFrame, columns: Sequence[str]) -> None:
         """Refuse an empty cell in `columns` of some rows that were read with those columns `optional`."""
@@ -125,6 +144,11 @@ class Table:
         """The first cells of a column that are not empty: enough to tell what kind of column it is."""
         cells = self.first_rows[column]
         return cells.filter(~_blank(cells))
+
+    def first_filled(self) -> int:
+        """How many of `first_rows` are not empty."""
+        blank = pl.DataFrame([_blank(column) for column in self.first_rows.drop(ROW)])
+        return int((~blank.select(pl.all_horizontal(pl.all())).to_series()).sum())
 
     @cached_property
     def first_rows(self) -> pl.DataFrame:
@@ -167,7 +191,7 @@ class Table:
                 raise too_many_cells(self.place(spilled[ROW][0]))
             frame = frame.drop(SPILL)
         read = frame.with_columns(
-            *(self._names(frame[name]) for name in names),
+            *(self.as_names(frame[name]) for name in names),
             *self._numbers([frame[name] for name in numbers]),
             *(cells.flags_in(frame[name]) for name in flags),
         )
@@ -202,7 +226,8 @@ class Table:
         point = "," in self._marks or (self._semicolons and not self._marks)
         return "," * comma + "." * point
 
-    def _names(self, column: pl.Series) -> pl.Series:
+    def as_names(self, column: pl.Series) -> pl.Series:
+        """What the cells of a column of `rows` mean as names, with null for an empty one."""
         if self.grid is None:
             if column.dtype == pl.String and (empty := column == "").any():
                 return column.set(empty.fill_null(False), None)

@@ -20,7 +20,7 @@ from saddlepoint.problems.labels import name_key
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"-?[0-9][0-9.e+-]{{0,30}}|True|False|None|{_TEXT}"
 _NAMED = re.compile(r"([A-Za-z]\w*)\((\w+=.*)\)", re.DOTALL)
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?(e[+-]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 
 
 def as_named(names: list[Any]) -> list[Any]:
@@ -120,7 +120,9 @@ def _joined(table: Table, parts: Mapping[str, Sequence[str]]) -> Table:
     wanted = [*headers, *given.values()]
     frame = table.read(wanted, optional=wanted)
     for field, *own in zip(fields, *parts.values(), strict=True):
-        frame = frame.with_columns(_spelled(field, [frame[header] for header in own]))
+        frame = frame.with_columns(
+            _spelled(field, [frame[header] for header in own], None if given else table)
+        )
     rows, columns = table.rows, [each for each in table.columns if each not in headers]
     for role, own_headers in parts.items():
         cells = frame.select(pl.nth([frame.columns.index(header) for header in own_headers]))
@@ -135,13 +137,14 @@ def _joined(table: Table, parts: Mapping[str, Sequence[str]]) -> Table:
     return replace(table, columns=tuple(columns), rows=rows, with_floats=None)
 
 
-def _spelled(field: str, columns: list[pl.Series]) -> list[pl.Series]:
-    """Each cell as "field=value". A part holds numbers if all its cells are numbers."""
+def _spelled(field: str, columns: list[pl.Series], table: Table | None) -> list[pl.Series]:
+    """Each cell as "field=value". A part holds numbers if all its cells are, as `table` writes them."""
     texts = [column.cast(pl.String) for column in columns]
-    used = pl.concat([each.alias("") for each in texts]).drop_nulls().unique().to_list()
+    cells = pl.concat([each.alias(texts[0].name) for each in texts]).drop_nulls().unique()
+    used = cells.to_list()
     values: list[Any] = used
-    if all(map(_NUMBER.fullmatch, used)):
-        values = [int(each) if each.lstrip("-").isdigit() else float(each) for each in used]
+    if all(map(_NUMBER.fullmatch, plain := table.respelled(cells).to_list() if table else used)):
+        values = [int(each) if each.lstrip("-").isdigit() else float(each) for each in plain]
         whole = all(each % 1 == 0 for each in values)
         values = list(map(int if whole else float, values))
     elif all(each.lower() in ("true", "false") for each in used):
@@ -180,6 +183,6 @@ def _check_agreement(table: Table, frame: pl.DataFrame, state: str, headers: Map
 def _same_number(one: Any, other: Any) -> bool:
     """A spreadsheet keeps 15 digits, and a part may be text that reads as a number."""
     try:
-        return bool(np.isclose(float(one), float(other), rtol=1e-14, atol=0))
+        return bool(np.isclose(float(one), float(str(other).replace(",", ".")), rtol=1e-14, atol=0))
     except (TypeError, ValueError):
         return False

@@ -230,7 +230,7 @@ def _probability_fault(rows: UncheckedPairs, row: int, n_states: int, fault: Fau
     elif rows.place and total > 1 and abs(total - round(total)) <= SUM_TOLERANCE * total and given.max() <= 1:
         cause += (
             " If the table holds several models, such as one for each scenario, read one at a time. "
-            "If it changes with the step, make the step a part of each state's name."
+            'If it changes with the step, put a column "step" to the left of "probability".'
         )
     if rows.layout:
         cause += (
