@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
@@ -6,6 +7,7 @@ import pytest
 
 import saddlepoint as sd
 from benchmarks.exact_algebra import maximum
+from saddlepoint.games.matrix import coordination
 
 
 @pytest.mark.parametrize("leader", [0, 1])
@@ -80,3 +82,26 @@ def test_a_huge_penalty_leaves_the_best_correlated_equilibrium(seed):
     losses += [(B[:, [swap]] - B) * (columns == told) for told, swap in np.ndindex(len(B.T), len(B.T))]
     best = exact_best((A + B).ravel(), [each.ravel() for each in losses])
     assert sum(sd.equilibrium(sd.MatrixGame(*payoffs), correlated=True).values) == pytest.approx(float(best))
+
+
+@pytest.mark.parametrize("kind", [{"leader": 0}, {"correlated": True}])
+def test_past_the_reach_of_whole_numbers_an_answer_is_right_or_refused(kind, monkeypatch):
+    def value(game):
+        values = sd.equilibrium(game, **kind).values
+        return values[0] if "leader" in kind else sum(values)
+
+    answered = 0
+    for seed in range(2, 150, 5):
+        rng = np.random.default_rng(seed)
+        shape = 2, *rng.integers(2, 7, 2)
+        payoffs = rng.normal(size=shape) if seed % 2 else 1.0 * rng.integers(-5, 6, shape)
+        payoffs[rng.random(shape) < 0.6] = -(10.0 ** rng.choice([6, 9, 12, 15]))
+        with monkeypatch.context() as patch:
+            patch.setattr(coordination._Program, "solve", lambda program: program)
+            exact = value(game := sd.MatrixGame(*payoffs))
+        with monkeypatch.context() as patch, suppress(sd.SolverError):
+            patch.setattr(coordination, "_EXACT_COMMITMENT", 0)
+            patch.setattr(coordination, "_EXACT_CORRELATED", 0)
+            assert value(game) == pytest.approx(exact, rel=2e-6, abs=1e-8)
+            answered += 1
+    assert answered >= 20

@@ -21,8 +21,3 @@ def recommended_gains(game: MatrixGame, joint: Floats, leader: int | None = None
         size = max(terms, abs(float((paid * told).sum())) * 1e-6)
         most, share = max(most, float(gain)), max(share, float(gain and gain / size))
     return most, share
-
-
-def commitment_limit(own: Floats, other: Floats, reply: int, weights: Floats) -> float:
-    """No commitment that draws `reply` pays the leader more, whatever the `weights` on the other replies."""
-    return float((own[:, reply] + (other[:, [reply]] - other) @ np.maximum(weights, 0)).max())
