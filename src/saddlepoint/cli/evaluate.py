@@ -29,7 +29,8 @@ def run_evaluate(
     """Find what a given policy earns, and which targets it meets.
 
     A model gives exact values, and so does an environment that publishes one, unless --steps is given.
-    Sampling or a log gives estimates with intervals. A saved result brings its own discount or horizon.
+    Sampling or a log gives estimates with intervals. A saved result brings its own discount or horizon,
+    and to a model also its --start, --terminal and --final-reward.
     """
     import saddlepoint as sd
     from saddlepoint.formats.saved.fields import by_kind
@@ -40,16 +41,12 @@ def run_evaluate(
     sampled: dict[str, Any] = sampling.keywords() | {"confidence": sampling.confidence}
     with sd.show_progress():
         simulated = source.startswith("gym:") and (sampling.steps is not None or not _has_model(source))
-        terms = terms.as_in(
-            given, simulated or (is_log(source, rates=False) and not uncertain.keywords(source, given))
-        )
+        keywords = uncertain.keywords(source, columns, given)
+        experience = simulated or (not keywords and is_log(source, rates=False))
+        terms = terms.as_in(given, experience)
+        terms = terms.as_recorded(given) if isinstance(given, sd.Result) and not experience else terms
         opened, own = open_source(
-            source,
-            terms,
-            sampling.actions,
-            columns,
-            simulated=simulated,
-            uncertain=uncertain.keywords(source, given),
+            source, terms, sampling.actions, columns, simulated=simulated, uncertain=keywords
         )
         refuse_unsampled(opened, sampling)
         if isinstance(opened, sd.MDP):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from saddlepoint.cli.fleet_options import FleetOptions
+from saddlepoint.cli.log_options import LogOptions
 from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import FormName, GoalOptions, SourceArgument, TimeLimit, Tol, form_named, option
 from saddlepoint.cli.output import OutputOptions
@@ -12,12 +13,13 @@ from saddlepoint.cli.uncertain_options import UncertainOptions
 from saddlepoint.problems.errors import InputError
 
 
-@flattened()
+@flattened(without=("propensity_column",))
 def run_solve(
     source: SourceArgument,
     goal: GoalOptions,
     terms: SourceOptions,
     uncertain: UncertainOptions,
+    columns: LogOptions,
     output: OutputOptions,
     fleet: FleetOptions,
     form: FormName = None,
@@ -36,11 +38,12 @@ def run_solve(
     today = None if baseline is None else sd.load(baseline)
     asked = goal.keywords(source)
     with sd.show_progress():
-        model = open_model(source, terms, uncertain=uncertain.keywords(source))
+        model = open_model(source, terms, uncertain=uncertain.keywords(source, columns), columns=columns)
         result = sd.solve(
             model, **asked, **fleet.keywords(), form=form_named(form), tol=tol, time_limit=time_limit
         )
-    output.deliver(terms.recorded_in(result), result_fields, _with_view(source, result))
+    recorded = uncertain.recorded_in(terms.recorded_in(result), columns)
+    output.deliver(recorded, result_fields, _with_view(source, result))
     output.finish(result, source, model, baseline=today)
 
 

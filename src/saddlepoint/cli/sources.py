@@ -82,6 +82,11 @@ def open_problem(source: str, given: SourceOptions, **uncertain: Any) -> Any:
     stated |= {"final_reward": None, "final_rewards": _final_rewards(given.final_reward)}
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     options |= uncertain
+    if (columns := options.pop("log", None)) is not None:
+        from saddlepoint.problems.mdp import MDP
+
+        refuse_options("a log", terminal=given.terminal, first_player=options.get("first_player"))
+        return MDP.from_counts(open_log(source, None, options.pop("start", None), columns), **options)
     if source.startswith("example:"):
         from saddlepoint.examples.catalogue import example, parse_example
 
@@ -117,15 +122,18 @@ def open_model(
     given: SourceOptions,
     for_markov_games: str = "equilibrium",
     uncertain: dict[str, Any] | None = None,
+    columns: LogOptions | None = None,
 ) -> Any:
     """Like `open_problem`, for a command that cannot take a game, and advises one that can.
 
-    One that takes `uncertain` models, and games with objectives, gives their keywords for `read`.
+    One that takes `uncertain` models, and games with objectives, gives their keywords, and a log's `columns`.
     """
     from saddlepoint.problems.fleet import Fleet
     from saddlepoint.problems.mdp import MDP
     from saddlepoint.problems.uncertain.models import as_set
 
+    if columns is not None and "log" not in (uncertain or {}):
+        refuse_options("a model. To count a log, give --prior", **vars(columns))
     if isinstance(problem := open_problem(source, given, **uncertain or {}), MDP | Fleet):
         return problem
     if as_set(problem) is not None:
@@ -167,7 +175,7 @@ def open_source(
     if simulated and source.startswith("gym:"):
         refuse_options("a sampled environment", **for_models, **vars(columns), start=given.start)
         return source.removeprefix("gym:"), {"discount": given.discount, "actions": grid_from(actions)}
-    refuse_options("a model", **vars(columns), actions=actions)
+    refuse_options("a model", **{} if "log" in (uncertain or {}) else vars(columns), actions=actions)
     return open_model(source, given, for_markov_games, uncertain), {}
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument
 
+from saddlepoint.cli.log_options import LogOptions
 from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import SourceArgument
 from saddlepoint.cli.output import Exit, Json, show, show_json
@@ -15,12 +16,13 @@ from saddlepoint.cli.uncertain_options import UncertainOptions
 from saddlepoint.problems.errors import InputError
 
 
-@flattened()
+@flattened(without=("propensity_column",))
 def run_verify(
     source: SourceArgument,
     saved: Annotated[Path, Argument(metavar="RESULT", help="A result that solve --out saved.")],
     terms: SourceOptions,
     uncertain: UncertainOptions,
+    columns: LogOptions,
     as_json: Json = False,
 ) -> None:
     """Check a saved verdict without the solver.
@@ -36,7 +38,8 @@ def run_verify(
         raise InputError(f"{saved} holds no verdict to verify: its type is {type(result).__name__}.")
     terms = terms.as_in(result).as_recorded(result)
     with sd.show_progress():
-        fault = objection(open_model(source, terms, uncertain=uncertain.keywords(source, result)), result)
+        keywords = uncertain.keywords(source, columns, result)
+        fault = objection(open_model(source, terms, uncertain=keywords, columns=columns), result)
     # A saved option changes what is being verified, so the reader must see it.
     used = terms.changes()
     flags = [
@@ -45,6 +48,7 @@ def run_verify(
         for text in texts
         for part in (f"--{name.replace('_', '-')}", text)
     ]
+    flags += ["--only-seen"] * bool(keywords.get("possible"))
     model = f"{source} with {shlex.join(flags)}" if flags else source
     if as_json:
         show_json({"verified": fault is None, "status": result.status, "objection": fault} | used)

@@ -95,7 +95,7 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
     if table.find("probability") is None and (table.find("episode") or has_ends):
         raise InputError(
             f'{table.name} has no column "probability", and looks like a log of episodes. '
-            "Read a log with read_log, or run: saddlepoint learn"
+            "Read a log with read_log, or run: saddlepoint learn. To count it, add --prior to solve."
         )
     if has_states and table.find("unit"):
         from saddlepoint.formats.tables.fleet_tables import read_fleet_table

@@ -1,0 +1,44 @@
+import json
+
+import polars as pl
+import pytest
+
+import saddlepoint as sd
+from saddlepoint.cli.app import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def printed(capsys, command):
+    capsys.readouterr()
+    assert main([*command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_log_is_counted_and_its_result_remembers_how(capsys):
+    rows = {"episode": range(10), "ward": "a", "action": "go", "next_state": "b", "terminated": True}
+    pl.DataFrame(rows).with_columns(reward=2.0).write_csv("log.csv")
+    asked = "solve log.csv --state-column ward --next-state-column next_state --discount 1"
+    # The chance of ending is Beta(11, 1), and the mean of its inverse is 11 / 10.
+    assert printed(capsys, f"{asked} --prior 1")["values"]["reward"] == pytest.approx(2.2, abs=0.03)
+    seen = printed(capsys, f"{asked} --prior 1 --only-seen --out seen.json --report seen.html")
+    assert seen["values"]["reward"] == pytest.approx(2)
+    assert printed(capsys, "verify log.csv seen.json")["verified"]
+    assert printed(capsys, "evaluate log.csv seen.json")["values"]["reward"] == pytest.approx(2)
+    assert main(["influence", "log.csv", "seen.json"]) == 0
+    for stray in ("", " --only-seen"):
+        assert main((asked + stray).split()) == 2
+        assert "--prior" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("columns", [{"probability": 1.0}, {"low": 1.0, "high": 1.0}])
+def test_evaluate_starts_where_the_saved_result_did(columns, capsys):
+    rows = {"state": ["a", "b"], "action": "go", "next_state": ["a", "b"], "gain": [1.0, 3.0]}
+    pl.DataFrame(rows | columns).write_csv("model.csv")
+    printed(capsys, "solve model.csv --discount 0.5 --start b --out saved.json")
+    assert sd.load("saved.json").values["gain"] == pytest.approx(6)
+    assert printed(capsys, "evaluate model.csv saved.json")["values"]["gain"] == pytest.approx(6)
+    assert printed(capsys, "evaluate model.csv saved.json --start a")["values"]["gain"] == pytest.approx(2)
