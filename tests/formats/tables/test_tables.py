@@ -6,6 +6,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
+import saddlepoint as sd
 from saddlepoint import InputError
 from saddlepoint.formats import opening
 from saddlepoint.formats.atomic import replacing, write_text
@@ -233,3 +234,13 @@ def test_a_rewritten_file_keeps_its_permissions_and_its_links(tmp_path):
     write_text(tmp_path / "link", "new")
     assert (tmp_path / "a").read_text() == "new"
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_parquet_page_with_a_negative_count_is_refused(tmp_path):
+    model = {"state": "a", "action": "go", "next_state": "a", "probability": 1 / 37, "gain": np.arange(37.0)}
+    pl.DataFrame(model).write_parquet(path := tmp_path / "a.parquet", compression="uncompressed")
+    assert sd.solve(sd.read(path, discount=0, start="a")).values["gain"] == pytest.approx(18)
+    # In Thrift's compact protocol, the header of a page of 37 values, and then of -38.
+    path.write_bytes(b",\x15K".join(path.read_bytes().rsplit(b",\x15J", 1)))
+    with pytest.raises(sd.InputError, match="it is damaged, at byte"):
+        sd.read(path, discount=0)

@@ -10,6 +10,7 @@ from saddlepoint.formats.opening import TABLE_SUFFIXES, existing_file, reading
 from saddlepoint.formats.tables.cells import is_pattern, name_in
 from saddlepoint.formats.tables.grids import CellGrid, text_grid
 from saddlepoint.formats.tables.naming import encode
+from saddlepoint.formats.tables.parquet_pages import check_pages
 from saddlepoint.formats.tables.rows import POLARS_FAULTS, ROW, SPILL, Table
 from saddlepoint.formats.tables.workbooks import workbook_grid
 from saddlepoint.problems.errors import InputError, quoted
@@ -42,6 +43,7 @@ def open_table(source: Any, expected: Collection[str] = (), *, has_header: bool 
     if suffix not in TABLE_SUFFIXES:
         raise InputError(f"{path} is not a table: the name must end in .csv, .tsv, .xlsx or .parquet.")
     if suffix == ".parquet":
+        check_pages(path)
         return _typed_table(str(path), pl.scan_parquet(path.absolute(), glob=False), first_row=1)
     with reading(path, *POLARS_FAULTS):
         grid = (workbook_grid if suffix.startswith(".xls") else text_grid)(path, expected, has_header)
