@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.combinations import parts_of
+from saddlepoint.problems.combinations import parts_of, rows_of
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
@@ -22,7 +22,8 @@ class Question:
         """Adds the arrival objectives that the goal names, and refuses a goal that has no answer."""
         model.require_steps("This question")
         model = settled(model.including(goal.names))
-        if any("/" in text for text in goal.quantities):
+        # This also refuses a name that the model lacks.
+        if any(rows_of(text, model.objectives)[1] is not None for text in goal.quantities):
             goal.check_ratios(model.objectives, model.pairs.extreme_rewards)
         if goal.targets and model.start is None:
             raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
