@@ -52,8 +52,7 @@ def run_evaluate(
         if isinstance(opened, sd.MDP):
             opened, sampled = opened.including(terms.terminal or ()), {}
         elif isinstance(opened, sd.Fleet) or as_set(opened) is not None:
-            defaults = vars(SimulatorOptions())
-            sampled = {name: value for name, value in vars(sampling).items() if value != defaults[name]}
+            sampled = sampling.given()
         values = sd.evaluate(opened, given, quantities=quantity or (), **goal.keywords(), **sampled | own)
     if as_json:
         standing = {"met": by_kind(values.met), "status": values.status} if values.met else {}

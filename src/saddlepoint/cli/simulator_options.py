@@ -30,6 +30,11 @@ class SimulatorOptions:
     scheduler: Annotated[str | None, option("ADDRESS", "Sample on this Dask cluster.")] = None
     actions: Annotated[str | None, option("A,B,...", "Every action that was available.")] = None
 
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as they were typed."""
+        defaults = vars(SimulatorOptions())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
     def keywords(self) -> dict[str, Any]:
         """The keywords for those options that were given. `open_source` takes the actions."""
         terms = {

@@ -184,8 +184,7 @@ def refuse_unsampled(opened: Any, sampling: SimulatorOptions, *, exact: bool = T
     from saddlepoint.problems.mdp import MDP
     from saddlepoint.sources.log.summary import LogSummary
 
-    defaults = vars(SimulatorOptions())
-    given = {name: value for name, value in vars(sampling).items() if value != defaults[name]}
+    given = sampling.given()
     if isinstance(opened, LogSummary):
         driving = ("steps", "objectives", "jobs", "scheduler")
         refuse_options("a log", **{name: given.get(name) for name in driving})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from saddlepoint.policies.policy import Policy, Randomness, TablePolicy
+from saddlepoint.policies.policy import Policy, Randomness, TablePolicy, step_within
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, owners
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
@@ -102,14 +102,7 @@ class FleetPolicy(Policy):
             raise InputError("A fleet's policy needs an action for each unit, state and step.")
 
     def step_of(self, step: int | None) -> int:
-        if self.horizon is None:
-            return 0
-        if not isinstance(step, int | np.integer) or not 0 <= step < self.horizon:
-            raise InputError(
-                f"This policy depends on time: pass step from 0 to {self.horizon - 1}, not {step}, "
-                "or run it with policy.episode(rng)."
-            )
-        return int(step)
+        return 0 if self.horizon is None else step_within(self.horizon, step)
 
     def __call__(self, state: Any, rng: Randomness = None, *, step: int | None = None) -> list[Any]:
         if len(self.members) > 1:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.policies.policy import Actor, Randomness, TablePolicy
+from saddlepoint.policies.policy import Actor, Randomness, TablePolicy, needs_step
 from saddlepoint.policies.situations import Situations
 from saddlepoint.policies.standalone import plain, read_parts
 from saddlepoint.policies.tree import DecisionTree, nearest_available
@@ -51,7 +51,7 @@ class DecisionTreePolicy(TablePolicy):
     ) -> int | None:
         tree = self.tree
         if tree.timed and step is None:
-            raise InputError("This policy depends on time: pass step, or run it with policy.episode(rng).")
+            raise needs_step()
         try:
             parts = [str(plain(state))] if tree.by_name else read_parts(state, tree.parts)
             columns = tree.columns_of(parts + [step] * tree.timed)

@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 Randomness = np.random.Generator | int | None
 
 
+def needs_step(which: str = "") -> InputError:
+    return InputError(f"This policy depends on time: pass step{which}, or run it with policy.episode(rng).")
+
+
+def step_within(horizon: int, step: int | None) -> int:
+    if not isinstance(step, int | float | np.number) or not 0 <= step < horizon or step % 1:
+        raise needs_step(f" from 0 to {horizon - 1}, not {step}")
+    return int(step)
+
+
 class Actor(Protocol):
     """A policy within one episode. `paid` is the last step's rewards by objective, and None at first."""
 
@@ -93,19 +103,12 @@ class TablePolicy(Policy):
         row = self.states.find(state) if row is None else row
         if row is None:
             if self.clocked and step is None:
-                raise InputError(
-                    "This policy depends on time: pass step, or run it with policy.episode(rng)."
-                )
+                raise needs_step()
             if (elsewhere := self.action_elsewhere(state, step)) is None:
                 raise unknown("state", (step, state) if self.clocked else state, self.states)
             return self.actions[elsewhere]
         if self.horizon is not None:
-            if step is None or not 0 <= step < self.horizon or step % 1:
-                raise InputError(
-                    f"This policy depends on time: pass step from 0 to {self.horizon - 1}, not {step}, "
-                    "or run it with policy.episode(rng)."
-                )
-            row += int(step) * len(self.states)
+            row += step_within(self.horizon, step) * len(self.states)
         entry, last = int(self.first_entry[row]), int(self.first_entry[row + 1]) - 1
         if entry < last:
             draw = np.random.default_rng(rng).random()

@@ -5,9 +5,9 @@ from typing import Any
 from saddlepoint.api.evaluate import evaluate
 from saddlepoint.formats.saved.fields import by_kind
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import Target
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.wording import number
+from saddlepoint.report.text.goal import goal_rows
 from saddlepoint.report.text.markup import Cells
 from saddlepoint.results.result import Result, Values
 
@@ -24,17 +24,11 @@ def comparison(result: Result, model: MDP | None, baseline: Any) -> tuple[str, C
             )
         targets: dict[str, Any] = by_kind({each.key: each.number for each in goal.targets})
         today = evaluate(model, baseline, quantities=goal.quantities, per_step=goal.per_step, **targets)
-    asked: list[tuple[str, str, Target | None]] = []
-    if goal.objective:
-        asked.append((goal.objective, "maximise" if goal.maximize else "minimise", None))
-    asked += [
-        (each.name, f"{each.kind.replace('_', ' ')} {number(each.number, 7)}", each) for each in goal.targets
-    ]
     rows, judged = (
         [["objective", "goal", "today", "", "this policy", "change"]],
         today.goal.targets if today.goal else (),
     )
-    for name, wish, target in asked:
+    for name, wish, target in goal_rows(goal):
         try:
             old, new = today[name], result.values[name]
         except KeyError:

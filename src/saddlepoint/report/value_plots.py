@@ -12,6 +12,7 @@ from saddlepoint.problems.goal import Target
 from saddlepoint.problems.step_targets import at_step
 from saddlepoint.problems.wording import number
 from saddlepoint.report.style import BLUE, GREEN, GREY, INK, PALE, RED, literal, tidy
+from saddlepoint.report.text.goal import limit_of
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result, Status
 from saddlepoint.results.spread import Spread
@@ -54,7 +55,7 @@ def draw_targets(figure: SubFigure, result: Result) -> None:
         axes.plot(np.clip(interval, low, high), [0, 0], color=colour, linewidth=2)
         axes.plot(value, 0, "o", color=colour, markersize=8)
         axes.set(xlim=(low, high), yticks=[])
-        asked = f"{literal(target.name)} {target.kind.replace('_', ' ')} {number(target.number)}"
+        asked = f"{literal(target.name)} {limit_of(target)}"
         tidy(axes, asked, numbers="x")
         axes.set_title(number(value, 5), loc="right", fontsize=10, color=colour)
         axes.spines["left"].set_visible(False)

@@ -3,6 +3,7 @@
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.labels import matching
 from saddlepoint.problems.wording import number, printable
+from saddlepoint.report.text.goal import goal_rows
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status
 
@@ -33,14 +34,10 @@ def headline(result: Result, cases: Cases) -> str:
 
 def table(result: Result, cases: Cases) -> list[list[str]]:
     goal, values, counted = result.goal, result.values, cases.kind == "counts"
-    asked = [(goal.objective, "maximise" if goal.maximize else "minimise", None)] if goal.objective else []
-    limits = [
-        (each.name, f"{each.kind.replace('_', ' ')} {number(each.number, 7)}", each) for each in goal.targets
-    ]
     named = {matching(text, values) for text in goal.quantities}
     spanning = f"{100 * (result.confidence or 0):g} % of draws" if counted else "all cases"
     rows = [["objective", "goal", "mean" if counted else "worst case", spanning, ""]]
-    for text, wish, target in [*asked, *limits, *((name, "", None) for name in values if name not in named)]:
+    for text, wish, target in [*goal_rows(goal), *((name, "", None) for name in values if name not in named)]:
         low, high = (result.intervals or {})[key := matching(text, values) or text]
         value, standing = values[key] if counted or target is None else (low, high)[target.sign < 0], ""
         if target is not None and not counted:

@@ -14,6 +14,7 @@ from saddlepoint.problems.wording import number
 from saddlepoint.report.text import cases
 from saddlepoint.report.text.description import Description
 from saddlepoint.report.text.form import ladder_table, rule_lines, ruled_out, simplicity, standing
+from saddlepoint.report.text.goal import goal_rows
 from saddlepoint.report.text.markup import text_table
 from saddlepoint.report.text.steps import describe_by_step, stepped
 from saddlepoint.results.frontier import Frontier
@@ -151,11 +152,7 @@ def _table(result: Result) -> list[list[str]]:
             _standing(result, target) if target else "",
         ]
 
-    rows = [row(goal.objective, "maximise" if goal.maximize else "minimise")] if goal.objective else []
-    rows += [
-        row(each.name, f"{each.kind.replace('_', ' ')} {number(each.number, 7)}", each)
-        for each in goal.targets
-    ]
+    rows = [row(*each) for each in goal_rows(goal)]
     shown = {above for above, below in (parts_of(text, names) for text in goal.quantities) if below is None}
     rows += [row(name, "") for name in names if name not in shown]
     header = [

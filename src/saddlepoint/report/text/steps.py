@@ -7,6 +7,7 @@ from saddlepoint.problems.goal import Target
 from saddlepoint.problems.step_targets import at_step, series_of, step_name
 from saddlepoint.problems.wording import number
 from saddlepoint.report.text.description import Description
+from saddlepoint.report.text.goal import limit_of
 from saddlepoint.results.result import Result, Status
 
 _MOST_ROWS = 30
@@ -67,9 +68,7 @@ def _table(result: Result, text: str, names: list[str]) -> list[list[str]]:
         targets.get(target.name, []).append(target)
     rows = [["step", text, "goal", "price"]]
     for step, name in enumerate(names):
-        asked = " and ".join(
-            f"{each.kind.replace('_', ' ')} {number(each.number, 7)}" for each in targets[name]
-        )
+        asked = " and ".join(map(limit_of, targets[name]))
         price = sum(result.prices.get(each.key, 0) for each in targets[name])
         rows.append(
             [str(step), number(result.values[name], 4 if result.confidence else 6), asked, number(price, 4)]
