@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 import saddlepoint as sd
 
@@ -128,3 +129,38 @@ def interval_drn(
         "@type: MDP\n@value_type: double-interval\n@parameters\n\n@reward_models\ngain\n"
         f"@nr_states\n{size + 2}\n@nr_choices\n{size * actions + 2}\n@model\n" + "\n".join(lines) + "\n"
     )
+
+
+def sized(kind: str, size: int, seed: int = 0, width: int = 5) -> tuple[Any, dict[str, Any]]:
+    """A random model with 3 actions, and two targets that the best policy for "gain" alone misses by far."""
+    rng, replies = np.random.default_rng(seed), 3 if kind == "game" else 1
+    rows, options = 3 * size * replies, {"discount": 0.95, "start": 0}
+    onward = (
+        rng.integers(size, size=(rows, 1)) + rng.integers(1, size // width, (rows, width)).cumsum(1)
+    ) % size
+    chances, paid = rng.dirichlet(np.ones(width), rows), rng.random((3, rows))
+    state, action, reply = np.unravel_index(np.arange(rows), (size, 3, replies))
+    keys = (
+        {"state": state, "action_1": action, "action_2": reply}
+        if replies > 1
+        else {"state": state, "action": action}
+    )
+    columns = keys | dict(zip(("gain", "cost", "wear"), paid, strict=True))
+    table = pl.DataFrame(
+        {name: each.repeat(width) for name, each in columns.items()} | {"next_state": onward.ravel()}
+    )
+
+    def given(**columns: np.ndarray) -> pl.DataFrame:
+        return table.with_columns(**{name: each.ravel() for name, each in columns.items()})
+
+    if kind == "scenarios":
+        cases = (0.7 * chances + 0.3 * rng.dirichlet(np.ones(width), rows) for _ in range(3))
+        model = sd.MDP.from_scenarios([sd.read(given(probability=each), **options) for each in cases])
+    elif kind == "game":
+        model = sd.read(given(probability=chances), first_player=True, **options)
+    elif kind == "counts":
+        model = sd.read(given(count=rng.multinomial(30, chances)), **options)
+    else:
+        model = sd.read(given(low=0.8 * chances, high=(1.25 * chances).clip(max=1)), **options)
+    limit = 12.2 if kind == "game" else 8.6
+    return model, {"maximize": "gain", "at_most": {"cost": limit, "wear": limit}}

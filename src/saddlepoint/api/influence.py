@@ -21,7 +21,7 @@ from saddlepoint.problems.uncertain.models import (
     ScenarioModel,
     as_set,
 )
-from saddlepoint.problems.uncertain.unrolling import outcome_rewards, unrolled
+from saddlepoint.problems.uncertain.unrolling import unrolled
 from saddlepoint.results.influence import Influence
 from saddlepoint.results.result import Result
 from saddlepoint.sources.uncertain.adversaries import Nature
@@ -103,7 +103,7 @@ def _effects(cases: ModelSet | None, flat: MDP, steps: int, weights: Floats, mem
     if cases is not None and not isinstance(cases, CountModel):
         spans = np.sum([flow * _ranges(cases, weights, values) for flow, values in members], axis=0)
         return _folded(spans[: len(spans) - len(spans) % steps], steps)
-    pair, paid = owners(pairs.first_outcome), weights @ outcome_rewards(pairs)
+    pair, paid = owners(pairs.first_outcome), weights @ pairs.outcome_pay()
     # The derivative of the total in each outcome's probability, which is the same at every step.
     by_member = [flow[pair] * (paid + flat.discount * values[pairs.successor]) for flow, values in members]
     slopes = _folded(np.sum(by_member, axis=0), steps)

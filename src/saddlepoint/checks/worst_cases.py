@@ -18,7 +18,6 @@ from saddlepoint.problems.uncertain.models import (
     OpposedModel,
     ScenarioModel,
 )
-from saddlepoint.problems.uncertain.unrolling import outcome_rewards
 
 
 def members(given: MDP, policy: Policy) -> list[tuple[float, Floats]]:
@@ -77,7 +76,7 @@ class WorstCases:
             return case
         assert isinstance(models, IntervalModel)
         pairs = models.nominal.pairs
-        worth = weights @ outcome_rewards(pairs) + models.discount * values[pairs.successor]
+        worth = weights @ pairs.outcome_pay() + models.discount * values[pairs.successor]
         order, lengths = np.lexsort((worth, models.pair)), np.diff(pairs.first_outcome)
         case, left, rows = models.low.copy(), 1 - models.by_pair(models.low), np.arange(len(lengths))
         for rank in range(lengths.max()):

@@ -37,9 +37,8 @@ def target_game(model: MDP, **targets: Unpack[GoalArguments]) -> MarkovGame:
     linear = goal.linear(model.objectives, pairs.largest_rewards, model.criterion.unit(goal.per_step))
     # Paying by outcome shows a learner no more than samples of the model would.
     pair = owners(pairs.first_outcome)
-    paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards
     shares = 1 - discount + discount * pairs.terminal[pairs.successor]
-    rewards = linear.rows @ paid - np.outer(linear.levels, shares)
+    rewards = linear.rows @ pairs.outcome_pay() - np.outer(linear.levels, shares)
     return MarkovGame.from_outcomes(
         np.tile(pairs.state[pair], count),
         np.tile(pairs.action[pair], count),

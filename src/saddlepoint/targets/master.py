@@ -30,6 +30,17 @@ _ROUNDING = 4e-15
 _SMALL = 400
 
 
+def warm_program(rows: int) -> highspy.Highs:
+    """A program to maximise as columns are added. Row 0 equals 1, and so many more `rows` are at least 0."""
+    program = highspy.Highs()
+    for option, value in _OPTIONS.items():
+        program.setOptionValue(option, value)
+    program.changeObjectiveSense(highspy.ObjSense.kMaximize)
+    for row in range(rows + 1):
+        program.addRow(0 if row else 1, np.inf if row else 1, 0, np.empty(0, np.int32), np.empty(0))
+    return program
+
+
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """The best that the policies so far can do, and the opponent's answer to it."""
@@ -60,12 +71,7 @@ class Master(Generic[P]):
         self._is_policy, self._steps = np.empty(0, dtype=np.bool_), np.empty(0)
         self._reference, self._cap, self._exact = np.zeros(len(goal.direction)), np.inf, goal.exact
         self._rows = np.arange(len(goal.levels) + 1, dtype=np.int32)
-        self._program = highspy.Highs()
-        for option, value in _OPTIONS.items():
-            self._program.setOptionValue(option, value)
-        self._program.changeObjectiveSense(highspy.ObjSense.kMaximize)
-        for row in self._rows:
-            self._program.addRow(0 if row else 1, np.inf if row else 1, 0, self._rows[:0], np.empty(0))
+        self._program = warm_program(len(goal.levels))
         self._program.addCol(1, -np.inf, np.inf, len(goal.levels), self._rows[1:], -np.ones(len(goal.levels)))
         self.add(*known)
 

@@ -15,7 +15,7 @@ from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.problems.uncertain.unrolling import outcome_rewards, unrolled
+from saddlepoint.problems.uncertain.unrolling import unrolled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -257,7 +257,7 @@ class OpposedModel(ModelSet):
             joint.successor,
             joint.probability * np.repeat(chance, lengths),
             np.array([sums_by(self.own, chance * paid) for paid in joint.rewards]),
-            None if joint.outcome_rewards is None else outcome_rewards(joint),
+            joint.outcome_rewards,
         )
 
     def forced_into(self, goal: Mask, taken: Mask) -> Mask:

@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, offsets
+from saddlepoint.problems.arrays import offsets
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
-
-
-def outcome_rewards(pairs: Pairs) -> Floats:
-    """(J, N) what each outcome pays."""
-    if pairs.outcome_rewards is not None:
-        return pairs.outcome_rewards
-    return np.repeat(pairs.rewards, np.diff(pairs.first_outcome), axis=1)
 
 
 def unrolled(model: MDP) -> MDP:
@@ -25,7 +18,7 @@ def unrolled(model: MDP) -> MDP:
     within_limit("transitions", steps * len(pairs.successor), "With a copy of the model for each step")
     last = pairs if model.final is None else pairs.paying(model.discount * model.final * ~model.terminal)
     successor = np.minimum(pairs.successor + size * np.arange(1, steps + 1)[:, None], steps * size)
-    paid = [outcome_rewards(pairs)] * (steps - 1) + [outcome_rewards(last)]
+    paid = [pairs.outcome_pay()] * (steps - 1) + [last.outcome_pay()]
     flat = Pairs(
         offsets(np.append(np.tile(np.diff(pairs.first_pair), steps), 1)),
         np.append(np.tile(pairs.action, steps), 0).astype(np.int32),

@@ -1,8 +1,9 @@
 """Whoever picks the case: the worst for a policy, and where cases are picked by state, the best policy."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Generic, Self
 
 import numpy as np
 
@@ -24,9 +25,10 @@ class Worst:
     case: Floats
     total: float  # from the start
     values: Floats  # (S,)
+    pairs: Pairs  # in that case, with one reward
 
 
-class Adversary(ABC, Generic[M]):
+class Adversary(Generic[M]):
     """On unrolled models. `accuracy` is the share of a total by which iteration may miss it."""
 
     def __init__(self, models: M, accuracy: float) -> None:
@@ -40,25 +42,12 @@ class Adversary(ABC, Generic[M]):
         """Whether the policy has totals in every case."""
         return self.sure_to_end or bool(policy.all() or self.models.ending(policy > 0).all())
 
-    @abstractmethod
-    def worst(
-        self, policy: Floats, weights: Floats, guess: Floats | None = None, exact: bool = False
-    ) -> Worst:
-        """The case with the least total of `weights` (J,) on the objectives."""
-
 
 class Scenarios(Adversary[ScenarioModel]):
-    def worst(
-        self, policy: Floats, weights: Floats, guess: Floats | None = None, exact: bool = False
-    ) -> Worst:
-        found = []
-        for number, model in enumerate(self.models.scenarios):
-            values = Flow(model.pairs, policy, self.discount, exact).values(model.pairs.weighted(weights))
-            found.append(Worst(np.array([float(number)]), float(model.needed_start @ values), values))
-        return min(found, key=lambda each: each.total)
+    """It picks once, so each case is tried in turn."""
 
 
-class Stepwise(Adversary[M]):
+class Stepwise(Adversary[M], ABC):
     """It picks anew at each step, so one case is the worst from every state. Policy iteration finds it."""
 
     @abstractmethod
@@ -68,6 +57,14 @@ class Stepwise(Adversary[M]):
     @abstractmethod
     def saddle(self, weights: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
         """The best policy for one step before `values`, the case that holds it, and (S,) what it gets."""
+
+    @abstractmethod
+    def advantages(self, weights: Floats, values: Floats) -> Floats:
+        """What one step before `values` gains on them: for each pair at its worst, or each joint pair."""
+
+    def another(self) -> Self:
+        """For other weights, if it keeps anything between calls."""
+        return self
 
     def _allowed(self, values: Floats) -> float:
         """The Bellman residual that keeps a total within `accuracy`; 0 where chains are solved outright."""
@@ -82,12 +79,13 @@ class Stepwise(Adversary[M]):
         guess: Floats | None = None,
         exact: bool = False,
     ) -> Worst:
+        """The case with the least total of `weights` (J,) on the objectives."""
         values, solved = np.zeros(len(self.start)) if guess is None else guess, False
         for _ in range(_ROUNDS):
             case, pairs, after = self.reply(policy, weights, values)
             allowed, residual = self._allowed(values), float(np.abs(after - values).max())
             if allowed and residual <= allowed:
-                return Worst(case, float(self.start @ after), after)
+                return Worst(case, float(self.start @ after), after, pairs)
             inexact = max(allowed / 4, residual / 100) if len(values) > DENSE else 0.0
             inexact = inexact if inexact > _ROUNDING * np.abs(after).max() else 0.0
             flow, before = Flow(pairs, policy, self.discount, exact), values
@@ -95,7 +93,7 @@ class Stepwise(Adversary[M]):
             # In exact arithmetic each round lowers the values, so one that does not has met rounding.
             fall = before - values
             if solved and not inexact and (fall.min() < -fall.max() or (fall <= _noise(values)).all()):
-                return Worst(case, float(self.start @ values), values)
+                return Worst(case, float(self.start @ values), values, pairs)
             solved = not inexact
         raise SolverError(f"The worst case was not found in {_ROUNDS} rounds of policy iteration.")
 
@@ -155,6 +153,16 @@ class Nature(Stepwise[IntervalModel]):
             self.leak += self.discount * float(ending.min(initial=1))
             self.sure_to_end |= self.leak > 0
 
+    def another(self) -> Self:
+        other = copy(self)
+        other._order, other._weights = self._order.copy(), np.empty(0)
+        return other
+
+    def advantages(self, weights: Floats, values: Floats) -> Floats:
+        self._weigh(weights)
+        self._worsen(np.ones(len(self.uniform), np.bool_), values, scores := np.zeros(len(self.uniform)))
+        return scores - values[self.pairs.state]
+
     def _weigh(self, weights: Floats) -> None:
         if not np.array_equal(weights, self._weights):
             pairs, self._weights = self.pairs, weights.copy()
@@ -200,6 +208,9 @@ class Opponent(Stepwise[OpposedModel]):
         """For each joint pair."""
         joint = self.models.joint.pairs
         return joint.weighted(weights) + self.discount * (joint.transitions @ values)
+
+    def advantages(self, weights: Floats, values: Floats) -> Floats:
+        return self.payoffs(weights, values) - values[self.models.joint.pairs.state]
 
     def _answer(self, policy: Floats, payoffs: Floats) -> tuple[np.ndarray, Floats]:
         scores = sums_by(self.models.other, policy[self.models.own] * payoffs)

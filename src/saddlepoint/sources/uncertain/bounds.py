@@ -1,21 +1,20 @@
 """A limit on every policy from one plain model: a case, or a mix of cases side by side."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.problems.arrays import Floats, Indices, Mask, sums_by
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.uncertain.ascent import Linearised, maximin
 from saddlepoint.sources.uncertain.flow import Flow, normalised
 from saddlepoint.sources.uncertain.measures import Scores
+from saddlepoint.sources.uncertain.mixing import Column, Mixer
 
-_ROUNDS = 60
+_ROUNDS = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,50 +29,49 @@ class Bound:
     beliefs: int | None = None  # or the size of the mix
 
 
-def best_mixture(columns: Floats, raised: Mask) -> tuple[Floats, Floats, float] | None:
-    """`maximin` over mixtures of policies, which have the rows' values in `columns` (R, n)."""
-    count = columns.shape[1]
-    model = Linearised(np.zeros(len(raised), int), np.zeros(len(raised)), columns)
-    return maximin(
-        model, raised, np.tile([0.0, 1.0], (count, 1)), sparse.csr_array(np.ones((1, count))), np.ones(1)
-    )
-
-
 def bound_on(
-    model: MDP, scores: Scores, used: Mask, budget: Budget, tol: float
+    model: MDP,
+    scores: Scores,
+    used: Mask,
+    budget: Budget,
+    tol: float,
+    reached: float = np.inf,
+    near: Floats | None = None,
 ) -> tuple[Bound | None, list[tuple[float, Indices]]]:
     """Column generation on the `used` scores: on the objective if it is among them, and else on the margin.
 
     Also the shares and choices of the best mixture. The model may have each objective for several cases.
+    A bound far above what a policy has `reached` need not be sharp. `near` (1 + m,) are likely weights.
     """
     cases = len(model.objectives) // scores.weights.shape[1]
     rows = np.flatnonzero(np.tile(used, cases))
     weights, levels = np.kron(np.eye(cases), scores.weights)[rows], np.tile(scores.levels, cases)[rows]
-    raised = (rows % len(used) == 0) | ~used[0]
-    multipliers, best, shares = raised / raised.sum(), None, np.ones(1)
-    columns: list[Floats] = []
-    choices: list[Indices] = []
-    try:
+    mixer: Mixer[Indices] = Mixer((rows % len(used) == 0) | ~used[0])
+    best: Bound | None = None
+
+    def respond(multipliers: Floats, left: float) -> Column[Indices]:
+        accuracy = tol / 100 if len(rows) == 1 else max(tol / 100, min(left / 20, 1e-3))
+        response = planner.best_response(multipliers @ weights, accuracy)
+        if response.ray and not mixer.columns:  # A loop is added to some policy.
+            ending = planner.best_response(0 * weights[0], accuracy)
+            mixer.add(Column(np.array(ending.policy), weights @ ending.values - levels))
+        if response.ray or response.bound is None or response.potential is None:
+            return Column(response.policy, weights @ response.values, ray=True)
+        nonlocal best
+        limit = float(response.bound - multipliers @ levels)
+        if best is None or limit < best.limit or not left:
+            spread = sums_by(rows, multipliers, cases * len(used)).reshape(cases, -1)
+            best = Bound(limit, spread, np.array(response.potential), planner.ranks)
+        return Column(np.array(response.policy), weights @ response.values - levels, limit)
+
+    first = mixer.multipliers if near is None else np.tile(near, cases)[rows] + 1e-9
+    with suppress(SolverError):  # A bound is a bonus: the policy's own check does not need it.
         planner = oracle_for(model, budget)
-        for _ in range(_ROUNDS):
-            response = planner.best_response(multipliers @ weights, tol / 100)
-            if response.ray or response.bound is None or response.potential is None:
-                break
-            limit = float(response.bound - multipliers @ levels)
-            if best is None or limit < best.limit:
-                spread = sums_by(rows, multipliers, cases * len(used)).reshape(cases, -1)
-                best = Bound(limit, spread, np.array(response.potential), planner.ranks)
-            columns.append(weights @ response.values - levels)
-            choices.append(np.array(response.policy))
-            if len(rows) == 1 or (found := best_mixture(np.transpose(columns), raised)) is None:
-                break
-            shares, multipliers, value = found
-            multipliers = multipliers / multipliers[raised].sum()
-            if best.limit - value <= tol / 10 or not budget.remains():
-                break
-    except (PayingLoop, SolverError):  # A bound is a bonus: the policy's own check does not need it.
-        pass
-    return best, [(share, choice) for share, choice in zip(shares, choices, strict=False) if share > 1e-12]
+        first = first / first[mixer.raised].sum()
+        mixer.grow(respond, first, lambda value: max(tol / 10, (value - reached) / 100), _ROUNDS, budget)
+        if best is not None and len(rows) > 1 and budget.remains():  # A certificate has to be exact.
+            respond(best.weights.ravel()[rows], 0.0)
+    return best, mixer.mixture
 
 
 def blended(model: MDP, mixture: list[tuple[float, Indices]]) -> Floats:

@@ -7,7 +7,6 @@ from scipy.stats import beta
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet
-from saddlepoint.problems.uncertain.unrolling import outcome_rewards
 from saddlepoint.sources.uncertain.flow import DENSE, Flow
 from saddlepoint.sources.uncertain.policies import Lottery
 
@@ -26,7 +25,7 @@ class Posterior:
     def __init__(self, models: CountModel, steps: int | None) -> None:
         self.models, self.steps, pairs = models, steps, models.nominal.pairs
         self.size, count = (pairs.n_states - 1) // steps if steps else pairs.n_states, len(models.counts)
-        self._origin, self._paid = pairs.state[models.pair[:count]], outcome_rewards(pairs)
+        self._origin, self._paid = pairs.state[models.pair[:count]], pairs.outcome_pay()
         reached = pairs.successor[:count] % self.size
         self._into = sparse.csr_array((np.ones(count), (reached, np.arange(count))), (self.size, count))
         self._cell = reached * self.size + self._origin

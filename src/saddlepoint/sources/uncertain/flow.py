@@ -53,21 +53,25 @@ class Flow:
         paid = self._strategy.expected(rewards[self._strategy.pair])
         return self._chain.values(paid, None if guess is None else guess.copy(), residual)
 
-    def visits(self, start: Floats) -> Floats:
+    def visits(self, start: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """(S,) discounted."""
-        return start @ self._inverse if self._chain is None else self._chain.visits(start)
+        if self._chain is None:
+            return start @ self._inverse
+        return self._chain.earning_visits(start, guess, residual)
 
     def occupancy(self, start: Floats) -> Floats:
         """(L,) how often each pair is taken."""
         return self.visits(start)[self.pairs.state] * self.policy
 
-    def gradients(self, start: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """The totals (R,) of `weights` (R, J) on the objectives, and their gradients (R, L) in the policy."""
-        pairs, visits = self.pairs, self.visits(start)[self.pairs.state]
-        totals, slopes = np.empty(len(weights)), np.empty((len(weights), len(visits)))
-        for row, paid in enumerate(weights @ pairs.rewards):
-            values = self.values(paid)
-            ahead = sums_by(self._pair, pairs.probability * values[pairs.successor], len(paid))
-            totals[row] = start @ values
-            slopes[row] = visits * (paid + self.discount * ahead - values[pairs.state])
-        return totals, slopes
+    def slopes(self, visits: Floats, weights: Floats, accuracy: float = 1e-6) -> Floats:
+        """(R, L) the gradients in the policy of the totals of `weights` (R, J), from its `visits`."""
+        pairs, slopes = self.pairs, weights @ self.pairs.rewards
+        for paid in slopes:
+            values = self.values(
+                paid, None, accuracy * float(visits[pairs.state] * self.policy @ np.abs(paid)) / visits.sum()
+            )
+            paid += self.discount * sums_by(
+                self._pair, pairs.probability * values[pairs.successor], len(paid)
+            )
+            paid -= values[pairs.state]
+        return slopes * visits[pairs.state]

@@ -1,18 +1,19 @@
-"""A policy's worst objective and slacks, with the linear model of them that `Ascent` climbs."""
+"""A policy's worst objective and slacks, with the model of them that `Ascent` climbs."""
 
+from collections import deque
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import sparse
 
-from saddlepoint.problems.arrays import Floats, owners, sums_by
-from saddlepoint.problems.mdp import MDP
-from saddlepoint.sources.uncertain.adversaries import Adversary, Opponent, Scenarios, Worst
-from saddlepoint.sources.uncertain.ascent import Linearised, Point
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.sources.uncertain.adversaries import Opponent, Scenarios, Stepwise
+from saddlepoint.sources.uncertain.ascent import Point
 from saddlepoint.sources.uncertain.flow import Flow
+from saddlepoint.sources.uncertain.nearby import Linear, Nearby, Opposed
 
-_REMEMBERED = 4  # cases for each quantity
+_REMEMBERED = 3  # policies whose worst cases stay in the model
+_STEEPEST = 1e4  # sizes in one step, past which a penalty would leave a matrix game no digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,74 +25,72 @@ class Scores:
     sizes: Floats  # (1 + m,)
 
 
-class WorstScores:
-    """Each quantity has its own worst case. Recent ones stay in the linear model, as cuts at its kinks."""
+class ScenarioScores:
+    """Every quantity in every scenario is a row. `seen` are policies with their scores (K, 1 + m)."""
 
-    def __init__(self, adversary: Adversary, scores: Scores) -> None:
+    def __init__(self, adversary: Scenarios, scores: Scores) -> None:
         self.adversary, self.scores = adversary, scores
-        self._guesses: list[Floats | None] = [None] * len(scores.levels)
-        self._cases: list[dict[bytes, MDP]] = [{} for _ in scores.levels]
-        self.seen: list[tuple[Floats, Floats]] = []  # policies with their scores (K, 1 + m) by scenario
+        self.seen: list[tuple[Floats, Floats]] = []
 
     def __call__(self, policy: Floats) -> Point | None:
-        adversary, scores = self.adversary, self.scores
+        if not self.adversary.ends(policy):
+            return None
+        scores, pairs, scenarios = self.scores, self.adversary.pairs, self.adversary.models.scenarios
+        flows = [Flow(each.pairs, policy, each.discount) for each in scenarios]
+        visits = [flow.visits(each.needed_start) for flow, each in zip(flows, scenarios, strict=True)]
+        totals = [
+            flow.pairs.rewards @ (own[pairs.state] * policy) for flow, own in zip(flows, visits, strict=True)
+        ]
+        self.seen.append((policy, earned := totals @ scores.weights.T - scores.levels))
+
+        def nearby() -> Nearby:
+            slopes = [flow.slopes(own, scores.weights) for flow, own in zip(flows, visits, strict=True)]
+            return Linear(np.indices(earned.shape)[1].ravel(), earned.ravel(), pairs, np.vstack(slopes))
+
+        return Point(policy, earned.min(axis=0), cache(nearby))
+
+
+class StepwiseScores:
+    """Each quantity has its own worst case.
+
+    Another policy gains at least its worst advantages, summed over the visits in its own worst case. Those
+    are not known in advance, so each row stands for the visits of one of the latest policies.
+    """
+
+    def __init__(self, adversary: Stepwise, scores: Scores) -> None:
+        self.adversary, self.scores = adversary, scores
+        self._each = [adversary.another() for _ in scores.levels]
+        self._guesses: list[Floats | None] = [None] * len(scores.levels)
+        self._recent: deque[Floats] = deque(maxlen=_REMEMBERED)
+
+    def __call__(self, policy: Floats) -> Point | None:
+        adversary, weights = self.adversary, self.scores.weights
         if not adversary.ends(policy):
             return None
-        if isinstance(adversary, Scenarios):
-            model = self._linearised(policy, [(each, slice(None)) for each in adversary.models.scenarios])
-            self.seen.append((policy, by_scenario := model.levels.reshape(-1, len(scores.levels))))
-            return Point(policy, by_scenario.min(axis=0), lambda: model)
-        worst = [adversary.worst(policy, *each) for each in zip(scores.weights, self._guesses, strict=True)]
-        self._guesses = [each.values for each in worst]
-        earned = np.array([each.total for each in worst]) - scores.levels
-        if isinstance(adversary, Opponent):
-            return Point(policy, earned, cache(lambda: _against(adversary, scores, policy, worst, earned)))
-        own = [adversary.models.nominal.changed(pairs=adversary.models.case_pairs(e.case)) for e in worst]
-        for known, each, case in zip(self._cases, worst, own, strict=True):
-            key = each.case.tobytes()
-            known[key] = known.pop(key, case)
-            if len(known) > _REMEMBERED:
-                del known[next(iter(known))]
+        worst = [
+            each.worst(policy, *own) for each, *own in zip(self._each, weights, self._guesses, strict=True)
+        ]
+        values = self._guesses = [each.values for each in worst]  # type: ignore[assignment]
+        earned = np.array([each.total for each in worst]) - self.scores.levels
+        flows = (Flow(each.pairs, policy, adversary.discount) for each in worst)
+        own = np.array([flow.visits(adversary.start, None, 1e-4) for flow in flows])
+        # A state that is not reached yet should improve too.
+        own = np.maximum(own, 1e-9 * own.mean())
+        self._recent.append(own)
 
-        def linearised() -> Linearised:
-            cuts = [
-                (case, slice(row, row + 1))
-                for row, known in enumerate(self._cases)
-                for case in {**known, worst[row].case.tobytes(): own[row]}.values()
-            ]
-            return self._linearised(policy, cuts)
+        @cache
+        def advantages() -> Floats:
+            return np.array(
+                [each.advantages(*its) for each, *its in zip(self._each, weights, values, strict=True)]
+            )
 
-        return Point(policy, earned, linearised)
+        def nearby() -> Nearby:
+            visits = np.vstack([own, *(each for each in self._recent if each is not own)])
+            quantity = np.arange(len(visits)) % len(own)
+            if isinstance(adversary, Opponent):
+                bounded = advantages().clip(-_STEEPEST, _STEEPEST)
+                return Opposed(quantity, earned[quantity], adversary.models, visits, bounded)
+            slopes = visits[:, adversary.pairs.state] * advantages()[quantity]
+            return Linear(quantity, earned[quantity], adversary.pairs, slopes)
 
-    def _linearised(self, policy: Floats, cuts: list[tuple[MDP, slice]]) -> Linearised:
-        scores, numbers = self.scores, np.arange(len(self.scores.levels))
-        totals, slopes = zip(
-            *(
-                Flow(case.pairs, policy, case.discount).gradients(case.needed_start, scores.weights[rows])
-                for case, rows in cuts
-            ),
-            strict=True,
-        )
-        quantity = np.concatenate([numbers[rows] for _, rows in cuts])
-        return Linearised(quantity, np.concatenate(totals) - scores.levels[quantity], np.vstack(slopes))
-
-
-def _against(
-    opponent: Opponent, scores: Scores, policy: Floats, worst: list[Worst], earned: Floats
-) -> Linearised:
-    """An opponent is indifferent in many states at once, so each reply limits the change in each value."""
-    game, joint = opponent.models, opponent.models.joint.pairs
-    state, shape = owners(game.first_reply), (len(game.reply_action), len(policy))
-    playing = sparse.csr_array((policy[game.own], (game.other, np.arange(len(game.own)))))
-    here = sparse.csr_array((np.ones(len(state)), (np.arange(len(state)), state)))
-    by_policy, limits = [], []
-    for weights, each in zip(scores.weights, worst, strict=True):
-        advantages = opponent.payoffs(weights, each.values) - each.values[joint.state]
-        by_policy.append(sparse.csr_array((-advantages, (game.other, game.own)), shape))
-        limits.append(np.maximum(sums_by(game.other, policy[game.own] * advantages), 0))
-    count = len(worst)
-    by_values = sparse.block_diag([here - opponent.discount * (playing @ joint.transitions)] * count)
-    starts = sparse.block_diag([opponent.start[None]] * count)
-    slopes = sparse.hstack([sparse.csr_array((count, len(policy))), starts], "csr")
-    links = sparse.hstack([sparse.vstack(by_policy), by_values], "csr")
-    return Linearised(np.arange(count), earned, slopes, links, np.concatenate(limits))
+        return Point(policy, earned, nearby)

@@ -1,7 +1,7 @@
 """Counts as a source: the targets must hold together in a share of the posterior."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from saddlepoint.problems.uncertain.models import CountModel
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.uncertain.ascent import Linearised, Point
+from saddlepoint.sources.uncertain.ascent import Ascent, Point
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
 from saddlepoint.sources.uncertain.draws import Posterior, share_bounds
 from saddlepoint.sources.uncertain.flow import Flow
 from saddlepoint.sources.uncertain.measures import Scores
+from saddlepoint.sources.uncertain.nearby import Linear, Nearby
 from saddlepoint.sources.uncertain.policies import Lottery, policy_of
-from saddlepoint.sources.uncertain.search import ascent_for, restarts
+from saddlepoint.sources.uncertain.search import restarts
 from saddlepoint.sources.uncertain.source import SetSource
 from saddlepoint.targets.choosers import Candidate
 from saddlepoint.targets.play import Proof
@@ -85,7 +86,9 @@ class MostCases(SetSource[CountModel]):
             return None
         model, draws = self.models.nominal, self._draws
         start, share = model.needed_start, self.confidence
-        earned, slope = Flow(model.pairs, policy, model.discount).gradients(start, scores.weights[:1])
+        mean = Flow(model.pairs, policy, model.discount)
+        visits = mean.visits(start)
+        earned = scores.weights[0] @ model.pairs.rewards @ (visits[model.pairs.state] * policy)
         slacks = self.posterior.totals(policy, draws) @ scores.weights[1:].T - scores.levels[1:]
         # Room for the luck of these draws, and for the width of the check on fresh ones.
         doubt = np.sqrt(share * (1 - share)) * (2.5 / len(draws) ** 0.5 + 4 / self._checking**0.5)
@@ -94,15 +97,16 @@ class MostCases(SetSource[CountModel]):
         band = np.argsort(slacks.min(axis=1))[centre - half : centre + half + 1]
         weights = half + 1.0 - np.abs(np.arange(-half, half + 1))
         weights, tightest = weights / weights.sum(), slacks[band].argmin(axis=1)
-        levels = np.array([earned[0], *weights @ slacks[band], weights @ slacks[band, tightest]])
+        levels = np.array([earned, *weights @ slacks[band], weights @ slacks[band, tightest]])
 
-        def linearised() -> Linearised:
+        def nearby() -> Nearby:
             flows = (Flow(self.models.case_pairs(draws[each]), policy, model.discount) for each in band)
-            slopes = np.array([flow.gradients(start, scores.weights[1:])[1] for flow in flows])
+            slopes = np.array([flow.slopes(flow.visits(start), scores.weights[1:]) for flow in flows])
+            slope = mean.slopes(visits, scores.weights[:1])
             rows = [slope, np.tensordot(weights, slopes, 1), weights @ slopes[np.arange(len(band)), tightest]]
-            return Linearised(np.arange(len(levels)), levels, np.vstack(rows))
+            return Linear(np.arange(len(levels)), levels, model.pairs, np.vstack(rows))
 
-        return Point(policy, levels, linearised)
+        return Point(policy, levels, cache(nearby))
 
     def search(self) -> tuple[Lottery, Status, Proof | None]:
         linear = self._linear
@@ -124,8 +128,9 @@ class MostCases(SetSource[CountModel]):
         starts = [*(blended(model, mixture) for _, mixture in plans if mixture), *list(restarts(model))[:4]]
         if not targets.any():
             return [(1.0, next(filter(self.posterior.ends, starts)))], Status.MET, None
-        ascent = ascent_for(model, lambda policy: self._measure(policy, scores), self.budget, self.tol)
-        ascent.avoid(scores.weights[0])
+        ascent = Ascent(
+            model.pairs, lambda policy: self._measure(policy, scores), self.budget, self.tol / 100
+        )
         ascent.steps, best, proof = 25, None, None
         for point in filter(None, map(ascent.measure, starts)):
             point = ascent.widen(point, 0.0 if linear.has_objective else np.inf)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +13,14 @@ from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.uncertain.adversaries import Adversary, Scenarios, Stepwise
 from saddlepoint.sources.uncertain.ascent import Ascent, Point
-from saddlepoint.sources.uncertain.bounds import Bound, best_mixture, blended, bound_on
+from saddlepoint.sources.uncertain.bounds import Bound, blended, bound_on
 from saddlepoint.sources.uncertain.flow import normalised
-from saddlepoint.sources.uncertain.measures import Scores, WorstScores
+from saddlepoint.sources.uncertain.measures import ScenarioScores, Scores, StepwiseScores
+from saddlepoint.sources.uncertain.mixing import Column, Mixer
 from saddlepoint.sources.uncertain.policies import Lottery
 
-_SMALL = 2_000  # pairs. Beyond, a linear program is dear, and there are fewer starts and steps.
+_SMALL = 2_000  # pairs. Beyond, there are fewer starts.
 _BELIEFS = 100, 2_000  # for a gap, and for a proof that the targets cannot be met
-
-
-def ascent_for(model: MDP, measure: object, budget: Budget, tol: float) -> Ascent:
-    steps = 60 if len(model.pairs.action) <= _SMALL else 20
-    return Ascent(model.pairs, measure, budget, tol / 100, steps)  # type: ignore[arg-type]
 
 
 def restarts(model: MDP) -> Iterator[Floats]:
@@ -39,9 +36,11 @@ class Search:
 
     def __init__(self, adversary: Adversary, scores: Scores, budget: Budget, tol: float) -> None:
         self.adversary, self.scores, self.budget, self.tol = adversary, scores, budget, tol
-        self.model, self.measure = adversary.models.nominal, WorstScores(adversary, scores)
-        self.ascent = ascent_for(self.model, self.measure, budget, tol)
-        self.ascent.avoid(scores.weights[0])
+        self.model = adversary.models.nominal
+        kind: Any = ScenarioScores if isinstance(adversary, Scenarios) else StepwiseScores
+        self.measure = kind(adversary, scores)
+        self.ascent = Ascent(self.model.pairs, self.measure, budget, tol / 100)
+        self._small, self._reached = len(self.model.pairs.action) <= _SMALL, np.inf
         self.targets = np.arange(len(scores.levels)) > 0
         self.wanted = self.targets | scores.weights[0].any()
         self.bound: Bound | None = None
@@ -85,9 +84,9 @@ class Search:
         self.bound = self._on(case, self.wanted)
         return self
 
-    def _on(self, case: Floats, used: Mask) -> Bound | None:
-        model = self.adversary.models.case(case)
-        bound, mixture = bound_on(model, self.scores, used, self.budget, self.tol)
+    def _on(self, case: Floats, used: Mask, near: Floats | None = None) -> Bound | None:
+        model, reached = self.adversary.models.case(case), self._reached if used[0] else np.inf
+        bound, mixture = bound_on(model, self.scores, used, self.budget, self.tol, reached, near)
         if mixture and self.wanted.sum() + isinstance(self.adversary, Scenarios) > 1:
             self._guesses.append(blended(model, mixture))
         return bound and replace(bound, witness=case)
@@ -97,14 +96,19 @@ class Search:
         adversary, best = self.adversary, None
         if isinstance(adversary, Scenarios):
             cases = np.arange(len(adversary.models.scenarios), dtype=float)[:, None]
-            return _least(*(self._on(case, used) for case in cases))
+            return _least(*(self._on(case, used, weights) for case in cases))
         assert isinstance(adversary, Stepwise)
         for _ in range(1 if used.sum() == 1 else 3):
             policy, case, _ = adversary.best(weights @ self.scores.weights, self.budget)
             self._guesses.append(policy)
-            if (found := self._on(case, used)) is None or (best and found.limit > best.limit - self.tol):
+            found, before = self._on(case, used, weights), best
+            if (best := _least(best, found)) is None or best is not found:
                 break
-            best, weights = found, found.weights[0]
+            weights = best.weights[0]
+            if before and before.limit - best.limit <= max(
+                self.tol, used[0] * max(best.limit - self._reached, 0) / 50
+            ):
+                break
         return best
 
     def _points(self) -> list[Point]:
@@ -142,6 +146,14 @@ class Search:
     def _refutes(self, bound: Bound | None) -> bool:
         return bound is not None and bound.limit < -self.tol
 
+    def bound_for(self, scores: Scores) -> Bound | None:
+        """On other scores, from the case or the mix of this search's bound."""
+        own, models = self.bound, self.adversary.models
+        assert own is not None
+        model = mixed(models, own.beliefs or 0) if own.witness is None else models.case(own.witness)
+        found = bound_on(model, scores, self.wanted, self.budget, self.tol, near=own.weights.sum(axis=0))[0]
+        return found and replace(found, witness=own.witness, beliefs=own.beliefs)
+
     def _narrowed(self, bound: Bound) -> Bound:
         """Without the targets that the witness can do without."""
         for dropped in np.flatnonzero(bound.weights[0]):
@@ -156,13 +168,16 @@ class Search:
             self.ascent,
             sorted(self._starts, key=lambda each: -each.scores[0] - min(each.margin, 0)),
         )
-        more = 2 * (len(self.model.pairs.action) <= _SMALL)
+        more, limit = 2 * self._small, self.bound.limit if self.bound else -np.inf
         for start in [best, *[each for each in starts if each is not best][:more]]:
             if self.bound and self.bound.limit - best.scores[0] <= self.tol / 2 * abs(best.scores[0]):
                 break
             if ascent.holds(start := ascent.widen(start, -ascent.slip)):
-                best = max(best, ascent.optimise(start, self.tol / 10), key=lambda each: each.scores[0])
+                best = max(
+                    best, ascent.optimise(start, self.tol / 10, limit), key=lambda each: each.scores[0]
+                )
         else:
+            self._reached = best.scores[0]
             if isinstance(self.adversary, Stepwise) and ascent.weights is not None and ascent.weights[0]:
                 self.bound = _least(self.bound, self._limit(self.wanted, ascent.weights / ascent.weights[0]))
         self.lottery = [(1.0, best.policy)]
@@ -170,22 +185,22 @@ class Search:
     def _by_lot(self) -> None:
         """A scenario never changes, so a lottery of policies earns their mean in each."""
         policies, earned = zip(*self.measure.seen, strict=True)
-        columns = np.array(earned)[:, :, self.wanted].reshape(len(earned), -1).T
-        raised = np.tile(~self.targets[self.wanted] | ~self.wanted[0], len(earned[0]))
-        if (found := best_mixture(columns, raised)) is not None:
-            slacks = np.tensordot(found[0], np.array(earned), 1)[:, 1:]
-            if slacks.min() >= -self.ascent.slip:
-                self.lottery = [each for each in zip(found[0].tolist(), policies, strict=True) if each[0] > 0]
-                self.holds = True
-                return
+        mixer: Mixer[Floats] = Mixer(np.tile(~self.targets[self.wanted] | ~self.wanted[0], len(earned[0])))
+        for policy, own in zip(policies, earned, strict=True):
+            mixer.add(Column(policy, own[:, self.wanted].ravel()))
+        if (
+            mixer.solve()
+            and np.tensordot(mixer.shares, np.array(earned), 1)[:, 1:].min() >= -self.ascent.slip
+        ):
+            self.lottery, self.holds = mixer.mixture, True
+            return
         self._by_mix(self.targets, _BELIEFS[1])
         self.refuted = self._refutes(self.bound)
 
     def _by_mix(self, used: Mask, beliefs: int) -> None:
         if self.budget.remains():
-            found = bound_on(mixed(self.adversary.models, beliefs), self.scores, used, self.budget, self.tol)[
-                0
-            ]
+            model, reached = mixed(self.adversary.models, beliefs), self._reached if used[0] else np.inf
+            found = bound_on(model, self.scores, used, self.budget, self.tol, reached, self.ascent.weights)[0]
             self.bound = _least(self.bound, found and replace(found, beliefs=beliefs))
 
 

@@ -11,7 +11,6 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import parts_of, rows_of
 from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal, Target
 from saddlepoint.problems.uncertain.models import M, ModelSet, OpposedModel, ScenarioModel, posed
-from saddlepoint.problems.uncertain.unrolling import outcome_rewards
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
@@ -46,7 +45,7 @@ class SetSource(Source[Lottery], Chooser[Lottery], Generic[M]):
             for model in getattr(
                 self.models, "scenarios", [getattr(self.models, "joint", self.models.nominal)]
             ):
-                self.goal.check_ratios(self.objectives, outcome_rewards(model.pairs))
+                self.goal.check_ratios(self.objectives, model.pairs.outcome_pay())
 
     def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
         return self._linear if near is None else self._linear.sized_for(near, np.abs(near))

@@ -7,7 +7,7 @@ from saddlepoint.problems.combinations import parts_of, rows_of
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, Target
 from saddlepoint.problems.uncertain.models import ScenarioModel
-from saddlepoint.sources.uncertain.adversaries import Adversary
+from saddlepoint.sources.uncertain.adversaries import Adversary, Stepwise
 from saddlepoint.sources.uncertain.flow import Flow
 from saddlepoint.sources.uncertain.policies import Lottery
 
@@ -48,6 +48,7 @@ class Spans:
                 found = [(float(weights @ self.totals(case)[0]), case) for case in cases]
                 self._least[key] = min(found, key=lambda each: each[0])
             else:
+                assert isinstance(self.adversary, Stepwise)
                 opposite = self._known.get((0.0 - weights).tobytes())
                 guess = self._known.get(key, None if opposite is None else -opposite)
                 worst = self.adversary.worst(self.lottery[0][1], weights, guess, exact=True)
