@@ -68,7 +68,7 @@ def solve(
     if models is not None:
         from saddlepoint.api.uncertain import solve_uncertain
 
-        return solve_uncertain(models, goal | {"warm_start": warm_start}, tol, budget)
+        return solve_uncertain(models, goal | {"warm_start": warm_start}, tol, budget, solve_goal)
     if isinstance(model, Fleet) or by_units_or_steps(goal, model.objectives):
         from saddlepoint.api.fleets import solve_fleet
 

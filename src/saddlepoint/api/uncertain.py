@@ -1,19 +1,17 @@
 """`solve` and `evaluate` on intervals, scenarios, counts, and games with named objectives."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from saddlepoint.planning.loops import PayingLoop, unbounded
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.combinations import mentioned, rows_of
-from saddlepoint.problems.errors import InputError, SolverError, number_between, whole_number
+from saddlepoint.problems.errors import InputError, number_between, whole_number
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet, posed
-from saddlepoint.results.result import Result, Values
+from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.uncertain.adversaries import adversary_for
 from saddlepoint.sources.uncertain.policies import lottery_of
 from saddlepoint.sources.uncertain.source import EveryCase, SetSource
@@ -33,7 +31,9 @@ def _sampling(models: ModelSet, confidence: Any = None, seed: Any = None, **othe
     )
 
 
-def solve_uncertain(models: ModelSet, keywords: Any, tol: float, budget: Budget) -> Result:
+def solve_uncertain(
+    models: ModelSet, keywords: Any, tol: float, budget: Budget, solve_goal: Callable[..., Result]
+) -> Result:
     if keywords.pop("warm_start") is not None:
         raise InputError("An uncertain model takes no warm_start, and has no sweep. Solve each goal afresh.")
     options = {name: keywords.pop(name, None) for name in ("confidence", "seed")}
@@ -46,26 +46,24 @@ def solve_uncertain(models: ModelSet, keywords: Any, tol: float, budget: Budget)
     else:
         source = EveryCase(models, goal, tol, budget)
     result = source.stated(certify(goal, source))
-    if (
-        models.criterion.kind == "total"
-        and not goal.targets
-        and not source.linear(goal).ratio
-        and result.gap is None
-    ):
-        _refuse_unbounded(source, result)
+    unproved = result.status == Status.MET and source.goal.objective is not None and result.gap is None
+    if unproved and models.criterion.kind == "total":
+        _refuse_unbounded(source, result, solve_goal)
     return result
 
 
-def _refuse_unbounded(source: SetSource[Any], result: Result) -> None:
-    """Without a target to limit it, a loop that pays leaves the search's best policy arbitrary."""
-    goal, models = source.goal, source.models
-    worst = (result.cases.worst or {}).get(str(goal.objective)) if result.cases else None
-    case = models.nominal if worst is None else models.case(worst)
-    try:
-        with suppress(SolverError):
-            certify(goal, KnownModel(case, goal, source.tol, source.budget, None))
-    except PayingLoop as found:
-        raise unbounded(case, found, goal.objective, " in some case") from None
+def _refuse_unbounded(source: SetSource[Any], result: Result, solve_goal: Callable[..., Result]) -> None:
+    """A loop that pays, and that the targets limit in no worst case, leaves the search's policy arbitrary."""
+    models, refusals = source.models, []
+    worst = {case.tobytes(): case for case in result.cases.worst.values()} if result.cases else {}
+    for case in map(models.case, worst.values()) if worst else [models.nominal]:
+        try:
+            solve_goal(case, source.goal, source.tol, source.budget)
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
+            return
+    raise refusals[0]
 
 
 def evaluate_uncertain(

@@ -87,14 +87,19 @@ class _Claims:
                 f"in its worst case the policy misses {asked.target}",
             )
         if result.status == Status.MET and result.gap is not None:
-            _require(self.aim and self.aim.below is None and result.gap >= 0, "the result can have no gap")
-            assert self.aim is not None
-            value, collected = self._end(self.aim.target.name, self.aim.side)[:, self.aim.above]
-            limit = self.aim.side * value + (result.gap * (1 + self.tol) + self.tol) * size_of(
-                value, collected
-            )
-            _require(self._proves(limit, True), "the certificate does not prove the gap")
+            self._check_gap(result.gap)
         return None
+
+    def _check_gap(self, gap: float) -> None:
+        _require(self.aim and gap >= 0, "the result can have no gap")
+        aim: Any = self.aim
+        values, collected = self._end(aim.target.name, aim.side)
+        room = (gap * (1 + self.tol) + self.tol) * size_of(values[aim.above], collected[aim.above])
+        limit = aim.side * values[aim.above] + room
+        if aim.below is not None:  # No ratio passes a level that leaves every policy a slack of at most 0.
+            level, limit = aim.side * limit / aim.per(values), 0.0
+            self.aim = replace(aim, target=replace(aim.target, number=level))
+        _require(self._proves(limit, True), "the certificate does not prove the gap")
 
     def _check_conflict(self) -> None:
         result, weights = self.result, self.cases.weights
@@ -193,13 +198,35 @@ class _Claims:
         bound = DualBound(model, weights, total, list(range(len(weights))), True)
         return bound.proved_by(self.result.certificate, model.states)
 
+    def _check_mean_gap(self, models: CountModel, rng: np.random.Generator, gap: float, share: float) -> None:
+        """With foresight a policy earns the priced best where it keeps the targets, and else the best."""
+        aim: Any = self.aim
+        _require(aim and aim.below is None and gap >= 0, "the result can have no gap")
+        (weights, levels), objective = self._weights(1), aim.side * np.eye(len(self.names))[aim.above]
+        _require(abs(self.cases.weights[0, 0] - 1) <= 1e-9, "the objective's weight is wrong")
+        chunk, found = int(np.clip(1e5 / len(models.pair), 1, 400)), []
+        for _ in range(-(-40 // chunk)):
+            draws = Draws(models, rng, chunk)
+            own = np.sum([part * draws.totals(table) for part, table in self.tables], axis=0) @ objective
+            found.append([own, draws.best(objective), draws.best(weights) - self.steps * levels.sum()])
+        own, free, priced = np.hstack(found)
+        threshold = np.quantile(np.maximum(free - priced, 0), share, method="inverted_cdf")
+        ahead = np.clip(priced, free - threshold, free) + (1 - share) * threshold - own
+        error = 6 / len(own) ** 0.5
+        size = size_of(abs(own.mean()) + error * own.std(), np.abs(own).mean())
+        _require(
+            ahead.mean() - error * ahead.std() <= (gap + self.tol) * size, "new draws do not bear out the gap"
+        )
+
     def _check_shares(self, models: CountModel) -> None:
         """Draws cannot prove a share, so the claim stands unless new ones make it too unlikely."""
         result, rng, hits = self.result, np.random.default_rng(), 0
         share, met = result.confidence or np.nan, result.status == Status.MET
         _require(0.5 <= share <= 0.999, "the result names no share of the posterior")
         _require(self.cases.prior == models.prior, "the result is for another prior")
-        _require(result.gap is None and result.margin is None, "draws prove no gap and no margin")
+        _require(result.margin is None, "draws prove no margin")
+        if result.gap is not None:
+            self._check_mean_gap(models, rng, result.gap, share)
         chunk = int(np.clip(2e5 / len(models.pair), 1, 500))
         rounds = -(-int(np.clip(1e7 / len(models.pair), 50, 500) / (1 - share) if met else 1000) // chunk)
         count, drawn = rounds * chunk, []

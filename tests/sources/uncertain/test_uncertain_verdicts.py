@@ -206,7 +206,47 @@ def test_a_loop_that_pays_without_end_is_refused():
     ):
         with pytest.raises(sd.InputError, match=r"unbounded.*state 0, action 0"):
             sd.solve(model)
+        with pytest.raises(sd.InputError, match=r"unbounded under these targets.*state 0, action 0"):
+            sd.solve(model, maximize="reward", at_least={"reward": 1})
         assert sd.solve(model, minimize="reward").values["reward"] == pytest.approx(0, abs=1e-9)
+        limited = sd.solve(model, maximize="reward", at_most={"reward": 7})
+        assert limited.values["reward"] == pytest.approx(7, rel=1e-3)
+
+
+def test_a_loop_that_a_target_limits_in_one_scenario_is_not_refused():
+    moves, loop = np.array([np.eye(2), [[0, 1], [0, 1]]]), np.array([[1.0, 0], [0, 0]])
+    terms = {"discount": 1, "terminal": [1], "start": 0}
+    cases = [sd.MDP(moves, {"gain": (1 + k) * loop, "wear": k * loop}, **terms) for k in (0, 1)]
+    result = sd.solve(sd.MDP.from_scenarios(cases), maximize="gain", at_most={"wear": 3})
+    assert result.values["gain"] == pytest.approx(3, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+@pytest.mark.parametrize("sense", ["maximize", "minimize"])
+def test_a_ratios_gap_is_proved(kind, sense):
+    posed = problem(kind, 3)
+    result = sd.solve(posed.model, **posed.goal | {sense: "r0 / r1"})
+    assert 0 <= result.gap < 0.3
+    assert objection(posed.model, result) is None
+    assert result.gap < 1e-5 or not sd.verify(posed.model, replace(result, gap=result.gap / 2))
+
+
+def test_the_gap_on_counts_is_what_foresight_would_gain():
+    model = sd.read(gamble(count=[2, 6, 3]), prior=1, **ENDS)
+    result = sd.solve(model, maximize="gain")
+    # Bold wins 10 with a chance that is Beta(3, 7). Knowing it, one takes the safe 2 where that is more.
+    regret = 2 * beta.cdf(0.2, 3, 7) - 3 * beta.cdf(0.2, 4, 7)
+    assert regret / 3 < result.gap < regret / 3 + 0.05
+    assert objection(model, result) is None
+    assert not sd.verify(model, replace(result, gap=0.0))
+
+
+def test_no_policy_that_keeps_the_targets_on_counts_passes_the_gap():
+    model = sd.read(gamble(count=[60, 40, 3]), prior=1, **ENDS)
+    result = sd.solve(model, maximize="gain", at_most={"won": 0.3}, confidence=0.9)
+    best = 2 + 0.3 / beta.ppf(0.9, 61, 41) * (10 * beta.mean(61, 41) - 2)
+    assert best < result.values["gain"] * (1 + result.gap) < 1.2 * best
+    assert objection(model, result) is None
 
 
 def test_an_outcome_counted_in_several_rows_has_the_prior_once(tmp_path):

@@ -200,7 +200,8 @@ def _trade_offs(result: Result) -> list[str]:
             for target in goal.targets
             if (nearest := result.relaxed[target.kind].get(target.name, target.number)) != target.number
         ]
-        opening = "The nearest targets that hold" if result.form is None else "Targets that the closest meets"
+        nearest_known = result.form is None and result.cases is None
+        opening = "The nearest targets that hold" if nearest_known else "Targets that the closest meets"
         lines.append(f"{opening}: {', '.join(moved)}.")
     return lines
 

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from saddlepoint.linalg.chain import Chain
+from saddlepoint.planning import bellman
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, frozen, offsets, owners, sums_by
 from saddlepoint.problems.pairs import Pairs
 
 DENSE = 100  # Up to so many states, a search inverts the chain's matrix outright.
@@ -23,9 +24,8 @@ def normalised(pairs: Pairs, weights: Floats) -> Floats:
 
 def first_largest(scores: Floats, first: np.ndarray) -> np.ndarray:
     """The position of the largest of `scores` in each run that `first` marks out."""
-    best = np.repeat(np.maximum.reduceat(scores, first[:-1]), np.diff(first))
-    ties = np.flatnonzero(scores >= best)
-    return ties[np.searchsorted(ties, first[:-1])]
+    bellman.greedy(frozen(first), scores, chosen := np.empty(len(first) - 1, np.int32))
+    return chosen
 
 
 class Flow:

@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import rows_of
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import SMALLEST_SIZE, Goal, LinearGoal
+from saddlepoint.problems.goal import NO_SIZE, SMALLEST_SIZE, Goal, LinearGoal
 from saddlepoint.problems.uncertain.models import CountModel
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status, Values
@@ -17,6 +17,7 @@ from saddlepoint.sources.uncertain.ascent import Ascent, Point
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
 from saddlepoint.sources.uncertain.draws import Posterior, share_bounds
 from saddlepoint.sources.uncertain.flow import Flow
+from saddlepoint.sources.uncertain.foresight import Foresight
 from saddlepoint.sources.uncertain.measures import Scores
 from saddlepoint.sources.uncertain.nearby import Linear, Nearby
 from saddlepoint.sources.uncertain.policies import Lottery, policy_of
@@ -26,7 +27,7 @@ from saddlepoint.targets.choosers import Candidate
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.source import Evaluation
 
-_RISK = 5e-4  # that the draws mislead a "met", and as much for an "infeasible"
+_RISK = 5e-4  # that the draws mislead a "met", and as much for its gap or an "infeasible"
 _LOOKS = 3  # at the draws of a check, each with four times as many
 _BAND = 15  # draws on either side of the quantile, over which it is smoothed
 
@@ -75,6 +76,7 @@ class MostCases(SetSource[CountModel]):
         self._training = int(max(20 * rare, min(200 * rare, 2e6 / work)))
         self._checking = int(max(100 * rare, min(3200 * rare, 5e7 / work)))
         self._possible: tuple[float, int] | None = None
+        self.foresight = Foresight(self.posterior, self.rng, budget)
 
     @cached_property
     def _draws(self) -> Floats:
@@ -125,6 +127,8 @@ class MostCases(SetSource[CountModel]):
             bound_on(model, scores, used, self.budget, self.tol)
             for used in [targets | True] * linear.has_objective + [targets] * bool(targets.any())
         ]
+        bound = plans[0][0] if linear.has_objective else None
+        self._scores, self._prices = scores, 1.0 * ~targets if bound is None else bound.weights[0]
         starts = [*(blended(model, mixture) for _, mixture in plans if mixture), *list(restarts(model))[:4]]
         if not targets.any():
             return [(1.0, next(filter(self.posterior.ends, starts)))], Status.MET, None
@@ -148,10 +152,8 @@ class MostCases(SetSource[CountModel]):
         """In too many draws, not even a policy that knew the draw would have a weighted slack of 0."""
 
         def possible(weights: Floats, number: int) -> int:
-            one = Scores((weights @ scores.weights)[None], np.array([weights @ scores.levels]), np.ones(1))
-            cases = (self.models.case(self.models.draws(self.rng, 1)[0]) for _ in range(number))
-            limits = (bound_on(case, one, np.ones(1, np.bool_), Budget(), self.tol)[0] for case in cases)
-            return sum(bound is None or bound.limit >= -self.tol for bound in limits)
+            limits = self.foresight.fresh(weights @ scores.weights, number, self.tol / 100)
+            return int(np.count_nonzero(limits - weights @ scores.levels >= -self.tol))
 
         pilots = [possible(weights, 30) for weights in options]
         # A conflict of one target is the plainer one, where it is clear.
@@ -198,14 +200,26 @@ class MostCases(SetSource[CountModel]):
             f"{len(self._totals):,} fresh draws, which does not show {100 * self.confidence:g} %. {advice}"
         )
 
+    def _gap(self) -> float | None:
+        linear, scores, totals = self._linear, self._scores, self._totals
+        if not linear.has_objective or linear.ratio:
+            return None
+        policy = self._candidate.policy[0][1]
+        behind = self.foresight.shortfall(policy, scores, self._prices, self.confidence, _RISK)
+        size = linear.objective_size(totals.mean(axis=0), np.abs(totals).mean(axis=0))
+        return float(behind * scores.sizes[0] / size) if np.isfinite(behind) and size > NO_SIZE else None
+
     def stated(self, result: Result) -> Result:
         values = summarised(self._totals, self.objectives, self.goal.quantities, self.unit, self.confidence)
         share, draws = self._share, len(self._totals)
         if result.status == Status.INFEASIBLE and self._possible:
             share, draws = self._possible
         weights = None if self._proof is None else np.append(0, self._proof.multipliers)[None]
+        if (gap := self._gap() if result.status == Status.MET else None) is not None:
+            weights = (self._scores.sizes[0] * self._prices / self._scores.sizes)[None]
         return replace(
             result,
+            gap=gap,
             values=values,
             intervals=values.intervals,
             confidence=self.confidence,

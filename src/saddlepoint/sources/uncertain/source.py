@@ -15,6 +15,7 @@ from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.adversaries import adversary_for
+from saddlepoint.sources.uncertain.bounds import Bound
 from saddlepoint.sources.uncertain.flow import Flow, normalised
 from saddlepoint.sources.uncertain.measures import Scores
 from saddlepoint.sources.uncertain.policies import Lottery, policy_of, table_of
@@ -75,7 +76,7 @@ class SetSource(Source[Lottery], Chooser[Lottery], Generic[M]):
     def _candidate(self) -> Candidate[Lottery]:
         lottery, status, proof = self.search()
         unknown = np.full(len(self.objectives), np.nan)
-        optimised = status == Status.MET and self._linear.has_objective and self._linear.ratio is None
+        optimised = status == Status.MET and self._linear.has_objective
         proof = proof if optimised or status == Status.INFEASIBLE else None
         self._proof = proof
         return Candidate(status, unknown, unknown[:0], lambda: lottery, proof, optimised)
@@ -97,7 +98,7 @@ class EveryCase(SetSource[ModelSet]):
 
     def search(self) -> tuple[Lottery, Status, Proof | None]:
         self._adversary = adversary = adversary_for(self.models, self.tol / 100, bool(self.criterion.stages))
-        self._scores = scores = self.scores(self._linear)
+        scores = self.scores(self._linear)
         self._search = search = Search(adversary, scores, self.budget, self.tol).run()
         level, side = -np.inf, 1 if self.goal.maximize else -1
         for _ in range(_RATIO_ROUNDS if self._linear.ratio and search.holds else 0):
@@ -107,6 +108,8 @@ class EveryCase(SetSource[ModelSet]):
             self._search, level = search, ratio
             search = Search(adversary, self.scores(self._linear.at_level(level)), self.budget, self.tol).run()
         search, proof = self._search, None
+        if self._linear.ratio and search.holds and search.bound:
+            search.bound, scores = self._ratio_bound(search, scores)
         if (bound := search.bound) is not None:
             scale = 1.0 if search.refuted else scores.sizes[0]
             self._weights = scale * bound.weights / scores.sizes
@@ -115,6 +118,44 @@ class EveryCase(SetSource[ModelSet]):
             )
         status = Status.MET if search.holds else Status.INFEASIBLE if search.refuted else Status.UNDECIDED
         return search.lottery, status, proof
+
+    def _ratio_bound(self, search: Search, scores: Scores) -> tuple[Bound | None, Scores]:
+        """A bound below 0 on `above - level * below`, so no ratio passes that level. Sets `_ratio_gap`.
+
+        That bound is convex and falls with the level. A secant beyond two points thus falls short of its
+        root, and is stretched; one between two points passes it.
+        """
+        ratio, side = self._linear.ratio, 1 if self.goal.maximize else -1
+        assert ratio is not None
+        spans = Spans(self._adversary, search.lottery)
+        value, case = spans.end(ratio.name, side)
+        if np.isnan(value):
+            return None, scores
+        totals, collected = spans.totals(case)
+        value, slope = side * value, float(ratio.below @ totals)
+        size = max(abs(value), SMALLEST_SIZE * float(np.abs(ratio.above) @ collected) / slope)
+        nudge, short, enough = self.tol / 4 * size, None, None
+        level, found = value + nudge, (None, scores)
+        for _ in range(_RATIO_ROUNDS if size else 0):
+            own = self.scores(self._linear.at_level(level))
+            if not self.budget.remains() or (bound := search.bound_for(own)) is None:
+                break
+            excess = bound.limit * own.sizes[0]
+            if excess < 0:
+                enough, found, self._ratio_gap = (level, excess), (bound, own), (level - value) / size
+            else:
+                if short and short[1] > excess:
+                    slope = (short[1] - excess) / (level - short[0])
+                short = level, excess
+            if short is None:
+                break
+            if enough is None:
+                level += 1.2 * excess / slope + nudge
+                continue
+            level = short[0] + (enough[0] - short[0]) * short[1] / (short[1] - enough[1]) + nudge
+            if enough[0] - level <= (level - value) / 50:
+                break
+        return found
 
     def evaluate(self, policy: Lottery, goal: LinearGoal, risk: float) -> Evaluation:
         spans = self._spans = Spans(self._adversary, policy, self._search.known)
@@ -191,6 +232,8 @@ class EveryCase(SetSource[ModelSet]):
             cases = replace(cases, witness=bound.witness, beliefs=bound.beliefs, weights=self._weights)
             if isinstance(models, ScenarioModel) and bound.witness is not None:
                 cases = replace(cases, refuting=models.names[int(bound.witness[0])])
+        if self._linear.ratio and result.gap is not None:
+            result = replace(result, gap=float(self._ratio_gap))
         refused = result.status == Status.INFEASIBLE and np.isfinite(shares).all()
         return replace(
             result,
