@@ -8,6 +8,7 @@ The first use is the README's example with nothing compiled.
 
 import contextlib
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -106,7 +107,7 @@ def jobs(steps):
 
 def command(arguments, **environment):
     """Its time, and its peak memory in MB."""
-    call = [sys.executable, "-c", COMMAND, *arguments.split()]
+    call = [sys.executable, "-c", COMMAND, *shlex.split(arguments)]
     took, done = timed(
         lambda: subprocess.run(call, capture_output=True, text=True, env=os.environ | environment)
     )
