@@ -18,6 +18,13 @@ class Problem:
     model: Any
     goal: dict[str, Any]
     holds: Callable[[Any], bool]  # an independent check of a policy
+    known: float  # the known policy's objective, negated if that is minimised
+
+    def within_gap(self, result: Any) -> bool:
+        if result.gap is None:
+            return True
+        value = result.values["r0"] * (1 if result.goal.maximize else -1)
+        return bool(self.known <= value + (result.gap + 1e-6) * abs(value))
 
 
 def worst_rows(low: np.ndarray, high: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -105,7 +112,7 @@ def problem(kind: str, seed: int) -> Problem:
         share = ((signs * totals(drawn, rewards, policy, discount))[:, 1:] >= floors).all(axis=1).mean()
         return bool(share >= CONFIDENCE - 3 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / len(drawn)))
 
-    return Problem(model, goal, holds)
+    return Problem(model, goal, holds, (mean if kind == "counts" else reached)[0])
 
 
 def interval_drn(

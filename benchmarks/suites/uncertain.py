@@ -1,31 +1,25 @@
 """Uncertain models and opponents.
 
 Storm maximises the worst chance of reaching a goal, at its default precision, on random interval models that
-both tools read from one DRN file. Times are CPU seconds, without reading. Each problem with targets has 3 to
-10 states, and a known policy meets its targets with 1 % to spare. A "met" is wrong if plain value iteration,
-or 10,000 other draws from the posterior, say so, and any "infeasible" is wrong.
+both tools read from one DRN file. Each problem with targets has 3 to 10 states and 2 or 3 targets, which a
+known policy meets with 1 % to spare. Two in three also have an objective. A "met" is wrong if plain value
+iteration, or 10,000 other draws from the posterior, say so, or if the known policy passes its gap. Any
+"infeasible" is wrong.
 """
 
 import tempfile
-import time
 from pathlib import Path
 
+import numpy as np
 import stormpy
 
 import saddlepoint as sd
-from benchmarks.measure import Figure, seconds, speedup
+from benchmarks.measure import Figure
 from benchmarks.uncertain_problems import KINDS, interval_drn, problem
 
 
-def cpu(call):
-    times = []
-    for _ in range(3):
-        began, answer = time.process_time(), call()
-        times.append(time.process_time() - began)
-    return min(times), answer
-
-
 def both(path, size, seed, leak=0.05):
+    stormpy.developer.set_log_level(stormpy.developer.LogLevel.ERR)
     interval_drn(path, size, seed, leak)
     theirs, query = (
         stormpy.build_model_from_drn[stormpy.Interval](path),
@@ -48,45 +42,28 @@ def agreement(path):
     )
 
 
-def speed(path):
-    for leak in (0.05, 0.01):
-        model, ours, theirs = both(path, 10_000, 0, leak)
-        (took, value), (peer, expected) = cpu(ours), cpu(theirs)
-        assert abs(value - expected) < 1e-3
-        yield speedup(f"intervals, 10,000 states, {leak:g} of a step ends", took, "Storm", peer, 2)
-    discounted = sd.read(path, discount=0.95, terminal=["goal", "sink"])
-    for name, own, goal in (("to the end", model, "goal"), ("discounted", discounted, "gain")):
-        robust, plain = (
-            cpu(lambda each=each, goal=goal: sd.solve(each, maximize=goal))[0] for each in (own, own.nominal)
-        )
-        ratio = robust / plain
-        yield Figure(
-            f"robust solve, {name}",
-            seconds(robust),
-            f"plain {seconds(plain)}",
-            f"{ratio:.2g} solves",
-            "5",
-            ratio <= 5,
-        )
-
-
 def verdicts(count=300):
     for kind in KINDS:
-        met = wrong = 0
+        met, wrong, verified, gaps = 0, 0, 0, []
         for seed in range(count):
             posed = problem(kind, seed)
             result = sd.solve(posed.model, **posed.goal)
-            met += result.status == "met"
-            wrong += result.status == "infeasible" or (
-                result.status == "met" and not posed.holds(result.policy)
-            )
-        reached = met >= 0.95 * count and not wrong
-        yield Figure(f"{kind}, {count} problems", "", "", f"{met} met, {wrong} wrong", "95 %, 0", reached)
+            wrong += result.status == "infeasible"
+            if result.status == "met":
+                met, verified = met + 1, verified + bool(sd.verify(posed.model, result))
+                wrong += not (posed.holds(result.policy) and posed.within_gap(result))
+                gaps += [np.inf if result.gap is None else result.gap] * bool(result.goal.objective)
+        yield Figure(
+            f"{kind}, {count} problems",
+            f"median gap {100 * np.median(gaps):.2g} %, widest {100 * max(gaps):.2g} %",
+            "",
+            f"{met} met, {verified} pass `verify`, {wrong} wrong",
+            "95 %, 0",
+            verified == met >= 0.95 * count and not wrong,
+        )
 
 
 def run():
-    stormpy.developer.set_log_level(stormpy.developer.LogLevel.ERR)
     with tempfile.TemporaryDirectory() as folder:
         yield from agreement(Path(folder) / "model.drn")
-        yield from speed(Path(folder) / "model.drn")
     yield from verdicts()

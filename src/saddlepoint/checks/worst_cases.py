@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import bicgstab, spsolve
 
 from saddlepoint.checks.policy_pairs import PolicyPairs
 from saddlepoint.checks.policy_values import policy_values
@@ -18,6 +18,8 @@ from saddlepoint.problems.uncertain.models import (
     OpposedModel,
     ScenarioModel,
 )
+
+_FACTORISED = 50  # states in a draw
 
 
 def members(given: MDP, policy: Policy) -> list[tuple[float, Floats]]:
@@ -115,26 +117,35 @@ class Draws:
         self.moves = sparse.csr_array((chances, cells), (len(self.state), count * pairs.n_states))
         self.rewards = np.hstack([case.rewards for case in cases]).T
 
-    def _values(self, policy: Floats, rewards: Floats) -> Floats:
+    def _system(self, policy: Floats) -> sparse.csr_array:
         taken = np.flatnonzero(policy)
         choosing = sparse.csr_array((policy[taken], (self.state[taken], taken)), self.moves.shape[::-1])
-        system = sparse.eye_array(self.moves.shape[1]) - choosing @ self.moves
-        return spsolve(system.tocsc(), choosing @ rewards)
+        return sparse.eye_array(self.moves.shape[1]) - choosing @ self.moves
+
+    def _solved(self, system: sparse.csr_array, known: Floats) -> Floats:
+        """Factors of a large model fill in, so iteration comes first, and counts if it leaves no residual."""
+        if len(self.start) > _FACTORISED and known.any():
+            guess = np.random.default_rng(0).random(len(known)) * np.abs(known).mean()
+            found = bicgstab(system, known, guess, rtol=1e-14, maxiter=150)[0]
+            if np.abs(known - system @ found).max() <= 1e-11 * np.quantile(np.abs(found), 0.75):
+                return found
+        return spsolve(system.tocsc(), known)
 
     def totals(self, policy: Floats) -> Floats:
         """(count, J)"""
-        values = self._values(np.tile(policy, self.count), self.rewards)
-        return self.start @ values.reshape(self.count, len(self.start), -1)
+        policy = np.tile(policy, self.count)
+        flows = policy * self._solved(self._system(policy).T, np.tile(self.start, self.count))[self.state]
+        return (flows[:, None] * self.rewards).reshape(self.count, -1, self.rewards.shape[1]).sum(axis=1)
 
     def best(self, weights: Floats) -> Floats:
         """(count,) the most that any policy earns in each draw, by policy iteration."""
         paid, policy = self.rewards @ weights, 1 / np.bincount(self.state)[self.state]
         first = offsets(np.bincount(self.state))[:-1]
         for _ in range(1000):
-            values = self._values(policy, paid)
+            values = self._solved(self._system(policy), sums_by(self.state, policy * paid))
             scores = paid + self.moves @ values
             greedy = np.lexsort((-scores, self.state))[first]
-            gains = scores[greedy] - values > 1e-11 * (np.abs(values) + np.abs(values).mean())
+            gains = scores[greedy] - values > 1e-10 * (np.abs(values) + np.abs(values).mean())
             if not gains.any():
                 return values.reshape(self.count, -1) @ self.start
             policy[gains[self.state]], policy[greedy[gains]] = 0, 1

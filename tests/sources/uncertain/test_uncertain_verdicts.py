@@ -98,6 +98,18 @@ def test_the_share_of_the_posterior_is_that_of_the_beta_distribution():
     assert "prior of 1 " in str(result)
 
 
+def test_counts_of_many_states_have_the_mean_of_a_product_of_betas():
+    # A line of states, each left for the end with a chance that is Beta(1, 99).
+    steps, counts = np.arange(120), np.zeros((121, 1, 121))
+    counts[steps, 0, steps + 1] += 99
+    counts[steps, 0, 120] += 1
+    terms = {"discount": 1, "terminal": [120], "start": 0}
+    model = sd.MDP.from_counts(counts, np.ones((121, 1)), 0, counts > 0, **terms)
+    result = sd.solve(model, at_least={"reward": 50})
+    assert result.values["reward"] == pytest.approx(np.sum(0.99**steps), rel=0.01)
+    assert objection(model, result) is None
+
+
 def test_counts_hold_at_every_step_of_a_horizon():
     counts = np.array([[[3, 1]], [[0, 1]]])
     model = sd.MDP.from_counts(counts, np.array([[1.0], [0]]), 1, counts > 0, horizon=3, start=0)

@@ -48,7 +48,10 @@ class Scenarios(Adversary[ScenarioModel]):
 
 
 class Stepwise(Adversary[M], ABC):
-    """It picks anew at each step, so one case is the worst from every state. Policy iteration finds it."""
+    """It picks anew at each step, so one case is the worst from every state. Policy iteration finds it.
+
+    The case of a `reply` or a `saddle`, and any pairs, stand only until the next call.
+    """
 
     @abstractmethod
     def reply(self, policy: Floats, weights: Floats, values: Floats) -> tuple[Floats, Pairs, Floats]:
@@ -85,7 +88,7 @@ class Stepwise(Adversary[M], ABC):
             case, pairs, after = self.reply(policy, weights, values)
             allowed, residual = self._allowed(values), float(np.abs(after - values).max())
             if allowed and residual <= allowed:
-                return Worst(case, float(self.start @ after), after, pairs)
+                return Worst(case.copy(), float(self.start @ after), after, pairs)
             inexact = max(allowed / 4, residual / 100) if len(values) > DENSE else 0.0
             inexact = inexact if inexact > _ROUNDING * np.abs(after).max() else 0.0
             flow, before = Flow(pairs, policy, self.discount, exact), values
@@ -93,7 +96,7 @@ class Stepwise(Adversary[M], ABC):
             # In exact arithmetic each round lowers the values, so one that does not has met rounding.
             fall = before - values
             if solved and not inexact and (fall.min() < -fall.max() or (fall <= _noise(values)).all()):
-                return Worst(case, float(self.start @ values), values, pairs)
+                return Worst(case.copy(), float(self.start @ values), values, pairs)
             solved = not inexact
         raise SolverError(f"The worst case was not found in {_ROUNDS} rounds of policy iteration.")
 
@@ -103,7 +106,7 @@ class Stepwise(Adversary[M], ABC):
         if len(values) > DENSE:
             policy, case, values, settled = self._by_newton(weights, budget)
             if settled:
-                return policy, case, values
+                return policy, case.copy(), values
         for _ in range(_ROUNDS):
             values = self.worst(policy, weights, values).values
             better, case, after = self.saddle(weights, values)
@@ -115,7 +118,7 @@ class Stepwise(Adversary[M], ABC):
             policy = better
             if not gains.any() or not budget.remains():
                 break
-        return policy, case, values
+        return policy, case.copy(), values
 
     def _by_newton(self, weights: Floats, budget: Budget) -> tuple[Floats, Floats, Floats, bool]:
         """Both sides change at once, which is fast but may cycle. So it stops when it makes no progress."""
@@ -149,7 +152,9 @@ class Nature(Stepwise[IntervalModel]):
         super().__init__(models, accuracy)
         self._order, self._weights = np.arange(len(models.low), dtype=np.int32), np.empty(0)
         if (ended := models.terminal).any():
-            ending = models.by_pair(models.low * ended[self.pairs.successor])[~ended[self.pairs.state]]
+            ending = replace(self.pairs, probability=models.low).expected(1.0 * ended)[
+                ~ended[self.pairs.state]
+            ]
             self.leak += self.discount * float(ending.min(initial=1))
             self.sure_to_end |= self.leak > 0
 
@@ -169,12 +174,12 @@ class Nature(Stepwise[IntervalModel]):
             self._paid = np.empty(0) if pairs.outcome_rewards is None else weights @ pairs.outcome_rewards
             self._case, self._rewards = pairs.probability.copy(), pairs.weighted(weights)
             self._moves = replace(pairs, probability=self._case).transitions
-            self._moves.data = self._case
+            self._moves.data, self._filled = self._case, np.zeros(len(self._rewards), np.bool_)
 
     def _worsen(self, wanted: Mask, values: Floats, scores: Floats) -> None:
         pairs, models = self.pairs, self.models
         bounds = (pairs.first_outcome, pairs.successor, frozen(models.low), frozen(models.high))
-        given = (wanted, *bounds, self._paid, frozen(values), self.discount, self._order)
+        given = (wanted, *bounds, self._paid, frozen(values), self.discount, self._order, self._filled)
         over_ranges(worst_rows, len(wanted), len(self._order), *given, self._case, self._rewards, scores)
 
     def weighted_case(self, case: Floats, weights: Floats) -> Pairs:
@@ -187,7 +192,7 @@ class Nature(Stepwise[IntervalModel]):
     def reply(self, policy: Floats, weights: Floats, values: Floats) -> tuple[Floats, Pairs, Floats]:
         self._weigh(weights)
         self._worsen(policy > 0, values, scores := np.zeros(len(policy)))
-        case = self._case.copy()
+        case = self._case
         return case, self.weighted_case(case, weights), sums_by(self.pairs.state, policy * scores)
 
     def saddle(self, weights: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
@@ -200,7 +205,7 @@ class Nature(Stepwise[IntervalModel]):
         self._worsen(~leading & (scores >= scores[chosen][self.pairs.state]), values, scores)
         policy, chosen = np.zeros(len(scores)), first_largest(scores, first)
         policy[chosen] = 1
-        return policy, self._case.copy(), scores[chosen]
+        return policy, self._case, scores[chosen]
 
 
 class Opponent(Stepwise[OpposedModel]):

@@ -1,11 +1,14 @@
 """One policy's totals in many draws from a posterior."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 from scipy.stats import beta
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, offsets
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet
 from saddlepoint.sources.uncertain.flow import DENSE, Flow
 from saddlepoint.sources.uncertain.policies import Lottery
@@ -29,8 +32,11 @@ class Posterior:
         reached = pairs.successor[:count] % self.size
         self._into = sparse.csr_array((np.ones(count), (reached, np.arange(count))), (self.size, count))
         self._cell = reached * self.size + self._origin
+        outcomes = np.arange(len(models.pair))
+        self._summing = sparse.csr_array((np.ones(len(outcomes)), outcomes, pairs.first_outcome))
         # About how many numbers one draw takes.
         self.work = len(models.pair) + (0 if steps else self.size**2 if self.size <= DENSE else 50 * count)
+        self._batch = max(1, _CHUNK // (5 * count if self.size > DENSE and not steps else self.work))
 
     def ends(self, policy: Floats) -> bool:
         return bool(self.models.discount < 1 or self.steps or ModelSet.ending(self.models, policy > 0).all())
@@ -39,11 +45,26 @@ class Posterior:
         """(number, J) totals in new draws."""
         if not all(self.ends(policy) for _, policy in lottery):
             raise InputError("At discount 1 this policy has no total: it may never end.")
-        parts, most = [], max(1, _CHUNK // self.work)
-        for begin in range(0, number, most):
-            draws = self.models.draws(rng, min(most, number - begin))
-            parts.append(sum(share * self.totals(policy, draws) for share, policy in lottery))
-        return np.vstack(parts)
+        batches = self.batches(rng, number)
+        return np.vstack([sum(share * self.totals(own, each) for share, own in lottery) for each in batches])
+
+    def batches(self, rng: np.random.Generator, number: int) -> Iterator[Floats]:
+        for begin in range(0, number, self._batch):
+            yield self.models.draws(rng, min(self._batch, number - begin))
+
+    def beside(self, draws: Floats, weights: Floats) -> Pairs:
+        """All `draws` (K, N) side by side in one model, with the rewards `weights` (R, J)."""
+        pairs, count = self.models.nominal.pairs, len(draws)
+        chances = np.tile(draws, self.steps or 1)
+        paid = [(self._summing @ (chances * each).T).T.ravel() for each in weights @ self._paid]
+        return Pairs(
+            offsets(np.tile(np.diff(pairs.first_pair), count)),
+            np.tile(pairs.action, count),
+            offsets(np.tile(np.diff(pairs.first_outcome), count)),
+            (pairs.successor + pairs.n_states * np.arange(count, dtype=np.int32)[:, None]).ravel(),
+            chances.ravel(),
+            np.array(paid),
+        )
 
     def totals(self, policy: Floats, draws: Floats) -> Floats:
         """(K, J) from `draws` (K, N)."""
@@ -58,8 +79,12 @@ class Posterior:
                 totals, visits = totals + paid @ flows, discount * (self._into @ flows)
             return totals.T
         if size > DENSE:
-            cases = map(models.case_pairs, draws)
-            return np.array([each.rewards @ Flow(each, policy, discount).occupancy(start) for each in cases])
+            found = []
+            for part in np.array_split(draws, -(-len(draws) // self._batch)):
+                pairs, count = self.beside(part, np.eye(len(self._paid))), len(part)
+                flows = Flow(pairs, np.tile(policy, count), discount).occupancy(np.tile(start, count), 1e-8)
+                found.append((pairs.rewards * flows).reshape(len(self._paid), count, -1).sum(axis=2).T)
+            return np.vstack(found)
         moves = sparse.csr_array(
             (-discount * taken, (self._cell, np.arange(len(taken)))), (size**2, len(taken))
         )

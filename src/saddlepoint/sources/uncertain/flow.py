@@ -15,6 +15,8 @@ DENSE = 100  # Up to so many states, a search inverts the chain's matrix outrigh
 
 def strategy_of(pairs: Pairs, policy: Floats) -> Strategy:
     taken = policy > 0
+    if np.count_nonzero(taken) == pairs.n_states:
+        return Strategy.always(np.flatnonzero(taken).astype(np.int32))
     return Strategy(offsets(taken)[pairs.first_pair], np.flatnonzero(taken).astype(np.int32), policy[taken])
 
 
@@ -59,9 +61,9 @@ class Flow:
             return start @ self._inverse
         return self._chain.earning_visits(start, guess, residual)
 
-    def occupancy(self, start: Floats) -> Floats:
+    def occupancy(self, start: Floats, residual: float = 0.0) -> Floats:
         """(L,) how often each pair is taken."""
-        return self.visits(start)[self.pairs.state] * self.policy
+        return self.visits(start, None, residual)[self.pairs.state] * self.policy
 
     def slopes(self, visits: Floats, weights: Floats, accuracy: float = 1e-6) -> Floats:
         """(R, L) the gradients in the policy of the totals of `weights` (R, J), from its `visits`."""

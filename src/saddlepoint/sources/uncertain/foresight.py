@@ -1,21 +1,17 @@
 """What a policy could earn if it knew each draw from the posterior, which bounds all that do not."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
-from saddlepoint.problems.arrays import Floats, Mask, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.labels import Labels
-from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.confidence import BOLD, lower_bound
 from saddlepoint.sources.uncertain.draws import Posterior
 from saddlepoint.sources.uncertain.measures import Scores
 
-_CHUNK = 200_000  # outcomes in one model
 _PILOT, _FEWEST, _MOST = 40, 100, 2_000  # draws for a gap
 
 
@@ -23,31 +19,18 @@ class Foresight:
     def __init__(self, posterior: Posterior, rng: np.random.Generator, budget: Budget) -> None:
         self.posterior, self.models, self.rng, self.budget = posterior, posterior.models, rng, budget
 
-    def _batches(self, number: int) -> Iterator[Floats]:
-        most = max(1, _CHUNK // len(self.models.pair))
-        for begin in range(0, number, most):
-            yield self.models.draws(self.rng, min(most, number - begin))
-
     def fresh(self, weights: Floats, number: int, accuracy: float) -> Floats:
         """(number,) limits on the total of `weights` (J,) in new draws."""
-        return np.concatenate([self._limits(each, weights, accuracy) for each in self._batches(number)])
+        return np.concatenate(
+            [self._limits(each, weights, accuracy) for each in self.posterior.batches(self.rng, number)]
+        )
 
     def _limits(self, draws: Floats, weights: Floats, accuracy: float) -> Floats:
         """(K,) from one plan for all `draws` side by side. Infinite where none is found."""
         model, count = self.models.nominal, len(draws)
         if not self.budget.remains():
             return np.full(count, np.inf)
-        pairs, chances = model.pairs, np.tile(draws, self.posterior.steps or 1).ravel()
-        first_outcome = offsets(np.tile(np.diff(pairs.first_outcome), count))
-        paid = chances * np.tile(weights @ pairs.outcome_pay(), count)
-        beside = Pairs(
-            offsets(np.tile(np.diff(pairs.first_pair), count)),
-            np.tile(pairs.action, count),
-            first_outcome,
-            (pairs.successor + pairs.n_states * np.arange(count, dtype=np.int32)[:, None]).ravel(),
-            chances,
-            sums_by(owners(first_outcome), paid, len(first_outcome) - 1)[None],
-        )
+        beside = self.posterior.beside(draws, weights[None])
         states = Labels(range(beside.n_states), "state")
         whole = model.changed(states=states, pairs=beside, objectives=("total",), start=None, groups={})
         try:
@@ -82,10 +65,13 @@ class Foresight:
             priced = self._limits(draws, prices @ scores.weights, 1e-5) - prices @ scores.levels
             return free, np.minimum(priced, free)
 
-        pilot = [np.subtract(*limits(each)) for each in self._batches(_PILOT * bool(prices[1:].any()))]
+        pilot = [
+            np.subtract(*limits(each))
+            for each in self.posterior.batches(self.rng, _PILOT * bool(prices[1:].any()))
+        ]
         threshold = float(np.quantile(np.concatenate(pilot or [[0.0]]), share))
         spare = []
-        for draws in self._batches(int(np.clip(1e6 / len(paid), _FEWEST, _MOST))):
+        for draws in self.posterior.batches(self.rng, int(np.clip(1e6 / len(paid), _FEWEST, _MOST))):
             free, priced = limits(draws)
             if not self.budget.remains():
                 return np.inf

@@ -29,6 +29,7 @@ from saddlepoint.targets.source import Evaluation
 
 _RISK = 5e-4  # that the draws mislead a "met", and as much for its gap or an "infeasible"
 _LOOKS = 3  # at the draws of a check, each with four times as many
+_TRAINING = 200  # draws past the quantile that a search has, where they are cheap
 _BAND = 15  # draws on either side of the quantile, over which it is smoothed
 
 
@@ -73,7 +74,7 @@ class MostCases(SetSource[CountModel]):
             (prior_in_words(models), *models.assumed),
         )
         rare, work = 1 / (1 - confidence), self.posterior.work
-        self._training = int(max(20 * rare, min(200 * rare, 2e6 / work)))
+        self._training = int(max(20 * rare, min(_TRAINING * rare, 2e6 / work)))
         self._checking = int(max(100 * rare, min(3200 * rare, 5e7 / work)))
         self._possible: tuple[float, int] | None = None
         self.foresight = Foresight(self.posterior, self.rng, budget)
@@ -82,19 +83,37 @@ class MostCases(SetSource[CountModel]):
     def _draws(self) -> Floats:
         return self.models.draws(self.rng, self._training)
 
+    def _rank(self, draws: int) -> int:
+        """How many may miss, with room for their luck and for the width of the check on fresh ones."""
+        share = self.confidence
+        doubt = np.sqrt(share * (1 - share)) * (2.5 / draws**0.5 + 4 / self._checking**0.5)
+        return int(max(1 - share - doubt, (1 - share) / 8) * draws)
+
+    def _validated(self, ascent: Ascent, point: Point, scores: Scores) -> Point:
+        """A policy of many states fits the few draws it was climbed on. Others say how far to retreat."""
+        for _ in range(_LOOKS):
+            if not self.budget.remains():
+                break
+            totals = self.posterior.fresh([(1.0, point.policy)], self.rng, 2 * self._training)
+            least = np.sort((totals @ scores.weights[1:].T - scores.levels[1:]).min(axis=1))
+            if (slack := least[self._rank(len(least))]) >= -ascent.slip:
+                break
+            point, before = ascent.widen(point, point.margin - slack, min(0.5, -3 * slack)), point
+            if point is before:
+                break
+        return point
+
     def _measure(self, policy: Floats, scores: Scores) -> Point | None:
         """The objective in the mean model, each slack in the draws near the quantile, and their least."""
         if not self.posterior.ends(policy):
             return None
         model, draws = self.models.nominal, self._draws
-        start, share = model.needed_start, self.confidence
+        start = model.needed_start
         mean = Flow(model.pairs, policy, model.discount)
         visits = mean.visits(start)
         earned = scores.weights[0] @ model.pairs.rewards @ (visits[model.pairs.state] * policy)
         slacks = self.posterior.totals(policy, draws) @ scores.weights[1:].T - scores.levels[1:]
-        # Room for the luck of these draws, and for the width of the check on fresh ones.
-        doubt = np.sqrt(share * (1 - share)) * (2.5 / len(draws) ** 0.5 + 4 / self._checking**0.5)
-        centre = int(max(1 - share - doubt, (1 - share) / 8) * len(draws))
+        centre = self._rank(len(draws))
         half = min(_BAND, centre // 2)
         band = np.argsort(slacks.min(axis=1))[centre - half : centre + half + 1]
         weights = half + 1.0 - np.abs(np.arange(-half, half + 1))
@@ -145,7 +164,9 @@ class MostCases(SetSource[CountModel]):
                 break
         assert best is not None
         if ascent.holds(best) and linear.has_objective:
-            best = ascent.optimise(best, 1e-5)
+            best = ascent.optimise(best, 1e-4)
+            if self._training < _TRAINING / (1 - self.confidence) - 1:
+                best = self._validated(ascent, best, scores)
         return [(1.0, best.policy)], Status.INFEASIBLE if proof else Status.MET, proof
 
     def _refutation(self, scores: Scores, options: list[Floats]) -> Proof | None:

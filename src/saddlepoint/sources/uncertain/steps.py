@@ -19,6 +19,7 @@ def worst_rows(
     values: Floats,
     discount: float,
     order: Indices,
+    filled: Mask,
     probability: Floats,
     reward: Floats,
     score: Floats,
@@ -26,33 +27,37 @@ def worst_rows(
     """For each wanted pair, the p within the bounds with the least p @ (paid + discount * values).
 
     What the lows leave goes to the worst outcomes first. `order` is kept from one call to the next, so
-    sorting by insertion has little to do. `paid` is empty where rewards do not depend on the outcome.
+    sorting by insertion has little to do, and a row that was `filled` in that order stands.
+    `paid` is empty where rewards do not depend on the outcome.
     """
-    worth, varies = np.empty(64), len(paid) > 0
-    for pair in range(first, last):
+    longest, varies = 0, len(paid) > 0
+    for pair in range(at(first), at(last)):
+        longest = max(longest, first_outcome[at(pair + 1)] - first_outcome[pair])
+    worth = np.empty(longest)
+    for pair in range(at(first), at(last)):
         if not wanted[pair]:
             continue
-        begin, count = first_outcome[pair], first_outcome[pair + 1] - first_outcome[pair]
-        if count > len(worth):
-            worth = np.empty(2 * count)
-        spare = 1.0
+        begin, count = first_outcome[pair], first_outcome[at(pair + 1)] - first_outcome[pair]
+        total, same = 0.0, filled[pair]
         for i in range(count):
             outcome, j = order[at(begin + i)], i
             own = discount * values[at(successor[at(outcome)])] + (paid[at(outcome)] if varies else 0.0)
-            spare -= low[at(outcome)]
+            total += probability[at(outcome)] * own
             while j > 0 and worth[at(j - 1)] > own:
                 worth[at(j)], order[at(begin + j)] = worth[at(j - 1)], order[at(begin + j - 1)]
-                j -= 1
+                j, same = j - 1, False
             worth[at(j)], order[at(begin + j)] = own, outcome
-        total = earned = 0.0
-        for i in range(count):
-            where = at(order[at(begin + i)])
-            more = min(high[where] - low[where], spare) if spare > 1e-15 else 0.0
-            spare -= more
-            probability[where] = chance = low[where] + more
-            total += chance * worth[at(i)]
-            earned += chance * paid[where] if varies else 0.0
-        if varies:
-            reward[pair], score[pair] = earned, total
-        else:
-            score[pair] = reward[pair] + total
+        if not same:
+            spare, total, earned, filled[pair] = 1.0, 0.0, 0.0, True
+            for i in range(count):
+                spare -= low[at(begin + i)]
+            for i in range(count):
+                where = at(order[at(begin + i)])
+                more = min(high[where] - low[where], spare) if spare > 1e-15 else 0.0
+                spare -= more
+                probability[where] = chance = low[where] + more
+                total += chance * worth[at(i)]
+                earned += chance * paid[where] if varies else 0.0
+            if varies:
+                reward[pair] = earned
+        score[pair] = total if varies else reward[pair] + total
