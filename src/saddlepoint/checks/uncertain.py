@@ -244,7 +244,9 @@ class _Claims:
                 hits += int(np.count_nonzero(~(draws.best(weights) / self.steps < levels.sum())))
         totals, enough = np.vstack(drawn), max(1, min(count, self.cases.draws if met else 100))
         for name, column in zip(self.names, totals.T, strict=True):
-            room = 8 * column.std() / enough**0.5 + self.tol * np.abs(column).mean()
+            # Under a heavy tail, the result's draws may have had an extreme that these have not.
+            error = max(column.std() / enough**0.5, (result.errors or {}).get(name, 0.0))
+            room = 8 * error + self.tol * np.abs(column).mean()
             _require(
                 abs(result.values.get(name, np.nan) - column.mean()) <= room,
                 f"the posterior mean of {name} is about {column.mean():.4g}",

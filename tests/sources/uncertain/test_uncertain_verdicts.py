@@ -118,6 +118,16 @@ def test_counts_hold_at_every_step_of_a_horizon():
     assert objection(model, result) is None
 
 
+def test_a_mean_that_does_not_exist_comes_with_a_warning(tmp_path):
+    # The chance of ending is Beta(0.5, 5.5), whose inverse has no mean.
+    counts, terms = np.array([[[5, 0]], [[0, 1]]]), {"discount": 1, "terminal": [1], "start": 0}
+    model = sd.MDP.from_counts(counts, np.array([[1.0], [0]]), **terms)
+    sd.save(result := sd.solve(model), tmp_path / "result.json")
+    assert "may not exist" in " ".join(result.warnings)
+    assert result.gap is None
+    assert objection(model, sd.load(tmp_path / "result.json")) is None
+
+
 def test_a_log_gives_counts():
     rows = {"episode": range(10), "state": "a", "action": "go", "next_state": "b", "terminated": True}
     model = sd.MDP.from_counts(sd.Log(pl.DataFrame(rows).with_columns(reward=2.0)), prior=1, discount=1)

@@ -30,6 +30,7 @@ from saddlepoint.targets.source import Evaluation
 _RISK = 5e-4  # that the draws mislead a "met", and as much for its gap or an "infeasible"
 _LOOKS = 3  # at the draws of a check, each with four times as many
 _TRAINING = 200  # draws past the quantile that a search has, where they are cheap
+_HEAVY = 4  # A standard deviation of so many widths of the interval shows a heavy tail.
 _BAND = 15  # draws on either side of the quantile, over which it is smoothed
 
 
@@ -48,14 +49,19 @@ def held(goal: LinearGoal, totals: Floats, tol: float) -> np.ndarray:
 
 def summarised(totals: Floats, names: tuple[str, ...], texts: list[str], unit: float, share: float) -> Values:
     """Each quantity's posterior mean, and the central interval that holds that `share` of its draws."""
-    values, intervals = Values(), {}
+    values, intervals, errors = Values(), {}, {}
     for text in (*names, *(text for text in texts if rows_of(text, names)[1] is not None)):
         above, below = rows_of(text, names)
         with np.errstate(all="ignore"):
             drawn = unit * totals @ above if below is None else totals @ above / (totals @ below)
             low, high = np.quantile(drawn, [(1 - share) / 2, (1 + share) / 2]).tolist()
-        values[text], intervals[text] = float(drawn.mean()), (low, high)
-    values.intervals, values.confidence = intervals, share
+            values[text], errors[text] = float(drawn.mean()), float(drawn.std() / len(drawn) ** 0.5)
+        intervals[text] = low, high
+        if errors[text] > (high - low) / len(drawn) ** 0.5 * _HEAVY > 0:
+            values.warnings += (
+                f"The mean of {text} rests on a few extreme draws, and may not exist. Go by its interval.",
+            )
+    values.intervals, values.errors, values.confidence = intervals, errors, share
     return values
 
 
@@ -243,6 +249,8 @@ class MostCases(SetSource[CountModel]):
             gap=gap,
             values=values,
             intervals=values.intervals,
+            errors=values.errors,
+            warnings=values.warnings,
             confidence=self.confidence,
             margin=None,
             relaxed=None,

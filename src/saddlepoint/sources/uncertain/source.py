@@ -136,13 +136,13 @@ class EveryCase(SetSource[ModelSet]):
         size = max(abs(value), SMALLEST_SIZE * float(np.abs(ratio.above) @ collected) / slope)
         nudge, short, enough = self.tol / 4 * size, None, None
         level, found = value + nudge, (None, scores)
-        for _ in range(_RATIO_ROUNDS if size else 0):
+        for _ in range(_RATIO_ROUNDS if size else 1):
             own = self.scores(self._linear.at_level(level))
             if not self.budget.remains() or (bound := search.bound_for(own)) is None:
                 break
             excess = bound.limit * own.sizes[0]
-            if excess < 0:
-                enough, found, self._ratio_gap = (level, excess), (bound, own), (level - value) / size
+            if excess <= 0:
+                enough, found, self._ratio_gap = (level, excess), (bound, own), (level - value) / (size or 1)
             else:
                 if short and short[1] > excess:
                     slope = (short[1] - excess) / (level - short[0])
