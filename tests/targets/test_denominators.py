@@ -87,3 +87,43 @@ def test_the_certificate_is_saved_and_cannot_be_bent(tmp_path):
 @pytest.mark.parametrize("seed", [139, 1357, 1477, 1527, 2298, 3527, 3977, 4579])
 def test_conflicts_over_zero_agree_with_exact_arithmetic(seed):
     assert (judged(seed).outcome, judged(seed).why) == ("right", "infeasible")
+
+
+def of_rows(rows, **options):
+    """Rows of state, action, next state, probability, sales and spend."""
+
+    def step(state, action):
+        for *pair, after, chance, sales, spend in rows:
+            if pair == [state, action]:
+                yield chance, after, {"sales": sales, "spend": spend}
+
+    def actions(state):
+        return list(dict.fromkeys(row[1] for row in rows if row[0] == state))
+
+    return sd.MDP.from_function(step, actions=actions, start="s", **options)
+
+
+def test_the_relaxed_ratio_is_the_best_ratio_and_not_that_of_the_least_spending():
+    rows = [("s", "small", "s", 1, 1, 1), ("s", "large", "s", 1, 25, 10)]
+    refuted(of_rows(rows, discount=0.9))
+
+
+@pytest.mark.parametrize("chance", [1e-3, 1e-9, 1e-14])
+def test_the_relaxed_ratio_may_be_that_of_a_rare_event(chance):
+    rows = [("s", "rest", "end", 1, 0, 0), ("s", "sure", "end", 1, 1, 1), ("lead", "call", "end", 1, 5, 2)]
+    rows += [("s", "try", "lead", chance, 0, 0), ("s", "try", "end", 1 - chance, 0, 0)]
+    refuted(of_rows(rows, discount=1, terminal=["end"]))
+
+
+@pytest.mark.parametrize("entry", [[], [("s", "open", "shop", 1, 0, 1), ("shop", "stop", "end", 1, 0, 0)]])
+def test_a_loop_that_can_be_repeated_at_will_bounds_a_ratio_by_its_own(entry):
+    shop = "shop" if entry else "s"
+    rows = [("s", "stop", "end", 1, 0, 0), (shop, "post", shop, 1, 5, 2), *entry]
+    model = of_rows(rows, discount=1, terminal=["end"])
+    for goal, best in (({"maximize": "sales / spend"}, 2.5), ({"minimize": "spend / sales"}, 0.4)):
+        result = sd.solve(model, **goal)
+        assert result.values[next(iter(goal.values()))] == pytest.approx(best)
+        assert sd.verify(model, result)
+    refuted(model)
+    if not entry:
+        assert sd.verify(model, sd.solve(model, at_least={"sales / spend": 2.5}))

@@ -275,7 +275,8 @@ class _Claims:
         if with_objective:
             weights[self.objective] = self.side
         if with_objective and self.divisor is not None:
-            weights[self.divisor] -= self.side * self._level
+            # A loop whose ratio is the best gains without end at a level that is any lower.
+            weights[self.divisor] -= self.side * self._level + _OWN_ERROR * self.tol * abs(self._level)
         levels = [each.priced(weight, weights) for each, weight in zip(self.targets, prices, strict=True)]
         rounding = 10 * ROUNDING * sum(map(abs, levels))
         total = self.steps * (limit + sum(levels) + (-rounding if strictly else rounding))

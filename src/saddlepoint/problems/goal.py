@@ -344,7 +344,13 @@ class LinearGoal:
         margin = self.margin(instead_of)
         kept = min(margin, 0.0) if self.has_objective else margin
         behind = self.direction @ (instead_of - totals) / self.objective_size(instead_of)
-        return max(float(behind), (kept - self.margin(totals)) / max(1.0, abs(kept)))
+        slacks = self.slacks(totals)
+        if self.yardstick is not None and self.ratios.any():  # A ratio's size shrinks with its denominator.
+            own, other = (_picked(self.yardstick.denominators, each) for each in (totals, instead_of))
+            slacks = np.divide(
+                slacks * other, own, out=slacks, where=(slacks < 0) & (own > 0) & (own < other)
+            )
+        return max(float(behind), (kept - float(slacks.min(initial=np.inf))) / max(1.0, abs(kept)))
 
     def without_objective(self) -> "LinearGoal":
         return self.only(range(len(self.levels)))

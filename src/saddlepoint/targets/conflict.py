@@ -9,7 +9,7 @@ from saddlepoint.planning.oracle import Oracle, P, Response
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.targets.denominators import nearest_ratios, refuted_over_zero
+from saddlepoint.targets.denominators import by_own_numbers, eased, nearest_ratios, refuted_over_zero
 from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.sizing import play_sized
 
@@ -59,16 +59,22 @@ def nearest(
 
     A target that does not hold the margin down keeps its number if it can.
     """
+    if goal.ratios.any():
+        outcome = nearest_ratios(goal, outcome, oracle, tol, budget)
     mixture = outcome.mixture
-    if goal.over_zero(mixture.totals).any() and (found := nearest_ratios(goal, outcome, oracle, tol, budget)):
-        return found
+    if goal.over_zero(mixture.totals).any():  # Every policy divides by 0, and no number helps that ratio.
+        goal = replace(goal, yardstick=None)
+    goal = by_own_numbers(goal, mixture.totals)
     shortfall = np.minimum(goal.slacks(mixture.totals), 0)
     for target in np.flatnonzero((shortfall < -tol) & (mixture.multipliers == 0)):
         if not budget.remains():
             break
         restored = np.where(np.arange(len(shortfall)) == target, 0, shortfall)
-        trial_goal = replace(goal, levels=goal.levels + restored * goal.sizes)
-        trial = play(trial_goal, oracle, tol, budget, outcome.responses, verdict_only=True)
-        if trial.status == Status.MET and not goal.over_zero(trial.mixture.totals).any():
+        trial = play(eased(goal, restored), oracle, tol, budget, outcome.responses, verdict_only=True)
+        totals = trial.mixture.totals
+        if trial.status != Status.MET or goal.over_zero(totals).any():
+            continue
+        # A small denominator can hide a ratio that falls short.
+        if eased(by_own_numbers(goal, totals), restored).margin(totals) >= -tol:
             shortfall, outcome = restored, trial
-    return replace(goal.without_objective(), levels=goal.levels + shortfall * goal.sizes), outcome
+    return eased(by_own_numbers(goal, outcome.mixture.totals), shortfall), outcome

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Oracle, P
+from saddlepoint.planning.oracle import Oracle, P, Response
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.goal import NO_SIZE, LinearGoal, Yardstick
 from saddlepoint.results.result import Status
@@ -43,49 +43,99 @@ def refuted_over_zero(
     return outcome
 
 
+def by_own_numbers(goal: LinearGoal, totals: Floats) -> LinearGoal:
+    """Without the objective, and sized so that at `totals` each slack is a share of the target's number."""
+    if goal.yardstick is None or not goal.ratios.any():
+        return goal.without_objective()
+    sizes = _units(goal) * np.where(goal.ratios, goal.yardstick.denominators @ totals, 1)
+    return replace(goal.without_objective(), sizes=sizes)
+
+
+def _units(goal: LinearGoal) -> Floats:
+    assert goal.yardstick is not None
+    return np.where(goal.yardstick.numbers > 0, goal.yardstick.numbers, 1.0)
+
+
+def eased(goal: LinearGoal, slacks: Floats) -> LinearGoal:
+    """With each number moved by its slack (m,). A ratio's number is in its row, not its level."""
+    if goal.yardstick is None or not goal.ratios.any():
+        return replace(goal, levels=goal.levels + slacks * goal.sizes)
+    return replace(
+        goal,
+        rows=goal.rows - (slacks * _units(goal))[:, None] * goal.yardstick.denominators,
+        levels=goal.levels + slacks * goal.sizes * ~goal.ratios,
+        yardstick=replace(goal.yardstick, never_gains=goal.yardstick.never_gains & (slacks == 0)),
+    )
+
+
 def nearest_ratios(
     goal: LinearGoal, outcome: Outcome[P], oracle: Oracle[P], tol: float, budget: Budget
-) -> tuple[LinearGoal, Outcome[P]] | None:
-    """The least eased targets that hold with no ratio over 0, by Dinkelbach's rounds, and their mixture."""
+) -> Outcome[P]:
+    """The mixture that needs the numbers moved least and divides no ratio by 0, by Dinkelbach's rounds.
+
+    The largest `above - number * below` is not it: that favours a small denominator, whatever the ratio.
+    """
     assert goal.yardstick is not None
-    below, ratios = goal.yardstick.denominators, goal.ratios
-    positive = LinearGoal(
-        0 * goal.direction, below[ratios], np.zeros(ratios.sum()), np.ones(ratios.sum()), 1.0
-    )
-    trial, found = play(positive, oracle, tol, budget, outcome.responses), None
-    units, best = np.where(goal.yardstick.numbers > 0, goal.yardstick.numbers, 1.0), -np.inf
-    for _ in range(_ROUNDS):
+    below, trial, best = goal.yardstick.denominators[goal.ratios], outcome, -np.inf
+    if goal.over_zero(outcome.mixture.totals).any():
+        positive = LinearGoal(0 * goal.direction, below, np.zeros(len(below)), np.ones(len(below)), 1.0)
+        trial = play(positive, oracle, tol, budget, outcome.responses)
+
+    def reached(trial: Outcome[P]) -> float:
         totals = trial.mixture.totals
-        sized = replace(goal.without_objective(), sizes=units * np.where(ratios, below @ totals, 1))
-        if goal.over_zero(totals).any() or not (margin := min(0.0, sized.margin(totals))) > best:
-            break
-        eased = replace(
-            sized,
-            rows=goal.rows - margin * units[:, None] * below,
-            levels=goal.levels + margin * units * ~ratios,
-            yardstick=replace(goal.yardstick, never_gains=np.zeros_like(ratios)),
+        return (
+            -np.inf if goal.over_zero(totals).any() else min(0.0, by_own_numbers(goal, totals).margin(totals))
         )
-        found = eased, replace(trial, mixture=replace(trial.mixture, multipliers=np.zeros(len(ratios))))
-        # Targets that a denominator near 0 nearly meets have no least change.
-        if margin > -tol or margin - best <= tol / 10 * abs(margin) or not budget.remains():
+
+    def moved(margin: float) -> LinearGoal:
+        return eased(by_own_numbers(goal, outcome.mixture.totals), np.full(len(goal.levels), margin))
+
+    for _ in range(_ROUNDS):
+        if not reached(trial) > best:
             break
-        best, trial = margin, play(eased, oracle, tol, budget, trial.responses, gap=tol / 10)
-    return found
+        best, outcome = reached(trial), trial
+        # Targets that a denominator near 0 nearly meets have no least change.
+        if best > -tol or not budget.remains():
+            break
+        trial = play(moved(best), oracle, tol, budget, trial.responses, gap=tol / 10)
+        if reached(trial) - best <= tol / 10 * abs(best):
+            # A better ratio of far smaller totals adds next to nothing to that margin.
+            harder = moved(best + tol * min(1.0, -best / 2))
+            other = _dividing_by_most(harder, below.sum(axis=0), oracle, tol, budget, trial.responses)
+            if other is None or reached(other) - best <= tol / 10 * abs(best):
+                break
+            trial = other
+    return replace(outcome, mixture=replace(outcome.mixture, multipliers=np.zeros(len(goal.levels))))
 
 
-def _keeping_objective(goal: LinearGoal, totals: Floats) -> LinearGoal:
-    """With one more target: that the objective is as good as at `totals`."""
+def _with_target(goal: LinearGoal, row: Floats, level: float) -> LinearGoal:
+    """With one more target: that `row @ totals` is at least `level`."""
     assert goal.yardstick is not None
-    value, direction = float(goal.direction @ totals), goal.direction
-    own: tuple[Any, ...] = ([abs(value)], [np.abs(direction)], [0 * direction], [False])
+    own: tuple[Any, ...] = ([abs(level)], [np.abs(row)], [0 * row], [False])
     parts = zip(vars(goal.yardstick).values(), own, strict=True)
     return replace(
         goal,
-        rows=np.vstack([goal.rows, direction]),
-        levels=np.append(goal.levels, value),
-        sizes=np.append(goal.sizes, abs(value) or 1.0),
+        rows=np.vstack([goal.rows, row]),
+        levels=np.append(goal.levels, level),
+        sizes=np.append(goal.sizes, abs(level) or 1.0),
         yardstick=Yardstick(*(np.concatenate(each) for each in parts)),
     )
+
+
+def capped(goal: LinearGoal, below: Floats, unbounded: Outcome[P]) -> LinearGoal:
+    """With a limit on a denominator that loops raise without end. Any limit shows that it can pass 0."""
+    return _with_target(goal, -below, -max(float(below @ each.values) for each in unbounded.responses))
+
+
+def _dividing_by_most(
+    goal: LinearGoal, below: Floats, oracle: Oracle[P], tol: float, budget: Budget, known: list[Response[P]]
+) -> Outcome[P] | None:
+    """A mixture that meets the targets and has some of this denominator."""
+    asked = replace(goal, direction=below, least_size=NO_SIZE)
+    found = play_sized(asked, oracle, tol, budget, known)[1]
+    if found.unbounded:
+        found = play_sized(capped(asked, below, found), oracle, tol, budget, found.responses)[1]
+    return found if found.status == Status.MET and below @ found.mixture.totals > 0 else None
 
 
 def with_denominators(
@@ -100,15 +150,9 @@ def with_denominators(
             continue
         options = [goal if outcome.status == Status.MET else goal.only([])]
         if outcome.optimised:  # One that ties costs nothing at all.
-            options.insert(0, _keeping_objective(goal, mixture.totals))
-        found = (
-            play_sized(replace(each, direction=below), oracle, tol, budget, outcome.responses)[1]
-            for each in options
-        )
-        other = next(
-            (each for each in found if each.status == Status.MET and below @ each.mixture.totals > 0), None
-        )
-        if other is None:
+            options.insert(0, _with_target(goal, goal.direction, float(goal.direction @ mixture.totals)))
+        found = (_dividing_by_most(each, below, oracle, tol, budget, outcome.responses) for each in options)
+        if (other := next(filter(None, found), None)) is None:
             continue
         share = min(0.5, tol / 100 / max(goal.loss(other.mixture.totals, mixture.totals), 1e-300))
         share = share if share > 1e-100 else tol / 100  # Nothing can be spared of an objective of 0.

@@ -9,6 +9,7 @@ from saddlepoint.planning.oracle import P
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.targets.denominators import capped
 from saddlepoint.targets.play import Outcome
 
 Played = tuple[LinearGoal, Outcome[P]]
@@ -35,6 +36,8 @@ def best_ratio(
         if kept is None and not outcome.unbounded and not ratio.below @ outcome.mixture.totals > 0:
             _refuse_free_gain(goal, outcome, exact)
             played, outcome = play(replace(goal, direction=ratio.below))
+            if outcome.unbounded and goal.yardstick is not None:
+                played, outcome = _round_a_loop(goal, outcome, play, tol)
             outcome = replace(outcome, proof=None)
         if outcome.unbounded:
             loops = [each.values for each in outcome.responses if each.ray]
@@ -67,10 +70,22 @@ def best_ratio(
     played, outcome = play(goal.at_level(best - nudge))
     if outcome.optimised and not outcome.unbounded and ratio.of(outcome.mixture.totals) >= best - nudge:
         return played, outcome
-    if outcome.unbounded:  # A loop whose ratio ties with the best gains at any lower level.
-        outcome = play(goal.at_level(best))[1]
+    if outcome.unbounded:  # A loop with the best ratio gains at any lower level, and by rounding at it.
+        outcome = play(goal.at_level(best + tol / 200 * abs(best)))[1]
         return kept[0], replace(kept[1], proof=None if outcome.unbounded else outcome.proof)
     return kept[0], replace(kept[1], proof=None)
+
+
+def _round_a_loop(
+    goal: LinearGoal, unbounded: Outcome[P], play: Callable[[LinearGoal], Played[P]], tol: float
+) -> Played[P]:
+    """Where loops raise the denominator without end: a mixture that takes the best of them for a while."""
+    assert goal.ratio is not None
+    level = max(goal.ratio.of(each.values) for each in unbounded.responses if each.ray)
+    asked = goal.at_level(level - (tol / 10 * abs(level) or 1.0))
+    outcome = play(capped(asked, goal.ratio.below, unbounded))[1]
+    mixture = replace(outcome.mixture, multipliers=outcome.mixture.multipliers[:-1])
+    return asked, replace(outcome, mixture=mixture)
 
 
 def _refuse_free_gain(goal: LinearGoal, outcome: Outcome[P], exact: bool) -> None:

@@ -212,12 +212,13 @@ class KnownModel(FrontierSource[AnyStrategy]):
                 )
         chooser = self._chooser
         members = chooser.played[lead][1].members if isinstance(chooser, _Constrained) else ()
-        if linear.ratio and gap is None and self.criterion.kind == "total":
+        looping = any(each.ray for _, each in members)
+        if linear.ratio and (gap is None or looping) and self.criterion.kind == "total":
             return (
                 f"There may be no best policy: {linear.ratio.name} improves the longer a loop is repeated. "
                 "Limit that loop with a target, or use a discount below 1 or averages."
             )
-        if self.model.endless and any(each.ray for _, each in members):
+        if self.model.endless and looping:
             return (
                 "The best policy goes round a loop for a while and then rests in one of its states, which no "
                 f"table can do: {shortfall}. Give that state an action that leads to a terminal state."
