@@ -47,6 +47,17 @@ def test_a_feature_whose_mark_may_group_thousands_is_refused(saved):
         sd.read_log(saved('x,action,gain\n"1,200",go,1\n900,go,2'), state="x", one_step=True)
 
 
+@pytest.mark.parametrize("unit", ["", "unit,"])
+@pytest.mark.parametrize("slip", ["Worn", "worn."])
+def test_a_slip_that_would_take_an_action_out_of_reach_is_refused(saved, slip, unit):
+    rows = ["state,action,next_state,probability,gain", "start,run,worn,1,1", "worn,run,worn,1,0"]
+    path = saved("\n".join(unit + row for row in [*rows, f"{slip},repair,start,1,0"]))
+    with pytest.raises(sd.InputError, match=f'row 4: "{slip}" is never reached, and looks like "worn"'):
+        sd.read(path, discount=0.5)
+    if not unit:
+        assert sd.solve(sd.read(path, discount=0.5, start=slip)).values["gain"] == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize("column", ["rate", "count"])
 def test_a_slip_or_a_step_among_rates_or_counts_is_refused(saved, column):
     header = f"state,action,next_state,{column},gain\n"

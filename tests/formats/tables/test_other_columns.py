@@ -130,7 +130,7 @@ def test_an_end_flag_may_agree_with_the_terminal_states(text):
     [
         ("state,action,next_state,n,cost\na,x,a,3,1\n", 'call it "count"'),
         ("state,action,next_state,lower,upper,cost\na,x,a,0,1,1\n", "For bounds on probabilities"),
-        ("state,action,next_state,probability,cost,case\na,x,a,1,1,dry\na,x,a,1,2,wet\n", "each scenario"),
+        ("state,action,next_state,probability,cost,case\na,x,a,1,1,dry\na,x,a,1,2,wet\n", '"scenario"'),
         ("state,action,next_state,cost,done\na,x,a,1,0\n", "looks like a log"),
     ],
 )

@@ -53,6 +53,7 @@ def read_fleet_table(table: Table, prior: Any = None, first_player: bool = False
     if prior is not None:
         raise InputError(f"{table.name} is a fleet, so leave out prior.")
     rows = ModelRows(table, columns, unit, count)
+    rows.refuse_stray_states(options.get("start"))
     counts = _counts(rows, unit, count)
     units = UnitRows(rows, options | ({"rates": True} if columns.has_rates else {}), timed=bool(clock))
     if clock:

@@ -128,6 +128,26 @@ class ModelRows:
                 final[name] = {states[last[row]]: paid[row] for row in paying.tolist()}
         return final
 
+    def refuse_stray_states(self, start: Any) -> None:
+        """An action with one outcome sums to 1 under a mistyped state too, and is then never on offer."""
+        start = START if start is None else start
+        if self.table.grid is None or not isinstance(start, str) or start not in self.states:
+            return
+        unreached = np.ones(len(self.states), np.bool_)
+        unreached[self.whole[self.successor].drop_nulls().to_numpy()] = False
+        unreached[[self.states.index(each) for each in (start, START) if each in self.states]] = False
+        for pair in look_alikes(self.states) if unreached.any() else ():
+            other, slip = sorted(pair, key=unreached.__getitem__)
+            if unreached[slip] and not unreached[other]:
+                rows = self.whole[ROW].filter(self.whole[self.state] == slip)
+                raise self._slip(rows, self.states[slip], "is never reached", self.states[other])
+
+    def _slip(self, rows: pl.Series, name: str, sign: str, other: str) -> InputError:
+        return InputError(
+            f"{self.table.place(rows)}: {quoted(name)} {sign}, and looks like {quoted(other)}. "
+            "Spell them alike, or if they differ, rename one."
+        )
+
     def _refuse_slips(self, names: list[Any], columns: list[str]) -> None:
         """Rates and counts have no sum to check, so a mistyped name would move its row unnoticed."""
         uses = None
@@ -139,10 +159,7 @@ class ModelRows:
             slip, other = sorted(pair, key=uses.__getitem__)
             if uses[slip] == 1:
                 row = self.whole.filter(pl.any_horizontal(self.whole[each] == slip for each in columns))[ROW]
-                raise InputError(
-                    f"{self.table.place(row)}: {quoted(names[slip])} stands only here, and looks like "
-                    f"{quoted(names[other])}. Spell them alike, or if they differ, rename one."
-                )
+                raise self._slip(row, names[slip], "stands only here", names[other])
 
     def _share_start(self, columns: ModelColumns) -> None:
         """The start of an uncertain model is certain. Each scenario may repeat it."""

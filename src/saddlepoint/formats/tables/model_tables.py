@@ -32,6 +32,7 @@ def read_model_table(table: Table, prior: Any = None, first_player: bool = False
     if prior is not None and not columns.has_counts:
         raise InputError(f'{table.name} has no column "count" in place of "probability", so leave out prior.')
     is_game, rows = len(columns.actions) == 2, ModelRows(table, columns)
+    rows.refuse_stray_states(options.get("start"))
     steps, starting = rows.steps, rows.starting
     numbered = [steps[rows.state], steps[rows.successor], starting[rows.successor], rows.ending[rows.state]]
     names, (state, successor, started, last) = _used(rows.states, [START] * bool(len(starting)), numbered)

@@ -229,7 +229,7 @@ def _probability_fault(rows: UncheckedPairs, row: int, n_states: int, fault: Fau
         cause += f" If they are counts, divide them by their sum. {RATES}"
     elif rows.place and total > 1 and abs(total - round(total)) <= SUM_TOLERANCE * total and given.max() <= 1:
         cause += (
-            " If the table holds several models, such as one for each scenario, read one at a time. "
+            ' If the table holds several models, read one at a time, or name them in a column "scenario". '
             'If it changes with the step, put a column "step" to the left of "probability".'
         )
     if rows.layout:
