@@ -42,3 +42,19 @@ def test_evaluate_starts_where_the_saved_result_did(columns, capsys):
     assert sd.load("saved.json").values["gain"] == pytest.approx(6)
     assert printed(capsys, "evaluate model.csv saved.json")["values"]["gain"] == pytest.approx(6)
     assert printed(capsys, "evaluate model.csv saved.json --start a")["values"]["gain"] == pytest.approx(2)
+
+
+def test_a_table_of_counts_is_no_log_with_or_without_a_prior(capsys):
+    rows = {"state": "a", "action": "go", "next_state": ["won", "lost"], "count": [3, 1], "gain": [1.0, 0.0]}
+    pl.DataFrame(rows).write_csv("counts.csv")
+    terms = "--discount 1 --start a --terminal won --terminal lost"
+    for prior, mean in (("", 3.5 / 5), ("--prior 4", 7 / 12)):
+        found = printed(capsys, f"solve counts.csv {terms} {prior} --out saved.json")
+        assert found["values"]["gain"] == pytest.approx(mean, abs=0.02)
+        assert printed(capsys, "verify counts.csv saved.json")["verified"]
+        again = printed(capsys, "evaluate counts.csv saved.json")
+        assert again["values"]["gain"] == pytest.approx(mean, abs=0.02)
+        assert main(["influence", "counts.csv", "saved.json"]) == 0
+    pl.DataFrame({"state": ["a"], "action": "go"}).write_csv("policy.csv")
+    own = printed(capsys, f"evaluate counts.csv policy.csv {terms}")
+    assert own["values"]["gain"] == pytest.approx(0.7, abs=0.02)

@@ -30,21 +30,28 @@ class LogOptions:
         list[str] | None, option("COLUMN", "An objective; by default all numbers. Repeatable.")
     ] = None
 
+    @property
+    def named(self) -> bool:
+        return any(vars(self).values())
 
-def is_log(source: str, rates: bool | None = None) -> bool:
+
+def is_log(source: str, rates: bool | None = None, counts: bool = False) -> bool:
     """Whether a command's SOURCE is a table, and not that of a model.
 
     `rates` is whether a column "rate" makes it a model, or None if the user has not said.
+    `counts` is whether a column "count" does.
     """
     from saddlepoint.formats.opening import TABLE_SUFFIXES
 
     if source.startswith(("example:", "gym:")) or not source.lower().endswith(TABLE_SUFFIXES):
         return False
     from saddlepoint.formats.logs.columns import HEADERS, is_model
-    from saddlepoint.formats.tables.model_columns import may_list_rates, repeats_like_a_log
+    from saddlepoint.formats.tables.model_columns import may_list_counts, may_list_rates, repeats_like_a_log
     from saddlepoint.formats.tables.reading import open_table
 
     table = open_table(source, (*HEADERS, "probability"))
+    if counts and may_list_counts(table):
+        return False
     if is_model(table) or rates is False or not may_list_rates(table):
         return not is_model(table)
     if rates is None and not repeats_like_a_log(table):

@@ -167,9 +167,9 @@ def open_source(
     for_models = {
         name: getattr(given, name) for name in ("horizon", "average", "duration", "terminal", "final_reward")
     }
-    if rates is None and (actions or any(vars(columns).values()) or any(for_models.values())):
+    if rates is None and (actions or columns.named or any(for_models.values())):
         rates = any(for_models.values())
-    if not uncertain and is_log(source, rates):
+    if not uncertain and is_log(source, rates, counts=uncertain is not None and not columns.named):
         refuse_options("a log", **for_models)
         return open_log(source, actions, given.start, columns), {"discount": given.discount}
     if simulated and source.startswith("gym:"):

@@ -34,7 +34,7 @@ class UncertainOptions:
         prior = cases.prior if cases and self.prior is None else self.prior
         opposed = self.first_player or (cases and cases.kind == "game")
         own = ({} if prior is None else {"prior": prior}) | ({"first_player": True} if opposed else {})
-        if prior is None or not is_log(source, rates=False):
+        if prior is None or not is_log(source, rates=False, counts=not columns.named):
             if self.only_seen:
                 raise InputError("--only-seen applies to a log that is counted. Give a log, and --prior.")
             return own

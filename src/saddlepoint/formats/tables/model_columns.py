@@ -104,10 +104,18 @@ def is_reserved(header: str) -> bool:
 
 
 def may_list_rates(table: Table) -> bool:
-    """Whether rows have a rate and a next state, and nothing tells episodes apart."""
+    return _lists(table, _RATE)
+
+
+def may_list_counts(table: Table) -> bool:
+    return _lists(table, _COUNT)
+
+
+def _lists(table: Table, pattern: str) -> bool:
+    """Whether rows have such a column and a next state, and nothing tells episodes apart."""
     onward = any(name_key(header).startswith("next") for header in table.columns)
     episodic = any(map(table.find, ("episode", "terminated"))) or any(map(is_end_flag, table.columns))
-    return onward and not episodic and bool(_called(_RATE, table.columns))
+    return onward and not episodic and bool(_called(pattern, table.columns))
 
 
 def repeats_like_a_log(table: Table) -> bool:
