@@ -204,7 +204,7 @@ class _Claims:
         _require(aim and aim.below is None and gap >= 0, "the result can have no gap")
         (weights, levels), objective = self._weights(1), aim.side * np.eye(len(self.names))[aim.above]
         _require(abs(self.cases.weights[0, 0] - 1) <= 1e-9, "the objective's weight is wrong")
-        chunk, found = int(np.clip(1e5 / len(models.pair), 1, 400)), []
+        chunk, found = int(np.clip(5e4 / len(models.pair), 1, 1000)), []
         for _ in range(-(-40 // chunk)):
             draws = Draws(models, rng, chunk)
             own = np.sum([part * draws.totals(table) for part, table in self.tables], axis=0) @ objective

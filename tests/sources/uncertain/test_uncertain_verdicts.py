@@ -288,3 +288,18 @@ def test_verify_rejects_a_margin_gap_or_conflict_that_was_made_up(kind):
     assert objection(posed.model, result) is None
     for claim in ({"margin": 1e9}, {"gap": 0.0}, {"conflict": (("r0", "at_least"),)}):
         assert not sd.verify(posed.model, replace(result, **claim))
+
+
+def test_a_patrol_leaves_the_plain_on_which_every_night_is_lost():
+    game, goal = sd.example("patrol", posts=6), {"minimize": "smuggled", "at_most": {"fuel": 9}}
+    eastwards = np.array([[0, 0.6, 0.4]] * 4 + [[0, 0.7, 0.3], [0, 1, 0]])
+    known = sd.evaluate(game, eastwards).intervals
+    assert known["fuel"][1] < 9
+    assert sd.solve(game, **goal).values["smuggled"] <= known["smuggled"][1] < 20
+
+
+def test_a_ratio_of_0_is_proved_the_least():
+    model = sd.read(gamble(low=[0.4, 0.1, 1], high=[0.7, 0.9, 1]), **ENDS)
+    result = sd.solve(model, minimize="won / tries", at_least={"gain": 1})
+    assert (result.values["won / tries"], result.gap) == (0, 0)
+    assert objection(model, result) is None

@@ -13,6 +13,8 @@ from saddlepoint.sources.uncertain.mixing import Column, Mixer
 from saddlepoint.sources.uncertain.nearby import Nearby
 
 _ROUNDS, _STEPS = 40, 60  # of column generation in a step, and steps in a climb
+_TRACE = 1e-4
+_STRANDED = 1e4  # Multipliers so large say that no step in the region comes back to the targets.
 _THRIFT = 1e-4  # the objective's weight while the margin is raised, which keeps huge penalties out
 
 
@@ -82,6 +84,8 @@ class Ascent:
             trial, expected = self._step(point, radius, optimise=False)
             hoped = expected - point.margin
             gained = -np.inf if trial is None else trial.margin - point.margin
+            if trial is not None and trial.margin > enough:
+                return self._between(point, trial, enough)
             point = trial if trial is not None and gained > 0 else point
             if hoped > self.slip / 10 + 1e-4 * abs(point.margin):
                 radius = _resized(radius, gained / hoped)
@@ -90,6 +94,17 @@ class Ascent:
             else:
                 self._thrift = 0.0
         return point
+
+    def _between(self, short: Point, past: Point, enough: float) -> Point:
+        """A margin past `enough` may cost much of the objective, so this comes back part of the way."""
+        for _ in range(3):
+            if short.scores[0] <= past.scores[0] or past.margin - enough <= self.slip:
+                break
+            share = 0.9 * (past.margin - enough) / (past.margin - short.margin)
+            if (middle := self.measure(past.policy + share * (short.policy - past.policy))) is None:
+                break
+            short, past = (short, middle) if middle.margin >= enough else (middle, past)
+        return past
 
     def optimise(self, point: Point, precision: float, limit: float = -np.inf) -> Point:
         """Raises the objective from a point that holds, by way of points that may miss a little.
@@ -104,18 +119,29 @@ class Ascent:
             if trial is None or self.weights is None:
                 radius /= 4
                 continue
+            if not self.holds(point) and self.weights[1:].sum() > _STRANDED:
+                point, radius = self._between(point, best, -self.slip), 2 * radius
+                best = max(best, point, key=lambda each: each.scores[0])
+                continue
             price = max(price / 2, 1.5 * float(self.weights[1:].sum()), 1e-3)
             before, after = (each.scores[0] + price * min(each.margin, 0) for each in (point, trial))
             if self.holds(trial) and trial.scores[0] > best.scores[0]:
                 best = trial
             point = trial if after > before else point
-            if expected - before <= max(precision, (limit - before) / 2000):
+            if max(expected, after) - before <= max(precision, (limit - before) / 2000):
                 break
             radius = _resized(radius, (after - before) / max(expected - before, 1e-300))
         if not self.holds(point):
             weights = self.weights
             point, self.weights = self.widen(point, -self.slip, min(0.5, -10 * point.margin + 1e-6)), weights
-        return point if self.holds(point) and point.scores[0] > best.scores[0] else best
+        best = point if self.holds(point) and point.scores[0] > best.scores[0] else best
+        return self._tidied(best, precision)
+
+    def _tidied(self, point: Point, precision: float) -> Point:
+        """Without the traces of actions that earlier steps have left, if they do nothing."""
+        traces = (point.policy > 0) & (point.policy < _TRACE)
+        tidy = self.measure(normalised(self.pairs, point.policy * ~traces)) if traces.any() else None
+        return tidy if tidy and self.holds(tidy) and tidy.scores[0] >= point.scores[0] - precision else point
 
 
 def _resized(radius: float, achieved: float) -> float:

@@ -64,7 +64,7 @@ def bound_on(
             best = Bound(limit, spread, np.array(response.potential), planner.ranks)
         return Column(np.array(response.policy), weights @ response.values - levels, limit)
 
-    first = mixer.multipliers if near is None else np.tile(near, cases)[rows] + 1e-9
+    first = mixer.multipliers if near is None else np.tile(near, cases)[rows] + 1e-9 * mixer.raised
     with suppress(SolverError):  # A bound is a bonus: the policy's own check does not need it.
         planner = oracle_for(model, budget)
         first = first / first[mixer.raised].sum()

@@ -80,8 +80,8 @@ class MostCases(SetSource[CountModel]):
             (prior_in_words(models), *models.assumed),
         )
         rare, work = 1 / (1 - confidence), self.posterior.work
-        self._training = int(max(20 * rare, min(_TRAINING * rare, 2e6 / work)))
-        self._checking = int(max(100 * rare, min(3200 * rare, 5e7 / work)))
+        self._training = round(max(20 * rare, min(_TRAINING * rare, 2e6 / work)))
+        self._checking = round(max(100 * rare, min(3200 * rare, 5e7 / work)))
         self._possible: tuple[float, int] | None = None
         self.foresight = Foresight(self.posterior, self.rng, budget)
 
@@ -110,7 +110,7 @@ class MostCases(SetSource[CountModel]):
         return point
 
     def _measure(self, policy: Floats, scores: Scores) -> Point | None:
-        """The objective in the mean model, each slack in the draws near the quantile, and their least."""
+        """The objective in the mean model, and smoothed quantiles of each slack and of their least."""
         if not self.posterior.ends(policy):
             return None
         model, draws = self.models.nominal, self._draws
@@ -121,17 +121,23 @@ class MostCases(SetSource[CountModel]):
         slacks = self.posterior.totals(policy, draws) @ scores.weights[1:].T - scores.levels[1:]
         centre = self._rank(len(draws))
         half = min(_BAND, centre // 2)
-        band = np.argsort(slacks.min(axis=1))[centre - half : centre + half + 1]
-        weights = half + 1.0 - np.abs(np.arange(-half, half + 1))
-        weights, tightest = weights / weights.sum(), slacks[band].argmin(axis=1)
-        levels = np.array([earned, *weights @ slacks[band], weights @ slacks[band, tightest]])
+        slacks, tightest = np.column_stack([slacks, slacks.min(axis=1)]), slacks.argmin(axis=1)
+        bands = np.argsort(slacks, axis=0)[centre - half : centre + half + 1]
+        weights = (half + 1.0 - np.abs(np.arange(-half, half + 1))) / (half + 1) ** 2
+        levels = np.append(earned, weights @ np.take_along_axis(slacks, bands, 0))
 
         def nearby() -> Nearby:
-            flows = (Flow(self.models.case_pairs(draws[each]), policy, model.discount) for each in band)
-            slopes = np.array([flow.slopes(flow.visits(start), scores.weights[1:]) for flow in flows])
-            slope = mean.slopes(visits, scores.weights[:1])
-            rows = [slope, np.tensordot(weights, slopes, 1), weights @ slopes[np.arange(len(band)), tightest]]
-            return Linear(np.arange(len(levels)), levels, model.pairs, np.vstack(rows))
+            slopes = np.zeros((len(levels), len(policy)))
+            slopes[0] = mean.slopes(visits, scores.weights[:1])
+            for draw in np.unique(bands):
+                ranks, columns = np.nonzero(bands == draw)
+                targets = np.where(columns == bands.shape[1] - 1, tightest[draw], columns)
+                own, which = np.unique(targets, return_inverse=True)
+                flow = Flow(self.models.case_pairs(draws[draw]), policy, model.discount)
+                slopes[1 + columns] += (
+                    weights[ranks, None] * flow.slopes(flow.visits(start), scores.weights[1 + own])[which]
+                )
+            return Linear(np.arange(len(levels)), levels, model.pairs, slopes)
 
         return Point(policy, levels, cache(nearby))
 
@@ -171,7 +177,7 @@ class MostCases(SetSource[CountModel]):
         assert best is not None
         if ascent.holds(best) and linear.has_objective:
             best = ascent.optimise(best, 1e-4)
-            if self._training < _TRAINING / (1 - self.confidence) - 1:
+            if self._training < round(_TRAINING / (1 - self.confidence)):
                 best = self._validated(ascent, best, scores)
         return [(1.0, best.policy)], Status.INFEASIBLE if proof else Status.MET, proof
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from saddlepoint.sources.uncertain.measures import ScenarioScores, Scores, Stepw
 from saddlepoint.sources.uncertain.mixing import Column, Mixer
 from saddlepoint.sources.uncertain.policies import Lottery
 
-_SMALL = 2_000  # pairs. Beyond, there are fewer starts.
+_TINY, _SMALL = 300, 2_000  # pairs. Beyond each, there are fewer starts.
+_WORTH_A_RESTART = 0.01  # a gap
 _BELIEFS = 100, 2_000  # for a gap, and for a proof that the targets cannot be met
 
 
@@ -53,6 +55,9 @@ class Search:
         if isinstance(self.adversary, Stepwise) and not self.targets.any():
             return self._unconstrained(self.adversary)
         self.bound = self._limit(self.wanted, self.wanted / self.wanted.sum())
+        if self._small and self.wanted[0] and isinstance(self.adversary, Stepwise):
+            # The worst case is flat where every action is thwarted, and this start lies beyond such a plain.
+            self._guesses.append(self.adversary.best(self.scores.weights[0], self.budget)[0])
         point, margin_bound = self._widest()
         self.holds, self.lottery = self.ascent.holds(point), [(1.0, point.policy)]
         if not self.holds:
@@ -164,23 +169,23 @@ class Search:
         return bound
 
     def _optimise(self, best: Point) -> None:
-        ascent, starts = (
-            self.ascent,
-            sorted(self._starts, key=lambda each: -each.scores[0] - min(each.margin, 0)),
-        )
-        more, limit = 2 * self._small, self.bound.limit if self.bound else -np.inf
-        for start in [best, *[each for each in starts if each is not best][:more]]:
-            if self.bound and self.bound.limit - best.scores[0] <= self.tol / 2 * abs(best.scores[0]):
+        ascent, limit, weights = self.ascent, self.bound.limit if self.bound else np.inf, None
+        known = sorted(self._starts, key=lambda each: -each.scores[0] - min(each.margin, 0))
+        known = [best, *[each for each in known if each is not best][: 3 * self._small]]
+        others = islice(restarts(self.model), 6 * (len(self.model.pairs.action) <= _TINY))
+        for number, start in enumerate(chain(known, filter(None, map(self.measure, others)))):
+            close = self.tol / 2 if number < len(known) else _WORTH_A_RESTART
+            if limit - best.scores[0] <= close * abs(best.scores[0]) or not self.budget.remains():
                 break
             if ascent.holds(start := ascent.widen(start, -ascent.slip)):
-                best = max(
-                    best, ascent.optimise(start, self.tol / 10, limit), key=lambda each: each.scores[0]
-                )
-        else:
-            self._reached = best.scores[0]
-            if isinstance(self.adversary, Stepwise) and ascent.weights is not None and ascent.weights[0]:
-                self.bound = _least(self.bound, self._limit(self.wanted, ascent.weights / ascent.weights[0]))
-        self.lottery = [(1.0, best.policy)]
+                point = ascent.optimise(start, self.tol / 10, limit if self.bound else -np.inf)
+                if point.scores[0] >= best.scores[0]:
+                    best, weights = point, ascent.weights
+        self._reached, self.lottery = best.scores[0], [(1.0, best.policy)]
+        if weights is not None and weights[0] and limit - self._reached > self.tol / 2 * abs(self._reached):
+            ascent.weights = weights
+            if isinstance(self.adversary, Stepwise):
+                self.bound = _least(self.bound, self._limit(self.wanted, weights / weights[0]))
 
     def _by_lot(self) -> None:
         """A scenario never changes, so a lottery of policies earns their mean in each."""
