@@ -73,7 +73,7 @@ class Chain(Process):
     ) -> None:
         self._pairs, self._discount, self.strategy = pairs, discount, strategy
         self._few, self._is_part = pairs.n_states <= _FEW, False
-        self._mixes_fast = discount < 1 and not self._few and stopped is None and not pairs.terminal.any()
+        self.mixes_fast = discount < 1 and not self._few and stopped is None and not pairs.terminal.any()
         self._factors: Factors | None = None
         self._own_cost = 0.0  # of general sparse factors, when last estimated
         self._elimination: Elimination | None = (
@@ -82,13 +82,17 @@ class Chain(Process):
         self._moves = np.zeros(pairs.n_states)  # about how many are left from each state, when last needed
         # How many chains in a row had to be factorised.
         self._streak = _STREAK if self._elimination and discount > 0.9995 else 0
+        self._longest_streak = 2 * _STREAK
+        # Rows that have changed since the factors were made, and how many were too many for them to help.
+        self._changed, self._too_many = 0, np.inf
         size, edges = pairs.n_states, pairs.first_outcome
         needed = offsets(edges[1:].take(strategy.pair) - edges.take(strategy.pair))
         begins = self._room(needed if strategy.deterministic else needed[strategy.first_entry])
         self._matrix = (begins, begins[:-1].copy(), np.zeros(begins[-1], np.int32), np.zeros(begins[-1]))
         # (S,) the diagonal of I - discount * P.
         self.leaving, self._order = np.ones(size), np.arange(size, dtype=np.int32)
-        self._unordered, self._stale_steps, self._swept_ever = size, 0, 0
+        self._unordered, self._stale_steps = size, 0
+        self.work = 0.0  # on all strategies so far, in entries that a sweep visits
         self._gather(strategy, self._order if stopped is None else self._order[~stopped])
         self._condensation, self._allowance = condensation, ALLOWANCES.setdefault(pairs, Allowance())
 
@@ -111,7 +115,7 @@ class Chain(Process):
             self.leaving,
         )
         self._entries = int(ends.sum() - begins[:-1].sum()) + 2 * pairs.n_states
-        self._unordered += len(states)
+        self._unordered, self._changed = self._unordered + len(states), self._changed + len(states)
         self._swept, self._stale, self._may_regenerate = 0.0, True, (1 - self._discount) * _TOO_STIFF < 1
         self._condensation = None
         # The first is too dear for a preconditioner, and the second cheaper to make anew.
@@ -163,9 +167,9 @@ class Chain(Process):
         """(S,) v = rewards + discount * P v, to a largest `residual`, to rounding, or until `budget` ends."""
         values, spread = np.zeros(len(rewards)) if guess is None else guess, np.inf
         # Where a chain soon forgets its start, what plain sweeps leave is a constant, known in closed form.
-        while self._mixes_fast and residual:
+        while self.mixes_fast and residual:
             values, low, high = self.back_up(rewards, values)
-            self._mixes_fast, spread = high - low < 0.75 * spread, high - low
+            self.mixes_fast, spread = high - low < 0.75 * spread, high - low
             if spread <= 2 * residual:
                 return values + self._discount / (1 - self._discount) * (low + high) / 2
         b, budget = rewards / self.leaving, budget or Budget()
@@ -287,11 +291,9 @@ class Chain(Process):
         return np.where(ends == begins[:-1], 1, (1 - self._discount) / self.leaving)
 
     def _factorise(self, elimination: Elimination) -> None:
-        self._factors, self._stale, self._stale_steps = (
-            elimination.factorise(self._matrix, self._exits),
-            False,
-            0,
-        )
+        self._factors = None  # Two sets of factors would set the peak of memory.
+        self._factors, self._stale = elimination.factorise(self._matrix, self._exits), False
+        self._stale_steps, self._changed, self.work = 0, 0, self.work + elimination.cost
 
     def _residual(self, transposed: bool, b: Floats, x: Floats) -> Floats:
         left = b - x
@@ -336,7 +338,7 @@ class Chain(Process):
             else:
                 left = self._residual(transposed, b, x)
             if self._factors is not None and not after <= max(wanted, 1e-3 * before):
-                self._factors = None
+                self._factors, self._too_many = None, self._changed / 2
             elif after < 0.9 * before:
                 failures = 0
             elif size < 200 * EPSILON * norm(x):
@@ -344,7 +346,7 @@ class Chain(Process):
             else:
                 failures += 1
         if self._factors is None and self._swept:
-            self._streak = 0
+            self._streak, self._longest_streak = 0, 2 * _STREAK
         return x
 
     def _correction(self, transposed: bool, left: Floats, reduction: float, failures: int) -> Floats:
@@ -352,6 +354,8 @@ class Chain(Process):
         if self._factors is not None:
             x, steps = corrections.by_stale_factors(self._matrix, self._factors, transposed, left, reduction)
             self._stale_steps += steps - 1
+            if steps >= 0.7 * corrections.STALE_STEPS:
+                self._too_many = self._changed / 2
             return x
         if self._pairs.directed and self._unordered > len(left) / 100:
             gauss_seidel.downstream_first(self._matrix, self._order, np.empty(len(left), np.int32))
@@ -363,7 +367,7 @@ class Chain(Process):
         else:
             x, count = corrections.by_bicgstab(*system, reduction, iterations)
         self._swept += count * self._entries
-        self._swept_ever += count * self._entries
+        self.work += count * self._entries
         self._allowance.swept += count
         return x
 
@@ -374,14 +378,14 @@ class Chain(Process):
         if self.factorises_cheaply():
             return
         # Looking for an order that suits every policy takes several passes over the whole model.
-        if self._swept > _SLOW * self._entries and self._swept_ever > 8 * len(self._pairs.successor):
+        if self._swept > _SLOW * self._entries and self.work > 8 * len(self._pairs.successor):
             self._elimination = shared_elimination(self._pairs, dissect=self._swept > _SLOWER * self._entries)
         elimination = self._elimination
         cheap = elimination is not None and elimination.cost < 20 * self._entries
-        worn = self._stale_steps > 2 * corrections.STALE_STEPS
+        worn = self._stale_steps > 2 * corrections.STALE_STEPS or self._changed > self._too_many
         if self._factors is not None and self._streak >= _STREAK and not cheap and not worn:
             return
-        self._factors, credit = None, (self._swept + 20 * self._entries) * 2**self._streak
+        self._factors, credit = None, (self._swept + 20 * self._entries) * 2 ** min(self._streak, 2 * _STREAK)
         # An estimate for general factors takes time too, so the last one stands until it is in reach.
         doubted = credit > max((_SLOWER + 20) * self._entries, min(self._own_cost, 1e11) / 2)
         if elimination is None and (doubted or failures > 20):
@@ -389,8 +393,10 @@ class Chain(Process):
             self._own_cost = elimination.cost
         if elimination and (credit > elimination.cost or (failures > 20 and elimination.cost < 1e12)):
             self._factorise(elimination)
-            # Now and then sweeps get another chance.
-            self._streak = self._streak + 1 if self._streak < 2 * _STREAK else 1
+            # Now and then, but ever more seldom, sweeps and old factors get another chance.
+            self._streak, self._too_many = self._streak + 1, 1.1 * self._too_many
+            if self._streak > self._longest_streak:
+                self._streak, self._longest_streak = 1, 3 * self._longest_streak
 
 
 class ChoiceChain(Chain):

@@ -167,6 +167,43 @@ def improve_in_place(
     return changes
 
 
+@kernel(fastmath=REORDER)
+def sweep_in_place(
+    sweeps: int,
+    first_pair: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    choice: Indices,
+    threshold: float,
+) -> None:
+    """Gauss-Seidel `sweeps` there and back, for as long as they change `choice`."""
+    for sweep in range(sweeps):
+        changes = 0
+        for place in range(len(values)):
+            state = len(values) - 1 - place if sweep % 2 else place
+            value, changed = revise(
+                state,
+                first_pair,
+                first_outcome,
+                successor,
+                probability,
+                rewards,
+                discount,
+                values,
+                choice,
+                threshold,
+            )
+            changes += changed
+            if abs(value) < np.inf:
+                values[at(state)] = value
+        if not changes:
+            break
+
+
 @kernel
 def improve_surely(
     first_pair: Indices,

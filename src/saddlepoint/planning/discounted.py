@@ -17,6 +17,13 @@ from saddlepoint.runtime.threads import over_ranges
 _FORCING = 0.05
 # The share of its terms by which rounding may move an advantage.
 _ROUNDING = 4 * EPSILON
+# Up to this many outcomes a state, sweeping all pairs is cheap beside an evaluation that mixes slowly.
+_SPARSE = 24
+
+
+def _threshold(values: Floats, spread: float) -> float:
+    """The least gain that is worth following up."""
+    return max(1e-6 * spread, 16 * EPSILON * largest(values))
 
 
 class DiscountedPlanner(Planner):
@@ -108,6 +115,8 @@ class DiscountedPlanner(Planner):
                 break
             if not self.budget.remains() or (self.inexact and self._likely_gain(values) <= wanted):
                 break
+            if not chain.mixes_fast and len(self.pairs.successor) <= _SPARSE * len(values):
+                self._carry(chain, rewards, values, spread)
             if reach or iteration % 12 == 0:
                 reach = self._look_further(chain, rewards, values, spread, reach or 1)
             chain.switch(self.choice)
@@ -168,12 +177,18 @@ class DiscountedPlanner(Planner):
         )
         return improved, min(low for low, _ in ranges), max(high for _, high in ranges)
 
+    def _carry(self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float) -> None:
+        """While many states change, a few sweeps in place save as many evaluations."""
+        if 50 * np.count_nonzero(self.choice != chain.strategy.pair) > len(values):
+            terms = rewards, self.model.discount, values, self.choice, _threshold(values, spread)
+            bellman.sweep_in_place(6, *self.layout, *terms)
+
     def _look_further(
         self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, reach: int
     ) -> int:
         """Follow up the latest changes for `reach` sweeps' work. Returns the next reach, 0 if in vain."""
         changed = np.flatnonzero(self.choice != chain.strategy.pair)
-        threshold = max(1e-6 * spread, 16 * EPSILON * largest(values))
+        threshold = _threshold(values, spread)
         more = self.prioritised_sweep(changed, reach * len(values), rewards, values, self.choice, threshold)
         return min(2 * reach, 64) if more > (2 + reach) * len(changed) else 0
 

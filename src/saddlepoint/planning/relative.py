@@ -5,6 +5,7 @@ may come from anywhere, and here it comes from chains with a slight discount, wh
 """
 
 import math
+from itertools import count
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class RelativeValues:
         scale = largest(rewards[planner.choice if len(planner.choice) else planner.greedy(rewards)]) or 1.0
         bias, self._scale = self._bias * (scale / self._scale), scale
         least, patience = np.inf, _PATIENCE
+        if self._chain and self._chain.factorised and self._visits is not None:
+            # What the last policy makes of the new rewards costs one solve.
+            left = self._chain.back_up(rewards.take(self._chain.strategy.pair), bias)[0] - bias
+            bias += self._chain.values(left - np.einsum("s,s->", left, self._visits), None, 1e-300)
+            bias -= bias.mean()
         while True:
             choice, improved = planner.sweep(rewards, bias)
             change = improved - bias
@@ -55,13 +61,22 @@ class RelativeValues:
             # In powers of ten, so that the chain and its factors often stay as they are.
             leak = 10.0 ** round(math.log10(max(_LONG, min(_SHORT, 0.3 * deviation / scale))))
             chain = self._following(choice, leak if leak > 1e-5 else _LONG)
+            work = chain.work
             bias += chain.values(change, None, max(0.05 * deviation, 0.1 * wanted), planner.budget)
-            for _ in range(2):  # Plain sweeps smooth the seams that a change of policy leaves.
-                bias = planner.sweep(rewards, bias)[1]
-            bias -= bias.mean()
+            bias = self._smoothed(rewards, bias, (chain.work - work) / 3 / len(self._pairs.successor))
             report(f"policy iteration: within {spread:.3g} of the best")
         self._bias, error = bias, spread / 2 + rounding
         return Plan(choice, gain, np.stack([gain + spread / 2, bias]), error, error)
+
+    def _smoothed(self, rewards: Floats, bias: Floats, most: float) -> Floats:
+        """Plain sweeps smooth the seams that a change of policy leaves, and move a front that keeps going."""
+        (choice, bias), first = self._planner.sweep(rewards, bias), 0
+        for sweeps in count(2):
+            before, (choice, bias) = choice, self._planner.sweep(rewards, bias)
+            changes = np.count_nonzero(choice != before)
+            if sweeps > most or changes <= (first := first or changes) / 8:
+                break
+        return bias - bias.mean()
 
     def _likely_gain(self, change: Floats) -> float:
         if self._visits is None:
