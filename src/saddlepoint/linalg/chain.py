@@ -23,6 +23,7 @@ from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
+from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.runtime.threads import over_ranges
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -47,7 +48,18 @@ _UNDERFLOW = 1e-190
 
 def largest(vector: Floats) -> float:
     """The largest magnitude, without a temporary array."""
-    return float(max(vector.max(), -vector.min()))
+    return _largest(np.asarray(vector, np.float64).ravel())
+
+
+@kernel
+def _largest(vector: Floats) -> float:
+    """Without their signs, the bits of floats rise with their magnitudes, and those of NaN are highest."""
+    bits, most = vector.view(np.int64), np.zeros(1, np.int64)
+    highest = 0
+    for index in range(at(len(bits))):
+        highest = max(highest, bits[index] & 0x7FFFFFFFFFFFFFFF)
+    most[0] = highest
+    return most.view(np.float64)[0]  # type: ignore[no-any-return]
 
 
 class Chain(Process):

@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.linalg.dissection import Dissection
 from saddlepoint.linalg.gauss_seidel import REORDER
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,7 +34,7 @@ class FrontFactors:
             *(links.indptr, links.indices, links.data, entering.indptr, entering.indices, entering.data),
             *(dissection.order, dissection.place, dissection.children, *self._fronts),
             *(self._lower, self._upper, self._inverses, exits[dissection.order]),
-            np.empty(self._widest**2),
+            np.zeros(self._widest * (self._widest + 1)),  # An odd row has an idle one below it.
             np.empty(((members - pivots) ** 2).sum()),
             np.empty((3, size + len(pivots)), np.int32),
         )
@@ -119,34 +119,82 @@ def _eliminate(
 def _eliminate_block(
     block: Floats, size: int, pivots: int, inverses: Floats, members: Indices, exits: Floats
 ) -> None:
-    """Row by row, and four pivots at a time, so that each entry is written a quarter as often."""
-    for row in range(size):
-        here, reach, lost = row * size, min(row, pivots), exits[members[row]]
-        for first in range(0, reach, 4):
-            last, total = min(first + 4, reach), 0.0
-            for pivot in range(first, last):
-                factor = block[np.uintp(here + pivot)] * inverses[np.uintp(pivot)]
-                block[np.uintp(here + pivot)] = factor = factor if factor > _NEGLIGIBLE else 0.0
-                total += factor
-                lost += factor * exits[np.uintp(members[0] + pivot)]
-                for column in range(pivot + 1, last):
-                    block[np.uintp(here + column)] += factor * block[np.uintp(pivot * size + column)]
-            if total:
-                a, b, c, d = first, min(first + 1, last - 1), min(first + 2, last - 1), last - 1
-                by_a, by_b = block[np.uintp(here + a)], block[np.uintp(here + b)] * (b > a)
-                by_c, by_d = block[np.uintp(here + c)] * (c > b), block[np.uintp(here + d)] * (d > c)
-                for column in range(np.uintp(last), np.uintp(size)):
-                    block[np.uintp(here) + column] += (
-                        by_a * block[np.uintp(a * size) + column]
-                        + by_b * block[np.uintp(b * size) + column]
-                        + by_c * block[np.uintp(c * size) + column]
-                        + by_d * block[np.uintp(d * size) + column]
-                    )
-        exits[members[row]] = lost
-        if row < pivots:
-            for column in range(np.uintp(row + 1), np.uintp(size)):
-                lost += block[np.uintp(here) + column]
-            inverses[row] = 1 / lost
+    """Four pivots and two rows at a time, so that each entry is read and written less often."""
+    for row in range(0, size, 2):
+        both = row + 1 < size
+        shared, other = min(row, pivots), row + both
+        lost, also_lost = exits[members[row]], exits[members[other]]
+        for first in range(0, shared, 4):
+            last = min(first + 4, shared)
+            a, b, c, d, more = _multipliers(block, size, row, first, last, inverses, members, exits)
+            e = f = g = h = 0.0
+            if both:
+                e, f, g, h, also = _multipliers(block, size, other, first, last, inverses, members, exits)
+                also_lost += also
+            lost += more
+            if a + b + c + d + e + f + g + h:
+                one, two, three = (
+                    at(first * size),
+                    at(min(first + 1, last - 1) * size),
+                    at(min(first + 2, last - 1) * size),
+                )
+                four, here, below = at((last - 1) * size), at(row * size), at((row + 1) * size)
+                for column in range(at(last), at(size)):
+                    w, x = block[one + column], block[two + column]
+                    y, z = block[three + column], block[four + column]
+                    block[here + column] += a * w + b * x + c * y + d * z
+                    block[below + column] += e * w + f * x + g * y + h * z
+        _finish(block, size, row, pivots, lost, inverses, members, exits)
+        if both:
+            if row < pivots:
+                a, _, _, _, also = _multipliers(block, size, other, row, other, inverses, members, exits)
+                also_lost += also
+                for column in range(at(other), at(size)):
+                    block[at(other * size) + column] += a * block[at(row * size) + column]
+            _finish(block, size, other, pivots, also_lost, inverses, members, exits)
+
+
+@inner_kernel
+def _multipliers(
+    block: Floats,
+    size: int,
+    row: int,
+    first: int,
+    last: int,
+    inverses: Floats,
+    members: Indices,
+    exits: Floats,
+) -> tuple[float, float, float, float, float]:
+    """Write and return a row's entries of L for up to four pivots, and what it loses through them."""
+    here, lost = row * size, 0.0
+    for pivot in range(first, last):
+        factor = block[at(here + pivot)] * inverses[at(pivot)]
+        block[at(here + pivot)] = factor = factor if factor > _NEGLIGIBLE else 0.0
+        lost += factor * exits[at(members[0] + pivot)]
+        for step in range(1, 4):
+            if pivot + step < last:
+                block[at(here + pivot + step)] += factor * block[at(pivot * size + pivot + step)]
+    a, b = block[at(here + first)], block[at(here + first + 1)] if first + 1 < last else 0.0
+    c = block[at(here + first + 2)] if first + 2 < last else 0.0
+    return a, b, c, block[at(here + first + 3)] if first + 3 < last else 0.0, lost
+
+
+@kernel(fastmath=REORDER, forceinline=True, _nrt=False)
+def _finish(
+    block: Floats,
+    size: int,
+    row: int,
+    pivots: int,
+    lost: float,
+    inverses: Floats,
+    members: Indices,
+    exits: Floats,
+) -> None:
+    exits[members[row]] = lost
+    if row < pivots:
+        for column in range(at(row + 1), at(size)):
+            lost += block[at(row * size) + column]
+        inverses[row] = 1 / lost
 
 
 @kernel(fastmath=REORDER)

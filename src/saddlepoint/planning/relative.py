@@ -36,7 +36,8 @@ class RelativeValues:
         # Of rewards that a policy takes: a penalty that it can avoid must not set the scale.
         scale = largest(rewards[planner.choice if len(planner.choice) else planner.greedy(rewards)]) or 1.0
         bias, self._scale = self._bias * (scale / self._scale), scale
-        least, patience = np.inf, _PATIENCE
+        least, patience, lacking = np.inf, _PATIENCE, 0.0
+        last: ChoiceChain | None = None  # if it has been evaluated for these rewards, with the long view
         if self._chain and self._chain.factorised and self._visits is not None:
             # What the last policy makes of the new rewards costs one solve.
             left = self._chain.back_up(rewards.take(self._chain.strategy.pair), bias)[0] - bias
@@ -52,6 +53,10 @@ class RelativeValues:
             if spread + 2 * rounding <= wanted or not planner.budget.remains():
                 break
             if inexact and self._likely_gain(change) <= wanted:
+                if last and last.factorised:  # Its policy is as good an answer, and needs no new factors.
+                    choice = last.strategy.pair.copy()
+                    own = last.back_up(rewards.take(choice), bias)[1] - _LONG * largest(bias)
+                    lacking = max(0.0, low - own)
                 break
             patience, least = (_PATIENCE, spread) if spread < least / 2 else (patience - 1, least)
             if not patience or spread > 1e9 * scale or spread <= 2 * rounding:
@@ -60,13 +65,14 @@ class RelativeValues:
             deviation = float(np.abs(change).mean())
             # In powers of ten, so that the chain and its factors often stay as they are.
             leak = 10.0 ** round(math.log10(max(_LONG, min(_SHORT, 0.3 * deviation / scale))))
-            chain = self._following(choice, leak if leak > 1e-5 else _LONG)
-            work = chain.work
+            short = leak > (2e-4 if self._chain and self._chain.factorised else 2e-5)
+            chain = self._following(choice, leak if short else _LONG)
+            work, last = chain.work, None if short else chain
             bias += chain.values(change, None, max(0.05 * deviation, 0.1 * wanted), planner.budget)
             bias = self._smoothed(rewards, bias, (chain.work - work) / 3 / len(self._pairs.successor))
             report(f"policy iteration: within {spread:.3g} of the best")
         self._bias, error = bias, spread / 2 + rounding
-        return Plan(choice, gain, np.stack([gain + spread / 2, bias]), error, error)
+        return Plan(choice, gain, np.stack([gain + spread / 2, bias]), error, error + lacking)
 
     def _smoothed(self, rewards: Floats, bias: Floats, most: float) -> Floats:
         """Plain sweeps smooth the seams that a change of policy leaves, and move a front that keeps going."""
