@@ -1,5 +1,7 @@
 """The best long-run average: the best gain in each maximal end component, and the best way into them."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,17 +9,20 @@ import numpy as np
 from saddlepoint.linalg.chain import EPSILON
 from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
+from saddlepoint.planning import bellman
 from saddlepoint.planning.advantages import differences
 from saddlepoint.planning.communicating import CommunicatingPlanner
 from saddlepoint.planning.evaluation import earnings
+from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
 from saddlepoint.planning.relative import RelativeValues
 from saddlepoint.planning.stopping import STOP, with_stops
 from saddlepoint.planning.submodel import Reached, submodel
 from saddlepoint.planning.total import TotalPlanner
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.pairs import Pairs
+from saddlepoint.runtime.budget import Budget
 
 # With this many outcomes, it pays to try first whether the best gain is the same from every state.
 _LARGE = 20_000
@@ -28,6 +33,7 @@ class AveragePlanner(Planner):
 
     def _begin(self) -> None:
         self._by_components = False  # `choice` is the latest plan of `_components`
+        self._deferring = False  # the bias need hold only within components
         large = len(self.pairs.successor) >= _LARGE and not self.pairs.terminal.any()
         self._relative = RelativeValues(self) if large and not _falls_apart(self.pairs) else None
         self.few_targets = 2 if self._relative is None or has_few_vertices(self.pairs) else 0
@@ -46,8 +52,23 @@ class AveragePlanner(Planner):
         if plan is None:
             self._relative, plan = None, self._components.plan(weights, accuracy)
             self._by_components = True
+            if not self._deferring:
+                plan = replace(plan, potential=self._components.lifted(weights, plan.potential, self.budget))
         self.choice = plan.choice
         return plan
+
+    def deferring_potential(
+        self, weights: Floats, accuracy: float, proving: bool
+    ) -> tuple[Response[Indices], Callable[[], Floats | None]]:
+        self._deferring = True
+        try:
+            response = self.best_response(weights, accuracy, proving)
+        finally:
+            self._deferring = False
+        if not self._by_components or (own := response.potential) is None:
+            return response, lambda: response.potential
+        # A bound that was found in time gets its proof, even if time has run out since.
+        return replace(response, potential=None), lambda: self._components.lifted(weights, own, Budget())
 
     def exact_totals(self, choice: Indices) -> Floats:
         if self._by_components and choice is self.choice:
@@ -69,9 +90,11 @@ class AveragePlanner(Planner):
 
 
 def _falls_apart(pairs: Pairs) -> bool:
-    """Whether most states lie outside the largest component. With many outcomes it is too dear to look."""
-    sparse = len(pairs.successor) <= 4 * len(pairs.action)
-    return sparse and 2 * condensation_of(pairs).sizes.max() < pairs.n_states
+    """Whether gains are likely to differ by state. With many outcomes it is too dear to look."""
+    if len(pairs.successor) > 4 * len(pairs.action):
+        return False
+    parts = condensation_of(pairs)
+    return 2 * parts.sizes[parts.closed].max() < pairs.n_states or np.count_nonzero(parts.closed) > 1
 
 
 def _nodes(component: Indices, order: Indices) -> np.ndarray:
@@ -99,6 +122,9 @@ class _Components:
             np.flatnonzero(self._inside & self._members.take(pairs.state)),
             np.flatnonzero(self._members),
         )
+        looping = self._inside & self._lone.take(pairs.state)
+        self._loops = np.flatnonzero(looping)
+        self._first_loop = frozen(offsets(looping).take(pairs.first_pair[np.append(self._lone, True)]))
         self._own, self._states = own.astype(np.int32), states
         within = model if len(own) == len(self._inside) else submodel(model, states, self._own)
         self._within = CommunicatingPlanner(within, planner.budget)
@@ -126,11 +152,14 @@ class _Components:
         return shares * staying.take(self._node)
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
-        pairs, members, rewards = self._planner.pairs, self._states, self._planner.pairs.weighted(weights)
+        """Its potential proves nothing until it is `lifted`."""
+        pairs, members = self._planner.pairs, self._states
         choice, (gain, bias, doubt) = pairs.first_pair[:-1].copy(), np.zeros((3, pairs.n_states))
         if self._lone.any():
-            choice = self._planner.greedy(np.where(self._inside, rewards, -np.inf))
-            gain = rewards.take(choice) * self._lone
+            rewards = np.einsum("j,jl->l", weights, pairs.rewards_of(self._loops))
+            best = np.empty(len(self._first_loop) - 1, np.int32)
+            bellman.greedy(self._first_loop, rewards, best)
+            choice[self._lone], gain[self._lone] = self._loops.take(best), rewards.take(best)
         if len(members):
             inner = self._within.plan(weights, accuracy)
             choice[members], gain[members] = self._own.take(inner.choice), inner.values
@@ -140,7 +169,6 @@ class _Components:
             route, taken = self._best_gains(gain, accuracy)
             choice, gain, error = self._routed(choice, taken), route.values.take(self._node), route.above
             doubt[taken.take(self._node) != STOP] = 0
-            bias = self._lifted(rewards - gain.take(pairs.state), bias)
         if doubt.any() and (start := self._planner.model.start) is not None:
             doubt[
                 ~self._planner.graph.reached(np.flatnonzero(start), Strategy.always(choice).taken(pairs))
@@ -165,14 +193,18 @@ class _Components:
         plan = merged.plan_for(paid, np.abs(paid), lambda values: accuracy(values.take(self._node)))
         return plan, source[plan.choice[:-1]]
 
-    def _lifted(self, excess: Floats, bias: Floats) -> Floats:
-        """`bias` with the least added in each node that outweighs `excess` (L,) on the way between them."""
-        (merged, source), pairs = self._lifter, self._planner.pairs
-        sums, terms = differences(pairs, excess, bias)
+    def lifted(self, weights: Floats, potential: Floats, budget: Budget) -> Floats:
+        """A plan's gain and bias, with the least added in each node that outweighs the way between them."""
+        if not self._leaving.any():
+            return potential
+        (merged, source), pairs, (gain, bias) = self._lifter, self._planner.pairs, potential
+        merged.budget = budget
+        sums, terms = differences(pairs, pairs.weighted(weights) - gain.take(pairs.state), bias)
         # The sum may cancel, and then carries the rounding of its parts.
         terms += np.abs(bias).take(pairs.state)
         paid = (sums + 4 * EPSILON * terms).take(source) * (source != STOP)
-        return bias + merged.plan_for(paid, np.abs(paid), lambda _: np.inf).potential.take(self._node)
+        lift = merged.plan_for(paid, np.abs(paid), lambda _: np.inf).potential
+        return np.stack([gain, bias + lift.take(self._node)])
 
     def _routed(self, staying: Indices, taken: Indices) -> Indices:
         """In a component that is left, every state makes for the one whose pair leaves it."""

@@ -1,5 +1,6 @@
 """What the target game asks of a planner or learner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -35,3 +36,10 @@ class Oracle(Protocol[P]):
         Unless `proving`, its bound may be weak, though never false. Where the size of the total is not yet
         known, a negative `accuracy` is the share of it that may be lacking.
         """
+
+    def deferring_potential(
+        self, weights: Floats, accuracy: float, proving: bool
+    ) -> tuple[Response[P], Callable[[], Floats | None]]:
+        """A best response that may lack its potential, and the way to get that if its bound is the best."""
+        response = self.best_response(weights, accuracy, proving)
+        return response, lambda: response.potential

@@ -59,6 +59,8 @@ class SmoothOpponent(Opponent):
         self._radius: float | None = None  # how far above its least the model is where policies are sought
         self._proved: Floats | None = None
         self._last_resort = False
+        self._values = [each.values for each in known]
+        self._flat = False  # one target, and different weights have brought the same values
         for response in known:
             if (point := self._point_of(response)) is not None:
                 self._model.observe(point, response.values, bend=True)
@@ -81,7 +83,9 @@ class SmoothOpponent(Opponent):
     def propose(self, mixture: Mixture, wanted: float) -> Query:
         model, seeking, aim = self._model, self._seeking(mixture), super().propose(mixture, wanted).point
         gap = np.inf if seeking else model.value - mixture.value
-        self._last_resort = False
+        self._last_resort = self._flat and not seeking
+        if self._last_resort:
+            return Query(aim)
         if gap <= 0.7 * wanted and self._proved is not model.centre:
             self._proved = model.centre
             return Query(model.centre)
@@ -108,6 +112,11 @@ class SmoothOpponent(Opponent):
         self, query: Query, response: Response[object], mixture: Mixture, gain: float, helped: bool
     ) -> bool:
         model, seeking = self._model, self._seeking(mixture)
+        if self._flat and not seeking:
+            return helped
+        if len(query.point) == 1 and query.stake:
+            same = np.isclose(response.values, np.reshape(self._values, (-1, len(response.values))), 1e-9, 0)
+            self._flat, self._values = self._flat or same.all(axis=1).any(), [*self._values, response.values]
         better = not response.ray and model.observe(query.point, response.values, bend=self._radius is None)
         if self._radius is None:
             self._misses = 0 if better else self._misses + 1

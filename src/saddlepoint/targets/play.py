@@ -1,7 +1,7 @@
 """The target game: the agent picks policies, and an opponent picks weights on the targets."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic
 
@@ -92,13 +92,14 @@ def play(
         game.grow(optimiser, enough=0.0)
     mixture, proof = game.raise_margin(goal.has_objective or verdict_only, verdict_only)
     if mixture.value < -0.75 * game.leeway and proof is not None and proof.limit < -0.25 * game.leeway:
-        return Outcome(Status.INFEASIBLE, master.responses, mixture, proof)
+        return Outcome(Status.INFEASIBLE, master.responses, mixture, game.completed(proof))
     if mixture.value < -0.75 * tol or (goal.slacks(mixture.totals)[goal.exact] < 0).any():
-        return Outcome(Status.UNDECIDED, master.responses, mixture, proof)
+        return Outcome(Status.UNDECIDED, master.responses, mixture, game.completed(proof))
     if optimiser is None:
-        return Outcome(Status.MET, master.responses, mixture, proof)
+        return Outcome(Status.MET, master.responses, mixture, game.completed(proof))
     master.hold(min(0.0, mixture.value), mixture.totals)
     best, proof = game.grow(optimiser)
+    proof = game.completed(proof, optimised=True)
     return Outcome(
         Status.MET, master.responses, best or mixture, proof, optimised=True, unbounded=best is None
     )
@@ -111,6 +112,7 @@ class _Game(Generic[P]):
     budget: Budget
     tol: float
     gap: float
+    potentials: dict[bool, Callable[[], Floats | None]] = field(default_factory=dict)
 
     @cached_property
     def leeway(self) -> float:
@@ -133,11 +135,13 @@ class _Game(Generic[P]):
             if not self.master.has_policy:
                 self.ask(scale * weights, accuracy, proving=False)
 
-    def ask(self, weights: Floats, accuracy: float, proving: bool) -> Response[P]:
+    def ask(
+        self, weights: Floats, accuracy: float, proving: bool
+    ) -> tuple[Response[P], Callable[[], Floats | None]]:
         with listening(None):
-            response = self.oracle.best_response(weights, accuracy, proving)
+            response, potential = self.oracle.deferring_potential(weights, accuracy, proving)
         self.master.add(replace(response, weights=weights))
-        return response
+        return response, potential
 
     def raise_margin(self, to_zero: bool, verdict_only: bool) -> tuple[Mixture, Proof | None]:
         goal, mixture, proof = self.master.goal, None, None
@@ -180,13 +184,16 @@ class _Game(Generic[P]):
             query = opponent.propose(mixture, wanted)
             accuracy = max(wanted / 4, _LOOSENESS * min(query.stake, 1e-2 * size))
             try:
-                response = self.ask(opponent.weights(query.point), accuracy, proving=not query.stake)
+                response, potential = self.ask(
+                    opponent.weights(query.point), accuracy, proving=not query.stake
+                )
             except SolverError:  # No values can be had for that policy, so the mixture so far stands.
                 break
             if response.bound is not None and goal.has_objective == mixture.held:
                 limit = float(response.bound - query.point / goal.sizes @ goal.levels)
                 if limit < (proof.limit if proof else np.inf):
-                    proof = Proof(limit, query.point / goal.sizes, response.potential)
+                    proof = Proof(limit, query.point / goal.sizes, None)
+                    self.potentials[goal.has_objective] = potential
             try:
                 before, mixture = mixture, master.solve()
             except SolverError:  # The mixture so far stands, and the gap says how good it is.
@@ -201,6 +208,11 @@ class _Game(Generic[P]):
             worthwhile = response.ray or gain > wanted / 2 * (goal.has_objective == before.held)
             going = opponent.learn(query, response, before, gain, bool(noticed and worthwhile))
         return mixture, proof
+
+    def completed(self, proof: Proof | None, optimised: bool = False) -> Proof | None:
+        """The latest proof about the margin, or if `optimised` about the objective, with its potential."""
+        with listening(None):
+            return proof and replace(proof, potential=self.potentials[optimised]())
 
 
 def _progress(policies: int, mixture: Mixture, proof: Proof | None, size: float) -> str:
