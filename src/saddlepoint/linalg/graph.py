@@ -68,22 +68,24 @@ class Graph:
             allowed &= rank[pairs.state] == 0
         return rank, allowed
 
-    def end_components(self, allowed: Mask | None = None, among: Mask | None = None) -> tuple[Indices, Mask]:
+    def end_components(
+        self, allowed: Mask | None = None, among: Mask | None = None, order: Indices | None = None
+    ) -> tuple[Indices, Mask]:
         """The maximal end components made of allowed pairs: each state's, from 0 or else -1, and their pairs.
 
         A policy can stay in one for ever, and reach each of its states from any other. None has a terminal
         state, or one that is not `among` those asked for. Each round takes linear time, and small components
-        that peel off need no round of their own.
+        that peel off need no round of their own, least of all in an `order` in which most links lead back.
         """
         pairs = self._pairs
         inside = np.ones(len(pairs.action), dtype=np.bool_) if allowed is None else allowed.copy()
         layout = (pairs.first_pair, pairs.first_outcome, pairs.successor)
 
-        def confine(parts: Condensation) -> bool:
+        def confine(parts: Condensation, order: Indices | None = None) -> bool:
             own = parts.label.copy() if among is None else np.where(among, parts.label, np.int32(-1))
-            return _confine(frozen(parts.order), own, *layout, inside)
+            return _confine(frozen(parts.order if order is None else order), own, *layout, inside)
 
-        if confine(condensation_of(pairs)):
+        if confine(condensation_of(pairs), order):
             parts = self._condensation(inside)
             while _separate(*layout, pairs.state, *self.incoming, parts.label.astype(np.int64), inside):
                 if not confine(parts):

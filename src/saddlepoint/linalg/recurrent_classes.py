@@ -32,7 +32,14 @@ class RecurrentClasses(Process):
 
     def by_class(self, by_state: Floats) -> Floats:
         """(count + 1,) sums over each class, and 0 for the transient states."""
-        return sums_by(self.label, np.where(self.recurrent, by_state, 0), self.count + 1)
+        members, label = self._members
+        return sums_by(label, by_state.take(members), self.count + 1)
+
+    @cached_property
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        """The recurrent states, and their classes."""
+        members = np.flatnonzero(self.recurrent)
+        return members, self.label.take(members)
 
     @cached_property
     def _cycles(self) -> tuple[Mask, Floats, Chain | None]:

@@ -80,8 +80,8 @@ def next_step(model: MDP, nodes: np.ndarray) -> np.ndarray:
 
 def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     """(J,) the totals that `flow` through each of `pair` earns."""
-    if 4 * np.count_nonzero(flow) < len(flow):
-        pair, flow = pair[flowing := np.flatnonzero(flow)], flow[flowing]
+    if 4 * np.count_nonzero(moving := flow != 0) < len(flow):
+        pair, flow = pair[flowing := np.flatnonzero(moving)], flow[flowing]
     return np.array([np.einsum("l,l->", rewards, flow) for rewards in pairs.rewards_of(pair)])
 
 
@@ -106,7 +106,7 @@ def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
             pairs, strategy, start = part.model.pairs, part.strategy, part.model.needed_start
         classes = RecurrentClasses(pairs, strategy)
         ends_up = classes.recurrent & Graph(pairs).reached(np.flatnonzero(start), strategy.taken(pairs))
-        for row, paid in enumerate(pairs.rewards[:, strategy.pair] * ends_up[strategy.node]):
+        for row, paid in enumerate(pairs.rewards_of(strategy.pair) * ends_up.take(strategy.node)):
             if paid.any():
                 gain, moved = (classes.class_gains(strategy.expected(each)) for each in (paid, np.abs(paid)))
                 rises[row] |= np.any(gain > -1e-12 * moved)

@@ -111,7 +111,7 @@ class Planner(Oracle[Indices], ABC):
     @cached_property
     def _starts(self) -> np.ndarray | slice:
         """The states that an episode may start in. Others may have no value."""
-        start = self.model.needed_start
+        start = self.model.needed_start > 0
         return slice(None) if start.all() else np.flatnonzero(start)
 
     def from_start(self, by_state: Floats) -> float:

@@ -33,7 +33,7 @@ class RestingPlanner(Planner):
         self._states = order[kept].astype(np.intp)
         self._node = np.full(pairs.n_states, len(self._states), np.int32)
         self._node[self._states] = np.arange(len(self._states), dtype=np.int32)
-        component, self._inside = self.graph.end_components(free, paying)
+        component, self._inside = self.graph.end_components(free, paying, order)
         self._component = component.take(self._states)
         self._restful = self._component >= 0
         model, self._source = with_stops(self.model, self._node, None, self._restful, pairs.rewards)

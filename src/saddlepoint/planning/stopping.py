@@ -38,8 +38,8 @@ def with_stops(
     layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
     kept = np.ones(len(pairs.action), dtype=np.bool_) if kept is None else kept
     source, first_pair, edges, reached, chances = _merged(*layout, frozen(node), frozen(kept), frozen(stops))
-    stopping, paid = np.flatnonzero(source == STOP), rewards.take(source, axis=1)
-    action = pairs.action.take(source)
+    stopping, own = np.flatnonzero(source == STOP), source.astype(np.intp)
+    action, paid = pairs.action.take(own), rewards.take(own, axis=1)
     action[stopping], paid[:, stopping] = 0, 0
     stopped = Pairs(first_pair, action, edges, reached, chances, paid)
     if (start := model.start) is not None:

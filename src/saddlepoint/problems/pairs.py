@@ -65,8 +65,7 @@ class Pairs:
     @cached_property
     def terminal(self) -> Mask:
         """(S,) the states in which an episode has ended."""
-        first = self.first_pair[:-1]
-        return frozen(self.first_outcome[first] == self.first_outcome[first + 1])
+        return frozen((self.first_outcome[:-1] == self.first_outcome[1:]).take(self.first_pair[:-1]))
 
     @cached_property
     def directed(self) -> bool:

@@ -32,7 +32,8 @@ def flagged(model: MDP, memory: Memory, most: float) -> tuple[np.ndarray, ...]:
         return ()
     looping = model.average or model.endless or model.discount < 1
     chances = pairs.probability, model.needed_start[starts]
-    return _linked(*layout, *chances, keys, listed, outcomes, events, looping, model.average)
+    linked = _linked(*layout, *chances, keys, listed, outcomes, events, looping, model.average)
+    return *linked[:4], np.broadcast_to(1.0, listed), *linked[4:]
 
 
 @inner_kernel
@@ -120,4 +121,4 @@ def _linked(
             if average and flag == 1:
                 due[event, pair_edges[here] : row] = 1
         pair_edges[at(here + 1)] = row
-    return rows, pair_edges, edges, source, np.ones(listed), due.T, leads_to[:filled], chances[:filled]
+    return rows, pair_edges, edges, source, due.T, leads_to[:filled], chances[:filled]

@@ -83,7 +83,7 @@ def _routed(
         offsets(np.where(settled[route.state], 0, lengths)),
         route.successor[going],
         route.probability[going],
-        np.ascontiguousarray(np.where(settled, gains, 0)[:, route.state]),
+        np.where(settled, gains, 0).take(route.state, axis=1),
     )
     graph, origins = Graph(ending), np.flatnonzero(planner.model.needed_start)
     ranks, allowed = graph.endings()
