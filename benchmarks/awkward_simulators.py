@@ -56,7 +56,8 @@ def rare_failure(env, action):
 
 def far_prize(env, action):
     row, column = divmod(env.place, 20)
-    row, column = np.clip([row + (1, 0, -1, 0)[action], column + (0, 1, 0, -1)[action]], 0, 19).tolist()
+    row, column = row + (1, 0, -1, 0)[action], column + (0, 1, 0, -1)[action]
+    row, column = min(max(row, 0), 19), min(max(column, 0), 19)
     return 20 * row + column, 100.0 if row == column == 19 else -0.1, row == column == 19, False
 
 
@@ -200,6 +201,12 @@ CASES = {
     ),
     "a fair coin, out of reach": Case(
         lambda: Scripted(coin(0.5)), at_least(0.75, 0.5, 20_000), False, 0.5, ranged(0, 1, "markov")
+    ),
+    "the same, barely out of reach": Case(
+        lambda: Scripted(coin(0.5)), at_least(0.501, 0.5, 3_000), False, 0.5, ranged(0, 1, "markov")
+    ),
+    "the same, barely within reach": Case(
+        lambda: Scripted(coin(0.5)), at_least(0.499, 0.5, 3_000), True, 0.5, ranged(0, 1, "markov")
     ),
 }
 

@@ -39,15 +39,11 @@ class ModelRuns:
         starts, lengths = starts[:episodes], lengths[:episodes]
         path = path[: lengths.sum()]
         last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
-        position: np.ndarray | slice
-        if self.counting:
-            outcome, position, count = np.unique(path, return_inverse=True, return_counts=True)
-        else:
-            outcome, position = path, slice(None)
+        outcome, position, count = _tallied(path, len(pairs.successor))
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
         paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
         rollout = Rollout.of(
-            paid[:, position],
+            paid.take(position, axis=1),
             lengths,
             pairs.terminal[last],
             self.discount / batch.survival,
@@ -67,6 +63,14 @@ class ModelRuns:
             pairs.state[pair], pairs.action[pair], reached, paid, count.astype(np.float64)
         )
         return replace(rollout, counts=counts, starts=began)
+
+
+def _tallied(path: Indices, outcomes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The outcomes that occur, each step's position among them, and how often each occurs."""
+    if outcomes > 4 * len(path):
+        return np.unique(path, return_inverse=True, return_counts=True)
+    count = np.bincount(path, minlength=outcomes)
+    return np.flatnonzero(count), (np.cumsum(count > 0) - 1)[path], count[count > 0]
 
 
 @kernel
