@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from saddlepoint.games.matrix.selection import KINDS, Scratch
-from saddlepoint.games.matrix.sparing import Sparing
+from saddlepoint.games.matrix.sparing import sparing_space
 from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.problems.errors import InputError, finite_number, number_between, unknown
 from saddlepoint.problems.state_action_index import StateActionIndex
@@ -100,9 +100,9 @@ class Learner:
         if self.method == "q-learning":
             return QLearning(self.players)
         return (
-            MinimaxQ(workspace(m, n), Sparing.sized(m, n))
+            MinimaxQ(workspace(m, n), sparing_space(m, n))
             if self.method == "minimax-q"
-            else NashQ(Scratch.sized(m, n), Sparing.sized(m, n), self._kinds)
+            else NashQ(Scratch.sized(m, n), sparing_space(m, n), self._kinds)
         )
 
     def begin(self, index: StateActionIndex, saved: QTables | None) -> None:

@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from saddlepoint.games.matrix.selection import Scratch, select_equilibrium
 from saddlepoint.games.matrix.simplex import solve_zero_sum
-from saddlepoint.games.matrix.sparing import Sparing, adopt, expected, needs_sparing, spare_another
+from saddlepoint.games.matrix.sparing import adopt, expected, needs_sparing, spare_another, sparing_in
 from saddlepoint.games.matrix.tableau import extremes
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.runtime.compiling import at, inner_kernel, outlined_kernel
@@ -41,12 +41,12 @@ class QLearning(NamedTuple):
 
 class MinimaxQ(NamedTuple):
     work: tuple[Floats, np.ndarray]
-    sparing: Sparing
+    space: Floats  # for sparing penalised actions
 
 
 class NashQ(NamedTuple):
     scratch: Scratch
-    sparing: Sparing
+    space: Floats  # for sparing penalised actions
     kinds: np.ndarray  # how many stage games of each kind were solved
 
 
@@ -116,7 +116,8 @@ def _minimax_q(
 @outlined_kernel
 def _minimax_sparing(rule: MinimaxQ, payoffs: Floats, x: Floats, y: Floats) -> float:
     """The value, with x and y mended if penalties have spoilt them."""
-    sparing, losses = rule.sparing, rule.sparing.payoffs[2]
+    sparing = sparing_in(rule.space)
+    losses = sparing.payoffs[2]
     cold: Any = np.bool_(False)
     for entry in range(len(x) * len(y)):
         losses[entry] = -payoffs[entry]
@@ -163,15 +164,15 @@ def _nash_q(rule: NashQ, tables: Tables, state: int, actions: Any, rewards: Any,
 @outlined_kernel
 def _nash_sparing(rule: NashQ, A: Floats, B: Floats, x: Floats, y: Floats) -> int:
     """`select_equilibrium`, without penalised actions if they spoil its answer."""
-    kind = select_equilibrium(A, B, x, y, rule.scratch)
-    if needs_sparing(A, B, x, y, rule.sparing):
-        rest, strategies = rule.sparing.payoffs, rule.sparing.strategies
+    kind, sparing = select_equilibrium(A, B, x, y, rule.scratch), sparing_in(rule.space)
+    if needs_sparing(A, B, x, y, sparing):
+        rest, strategies = sparing.payoffs, sparing.strategies
         while True:
-            m, n = spare_another(A, B, len(x), len(y), rule.sparing)
+            m, n = spare_another(A, B, len(x), len(y), sparing)
             if not m:
                 break
             found = select_equilibrium(rest[0], rest[1], strategies[0, :m], strategies[1, :n], rule.scratch)
-            kind = found if adopt(A, B, x, y, rule.sparing) else kind
+            kind = found if adopt(A, B, x, y, sparing) else kind
     return kind
 
 

@@ -22,11 +22,15 @@ class Sparing(NamedTuple):
     kept: Mask  # (2, actions)
     regret: Floats  # (1,) of the best answer so far
 
-    @classmethod
-    def sized(cls, m: int, n: int) -> "Sparing":
-        """For games of up to m by n."""
-        most = max(m, n)
-        return cls(np.zeros((3, m * n)), np.zeros((4, most)), np.ones((2, most), np.bool_), np.zeros(1))
+
+def sparing_space(m: int, n: int) -> Floats:
+    """For games of up to m by n. Every array that Python passes to a kernel costs time, so this is one."""
+    return np.zeros((10, m * n))
+
+
+@inner_kernel
+def sparing_in(space: Floats) -> Sparing:
+    return Sparing(space[:3], space[3:7], space[7:9].view(np.bool_), space[9])
 
 
 @inner_kernel

@@ -62,7 +62,6 @@ class Rollout:
         **rest: Any,
     ) -> Self:
         """From the rewards (J, steps) of consecutive episodes, with the steps `detours` in between."""
-        paid = np.ascontiguousarray(paid)  # Reducing across strides takes many times as long.
         extremes = np.array([paid.min(axis=1, initial=0), paid.max(axis=1, initial=0)])
         episode = np.repeat(np.arange(len(lengths)), lengths)
         step = np.arange(len(episode)) - (np.cumsum(lengths) - lengths)[episode]

@@ -48,7 +48,7 @@ class EnvironmentRuns:
             buffer.play(self.rejoining and not batch.exploring)
         except InputError as raised:
             error = raised
-        paid = np.frombuffer(buffer.paid).reshape(-1, len(self.simulator.objectives)).T
+        paid = np.frombuffer(buffer.paid).reshape(-1, len(self.simulator.objectives)).T.copy()
         counts = buffer.counts(paid) if self.counting else None
         episodes = buffer.lengths(), np.array(buffer.ended, bool)
         return Rollout.of(
@@ -104,12 +104,12 @@ class _RolloutBuffer:
             play = self._count_by_step
         remembering = self._tells or self._timed  # A detour would be taken for a part of the episode.
         stop = min(batch.steps, batch.allowance - (0 if batch.exploring else batch.length - 1))
-        thinned = batch.survival < 1
+        thinned, longest, allowance = batch.survival < 1, batch.length, batch.allowance
         anew = self._timed or (not self._counting and isinstance(batch.policy, Policy))
         while steps < stop:
             self._begun.append(len(paid))
             ends.append(False)
-            length = min(batch.length, batch.allowance - steps)
+            length = longest if steps + longest <= allowance else allowance - steps
             if thinned:
                 self.planned.append(int(self._rng.geometric(1 - batch.survival)))
                 length = min(length, self.planned[-1])
