@@ -10,6 +10,7 @@ import numpy as np
 from saddlepoint.api.opening import opened, refuse
 from saddlepoint.api.policies import loaded, policy_for_units, policy_on, runnable
 from saddlepoint.planning.evaluation import occupancy, strategy_of
+from saddlepoint.planning.narrowed import narrowed
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
@@ -20,6 +21,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import factors_of
 from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.question import Question
 from saddlepoint.problems.risks import posed_risks
@@ -130,6 +132,9 @@ def _on_model(
             running, strategy = followed(model, member.restated(model.states, model.actions, model.criterion))
         else:
             running, strategy = model, _strategy(model, member)
+            if factors_of(model):
+                part, strategy = narrowed(model, strategy, model.needed_start, by_outcome=True)
+                running = part.model
         if model.average:
             running = running.changed(
                 start=np.bincount(running.pairs.state, occupancy(running, strategy).clip(0))
@@ -178,12 +183,16 @@ def _in_time(
             by_time = occupancy(steps.plain, _strategy(steps.plain, plain_policy(steps, member))).clip(0)
             by_step, lengths = (
                 by_time * steps.pace,
-                model.pairs.rewards[model.objectives.index(str(model.duration))],
+                model.pairs.rewards_on(model.objectives.index(str(model.duration))),
             )
             # An exponential time can be joined at any moment, and any other only as it begins.
             first = by_step if model.events is None else by_time
             length = length or float(f"{LENGTH * by_step @ lengths / by_step.sum():.0e}") or 1.0
-        runs.append(run_in_time(model, strategy, first, length, _LONGEST_EPISODE, effort, rng))
+        running = model
+        if factors_of(model):
+            part, strategy = narrowed(model, strategy, model.needed_start, by_outcome=True)
+            running, first = part.model, first[part.pairs]
+        runs.append(run_in_time(running, strategy, first, length, _LONGEST_EPISODE, effort, rng))
     totals, cut = _one_of_each(mixture, runs, rng)
     outcomes = dict(zip(model.objectives, totals.T, strict=True))
     return Spread(

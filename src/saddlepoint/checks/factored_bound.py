@@ -14,9 +14,9 @@ def bound_by_parts(model: MDP, weights: Floats, values: Floats, final: Floats) -
     None if that argument does not fit the model.
     """
     pairs, discount, kind = model.pairs, model.discount, model.criterion.kind
-    if not isinstance(pairs, FactoredPairs) or pairs.factors is None or kind == "total":
+    if not isinstance(pairs, FactoredPairs) or pairs.factors is None or model.endless:
         return None
-    rounding = np.finfo(float).eps * (np.diff(pairs.outcomes.chances.table.first).max() + len(weights) + 4)
+    rounding = np.finfo(float).eps * (np.diff(pairs.outcomes.chances.table.first).max() + len(weights) + 6)
     rewards = pairs.weighted(weights)
     rewards += rounding * pairs.magnitudes(weights)
 
@@ -29,6 +29,8 @@ def bound_by_parts(model: MDP, weights: Floats, values: Floats, final: Floats) -
 
     if kind == "average":
         return np.full(pairs.n_states, excess(values[1], values[1]))
+    if kind == "total":  # Nothing bounds the steps here, so every inequality must hold as it stands.
+        return values if excess(values, values) <= 0 else None
     if kind == "discounted":
         return values + excess(values, values) / (1 - discount)
     raised, following = 0.0, np.where(model.terminal, 0, final)

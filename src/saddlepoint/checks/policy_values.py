@@ -39,7 +39,7 @@ def policy_values(
         return PolicyValues(*np.sum(parts, axis=0))
     table, count = PolicyPairs.of(model, policy, whole), len(objectives)
     final = np.zeros((count, len(model.states))) if model.final is None else model.final[objectives]
-    rewards = np.array([model.pairs.rewards[objective].take(table.pair) for objective in objectives])
+    rewards = np.array([model.pairs.rewards_on(objective).take(table.pair) for objective in objectives])
     # Rewards of one sign need no second solve for their absolute total.
     mixed = ((rewards < 0).any(axis=1) | (final < 0).any(axis=1)) & (
         (rewards > 0).any(axis=1) | (final > 0).any(axis=1)

@@ -9,7 +9,8 @@ from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.equal_steps import EqualSteps
-from saddlepoint.problems.input.timing import outcome_lengths
+from saddlepoint.problems.factored.detours import STAY
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.pairs import Pairs
 
 
@@ -19,7 +20,9 @@ def check_stand_in(steps: EqualSteps, policy: Policy, plain_policy: Policy) -> N
     live = np.flatnonzero(~timed.pairs.terminal[timed.pairs.state])
     row = timed.objectives.index(str(timed.duration))
     with np.errstate(all="ignore"):
-        if timed.average:
+        if isinstance(steps.plain.pairs, FactoredPairs) and (timed.average or timed.discount < 1):
+            _check_detour(steps, steps.plain.pairs, row)
+        elif timed.average:
             _check_averages(steps, live, row)
         elif timed.discount < 1:
             _check_discounts(steps, live, row)
@@ -50,7 +53,7 @@ def _check_discounts(steps: EqualSteps, live: np.ndarray, row: int) -> None:
     timed, plain, pairs = steps.timed, steps.plain, steps.timed.pairs
     owner, count, force = owners(pairs.first_outcome), len(pairs.action), -np.log(timed.discount)
     if timed.events is None:
-        lengths = outcome_lengths(pairs, row)
+        lengths = pairs.outcome_pay(row)
         exponent = np.where(lengths > 0, -force * lengths, 0)
         kept, paid = np.exp(exponent), pairs.rewards
         lost = sums_by(owner, -np.expm1(exponent) * pairs.probability, count)
@@ -75,6 +78,31 @@ def _check_averages(steps: EqualSteps, live: np.ndarray, row: int) -> None:
     _same((steps.plain.pairs.rewards * lengths)[:, live], pairs.rewards[:, live], "rewards")
     ticks = (pace * lengths)[live]
     _same(ticks, ticks[:1], "lengths")
+
+
+def _check_detour(steps: EqualSteps, plain: FactoredPairs, row: int) -> None:
+    """A factored stand-in has the timed model's own outcomes, so only its detour and rewards can be wrong."""
+    timed = steps.timed.pairs
+    assert isinstance(timed, FactoredPairs) and plain.outcomes.detour is not None
+    own, due, (pace, rest, exit_) = plain.outcomes, timed.outcomes, plain.outcomes.detour
+    shared = own.number is due.number and own.moves is due.moves and own.chances.table is due.chances.table
+    arrays = zip((own.chances.row, *own.menus.arrays), (due.chances.row, *due.menus.arrays), strict=True)
+    shared &= all(np.array_equal(found[: len(each)], each) for found, each in arrays)
+    shared &= exit_ == (STAY if steps.timed.average else timed.n_states) and timed.by_item and plain.by_item
+    require(shared, "the model in equal steps has other moves")
+    live = np.flatnonzero(due.counts)
+    pace, rest, paid, lengths = pace[live], rest[live], plain.means[:, live], timed.means[row, live]
+    if steps.pace is not None:
+        _same(paid * lengths, timed.means[:, live], "rewards")
+        _same(pace * lengths, pace[:1] * lengths[:1], "lengths")
+        _same(rest, 1 - pace, "moves")
+        _same(plain.outcomes.detour.pace[due.menus.items()], steps.pace, "lengths")
+        return
+    discount, exponent = steps.plain.discount, np.log(steps.timed.discount) * lengths
+    require(not due.paid[row].varies, "the model in equal steps has other lengths")
+    _same(paid, timed.means[:, live], "rewards")
+    _same(discount * pace, np.exp(exponent), "moves")
+    _same(1 - discount + discount * rest, -np.expm1(exponent), "discounts")
 
 
 def _check_shares(steps: EqualSteps, policy: Policy, plain_policy: Policy) -> None:

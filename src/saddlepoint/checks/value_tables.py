@@ -23,7 +23,7 @@ def action_values_agree(
     pairs = model.pairs
     if stated.shape != (len(model.states), len(model.actions)):
         return False
-    paid = 0.0 if model.average else pairs.rewards[objective]
+    paid = 0.0 if model.average else pairs.rewards_on(objective)
     true = paid + model.discount * pairs.expected(following)
     if stated.size == len(true) and not model.terminal.any():
         listed = stated.ravel()

@@ -207,7 +207,7 @@ class _Claims:
             )
         for text in ratios:
             above, below = (str(part) for part in parts_of(text, model.objectives))
-            least = model.pairs.rewards[model.objectives.index(below)].min()
+            least = model.pairs.extreme_rewards[model.objectives.index(below), 0]
             _require(least >= 0, f"the denominator of {quoted(text)} can be negative")
             quotient = np.divide(result.values[above], result.values[below])
             fits = np.isclose(result.values[text], quotient, rtol=1e-9, atol=0, equal_nan=True)

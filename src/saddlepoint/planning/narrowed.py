@@ -12,22 +12,25 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.narrowing import Narrowed
 
 
+def narrowed(
+    model: MDP, strategy: Strategy, origins: Floats | None, by_outcome: bool = False
+) -> tuple[Narrowed, Strategy]:
+    """The part of a factored model that a strategy uses from `origins`, and the strategy there."""
+    part = Narrowed.of(model, [strategy.pair], origins, by_outcome)
+    nodes = part.nodes(len(model.states))
+    entries, first_entry = strategy.entries_of(nodes), offsets(np.diff(strategy.first_entry)[nodes])
+    return part, Strategy(first_entry, part.own(strategy.pair[entries]), strategy.probability[entries])
+
+
 class NarrowedProcess(Process):
     """`plain` makes a strategy's process on a plain model. Visits need only the states reached."""
 
     def __init__(self, model: MDP, strategy: Strategy, plain: Callable[[MDP, Strategy], Process]) -> None:
         self._model, self._strategy, self._plain = model, strategy, plain
 
-    def _narrowed(self, origins: Floats | None) -> tuple[Narrowed, Strategy]:
-        strategy = self._strategy
-        part = Narrowed.of(self._model, [strategy.pair], origins)
-        nodes = part.nodes(len(self._model.states))
-        entries, first_entry = strategy.entries_of(nodes), offsets(np.diff(strategy.first_entry)[nodes])
-        return part, Strategy(first_entry, part.own(strategy.pair[entries]), strategy.probability[entries])
-
     @cached_property
     def _whole(self) -> Process:
-        part, strategy = self._narrowed(None)
+        part, strategy = narrowed(self._model, self._strategy, None)
         return self._plain(part.model, strategy)
 
     def values(self, rewards: Floats) -> Floats:
@@ -51,7 +54,7 @@ class NarrowedProcess(Process):
         )
 
     def _from(self, source: Floats, visiting: Callable[[MDP, Strategy, Floats], Floats]) -> Floats:
-        part, strategy = self._narrowed(source if source.any() else None)
+        part, strategy = narrowed(self._model, self._strategy, source if source.any() else None)
         if len(part.states) == len(source):
             return visiting(part.model, strategy, source)
         visits = np.zeros(len(source))

@@ -32,8 +32,15 @@ def oracle_for(model: MDP, budget: Budget | None = None, residual: float = 0.0) 
 def oracle_by_parts(model: MDP, budget: Budget | None = None, residual: float = 0.0) -> Planner:
     """Like `oracle_for`, but it lists a factored model's outcomes only if it has to."""
     kind = model.criterion.kind
-    if kind == "total" or factors_of(model) is None or (model.average and model.terminal.any()):
+    if factors_of(model) is None or model.endless or (model.average and model.terminal.any()):
         return oracle_for(model, budget, residual)
     from saddlepoint.planning.factored import HorizonByParts, IterationByParts
 
-    return (HorizonByParts if kind == "horizon" else IterationByParts)(model, budget, residual, oracle_for)
+    if kind == "horizon":
+        return HorizonByParts(model, budget, residual, oracle_for)
+    if kind != "total" or model.criterion.clocked:
+        return IterationByParts(model, budget, residual, oracle_for)
+    from saddlepoint.planning.factored_total import TotalByParts
+
+    planner = TotalByParts(model, budget, residual, oracle_for)
+    return planner if planner.can_end else planner.listed

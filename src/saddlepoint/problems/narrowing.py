@@ -1,11 +1,12 @@
 """The part of a factored model that a few policies use, as a plain model that any solver takes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
+from saddlepoint.problems.factored.detours import STAY
 from saddlepoint.problems.factored.factors import Factors
 from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.grid_states import GridStates
@@ -29,38 +30,43 @@ class Narrowed:
     pairs: np.ndarray
 
     @classmethod
-    def of(cls, whole: MDP, taken: Iterable[np.ndarray], origins: Floats | None = None) -> "Narrowed":
+    def of(
+        cls, whole: MDP, taken: Sequence[np.ndarray], origins: Floats | None = None, by_outcome: bool = False
+    ) -> "Narrowed":
         """With the pairs `taken`, and the states that they lead to from where `origins` (S,) is not 0.
 
-        Without origins, or under a horizon, every state is kept.
+        Without origins, or under a horizon, every state is kept. A simulation needs rewards `by_outcome`.
         """
         factors, size, labels = factors_of(whole), len(whole.states), whole.states
-        assert factors is not None
-        kept = np.zeros(len(whole.pairs.action), np.bool_)
-        for each in taken:
-            kept[each] = True
-        pairs, states = np.flatnonzero(kept), np.arange(size)
-        first_pair = np.searchsorted(pairs, whole.pairs.first_pair).astype(np.int32)
+        assert factors is not None and isinstance(whole.pairs, FactoredPairs)
+        pairs, states = taken[0], np.arange(size)
+        if len(taken) > 1 or not (pairs[1:] > pairs[:-1]).all():
+            kept = np.zeros(len(whole.pairs.action), np.bool_)
+            for each in taken:
+                kept[each] = True
+            pairs = np.flatnonzero(kept)
+        first_pair, edges = np.arange(size + 1, dtype=np.int32), whole.pairs.first_pair
+        if len(pairs) != size or not ((pairs >= edges[:-1]) & (pairs < edges[1:])).all():
+            first_pair = np.searchsorted(pairs, edges).astype(np.int32)
+        state = owners(first_pair)
         if origins is not None and not whole.criterion.stages:
-            moves = (
-                factors.first_entry,
-                factors.remainder,
-                factors.successor,
-                *factors.place(pairs, owners(first_pair)),
-            )
-            reached = _reached(*moves, first_pair, origins != 0)
-            states, counts = np.flatnonzero(reached), np.diff(first_pair)
-            pairs, first_pair = pairs[np.repeat(reached, counts)], offsets(counts[states])
-        first_outcome, successor, probability = factors.listed(pairs)
+            places, reached = factors.place(*factors.menus.located(pairs, state)), origins != 0
+            if factors.detour and factors.detour.exit != STAY:
+                reached[factors.detour.exit] = True
+            _reach(factors.first_entry, factors.remainder, factors.successor, *places, first_pair, reached)
+            states, counts, own = np.flatnonzero(reached), np.diff(first_pair), reached[state]
+            pairs, state, first_pair = pairs[own], state[own], offsets(counts[states])
+        if by_outcome:
+            part = whole.pairs.part(first_pair, pairs)
+        else:
+            rewards = whole.pairs.rewards_of(pairs)
+            part = Pairs(first_pair, whole.pairs.action[pairs], *factors.listed(pairs, state), rewards)
         if len(states) < size:
-            successor, grid = offsets(reached)[successor], labels.items
+            part, grid = replace(part, successor=offsets(reached)[part.successor]), labels.items
             some = GridStates(grid.values, grid.codes[states]) if isinstance(grid, GridStates) else None
             labels = Labels(some or map(grid.__getitem__, states.tolist()), "state")
-        rewards = whole.pairs.rewards_of(pairs)
         model = whole.changed(
-            pairs=Pairs(
-                first_pair, whole.pairs.action[pairs], first_outcome, successor, probability, rewards
-            ),
+            pairs=part,
             states=labels,
             start=None if whole.start is None else frozen(whole.start[states]),
             final=None if whole.final is None else frozen(whole.final[:, states]),
@@ -78,7 +84,7 @@ class Narrowed:
 
 
 @kernel
-def _reached(
+def _reach(
     first_entry: Indices,
     remainder: Indices,
     successor: Indices,
@@ -86,13 +92,14 @@ def _reached(
     column: Indices,
     first_pair: Indices,
     reached: Mask,
-) -> Mask:
+) -> None:
+    """Adds to `reached` all that it leads to."""
     queue, head, tail = np.empty(len(reached), np.int32), 0, 0
     for state in range(len(reached)):
         queue[tail] = state
         tail += reached[state]
         if tail == len(reached):
-            return reached
+            return
     while head < tail:
         state, head = queue[head], head + 1
         for pair in range(first_pair[state], first_pair[state + 1]):
@@ -101,4 +108,3 @@ def _reached(
                 if not reached[at(following)]:
                     reached[at(following)], queue[tail] = True, following
                     tail += 1
-    return reached

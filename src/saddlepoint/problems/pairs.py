@@ -83,6 +83,10 @@ class Pairs:
         """(J, 2) each objective's least and greatest expected reward."""
         return frozen(np.column_stack([self.rewards.min(axis=1), self.rewards.max(axis=1)]))
 
+    def rewards_on(self, objective: int) -> Floats:
+        """(L,) the expected rewards of one objective."""
+        return self.rewards[objective]
+
     def rewards_of(self, pairs: np.ndarray) -> Floats:
         """(J, n) the expected rewards of some pairs."""
         return self.rewards.take(pairs, axis=1)
@@ -189,12 +193,10 @@ class Pairs:
     def paying_shares(self, on_arrival: Floats, kept: Floats | float) -> "Pairs":
         """The same, where each outcome pays only the share `kept` (N,) of it."""
         more = ((0, len(on_arrival) - len(self.rewards)), (0, 0))
-        rewards, by_outcome = np.pad(self.rewards, more), self.outcome_rewards
-        if by_outcome is None and not on_arrival.any():
+        rewards = np.pad(self.rewards, more)
+        if self.outcome_rewards is None and not on_arrival.any():
             return replace(self, rewards=rewards)
-        if by_outcome is None:
-            by_outcome = np.repeat(self.rewards, np.diff(self.first_outcome), axis=1)
-        by_outcome = np.pad(by_outcome, more)
+        by_outcome = np.pad(self.outcome_pay(), more)
         for row in np.flatnonzero(on_arrival.any(axis=1)):
             paid = on_arrival[row, self.successor] * kept
             rewards[row] += sums_by(owners(self.first_outcome), self.probability * paid, len(self.action))

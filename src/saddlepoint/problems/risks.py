@@ -71,10 +71,7 @@ def gains_of(model: MDP, terms: Terms) -> tuple[Floats, Floats]:
         if name not in model.objectives:
             raise InputError(f"The policy keeps a total of {quoted(name)}, which the model does not pay.")
         row = model.objectives.index(name)
-        if pairs.outcome_rewards is None:
-            gains += factor * np.repeat(pairs.rewards[row], np.diff(pairs.first_outcome))
-        else:
-            gains += factor * pairs.outcome_rewards[row]
+        gains += factor * pairs.outcome_pay(row)
         if model.final is not None:
             finals += factor * model.final[row]
     return gains, finals

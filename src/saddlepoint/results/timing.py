@@ -121,7 +121,7 @@ def timed_result(steps: EqualSteps, result: Result) -> Result:
 def _gains_ahead(steps: EqualSteps, table: Floats, gains: Floats) -> Floats:
     """For averages, an action's value is the gain of where it leads, however long it takes."""
     pairs, table = steps.timed.pairs, table.copy()
-    table[pairs.state, pairs.action] = pairs.transitions @ gains
+    table[pairs.state, pairs.action] = pairs.expected(gains)
     return frozen(table)
 
 

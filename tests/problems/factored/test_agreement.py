@@ -10,7 +10,9 @@ from scipy.stats import binom
 
 import saddlepoint as sd
 from saddlepoint.problems.factored import row_table
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.input.dynamics import building, exploration
+from saddlepoint.sources.risk import spreading
 
 DEMAND = dict(enumerate(binom.pmf(range(12), 11, 0.3)))
 
@@ -65,6 +67,7 @@ CRITERIA = {
         "terminal": lambda state: state.stock == 14,
         "final_rewards": {"cost": lambda state: 50},
     },
+    "total": {"discount": 1, "terminal": lambda state: (state.stock < 3) | (state.stock > 9)},
     "horizon": {"horizon": 5},
     "final": {"horizon": 4, "final_rewards": {"cost": lambda state: -state.stock}},
 }
@@ -120,17 +123,85 @@ def test_verdicts_and_values_are_those_of_the_listed_model(name, criterion):
             assert ours.values[goal["minimize"]] == pytest.approx(theirs.values[goal["minimize"]], rel=3e-6)
 
 
-@pytest.mark.parametrize("criterion", ["average", "discounted", "ending", "horizon"])
-def test_no_verb_lists_the_outcomes(criterion, tmp_path):
-    model = factored("pipeline", **CRITERIA[criterion])
-    goal = {"minimize": "cost + 5 * lost"}
-    limit = 1.1 * sd.solve(model, **goal).values["lost"]
-    result = sd.solve(model, minimize="cost", at_most={"lost": limit})
-    result = sd.solve(model, minimize="cost", at_most={"lost": 1.1 * limit}, warm_start=result)
+def _timed(step, hours):
+    def with_hours(state, order, demand):
+        following, paid = step(state, order, demand)
+        return following, paid | {"hours": hours(order, demand)}
+
+    return with_hours
+
+
+def _rising(step):
+    return lambda state, order, demand, t: step(state, order, demand // 2 + t)
+
+
+_BY_ORDER, _HOURS = _timed(pipeline, lambda order, demand: 0.5 + order % 3), {"duration": "hours"}
+SPECIAL = {
+    "durations": (_timed(at_once, lambda order, demand: order + 0.1 * demand), _HOURS | {"average": True}),
+    "unshared durations": (_BY_ORDER, _HOURS | {"average": True}),
+    "fading": (_BY_ORDER, _HOURS | {"discount": 0.95}),
+    "clock": (_rising(at_once), {"horizon": 4, "final_rewards": {"cost": lambda state: -state.stock}}),
+    "unshared clock": (_rising(pipeline), {"horizon": 5, "terminal": lambda state: state.stock == 14}),
+    "discounted clock": (_rising(at_once), {"horizon": 4, "discount": 0.9}),
+    **{name: (pipeline, CRITERIA[name]) for name in ("average", "discounted", "ending", "total", "horizon")},
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_no_verb_lists_the_outcomes_and_each_answers_as_if_it_had(name, tmp_path, monkeypatch):
+    step, options = SPECIAL[name]
+    parts = {"stock": range(15), "due": range(8)}
+    model = sd.MDP.from_dynamics(step, state=parts, actions=range(8), noise=DEMAND, start=(3, 0), **options)
+    plain = model.changed(pairs=model.pairs.keep(np.ones(len(model.pairs.action), bool)))
+    monkeypatch.setattr(
+        FactoredPairs, "_listed", property(lambda _: pytest.fail("The outcomes were listed."))
+    )
+    most, least = (sd.solve(model, minimize=each) for each in ("cost", "cost + 99 * lost"))
+    goal = {"minimize": "cost", "at_most": {"lost": 0.7 * least.values["lost"] + 0.3 * most.values["lost"]}}
+    result = sd.solve(model, **goal, warm_start=most)
+    assert result.values["cost"] == pytest.approx(sd.solve(plain, **goal).values["cost"], rel=3e-6)
     sd.save(result, tmp_path / "result.json")
     assert sd.verify(model, sd.load(tmp_path / "result.json"))
+    assert sd.verify(model, least)
+    assert sd.verify(plain, result)
     assert sd.evaluate(model, result.policy)["cost"] == pytest.approx(result.values["cost"])
-    assert not any("_listed" in vars(each) for each in (model.pairs, model.pairs._own or model.pairs))
+    monkeypatch.setattr(spreading, "_LARGEST", 0)  # A small model also gets exact distributions.
+    ours, theirs = (sd.spread(each, result, episodes=20, seed=0).outcomes for each in (model, plain))
+    assert ours["cost"] == pytest.approx(theirs["cost"])
+    ours, theirs = (
+        sd.frontier(each, ["cost", "lost"], minimize=["cost", "lost"], tol=1e-2) for each in (model, plain)
+    )
+    assert (ours.points @ [1, 9]).min() == pytest.approx((theirs.points @ [1, 9]).min(), rel=0.05)
+
+
+def _walk(state, stride, gust):
+    """A stride is taken a step late. To stand still costs nothing, and earns a tip."""
+    place = np.minimum(state.place + state.stride * (gust // 2), 30)
+    return (place, stride), {"cost": stride**2, "tips": 1.0 * (stride == 0), "steps": 1}
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"minimize": "cost + 3 * steps"},
+        {"minimize": "cost"},
+        {"maximize": "tips", "at_most": {"steps": 20}},
+        {"minimize": "cost", "at_least": {"tips": 5}, "at_most": {"steps": 15}},
+    ],
+)
+def test_loops_at_discount_1_count_as_in_the_listed_model(goal):
+    ends = {"terminal": lambda state: state.place == 30, "start": (0, 0), "discount": 1}
+    parts = {"place": range(31), "stride": range(9)}
+    model = sd.MDP.from_dynamics(_walk, state=parts, actions=range(9), noise=DEMAND, **ends)
+    plain = model.changed(pairs=model.pairs.keep(np.ones(len(model.pairs.action), bool)))
+    ours, theirs = sd.solve(model, **goal), sd.solve(plain, **goal)
+    assert model.pairs.factors is not None
+    assert (ours.status, len(ours.warnings)) == (theirs.status, len(theirs.warnings))
+    objective = goal.get("minimize", "tips")
+    assert ours.values[objective] == pytest.approx(theirs.values[objective], rel=3e-6)
+    assert sd.verify(model, ours)
+    with pytest.raises(sd.InputError, match=r"without end|unbounded"):
+        sd.solve(model, maximize="tips")
 
 
 def test_a_frontier_is_that_of_the_listed_model():

@@ -22,7 +22,7 @@ def model_frame(problem: MDP | MarkovGame) -> pl.DataFrame:
     """The table that `read_model_table` turns back into `problem`, but for its discount or horizon."""
     pairs, start = problem.pairs, problem.start
     pair = owners(pairs.first_outcome)
-    rewards = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards
+    rewards = pairs.outcome_pay()
     final = final_to_write(problem) if isinstance(problem, MDP) else None
     if final is not None:
         rewards = rewards - problem.discount * (final * pairs.terminal)[:, pairs.successor]

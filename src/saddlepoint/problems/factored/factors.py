@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
+from saddlepoint.problems.factored.detours import Detour, Listed
 from saddlepoint.problems.factored.menus import Menus
 from saddlepoint.problems.factored.outcomes import Outcomes
 from saddlepoint.runtime.compiling import at, inner_kernel, kernel
@@ -22,6 +23,7 @@ class Factors:
     """
 
     menus: Menus
+    detour: Detour | None
     first_entry: Indices  # (R + 1,)
     remainder: Indices
     probability: Floats
@@ -51,34 +53,47 @@ class Factors:
         successor = outcomes.number.take(remainders[:, None] + shifts, mode="clip")
         fields: list = [frozen(each) for each in (*merged, low, offsets(widths), successor, column)]
         fields.append(bool((runs * by_row).sum() > 1.2 * work))
-        return cls(menus, *fields)
+        return cls(menus, outcomes.detour, *fields)
 
     @property
     def rows(self) -> tuple[Indices, Indices, Floats, Indices, Indices]:
         """For a kernel."""
         return self.first_entry, self.remainder, self.probability, self.low, self.first_post
 
-    def after(self, values: Floats) -> Floats:
-        """The mean of `values` (S,) a step on, by post-decision state."""
-        out = np.empty(self.first_post[-1])
-        work = len(self.remainder) + len(out)
-        over_ranges(_multiply, len(self.low), work, *self.rows, values.take(self.successor), out)
+    def multiply(self, table: Floats, out: Floats, first: int = 0, last: int | None = None) -> Floats:
+        """From values by remainder and column, `out` by post-decision state, in some rows or all."""
+        entries, low, posts = self.first_entry[first:], self.low[first:last], self.first_post[first:]
+        work = int(entries[len(low)]) - int(entries[0]) + int(posts[len(low)]) - int(posts[0])
+        over_ranges(
+            _multiply, len(low), work, entries, self.remainder, self.probability, low, posts, table, out
+        )
         return out
 
-    def expected(self, values: Floats) -> Floats:
-        """(L,) the same by pair."""
-        return _by_pair(*self.menus.arrays, self.column, self.first_post[:-1] - self.low, self.after(values))
+    def after(self, values: Floats) -> Floats:
+        """The mean of `values` (S,) a step on, by post-decision state and apart from any detour."""
+        return self.multiply(values.take(self.successor), np.empty(self.first_post[-1]))
 
-    def place(self, pairs: np.ndarray, state: np.ndarray | None = None) -> tuple[Indices, Indices]:
-        """The row and column of each of `pairs`. To know their states saves a search."""
-        row, shift = self.menus.placed(*self.menus.located(pairs, state))
+    def expected(self, values: Floats) -> Floats:
+        """(L,) the mean of `values` a step on."""
+        means = _by_pair(*self.menus.arrays, self.column, self.first_post[:-1] - self.low, self.after(values))
+        if self.detour:
+            state, item = self.menus.located(None)
+            means *= self.detour.pace[item]
+            means += self.detour.rest[item] * values[self.detour.target(state)]
+        return means
+
+    def place(self, state: np.ndarray, item: Indices) -> tuple[Indices, Indices]:
+        """The rows and columns of pairs."""
+        row, shift = self.menus.placed(state, item)
         return row, self.column[shift]
 
-    def listed(self, pairs: np.ndarray) -> tuple[Indices, Indices, Floats]:
-        """The offsets, successors and probabilities of `pairs`, with each successor once."""
-        row, column = self.place(pairs)
+    def listed(self, pairs: np.ndarray, state: np.ndarray | None = None) -> Listed:
+        """The outcomes of `pairs`, with each remainder once. To know their states saves a search."""
+        state, item = self.menus.located(pairs, state)
+        row, column = self.place(state, item)
         first = offsets(self.first_entry[row + 1] - self.first_entry[row])
-        return first, *_listed(*self.rows[:3], self.successor, row, column, first)
+        listed = first, *_listed(*self.rows[:3], self.successor, row, column, first)
+        return self.detour.added_to(listed, state, item) if self.detour else listed
 
 
 def _ranked(codes: Indices, span: int) -> tuple[Indices, Indices]:

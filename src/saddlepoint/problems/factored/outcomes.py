@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets
+from saddlepoint.problems.factored.detours import Detour, Listed
 from saddlepoint.problems.factored.menus import Menus
 from saddlepoint.problems.factored.row_table import RowTable
 from saddlepoint.problems.limits import within_limit
@@ -19,6 +20,11 @@ IMPOSSIBLE, OUTSIDE = -1, -2
 class Column(NamedTuple):
     table: RowTable
     row: np.ndarray  # each member's row of the table
+
+    @property
+    def varies(self) -> bool:
+        """Whether any row has more than one entry."""
+        return len(self.table.entries) >= self.table.count
 
     def of(self, members: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, Indices]:
         """For a kernel."""
@@ -38,10 +44,8 @@ class Outcomes:
     moves: Column  # by the menus' row, whose pairs all have the same chances too
     chances: Column  # by item
     paid: tuple[Column, ...]  # by objective and item
-
-    @property
-    def paid_varies(self) -> bool:
-        return any(len(table.entries) >= table.count for table, _ in self.paid)
+    stages: Indices | None = None  # if the states are (t, state): where those of each t begin, and the end
+    detour: Detour | None = None
 
     @cached_property
     def counts(self) -> Indices:
@@ -49,14 +53,15 @@ class Outcomes:
         table = self.chances.table
         return np.diff(offsets(table.entries > 0)[table.first])[self.chances.row]
 
-    def listed(self, pairs: np.ndarray | None) -> tuple[Indices, Indices, Floats]:
+    def listed(self, pairs: np.ndarray | None) -> Listed:
         """The offsets, successors and probabilities of some pairs, or of all."""
         state, item = self.menus.located(pairs)
         counts, (row, shift) = self.counts[item], self.menus.placed(state, item)
         total = int(counts.sum(dtype=np.int64))
         within_limit("transitions", total, "This needs every outcome listed")
         moves = (*self.moves.of(row), shift, frozen(self.number))
-        return offsets(counts), *_listed(*self.chances.of(item), *moves, total)
+        listed = offsets(counts), *_listed(*self.chances.of(item), *moves, total)
+        return self.detour.added_to(listed, state, item) if self.detour else listed
 
     def rewards(self, items: np.ndarray) -> Floats:
         """(J, n) what each outcome of `items` pays."""

@@ -1,5 +1,6 @@
 """`Pairs` whose outcomes are listed one by one only for work that needs them so."""
 
+from dataclasses import replace
 from functools import cached_property
 from operator import methodcaller
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.factored.detours import STAY, Detour, Listed
 from saddlepoint.problems.factored.factors import Factors
-from saddlepoint.problems.factored.outcomes import Outcomes
+from saddlepoint.problems.factored.outcomes import Column, Outcomes
 from saddlepoint.problems.pairs import Pairs
 
 
@@ -58,6 +60,9 @@ class FactoredPairs(Pairs):
     def largest_rewards(self) -> Floats:
         return self._paid.largest_rewards
 
+    def rewards_on(self, objective: int) -> Floats:
+        return self._spread(self.means[objective])
+
     def rewards_of(self, pairs: np.ndarray) -> Floats:
         return self._spread(self.means, pairs)
 
@@ -81,7 +86,7 @@ class FactoredPairs(Pairs):
         return self.outcomes.menus.total(self.outcomes.counts)
 
     @cached_property
-    def _listed(self) -> tuple[Indices, Indices, Floats]:
+    def _listed(self) -> Listed:
         return self._own._listed if self._own else self.outcomes.listed(None)
 
     @cached_property
@@ -98,25 +103,44 @@ class FactoredPairs(Pairs):
 
     @cached_property
     def outcome_rewards(self) -> Floats | None:
-        return self._plain(self.first_pair, np.arange(len(self.action)), self._listed).outcome_rewards
+        return self.part(self.first_pair, np.arange(len(self.action)), self._listed).outcome_rewards
 
     @cached_property
     def terminal(self) -> Mask:
         return frozen(self.outcomes.chances.row[self.outcomes.menus.first_item] == 0)
 
-    def _plain(
-        self, first_pair: Indices, pairs: np.ndarray, listed: tuple[Indices, Indices, Floats]
-    ) -> Pairs:
+    def part(self, first_pair: Indices, pairs: np.ndarray, listed: Listed | None = None) -> Pairs:
+        """Some `pairs` as plain ones, with what each outcome pays. Successors keep their numbers."""
         outcomes, rewards = self.outcomes, (self._own or self).rewards_of(pairs)
-        paid = outcomes.rewards(outcomes.menus.items(pairs)) if outcomes.paid_varies else None
-        plain = Pairs(first_pair, self.action[pairs], *listed, rewards, paid)
+        varies = any(column.varies for column in outcomes.paid)
+        paid = outcomes.rewards(outcomes.menus.items(pairs)) if varies else None
+        plain = Pairs(first_pair, self.action[pairs], *(listed or outcomes.listed(pairs)), rewards, paid)
         for change in self._changes:
             plain = change(plain)
         return plain
 
     def keep(self, kept: Mask) -> Pairs:
-        pairs = np.flatnonzero(kept)
-        return self._plain(offsets(kept)[self.first_pair], pairs, self.outcomes.listed(pairs))
+        return self.part(offsets(kept)[self.first_pair], np.flatnonzero(kept))
+
+    def detoured(self, pace: Floats, rest: Floats, per: Floats | None = None) -> "FactoredPairs":
+        """With a `Detour` whose fields (L,) are alike for the pairs of one item, as are the rewards.
+
+        It stays if rewards are to be divided by lengths `per`, and else leads to a new terminal state.
+        """
+        outcomes, menus, action, means = self.outcomes, self.outcomes.menus, self.action, self.means
+        pair = np.empty(len(menus.row), np.int32)
+        pair[menus.items()] = np.arange(len(action), dtype=np.int32)
+        if per is not None:
+            detour = Detour(frozen(pace[pair]), frozen(rest[pair]), STAY)
+            return self.of(action, means / per[pair], replace(outcomes, paid=(), detour=detour))
+        last = {"first_pair": len(action) + 1, "first_item": len(pair)}
+        menus = replace(
+            menus, **{name: np.append(own, last.get(name, 0)) for name, own in vars(menus).items()}
+        )
+        detour = Detour(frozen(np.append(pace[pair], 1)), frozen(np.append(rest[pair], 0)), self.n_states)
+        chances = Column(outcomes.chances.table, np.pad(outcomes.chances.row, (0, 1)))
+        outcomes = replace(outcomes, menus=menus, chances=chances, paid=(), detour=detour)
+        return self.of(np.pad(action, (0, 1)), np.pad(means, ((0, 0), (0, 1))), outcomes)
 
     def _changed(self, means: Floats, by_item: bool, change: methodcaller) -> "FactoredPairs":
         other = self.of(self.action, means, self.outcomes)

@@ -71,9 +71,7 @@ def from_timed_arrays(
             raise InputError(f"At step {step}: {error}") from None
         shared.update(state_names=model.states, action_names=model.actions)
         pairs, pair = model.pairs, owners(model.pairs.first_outcome)
-        own = (pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards)[
-            : len(named)
-        ]
+        own = pairs.outcome_pay(slice(len(named)))
         columns.append(
             (0 * pair + step, pairs.state[pair], pairs.action[pair], pairs.successor, pairs.probability, *own)
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, finite_number, quoted, unknown
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.input.rows import UncheckedPairs, check_rows
 from saddlepoint.problems.labels import Labels, matching
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
@@ -62,7 +63,7 @@ def paying_final(pairs: Pairs, final: Floats, row: int, discount: float, events:
     if final[row].any():
         raise InputError("final_rewards take no time, so they cannot be paid of the duration.")
     # What an event pays is discounted with the rest of its pair.
-    kept = 1.0 if events is not None else discount ** outcome_lengths(pairs, row)
+    kept = 1.0 if events is not None else discount ** pairs.outcome_pay(row)
     return pairs.paying_shares(final * pairs.terminal, kept)
 
 
@@ -187,7 +188,9 @@ def checked_duration(
             "duration names the objective that is each step's length. "
             f"{unknown('objective', duration, objectives)}"
         )
-    lengths = outcome_lengths(pairs, objectives.index(name))
+    if timed_by_parts(pairs, objectives.index(name)):
+        return name
+    lengths = pairs.outcome_pay(objectives.index(name))
     for outcome in np.flatnonzero(lengths < 0)[:1]:
         pair = _pair(pairs, owners(pairs.first_outcome)[outcome], states, actions)
         raise InputError(
@@ -209,11 +212,13 @@ def checked_duration(
     return name
 
 
-def outcome_lengths(pairs: Pairs, row: int) -> Floats:
-    """(N,) what each outcome pays of the objective in `row`."""
-    if pairs.outcome_rewards is None:
-        return np.repeat(pairs.rewards[row], np.diff(pairs.first_outcome))
-    return pairs.outcome_rewards[row]
+def timed_by_parts(pairs: Pairs, row: int) -> bool:
+    """Whether the parts of a factored model show that every step takes time, as the objective in `row`."""
+    if not isinstance(pairs, FactoredPairs) or not pairs.by_item or row >= len(pairs.outcomes.paid):
+        return False
+    outcomes = pairs.outcomes
+    lasting = (pairs.means[row] > 0) | (outcomes.counts == 0)
+    return bool(lasting.all() and not (outcomes.paid[row].table.entries < 0).any())
 
 
 def _pair(pairs: Pairs, pair: int, states: Labels, actions: Labels) -> str:

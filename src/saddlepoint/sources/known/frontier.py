@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.planning.oracle import Oracle
 from saddlepoint.planning.oracles import oracle_by_parts
@@ -63,6 +64,8 @@ def model_frontier(
             return None
         feasible = [member for _, member in held.members]
         oracle = TargetedOracle(planner, targets, feasible, _TARGET_TOL, budget)
+    elif isinstance(planner, ByParts):  # The gap is a share of the spans, however near 0 an optimum is.
+        planner.rounding_suffices = True
     tol, calls = _ambition(model, request, len(names), effort)
     try:
         tracer = Tracer(oracle, axes)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import PayingLoop, name_loop
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
@@ -66,6 +67,8 @@ def _rival(planner: Planner, doubtful: Mask | None) -> Planner | None:
     """A planner that may also rest, unless there is no place for that among the `doubtful` states."""
     model, pairs = planner.model, planner.pairs
     if model.criterion.kind != "total" or model.endless or not planner.budget.remains():
+        return None
+    if isinstance(planner, ByParts) and not planner.given_up:  # It would have at a loop that pays nothing.
         return None
     free = model.free & (~pairs.terminal if doubtful is None else doubtful & ~pairs.terminal).take(
         pairs.state

@@ -20,7 +20,7 @@ def on_model(spread: Spread, model: MDP, policy: Policy, texts: list[str]) -> Sp
     """With each distribution that has few enough totals, and the chances and CVaRs in `texts`."""
     risks, exact = posed_risks(model, texts), {}
     finite = model.horizon or (model.discount == 1 and model.terminal.any() and not model.average)
-    small = len(model.objectives) * len(model.pairs.successor) * (model.criterion.stages or 1) <= _LARGEST
+    small = len(model.objectives) * model.pairs.n_outcomes * (model.criterion.stages or 1) <= _LARGEST
     if not risks and not (finite and small):
         return spread
     guides, unit = guides_of(model, policy), model.criterion.unit(spread.goal.per_step)

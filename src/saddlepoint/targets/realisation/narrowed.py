@@ -22,12 +22,13 @@ def attain_narrowed(
 ) -> tuple[AnyStrategy, Floats]:
     """What `attain` finds there if that is one table with the mixture's values, else on the whole model."""
     model, members = planner.model, outcome.members
-    part = Narrowed.of(model, [each.policy for _, each in members], model.needed_start)
-    nodes, plain = part.nodes(len(model.states)), planner.on(part.model)
-    restated = _restated(plain, outcome, [part.own(each.policy[nodes]) for _, each in members])
-    found, earned = attain(plain, goal, restated, tol)
-    if isinstance(found, Strategy) and goal.loss(earned, outcome.mixture.totals) <= 0.6 * tol:
-        return planner.strategy(nodes[found.node], part.pairs[found.pair], found.probability), earned
+    if not any(each.ray for _, each in members):
+        part = Narrowed.of(model, [each.policy for _, each in members], model.needed_start)
+        nodes, plain = part.nodes(len(model.states)), planner.on(part.model)
+        restated = _restated(plain, outcome, [part.own(each.policy[nodes]) for _, each in members])
+        found, earned = attain(plain, goal, restated, tol)
+        if isinstance(found, Strategy) and goal.loss(earned, outcome.mixture.totals) <= 0.6 * tol:
+            return planner.strategy(nodes[found.node], part.pairs[found.pair], found.probability), earned
     planner.listed.resume(planner.choice)
     return attain(planner.listed, goal, outcome, tol)
 

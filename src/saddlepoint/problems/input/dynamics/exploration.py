@@ -39,7 +39,7 @@ class Exploration:
         self._queue, self._slots = np.empty(span, np.int32), 1
         self._own = np.zeros(3, np.int32)  # by slot: its menu, and the bases of its rows and shifts
         self._menus, self._moves, self._chances = RowTable(np.int32), RowTable(np.int32), RowTable(np.float64)
-        self._rows = RowTable(np.int32)  # each is a row of moves and one of chances
+        self._rows = RowTable(np.int32)  # each is a row of moves, one of chances, and the time
         self.paid: dict[str, RowTable] = {}
         self._width = len(dynamics.fixed.values) if dynamics.fixed else 32
         self._cursor, self._blocks, self._reached = span if dynamics.timed else 0, 0, 0
@@ -139,8 +139,8 @@ class Exploration:
         chance_row = self._chances.add(chances, wanted)
         # Neighbours mostly agree, and only the first of a run is looked up.
         begins = np.flatnonzero(np.diff(move_row, prepend=-1) | np.diff(chance_row, prepend=-1))
-        both = np.column_stack([move_row[begins], chance_row[begins]])
-        row = self._rows.add_each(both, 2 * np.arange(len(both) + 1))
+        both = np.column_stack([move_row[begins], chance_row[begins], np.full(len(begins), later)])
+        row = self._rows.add_each(both, 3 * np.arange(len(both) + 1))
         for name in block.rewards:
             if name not in self.paid:
                 within_limit("objectives", len(self.paid) + 1)
@@ -190,14 +190,12 @@ class Exploration:
             Column(table, row[kept].astype(np.min_scalar_type(table.count)))
             for table, row in zip((self._chances, *self.paid.values()), items[_CHANCES:], strict=True)
         )
-        moves = Column(self._moves, np.pad(self._rows.entries[::2], (1, 0)))
+        moves = Column(self._moves, np.pad(self._rows.entries[::3], (1, 0)))
         number = np.zeros(len(self._slot), np.int32)
         number[codes] = np.arange(len(codes))
-        return (
-            codes,
-            items[_ACTION][kept][menus.items()],
-            Outcomes(number, menus, moves, chances, tuple(paid)),
-        )
+        stages = offsets(np.bincount(codes // self.size)) if self.dynamics.timed else None
+        outcomes = Outcomes(number, menus, moves, chances, tuple(paid), stages)
+        return codes, items[_ACTION][kept][menus.items()], outcomes
 
 
 @kernel
@@ -229,7 +227,7 @@ def _spread(
             both, moved = base_row + fields[item + _ROW], base_shift + fields[item + _SHIFT]
             if moved < 0:
                 return tried, 0, code, (item - begin) // width
-            row = rows[2 * both - 2] if both else 0
+            row = rows[3 * both - 3] if both else 0
             for entry in range(at(first_move[row]), at(first_move[row + 1])):
                 if moves[entry] >= 0:
                     reached = moves[entry] + moved

@@ -9,7 +9,6 @@ from saddlepoint.policies.drawing import draw, draw_start
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, owners
 from saddlepoint.problems.combinations import missing_sums
-from saddlepoint.problems.input.timing import outcome_lengths
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.runtime.progress import report
@@ -33,8 +32,8 @@ def run_in_time(
     """
     pairs, events = model.pairs, model.events
     pair, flow = owners(pairs.first_outcome), _flow(model)
-    spans = outcome_lengths(pairs, model.objectives.index(str(model.duration)))
-    paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards
+    spans = pairs.outcome_pay(model.objectives.index(str(model.duration)))
+    paid = pairs.outcome_pay()
     if events is not None:
         paid = paid - flow[:, pair] * spans
         spans = np.where(events.eventless[pair] & (model.discount < 1), np.inf, spans)
