@@ -29,12 +29,12 @@ def crossing(side: int) -> sd.MDP:
             slip, quick = (rng.uniform(0.4, 0.6), 1) if action > 1 else (rng.uniform(0.02, 0.1), 0)
             if ahead != state:
                 rows += [
-                    (state, action, to, chance, 2 - quick, 1 - quick)
+                    (state, action, to, chance, 2 - quick, quick)
                     for to, chance in ((ahead, 1 - slip), (state, slip))
                 ]
     state, action, after, chance, cost, hours = np.array(rows).T
     last = side * side - 1
-    rewards = {"cost": cost, "crew": hours}
+    rewards = {"cost": cost, "wear": hours}
     return sd.MDP.from_outcomes(
         state, action, after, chance, rewards, discount=1, start=0, terminal=[last], groups={"goal": [last]}
     )
@@ -58,7 +58,7 @@ def _storm(model: sd.MDP, budget: int) -> tuple[float, float]:
 
 def speed(side: int = SIDE, budget: int = BUDGET) -> Iterator[Figure]:
     model, tail = crossing(side), f"P(cost > {budget})"
-    sd.solve(crossing(4), minimize="crew", at_most={"CVaR(cost, high 10%)": 14})  # Loads the kernels.
+    sd.solve(crossing(4), minimize="wear", at_most={"CVaR(cost, high 10%)": 14})  # Loads the kernels.
     least, ours = _timed(lambda: sd.solve(model, minimize=tail).values[tail])
     theirs, seconds = _storm(model, budget)
     yield Figure(
@@ -68,10 +68,10 @@ def speed(side: int = SIDE, budget: int = BUDGET) -> Iterator[Figure]:
         goal="2x Storm",
         reached=2 * ours <= seconds and abs(least - theirs) < 1e-5,
     )
-    chance, first = _timed(lambda: sd.solve(model, minimize="crew", at_most={tail: least + 0.05}))
+    chance, first = _timed(lambda: sd.solve(model, minimize="wear", at_most={tail: least + 0.05}))
     mean = "CVaR(cost, high 10%)"
     level = 0.995 * sd.evaluate(model, chance, quantities=mean)[mean]
-    result, second = _timed(lambda: sd.solve(model, minimize="crew", at_most={mean: level}))
+    result, second = _timed(lambda: sd.solve(model, minimize="wear", at_most={mean: level}))
     yield Figure(
         "a CVaR target",
         f"{second:.2f} s, {result.status}",

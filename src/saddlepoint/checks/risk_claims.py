@@ -28,6 +28,7 @@ from saddlepoint.problems.goal import TargetKey
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach, Tail
 from saddlepoint.problems.risks import (
+    TIE,
     fine,
     gains_of,
     marks_of,
@@ -135,26 +136,36 @@ class RiskClaims:
         )
         return rules
 
-    def _measured(self, name: str, risk: Tail | CVaR) -> tuple[float, float, float]:
-        """The least and the most that it can be, and what its size is no less than a share of."""
+    def _measured(self, name: str, risk: Tail | CVaR) -> tuple[float, float]:
+        """The least and the most that it can be."""
         stated = self.certificate.gauges if self.exact else (self._listing(name, risk),)
         gauges = Memory((), stated, 0, 1.0).reordered(self.order).tallies
         own = [each for each in gauges if each.name == name]
         require(own, f"the certificate does not say how {quoted(name)} was measured")
-        ends, values, collected = [], np.zeros(0), np.zeros(1)
+        if isinstance(risk, CVaR) and len(own) == 1 and (least := self._at_a_dip(own[0], risk)) is not None:
+            return side_of(risk) * least, side_of(risk) * least
+        ends, values = [], np.zeros(0)
         for tally, lean in ((own[0], -1), (own[-1], 1)):
             rules = self._sound(tally, lean)
             if tally.purpose == LISTING:
                 value = upper_tail(risk, *self._distribution(tally), rules.scale)
-                return value, value, rules.fine * isinstance(risk, CVaR)
+                return value, value
             if lean < 0 or len(own) > 1:
-                values, collected = self._followed(self._memory(tally))
+                values = self._followed(self._memory(tally))[0]
             counted = values / risk.share + tally.charges if isinstance(risk, CVaR) else values
             ends.append(float(counted[~tally.beyond | (lean < 0)].min()))
-        if isinstance(risk, Tail):
-            return ends[0], ends[1], float(collected[0])
-        low, high = ends if risk.high else (-ends[1], -ends[0])
-        return low, high, rules.fine
+        return (ends[0], ends[1]) if isinstance(risk, Tail) or risk.high else (-ends[1], -ends[0])
+
+    def _at_a_dip(self, tally: Tally, risk: CVaR) -> float | None:
+        """A CVaR is convex in its threshold, so three neighbours on a lattice can show where it is least."""
+        if tally.lean or tally.purpose == LISTING or np.diff(tally.origins).tolist() != [-1, -1]:
+            return None
+        if not self._sound(tally, 1).lattice:
+            return None
+        points = -tally.origins * tally.width
+        counted = self._followed(self._memory(tally))[0] / risk.share + points
+        dips = counted[1] <= counted.min() + TIE * np.abs([counted, points]).max()
+        return float(counted.min()) if dips else None
 
     def _listing(self, name: str, risk: Tail | CVaR) -> Tally:
         """The total itself, for a sampled result, which has no certificate."""
@@ -187,7 +198,10 @@ class RiskClaims:
                 chance = self._followed(Memory(events, (), model.criterion.stages or 0, model.discount))[0, 0]
                 columns.append((chance, chance, chance))
             else:
-                columns.append(self._measured(name, risk))
+                low, high = self._measured(name, risk)
+                terms = risk.total.terms if isinstance(risk, CVaR) else ()
+                behind = sum(abs(factor) * collected[self.names.index(each)] for each, factor in terms)
+                columns.append((low, high, max(behind, abs(low), abs(high))))
         return np.array(columns).T
 
     def _holds(self, target: Requirement) -> bool:
@@ -228,6 +242,11 @@ class RiskClaims:
                 np.isclose(result.values.get(text, quotient), quotient, 1e-9, 0, True),
                 f"the stated {text} is not that of its parts",
             )
+        if self.exact and self.targets and all(each.per(low) > 0 for each in self.targets):
+            margin = min(each.share(low if each.side > 0 else high, collected) for each in self.targets)
+            stated = np.nan if result.margin is None else result.margin
+            close = abs(margin - stated) <= self.tol * max(1, abs(margin))
+            require(close, f"the margin is {margin:.9g}, not {stated:.9g}")
 
     def _named(self, names: tuple[str, ...]) -> list[int]:
         return [names.index(part) for text in self.goal.quantities for part in parts_of(text, names) if part]

@@ -81,7 +81,7 @@ def _traced(product: Product, request: Request, beyond: bool) -> Frontier:
 def _exact(question: RiskQuestion, request: Request) -> Frontier:
     grid = Grid()
     while True:
-        product = question.exact(grid)
+        product = question.listed(*question.exact(grid))
         found = _traced(product, request, False)
         if not product.beyond.any():
             return found
@@ -94,7 +94,7 @@ def _exact(question: RiskQuestion, request: Request) -> Frontier:
 def _rounded(question: RiskQuestion, request: Request) -> Frontier:
     grid, tol = Grid(COARSEST), request.tol
     while True:
-        safe, bold = (question.rounded(grid, side, math.inf) for side in (True, False))
+        safe, bold = (question.listed(question.rounded(grid, side)) for side in (True, False))
         loose = replace(request, tol=(tol or 1e-3) / 4)
         found = _bounded(
             _traced(safe, loose, False), _traced(bold, loose, True), replace(request, tol=tol or 1e-3)

@@ -115,7 +115,7 @@ def _from_model(model: MDP, goal: Goal, terms: dict[str, Any], learner: Learner)
         raise InputError("A chance is checked on whole episodes, and these never end. Give an episode_limit.")
     question.clock = steps_that_count(model)
     try:
-        product = question.exact(Grid())
+        product = question.listed(*question.exact(Grid()))
     except TooLarge as error:
         raise InputError(f"{error} Or use solve, which rounds totals to a grid.") from None
     declared = model.pairs.reward_ranges

@@ -15,7 +15,7 @@ from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach
-from saddlepoint.problems.risks import Risk, marks_of, side_of, steps_that_count, upper_tail
+from saddlepoint.problems.risks import TIE, Risk, marks_of, side_of, steps_that_count, upper_tail
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.risk.product import Product, TooLarge, unfold
 from saddlepoint.sources.risk.tallies import COARSEST, Grid, Watched
@@ -127,6 +127,8 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
     """On the `grid` that the policy was found with, it errs no further than it did there."""
     model, risk = watched.model, watched.risk
     short = model.discount == 1 or model.horizon or (model.terminal.any() and not (grid and grid.cells))
+    if watched.coarse and sum(len(guide.rows) for _, guide in guides) > EFFORT / 16:
+        short = False  # One threshold at a time is less work than every total.
     if watched.listable and short and (listed := distribution(watched, guides)) is not None:
         value = upper_tail(risk, *listed, watched.scale)
         return Measured(value, value, (watched.listing,))
@@ -146,6 +148,8 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
 
 
 def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:
+    if watched.coarse and isinstance(watched.risk, CVaR) and watched.risk.share < 1:
+        return _descended(watched, guides)
     grid = Grid()
     while True:
         tally = watched.tally(grid, 0)
@@ -155,6 +159,27 @@ def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:
         if grid.stretch > 2**20:
             raise TooLarge(_memory(watched.model, tally), EFFORT)
         grid = grid.finer(True)
+
+
+def _descended(watched: Watched, guides: Guides) -> Measured:
+    """A CVaR is convex in its threshold, so one that beats both its neighbours on the lattice is the best."""
+    assert isinstance(watched.risk, CVaR)
+    tally, low, high = watched.tally(Grid(), 0), -np.inf, np.inf
+    listed = -tally.origins[np.isfinite(tally.origins)]
+    own = [each.charges[0] for each in guides[0][1].memory.tallies if each.name == tally.name]
+    middle, stride = np.rint(own[0] / tally.width if own else np.median(listed)), 1 + len(listed) // 64
+    while True:
+        points = middle + np.array([-1.0, 0.0, 1.0])
+        tally = replace(tally, origins=0 - points, charges=points * tally.width)
+        values = _by_option(watched.model, guides, _memory(watched.model, tally), np.inf)[0]
+        values *= side_of(watched.risk)
+        low, high = (middle + 1, high) if values[2] < values[0] else (low, middle - 1)
+        if values[1] <= values.min() + TIE / 10 * np.abs([values, tally.charges]).max() or low > high:
+            return _as_asked(watched, float(values.min()), float(values.min()), tally)
+        if np.isfinite(high - low):
+            middle = (low + high) // 2
+        else:
+            middle, stride = middle + (stride if high == np.inf else -stride), 4 * stride
 
 
 def _between(watched: Watched, guides: Guides, grid: Grid, most: float) -> tuple[Measured, int]:

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.linalg.graph import Graph
 from saddlepoint.policies.memory import Event, Memory
+from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach
 from saddlepoint.problems.risks import marks_of, posed_risks, side_of, steps_that_count
+from saddlepoint.sources.risk.layers import Layers, layered
 from saddlepoint.sources.risk.measuring import EFFORT, every_total
 from saddlepoint.sources.risk.product import Product, TooLarge, unfold
 from saddlepoint.sources.risk.tallies import Grid, Watched
@@ -19,6 +23,8 @@ from saddlepoint.sources.risk.tallies import Grid, Watched
 
 class RiskQuestion:
     """`axes` are further quantities, each with whether more of it is better."""
+
+    sweeping = True  # until layers have failed to settle it
 
     def __init__(self, model: MDP, goal: Goal, axes: Iterable[tuple[str, bool]] = ()) -> None:
         wanted = [*axes, *((each.name, each.sign > 0) for each in goal.targets)]
@@ -44,8 +50,8 @@ class RiskQuestion:
         timeless = not self.watched and all(text in self.risks for text, _ in wanted)
         self.clock = (model.criterion.stages or 0) if timeless else steps_that_count(model)
 
-    def exact(self, grid: Grid) -> Product:
-        """Raises `TooLarge` early where a grid would serve better."""
+    def exact(self, grid: Grid) -> tuple[Memory, float]:
+        """With the transitions past which a grid would serve better."""
         model, coarse = self.model, all(each.coarse for each in self.watched)
         most = math.inf if coarse else EFFORT / 2 + 4 * len(model.pairs.successor) * max(1, self.clock)
         tallies = []
@@ -54,9 +60,9 @@ class RiskQuestion:
             if listed and not each.listable:
                 raise TooLarge(Memory((), (each.listing,), self.clock, model.discount), most)
             tallies.append(each.tally(grid, 0, every_total(each, most / 8) if listed else None))
-        return self._unfolded(Memory(tuple(self.events), tuple(tallies), self.clock, model.discount), most)
+        return Memory(tuple(self.events), tuple(tallies), self.clock, model.discount), most
 
-    def rounded(self, grid: Grid, safe: bool, most: float) -> Product:
+    def rounded(self, grid: Grid, safe: bool) -> Memory:
         """In which every policy looks no better than it is, or if not `safe`, no worse."""
         tallies = []
         for each in self.watched:
@@ -67,11 +73,29 @@ class RiskQuestion:
                 )
             negated = isinstance(each.risk, CVaR) and not each.risk.high
             tallies.append(each.tally(grid, 1 if ((True in self.more[each.name]) == negated) == safe else -1))
-        return self._unfolded(
-            Memory(tuple(self.events), tuple(tallies), self.clock, self.model.discount), most
-        )
+        return Memory(tuple(self.events), tuple(tallies), self.clock, self.model.discount)
 
-    def _unfolded(self, memory: Memory, most: float) -> Product:
+    def product(self, memory: Memory, most: float = math.inf) -> Product | Layers:
+        """In layers where it can be. Raises `TooLarge` past `most` transitions."""
+        layers = layered(self.model, memory, self.unit, most) if self.sweeping and self._plain else None
+        return layers or self.listed(memory, most)
+
+    @cached_property
+    def _plain(self) -> bool:
+        """Whether it has no ratio, no target without a tolerance, and no reason to rest instead of ending."""
+        model, goal = self.model, self.goal
+        if any(parts_of(text, (*model.objectives, *self.risks))[1] for text in goal.quantities):
+            return False
+        for each in goal.targets:
+            risk = self.risks.get(each.name)
+            if not isinstance(risk, CVaR) and each.number in ((0,) if risk is None else (0, 1)):
+                return False
+        means = [text for text in goal.quantities if text not in self.risks]
+        if self.clock or not means:
+            return True
+        return not Graph(model.pairs).end_components(model.counting(means).free)[1].any()
+
+    def listed(self, memory: Memory, most: float = math.inf) -> Product:
         model = self.model
         product = unfold(model, memory, self.unit, most=most)
         if model.criterion.kind == "total" and not model.endless and not np.any(product.model.terminal):

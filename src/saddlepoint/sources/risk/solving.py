@@ -6,18 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import occupancy
 from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.policies.policy import Policy
-from saddlepoint.problems.combinations import rows_of
-from saddlepoint.problems.goal import NO_SIZE, SMALLEST_SIZE, Goal
+from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import parts_of
+from saddlepoint.problems.goal import NO_SIZE, SMALLEST_SIZE, Goal, Target
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR
+from saddlepoint.problems.risks import Terms
 from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
 from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.known.unreached_loops import Solver
+from saddlepoint.sources.risk.layers import NeedsListing
 from saddlepoint.sources.risk.measuring import (
     EFFORT,
     Measured,
@@ -54,25 +56,38 @@ class Attempt:
             return best.result.gap
         if not leaves or any(leaf.result.gap is None for leaf in leaves):
             return None
-        size = max(abs(best.worth), SMALLEST_SIZE * self._collected(best, objective)) or NO_SIZE
+        size = max(abs(best.worth), SMALLEST_SIZE * self.collected(objective)) or NO_SIZE
         gap = max(
             (leaf.worth - best.worth) / size + (leaf.result.gap or 0) * max(1, abs(leaf.worth) / size)
             for leaf in leaves
         )
         return max(gap, 0.0) if gap < 1e50 else None
 
-    def _collected(self, best: Leaf, objective: str) -> float:
-        model = self.safe.product.model
-        if objective in self.question.risks:
-            own = [each for each in self.question.watched if each.name == objective]
-            return own[0].fine if own and isinstance(own[0].risk, CVaR) else 0.0
-        above, below = rows_of(objective, model.objectives)
-        paid = model.pairs.weighted(above)
-        if below is not None or paid.min() >= 0 or paid.max() <= 0:
-            return 0.0
-        return float(
-            np.abs(paid) @ occupancy(model.counting(self.question.goal.quantities), best.result.closest)
+    @cached_property
+    def leaf(self) -> Leaf:
+        """Whose policy is returned."""
+        leaves = self.safe.leaves
+        return self.safe.best or max(
+            leaves, key=lambda each: np.nan_to_num(each.result.margin or 0, nan=-np.inf)
         )
+
+    @cached_property
+    def _absolute(self) -> Floats:
+        return self.leaf.solved.collected()
+
+    def collected(self, text: str) -> float:
+        """The policy's total of absolute rewards behind a quantity. A chance has no more than its value."""
+        model, risk = self.question.model, self.question.risks.get(text)
+        if risk is None:
+            terms: Terms = ((parts_of(text, model.objectives)[0], 1.0),)
+        else:
+            terms = risk.total.terms if isinstance(risk, CVaR) else ()
+        total = 0.0
+        for name, factor in terms:
+            low, high = model.pairs.extreme_rewards[row := model.objectives.index(name)]
+            cancels = low < 0 < high or model.final is not None
+            total += abs(factor * (self._absolute[row] if cancels else self.leaf.result.values[name]))
+        return total
 
     def settled(self, tol: float) -> bool:
         if self.safe.best is None:
@@ -83,20 +98,24 @@ class Attempt:
 def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budget) -> Result:
     """`solver` answers a goal on a model that has its quantities as objectives."""
     question = RiskQuestion(model.including(goal.names), goal)
-    attempt = _exactly(question, solver, tol, budget) or _on_grids(question, solver, tol, budget)
-    return _restated(attempt, goal, tol, budget)
+    while True:
+        try:
+            attempt = _exactly(question, solver, tol, budget) or _on_grids(question, solver, tol, budget)
+            return _restated(attempt, goal, tol, budget)
+        except NeedsListing:
+            question.sweeping = False
 
 
 def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt | None:
     grid = Grid()
     while True:
         try:
-            product = question.exact(grid)
+            product = question.product(*question.exact(grid))
         except TooLarge:
             if not question.watched:
                 raise
             return None
-        found = search(product, question.goal, solver, tol / 4, budget)
+        found = search(product, question.goal, solver, tol / 4, tol / 4, budget)
         if not found.beyond or not budget.remains() or grid.stretch > _FINEST:
             return Attempt(question, grid, found, found)
         grid = grid.finer(True)
@@ -107,15 +126,15 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
     while True:
         report(f"a grid of {grid.cells:,} cells", 0, 1)
         try:
-            products = [question.rounded(grid, safe, most) for safe in (True, False)]
+            products = [question.product(question.rounded(grid, safe), most) for safe in (True, False)]
         except TooLarge:
             if attempt is None:
                 raise
             return attempt
         near = max(tol, 1 / (grid.cells or 1)) / 4  # Thresholds need no more care than the grid has.
-        safe = search(products[0], question.goal, solver, near, budget)
+        safe = search(products[0], question.goal, solver, tol / 4, near, budget)
         try:
-            bold = search(products[1], question.goal, solver, near, budget)
+            bold = search(products[1], question.goal, solver, tol / 4, near, budget)
         except PayingLoop:  # Rounding in its favour may have made the loop free.
             if (grid.cells or 0) > _FINEST:
                 raise
@@ -126,7 +145,7 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
         attempt = Attempt(question, grid, safe, bold)
         # A verdict is worth more work than a smaller gap. A time limit says how much there may be.
         most = math.inf if budget.limited else EFFORT * (1 if safe.best else 4)
-        work = max(len(each.product.model.pairs.successor) * len(each.leaves) for each in (safe, bold))
+        work = max(safe.work, bold.work)
         if attempt.settled(tol) or not budget.remains() or 4 * work > most or (grid.cells or 0) > _FINEST:
             return attempt
         grid = grid.finer(bold.beyond or not all(each.bounded for each in question.watched))
@@ -134,8 +153,8 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
 
 def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Result:
     question, safe, bold = attempt.question, attempt.safe, attempt.bold
-    leaf = safe.best or max(safe.leaves, key=lambda each: np.nan_to_num(each.result.margin or 0, nan=-np.inf))
-    inner, policy = leaf.result, safe.product.policy(leaf.result.closest)
+    leaf = attempt.leaf
+    inner, policy = leaf.result, leaf.solved.policy()
     values, intervals, measured = _values(attempt, inner, policy)
     status = Status.MET if safe.best else Status.INFEASIBLE if bold.refuted else Status.UNDECIDED
     gap, reason = attempt.gap, None
@@ -143,16 +162,16 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
         status = Status.UNDECIDED
     if status == Status.UNDECIDED:
         reason = _reason(attempt, budget)
-    for each in goal.targets if status == Status.MET else ():
-        room = tol * max(abs(each.number), *(SMALLEST_SIZE * own.fine for own in question.watched), 0)
-        if each.name in measured and each.sign * (values[each.name] - each.number) < -room:
+    shares = {each: _share(each, intervals, attempt.collected(each.name)) for each in goal.targets}
+    for each, share in shares.items():
+        if status == Status.MET and each.name in measured and share < -tol:
             status, reason = (
                 Status.UNDECIDED,
                 f"The policy's {each.name} could not be measured closely enough.",
             )
     weighted = {key for each in bold.leaves for key in each.result.conflict}
     refused = status == Status.INFEASIBLE
-    warnings = list(safe.product.own_warnings(inner.warnings))
+    warnings = list(inner.warnings)
     advice = "Its value is the less favourable end. With a time_limit, the grid is refined for that long."
     warnings += rounding_notes(measured, tol, advice)
     return replace(
@@ -164,7 +183,7 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
         intervals=intervals,
         state_values=None,
         q_values=None,
-        margin=_margin(goal, values, inner.margin, safe.best is not None) if measured else inner.margin,
+        margin=inner.margin if np.isnan(list(shares.values())).any() else min(shares.values(), default=None),
         gap=gap,
         prices=inner.prices if status == Status.MET else {},
         conflict=tuple(each.key for each in goal.targets if refused and each.key in weighted),
@@ -202,16 +221,14 @@ def _values(
     return values, intervals | {name: (each.low, each.high) for name, each in measured.items()}, measured
 
 
-def _margin(goal: Goal, values: Values, inner: float | None, met: bool) -> float | None:
-    """The product's slacks are no larger than the true ones, if it keeps to one threshold."""
-    if inner is None:
-        return None
-    figures = [(each, each.measure(values)) for each in goal.targets]
-    own = min(
-        each.sign * (value - each.number) / (max(abs(each.number), SMALLEST_SIZE * abs(value)) or 1)
-        for each, value in figures
-    )
-    return max(own, inner) if met else own
+def _share(target: Target, intervals: dict[str, tuple[float, float]], collected: float) -> float:
+    """The slack at the less favourable end, as a share of the target's size. NaN if it divides by 0."""
+    above, below = target.parts(list(intervals))
+    value, per = intervals[above][target.sign < 0], 1.0 if below is None else intervals[below][0]
+    if not per > 0:
+        return math.nan
+    slack = target.sign * (value - target.number * per)
+    return slack and slack / max(abs(target.number * per), SMALLEST_SIZE * max(collected, abs(value)))
 
 
 def _certificate(bold: Search, chosen: Leaf, measured: dict[str, Measured]) -> MemoryCertificate:

@@ -7,14 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.linalg.graph import Graph
 from saddlepoint.policies.memory import CHANCE, EXCESS, LISTING, Tally
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Tail
 from saddlepoint.problems.risks import TIE, fine, gains_of, side_of, steps_that_count, terms_of, typical
 
 _MOST_CELLS = 20_000  # A lattice that is finer than this is no help in itself.
 _SWEEP_WORK = 30_000_000
+_FEW = 5_000  # outcomes, which are swept before a search for shortest paths is even loaded
 
 
 @dataclass(frozen=True)
@@ -186,8 +188,26 @@ def _least(model: MDP, gains: Floats, finals: Floats) -> Floats:
         return np.array(rows[::-1])
     lowest = min(gains.min(), 0.0)
     least = np.where(live, lowest / (1 - model.discount) if model.discount < 1 else lowest and -np.inf, 0.0)
+    if len(gains) > _FEW and model.discount == 1 and not lowest and not model.endless:
+        cheapest = _cheapest_endings(model, gains)
+        if cheapest is not None and np.all(cheapest <= earlier(cheapest)):
+            return cheapest[None]
     # Every sweep leaves a valid bound, so they may stop at any time. A run without end may rest anywhere.
     for _ in range(0 if model.endless else _SWEEP_WORK // (len(gains) + 10_000) + 1):
         if np.array_equal(least, least := earlier(least)):
             break
     return least[None]
+
+
+def _cheapest_endings(model: MDP, gains: Floats) -> Floats | None:
+    """(S,) for gains of at least 0. None if some state cannot end, or a run can go on for nothing."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    pairs, size, order = model.pairs, len(model.states), np.argsort(model.pairs.successor)
+    pair, edges = owners(pairs.first_outcome), offsets(np.bincount(pairs.successor, minlength=size))
+    if Graph(pairs).end_components(sums_by(pair, gains, len(pairs.action)) == 0)[1].any():
+        return None
+    back = csr_array((gains[order], pairs.state[pair[order]], edges), shape=(size, size))
+    cheapest = dijkstra(back, indices=np.flatnonzero(model.terminal), min_only=True)
+    return cheapest if np.isfinite(cheapest).all() else None

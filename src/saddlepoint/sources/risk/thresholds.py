@@ -9,27 +9,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlepoint.planning.loops import PayingLoop
-from saddlepoint.policies.memory_policy import members_of
 from saddlepoint.problems.goal import Goal
 from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.known.unreached_loops import Solver
-from saddlepoint.sources.risk.loops import solved
+from saddlepoint.sources.risk.layered_source import Sweeper
+from saddlepoint.sources.risk.layers import Layers
+from saddlepoint.sources.risk.loops import Solved, solved
 from saddlepoint.sources.risk.product import Product
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
     options: np.ndarray
-    result: Result  # on the product with only these options
+    solved: Solved  # with only these
     worth: float  # of the objective, negated if it is minimised
+
+    @property
+    def result(self) -> Result:
+        return self.solved.result
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
     """`leaves` share out all options, unless there is no objective and `best` meets the targets."""
 
-    product: Product
+    product: Product | Layers
     leaves: list[Leaf]
     best: Leaf | None  # that keeps to one threshold
     beyond: bool  # a threshold past those that were listed may be better
@@ -38,31 +43,48 @@ class Search:
     def refuted(self) -> bool:
         return all(leaf.result.status == Status.INFEASIBLE for leaf in self.leaves)
 
+    @property
+    def work(self) -> int:
+        product = self.product
+        size = product.transitions if isinstance(product, Layers) else len(product.model.pairs.successor)
+        return size * len(self.leaves)
 
-def search(product: Product, goal: Goal, solver: Solver, tol: float, budget: Budget) -> Search:
+
+def search(
+    product: Product | Layers, goal: Goal, solver: Solver, tol: float, near: float, budget: Budget
+) -> Search:
+    """`solver` has the tolerance `tol`. A threshold that is `near` enough to the best is not improved on."""
+    sweeper = Sweeper(product, goal, tol, budget) if isinstance(product, Layers) else None
     options, beyond = product.options, product.beyond
     waiting: list[tuple[float, int, Leaf]] = []
     leaves, outside, best = [], [], None
 
-    def visit(kept: np.ndarray) -> None:
+    def solve(kept: np.ndarray, roughly: bool) -> Solved:
+        if isinstance(product, Product):
+            return solved(product, goal, solver, budget, kept)
+        assert sweeper is not None
+        return sweeper.solved(kept, roughly)
+
+    def visit(kept: np.ndarray, roughly: bool = len(options) > 1) -> None:
         try:
-            result, worth = solved(product, kept, goal, solver, budget), 0.0
+            found, worth = solve(kept, roughly), 0.0
         except PayingLoop:  # It may lie behind a threshold that misses the targets, unless drawn by lot.
             if len(kept) == 1:
                 raise
             for half in np.array_split(kept, 2):
                 visit(half)
             return
-        if goal.objective is not None and result.status != Status.INFEASIBLE:
-            worth = result.values[goal.objective] * (1 if goal.maximize else -1)
-        heapq.heappush(waiting, (-worth, int(kept[0]), Leaf(kept, result, worth)))
+        if found.limit is not None:
+            worth = found.limit
+        elif goal.objective is not None and found.result.status != Status.INFEASIBLE:
+            worth = found.result.values[goal.objective] * (1 if goal.maximize else -1)
+        heapq.heappush(waiting, (-worth, int(kept[0]), Leaf(kept, found, worth)))
 
     visit(np.arange(len(options)))
     while waiting:
         leaf = heapq.heappop(waiting)[2]
-        tables = (table for _, table in members_of(leaf.result.closest))
-        used = np.unique(np.concatenate([each.action[: each.first_entry[1]] for each in tables]))
-        beaten = best is not None and leaf.worth <= best.worth + tol * abs(best.worth)
+        used = leaf.solved.used
+        beaten = best is not None and leaf.worth <= best.worth + near * abs(best.worth)
         if leaf.result.status != Status.MET or beaten or not budget.remains():
             leaves.append(leaf)
         elif len(used) > 1:
@@ -70,6 +92,8 @@ def search(product: Product, goal: Goal, solver: Solver, tol: float, budget: Bud
             lower = options[leaf.options, column] <= np.mean(options[used, column])
             visit(leaf.options[lower])
             visit(leaf.options[~lower])
+        elif leaf.solved.limit is not None:
+            visit(leaf.options, roughly=False)
         elif beyond[used[0]] and not beyond[leaf.options].all():
             visit(leaf.options[~beyond[leaf.options]])
             visit(leaf.options[beyond[leaf.options]])
@@ -79,5 +103,5 @@ def search(product: Product, goal: Goal, solver: Solver, tol: float, budget: Bud
                 outside.append(leaf.worth)
             else:
                 best = leaf
-    open_ended = any(best is None or worth > best.worth + tol * abs(best.worth) for worth in outside)
+    open_ended = any(best is None or worth > best.worth + near * abs(best.worth) for worth in outside)
     return Search(product, leaves, best, open_ended)
