@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linprog
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, hstack
 
 import saddlepoint as sd
 
@@ -120,13 +120,22 @@ class Program:
         found = linprog(objective, rows, levels, self.flows, self.sources)
         return found.fun if found.status == 0 else np.inf
 
+    def best_of_least(self, rows: list[np.ndarray], *limits: tuple[np.ndarray, float]) -> float:
+        """The most that the least of `rows` can be, which is one more variable."""
+        sides = [np.append(-row, 1) for row in rows] + [np.append(row, 0) for row, _ in limits]
+        levels = [0] * len(rows) + [level for _, level in limits]
+        flows, count = hstack([self.flows, coo_array((len(self.sources), 1))]), len(self.gain)
+        bounds = [(0, None)] * count + [(None, None)]
+        found = linprog(-np.eye(1, count + 1, count)[0], sides, levels, flows, self.sources, bounds)
+        return -found.fun if found.status == 0 else -np.inf
+
     def tail_means(self, sign: int, share: float) -> Iterator[np.ndarray]:
         """For each threshold, a row that is no less than the CVaR of `sign * cost`."""
         for z in self.totals:
             yield self.at_ends(lambda total, _, z=z: sign * z + max(sign * (total - z), 0) / share)
 
 
-def case(seed: int) -> tuple[sd.MDP, dict[str, Any], float]:
+def case(seed: int, seeking: bool = False) -> tuple[sd.MDP, dict[str, Any], float]:
     """A model, a goal, and the best value of its objective, which is infinite if it is infeasible."""
     rng = np.random.default_rng(seed)
     # A CVaR takes a program for each total.
@@ -147,6 +156,10 @@ def case(seed: int) -> tuple[sd.MDP, dict[str, Any], float]:
     def limit(row: np.ndarray) -> float:
         return within(program.least(row), -program.least(-row))
 
+    if seeking and kind < 2:
+        level = -within(-program.best_of_least(rows), -min(map(program.least, rows)))
+        goal = {"maximize": "gain", "at_least" if sign > 0 else "at_most": {mean: sign * level}}
+        return model, goal, -program.least(-program.gain, *((-row, -level) for row in rows))
     if kind == 0:
         most = limit(passes)
         return (
@@ -158,22 +171,25 @@ def case(seed: int) -> tuple[sd.MDP, dict[str, Any], float]:
         least, most = -limit(-program.gain), limit(reaches)
         goal = {"maximize": tail, "at_least": {"gain": least}, "at_most": {"P(reach 1)": most}}
         return model, goal, -program.least(-passes, (-program.gain, -least), (reaches, most))
-    if kind == 2:
+    if kind == 2 and not seeking:
         best = min(map(program.least, rows))
         most = within(best, best + 0.3 * float(program.totals[-1] - program.totals[0]))
         goal = {"maximize": "gain", "at_most" if sign > 0 else "at_least": {mean: sign * most}}
         return model, goal, -min(program.least(-program.gain, (row, most)) for row in rows)
     limits = [(-program.gain, limit(-program.gain))] if kind == 3 else [(passes, limit(passes))]
     targets = {"at_least": {"gain": -limits[0][1]}} if kind == 3 else {"at_most": {tail: limits[0][1]}}
+    if seeking:
+        best = program.best_of_least(rows, *limits)
+        return model, {"maximize" if sign > 0 else "minimize": mean, **targets}, sign * best
     best = min(program.least(row, *limits) for row in rows)
     return model, {"minimize" if sign > 0 else "maximize": mean, **targets}, sign * best
 
 
-def disagreement(seed: int) -> str | None:
+def disagreement(seed: int, seeking: bool = False) -> str | None:
     """What is wrong with the answer to one case, if anything."""
     from saddlepoint.checks.verify import objection
 
-    model, goal, best = case(seed)
+    model, goal, best = case(seed, seeking)
     result = sd.solve(model, **goal)
     if result.status != ("met" if np.isfinite(best) else "infeasible"):
         return f"{result.status} for {goal}, where the best is {best}: {result.reason}"

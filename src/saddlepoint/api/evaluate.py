@@ -116,9 +116,10 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
         sampling = own | {name: value for name, value in sampling.items() if value is not None}
         asked = (*policy.goal.quantities, *asked)
     if any(is_risk(text, getattr(source, "objectives", ())) for text in asked):
-        from saddlepoint.sources.risk.learning import sampled_chances
+        from saddlepoint.sources.risk.learning import sampled_risks
 
-        return sampled_chances(source, runnable(policy), Goal(per_step=per_step), asked, sampling, _sampled)
+        terms = sampling | {"steps": _STEPS if sampling.get("steps") is None else sampling["steps"]}
+        return sampled_risks(source, runnable(policy), Goal(per_step=per_step), asked, terms, _sampled)
     return _sampled(source, runnable(policy), Goal(per_step=per_step), sampling)
 
 

@@ -114,7 +114,8 @@ def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, t
     for text in request.names:
         if is_risk(text, simulator.objectives):
             raise InputError(
-                f'A frontier with "{text}" needs a known model. Use learn for one target at a time.'
+                f'A frontier with "{text}" needs a known model. From a simulator, call learn with a target '
+                "on it for each level of risk."
             )
     if simulator.continuous:
         raise InputError(f"The observations are continuous. {_NO_TABLE}")

@@ -38,7 +38,7 @@ from saddlepoint.problems.risks import (
     terms_of,
     upper_tail,
 )
-from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
+from saddlepoint.results.memory_certificate import Branch, MemoryCertificate, counted_in
 from saddlepoint.results.result import Certificate, Result, Status
 
 
@@ -74,6 +74,14 @@ class RiskClaims:
             "the certificate is for other states",
         )
         return certificate
+
+    @cached_property
+    def _rows(self) -> Floats:
+        """The state and memory that each of the certificate's values is for."""
+        states, contents, runs = self.certificate.states, self.certificate.contents, self.certificate.runs
+        fits = contents.ndim == 2 and runs.shape == contents.shape[:1] and states.shape == (runs.sum(),)
+        require(fits and runs.min(initial=0) >= 0, "the certificate does not give each state a memory")
+        return np.column_stack([states, np.repeat(contents, runs, axis=0)])
 
     def check(self) -> None:
         result = self.result
@@ -271,18 +279,20 @@ class RiskClaims:
         wanted = [(self.goal.objective, self.side), *((each.target.name, each.side) for each in self.targets)]
         for at, tally in enumerate(memory.tallies):
             risk, paid = self.risks[tally.name], rewards[at - len(memory.tallies)]
+            listing = isinstance(risk, CVaR) and tally.purpose == LISTING
             require(
-                not isinstance(risk, Reach) and tally.purpose != LISTING,
+                not isinstance(risk, Reach) and (listing or tally.purpose != LISTING),
                 "the certificate's memory is for another goal",
             )
             sign = side_of(risk) if isinstance(risk, CVaR) else 1
             for side in {side for name, side in wanted if name == tally.name}:
                 self._sound(tally, int(side * sign))
-                require(not isinstance(risk, CVaR) or side != sign or risk.share == 1, "a CVaR is sought")
+                suits = not isinstance(risk, CVaR) or risk.share == 1 or (side == sign) == listing
+                require(suits and (side == sign or not listing), "a CVaR is bounded from the wrong side")
             if isinstance(risk, CVaR):
                 paid *= sign / risk.share
                 paid[:count] += sign * tally.charges[unfolded.origins[:, at]]
-        rows = self.certificate.rows.copy()
+        rows = self._rows.copy()
         require(
             rows.shape == unfolded.rows.shape,
             "the certificate is not for the states and memories that can occur",
@@ -326,6 +336,7 @@ class RiskClaims:
         )
         require(all(listed), "the certificate is not for the states and memories that can occur")
         ranks = None if certificate.ranks is None else certificate.ranks[position]
+        product = self._with_sought(product, weights, certificate)
         bound = DualBound(product, weights, total, self._named(product.objectives), True)
         stated = Certificate({}, certificate.values[..., position], ranks)
         if not self._sure:
@@ -338,17 +349,33 @@ class RiskClaims:
         confined = _keeping_to(product, list(self._sure.values()))
         return replace(bound, model=confined).proved_by(stated, product.states)
 
+    def _with_sought(self, product: MDP, weights: Floats, certificate: Certificate) -> MDP:
+        """Whatever z is, no CVaR of the upper tail passes the mean of `z + max(total - z, 0) / share`."""
+        memory, pairs = self.certificate.memory, product.pairs
+        for column, tally in enumerate(memory.tallies, 2 + len(memory.events)):
+            if tally.purpose == LISTING and isinstance(risk := self.risks[tally.name], CVaR):
+                row, rewards = product.objectives.index(tally.name), pairs.rewards.copy()
+                weight = side_of(risk) * weights[row]
+                z = certificate.weights.get(counted_in(tally.name), 0) * risk.share / weight if weight else 0
+                excess = (self._rows[self._product[1], column] * tally.width - z).clip(0)
+                rewards[row] = side_of(risk) * pairs.expected((z + excess / risk.share) * product.terminal)
+                fading = self.model.discount < 1 and not self.model.criterion.stages
+                require(not (fading and memory.events), "a total has no end")
+                pairs = replace(pairs, rewards=rewards)
+        return product if pairs is product.pairs else product.changed(pairs=pairs)
+
     @cached_property
     def _sure(self) -> dict[TargetKey, Mask]:
         if self.model.criterion.kind != "total":
             return {}
-        return self.certificate.memory.sure_endings(self.certificate.rows[self._product[1]], self.goal)
+        return self.certificate.memory.sure_endings(self._rows[self._product[1]], self.goal)
 
     def _check_infeasible(self) -> None:
         result, branches = self.result, self.certificate.branches
         proved = self._product and all(each.refuted and self._proves(each, {}, 0.0) for each in branches)
         require(proved, "the certificate does not prove that the targets cannot be met")
         weighted = {key for each in branches for key, weight in each.certificate.weights.items() if weight}
+        weighted -= set(map(counted_in, self.risks))
         below = (each.certificate.denominator for each in branches)
         weighted |= dividing_by(below, self.names, self.targets, result.conflict)
         named = weighted | self._ruling <= set(result.conflict) <= weighted | set(self._sure)

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from saddlepoint.policies.memory import Memory, Tally
 from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.goal import TargetKey
 from saddlepoint.results.result import Certificate
+
+
+def counted_in(name: str) -> TargetKey:
+    """The key in a certificate's weights of the price of counting an episode in a CVaR that is sought."""
+    return f"counted in {name}", "at_most"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +30,8 @@ class MemoryCertificate(Certificate):
     """
 
     memory: Memory
-    rows: (
-        Floats  # the state and memory that each of `values` is for; the first is the moment before the start
-    )
+    states: Indices  # that each of `values` is for; the first is the moment before the start
+    contents: Floats  # the step and memory that go with them, one row for each run of `states`
+    runs: Indices  # the length of each run
     branches: tuple[Branch, ...]
     gauges: tuple[Tally, ...]  # what the result's own chances and CVaRs were measured with

@@ -11,6 +11,7 @@ from benchmarks.running_total_lp import disagreement
 from saddlepoint.checks.verify import objection
 from saddlepoint.problems.limits import LIMITS
 from saddlepoint.results.memory_certificate import MemoryCertificate
+from saddlepoint.sources.risk import layers
 
 
 def gamble(cost=1.0, **options):
@@ -54,6 +55,36 @@ def solved(model, **goal):
 @pytest.mark.parametrize("seed", [*range(20), 113, 144, 219])
 def test_agrees_with_a_program_that_carries_the_total(seed):
     assert disagreement(seed) is None
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_layers_agree_with_that_program(seed, monkeypatch):
+    monkeypatch.setattr(layers, "WORTHWHILE", 0)
+    assert disagreement(seed) is None
+
+
+@pytest.mark.parametrize(("text", "least"), [("P(cost > 3)", 1 / 8), ("CVaR(cost, high 12.5%)", 5)])
+def test_layers_take_steps_that_lead_back(text, least, monkeypatch, tmp_path):
+    monkeypatch.setattr(layers, "WORTHWHILE", 0)
+    result = solved(retry([1]), minimize=text)
+    assert result.values[text] == pytest.approx(least) and result.certificate.runs.max() > 1
+    sd.save(result, tmp_path / "r.json")
+    assert sd.verify(retry([1]), sd.load(tmp_path / "r.json"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tail_that_is_sought_agrees_with_that_program(seed):
+    assert disagreement(seed, seeking=True) is None
+
+
+def test_a_sought_tail_is_bought_only_in_the_episodes_that_count():
+    # The best quarter averages 2 only if every episode goes on while it has been paid at each step.
+    model, text = gamble(horizon=2), "CVaR(cost, high 25%)"
+    result = solved(model, minimize="gain", at_least={text: 2})
+    assert result.values["gain"] == pytest.approx(1.5)
+    assert solved(model, at_least={text: 2.1}).conflict == ((text, "at_least"),)
+    dearer = solved(model, minimize="gain", at_least={text: 2, "gain": 1.8})
+    assert not sd.verify(model, replace(dearer, goal=result.goal))
 
 
 @pytest.mark.parametrize(
@@ -160,11 +191,12 @@ def test_verify_refuses_what_is_not_so():
     assert not sd.verify(gamble(2.0, horizon=4), result)
 
 
-def test_verify_refuses_a_false_price():
+def test_verify_refuses_a_false_price_or_margin():
     model = gamble(horizon=3)
     result = solved(model, maximize="gain", at_most={"P(cost > 1)": 0.2})
     doubled = {key: 2 * price for key, price in result.prices.items()}
     assert "price" in objection(model, replace(result, prices=doubled))
+    assert "margin" in objection(model, replace(result, margin=0.1))
 
 
 def test_spread_is_exact_and_marks_the_tail(tmp_path):
@@ -210,6 +242,36 @@ def test_a_chance_is_learned_without_a_range(as_environment):
         assert low <= true["P(cost > 1)"] <= high < low + 0.1
 
 
+@pytest.mark.parametrize("as_environment", [False, True])
+def test_a_cvar_is_learned_and_checked(as_environment):
+    model, text = gamble(horizon=4), "CVaR(cost, high 30%)"
+    source = sd.to_gymnasium(model) if as_environment else model
+    result = sd.learn(source, maximize="gain", at_most={text: 2.6}, discount=1, steps=10_000, seed=0)
+    named = model.changed(actions=result.policy.actions)
+    true, (low, high) = sd.evaluate(named, result), result.intervals[text]
+    assert result.status == "met" and low <= true[text] <= high <= 2.6 and true["gain"] > 3
+    assert objection(named, result) is None
+
+
+def test_a_simulator_never_rules_out_a_cvar():
+    goal = {"at_most": {"CVaR(cost, high 30%)": 1}, "at_least": {"gain": 3.5}}
+    assert sd.learn(gamble(horizon=4), **goal, steps=3000, seed=0, assume=["markov"]).status == "undecided"
+    with pytest.raises(sd.InputError, match="total_ranges"):
+        sd.learn(retry([1]), at_most={"CVaR(cost, high 30%)": 20})
+    with pytest.raises(sd.InputError, match="only be held down"):
+        sd.learn(gamble(horizon=4), maximize="CVaR(cost, high 30%)")
+
+
+def test_a_discounted_tail_is_sampled_in_episodes_without_an_end():
+    # At discount 1/2, fair coins add up to a uniform number from 0 to 2.
+    true = {"P(cost > 1.3)": 0.35, "CVaR(cost, high 20%)": 1.8, "CVaR(cost, low 20%)": 0.2}
+    source = sd.to_gymnasium(gamble(discount=0.5))
+    found = sd.evaluate(source, lambda state: 1, quantities=list(true), discount=0.5, steps=15_000, seed=0)
+    for text, value in true.items():
+        low, high = found.intervals[text]
+        assert low <= value <= high and found[text] == pytest.approx(value, abs=0.08)
+
+
 def test_an_event_is_learned_in_an_environment():
     lake = gymnasium.make("FrozenLake-v1", is_slippery=False, max_episode_steps=20)
     result = sd.learn(
@@ -226,7 +288,8 @@ def test_an_event_is_learned_in_an_environment():
     [
         ({"average": True}, {"minimize": "P(gold > 1)"}, "Give a horizon or a discount"),
         ({"horizon": 2}, {"minimize": "P(reach pitt)"}, "pit"),
-        ({"horizon": 2}, {"maximize": "CVaR(gold, high 5%)"}, "only be held down"),
+        ({"discount": 0.5}, {"maximize": "CVaR(gold, high 5%)"}, "Give a horizon"),
+        ({"horizon": 2}, {"maximize": "CVaR(gold, high 5%)", "at_most": {"CVaR(gold, high 5%)": 1}}, "both"),
         ({"horizon": 2}, {"minimize": "P(gold = 1)"}, "Write it like"),
     ],
 )

@@ -481,7 +481,9 @@ class Branch(Record):
 class MemoryCertificate(Certificate, kw_only=True):
     holds = memory_certificate.MemoryCertificate
     memory: Memory
-    rows: Floats
+    states: Indices
+    contents: Floats
+    runs: Indices
     branches: tuple[Branch, ...]
     gauges: tuple[Tally, ...]
 

@@ -48,6 +48,12 @@ def risk_frontier(model: MDP, request: Request) -> Frontier:
             "be mixed. "
             "Sweep a target on it, beside the others."
         )
+    for each in question.watched:
+        if each.sought:
+            raise InputError(
+                f"A frontier can guard against the tail of {quoted(each.name)}, but not seek it. Put a high "
+                "CVaR in `minimize` and leave a low one out of it, or sweep a target on it."
+            )
     request = replace(request, objectives=names, goal=question.goal)
     try:
         found = _exact(question, request)

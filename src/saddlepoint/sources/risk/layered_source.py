@@ -65,7 +65,8 @@ class Sweeper:
     def values(self, weights: Floats, options: np.ndarray) -> Floats:
         scale, direction = _scaled(weights)
         sweep, values = self._swept(direction)
-        values = scale * values
+        if scale != 1 or len(sweep.bounds) > 1:  # Otherwise every proof has the same first value.
+            values = scale * values
         values[0] = scale * sweep.bounds[options].max()
         return values
 
@@ -134,6 +135,7 @@ class _LayeredModel(Source[_Members]):
         return self._chooser
 
     def evaluate(self, policy: _Members, goal: LinearGoal, risk: float) -> Evaluation:
+        policy = [(share, each) for share, each in policy if share > 0]
         shares, starts = np.array([share for share, _ in policy]), [each.policy for _, each in policy]
         shares /= shares.sum()
         totals = shares @ np.array([each.values for _, each in policy])
@@ -142,10 +144,9 @@ class _LayeredModel(Source[_Members]):
         members = []
         for place, option in enumerate(self.used.tolist()):
             own = np.flatnonzero(which == place)
-            flows = [shares[at] / shares[own].max() * self._sweeper.followed(starts[at])[0] for at in own]
-            members.append(
-                self._sweeper.layers.policy(option, [starts[at].sweep.choice for at in own], flows)
-            )
+            flows = [self._sweeper.followed(starts[at])[0] for at in own]
+            choices = [starts[at].sweep.choice for at in own]
+            members.append(self._sweeper.layers.policy(option, choices, flows, shares[own]))
         return Evaluation(
             policy=members[0] if len(members) == 1 else MixturePolicy(tuple(members), sums_by(which, shares)),
             totals=totals,

@@ -5,8 +5,7 @@ It has the states and values that `unfold` would give, at a few bytes a state an
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from saddlepoint.planning.evaluation import process_of
 from saddlepoint.planning.loops import PayingLoop
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.planning.planner import Planner
-from saddlepoint.policies.memory import EXCESS, Memory
+from saddlepoint.policies.memory import EXCESS, LISTING, Memory
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, sums_by
@@ -51,7 +50,7 @@ def layered(model: MDP, memory: Memory, unit: float, most: float) -> "Layers | N
     if memory.events or len(memory.tallies) != 1 or model.endless or len(model.actions) > 2**16:
         return None
     [tally], size = memory.tallies, len(model.states)
-    if tally.bound < np.inf or (model.discount < 1 and not tally.shrinking):
+    if tally.purpose == LISTING or tally.bound < np.inf or (model.discount < 1 and not tally.shrinking):
         return None
     amounts = gains_of(model, tally.terms)[0] / tally.width
     if np.abs(amounts).max(initial=0) > 2**52 * model.discount:  # Layers are counted in integers.
@@ -224,26 +223,22 @@ class Layers:
         totals[-1], collected[-1] = totals[-1] + due, collected[-1] + abs(due)
         return flow, totals + self._opening[option], collected + np.abs(self._opening[option])
 
-    def _rows(self, nodes: Any) -> Floats:
-        states = self._states[nodes]
-        edges = self._layers[3] if isinstance(nodes, slice) else np.searchsorted(nodes, self._layers[3])
-        layers = np.column_stack([np.zeros(len(self._stages)), self._stages, self._contents + 0.0])
-        rows = np.repeat(np.vstack([np.zeros(3), layers]), np.diff(edges, prepend=0), axis=0)
-        rows[:, 0] = states
-        return rows
+    @property
+    def nodes(self) -> tuple[Indices, Floats, Indices]:
+        """The state in each node, and each layer's step and content with its number of nodes."""
+        contents = np.vstack([np.zeros(2), np.column_stack([self._stages, self._contents + 0.0])])
+        return self._states, contents, np.diff(self._layers[3], prepend=0).astype(np.int32)
 
-    @cached_property
-    def rows(self) -> Floats:
-        """The content of the memory in each node."""
-        return self._rows(slice(None))
-
-    def policy(self, option: int, choices: list[np.ndarray], flows: list[Floats]) -> MemoryPolicy:
-        """The one whose flows are the sum of those of `choices`."""
+    def policy(
+        self, option: int, choices: list[np.ndarray], flows: list[Floats], shares: Floats
+    ) -> MemoryPolicy:
+        """The one whose flows are those of `choices`, added up in these `shares`."""
         model, memory, reached = self.base, self.memory, np.any([each > 0 for each in flows], axis=0)
         ended: Mask = model.terminal
         nodes = np.flatnonzero(reached[: self._layers[3][-3 if memory.clock else -1]])
         nodes = nodes[~ended[self._states[nodes]]]
-        first, flow = model.pairs.first_pair[self._states[nodes]], np.array([each[nodes] for each in flows])
+        first = model.pairs.first_pair[self._states[nodes]]
+        flow = np.array([each[nodes] for each in flows]) * (shares / shares.max())[:, None]
         pair = first + np.array([each[nodes] for each in choices])
         lead = np.where(flow > 0, pair, -1).max(axis=0)
         member, row = np.nonzero((flow > 0) & ((pair != lead) & (flow > 0)).any(axis=0))
@@ -254,7 +249,9 @@ class Layers:
             model.states,
             model.actions,
             replace(memory, tallies=(own,)),
-            self._rows(nodes),
+            np.column_stack(
+                [self._states[nodes], self.nodes[1][self._layers[3].searchsorted(nodes, "right")]]
+            ),
             strategy.first_entry,
             model.pairs.action[strategy.pair],
             strategy.probability,

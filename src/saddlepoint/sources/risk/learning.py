@@ -1,19 +1,21 @@
-"""`learn` with chances: an ordinary goal on a simulator that keeps the memory, checked on fresh episodes."""
+"""`learn` with risks: an ordinary goal on a simulator that keeps the memory, checked on fresh episodes."""
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from saddlepoint.environments.model_environment import to_gymnasium
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.policies.memory import CHANCE, Event, Memory, Tally
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
-from saddlepoint.policies.mixture import MixturePolicy
+from saddlepoint.policies.mixture import FunctionPolicy, MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import spans
-from saddlepoint.problems.arrays import offsets, spanned
+from saddlepoint.problems.arrays import offsets, owners, spanned
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted, whole_number
 from saddlepoint.problems.goal import Goal
@@ -22,18 +24,21 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach, Tail
 from saddlepoint.problems.risks import (
     TIE,
+    Risk,
     fine,
     marks_among,
+    marks_of,
     risks_in,
     side_of,
     steps_that_count,
     terms_of,
     typical,
 )
-from saddlepoint.results.result import Result, Values
-from saddlepoint.sources.assumptions import MARKOV, assumed
+from saddlepoint.results.result import Result, Status, Values
+from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.ranges import Ranges
+from saddlepoint.sources.risk.piloting import Pilot
 from saddlepoint.sources.risk.product import TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
 from saddlepoint.sources.risk.remembering import Remembering, Telling, Told, observations_of
@@ -42,8 +47,9 @@ from saddlepoint.sources.risk.walking import by_outcome
 from saddlepoint.sources.simulator.sampler import STEPS
 
 Learner = Callable[..., Result]  # `learn` for the goal, from a simulator and its terms
-_NO_RATES = "From a simulator, chances go with totals: leave out per_step."
-_PILOT, _CELLS = 200, 64
+_NO_RATES = "From a simulator, chances and CVaRs go with totals: leave out per_step."
+Intervals = dict[str, tuple[float, float]]
+_PILOT, _LONG_PILOT, _CELLS = 200, 30_000, 64
 
 
 def learn_risks(source: Any, goal: Goal, terms: dict[str, Any], learner: Learner) -> Result:
@@ -51,25 +57,12 @@ def learn_risks(source: Any, goal: Goal, terms: dict[str, Any], learner: Learner
         raise InputError(_NO_RATES)
     if terms["episode_limit"] is not None:
         terms = terms | {"episode_limit": whole_number(terms["episode_limit"], "episode_limit")}
-    if isinstance(source, MDP):
-        result = _from_model(source, goal, terms, learner)
+    if not isinstance(source, MDP):
+        simulator = Simulator(source, terms["objectives"], terms["actions"], goal.names)
+        result = _from_environment(simulator, goal, terms, learner)
     else:
-        result = _from_environment(
-            Simulator(source, terms["objectives"], terms["actions"], goal.names), goal, terms, learner
-        )
+        result = _from_model(source, goal, terms, learner)
     return replace(result, state_values=None, q_values=None, certificate=None, experience=None)
-
-
-def _chances(texts: Iterable[str], objectives: tuple[str, ...]) -> dict[str, Reach | Tail]:
-    chances = {}
-    for name, risk in risks_in(texts, objectives).items():
-        if isinstance(risk, CVaR):
-            raise InputError(
-                f"{quoted(name)} needs a known model: use solve. From a simulator, limit the chance that "
-                'the total passes a number, such as "P(cost > 100)".'
-            )
-        chances[name] = risk
-    return chances
 
 
 def _with_ranges(
@@ -110,9 +103,14 @@ def _from_model(model: MDP, goal: Goal, terms: dict[str, Any], learner: Learner)
     if model.final is not None and model.criterion.until(terms["episode_limit"]) != model.criterion:
         raise InputError("This model's final_rewards are for its own end: leave out episode_limit.")
     model = model.including(goal.names).changed(criterion=model.criterion.until(terms["episode_limit"]))
-    chances, question = _chances(goal.quantities, model.objectives), RiskQuestion(model, goal)
+    chances = risks_in(goal.quantities, model.objectives)
+    _guarding(goal, chances)
+    question = RiskQuestion(model, goal)
     if model.endless or (question.events and not model.horizon and not model.terminal.any()):
         raise InputError("A chance is checked on whole episodes, and these never end. Give an episode_limit.")
+    if any(isinstance(each, CVaR) for each in chances.values()):
+        simulator, own = Simulator(to_gymnasium(model)), terms | {"discount": model.discount}
+        return replace(_from_environment(simulator, goal, own, learner, model), criterion=model.criterion)
     question.clock = steps_that_count(model)
     try:
         product = question.listed(*question.exact(Grid()))
@@ -134,8 +132,6 @@ def _from_model(model: MDP, goal: Goal, terms: dict[str, Any], learner: Learner)
         result,
         closest=product.policy(_without_time(table, product.model, product.rows)),
         criterion=model.criterion,
-        state_values=None,
-        q_values=None,
     )
 
 
@@ -157,25 +153,105 @@ def _without_time(table: TablePolicy, product: MDP, rows: np.ndarray) -> TablePo
     return aligned(table, product)
 
 
-def _watching(simulator: Simulator, texts: Iterable[str], terms: dict[str, Any]) -> tuple[Any, ...]:
-    """The states, events, tails, discount, limit and ranges, and the terms for a `Remembering`."""
-    chances, states = _chances(texts, simulator.objectives), observations_of(simulator)
-    discount = Criterion.checked(terms.get("discount")).discount
-    limit = min(filter(None, (terms.get("episode_limit"), simulator.limit)), default=None)
-    tails = {name: each for name, each in chances.items() if isinstance(each, Tail)}
-    events = tuple(
-        Event(name, marks_among(each, states, {}))
-        for name, each in chances.items()
-        if isinstance(each, Reach)
-    )
-    ranges = Ranges.given(
-        simulator.objectives, terms.get("ranges"), terms.get("total_ranges"), simulator.declared
-    )
-    own = _with_ranges(terms, ranges, discount, list(chances)) | {"episode_limit": limit}
-    return states, events, tails, discount, limit, ranges, own
+@dataclass(frozen=True, eq=False)
+class _Watch:
+    """The risks among some texts, in an environment. `model` is the one behind it, if there is one."""
+
+    simulator: Simulator
+    risks: dict[str, Risk]
+    states: Labels
+    events: tuple[Event, ...]
+    discount: float
+    limit: int | None
+    ranges: Ranges
+    terms: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, simulator: Simulator, texts: Iterable[str], terms: dict[str, Any], model: MDP | None = None
+    ) -> "_Watch":
+        risks, states = risks_in(texts, simulator.objectives), observations_of(simulator)
+        events = tuple(
+            Event(name, marks_among(each, states, {}) if model is None else marks_of(model, each))
+            for name, each in risks.items()
+            if isinstance(each, Reach)
+        )
+        limit = min(filter(None, (terms.get("episode_limit"), simulator.limit)), default=None)
+        ranges = Ranges.given(
+            simulator.objectives, terms.get("ranges"), terms.get("total_ranges"), simulator.declared
+        )
+        discount = Criterion.checked(terms.get("discount")).discount
+        if limit is None and discount < 1 and not events:  # A total is judged where it has faded away.
+            limit = _faded(discount)
+        return cls(simulator, risks, states, events, discount, limit, ranges, terms)
+
+    @cached_property
+    def means(self) -> dict[str, CVaR]:
+        return {name: each for name, each in self.risks.items() if isinstance(each, CVaR)}
+
+    def pilot(self, steps: int, policy: Policy | None = None) -> Pilot:
+        """Of a small part of `steps`."""
+        watching = len(self.risks) > len(self.events) and policy is None
+        count = min(steps // 10, _LONG_PILOT if self.means else _PILOT * watching)
+        return Pilot.run(self.simulator, count, self.terms.get("seed"), self.discount, self.limit, policy)
+
+    def top(self, risk: CVaR) -> float:
+        """The most that its total can be, negated if the lower tail is meant."""
+        discount, ends, (low, high) = self.discount, self.ranges.ends, self.ranges.totals
+        steps = self.limit or np.inf
+        lasting = ends * np.where(
+            ends != 0, steps if discount == 1 else (1 - discount**steps) / (1 - discount), 0
+        )
+        ends = np.array([np.maximum(lasting[0], low), np.minimum(lasting[1], high)])
+        return float(spanned(side_of(risk) * risk.total.row(self.ranges.objectives), ends)[1])
+
+    def fixed(self, thresholds: dict[str, float]) -> tuple[dict[str, Tail], dict[str, float], dict[str, Any]]:
+        """The tails and shares for a `Remembering`, and the terms for it, with these thresholds of CVaRs."""
+        chances = [name for name in self.risks if name not in self.means]
+        own = _with_ranges(self.terms, self.ranges, self.discount, chances) | {"episode_limit": self.limit}
+        tails = {name: each for name, each in self.risks.items() if isinstance(each, Tail)}
+        for name, risk in self.means.items():
+            side, top = side_of(risk), self.top(risk)
+            z = min(thresholds[name], top)
+            tails[name] = Tail(risk.total, ">" if risk.high else "<", side * z)
+            last, steps = (
+                z + max(-z, 0) / risk.share,
+                spanned(side * risk.total.row(self.ranges.objectives), self.ranges.ends),
+            )
+            step = steps[0] / risk.share + min(last, 0), steps[1] / risk.share + max(last, 0)
+            most = z + (top - z + TIE * (abs(top) + abs(z))) / risk.share
+            own["ranges"][name] = tuple(sorted(side * float(end) for end in step))
+            own["total_ranges"][name] = (-np.inf, most) if risk.high else (-most, np.inf)
+        return tails, {name: risk.share for name, risk in self.means.items()}, own
+
+    def widened(self, intervals: Intervals | None) -> Intervals | None:
+        """A fixed threshold bounds a CVaR on one side only. On the other, the mean does."""
+        if intervals is None:
+            return None
+        names, own = self.simulator.objectives, dict(intervals)
+        for name, risk in self.means.items():
+            low, high = spanned(risk.total.row(names), np.array([intervals[each] for each in names]).T)
+            own[name] = (float(low), intervals[name][1]) if risk.high else (intervals[name][0], float(high))
+        return own
 
 
-def sampled_chances(
+def _faded(discount: float) -> int:
+    return max(1, int(Criterion(discount).steps_until(1e-13)))
+
+
+def _guarding(goal: Goal, risks: dict[str, Risk]) -> None:
+    for name, more in [
+        (goal.objective, goal.maximize),
+        *((each.name, each.sign > 0) for each in goal.targets),
+    ]:
+        if isinstance(risk := risks.get(name or ""), CVaR) and risk.high == more:
+            raise InputError(
+                f"From a simulator, {quoted(name)} can only be {'held down' if risk.high else 'held up'}. To "
+                "seek that tail, use solve on a model, or ask for the chance that the total passes a number."
+            )
+
+
+def sampled_risks(
     source: Any,
     policy: Any,
     goal: Goal,
@@ -187,47 +263,76 @@ def sampled_chances(
     if goal.per_step:
         raise InputError(_NO_RATES)
     simulator = Simulator(source, terms.get("objectives"), terms.get("actions"))
-    states, events, tails, discount, limit, _, own = _watching(simulator, texts, terms)
-    telling = Telling(simulator, states, Memory(events, (), 0, discount), tails, limit)
-    return sample(telling, Told(policy, simulator.actions), goal, own)
+    watch, steps = _Watch.of(simulator, texts, terms), whole_number(terms["steps"], "steps")
+    policy = policy if isinstance(policy, Policy) else FunctionPolicy(policy)
+    pilot = watch.pilot(steps, policy)
+    tails, shares, own = watch.fixed({name: pilot.quantile(risk) for name, risk in watch.means.items()})
+    memory = Memory(watch.events, (), 0, watch.discount)
+    telling = Telling(simulator, watch.states, memory, tails, shares, watch.limit)
+    values = sample(telling, Told(policy, simulator.actions), goal, own | {"steps": steps - len(pilot.paid)})
+    values.intervals = watch.widened(values.intervals)
+    return values
 
 
-def _from_environment(simulator: Simulator, goal: Goal, terms: dict[str, Any], learner: Learner) -> Result:
-    states, events, tails, discount, limit, ranges, own = _watching(simulator, goal.quantities, terms)
+def _from_environment(
+    simulator: Simulator, goal: Goal, terms: dict[str, Any], learner: Learner, model: MDP | None = None
+) -> Result:
+    watch, assumptions = _Watch.of(simulator, goal.quantities, terms, model), assumed(terms["assume"])
+    states, discount, limit = watch.states, watch.discount, watch.limit
+    _guarding(goal, watch.risks)
+    tops = {name: watch.top(risk) for name, risk in watch.means.items()}
+    for each in goal.targets if OBSERVED_RANGES not in assumptions else ():
+        if tops.get(each.name) == np.inf:
+            raise InputError(
+                f"No range says how {'high' if each.sign < 0 else 'low'} the total in {quoted(each.name)} "
+                "can be, so a rare extreme could overturn any estimate. Give that end in total_ranges "
+                "(--total-range), or in ranges (--range) with an episode_limit or a discount."
+            )
     steps = STEPS if terms["steps"] is None else whole_number(terms["steps"], "steps", least=0)
-    seen = _pilot(simulator, min(_PILOT, steps // 10) * bool(tails), terms["seed"])
-    markov = MARKOV in assumed(terms["assume"])
-    tallies = tuple(_tally(name, each, ranges, seen, len(states), markov) for name, each in tails.items())
-    timed = discount < 1 or (tails and limit)
-    clock = (limit or int(Criterion(discount).steps_until(1e-13))) if timed else 0
-    memory = Memory(events, tallies, clock, discount)
-    own["steps"] = steps - len(seen)
-    result = learner(Remembering(simulator, states, memory, tails, limit), **own)
-    shares, members = zip(*members_of(result.closest), strict=True)
-    members = tuple(_with_memory(each, simulator, states, memory) for each in members)
-    policy: Policy = members[0] if len(members) == 1 else MixturePolicy(members, np.array(shares))
-    criterion = replace(result.criterion, discount=discount)
-    return replace(
-        result,
-        closest=policy,
-        criterion=criterion,
-        steps=result.steps + len(seen),
-        state_values=None,
-        q_values=None,
+    seen = (pilot := watch.pilot(steps)).paid
+    tails, shares, own = watch.fixed(pilot.thresholds(goal, tops, steps // 2) if tops else {})
+    exact = MARKOV in assumptions and not tops
+    tallies = tuple(
+        _tally(name, each, watch.ranges, seen, len(states), exact) for name, each in tails.items()
     )
+    timed = discount < 1 or (tails and limit)
+    clock = (limit or _faded(discount)) if timed else 0
+    memory = Memory(watch.events, tallies, clock, discount)
+    own["steps"] = steps - len(seen)
+    if tops:  # Nothing that is shown of one threshold holds for all policies.
+        own["assume"] = [each for each in assumptions if each != MARKOV]
+    result = learner(Remembering(simulator, states, memory, tails, shares, limit), **own)
+    chances, members = zip(*members_of(result.closest), strict=True)
+    members = tuple(_with_memory(each, simulator, states, memory, model) for each in members)
+    result = replace(
+        result,
+        closest=members[0] if len(members) == 1 else MixturePolicy(members, np.array(chances)),
+        criterion=replace(result.criterion, discount=discount),
+        steps=result.steps + len(seen),
+    )
+    return _at_thresholds(result, watch, tails) if tops else result
 
 
-def _pilot(simulator: Simulator, steps: int, seed: int | None) -> np.ndarray:
-    """(steps, J) the rewards of random actions. They only suggest how finely to keep a total."""
-    rng, paid, over = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0)), [], True
-    for _ in range(steps):
-        if over:
-            simulator.reset(int(rng.integers(2**31)))
-        action = int(rng.choice(simulator.allowed() or range(len(simulator.actions))))
-        _, rewards, ended, cut = simulator.step(simulator.raw_action(simulator.actions[action]))
-        paid.append(rewards)
-        over = ended or cut
-    return np.array(paid, np.float64).reshape(-1, len(simulator.objectives))
+def _at_thresholds(result: Result, watch: _Watch, tails: dict[str, Tail]) -> Result:
+    """What a verdict with fixed thresholds says of the CVaRs themselves."""
+    notes = tuple(
+        f"{name} was checked at a threshold of {tails[name].threshold:.6g}, fixed beforehand. Its "
+        "value is an estimate that errs towards the tail."
+        for name in watch.means
+    )
+    values, missed = Values(result.values), result.margin is not None and result.margin < 0
+    vars(values).update(getattr(result.values, "__dict__", {}))
+    values.intervals = watch.widened(result.intervals)
+    result = replace(
+        result, values=values, intervals=values.intervals, gap=None, warnings=(*result.warnings, *notes)
+    )
+    if result.status == Status.MET or (result.status == Status.UNDECIDED and not missed):
+        return result
+    reason = (
+        "The best policy found misses the targets. With a CVaR, a simulator cannot show that every policy "
+        "does. More steps may find a better one, and solve on a model would settle it."
+    )
+    return replace(result, status=Status.UNDECIDED, conflict=(), relaxed=None, reason=reason)
 
 
 def _tally(name: str, tail: Tail, ranges: Ranges, seen: np.ndarray, size: int, exact: bool) -> Tally:
@@ -254,7 +359,9 @@ def _tally(name: str, tail: Tail, ranges: Ranges, seen: np.ndarray, size: int, e
     )
 
 
-def _with_memory(table: Policy, simulator: Simulator, states: Labels, memory: Memory) -> MemoryPolicy:
+def _with_memory(
+    table: Policy, simulator: Simulator, states: Labels, memory: Memory, model: MDP | None
+) -> MemoryPolicy:
     """From a table whose states are rows of `memory`, and whose actions are positions."""
     assert isinstance(table, TablePolicy)
     width = 2 + len(memory.events) + len(memory.tallies)
@@ -273,7 +380,7 @@ def _with_memory(table: Policy, simulator: Simulator, states: Labels, memory: Me
         spans(table.first_entry[row], table.first_entry[row + 1]),
         np.array(table.actions.items, np.int32),
     )
-    return MemoryPolicy(
+    policy = MemoryPolicy(
         states,
         simulator.actions,
         memory,
@@ -284,4 +391,18 @@ def _with_memory(table: Policy, simulator: Simulator, states: Labels, memory: Me
         np.zeros(len(states), np.bool_),
         np.full(len(states), position[table.unseen_action or 0], np.int32),
         improvises=True,
+    )
+    if model is None:
+        return policy
+    # The environment took the first action on offer in place of one that was not.
+    pairs, state = model.pairs, rows[owners(policy.first_entry), 0].astype(np.intp)
+    first, everywhere = pairs.action[pairs.first_pair[:-1]], np.arange(len(states))
+    return replace(
+        policy,
+        states=model.states,
+        actions=model.actions,
+        action=np.where(pairs.find(state, policy.action) < 0, first[state], policy.action),
+        fallback=np.where(pairs.find(everywhere, policy.fallback) < 0, first, policy.fallback),
+        terminal=model.terminal,
+        clocked=model.criterion.clocked,
     )

@@ -17,6 +17,7 @@ from saddlepoint.results.result import Result, Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.known.unreached_loops import Solver, solved_outside
 from saddlepoint.sources.risk.product import Product
+from saddlepoint.sources.risk.seeking import seeking
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Solved:
 
 def solved(product: Product, goal: Goal, solver: Solver, budget: Budget, options: np.ndarray) -> Solved:
     """The verdict with these `options`. A `PayingLoop` that it raises is in the pairs of the user's model."""
-    result, model = _verdict(product, options, goal, solver, budget), product.model
+    result, model = _verdict(product, options, goal, seeking(product, solver), budget), product.model
     tables = (table for _, table in members_of(result.closest))
     return Solved(
         replace(result, warnings=product.own_warnings(result.warnings)),

@@ -129,7 +129,8 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
     short = model.discount == 1 or model.horizon or (model.terminal.any() and not (grid and grid.cells))
     if watched.coarse and sum(len(guide.rows) for _, guide in guides) > EFFORT / 16:
         short = False  # One threshold at a time is less work than every total.
-    if watched.listable and short and (listed := distribution(watched, guides)) is not None:
+    most = np.inf if watched.sought else EFFORT if watched.listable and short else 0
+    if most and (listed := distribution(watched, guides, most)) is not None:
         value = upper_tail(risk, *listed, watched.scale)
         return Measured(value, value, (watched.listing,))
     exact = grid is None or grid.cells is None

@@ -21,6 +21,14 @@ from saddlepoint.sources.risk.product import Product, TooLarge, unfold
 from saddlepoint.sources.risk.tallies import Grid, Watched
 
 
+def _unlistable(sought: Watched) -> InputError:
+    return InputError(
+        f"The tail of {quoted(sought.name)} can be sought only where the totals of all episodes can be "
+        "listed. Give a horizon and round the rewards to multiples of one number, at discount 1. Or guard "
+        "against that tail, or ask for the chance that the total passes a number."
+    )
+
+
 class RiskQuestion:
     """`axes` are further quantities, each with whether more of it is better."""
 
@@ -39,16 +47,20 @@ class RiskQuestion:
             if isinstance(risk, Reach):
                 self.events.append(Event(text, marks_of(model, risk)))
                 continue
-            if isinstance(risk, CVaR) and risk.share < 1 and risk.high in self.more[text]:
-                raise InputError(
-                    f"{quoted(text)} can only be {'held down' if risk.high else 'held up'}: its policies "
-                    "guard against that tail. To seek it, ask for the chance of passing a number."
-                )
             limits = [side_of(risk) * each.number for each in goal.targets if each.name == text]
             self.watched.append(Watched(model, text, risk, self.unit, min(limits, default=math.inf)))
+            self.watched[-1].sought = (
+                isinstance(risk, CVaR) and risk.share < 1 and risk.high in self.more[text]
+            )
         # Chances of events alone do not depend on the discount.
         timeless = not self.watched and all(text in self.risks for text, _ in wanted)
         self.clock = (model.criterion.stages or 0) if timeless else steps_that_count(model)
+        for each in self.watched:
+            if each.sought and len(self.more[each.name]) > 1:
+                raise InputError(f"{quoted(each.name)} can be held up or held down, but not both at once.")
+            fading = model.discount < 1 and not model.criterion.stages
+            if each.sought and (not each.listable or (fading and (self.events or not model.terminal.any()))):
+                raise _unlistable(each)
 
     def exact(self, grid: Grid) -> tuple[Memory, float]:
         """With the transitions past which a grid would serve better."""
@@ -56,7 +68,7 @@ class RiskQuestion:
         most = math.inf if coarse else EFFORT / 2 + 4 * len(model.pairs.successor) * max(1, self.clock)
         tallies = []
         for each in self.watched:
-            listed = isinstance(each.risk, CVaR) and each.risk.share < 1 and not each.coarse
+            listed = isinstance(each.risk, CVaR) and each.risk.share < 1 and not (each.coarse or each.sought)
             if listed and not each.listable:
                 raise TooLarge(Memory((), (each.listing,), self.clock, model.discount), most)
             tallies.append(each.tally(grid, 0, every_total(each, most / 8) if listed else None))
@@ -97,7 +109,13 @@ class RiskQuestion:
 
     def listed(self, memory: Memory, most: float = math.inf) -> Product:
         model = self.model
-        product = unfold(model, memory, self.unit, most=most)
+        sought = [each for each in self.watched if each.sought and not each.coarse]
+        try:
+            product = unfold(model, memory, self.unit, most=min(most, 4 * EFFORT) if sought else most)
+        except TooLarge:
+            if sought and most == math.inf:
+                raise _unlistable(sought[0]) from None
+            raise
         if model.criterion.kind == "total" and not model.endless and not np.any(product.model.terminal):
             raise InputError(
                 "At discount 1 totals run until the episode ends, and the start leads to no terminal state. "

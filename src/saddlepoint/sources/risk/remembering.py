@@ -52,7 +52,8 @@ def observations_of(simulator: Simulator) -> Labels:
 class Remembering(gymnasium.Env):
     """The observation is a row of `memory`. Rewards are discounted already, since chances are not.
 
-    A tail is judged by the episode's own total, however coarsely the memory keeps it.
+    A tail is judged by the episode's own total, however coarsely the memory keeps it. One with a share stands
+    for a CVaR: each step pays what it adds to the excess over that share, and the last the threshold too.
     """
 
     def __init__(
@@ -61,17 +62,18 @@ class Remembering(gymnasium.Env):
         states: Labels,
         memory: Memory,
         tails: Mapping[str, Tail],
+        shares: Mapping[str, float],
         limit: int | None,
     ) -> None:
+        self._shares = shares
         self._simulator, self._states, self._memory, self._tails = simulator, states, memory, tails
         self.objectives = (*simulator.objectives, *(each.name for each in memory.events), *tails)
         self.observation_space = spaces.Tuple([spaces.Discrete(len(states))] * 2)
         self.action_space = spaces.Discrete(len(simulator.actions))
         low, high = np.where(np.isnan(simulator.declared), [[-np.inf], [np.inf]], simulator.declared)
-        ones = np.ones(len(self.objectives) - len(low))
-        self.reward_space = spaces.Box(
-            np.append(low.clip(max=0), 0 * ones), np.append(high.clip(0), ones), dtype=np.float64
-        )
+        own = [(-np.inf, np.inf) if name in shares else (0, 1) for name in self.objectives[len(low) :]]
+        ends = np.hstack([[low.clip(max=0), high.clip(0)], np.reshape(own, (-1, 2)).T])
+        self.reward_space = spaces.Box(*ends, dtype=np.float64)
         self._max_episode_steps = limit
         self._rows = [tail.total.row(simulator.objectives) * side_of(tail) for tail in tails.values()]
 
@@ -87,6 +89,7 @@ class Remembering(gymnasium.Env):
         self._paid = dict(zip(simulator.objectives, paid, strict=True))
         self._row = memory.after(self._row, self._states.index(observation), self._paid)
         weighted = memory.discount**self._steps * np.array(paid, np.float64)
+        earlier = self._totals
         self._totals, self._sizes, self._steps = (
             self._totals + weighted,
             self._sizes + np.abs(weighted),
@@ -100,8 +103,10 @@ class Remembering(gymnasium.Env):
         last = self._steps == self._max_episode_steps
         over = ended or cut or last
         tails = [
-            over and self._passes(tail, row)
-            for tail, row in zip(self._tails.values(), self._rows, strict=True)
+            self._excess(tail, row, earlier, over, self._shares[name])
+            if name in self._shares
+            else over and self._passes(tail, row)
+            for (name, tail), row in zip(self._tails.items(), self._rows, strict=True)
         ]
         ended = bool(ended or (last and memory.clock))
         return (
@@ -111,6 +116,11 @@ class Remembering(gymnasium.Env):
             bool(over and not ended),
             self._info(),
         )
+
+    def _excess(self, tail: Tail, row: np.ndarray, earlier: np.ndarray, over: bool, share: float) -> float:
+        threshold = side_of(tail) * tail.threshold
+        added = max(row @ self._totals, threshold) - max(row @ earlier, threshold)
+        return side_of(tail) * float(added / share + over * (threshold + max(-threshold, 0) / share))
 
     def _passes(self, tail: Tail, row: np.ndarray) -> bool:
         beyond, tie = row @ self._totals - side_of(tail) * tail.threshold, TIE * (np.abs(row) @ self._sizes)
@@ -136,11 +146,11 @@ class Telling(Remembering):
 
 @dataclass(frozen=True, eq=False)
 class Told(FunctionPolicy):
-    """Any policy or function, in a `Telling` environment."""
+    """A policy in a `Telling` environment."""
 
+    function: Policy
     actions: Labels
 
     def episode(self, rng: Randomness = None) -> Actor:
-        policy = self.function if isinstance(self.function, Policy) else FunctionPolicy(self.function)
-        act = policy.episode(rng)
+        act = self.function.episode(rng)
         return lambda state, paid=None: self.actions.index(act(*state))

@@ -19,7 +19,7 @@ from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.known.unreached_loops import Solver
-from saddlepoint.sources.risk.layers import NeedsListing
+from saddlepoint.sources.risk.layers import Layers, NeedsListing
 from saddlepoint.sources.risk.measuring import (
     EFFORT,
     Measured,
@@ -64,16 +64,8 @@ class Attempt:
         return max(gap, 0.0) if gap < 1e50 else None
 
     @cached_property
-    def leaf(self) -> Leaf:
-        """Whose policy is returned."""
-        leaves = self.safe.leaves
-        return self.safe.best or max(
-            leaves, key=lambda each: np.nan_to_num(each.result.margin or 0, nan=-np.inf)
-        )
-
-    @cached_property
     def _absolute(self) -> Floats:
-        return self.leaf.solved.collected()
+        return self.safe.nearest.solved.collected()
 
     def collected(self, text: str) -> float:
         """The policy's total of absolute rewards behind a quantity. A chance has no more than its value."""
@@ -86,7 +78,7 @@ class Attempt:
         for name, factor in terms:
             low, high = model.pairs.extreme_rewards[row := model.objectives.index(name)]
             cancels = low < 0 < high or model.final is not None
-            total += abs(factor * (self._absolute[row] if cancels else self.leaf.result.values[name]))
+            total += abs(factor * (self._absolute[row] if cancels else self.safe.nearest.result.values[name]))
         return total
 
     def settled(self, tol: float) -> bool:
@@ -153,7 +145,7 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
 
 def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Result:
     question, safe, bold = attempt.question, attempt.safe, attempt.bold
-    leaf = attempt.leaf
+    leaf = safe.nearest
     inner, policy = leaf.result, leaf.solved.policy()
     values, intervals, measured = _values(attempt, inner, policy)
     status = Status.MET if safe.best else Status.INFEASIBLE if bold.refuted else Status.UNDECIDED
@@ -206,7 +198,8 @@ def _values(
         values.update(zip(model.objectives, means(model, guides, question.unit).tolist(), strict=True))
     for each in question.watched:
         if isinstance(each.risk, CVaR) or attempt.grid.cells:
-            if attempt.safe.best is None:  # Its CVaR may lie past the target, where no threshold was listed.
+            if attempt.safe.best is None and not each.sought:
+                # Its CVaR may lie past the target, where no threshold was listed.
                 found = measure(model, guides, each.name, each.risk, question.unit)
             else:
                 found = measure_total(each, guides, attempt.grid)
@@ -239,13 +232,20 @@ def _certificate(bold: Search, chosen: Leaf, measured: dict[str, Measured]) -> M
     ]
     first = branches[0].certificate if branches else Certificate({}, np.zeros(0))
     exact = (each for each in bold.product.memory.tallies if each.name not in measured)
+    if isinstance(bold.product, Layers):
+        states, contents, runs = bold.product.nodes
+    else:
+        rows = bold.product.rows
+        states, contents, runs = rows[:, 0].astype(np.int32), rows[:, 1:], np.ones(len(rows), np.int32)
     return MemoryCertificate(
         first.weights,
         first.values,
         first.ranks,
         first.denominator,
         memory=bold.product.memory,
-        rows=bold.product.rows,
+        states=states,
+        contents=contents,
+        runs=runs,
         branches=tuple(branches),
         gauges=(*exact, *(gauge for each in measured.values() for gauge in each.gauges)),
     )

@@ -34,6 +34,8 @@ COARSEST = 32
 class Watched:
     """The total in a chance or CVaR, negated if its lower tail is meant. No threshold passes a `ceiling`."""
 
+    sought = False  # the goal seeks this CVaR's tail, instead of guarding against it
+
     def __init__(
         self, model: MDP, name: str, risk: Tail | CVaR, unit: float, ceiling: float = math.inf
     ) -> None:
@@ -104,6 +106,8 @@ class Watched:
 
     def tally(self, grid: Grid, lean: int, totals: Floats | None = None) -> Tally:
         """On a grid, the chance or CVaR errs upwards if `lean` is 1. `totals` are all that there are."""
+        if self.sought:
+            return self.listing
         model, chance = self.model, isinstance(self.risk, Tail)
         fading = model.discount < 1 and not model.criterion.stages
         tally = replace(

@@ -44,6 +44,13 @@ class Search:
         return all(leaf.result.status == Status.INFEASIBLE for leaf in self.leaves)
 
     @property
+    def nearest(self) -> Leaf:
+        """The best, or else the one that misses the targets by least."""
+        return self.best or max(
+            self.leaves, key=lambda each: np.nan_to_num(each.result.margin or 0, nan=-np.inf)
+        )
+
+    @property
     def work(self) -> int:
         product = self.product
         size = product.transitions if isinstance(product, Layers) else len(product.model.pairs.successor)
