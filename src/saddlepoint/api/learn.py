@@ -127,10 +127,10 @@ def learn(
     if any(is_risk(text, _own_names(source)) for text in asked.quantities):
         from saddlepoint.sources.risk.learning import learn_risks
 
-        refuse("a goal with a chance", resume=resume, regressor=regressor, learner=learner)
+        refuse("a goal with a chance or a CVaR", resume=resume, regressor=regressor, learner=learner)
         tuning = {"method": method, "step_size": step_size, "exploration": exploration}
         if method == "fitted":
-            raise InputError('A chance needs states that can be listed: leave out method="fitted".')
+            raise InputError('A chance or a CVaR needs states that can be listed: leave out method="fitted".')
         return learn_risks(source, asked, terms, partial(learn, **tuning, **goal))
 
     from saddlepoint.sources.simulator.sampler import open_simulator, sampling

@@ -272,6 +272,19 @@ def test_a_discounted_tail_is_sampled_in_episodes_without_an_end():
         assert low <= value <= high and found[text] == pytest.approx(value, abs=0.08)
 
 
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_discount_does_not_hide_a_reward_outside_its_range(declared):
+    def step(state, action):
+        yield 1, min(state + 1, 3), {"cost": 2 if state == 2 else 0.5}
+
+    source = sd.to_gymnasium(sd.MDP.from_function(step, actions=[0], start=0, horizon=4))
+    if declared:
+        source.unwrapped.reward_space = gymnasium.spaces.Box(0.0, 1.0, (1,))
+    terms = {"ranges": None if declared else {"cost": (0, 1)}, "discount": 0.5, "steps": 20}
+    with pytest.raises(sd.InputError, match='"cost" of 2 is outside'):
+        sd.learn(source, at_most={"CVaR(cost, high 30%)": 3}, **terms)
+
+
 def test_an_event_is_learned_in_an_environment():
     lake = gymnasium.make("FrozenLake-v1", is_slippery=False, max_episode_steps=20)
     result = sd.learn(

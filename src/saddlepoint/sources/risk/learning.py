@@ -189,11 +189,20 @@ class _Watch:
     def means(self) -> dict[str, CVaR]:
         return {name: each for name, each in self.risks.items() if isinstance(each, CVaR)}
 
+    @property
+    def binding(self) -> Ranges:
+        """A declared range counts as stated where that of a CVaR or a discounted total rests on it."""
+        ranges, terms = self.ranges, {name for each in self.means.values() for name, _ in each.total.terms}
+        relied = [self.discount < 1 or name in terms for name in ranges.objectives]
+        return replace(ranges, stated=np.where(relied, ranges.vouched, ranges.stated))
+
     def pilot(self, steps: int, policy: Policy | None = None) -> Pilot:
         """Of a small part of `steps`."""
         watching = len(self.risks) > len(self.events) and policy is None
         count = min(steps // 10, _LONG_PILOT if self.means else _PILOT * watching)
-        return Pilot.run(self.simulator, count, self.terms.get("seed"), self.discount, self.limit, policy)
+        pilot = Pilot.run(self.simulator, count, self.terms.get("seed"), self.discount, self.limit, policy)
+        self.binding.widened(np.array([pilot.paid.min(axis=0, initial=0), pilot.paid.max(axis=0, initial=0)]))
+        return pilot
 
     def top(self, risk: CVaR) -> float:
         """The most that its total can be, negated if the lower tail is meant."""
@@ -268,7 +277,7 @@ def sampled_risks(
     pilot = watch.pilot(steps, policy)
     tails, shares, own = watch.fixed({name: pilot.quantile(risk) for name, risk in watch.means.items()})
     memory = Memory(watch.events, (), 0, watch.discount)
-    telling = Telling(simulator, watch.states, memory, tails, shares, watch.limit)
+    telling = Telling(simulator, watch.states, memory, tails, shares, watch.limit, watch.binding)
     values = sample(telling, Told(policy, simulator.actions), goal, own | {"steps": steps - len(pilot.paid)})
     values.intervals = watch.widened(values.intervals)
     return values
@@ -301,7 +310,7 @@ def _from_environment(
     own["steps"] = steps - len(seen)
     if tops:  # Nothing that is shown of one threshold holds for all policies.
         own["assume"] = [each for each in assumptions if each != MARKOV]
-    result = learner(Remembering(simulator, states, memory, tails, shares, limit), **own)
+    result = learner(Remembering(simulator, states, memory, tails, shares, limit, watch.binding), **own)
     chances, members = zip(*members_of(result.closest), strict=True)
     members = tuple(_with_memory(each, simulator, states, memory, model) for each in members)
     result = replace(

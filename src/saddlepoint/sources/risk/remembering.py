@@ -18,6 +18,7 @@ from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.quantities import Tail
 from saddlepoint.problems.risks import TIE, side_of
+from saddlepoint.sources.ranges import Ranges
 
 _MOST_STATES = 1_000_000
 
@@ -40,9 +41,9 @@ def observations_of(simulator: Simulator) -> Labels:
             ]
         if parts is None or math.prod(map(len, parts)) > _MOST_STATES:
             raise InputError(
-                f"A chance needs at most {_MOST_STATES:,} observations that can be listed, not "
-                f"{quoted(space)}. "
-                "Round them to whole numbers, or let the environment pay 1 when the event happens."
+                f"A chance or a CVaR needs at most {_MOST_STATES:,} observations that can be listed, not "
+                f"{quoted(space)}. Round them to whole numbers, or let the environment pay 1 when the "
+                "event happens."
             )
         return list(product(*parts))
 
@@ -64,8 +65,9 @@ class Remembering(gymnasium.Env):
         tails: Mapping[str, Tail],
         shares: Mapping[str, float],
         limit: int | None,
+        binding: Ranges,
     ) -> None:
-        self._shares = shares
+        self._shares, self._ranges = shares, binding
         self._simulator, self._states, self._memory, self._tails = simulator, states, memory, tails
         self.objectives = (*simulator.objectives, *(each.name for each in memory.events), *tails)
         self.observation_space = spaces.Tuple([spaces.Discrete(len(states))] * 2)
@@ -86,9 +88,12 @@ class Remembering(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         simulator, memory = self._simulator, self._memory
         observation, paid, ended, cut = simulator.step(simulator.raw_action(simulator.actions[int(action)]))
-        self._paid = dict(zip(simulator.objectives, paid, strict=True))
+        self._paid, rewards = dict(zip(simulator.objectives, paid, strict=True)), np.array(paid, np.float64)
+        least, most = self._ranges.observed
+        if ((rewards < least) | (rewards > most)).any():  # Once discounted, it might pass unnoticed.
+            self._ranges = self._ranges.widened(np.array([rewards.clip(max=least), rewards.clip(most)]))
         self._row = memory.after(self._row, self._states.index(observation), self._paid)
-        weighted = memory.discount**self._steps * np.array(paid, np.float64)
+        weighted = memory.discount**self._steps * rewards
         earlier = self._totals
         self._totals, self._sizes, self._steps = (
             self._totals + weighted,
