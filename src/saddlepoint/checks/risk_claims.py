@@ -157,7 +157,10 @@ class RiskClaims:
             rules = self._sound(tally, lean)
             if tally.purpose == LISTING:
                 value = upper_tail(risk, *self._distribution(tally), rules.scale)
-                return value, value
+                if not tally.lean:
+                    return value, value
+                ends.append(side_of(risk) * value + float(tally.charges[0]))
+                continue
             if lean < 0 or len(own) > 1:
                 values = self._followed(self._memory(tally))[0]
             counted = values / risk.share + tally.charges if isinstance(risk, CVaR) else values
@@ -357,7 +360,7 @@ class RiskClaims:
                 row, rewards = product.objectives.index(tally.name), pairs.rewards.copy()
                 weight = side_of(risk) * weights[row]
                 z = certificate.weights.get(counted_in(tally.name), 0) * risk.share / weight if weight else 0
-                excess = (self._rows[self._product[1], column] * tally.width - z).clip(0)
+                excess = (self._rows[self._product[1], column] * tally.width + tally.charges[0] - z).clip(0)
                 rewards[row] = side_of(risk) * pairs.expected((z + excess / risk.share) * product.terminal)
                 fading = self.model.discount < 1 and not self.model.criterion.stages
                 require(not (fading and memory.events), "a total has no end")

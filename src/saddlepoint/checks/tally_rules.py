@@ -27,11 +27,13 @@ class TallyRules:
         tally, model = self.tally, self.model
         if not self._is_of_the_total() or tally.lean not in (0, lean) or not tally.bound > 0:
             return False
+        if tally.purpose == LISTING and tally.lean:
+            return isinstance(self.risk, CVaR) and self._covers_rounding()
         exact = not tally.shrinking and (self.lattice or tally.width <= 2.0**-46 * self.scale)
         if not tally.rounding and not exact:
             return False
         if tally.purpose == LISTING:
-            return not tally.lean and tally.origins.tolist() == [0]
+            return tally.origins.tolist() == tally.charges.tolist() == [0]
         faded = steps_that_count(model) if model.discount < 1 and not model.criterion.stages else np.inf
         if not tally.lean and (tally.bound < np.inf or tally.until < faded):
             return False
@@ -44,6 +46,15 @@ class TallyRules:
             return False
         origin = tally.origins[0]
         return bool(lean * (origin + level) >= 0 if tally.rounding else origin == -np.floor(level) - 0.5)
+
+    def _covers_rounding(self) -> bool:
+        """Rounding to the nearest cell changes an amount by at most half a cell, and at most its own size."""
+        tally, steps = self.tally, np.arange(steps_that_count(self.model))
+        sizes = np.append(
+            np.abs(self.gains).max(initial=0) * self.model.discount**steps, abs(self.finals).max()
+        )
+        plain = len(steps) > 0 and not tally.shrinking and tally.origins.tolist() == [0]
+        return bool(plain and tally.lean * tally.charges[0] >= np.minimum(sizes, tally.width / 2).sum())
 
     def _is_of_the_total(self) -> bool:
         stated, true = self.tally.terms, terms_of(self.risk, self.unit)

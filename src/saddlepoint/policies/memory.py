@@ -48,8 +48,8 @@ class Tally:
 
     @property
     def rounding(self) -> int:
-        """Which way each step's reward is rounded."""
-        return 0 if self.on_lattice else self.lean
+        """Which way each step's reward is rounded. A listing leans by its charge instead."""
+        return 0 if self.on_lattice or self.purpose == LISTING else self.lean
 
 
 def added(

@@ -171,6 +171,22 @@ def test_a_grid_brackets_a_discounted_tail(text, true):
     assert solved(model, **goal).status == "infeasible"
 
 
+@pytest.mark.parametrize(("text", "true"), [("CVaR(cost, high 20%)", 1.8), ("CVaR(-cost, low 20%)", -1.8)])
+def test_a_grid_brackets_a_tail_that_is_sought(text, true):
+    model, (best, kind) = (
+        gamble(discount=0.5),
+        ("maximize", "at_least") if true > 0 else ("minimize", "at_most"),
+    )
+    result = solved(model, **{best: text}, tol=0.02)
+    low, high = result.intervals[text]
+    assert low <= true <= high and result.gap <= 0.02
+    assert solved(model, **{kind: {text: 1.1 * true}}).status == "infeasible"
+    memory = result.certificate.memory
+    unsafe = replace(memory, tallies=(replace(memory.tallies[0], charges=np.zeros(1)),))
+    forged = replace(result, certificate=replace(result.certificate, memory=unsafe))
+    assert "does not bound" in objection(model, forged)
+
+
 def test_verify_refuses_what_is_not_so():
     model = gamble(horizon=4)
     result = solved(model, maximize="gain", at_most={"CVaR(cost, high 30%)": 2.2})
@@ -301,7 +317,7 @@ def test_an_event_is_learned_in_an_environment():
     [
         ({"average": True}, {"minimize": "P(gold > 1)"}, "Give a horizon or a discount"),
         ({"horizon": 2}, {"minimize": "P(reach pitt)"}, "pit"),
-        ({"discount": 0.5}, {"maximize": "CVaR(gold, high 5%)"}, "Give a horizon"),
+        ({"discount": 1}, {"maximize": "CVaR(gold, high 5%)"}, "Give a horizon"),
         ({"horizon": 2}, {"maximize": "CVaR(gold, high 5%)", "at_most": {"CVaR(gold, high 5%)": 1}}, "both"),
         ({"horizon": 2}, {"minimize": "P(gold = 1)"}, "Write it like"),
     ],

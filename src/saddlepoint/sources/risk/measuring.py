@@ -83,12 +83,14 @@ def every_total(watched: Watched, most: float) -> Floats:
     return np.unique(product.rows[product.model.terminal, 2])
 
 
-def distribution(watched: Watched, guides: Guides, most: float = EFFORT) -> tuple[Floats, Floats] | None:
+def distribution(
+    watched: Watched, guides: Guides, most: float = EFFORT, listing: Tally | None = None
+) -> tuple[Floats, Floats] | None:
     """The totals in order and their chances, unless there are too many."""
-    model, ends, chances = watched.model, [], []
+    model, listing, ends, chances = watched.model, listing or watched.listing, [], []
     for share, guide in guides:
         try:
-            product = unfold(model, _memory(model, watched.listing), guide=guide, most=most)
+            product = unfold(model, _memory(model, listing), guide=guide, most=most)
         except TooLarge:
             return None
         chain, rows = product.model, product.rows
@@ -100,7 +102,7 @@ def distribution(watched: Watched, guides: Guides, most: float = EFFORT) -> tupl
         ends.append(rows[ended, 2 + len(product.memory.events)])
         chances.append(share * arrivals[ended])
     points, which = np.unique(np.concatenate(ends), return_inverse=True)
-    return points * watched.listing.width, sums_by(which, np.concatenate(chances))
+    return points * listing.width, sums_by(which, np.concatenate(chances))
 
 
 def _memory(model: MDP, *tallies: Tally) -> Memory:
@@ -125,12 +127,13 @@ def measure(model: MDP, guides: Guides, name: str, risk: Risk, unit: float) -> M
 
 def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) -> Measured:
     """On the `grid` that the policy was found with, it errs no further than it did there."""
+    if watched.sought:
+        return _listed(watched, guides, grid or Grid())
     model, risk = watched.model, watched.risk
     short = model.discount == 1 or model.horizon or (model.terminal.any() and not (grid and grid.cells))
     if watched.coarse and sum(len(guide.rows) for _, guide in guides) > EFFORT / 16:
         short = False  # One threshold at a time is less work than every total.
-    most = np.inf if watched.sought else EFFORT if watched.listable and short else 0
-    if most and (listed := distribution(watched, guides, most)) is not None:
+    if watched.listable and short and (listed := distribution(watched, guides)) is not None:
         value = upper_tail(risk, *listed, watched.scale)
         return Measured(value, value, (watched.listing,))
     exact = grid is None or grid.cells is None
@@ -146,6 +149,16 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
             now = now.finer(not watched.bounded or not watched.listable)
             found, size = _between(watched, guides, now, 2 * EFFORT)
     return found
+
+
+def _listed(watched: Watched, guides: Guides, grid: Grid) -> Measured:
+    """A CVaR that is sought, from the totals that its policy keeps."""
+    down, up = (watched.tally(grid, lean) for lean in (-1, 1))
+    if (listed := distribution(watched, guides, np.inf, down)) is None:
+        raise InputError(f"{quoted(watched.name)} is undefined: this policy may never end.")
+    value = side_of(watched.risk) * upper_tail(watched.risk, *listed, watched.scale)
+    low, high = (value + float(each.charges[0]) for each in (down, up))
+    return _as_asked(watched, low, high, *((down, up) if down.lean else (down,)))
 
 
 def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:

@@ -23,9 +23,9 @@ from saddlepoint.sources.risk.tallies import Grid, Watched
 
 def _unlistable(sought: Watched) -> InputError:
     return InputError(
-        f"The tail of {quoted(sought.name)} can be sought only where the totals of all episodes can be "
-        "listed. Give a horizon and round the rewards to multiples of one number, at discount 1. Or guard "
-        "against that tail, or ask for the chance that the total passes a number."
+        f"Without a horizon, the tail of {quoted(sought.name)} can be sought only where episodes have few "
+        "totals, or under a discount in a goal without events. Give a horizon, guard against that tail, or "
+        "ask for the chance that the total passes a number."
     )
 
 
@@ -48,10 +48,8 @@ class RiskQuestion:
                 self.events.append(Event(text, marks_of(model, risk)))
                 continue
             limits = [side_of(risk) * each.number for each in goal.targets if each.name == text]
-            self.watched.append(Watched(model, text, risk, self.unit, min(limits, default=math.inf)))
-            self.watched[-1].sought = (
-                isinstance(risk, CVaR) and risk.share < 1 and risk.high in self.more[text]
-            )
+            sought = isinstance(risk, CVaR) and risk.share < 1 and risk.high in self.more[text]
+            self.watched.append(Watched(model, text, risk, self.unit, min(limits, default=math.inf), sought))
         # Chances of events alone do not depend on the discount.
         timeless = not self.watched and all(text in self.risks for text, _ in wanted)
         self.clock = (model.criterion.stages or 0) if timeless else steps_that_count(model)
@@ -59,7 +57,7 @@ class RiskQuestion:
             if each.sought and len(self.more[each.name]) > 1:
                 raise InputError(f"{quoted(each.name)} can be held up or held down, but not both at once.")
             fading = model.discount < 1 and not model.criterion.stages
-            if each.sought and (not each.listable or (fading and (self.events or not model.terminal.any()))):
+            if each.sought and (not each.listable or (fading and self.events)):
                 raise _unlistable(each)
 
     def exact(self, grid: Grid) -> tuple[Memory, float]:
@@ -109,7 +107,7 @@ class RiskQuestion:
 
     def listed(self, memory: Memory, most: float = math.inf) -> Product:
         model = self.model
-        sought = [each for each in self.watched if each.sought and not each.coarse]
+        sought = [each for each in self.watched if each.sought and not (each.coarse or self.clock)]
         try:
             product = unfold(model, memory, self.unit, most=min(most, 4 * EFFORT) if sought else most)
         except TooLarge:

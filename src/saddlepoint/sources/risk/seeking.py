@@ -31,10 +31,8 @@ def seeking(product: Product, solver: Solver) -> Solver:
     memory, sought = product.memory, {}
     for column, tally in enumerate(memory.tallies, 2 + len(memory.events)):
         if tally.purpose == LISTING and isinstance(risk := parse(tally.name, product.base.objectives), CVaR):
-            sought[tally.name] = (
-                risk.share,
-                side_of(risk) * tally.width * product.rows[:, column] / risk.share,
-            )
+            totals = tally.width * product.rows[:, column] + tally.charges[0]
+            sought[tally.name] = risk.share, side_of(risk) * totals / risk.share
     if not sought:
         return solver
 

@@ -34,13 +34,18 @@ COARSEST = 32
 class Watched:
     """The total in a chance or CVaR, negated if its lower tail is meant. No threshold passes a `ceiling`."""
 
-    sought = False  # the goal seeks this CVaR's tail, instead of guarding against it
-
     def __init__(
-        self, model: MDP, name: str, risk: Tail | CVaR, unit: float, ceiling: float = math.inf
+        self,
+        model: MDP,
+        name: str,
+        risk: Tail | CVaR,
+        unit: float,
+        ceiling: float = math.inf,
+        sought: bool = False,
     ) -> None:
+        self.sought = sought  # the goal seeks this CVaR's tail, instead of guarding against it
         self.model, self.name, self.risk, self.ceiling = model, name, risk, ceiling
-        if isinstance(risk, Tail):
+        if isinstance(risk, Tail) or sought:
             self.ceiling = math.inf
         self.terms = terms_of(risk, unit)
         self.gains, self.finals = gains_of(model, self.terms)
@@ -107,7 +112,7 @@ class Watched:
     def tally(self, grid: Grid, lean: int, totals: Floats | None = None) -> Tally:
         """On a grid, the chance or CVaR errs upwards if `lean` is 1. `totals` are all that there are."""
         if self.sought:
-            return self.listing
+            return self._sought(grid, lean)
         model, chance = self.model, isinstance(self.risk, Tail)
         fading = model.discount < 1 and not model.criterion.stages
         tally = replace(
@@ -133,6 +138,16 @@ class Watched:
         level = (self.threshold + (TIE if strict else -TIE) * self.scale) / tally.width
         origin = -np.floor(level) - 0.5 if aligned else lean * np.ceil(-lean * level)
         return replace(tally, origins=np.array([origin + 0.0]))
+
+    def _sought(self, grid: Grid, lean: int) -> Tally:
+        """Every total, rounded to the nearest cell. Its charge is the most that an episode's can be off."""
+        clock = steps_that_count(self.model)
+        width = 2.0 ** math.floor(math.log2(self._span / (grid.cells or 1)))
+        if grid.cells is None or not clock or width <= self.listing.width:
+            return self.listing
+        steps = np.abs(self.gains).max(initial=0) * self.model.discount ** np.arange(clock)
+        error = steps.clip(max=width / 2).sum() + min(np.abs(self.finals).max(), width / 2)
+        return replace(self.listing, width=width, lean=lean, charges=np.array([lean * error * (1 + 1e-9)]))
 
     def _with_thresholds(
         self, tally: Tally, share: float, grid: Grid, aligned: bool, totals: Floats | None
