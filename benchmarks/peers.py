@@ -20,7 +20,12 @@ def quantecon_values(arrays: Arrays, epsilon: float, sweeps: int) -> np.ndarray:
 
 
 def highs_optimum(arrays: Arrays, goal: dict) -> float:
-    """The occupancy LP by interior point, without crossover."""
+    (solver := highs_program(arrays, goal, arrays.start)).run()
+    return -solver.getInfo().objective_function_value
+
+
+def highs_program(arrays: Arrays, goal: dict, start: np.ndarray):
+    """The occupancy LP, to be run by interior point, without crossover."""
     import highspy
 
     n_pairs, n_states = arrays.transitions.shape
@@ -31,8 +36,8 @@ def highs_optimum(arrays: Arrays, goal: dict) -> float:
     program.num_col_, program.num_row_ = matrix.shape
     program.col_cost_ = -arrays.rewards[0]
     program.col_lower_, program.col_upper_ = np.zeros(n_pairs), np.full(n_pairs, np.inf)
-    program.row_lower_ = np.append(arrays.start, targets)
-    program.row_upper_ = np.append(arrays.start, np.full(len(targets), np.inf))
+    program.row_lower_ = np.append(start, targets)
+    program.row_upper_ = np.append(start, np.full(len(targets), np.inf))
     program.a_matrix_.start_, program.a_matrix_.index_ = matrix.indptr, matrix.indices
     program.a_matrix_.value_ = matrix.data
     solver = highspy.Highs()
@@ -45,8 +50,7 @@ def highs_optimum(arrays: Arrays, goal: dict) -> float:
     for option, value in options.items():
         solver.setOptionValue(option, value)
     solver.passModel(program)
-    solver.run()
-    return -solver.getInfo().objective_function_value
+    return solver
 
 
 def storm_model(arrays: Arrays):

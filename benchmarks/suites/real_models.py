@@ -27,7 +27,7 @@ FOLDER = Path(__file__).parents[3] / "shared" / "data" / "competition"
 PATIENCE = 6.0
 
 
-def _least(
+def least_times(
     read: Callable[[], Any], answer: Callable[[Any], Any], clock: Callable[[], float] = time.process_time
 ) -> tuple[float, float, Any, Any]:
     """The least CPU times of reading and of answering, and the last model and answer."""
@@ -53,7 +53,7 @@ def _run_storm(path: Path, query: str, pipe: Connection) -> None:
         return float(result.get_value(model.initial_states[0]))
 
     # Storm uses one thread, and a timer makes the process's own clock coarse.
-    reading, checking, _, value = _least(
+    reading, checking, _, value = least_times(
         lambda: stormpy.build_model_from_umb(str(path)), check, time.thread_time
     )
     pipe.send((reading, checking, value))
@@ -75,7 +75,7 @@ def ours(path: Path, query: dict[str, Any]) -> tuple[float, float, float]:
     """The times to read and to solve, and the verified value."""
     goal = query["goal"]
     sd.solve(sd.read(path, **query["read"]), **goal)
-    reading, solving, model, result = _least(
+    reading, solving, model, result = least_times(
         lambda: sd.read(path, **query["read"]), lambda model: sd.solve(model, **goal)
     )
     assert result.status == "met" and sd.verify(model, result), path

@@ -11,7 +11,7 @@ from benchmarks.running_total_lp import disagreement
 from saddlepoint.checks.verify import objection
 from saddlepoint.problems.limits import LIMITS
 from saddlepoint.results.memory_certificate import MemoryCertificate
-from saddlepoint.sources.risk import layers
+from saddlepoint.sources.risk import layers, tallies
 
 
 def gamble(cost=1.0, **options):
@@ -60,6 +60,7 @@ def test_agrees_with_a_program_that_carries_the_total(seed):
 @pytest.mark.parametrize("seed", range(15))
 def test_layers_agree_with_that_program(seed, monkeypatch):
     monkeypatch.setattr(layers, "WORTHWHILE", 0)
+    monkeypatch.setattr(tallies, "_FEW", 0)
     assert disagreement(seed) is None
 
 

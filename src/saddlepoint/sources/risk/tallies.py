@@ -7,12 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.linalg.condensation import Condensation
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.policies.memory import CHANCE, EXCESS, LISTING, Tally
-from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, offsets, owners, sums_by
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Tail
 from saddlepoint.problems.risks import TIE, fine, gains_of, side_of, steps_that_count, terms_of, typical
+from saddlepoint.runtime.compiling import lean_kernel
 
 _MOST_CELLS = 20_000  # A lattice that is finer than this is no help in itself.
 _SWEEP_WORK = 30_000_000
@@ -207,7 +209,12 @@ def _least(model: MDP, gains: Floats, finals: Floats) -> Floats:
         return np.array(rows[::-1])
     lowest = min(gains.min(), 0.0)
     least = np.where(live, lowest / (1 - model.discount) if model.discount < 1 else lowest and -np.inf, 0.0)
-    if len(gains) > _FEW and model.discount == 1 and not lowest and not model.endless:
+    if len(gains) > _FEW and model.discount == 1 and not model.endless:
+        if lowest:  # Only states that lead to no cycle get a bound, and one pass from the end finds it.
+            edges = pairs.first_outcome[pairs.first_pair]
+            order = Condensation.of(edges[:-1], edges[1:], pairs.successor).order
+            _least_in_order(order, edges, pairs.successor, gains, least)
+            return least[None]
         cheapest = _cheapest_endings(model, gains)
         if cheapest is not None and np.all(cheapest <= earlier(cheapest)):
             return cheapest[None]
@@ -216,6 +223,15 @@ def _least(model: MDP, gains: Floats, finals: Floats) -> Floats:
         if np.array_equal(least, least := earlier(least)):
             break
     return least[None]
+
+
+@lean_kernel
+def _least_in_order(order: Indices, edges: Indices, successor: Indices, gains: Floats, least: Floats) -> None:
+    for state in order:
+        best = np.inf if edges[state] < edges[state + 1] else 0.0
+        for outcome in range(edges[state], edges[state + 1]):
+            best = min(best, gains[outcome] + least[successor[outcome]])
+        least[state] = best
 
 
 def _cheapest_endings(model: MDP, gains: Floats) -> Floats | None:
