@@ -6,7 +6,14 @@ from scipy.optimize import linprog
 
 import saddlepoint as sd
 
-CRITERIA = [{"horizon": 6}, {"horizon": 9, "discount": 0.9}, {"discount": 0.9}, {"average": True}]
+UNTIL_THE_END = {"discount": 1}  # each unit's last state is terminal
+CRITERIA = [
+    {"horizon": 6},
+    {"horizon": 9, "discount": 0.9},
+    {"discount": 0.9},
+    {"average": True},
+    UNTIL_THE_END,
+]
 
 
 def random_units(rng, kinds, criterion):
@@ -20,13 +27,24 @@ def random_units(rng, kinds, criterion):
             "spend": rng.integers(1, 4, (states, 1)) * np.arange(actions),
             "wear": rng.random((states, actions)),
         }
+        if criterion == UNTIL_THE_END:
+            transitions[..., -1] += 0.2
+            transitions[-1, :, :-1] = 0
+            rewards = {
+                name: paid * (np.arange(states) < states - 1)[:, None] for name, paid in rewards.items()
+            }
         transitions /= transitions.sum(axis=2, keepdims=True)
         units.append((transitions, rewards, rng.dirichlet(np.ones(states)), int(rng.choice([1, 1, 3, 40]))))
     return units
 
 
+def _model(transitions, rewards, start, criterion, **options):
+    terminal = [len(start) - 1] if criterion == UNTIL_THE_END else None
+    return sd.MDP(transitions, rewards, start=start, terminal=terminal, layout="SAS", **criterion, **options)
+
+
 def fleet_of(units, criterion):
-    return sd.Fleet([(sd.MDP(p, r, start=start, **criterion), count) for p, r, start, count in units])
+    return sd.Fleet([(_model(*arrays, criterion), count) for *arrays, count in units])
 
 
 def units_of(fleet):
@@ -42,8 +60,8 @@ def units_of(fleet):
     ]
 
 
-def best(units, criterion, weights, limits, by_step):
-    """The most of `weights` with totals within `limits` and each step's amounts within `by_step`, or None."""
+def program(units, criterion, weights, limits, by_step):
+    """`linprog`'s arguments for the most of `weights`, with totals and each step's amounts within limits."""
     steps, discount = criterion.get("horizon"), criterion.get("discount", 1.0)
     blocks, sides = [], []
     for transitions, _, start, _ in units:
@@ -56,6 +74,9 @@ def best(units, criterion, weights, limits, by_step):
         elif criterion.get("average"):
             blocks.append(sparse.vstack([out - into, np.ones((1, states * actions))]))
             sides.append(np.append(0 * start, 1))
+        elif criterion == UNTIL_THE_END:
+            blocks.append(sparse.csr_array(out - into)[:-1])
+            sides.append(start[:-1])
         else:
             blocks.append(out - discount * into)
             sides.append(start)
@@ -71,9 +92,12 @@ def best(units, criterion, weights, limits, by_step):
         ]
     costs = -sum(weight * row(name, fading) for name, weight in weights.items())
     matrix, bounds = zip(*rows, strict=True)
-    found = linprog(
-        costs, sparse.csr_array(np.array(matrix)), bounds, sparse.block_diag(blocks), np.concatenate(sides)
-    )
+    return costs, sparse.csr_array(np.array(matrix)), bounds, sparse.block_diag(blocks), np.concatenate(sides)
+
+
+def best(*problem):
+    """The optimum of a `program`, or None."""
+    found = linprog(*program(*problem))
     assert found.status in (0, 2), found.message
     return None if found.status else -found.fun
 
@@ -86,10 +110,10 @@ def agreement(seed):
         criterion["horizon"] *= 5
     units = random_units(rng, rng.integers(1, 6), criterion)
     fleet, steps = fleet_of(units, criterion), criterion.get("horizon")
-    length = float(fleet.criterion.remaining(0)) if "average" not in criterion else 1
+    length = {"average": 1, "total": 1.3}.get(fleet.criterion.kind) or float(fleet.criterion.remaining(0))
     limits, by_step = {"wear": len(fleet) * length * rng.uniform(0.3, 0.6)}, {}
     if steps:
-        numbers = len(fleet) * rng.uniform(0.3, 1.5, steps) * (rng.random(steps) > 0.1 * (seed % 5 == 0))
+        numbers = len(fleet) * rng.uniform(0.3, 1.5, steps) * (rng.random(steps) > 0.1 * (seed % 4 == 0))
         by_step["spend"] = [number if rng.random() < 0.8 else None for number in numbers]
     else:
         limits["spend"] = len(fleet) * length * rng.uniform(0.3, 1.5)
@@ -108,4 +132,4 @@ def joint_model(units, criterion, capacity):
         ones = np.ones(transitions.shape[:2]), np.ones(own.shape[:2])
         rewards = {name: np.kron(rewards[name], ones[1]) + np.kron(ones[0], paid[name]) for name in rewards}
         transitions, start = np.kron(transitions, own), np.kron(start, begins)
-    return sd.MDP(transitions, rewards, start=start, available=rewards["spend"] <= capacity, **criterion)
+    return _model(transitions, rewards, start, criterion, available=rewards["spend"] <= capacity)

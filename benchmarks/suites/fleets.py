@@ -1,131 +1,87 @@
-"""Fleets.
+"""Fleets: agreement, and capacities.
 
-CPU seconds of `solve`, with kernels compiled, and the peer is HiGHS on the occupancy program. The large fleet
-has 10 states, 4 actions and 4 outcomes a pair. Its memory is NumPy's peak while `Fleet` and `solve` run,
-over the bytes of the units' own arrays.
+Seeded fleets have up to 5 kinds and take turns at five criteria: a horizon with and without a discount, a
+discount, an average, and a total until the end. The LP is their occupancy program in HiGHS. A work list's gap
+runs from the worse end of its interval to the bound in expectation. Tiny fleets have 3 units, and their joint
+model is solved exactly.
 """
 
-import time
-import tracemalloc
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 import saddlepoint as sd
-from benchmarks.fleet_lp import agreement, best, units_of
-from benchmarks.measure import Figure, seconds, speedup
-
-ROADS = {"minimize": "user_cost", "at_most": {"spend each step": 250}}
+from benchmarks.fleet_lp import CRITERIA, agreement, fleet_of, joint_model, random_units
+from benchmarks.measure import Figure
 
 
-def cpu(call):
-    began = time.process_time()
-    answer = call()
-    return time.process_time() - began, answer
-
-
-def unlike(count, states=10, steps=20):
-    """Units with their own chances and rewards, made without checking each."""
-    rng, pairs = np.random.default_rng(0), 4 * states
-    successors = (np.arange(pairs)[:, None] // 4 + np.arange(4) - np.arange(pairs)[:, None] % 4) % states
-    spend, wear = np.tile(np.arange(4.0), states), np.repeat(np.arange(states), 4) / states
-    rows = np.repeat(np.arange(pairs), 4)
-    first = sd.MDP.from_outcomes(
-        rows // 4, rows % 4, successors.ravel(), np.full(4 * pairs, 0.25),
-        {"cost": wear[rows], "spend": spend[rows]}, start=0, horizon=steps,
-    )  # fmt: skip
-    models = []
-    for _ in range(count):
-        own = {
-            name: getattr(first.pairs, name).copy()
-            for name in ("first_pair", "action", "first_outcome", "successor")
-        }
-        rewards = np.array(
-            [wear * rng.uniform(0.5, 2) + 0.1 * rng.random(pairs), spend * rng.uniform(0.5, 2)]
-        )
-        chances = rng.dirichlet(np.ones(4), pairs).ravel()
-        models.append(
-            first.changed(
-                pairs=replace(first.pairs, **own, probability=chances, rewards=rewards, outcome_rewards=None)
-            )
-        )
-    return models
-
-
-def limited(problem, number):
-    result = sd.solve(problem, minimize="cost", at_most={"spend each step": number})
-    assert result.status == "met"
-    return result
+def counted(job, right, measured="") -> Figure:
+    return Figure(job, f"{sum(right)} of {len(right)}", "", measured, "all", all(right))
 
 
 def agreements(count=200) -> Figure:
-    right = 0
+    right, refused = [], 0
     for fleet, result, optimum in map(agreement, range(count)):
-        same = (
-            result.status == "infeasible"
-            if optimum is None
-            else np.isclose(result.values["gain"], optimum, 2e-6, 0)
-        )
-        right += bool(same and sd.verify(fleet, result))
+        same = result.status == ("infeasible" if optimum is None else "met")
+        same = same and (optimum is None or np.isclose(result.values["gain"], optimum, 2e-6, 0))
+        right.append(bool(same and sd.verify(fleet, result)))
+        refused += optimum is None
+    return counted("seeded fleets that equal the LP and verify", right, f"{refused} are infeasible")
+
+
+def under_capacity(job, fleet, objective, capacity, goal=None) -> Figure:
+    result = sd.solve(fleet, minimize=objective, capacity=capacity, seed=0)
+    assert sd.verify(fleet, result)
+    # Without a horizon, `spread` has no single steps. There `verify` has watched each step of its own runs.
+    passed = sd.spread(fleet, result, episodes=1000, seed=1).missed_any if fleet.horizon else 0
     return Figure(
-        "seeded fleets that equal the LP and verify", f"{right}", goal=f"{count}", reached=right == count
+        job, f"within {100 * result.gap:.2f} % of the bound", "",
+        f"{1000 * passed:.0f} of 1,000 runs pass the capacity" if fleet.horizon else "",
+        f"{100 * goal} %" if goal else "", result.gap <= goal and not passed if goal else None,
+    )  # fmt: skip
+
+
+def against_joint_models(count=50) -> Figure:
+    right, losses = [], []
+    for seed in range(count):
+        criterion = CRITERIA[seed % len(CRITERIA)]
+        units = [(*each[:3], 1) for each in random_units(np.random.default_rng(seed), 3, criterion)]
+        fleet = fleet_of(units, criterion)
+        result = sd.solve(fleet, maximize="gain", capacity={"spend": 3}, episodes=4000, seed=seed)
+        optimum = sd.solve(joint_model(units, criterion, 3), maximize="gain").values["gain"]
+        low, value = result.intervals["gain"][0], result.values["gain"]
+        right.append(
+            bool(sd.verify(fleet, result) and low <= optimum <= low + result.gap * abs(value) + 1e-9)
+        )
+        losses.append(100 * (optimum - value) / abs(optimum))
+    return counted(
+        "tiny fleets that verify, with the joint optimum inside the gap",
+        right,
+        f"the work list earns {np.median(losses):.1f} % less at the median, {max(losses):.0f} % at worst",
     )
 
 
-def against_highs() -> Figure:
-    fleet = sd.example("roads")
-    ours, result = cpu(lambda: sd.solve(fleet, **ROADS))
-    units = units_of(fleet)
-    peer, optimum = cpu(lambda: best(units, {"horizon": 20}, {"user_cost": -1}, {}, {"spend": [250] * 20}))
-    assert np.isclose(result.values["user_cost"], -optimum, 2e-6, 0)
-    return speedup("500 road sections, a budget in each of 20 years", ours, "HiGHS", peer, 20)
+def on_workers() -> Iterator[Figure]:
+    from distributed import Client
 
+    def alike(**workers):
+        for criterion in CRITERIA:
+            fleet = fleet_of(random_units(np.random.default_rng(0), 12, criterion), criterion)
+            goal = {"maximize": "gain", "at_most": {"spend": 0.5 * len(fleet)}}
+            there = sd.solve(fleet, **goal, **workers)
+            yield there.values == sd.solve(fleet, **goal).values and not there.warnings
 
-def large(count=100_000) -> Iterator[Figure]:
-    models = unlike(count)
-    took = cpu(lambda: limited(sd.Fleet(models), 0.4 * count))[0]
-    # Tracing slows the run, so memory is measured apart.
-    models = unlike(count // 10)
-    own = sum(each.nbytes for each in vars(models[0].pairs).values() if each is not None) * len(models)
-    tracemalloc.start()
-    limited(sd.Fleet(models), 0.4 * len(models))
-    times = tracemalloc.get_traced_memory()[1] / own
-    tracemalloc.stop()
-    yield Figure(f"{count:,} unlike units, 20 steps", seconds(took), goal="60 s", reached=took < 60)
-    yield Figure(
-        "memory, at a tenth of that size", f"{times:.2g}x their arrays", goal="3x", reached=times <= 3
-    )
-
-
-def many_steps() -> Iterator[Figure]:
-    for states, steps in ((10, 50), (10, 100), (10, 200), (50, 200)):
-        took = cpu(lambda: limited(unlike(1, states, steps)[0], 0.4))[0]  # noqa: B023
-        yield Figure(f"one model of {states} states, a target at each of {steps} steps", seconds(took))
-
-
-def like() -> Figure:
-    kinds = unlike(10)
-    took = cpu(lambda: limited(sd.Fleet([(each, 100_000) for each in kinds]), 400_000))[0]
-    return Figure("a million units of 10 kinds", seconds(took), goal="1 s", reached=took < 1)
-
-
-def under_capacity() -> Iterator[Figure]:
-    for name, goal in (("roads", ("user_cost", "spend", 250)), ("channels", ("delay", "channels", 90))):
-        fleet, asked = sd.example(name), {"minimize": goal[0], "capacity": {goal[1]: goal[2]}, "seed": 0}
-        took, result = cpu(lambda: sd.solve(fleet, **asked))  # noqa: B023
-        passed = sd.spread(fleet, result, episodes=300, seed=1).missed_any
-        yield Figure(
-            f"{len(fleet)} units under a capacity ({name})", seconds(took), "",
-            f"within {result.gap:.2%} of the bound; {passed:.0%} of runs pass it",
-            "1.5 %" * (name == "roads"), result.gap <= 0.015 and not passed if name == "roads" else None,
-        )  # fmt: skip
+    yield counted("criteria with the same answer on 2 joblib processes", list(alike(n_jobs=2)))
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        yield counted("the same, on a local Dask cluster of 2 processes", list(alike(scheduler=client)))
 
 
 def run() -> Iterator[Figure]:
     yield agreements()
-    yield against_highs()
-    yield like()
-    yield from many_steps()
-    yield from large()
-    yield from under_capacity()
+    yield under_capacity(
+        "500 road sections, 20 years", sd.example("roads"), "user_cost", {"spend": 250}, 0.015
+    )
+    for job, average in (("300 users on 90 channels, 50 slots", False), ("the same, in the long run", True)):
+        yield under_capacity(job, sd.example("channels", average=average), "delay", {"channels": 90})
+    yield against_joint_models()
+    yield from on_workers()

@@ -1,3 +1,5 @@
+import json
+
 import polars as pl
 import pytest
 
@@ -46,3 +48,19 @@ def test_one_unit_shows_what_a_comma_means_in_all(tmp_path):
     rows = "unit;state;action;next_state;probability;gain\nA;ok;go;ok;1;0,5\n\nB;ok;go;ok;1;1,500\n"
     (tmp_path / "units.csv").write_text(rows)
     assert sd.solve(sd.read(tmp_path / "units.csv", horizon=1, start="ok")).values["gain"] == 2
+
+
+def test_the_command_sweeps_a_capacity_and_finds_the_least_budget(tmp_path, capsys):
+    rows = "unit,units,state,action,next_state,probability,gain,spend\n"
+    rows += "A,10,ok,wait,ok,1,0,0\nA,10,ok,go,ok,1,2,1\n"
+    (tmp_path / "units.csv").write_text(rows)
+
+    def answer(verb, *asked):
+        assert main([verb, str(tmp_path / "units.csv"), *asked, "--horizon=3", "--start=ok", "--json"]) == 0
+        return json.loads(capsys.readouterr().out)["rows"]
+
+    swept = answer("sweep", "--maximize=gain", "--capacity=spend=2..4", "--count=3", "--episodes=50")
+    assert [(row["target"], row["values"]["gain"]) for row in swept] == [(2, 12), (3, 18), (4, 24)]
+    least = answer("least-budget", "spend each step", "--at-least=gain=21")
+    assert [row["status"] for row in least] == ["infeasible", "met"]
+    assert least[-1]["target"] == pytest.approx(3.5, rel=1e-4)

@@ -1,7 +1,7 @@
 """`solve`, `evaluate` and `spread` for fleets, and for targets at each step."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -16,21 +16,26 @@ from saddlepoint.problems.arrays import offsets
 from saddlepoint.problems.capacity import Capacity
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.combinations import rows_of
-from saddlepoint.problems.errors import InputError, confidence_level, quoted, whole_number
+from saddlepoint.problems.errors import InputError, SolverError, confidence_level, quoted, whole_number
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.seeds import seeded
 from saddlepoint.problems.step_targets import StepColumns, names_steps, spelled_out
-from saddlepoint.results.result import Certificate, Result, Values
+from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.results.spread import Spread
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fleet.source import HorizonFleet, for_each_unit
+from saddlepoint.sources.fleet.policy_iteration import MOST_STATES
+from saddlepoint.sources.fleet.source import ExpectedFleet, for_each_unit
 from saddlepoint.sources.known.alignment import aligned
-from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.targets.certify import certify
 
 _SPREAD_WORK = 1e9
+_HERE = (
+    "This fleet was solved here and not on the workers, which take no ratio as the objective, no loop that "
+    "pays without end, and no problem at the limits of double precision."
+)
 
 
 class FleetOptions(TypedDict, total=False):
@@ -52,12 +57,11 @@ def fleet_of(source: Fleet | MDP) -> Fleet:
 
 
 def _sampling(options: Mapping[str, Any], budget: Budget) -> Any:
-    from saddlepoint.sources.fleet.capacity import Sampling
+    from saddlepoint.sources.fleet.runs import Sampling
 
-    episodes, seed = options.get("episodes"), options.get("seed")
+    episodes, rng = options.get("episodes"), seeded(options.get("seed"))
     if episodes is not None:
         within_limit("simulated episodes", episodes := whole_number(episodes, "episodes"))
-    rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))
     return Sampling(confidence_level(options.get("confidence", 0.95)), episodes, rng, budget)
 
 
@@ -82,8 +86,6 @@ def solve_fleet(
     limited = options["capacity"] if isinstance(options.get("capacity"), Mapping) else ()
     goal = goal.complete(fleet.objectives)
     fleet = fleet.for_goal(goal, map(str, limited))
-    warnings: tuple[str, ...] = ()
-    by_step = fleet.horizon is not None and not fleet.optimises_ratio(goal)
     if fleet.optimises_ratio(goal) and (
         "capacity" in options or names_steps(goal.quantities, fleet.objectives)
     ):
@@ -96,35 +98,38 @@ def solve_fleet(
         from saddlepoint.sources.simulator.rollouts.workers import Workers
 
         workers = Workers(options.get("n_jobs", 1), options.get("scheduler"))
-        warnings = (
-            () if by_step else ("Only totals over a horizon go to workers. This fleet was solved here.",)
-        )
     with workers as running:
-
-        def expected(own: Goal) -> HorizonFleet | KnownModel:
-            return (
-                HorizonFleet(fleet, own, tol, budget, running)
-                if by_step
-                else KnownModel(fleet.summed(), own, tol, budget)
-            )
-
         if "capacity" in options:
-            result = _within(fleet, goal, options, expected, budget)
-        elif by_step:
-            result = certify(goal, HorizonFleet(fleet, goal, tol, budget, running))
+            result = _within(fleet, goal, options, tol, budget, running)
         else:
-            result = on_model(fleet.summed(), goal, tol, budget)
-            result = _changed(result, closest=for_each_unit(fleet, result.closest))
+            result = _in_expectation(fleet, goal, tol, budget, running, on_model)
     if isinstance(source, MDP):
         result = _changed(result, closest=_table(source, result.closest))
-    return _changed(result, warnings=result.warnings + warnings).with_quantities()
+    return _changed(result).with_quantities()
+
+
+def _in_expectation(
+    fleet: Fleet, goal: Goal, tol: float, budget: Budget, workers: Any, on_model: Callable[..., Result]
+) -> Result:
+    """Unit by unit, or else as one model: its planners keep their place, and deal with loops that pay."""
+    small = np.diff(fleet.units.first_state).max() <= MOST_STATES
+    if not fleet.optimises_ratio(goal) and (fleet.horizon or small or workers is not None):
+        with suppress(*() if fleet.horizon else (SolverError,)):
+            result = certify(goal, ExpectedFleet(fleet, goal, tol, budget, workers))
+            if result.status != Status.UNDECIDED or fleet.horizon or not budget.remains():
+                return result
+    result = on_model(fleet.summed(), goal, tol, budget)
+    warnings = result.warnings + (_HERE,) * (workers is not None)
+    return _changed(result, closest=for_each_unit(fleet, result.closest), warnings=warnings)
 
 
 def _changed(result: Result, **fields: Any) -> Result:
     return replace(result, state_values=None, q_values=None, found=None, **fields)
 
 
-def _within(fleet: Fleet, goal: Goal, options: Mapping[str, Any], expected: Any, budget: Budget) -> Result:
+def _within(
+    fleet: Fleet, goal: Goal, options: Mapping[str, Any], tol: float, budget: Budget, workers: Any
+) -> Result:
     from saddlepoint.sources.fleet.capacity import CapacitySource
 
     sampling = _sampling(options, budget)
@@ -135,13 +140,25 @@ def _within(fleet: Fleet, goal: Goal, options: Mapping[str, Any], expected: Any,
             limits[target.name] = min(target.number, limits[target.name])
     others = tuple(each for each in goal.targets if each.kind != "at_most" or each.name not in limits)
     goal = replace(goal, targets=others + Goal.parse({"at_most": limits}).targets)
-    source = CapacitySource(fleet, goal, capacity, expected, sampling)
-    result = certify(goal, source)
+    source = CapacitySource(
+        fleet, goal, capacity, lambda own: ExpectedFleet(fleet, own, tol, budget, workers), sampling
+    )
+    try:
+        result = certify(goal, source)
+    except SolverError as error:
+        raise InputError(f"{error} Under a capacity, give the units a horizon or a discount.") from None
     # Unlike a bound from samples, this one can be checked.
     if result.certificate is None and result.gap is not None and (proof := source.proof) is not None:
         assert proof.potential is not None
         weights = dict(zip((each.key for each in goal.targets), proof.multipliers.tolist(), strict=True))
-        result = _changed(result, certificate=Certificate(weights, proof.potential))
+        prices = goal.prices(
+            source.objectives,
+            proof.multipliers,
+            np.array([result.values[each] for each in source.objectives]),
+        )
+        result = _changed(
+            result, certificate=Certificate(weights, proof.potential, proof.ranks), prices=prices
+        )
     return result
 
 
@@ -182,7 +199,7 @@ def evaluate_fleet(
     fleet = fleet_of(source)
     targets = spelled_out({"at_most": dict.fromkeys(asked, 0)}, fleet.objectives, fleet.criterion)
     goal = Goal.parse({**targets, "per_step": per_step})
-    fleet = fleet.for_goal(goal)
+    fleet = fleet.for_goal(goal, policy.capacity.names if isinstance(policy, WorkListPolicy) else ())
     runnable, unit = _runnable(source, fleet, policy), fleet.criterion.unit(per_step)
     options = {name: value for name, value in options.items() if value is not None}
     for name in options.keys() - (
@@ -190,18 +207,22 @@ def evaluate_fleet(
     ):
         raise InputError(f"{name} does not apply to this policy on a model or fleet.")
     if isinstance(runnable, WorkListPolicy):
-        from saddlepoint.sources.fleet.capacity import sampled, simulated_columns
+        from saddlepoint.sources.fleet.capacity import sampled
+        from saddlepoint.sources.fleet.window import window_of
 
-        columns, sampling = simulated_columns(fleet, goal), _sampling(options, Budget())
+        sampling = _sampling(options, Budget())
+        window = window_of(fleet, runnable, goal, sampling)
+        columns = window.columns
         found = sampled(
-            fleet, runnable, columns, np.zeros((0, len(columns.names))), 1 - sampling.confidence, sampling
+            fleet, runnable, window, np.zeros((0, len(columns.names))), 1 - sampling.confidence, sampling
         )
         assert found.intervals is not None
-        values = Values(zip(columns.names, (unit * found.totals).tolist(), strict=True))
+        values = Values(zip(columns.names, (unit * found.totals + found.runaway).tolist(), strict=True))
         values.intervals = dict(
-            zip(columns.names, map(tuple, (unit * found.intervals.T).tolist()), strict=True)
+            zip(columns.names, map(tuple, (unit * found.intervals + found.runaway).T.tolist()), strict=True)
         )
-        values.confidence = sampling.confidence
+        values.confidence, values.assumptions = sampling.confidence, found.assumptions
+        values.warnings = (found.objection,) if found.objection else ()
     elif fleet.horizon:
         columns = StepColumns.of(goal.quantities, fleet.objectives, fleet.criterion, unit)
         totals = columns.totals(amounts(fleet, choices_of(fleet, runnable), fleet.horizon)[0])
@@ -218,20 +239,23 @@ def spread_fleet(
 
     fleet = fleet_of(source).for_goal(goal)
     runnable, criterion = _runnable(source, fleet, policy), fleet.criterion
-    if criterion.kind not in ("horizon", "discounted"):
+    steps = fleet.horizon or criterion.steps_until(1e-6)
+    if not np.isfinite(steps) and not (
+        steps := runnable.steps if isinstance(runnable, WorkListPolicy) else 0
+    ):
         raise InputError(
-            f"A fleet's spread needs a horizon or a discount below 1, not {criterion.describe()}."
+            f"A fleet's spread needs a horizon, a discount below 1 or a capacity, not {criterion.describe()}."
         )
     unit, sampling = criterion.unit(goal.per_step), _sampling({"episodes": episodes, "seed": seed}, Budget())
-    steps = fleet.horizon or int(criterion.steps_until(1e-6))
-    columns = StepColumns.of(goal.quantities, fleet.objectives, criterion, unit, steps)
+    columns = StepColumns.of(goal.quantities, fleet.objectives, criterion, unit, int(steps))
     for text in goal.quantities:
         rows_of(text, columns.names)
     totals = simulate(
         fleet,
         runnable,
         columns,
-        sampling.episodes or affordable(fleet, steps, _SPREAD_WORK, 10_000),
+        sampling.episodes or affordable(fleet, columns.steps, _SPREAD_WORK, 10_000),
         sampling.rng,
     )
-    return Spread(outcomes=dict(zip(columns.names, unit * totals.T, strict=True)), goal=goal)
+    length = columns.steps // 2 if criterion.average else None
+    return Spread(outcomes=dict(zip(columns.names, unit * totals.T, strict=True)), goal=goal, length=length)

@@ -15,7 +15,7 @@ from saddlepoint.problems.step_targets import StepColumns, each_step, spelled_ou
 from saddlepoint.results.sweep import Sweep
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.fleet.intervals import EpisodeRanges
-from saddlepoint.sources.fleet.source import HorizonFleet
+from saddlepoint.sources.fleet.source import ExpectedFleet
 
 
 def least_budget(model: Fleet | MDP, name: str, *, tol: float = 1e-4, **goal: Any) -> Sweep:
@@ -50,7 +50,7 @@ def least_budget(model: Fleet | MDP, name: str, *, tol: float = 1e-4, **goal: An
     @cache
     def margin(number: float) -> float:
         own = targets(number)
-        source = HorizonFleet(full, own, 1e-6, Budget(), None)
+        source = ExpectedFleet(full, own, 1e-6, Budget(), None)
         totals = source.oracle(own).choose().totals
         # Targets of 0 that hold exactly leave a margin of 0 at every larger number.
         return source.linear(own, totals).margin(totals) + 1e-7

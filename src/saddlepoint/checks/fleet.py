@@ -128,30 +128,35 @@ def fresh_runs(fleet: Fleet, policy: WorkListPolicy, columns: StepColumns) -> Fl
         probability=fleet.mass[starts] / units.counts[kinds],
     )
     paid, finals = np.zeros((episodes, columns.steps + 1, len(fleet.objectives))), _finals(fleet)
-    for own in paid:
-        present = _moved(opening, np.arange(len(units.counts)), units.counts, rng)
-        own[-1] = finals[0] @ present
+    for own in np.array_split(paid, np.clip(episodes * len(pairs.successor) // 500_000, 1, episodes)):
+        present = _moved(opening, np.arange(len(units.counts)), np.tile(units.counts, (len(own), 1)), rng)
+        own[:, -1] = present @ finals[0].T
         for step in range(columns.steps):
             ranking = policy.ranking(step)
-            held, when = np.zeros((2, len(ranking.pair)), np.int32)
-            assign(ranking, present, rng, held, when)
-            pair, count = ranking.pair[held > 0], held[held > 0]
-            own[step] = pairs.rewards[:, pair] @ count
-            if (
-                policy.capacity.use[:, pair] @ count > policy.capacity.room + 1e-12 * np.abs(own[step]).sum()
-            ).any():
+            held = np.zeros((len(own) + 1, len(ranking.pair)), np.int32)
+            for there, into in zip(present, held, strict=False):
+                assign(ranking, there, rng, into, held[-1])
+            held, use = held[:-1], policy.capacity.use[:, ranking.pair].T
+            own[:, step] = held @ pairs.rewards[:, ranking.pair].T
+            if (held @ use > policy.capacity.room + 1e-12 * held @ np.abs(use)).any():
                 raise InputError("the work list passes its capacity")
-            present = _moved(pairs, pair, count, rng)
-        own[-1] += finals[1] @ present
+            present = _moved(pairs, ranking.pair, held, rng)
+        own[:, -1] += present @ finals[1].T
     return columns.totals(paid)
 
 
-def _moved(pairs: Pairs, pair: np.ndarray, count: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(S,) where `count` units that take each `pair` arrive."""
+def _moved(pairs: Pairs, taken: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(runs, S) where the units arrive, of which `held` (runs, n) take each of the pairs `taken`."""
+    run, slot = np.nonzero(held * (pairs.first_outcome[taken + 1] > pairs.first_outcome[taken]))
+    pair, count = taken[slot], held[run, slot]
     first, last = pairs.first_outcome[pair], pairs.first_outcome[pair + 1]
-    first, last, count = first[last > first], last[last > first], count[last > first]
     # Aligned to the right, since the last outcome takes what rounding leaves.
     outcome = last[:, None] - np.arange((last - first).max(initial=1), 0, -1)
     chances = np.where(outcome >= first[:, None], pairs.probability[outcome.clip(0)], 0)
     going = rng.multinomial(count, chances / chances.sum(axis=1, keepdims=True))
-    return sums_by(pairs.successor[outcome.clip(0)].ravel(), going.ravel(), pairs.n_states).astype(np.int32)
+    node = run[:, None] * pairs.n_states + pairs.successor[outcome.clip(0)]
+    return (
+        sums_by(node.ravel(), going.ravel(), len(held) * pairs.n_states)
+        .reshape(len(held), -1)
+        .astype(np.int32)
+    )

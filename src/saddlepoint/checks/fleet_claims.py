@@ -1,18 +1,22 @@
 """Stands in for a model's values and bound when `verify` checks a fleet, or targets at each step."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
+from saddlepoint.checks.endings import resting_states
 from saddlepoint.checks.fleet import amounts, check_capacity, choices_of, fresh_runs, most_earned
-from saddlepoint.checks.requirements import steps_counted
+from saddlepoint.checks.requirements import Requirement, require, steps_counted
 from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.combinations import interval
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.step_targets import StepColumns
-from saddlepoint.results.result import Result
+from saddlepoint.results.result import Certificate, Result, Status
 
 # A fresh simulation contradicts an interval if it is this many standard errors outside.
 _ERRORS = 6
@@ -24,7 +28,10 @@ class FleetCheck:
     def __init__(self, fleet: Fleet, result: Result) -> None:
         self.fleet, self.result, criterion = fleet, result, fleet.criterion
         self.unit = 1 / steps_counted(criterion, result.goal.per_step)
-        steps = fleet.horizon or int(criterion.steps_until(1e-6))
+        if not np.isfinite(steps := fleet.horizon or criterion.steps_until(1e-6)):
+            steps = result.closest.steps if isinstance(result.closest, WorkListPolicy) else 0
+            require(steps > 0, "the result does not say which steps its intervals are for")
+        steps = int(steps)
         self.columns = columns = StepColumns.of(
             result.goal.quantities, fleet.objectives, criterion, self.unit, steps
         )
@@ -48,15 +55,44 @@ class FleetCheck:
         """Whether the certificate shows that no policy's total of `weights` passes `limit`."""
         fleet, certificate = self.fleet, self.result.certificate
         if not fleet.horizon:
-            return DualBound(fleet.summed(), weights, limit, named, True).proved_by(
-                certificate, fleet.stacked.states
-            )
+            bound = DualBound(fleet.summed(), weights, limit, named, True)
+            return bound.proved_by(certificate, fleet.stacked.states) or self._bounds_backlog(bound)
         if certificate is None or np.shape(certificate.values) != fleet.mass.shape:
             raise InputError("the certificate is missing, or not for these units")
         best = most_earned(fleet, self.columns.weights(weights), 10 * ROUNDING)
         stated = np.asarray(certificate.values)
         room, leeway = limit - fleet.mass @ best, 1e-9 * fleet.mass @ np.abs(best)
         return bool(room >= 0 and fleet.mass @ np.abs(stated - best) <= room + leeway + 1e-12 * abs(limit))
+
+    def _bounds_backlog(self, alone: DualBound) -> bool:
+        """At discount 1: the work list's prices for the first steps, and then the certificate's values."""
+        fleet, policy, certificate = self.fleet, self.result.closest, self.result.certificate
+        if not isinstance(policy, WorkListPolicy) or not isinstance(certificate, Certificate):
+            return False
+        model, prices, weights = fleet.stacked, policy.prices, alone.weights
+        if model.criterion.kind != "total" or not np.all(prices >= 0):
+            return False
+        values, pairs = np.where(model.terminal, 0, certificate.values) / len(fleet), model.pairs
+        if model.endless:
+            values = np.where(
+                resting_states(pairs, ~pairs.rewards[alone.named].any(axis=0)), values.clip(0), values
+            )
+        if certificate.ranks is not None:  # No policy that counts comes there.
+            values[np.asarray(certificate.ranks) > 0] = -1e100
+        opening = 0.0 if model.final is None else weights @ model.final @ (fleet.mass * model.terminal)
+        # With next to no room, the values must hold in every state that can be reached.
+        room = 1e-9 * (fleet.mass @ np.abs(values) + abs(opening))
+        if not replace(alone, limit=fleet.mass @ values + opening + room).proved_by(
+            certificate, model.states
+        ):
+            return False
+        rewards = weights @ pairs.rewards - 10 * ROUNDING * np.abs(weights) @ np.abs(pairs.rewards)
+        for own in prices[-2::-1]:
+            scores = rewards - own @ policy.capacity.use + pairs.transitions @ values
+            values = np.maximum.reduceat(scores, pairs.first_pair[:-1])
+        return bool(
+            fleet.mass @ values + opening + np.sum(prices[:-1] @ policy.capacity.limits) <= alone.limit
+        )
 
     def _extreme(self, side: int) -> Floats:
         """(columns,) what no run's total passes, upwards or downwards."""
@@ -78,10 +114,15 @@ class FleetCheck:
         if not isinstance(policy, WorkListPolicy):
             raise InputError("only a work list has sampled values on a fleet")
         check_capacity(self.fleet, policy)
-        if result.intervals is None or not result.intervals.keys() >= set(names):
+        if result.intervals is None or not result.intervals.keys() & result.values.keys() >= set(names):
             raise InputError("the intervals are not those of the fleet's objectives")
-        low, high = intervals = np.array([result.intervals[name] for name in names]).T
+        intervals = np.array([result.intervals[name] for name in names]).T
         runs = self.unit * fresh_runs(self.fleet, policy, self.columns)
+        # What the goal leaves out may be paid for ever. No run shows that total.
+        model = self.fleet.stacked.counting(result.goal.quantities)
+        endless = model.endless & ~np.isfinite(self._stated) & runs.any(axis=0)
+        endless[list(model.counted or ())] = False
+        low, high = np.where(endless, runs.mean(axis=0), intervals)
         # Rare outcomes may be missing from so short a run. The intervals' own width allows for those.
         doubt = _ERRORS * (runs.std(axis=0) + (high - low)) / np.sqrt(len(runs)) + (high - low)
         doubt += (
@@ -95,10 +136,60 @@ class FleetCheck:
         below, above = np.minimum(doubt, _ERRORS * runs.std(axis=0) / np.sqrt(len(runs)) + unseen)
         rounding = 1e-5 * np.abs(runs).max(axis=0)
         ends = low - below - rounding, high + above + rounding
-        for name, mean, least, most in zip(names, means, *ends, strict=True):
+        for name, mean, least, most in compress(zip(names, means, *ends, strict=True), ~endless):
             stated = result.intervals[name]
             if not least <= mean <= most or not stated[0] <= result.values[name] <= stated[1]:
                 raise InputError(
                     f"the work list earns about {mean:.6g} of {name}, not {result.values[name]:.6g}"
                 )
         return intervals
+
+    def check_targets(self, targets: Sequence[Requirement], intervals: Floats) -> None:
+        """Those said to hold, stated or relaxed, do so at every corner of the checked `intervals`."""
+        result, values = self.result, self._stated
+        for each in targets:
+            name, kind = each.target.name, each.target.kind
+            if each.below is not None:
+                require(self.outline.pairs.rewards[each.below] >= 0, f"{name} can divide by less than 0")
+                quotient = np.divide(values[each.above], values[each.below])
+                fits = np.isclose(
+                    result.values.get(name, np.inf), quotient, rtol=1e-9, atol=0, equal_nan=True
+                )
+                require(fits, f"the stated {name} is not that of its parts")
+                shown = np.array(
+                    interval(name, dict(zip(self.columns.names, map(tuple, intervals.T), strict=True)))
+                )
+                if not np.isfinite(shown).all():  # Then only the target itself can bound it.
+                    shown[int(each.side < 0)] = each.target.number
+                low, high = (result.intervals or {}).get(name, shown) + 1e-9 * np.array([-1, 1]) * np.abs(
+                    shown
+                )
+                require(
+                    low <= shown[0] and shown[1] <= high, f"the interval of {name} is not that of its parts"
+                )
+            if result.status == Status.INFEASIBLE:
+                if result.relaxed is None:
+                    continue
+                number = result.relaxed.get(kind, {}).get(name, each.target.number)
+                each = replace(each, target=replace(each.target, number=number))
+            row = np.zeros(len(values))
+            level = each.priced(1.0, row)
+            worst = np.where(row > 0, *intervals)[row != 0] * row[row != 0]
+            rounding = (1e-12 if result.status == Status.MET else 2e-9) * np.abs(worst).sum()
+            require(
+                worst.sum() >= level - rounding and each.per(values) > 0,
+                f"the intervals do not show {each.target}",
+            )
+
+    def check_prices(self, targets: Sequence[Requirement], weights: Sequence[float], side: int) -> None:
+        """They are the slopes of the bound that the certificate proves."""
+        prices, values = self.result.prices, self._stated
+        require(prices.keys() == {each.target.key for each in targets}, "the prices are not the targets'")
+        for each, weight in zip(targets, weights, strict=True):
+            slope = -side * each.side * weight * each.per(values)
+            fits = abs(prices[each.target.key] - slope) <= 1e-9 * abs(slope)
+            require(fits, f"the price of {each.target.name} is not the certificate's")
+
+    @property
+    def _stated(self) -> Floats:
+        return np.array([self.result.values[name] for name in self.columns.names])

@@ -478,16 +478,17 @@ class _FleetClaims(_Claims):
         result = self.result
         if self.exact:
             return super().check()
-        low, high = self.fleet.check_work_list(result.closest)
+        low, high = intervals = self.fleet.check_work_list(result.closest)
+        self.fleet.check_targets(self.targets, intervals)
         if result.status == Status.INFEASIBLE:
             return self._check_conflict()
-        for each in self.targets:
-            shown = interval(each.target.name, result.intervals or {})[each.side < 0]
-            held = each.side * (shown - each.target.number) >= -1e-12 * abs(shown)
-            _require(held, f"the intervals do not show {each.target}")
-        if self.objective is not None and result.gap is not None:
-            earned = (low if self.side > 0 else -high)[self.objective]
-            size = abs(result.values[self.model.objectives[self.objective]])
-            proved = self._proves(earned + (result.gap + 1e-9) * size, with_objective=True)
-            _require(proved, "the certificate does not prove the gap")
-        return None
+        _require(not result.conflict and not result.relaxed, "targets that are met have no conflict")
+        if self.objective is None or result.gap is None:
+            return _require(
+                not result.prices and result.gap is None, "without a bound there are no prices or gap"
+            )
+        earned = (low if self.side > 0 else -high)[self.objective]
+        size = abs(result.values[self.model.objectives[self.objective]])
+        proved = result.gap >= 0 and self._proves(earned + (result.gap + 1e-9) * size, with_objective=True)
+        _require(proved, "the certificate does not prove the gap")
+        return self.fleet.check_prices(self.targets, self._weights, self.side)

@@ -14,6 +14,7 @@ from saddlepoint.cli.frontier import run_frontier
 from saddlepoint.cli.influence import run_influence
 from saddlepoint.cli.learn import run_learn
 from saddlepoint.cli.learn_equilibrium import run_learn_equilibrium
+from saddlepoint.cli.least_budget import run_least_budget
 from saddlepoint.cli.output import Exit, show
 from saddlepoint.cli.single_options import StrictCommand
 from saddlepoint.cli.solve import run_solve
@@ -40,6 +41,7 @@ for command in (
     run_verify,
     run_frontier,
     run_sweep,
+    run_least_budget,
     run_equilibrium,
     run_learn_equilibrium,
     run_work_list,

@@ -1,7 +1,7 @@
 """The `sweep` command."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from saddlepoint.cli.fleet_options import FleetOptions
 from saddlepoint.cli.option_groups import flattened
@@ -32,7 +32,7 @@ def run_sweep(
 ) -> None:
     """Solve again and again as one target moves over a range.
 
-    Give that target as NAME=FROM..TO, such as --at-least volume=30..50.
+    Give that target, or a fleet's capacity, as NAME=FROM..TO, such as --at-least volume=30..50.
     """
     import numpy as np
 
@@ -40,12 +40,13 @@ def run_sweep(
 
     asked, last = (
         replace(goal, at_least=_ends(goal.at_least, end), at_most=_ends(goal.at_most, end)).keywords()
+        | replace(fleet, capacity=_ends(fleet.capacity, end)).keywords()
         for end in (0, -1)
     )
     moving = [
         (kind, name, np.linspace(number, last[kind][name], count))
-        for kind in ("at_least", "at_most")
-        for name, number in asked[kind].items()
+        for kind in ("at_least", "at_most", "capacity")
+        for name, number in asked.get(kind, {}).items()
         if number != last[kind][name]
     ]
     if len(moving) != 1:
@@ -53,11 +54,13 @@ def run_sweep(
     [(kind, name, numbers)] = moving
     asked[kind][name] = numbers
     with sd.show_progress():
-        swept = sd.sweep(
-            open_model(source, terms), **asked, **fleet.keywords(), tol=tol, time_limit=time_limit
-        )
-    output.deliver(swept, lambda _: {"name": swept.target[0], "kind": kind, "rows": swept.rows()})
+        swept = sd.sweep(open_model(source, terms), **asked, tol=tol, time_limit=time_limit)
+    output.deliver(swept, sweep_fields)
     output.finish(swept, source)
+
+
+def sweep_fields(swept: Any) -> dict[str, Any]:
+    return {"name": swept.target[0], "kind": swept.target[1], "rows": swept.rows()}
 
 
 def _ends(targets: list[str] | None, end: int) -> list[str]:

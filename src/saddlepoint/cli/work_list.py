@@ -15,7 +15,9 @@ def run_work_list(
     source: Annotated[
         str, Argument(metavar="STATES", is_eager=True, help="A table with columns unit and state.")
     ],
-    step: Annotated[int | None, option("NUMBER", "Under a horizon, which step this is, from 0.")] = None,
+    step: Annotated[
+        int | None, option("NUMBER", "Which step this is, from 0, if the policy depends on it.")
+    ] = None,
     out: Annotated[
         Path | None, option("FILE", "Write it: .csv, .xlsx, .parquet.", callback=table_file)
     ] = None,
@@ -38,7 +40,10 @@ def run_work_list(
         raise InputError(
             f"{saved} holds no fleet's policy. Save one with: saddlepoint solve FLEET --out FILE"
         )
-    if (step is None) != (policy.horizon is None):
+    if isinstance(policy, WorkListPolicy) and policy.open_ended:
+        if step is None:
+            raise InputError("Give --step, counted from 0.")
+    elif (step is None) != (policy.horizon is None):
         raise InputError(
             f"Give --step, from 0 to {policy.horizon - 1}." if policy.horizon else "--step needs a horizon."
         )

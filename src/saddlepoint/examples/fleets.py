@@ -45,11 +45,12 @@ def roads(sections: int = 500, years: int = 20, seed: int = 0) -> Fleet:
     return Fleet(units)
 
 
-def channels(users: int = 300, slots: int = 50, buffer: int = 4) -> Fleet:
+def channels(users: int = 300, slots: int = 50, buffer: int = 4, average: bool = False) -> Fleet:
     """Users of a cell who share its channels.
 
     Near, middle and far users each have a queue, and a link that fades and recovers. In each slot a user
     who is served takes one of the "channels", and may get a packet through. A full queue drops arrivals.
+    With `average`, values are long-run averages for each slot, and not totals over `slots`.
     """
     if users < 3:
         raise InputError("channels needs at least 3 users, one of each kind.")
@@ -68,7 +69,11 @@ def channels(users: int = 300, slots: int = 50, buffer: int = 4) -> Fleet:
                         yield chance, (min(waiting, buffer), after), paid
 
         return MDP.from_function(
-            step, actions=["wait", "serve"], start=(min(1, buffer), "clear"), horizon=slots
+            step,
+            actions=["wait", "serve"],
+            start=(min(1, buffer), "clear"),
+            horizon=None if average else slots,
+            average=average,
         )
 
     kinds = {"near": 0.95, "middle": 0.8, "far": 0.6}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from saddlepoint.policies.ranking import Ranking
 
+LONGEST_RUN = 12_288
 _NO_TABLE = (
     "Under a capacity, a unit's action depends on the others' states. Use policy.work_list(states, step=...)."
 )
@@ -36,6 +37,8 @@ class WorkListPolicy(Policy):
     action: Indices  # (L,)
     advantages: Floats  # (T or 1, L) at the plan's prices, so at most 0
     prices: Floats  # (T or 1, C) of the capacities
+    open_ended: bool = False  # the plan's last step stands for all later ones
+    steps: int = 0  # of each simulated run, where neither a horizon nor a discount says
 
     def __post_init__(self) -> None:
         first, fallback, steps = self.first_pair, self.capacity.fallback, self.plan.horizon or 1
@@ -43,6 +46,7 @@ class WorkListPolicy(Policy):
             first.shape == (self.units.n_states + 1,)
             and fallback.shape == first[1:].shape
             and first[0] == 0
+            and 0 <= self.steps <= LONGEST_RUN
             and np.all((first[:-1] <= fallback) & (fallback < first[1:]))
             and self.action.shape == self.capacity.use.shape[1:] == (first[-1],)
             and self.advantages.shape == (steps, first[-1])
@@ -56,14 +60,14 @@ class WorkListPolicy(Policy):
 
     @property
     def horizon(self) -> int | None:
-        return self.plan.horizon
+        return None if self.open_ended else self.plan.horizon
 
     @cached_property
     def _rankings(self) -> dict[int, "Ranking"]:
         return {}
 
     def ranking(self, step: int) -> "Ranking":
-        if (step := step % len(self.prices)) not in self._rankings:
+        if (step := min(step, len(self.prices) - 1)) not in self._rankings:
             self._rankings[step] = self._ranked(step)
         return self._rankings[step]
 
@@ -103,6 +107,12 @@ class WorkListPolicy(Policy):
         """(units,) states, pairs, and the place in the ranking of each unit's work, or -1."""
         from saddlepoint.policies.ranking import assign
 
+        if self.open_ended and isinstance(step, int | np.integer):
+            step = min(step, len(self.prices) - 1)
+        elif self.open_ended:
+            raise InputError(
+                "This policy depends on time: pass step, from 0, or run it with policy.episode(rng)."
+            )
         ranking, generator = self.ranking(self.plan.step_of(step)), np.random.default_rng(rng)
         states = self.units.numbers(labels, step)
         held, when = np.zeros(len(ranking.pair), np.int32), np.full(len(ranking.pair), -1, np.int32)

@@ -9,9 +9,10 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.fleet import Fleet
+from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.quantities import Total, parse
-from saddlepoint.problems.step_targets import step_name
+from saddlepoint.problems.step_targets import in_steps, step_name
 
 # Ten times 0.1 fits into 1, whatever the order of adding.
 ROUNDING = 1e-13
@@ -32,11 +33,7 @@ class Capacity:
     def checked(cls, given: Any, fleet: Fleet) -> "Capacity":
         if not isinstance(given, Mapping) or not given or not all(isinstance(name, str) for name in given):
             raise InputError(f'capacity must be a dict such as {{"hours": 90}}, not {quoted(given)}.')
-        if fleet.criterion.kind not in ("horizon", "discounted"):
-            raise InputError(
-                "A capacity needs a horizon or a discount below 1, since no finite simulation bounds "
-                f"{fleet.criterion.describe()}. Or keep the limit in expectation, with at_most."
-            )
+        fleet = fleet.for_goal(Goal(), given)
         pairs = fleet.stacked.pairs
         within_limit("pairs times steps under a capacity", len(pairs.action) * (fleet.horizon or 1))
         limits = np.array(
@@ -70,18 +67,16 @@ class Capacity:
         limits = zip(self.names, self.limits.tolist(), strict=True)
         if fleet.horizon:
             return {step_name(name, step): limit for name, limit in limits for step in range(fleet.horizon)}
-        return {name: limit if per_step else limit / (1 - fleet.discount) for name, limit in limits}
+        if fleet.criterion.kind == "total":  # Any amount fits into enough steps.
+            return {}
+        leak = 1 if per_step or fleet.average else 1 - fleet.discount
+        return {in_steps(name, fleet.objectives): limit / leak for name, limit in limits}
 
 
 def _most_used(name: str, fleet: Fleet) -> Floats:
-    if not isinstance(total := parse(name, fleet.objectives), Total):
+    if not isinstance(total := parse(in_steps(name, fleet.objectives), fleet.objectives), Total):
         raise InputError(f"A capacity limits an objective or a sum of them, not {quoted(name)}.")
-    model, row = fleet.stacked, total.row(fleet.objectives)
-    pairs = model.pairs
-    if not fleet.horizon and model.final is not None and (row @ model.final).any():
-        raise InputError(
-            f"{quoted(name)} has final rewards, which belong to no step. Limit another objective."
-        )
+    pairs, row = fleet.stacked.pairs, total.row(fleet.objectives)
     use, live = pairs.weighted(row), np.diff(pairs.first_outcome) > 0
     if pairs.outcome_rewards is not None:
         use[live] = np.maximum.reduceat(row @ pairs.outcome_rewards, pairs.first_outcome[:-1][live])

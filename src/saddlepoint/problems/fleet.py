@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, frozen, offsets
-from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.combinations import mentioned, rows_of
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted, whole_number
@@ -17,7 +16,8 @@ from saddlepoint.problems.labels import Labels, matching
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.problems.step_targets import StepColumns, at_step
+from saddlepoint.problems.step_amounts import at_the_horizon, with_step_amounts
+from saddlepoint.problems.step_targets import IN_STEPS, StepColumns, at_step
 from saddlepoint.problems.units import Layout, Units
 
 
@@ -27,6 +27,8 @@ class Fleet(UnderCriterion):
     `units` is a list of models or of `(model, count)`, or a dict of those by name. All must have the same
     objectives, and the same discount, horizon or average. States and actions may differ.
     """
+
+    _plain: "Fleet | None" = None  # the user's own, if a goal has added objectives to it
 
     def __init__(self, units: Iterable[Any] | Mapping[Any, Any]) -> None:
         if not isinstance(units, Iterable) or isinstance(units, str) or not (given := list(units)):
@@ -115,32 +117,49 @@ class Fleet(UnderCriterion):
         pairs = replace(model.pairs, rewards=count * model.pairs.rewards, outcome_rewards=None)
         return model.changed(pairs=pairs, final=None if model.final is None else count * model.final)
 
-    def for_goal(self, goal: Goal, others: Iterable[str] = ()) -> "Fleet":
-        """With an objective for each sum, terminal state or group that the goal or `others` name."""
-        texts = [*(_whole(text, self.objectives) for text in goal.quantities), *(others := list(others))]
-        names = dict.fromkeys(name for text in dict.fromkeys(texts) for name in mentioned(text))
+    def for_goal(self, goal: Goal, limited: Iterable[str] = ()) -> "Fleet":
+        """With an objective for each sum, terminal state or group that the goal or a capacity names."""
+        plain, limited = self._plain or self, list(limited)
+        texts = [_whole(text, plain.objectives) for text in goal.quantities]
+        limited += [text for text, name in zip(texts, goal.quantities, strict=True) if text != name]
+        limited = list(dict.fromkeys(limited))
+        texts = list(dict.fromkeys([*texts, *limited]))
+        names = dict.fromkeys(name for text in texts for name in mentioned(text))
         # The stacked states' numbers mean nothing to a user.
-        stacked = self.stacked.including(
-            [name for name in names if name in self.stacked.groups or not name.isdigit()]
-        )
-        columns = StepColumns.of(goal.quantities, stacked.objectives, self.criterion, 1.0)
-        if self.horizon and self.stacked.final is not None:
-            self._check_by_step([*columns.texts, *others])
+        wanted = [name for name in names if name in plain.stacked.groups or not name.isdigit()]
+        terms = plain.stacked.including(wanted, with_sums=False)
+        stacked, final = terms.including(wanted), plain.stacked.final
+        StepColumns.of(goal.quantities, stacked.objectives, self.criterion, 1.0)
         for text in texts:
             rows_of(text, stacked.objectives)
-        other = object.__new__(Fleet)
-        vars(other).update(vars(self), stacked=stacked, objectives=stacked.objectives)
-        return other
+        late = at_the_horizon(self.units, terms.terminal) if limited and terms.final is not None else None
+        for text in limited if late is not None else ():
+            assert late is not None
+            row = rows_of(text, terms.objectives)[0]
+            folded = np.zeros(len(late)) if final is None else row[: len(final)] @ final
+            row = np.pad(row, (0, len(stacked.objectives) - len(row)))
+            stacked = with_step_amounts(stacked, text, row, folded, late)
+        return self._with(stacked, plain)
 
-    def _check_by_step(self, texts: Sequence[str]) -> None:
-        limited = {matching(name, self.objectives) for text in texts for name in (text, *mentioned(text))}
-        for unit, model in zip(self.units.names, self.models, strict=True) if texts else ():
-            for name in limited.intersection(_blurred(model)):
-                raise InputError(
-                    f"{quoted(name)} cannot be limited by step, since its final rewards in unit "
-                    f"{quoted(unit)} would distort a step's amount. Give those to another objective, and "
-                    "add the two where you mean the total."
-                )
+    def paying(
+        self, objectives: tuple[str, ...], rewards: Floats, final: Floats | None, criterion: Criterion
+    ) -> "Fleet":
+        """The same units and moves, for other `rewards` (J, L) of `stacked`. Its `models` are not changed."""
+        pairs = replace(self.stacked.pairs, rewards=frozen(rewards), outcome_rewards=None)
+        return self._with(
+            self.stacked.changed(objectives=objectives, pairs=pairs, final=final, criterion=criterion)
+        )
+
+    def _with(self, stacked: MDP, plain: "Fleet | None" = None) -> "Fleet":
+        other = object.__new__(Fleet)
+        vars(other).update(
+            vars(self),
+            stacked=stacked,
+            objectives=stacked.objectives,
+            criterion=stacked.criterion,
+            _plain=plain,
+        )
+        return other
 
     def optimises_ratio(self, goal: Goal) -> bool:
         return (
@@ -184,22 +203,10 @@ def _check_ends(names: Labels, endless: np.ndarray) -> None:
         )
 
 
-def _blurred(model: MDP) -> list[str]:
-    """The objectives in which a step's reward is not what that step pays.
-
-    A model adds a terminal state's final reward, discounted, to the step into it. With a clock, the states
-    at the horizon are terminal too, though nothing ended there.
-    """
-    if model.final is None:
-        return []
-    folded = model.terminal & (model.discount < 1)
-    if model.criterion.clocked and (timed := TimedStates.of(model.states)) is not None:
-        folded |= model.terminal & np.isin(timed.state, timed.state[~model.terminal])
-    return [name for name, final in zip(model.objectives, model.final, strict=True) if final[folded].any()]
-
-
 def _whole(text: str, objectives: Sequence[str]) -> str:
-    """The "spend" of "spend at step 3"."""
+    """The "spend" of "spend at step 3" or "spend in steps"."""
+    if text.endswith(IN_STEPS) and matching(text, objectives) is None:
+        return text.removesuffix(IN_STEPS)
     return (at_step(text, objectives) or (text,))[0]
 
 
@@ -256,13 +263,7 @@ def _side_by_side(parts: Sequence[Pairs], orders: Sequence[Any], first_state: np
     successor += np.repeat(first_state[:-1], lengths)
     by_outcome = None
     if any(each.outcome_rewards is not None for each in parts):
-        paid = (
-            np.repeat(each.rewards, np.diff(each.first_outcome), axis=1)
-            if each.outcome_rewards is None
-            else each.outcome_rewards
-            for each in parts
-        )
-        by_outcome = np.hstack([each[order] for each, order in zip(paid, orders, strict=True)])
+        by_outcome = np.hstack([each.outcome_pay(order) for each, order in zip(parts, orders, strict=True)])
     return Pairs(
         joined([each.first_pair for each in parts]),
         np.concatenate([each.action for each in parts]),

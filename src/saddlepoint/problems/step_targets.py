@@ -16,12 +16,18 @@ from saddlepoint.problems.labels import matching
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.quantities import Total, parse
 
+IN_STEPS = " in steps"
 _EACH = re.compile(r"\s*(.{1,2000}?\S|\S)\s+each\s+step\s*", re.I | re.S)
 _AT = re.compile(r"(.*\S) at step (0|[1-9][0-9]{0,8})", re.S)
 
 
 def step_name(text: str, step: int) -> str:
     return f"{text} at step {step}"
+
+
+def in_steps(text: str, objectives: Sequence[str]) -> str:
+    """What the steps themselves pay of `text`: an objective of its own, if final rewards blur that."""
+    return text + IN_STEPS if text + IN_STEPS in objectives else text
 
 
 def each_step(name: Any, objectives: Sequence[str] = ()) -> str | None:
@@ -133,17 +139,19 @@ class StepColumns:
         unit: float,
         simulated: int = 0,
     ) -> "StepColumns":
-        """`simulated` steps stand in for a horizon, where there is none."""
+        """`simulated` steps stand in for a horizon, where there is none. An average is of their last half."""
         rows: dict[str, Floats] = {}
         for name in names:
             if (found := at_step(name, objectives)) is None:
                 continue
             if found[1] >= (steps := _horizon(name, criterion)):
                 raise InputError(f"{quoted(name)} is past the horizon: steps run from 0 to {steps - 1:,}.")
-            if not isinstance(total := parse(found[0], objectives), Total):
+            if not isinstance(total := parse(in_steps(found[0], objectives), objectives), Total):
                 raise InputError(f"Only a sum of objectives can be limited by step, not {quoted(found[0])}.")
             rows[found[0]] = total.row(objectives) / unit
         fading = np.append(criterion.discount ** np.arange(criterion.horizon or simulated), 1.0)
+        if criterion.average:
+            fading[:-1] = (np.arange(simulated) >= simulated // 2) / max(simulated - simulated // 2, 1)
         return cls(objectives, tuple(rows), np.reshape(list(rows.values()), (-1, len(objectives))), fading)
 
     @property

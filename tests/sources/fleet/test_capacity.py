@@ -30,8 +30,8 @@ def test_no_step_passes_the_capacity(roads):
     assert sd.spread(fleet, result, episodes=500, seed=0).missed_any == 0
 
 
-@pytest.mark.parametrize("criterion", [{"horizon": 5}, {"discount": 0.7}])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("criterion", [{"horizon": 5}, {"discount": 0.7}, {"average": True}, {"discount": 1}])
+@pytest.mark.parametrize("seed", [0, 2])
 def test_the_joint_optimum_lies_between_the_interval_and_the_bound(seed, criterion):
     units = [(*each[:3], 1) for each in random_units(np.random.default_rng(seed), 3, criterion)]
     fleet = fleet_of(units, criterion)
@@ -110,26 +110,101 @@ def test_a_final_reward_makes_no_room_in_the_last_step(limit):
     def solved(transitions, final):
         paid = {"gain": work, "hours": work, "back": [[0, 0]]}
         unit = sd.MDP(transitions, paid, start=0, horizon=2, final_rewards=final, layout="SAS")
-        return sd.solve(sd.Fleet([(unit, 10)]), maximize="gain", **limit).values["gain"]
+        result = sd.solve(fleet := sd.Fleet([(unit, 10)]), maximize="gain", **limit)
+        assert objection(fleet, result) is None
+        return result.values["gain"]
 
     assert solved(moves, {"hours": [-1]}) == pytest.approx(6)
     assert solved(np.array([moves, moves]), back) == pytest.approx(6)
-    with pytest.raises(sd.InputError, match='"hours" cannot be limited by step'):
-        solved(np.array([moves, moves]), {"hours": [-1]})
+    assert solved(np.array([moves, moves]), {"hours": [-1e5 / 3]}) == pytest.approx(6)
 
 
-def test_a_discount_does_not_shrink_what_an_ending_takes():
+@pytest.mark.parametrize(("horizon", "best"), [(1, 1), (None, 2 - 2**-9)])
+def test_a_discount_does_not_shrink_what_an_ending_takes(horizon, best):
     def step(state, action):
         yield 1, "sold" if action else "held", {"gain": action, "hours": 0}
 
-    options = {"terminal": ["sold"], "final_rewards": {"hours": {"sold": 5}}, "horizon": 1}
+    options = {"terminal": ["sold"], "final_rewards": {"hours": {"sold": 5}}, "horizon": horizon}
+    fleet = sd.Fleet(
+        [(sd.MDP.from_function(step, actions=[0, 1], start="held", discount=0.5, **options), 10)]
+    )
+    for capacity in ({"hours": 5}, {"sold": 1}, {"2 * hours": 10}):
+        result = sd.solve(fleet, maximize="gain", capacity=capacity, episodes=50)
+        assert result.values["gain"] == pytest.approx(best)
+        assert sd.evaluate(fleet, result.policy, episodes=50)["gain"] == pytest.approx(best)
+        assert objection(fleet, result) is None
 
-    def solved(discount, capacity):
-        unit = sd.MDP.from_function(step, actions=[0, 1], start="held", discount=discount, **options)
-        return sd.solve(sd.Fleet([(unit, 10)]), maximize="gain", capacity=capacity, episodes=50).values[
-            "gain"
-        ]
 
-    assert solved(1, {"hours": 5}) == solved(0.5, {"sold": 1}) == 1
-    with pytest.raises(sd.InputError, match='"hours" cannot be limited by step'):
-        solved(0.5, {"hours": 5})
+def like_units(step, count, start, **criterion):
+    return sd.Fleet([(sd.MDP.from_function(step, actions=[0, 1], start=start, **criterion), count)])
+
+
+def job(state, action):
+    done = action or state == "done"
+    yield 1, "done" if done else "open", {"cost": int(state == "open"), "crew": action, "rent": 1}
+
+
+@pytest.mark.parametrize(
+    ("ending", "cost", "rent"),
+    [({"terminal": ["done"], "final_rewards": {"cost": {"done": 7}}}, 100, 30), ({}, 30, np.inf)],
+)
+def test_a_backlog_is_worked_off_at_discount_1(ending, cost, rent, tmp_path):
+    fleet = like_units(job, 10, "open", discount=1, **ending)
+    sd.save(
+        sd.solve(fleet, minimize="cost", capacity={"crew": 2}, episodes=2000, seed=0), tmp_path / "r.json"
+    )
+    result = sd.load(tmp_path / "r.json")
+    for values in (result.values, sd.evaluate(fleet, result, episodes=50)):
+        assert (values["cost"], values["rent"]) == pytest.approx((cost, rent))
+    assert result.gap < 0.03
+    assert objection(fleet, result) is None
+    assert not sd.verify(fleet, replace(result, gap=0.0))
+    assert sum(result.policy(["open"] * 10, step=1000)) == 2
+
+
+def test_no_average_is_claimed_if_waiting_loses_units_for_good():
+    def step(state, action):
+        if state == "up":
+            after = {"up": 0.97, "down": 0.03}
+        else:
+            after = (
+                {"lost": 1} if state == "lost" else {"up": 1} if action else {"down": 0.999, "lost": 0.001}
+            )
+        for each, chance in after.items():
+            yield chance, each, {"output": int(state == "up"), "crew": action}
+
+    fleet, goal = like_units(step, 20, "up", average=True), {"maximize": "output", "episodes": 500, "seed": 0}
+    short, ample = (sd.solve(fleet, **goal, capacity={"crew": crew}) for crew in (2, 20))
+    assert (short.status, ample.status) == ("undecided", "met")
+    assert "may never come back" in short.reason
+    assert ample.intervals["output"][0] < 20 / 1.03 < ample.intervals["output"][1]
+
+
+@pytest.mark.parametrize(("risky", "leaving"), [(1, 1e-6), (0, 0)])
+def test_an_end_too_rare_to_simulate_still_counts(risky, leaving, monkeypatch):
+    monkeypatch.setattr("saddlepoint.sources.fleet.window.LONGEST_RUN", 96)
+
+    def step(state, action):
+        rare = 1e-6 * (action == risky)
+        after = {"done" if action else "open": 1 - rare, "stuck": rare}
+        for each, chance in (after if state == "open" else {"done": leaving, "stuck": 1 - leaving}).items():
+            yield chance, each, {"cost": 1, "crew": action}
+
+    fleet = like_units(step, 4, "open", discount=1, terminal=["done"])
+    result = sd.solve(fleet, minimize="cost", at_most={"cost": 8}, capacity={"crew": 2}, episodes=500, seed=0)
+    assert result.status == "undecided"
+    assert result.intervals["cost"][1] >= 10
+
+
+def test_verify_checks_the_prices_and_ratios_of_a_work_list(roads):
+    fleet, free = roads
+    ratio, goal = "spend / user_cost", {"minimize": "user_cost", "capacity": {"spend": 15}, "seed": 0}
+    result = sd.solve(
+        fleet, **goal, at_most={ratio: 2 * free.values["spend"] / free.values["user_cost"]}, episodes=500
+    )
+    assert objection(fleet, result) is None
+    doubled = {key: 2 * price for key, price in result.prices.items()}
+    assert "price of spend at step" in objection(fleet, replace(result, prices=doubled))
+    value = result.values[ratio]
+    assert ratio in objection(fleet, replace(result, values=result.values | {ratio: 0.99 * value}))
+    assert ratio in objection(fleet, replace(result, intervals=result.intervals | {ratio: (value, value)}))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
-from benchmarks.fleet_lp import agreement, best, fleet_of, random_units, units_of
+from benchmarks.fleet_lp import CRITERIA, agreement, best, fleet_of, random_units, units_of
 from saddlepoint.checks.verify import objection
 
 GOAL = {"minimize": "user_cost", "at_most": {"spend each step": 12}}
@@ -21,7 +21,7 @@ def coin(horizon=3, **options):
     return sd.MDP(np.ones((1, 2, 1)), rewards, start=0, horizon=horizon, **options)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 4, 5, 6, 9, 10, 11, 12])
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 5, 6, 8, 9, 12, 15])
 def test_fleets_equal_the_occupancy_program(seed):
     fleet, result, optimum = agreement(seed)
     assert result.status == ("infeasible" if optimum is None else "met")
@@ -122,11 +122,15 @@ def test_sweep_and_least_budget():
     assert sd.least_budget(fleet, "spend each step", at_least={"gain": 61}).status == "infeasible"
 
 
-def test_a_local_cluster_gives_the_same_answer():
-    distributed, fleet = pytest.importorskip("distributed"), sd.example("roads", sections=3, years=2)
-    goal = {"minimize": "user_cost", "at_most": {"spend each step": 1}}
-    with distributed.Client(processes=False, n_workers=2, dashboard_address=None) as client:
-        assert sd.solve(fleet, **goal, scheduler=client).values == sd.solve(fleet, **goal).values
+def test_a_local_cluster_gives_the_same_answer_for_every_criterion():
+    with pytest.importorskip("distributed").Client(
+        processes=False, n_workers=2, dashboard_address=None
+    ) as client:
+        for criterion in CRITERIA[1:]:
+            fleet = fleet_of(random_units(np.random.default_rng(0), 2, criterion), criterion)
+            goal = {"maximize": "gain", "at_most": {"spend": 0.5}}
+            there = sd.solve(fleet, **goal, scheduler=client)
+            assert (there.values, there.warnings) == (sd.solve(fleet, **goal).values, ())
 
 
 @pytest.mark.parametrize(

@@ -175,6 +175,8 @@ class WorkListPolicy(Record):
     action: Indices
     advantages: Floats
     prices: Floats
+    open_ended: bool = False
+    steps: int = 0
 
 
 class Leaf(Record):

@@ -52,7 +52,7 @@ class BoxSteps:
         search, goal = self.search, self.search.goal
         count = len(goal.levels)
         centre, radius = np.full(count, 0.0 if goal.has_objective else 1 / count), 0.5
-        if (stride := len(search.oracle.fleet.models) // _SAMPLE | 1) > 3:
+        if (stride := len(search.oracle.fleet.units.counts) // _SAMPLE | 1) > 3:
             sample = _Search(search.oracle, goal, search.size, stride)
             if sample.run(centre, radius, 1e-5, self.budget):
                 centre, radius = sample.centre, 0.01
@@ -157,8 +157,10 @@ class _Search:
                     return False
                 continue
             self._forget()
-            bound = self.ask(point, duals[count:] + 1e-13)
+            known, bound = len(self.shares), self.ask(point, duals[count:] + 1e-13)
             kept = (least - bound) / (least - model)
+            if kept <= 0 and len(self.shares) == known:  # Only the bounds' own doubt is left.
+                return True
             if kept > 0:
                 pressing = np.any(np.abs(point - self.centre) > 0.999 * reach)
                 self.centre, least = point, bound

@@ -1,62 +1,52 @@
 """A fleet under a capacity: bounded by the same limits in expectation, and evaluated by simulation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import policy_of
+from saddlepoint.policies.fleet import FleetPolicy
 from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.capacity import Capacity
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal, LinearGoal
-from saddlepoint.problems.step_targets import StepColumns, step_name
+from saddlepoint.problems.step_targets import in_steps, step_name
 from saddlepoint.results.result import Status
-from saddlepoint.runtime.budget import Budget
+from saddlepoint.sources.fleet.backlog import backlog_bound, priced_by_step
 from saddlepoint.sources.fleet.intervals import EpisodeRanges
-from saddlepoint.sources.fleet.runs import affordable, simulate
-from saddlepoint.sources.fleet.source import HorizonFleet, for_each_unit
-from saddlepoint.sources.known.source import KnownModel
+from saddlepoint.sources.fleet.ranked import work_list
+from saddlepoint.sources.fleet.runs import Sampling, simulate
+from saddlepoint.sources.fleet.source import OVER_ZERO, ExpectedFleet
+from saddlepoint.sources.fleet.window import Window, window_of
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.risk import RiskAccount, by_end
 from saddlepoint.targets.source import Evaluation, Source
 
-Expected = HorizonFleet | KnownModel
-
-_EPISODES, _WORK = 20_000, 8e8
-# Under a discount, steps that count less than this are bounded and not simulated.
-_NEGLIGIBLE = 1e-4
 _PILOTS = 6
-
-
-@dataclass(frozen=True)
-class Sampling:
-    confidence: float
-    episodes: int | None
-    rng: np.random.Generator
-    budget: Budget
-
-
-def simulated_columns(fleet: Fleet, goal: Goal) -> StepColumns:
-    steps = fleet.horizon or int(fleet.criterion.steps_until(_NEGLIGIBLE))
-    unit = fleet.criterion.unit(goal.per_step)
-    return StepColumns.of(goal.quantities, fleet.objectives, fleet.criterion, unit, steps)
+_ASSUMED = {"average": ("that runs settle",), "total": ("that runs end in time",)}
 
 
 def sampled(
-    fleet: Fleet, policy: WorkListPolicy, columns: StepColumns, rows: Floats, risk: float, sampling: Sampling
+    fleet: Fleet, policy: WorkListPolicy, window: Window, rows: Floats, risk: float, sampling: Sampling
 ) -> Evaluation:
     """Intervals that give most of the `risk` to lower bounds on `rows @ totals`."""
-    episodes = sampling.episodes or affordable(fleet, columns.steps, _WORK, _EPISODES)
+    columns = window.columns
+    episodes = (
+        sampling.pilot(fleet, columns.steps) if window.objection else sampling.full(fleet, columns.steps)
+    )
     totals = simulate(fleet, policy, columns, episodes, sampling.rng, True, sampling.budget)
     intervals = EpisodeRanges.of(fleet, columns, policy.capacity).intervals(totals, by_end(rows, risk))
-    errors = totals.std(axis=0) / np.sqrt(len(totals))
     return Evaluation(
-        policy=policy, totals=totals.mean(axis=0).clip(*intervals), intervals=intervals, errors=errors
+        policy=replace(policy, steps=columns.steps) if window.assumptions else policy,
+        totals=totals.mean(axis=0).clip(*intervals),
+        intervals=intervals + np.array([[-1], [1]]) * window.drift,
+        errors=totals.std(axis=0) / np.sqrt(len(totals)),
+        assumptions=window.assumptions,
+        objection=window.objection,
+        runaway=window.runaway,
     )
 
 
@@ -70,22 +60,21 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         fleet: Fleet,
         goal: Goal,
         capacity: Capacity,
-        expected: Callable[[Goal], Expected],
+        expected: Callable[[Goal], ExpectedFleet],
         sampling: Sampling,
     ) -> None:
         self.fleet, self.goal, self.capacity, self.sampling = fleet, goal, capacity, sampling
         self._expected_for, self._expected = expected, expected(goal)
         self.objectives, self.criterion = self._expected.objectives, fleet.criterion
-        self.risk, self.columns = RiskAccount(sampling.confidence), simulated_columns(fleet, goal)
+        self.risk, self.assumed = RiskAccount(sampling.confidence), _ASSUMED.get(fleet.criterion.kind, ())
         self._unit, implied = (
             fleet.criterion.unit(goal.per_step),
             capacity.in_expectation(fleet, goal.per_step),
         )
         # The targets that the capacity keeps by itself.
         self._kept = np.array(
-            [each.sign < 0 and each.number == implied.get(each.name) for each in goal.targets]
+            [each.sign < 0 and each.number == implied.get(each.name) for each in goal.targets], np.bool_
         )
-        self._episodes = sampling.episodes or affordable(fleet, self.columns.steps, _WORK, _EPISODES)
 
     def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
         return self._expected.linear(goal, near)
@@ -97,7 +86,7 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         return self._lead
 
     @cached_property
-    def _relaxed(self) -> Candidate[Any]:
+    def _relaxed(self) -> Candidate[FleetPolicy]:
         return self._expected.oracle(self.goal).choose()
 
     @cached_property
@@ -108,7 +97,12 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         return self._expected.oracle(self.goal).narrow(self._relaxed)
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
-        self.proof = self._expected.upper_bound(goal, weights, risk)
+        self.proof = proof = self._expected.upper_bound(goal, weights, risk)
+        if proof is not None and goal.has_objective and self._lead.policy.open_ended:
+            gained = backlog_bound(
+                self.fleet, self._lead.policy, goal.direction + proof.multipliers @ goal.rows, proof
+            )
+            self.proof = replace(proof, limit=proof.limit + min(gained, 0.0))
         return self.proof
 
     proof: Proof | None = None  # the latest
@@ -120,19 +114,25 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
 
     def _tuned(self) -> WorkListPolicy:
         """Tightens the plan's other targets until short runs foresee that the check will pass."""
-        policy, goal, sampling = self._work_list(self._expected, self._relaxed), self.goal, self.sampling
+        policy, goal, sampling = (
+            self._work_list(self._expected, self._relaxed, self.goal),
+            self.goal,
+            self.sampling,
+        )
         if self._kept.all() or self._relaxed.status != Status.MET:
             return policy
+        if (window := window_of(self.fleet, policy, goal, sampling)).objection:
+            return policy
+        columns = window.columns
         ranges, risks = (
-            EpisodeRanges.of(self.fleet, self.columns, self.capacity),
+            EpisodeRanges.of(self.fleet, columns, self.capacity),
             by_end(self._watched, 1 - sampling.confidence),
         )
+        episodes, pilots = sampling.full(self.fleet, columns.steps), sampling.pilot(self.fleet, columns.steps)
         for attempt in range(_PILOTS):
-            totals = simulate(
-                self.fleet, policy, self.columns, max(self._episodes // 10, 25), sampling.rng, True
-            )
+            totals = simulate(self.fleet, policy, columns, pilots, sampling.rng, True)
             doubt = np.outer([-2, 2], totals.std(axis=0) / np.sqrt(len(totals)))
-            foreseen = self._unit * (ranges.intervals(totals, risks, self._episodes / len(totals)) + doubt)
+            foreseen = self._unit * (ranges.intervals(totals, risks, episodes / len(totals)) + doubt)
             named = dict(zip(self.objectives, map(tuple, foreseen.T), strict=True))
             short = [
                 each.sign * (each.number - each.interval(named)[each.sign < 0]) for each in self.goal.targets
@@ -154,47 +154,34 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
             policy, goal = self._work_list(source, found, tighter), tighter
         return policy
 
-    def _work_list(self, source: Expected, found: Candidate[Any], goal: Goal | None = None) -> WorkListPolicy:
-        fleet, pairs, linear = self.fleet, self.fleet.stacked.pairs, source.linear(goal or self.goal)
+    def _work_list(self, source: ExpectedFleet, found: Candidate[FleetPolicy], goal: Goal) -> WorkListPolicy:
+        fleet, capacity, linear = self.fleet, self.capacity, source.linear(goal)
         multipliers = np.zeros(len(linear.levels)) if found.proof is None else found.proof.multipliers
         weights = linear.direction * found.optimised + multipliers @ linear.rows
         paying = {
             each.name: weight
-            for each, weight, kept in zip(self.goal.targets, multipliers, self._kept, strict=True)
+            for each, weight, kept in zip(goal.targets, multipliers, self._kept, strict=True)
             if kept
         }
-        if isinstance(source, HorizonFleet):
-            steps = self.columns.steps
-            plan = found.policy
-            by_step, later = (
-                self.columns.weights(weights),
-                source.oracle(self.goal).oracle.values(weights, steps + 1)[1:],
-            )
-            names = [[step_name(name, step) for name in self.capacity.names] for step in range(steps)]
-            prices = np.array([[paying.get(name, 0.0) for name in each] for each in names]) / self._unit
+        if fleet.horizon:
+            names = [[step_name(name, step) for name in capacity.names] for step in range(fleet.horizon)]
         else:
-            plan = for_each_unit(fleet, policy_of(source.model, found.policy))
-            potential = found.proof.potential if found.proof else None
-            later = (
-                np.zeros((1, pairs.n_states))
-                if potential is None
-                else fleet.discount * potential[None] / len(fleet)
-            )
-            by_step, prices = (
-                weights[None],
-                np.array([[paying.get(name, 0.0) for name in self.capacity.names]]),
-            )
-        scores = np.array(
-            [
-                pairs.weighted(own) + pairs.transitions @ values
-                for own, values in zip(by_step, later, strict=False)
-            ]
+            names = [[in_steps(name, fleet.objectives) for name in capacity.names]]
+        prices = np.array([[paying.get(name, 0.0) for name in each] for each in names])
+        oracle = source.oracle(goal).oracle
+        policy = work_list(
+            oracle, found.policy, capacity, weights, prices / (self._unit if fleet.horizon else 1)
         )
-        scores -= np.maximum.reduceat(scores, pairs.first_pair[:-1], axis=1)[:, pairs.state]
-        return WorkListPolicy(plan, self.capacity, pairs.first_pair, pairs.action, scores, prices)
+        if fleet.criterion.kind != "total":
+            return policy
+        steps = window_of(fleet, policy, goal, self.sampling).columns.steps
+        return priced_by_step(oracle, policy, weights, steps // 2, self.sampling.budget)
 
     def evaluate(self, policy: WorkListPolicy, goal: LinearGoal, risk: float) -> Evaluation:
-        found = sampled(self.fleet, policy, self.columns, self._watched, risk, self.sampling)
+        window = window_of(self.fleet, policy, self.goal, self.sampling)
+        found = sampled(self.fleet, policy, window, self._watched, risk, self.sampling)
+        if not found.objection and goal.over_zero(found.totals).any() and goal.margin(found.totals) >= 0:
+            found = replace(found, objection=OVER_ZERO)
         assert found.intervals is not None
         intervals = found.intervals.copy()
         for row, level in zip(goal.rows[self._kept], goal.levels[self._kept], strict=True):

@@ -35,15 +35,9 @@ class FleetChooser(Chooser[FleetPolicy]):
         self.oracle, self.goal, self.tol, self.budget = oracle, goal, tol, budget
         # A small fleet is solved well past `tol`: that costs next to nothing, and makes prices exact.
         self._gap = min(tol, max(tol / 1000, 1e-9)) if oracle.work < 50_000 else tol
-        self._earned: dict[FleetPolicy, tuple[Floats, Floats]] = {}
 
     def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[FleetPolicy]:
         return self._best
-
-    def earned(self, policy: FleetPolicy) -> tuple[Floats, Floats]:
-        if policy not in self._earned:
-            self._earned[policy] = self.oracle.earned(policy)
-        return self._earned[policy]
 
     @cached_property
     def _best(self) -> Candidate[FleetPolicy]:
@@ -58,7 +52,7 @@ class FleetChooser(Chooser[FleetPolicy]):
             )
             for found in self._search(sized, float(size) or self._spent(sized)).proposals():
                 proof, policy = self._proof(goal, found.multipliers), found.policy()
-                totals, collected = self.earned(policy)
+                totals, collected = self.oracle.earned(policy)
                 near = proof.limit - goal.direction @ totals <= tol / 2 * goal.objective_size(
                     totals, collected
                 )
@@ -98,7 +92,7 @@ class FleetChooser(Chooser[FleetPolicy]):
         return BoxSteps(self.oracle, goal, size, self._gap, self.budget)
 
     def _holds(self, policy: FleetPolicy) -> bool:
-        totals, collected = self.earned(policy)
+        totals, collected = self.oracle.earned(policy)
         goal = self.goal.sized_for(totals, collected)
         spoiled = (goal.slacks(totals)[goal.exact] < 0).any() or goal.over_zero(totals).any()
         return goal.margin(totals) >= -self.tol / 2 and not spoiled
@@ -112,7 +106,7 @@ class FleetChooser(Chooser[FleetPolicy]):
     def _candidate(
         self, status: Status, policy: FleetPolicy, proof: Proof | None, optimised: bool
     ) -> Candidate[FleetPolicy]:
-        goal, totals = self.goal, self.earned(policy)[0]
+        goal, totals = self.goal, self.oracle.earned(policy)[0]
         earned, binding = np.append(goal.direction @ totals, goal.rows @ totals), goal.slacks(totals) < 1e-3
         return Candidate(status, totals, earned, lambda: policy, proof, optimised, binding)
 
@@ -156,7 +150,7 @@ class FleetChooser(Chooser[FleetPolicy]):
             if found.margin >= -tol / 2:
                 if not targets.ratios[kept].any():
                     return None
-                if not targets.over_zero(self.earned(found.policy())[0])[kept].any():
+                if not targets.over_zero(self.oracle.earned(found.policy())[0])[kept].any():
                     return None
                 break
             if (proof := self._proof(targets, kept * found.multipliers)).limit < -tol:

@@ -8,7 +8,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.capacity import Capacity
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.fleet import Fleet
-from saddlepoint.problems.step_targets import StepColumns
+from saddlepoint.problems.step_targets import StepColumns, in_steps
 from saddlepoint.sources.confidence import lower_bound
 
 
@@ -31,10 +31,11 @@ class EpisodeRanges:
             return summed(np.maximum.reduceat(paid, pairs.first_pair[:-1]))
 
         def of_a_path(paid: Floats, final: Floats) -> float:
-            most, onward = final * ~model.terminal * bool(model.horizon), np.zeros(len(paid))
-            for _ in range(columns.steps):
+            most = final * ~model.terminal * (model.discount**model.horizon if model.horizon else 0)
+            onward = np.zeros(len(paid))
+            for weight in columns.fading[-2::-1]:
                 onward[live] = np.maximum.reduceat(most[pairs.successor], pairs.first_outcome[:-1][live])
-                most = np.maximum.reduceat(paid + model.discount * onward, pairs.first_pair[:-1])
+                most = np.maximum.reduceat(weight * paid + onward, pairs.first_pair[:-1])
             return summed(np.where(fleet.mass > 0, most + final * model.terminal, -np.inf))
 
         ends, rest = np.zeros((2, 2, len(columns.names)))
@@ -46,11 +47,15 @@ class EpisodeRanges:
             ]
             steps = [of_a_step(sign * pairs.weighted(row)) for row in columns.rows]
             ends[end] = sign * np.append(paths, np.repeat(steps, columns.steps))
-            if not model.horizon:
+            if model.criterion.kind == "discounted":
                 remaining = model.criterion.remaining(columns.steps)
                 rest[end] = [sign * remaining * of_a_step(sign * paid) for paid in pairs.rewards]
         for name, room in zip(capacity.names, capacity.room, strict=True) if capacity else ():
-            if not finals[column := fleet.objectives.index(parts_of(name, fleet.objectives)[0])].any():
+            if not finals[
+                column := fleet.objectives.index(
+                    parts_of(in_steps(name, fleet.objectives), fleet.objectives)[0]
+                )
+            ].any():
                 ends[1, column] = min(ends[1, column], room * columns.fading[:-1].sum())
         return cls(ends, rest)
 

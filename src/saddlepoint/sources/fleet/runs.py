@@ -1,5 +1,6 @@
 """Simulates whole fleets, by the number of units in each state."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,22 @@ from saddlepoint.runtime.progress import report
 from saddlepoint.runtime.threads import over_ranges
 
 _BATCHES_AT_ONCE = 16
+_EPISODES, _WORK = 20_000, 8e8
+
+
+@dataclass(frozen=True)
+class Sampling:
+    confidence: float
+    episodes: int | None
+    rng: np.random.Generator
+    budget: Budget
+
+    def full(self, fleet: Fleet, steps: int) -> int:
+        """The number of episodes for intervals."""
+        return self.episodes or affordable(fleet, steps, _WORK, _EPISODES)
+
+    def pilot(self, fleet: Fleet, steps: int) -> int:
+        return max(self.full(fleet, steps) // 10, 25)
 
 
 @kernel
@@ -62,7 +79,10 @@ def _advance(
 
 def affordable(fleet: Fleet, steps: int, work: float, most: int) -> int:
     """So many episodes take about `work` operations."""
-    return int(np.clip(work / (steps * (len(fleet.stacked.pairs.action) + 50)), 50, most))
+    pairs, units = fleet.stacked.pairs, fleet.units
+    # Like units are spread over the outcomes by a binomial draw for each.
+    draws = np.diff(pairs.first_outcome[pairs.first_pair[units.first_state]]) @ (units.counts > 1)
+    return int(np.clip(work / (steps * (len(pairs.action) + 4 * int(draws) + 50)), 50, most))
 
 
 def simulate(
@@ -92,6 +112,8 @@ def simulate(
     first_entry = np.minimum(np.arange(units.n_states + 1), len(units.counts)).astype(np.int32)
     opening = unranked(first_entry, np.arange(len(units.counts)), np.ones(len(units.counts)))
 
+    tables = (policy.plan if isinstance(policy, WorkListPolicy) else policy).horizon or 1
+
     @cache
     def ranking(step: int) -> Ranking:
         if isinstance(policy, WorkListPolicy):
@@ -106,7 +128,7 @@ def simulate(
         if model.final is not None:
             paid[-1] += present @ (model.final * model.terminal).T
         for step in range(steps):
-            _advance(ranking(step if policy.horizon else 0), *arrays, own, present, paid[step])
+            _advance(ranking(min(step, tables - 1)), *arrays, own, present, paid[step])
         if model.final is not None and model.horizon:
             paid[-1] += model.discount**steps * present @ (model.final * ~model.terminal).T
         return columns.totals(paid.swapaxes(0, 1))

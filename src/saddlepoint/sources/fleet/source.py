@@ -23,16 +23,18 @@ from saddlepoint.targets.source import Evaluation, Source
 if TYPE_CHECKING:
     from saddlepoint.sources.simulator.rollouts.workers import Workers
 
+OVER_ZERO = "The targets held only where a ratio divides by 0. Add a target above 0 on its divisor."
+
 
 def for_each_unit(fleet: Fleet, policy: Policy) -> FleetPolicy:
     """From a policy of `fleet.summed()`."""
-    mixture = policy if isinstance(policy, MixturePolicy) else MixturePolicy((policy,), np.ones(1))
+    mixture = MixturePolicy.of(policy)
     members = tuple(Choices.of(each) for each in mixture.members if isinstance(each, TablePolicy))
     return FleetPolicy(fleet.units, members, mixture.shares, fleet.horizon)
 
 
-class HorizonFleet(Source[FleetPolicy]):
-    """Under a horizon. Its objectives are the fleet's, and the steps of what the goal limits by step."""
+class ExpectedFleet(Source[FleetPolicy]):
+    """Its objectives are the fleet's, and the steps of what the goal limits by step."""
 
     method = "exact"
     tol: float
@@ -42,7 +44,7 @@ class HorizonFleet(Source[FleetPolicy]):
     ) -> None:
         self.fleet, self.criterion, self.tol, self.risk = fleet, fleet.criterion, tol, RiskAccount()
         unit, model = fleet.criterion.unit(goal.per_step), fleet.stacked
-        self.columns = columns = StepColumns.of(goal.quantities, fleet.objectives, fleet.criterion, unit)
+        self.columns = columns = StepColumns.of(goal.quantities, fleet.objectives, fleet.criterion, unit, 1)
         self.objectives = columns.names
         paid = [model.pairs.rewards] + ([] if model.final is None else [model.final])
         least = np.min([each.min(axis=1) for each in paid], axis=0)
@@ -63,7 +65,14 @@ class HorizonFleet(Source[FleetPolicy]):
             linear, yardstick=replace(linear.yardstick, never_gains=np.array(exact, np.bool_))
         )
         self._at_most_zero = linear.has_objective and never_gains(linear.direction)
-        self._chooser = FleetChooser(FleetOracle(fleet, columns, workers), self._goal, tol, budget)
+        if fleet.horizon:
+            self._oracle = FleetOracle(fleet, columns, workers)
+        else:
+            from saddlepoint.sources.fleet.stationary import StationaryOracle
+
+            named = goal.complete(fleet.objectives).quantities
+            self._oracle = StationaryOracle(fleet, columns, workers, named, budget)
+        self._chooser = FleetChooser(self._oracle, self._goal, tol, budget)
 
     def linear(self, goal: Goal, near: Floats | None = None) -> LinearGoal:
         return self._goal if near is None else self._goal.sized_for(near, np.abs(near))
@@ -72,17 +81,17 @@ class HorizonFleet(Source[FleetPolicy]):
         return self._chooser
 
     def evaluate(self, policy: FleetPolicy, goal: LinearGoal, risk: float) -> Evaluation:
-        (totals, collected), objection = self._chooser.earned(policy), None
+        (totals, collected), objection = self._oracle.earned(policy), None
         if goal.over_zero(totals).any() and goal.margin(totals) >= -self.tol:
-            objection = (
-                "The targets held only where a ratio divides by 0. Add a target above 0 on its divisor."
-            )
+            objection = OVER_ZERO
         return Evaluation(
             policy=policy,
             totals=totals,
             collected=collected,
             intervals=np.array([totals, totals]),
             objection=objection,
+            warnings=self._oracle.warnings,
+            runaway=self._oracle.runaway(policy),
         )
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
@@ -90,11 +99,9 @@ class HorizonFleet(Source[FleetPolicy]):
         if weights.potential is None:
             return None
         if goal.has_objective and weights.limit > 0 and self._at_most_zero:
-            return Proof(0.0, np.zeros_like(weights.multipliers), np.zeros(self.fleet.units.n_states))
-        model, values = self.fleet.stacked, self._chooser.oracle.values(weights.potential)[0]
-        if model.final is not None:
-            values += weights.potential[: len(model.final)] @ model.final * model.terminal
-        return replace(weights, potential=values)
+            shape = (2,) * self.fleet.average + self.fleet.mass.shape
+            return Proof(0.0, np.zeros_like(weights.multipliers), np.zeros(shape), self._oracle.ranks)
+        return replace(weights, potential=self._oracle.potential(weights.potential), ranks=self._oracle.ranks)
 
     def explain(
         self, goal: Goal, lead: Candidate[FleetPolicy], evaluation: Evaluation, gap: float | None
