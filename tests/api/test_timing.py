@@ -207,6 +207,40 @@ def test_the_command_keeps_the_duration_with_its_result(tmp_path, monkeypatch):
     assert run("spread jobs.csv r.json --length 7.5 --episodes 10")["length"] == 7.5
 
 
+def test_a_row_without_an_event_is_a_flow(tmp_path):
+    def read(*more, **options):
+        rows = ["state,action,next_state,rate,cost,jobs", "up,run,down,1,5,0", "down,mend,up,4,0,0", *more]
+        (tmp_path / "rates.csv").write_text("\n".join(rows))
+        return sd.read(tmp_path / "rates.csv", average=True, start="up", **options)
+
+    values = sd.solve(read("down,mend,,,10,", "up,run,,,,3"), minimize="cost").values
+    assert (values["cost"], values["jobs"]) == pytest.approx((0.8 * 5 + 0.2 * 10, 0.8 * 3))
+    for rows, words in [
+        (["up,run,,,1,0"] * 2, "rows 4-5: the flow .* twice"),
+        (["up,mend,,,1,0"], "row 4: .* a flow, but no event"),
+        (["up,run,,,,"], "row 4: the cell .* is empty"),
+        (["up,run,,2,1,0"], "row 4: the cell .* is empty"),
+    ]:
+        with pytest.raises(sd.InputError, match=words):
+            read(*rows)
+    with pytest.raises(sd.InputError, match="leave out flow"):
+        read("up,run,,,1,0", flow=lambda *_: {})
+
+
+@pytest.mark.parametrize(
+    ("shape", "horizon", "words"),
+    [
+        ((5, 3, 2, 3), None, "give the horizon"),
+        ((5, 2, 3, 3), 5, r'\(5, 2, 3, 3\), not \(T, S, A, S\). For \(T, A, S, S\), pass layout="ASS"'),
+        ((3, 2, 3, 5), 5, r"\(3, 2, 3, 5\), not \(T, S, A, S\)"),
+        ((4, 3, 2, 3), 5, "4 steps, but the horizon is 5"),
+    ],
+)
+def test_arrays_by_step_of_the_wrong_shape_are_refused(shape, horizon, words):
+    with pytest.raises(sd.InputError, match=words):
+        sd.MDP(np.full(shape, 1 / 3), np.zeros((3, 2)), horizon=horizon, discount=0.9)
+
+
 def test_every_command_takes_a_table_of_rates_for_a_model(tmp_path, monkeypatch):
     from saddlepoint.cli.app import app
     from saddlepoint.cli.log_options import is_log

@@ -118,3 +118,23 @@ def test_parts_are_matched_by_name_and_not_by_position():
     policy = pl.DataFrame({"B": [0, 1], "A": [1, 0], "action": [1, 0]})
     assert sd.evaluate(model, policy)["reward"] == 0.5
     assert whole.states.index(namedtuple("Other", "b a")(0, 1)) == whole.states.index({"a": 1, "b": 0}) == 2
+
+
+def test_a_model_that_changes_with_the_step_has_columns_for_its_parts(tmp_path):
+    def step(state, order, t):
+        return {"stock": np.clip(state.stock + order - t % 2, 0, 11)}, {"cost": (order - t % 3) ** 2}
+
+    model = sd.MDP.from_dynamics(step, state={"stock": range(12)}, actions=range(2), start=5, horizon=12)
+    sd.write(model, tmp_path / "model.csv")
+    frame = pl.read_csv(tmp_path / "model.csv", infer_schema_length=None).drop_nulls("stock")
+    assert frame["state"].unique(maintain_order=True).to_list() == list(map(str, model.states))
+    assert frame.row(0, named=True).items() >= {"stock": 5, "next_stock": 5}.items()
+    again = sd.read(tmp_path / "model.csv", horizon=12)
+    assert (again.objectives, list(again.states)) == (("cost",), list(model.states))
+    assert least_cost(again) == pytest.approx(4)
+    assert "stock" in sd.solve(again, minimize="cost").policy.to_frame().columns
+    with pytest.raises(sd.InputError, match='"stock" is 6, but'):
+        sd.read(
+            pl.read_csv(tmp_path / "model.csv", infer_schema_length=None).with_columns(pl.col("stock") + 1),
+            horizon=12,
+        )

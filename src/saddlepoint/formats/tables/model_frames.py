@@ -11,6 +11,7 @@ from saddlepoint.formats.tables.model_columns import ModelColumns, is_end_flag, 
 from saddlepoint.formats.tables.model_rows import END, FINAL, START, TERMINAL
 from saddlepoint.formats.tables.reading import ROW, open_table
 from saddlepoint.problems.arrays import Floats, Mask, owners
+from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.coordinates import part_columns
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
@@ -62,8 +63,13 @@ def model_frame(problem: MDP | MarkovGame) -> pl.DataFrame:
 def _with_parts(frame: pl.DataFrame, states: Labels) -> pl.DataFrame:
     """With a column behind `state` and `next_state` for each named part, and the rows in their order."""
     taken = [*frame.columns, *(header.removeprefix("next_") for header in frame.columns), "rate", "episode"]
-    if not (parts := part_columns(states, taken)):
+    timed = TimedStates.of(states)
+    if not (parts := part_columns(timed.names if timed else states, taken)):
         return frame
+    order: list[pl.Expr | str] = list(parts)
+    if timed:
+        parts = {name: each[timed.state] for name, each in parts.items()}
+        order.insert(0, pl.col("state").replace_strict(states.column(), timed.step, default=None))
     headers = []
     for role, prefix in (("state", ""), ("next_state", "next_")):
         own = pl.DataFrame({role: states.column(), **{prefix + name: each for name, each in parts.items()}})
@@ -71,7 +77,7 @@ def _with_parts(frame: pl.DataFrame, states: Labels) -> pl.DataFrame:
         headers.append(own.columns)
     before = frame.columns[1 : frame.columns.index("next_state")]
     front = [*headers[0], *before, *headers[1]]
-    return frame.sort(list(parts), maintain_order=True)[
+    return frame.sort(order, maintain_order=True)[
         [*front, *(each for each in frame.columns if each not in front)]
     ]
 

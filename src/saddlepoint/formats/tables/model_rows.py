@@ -55,6 +55,9 @@ class ModelRows:
         self.steps, self.starting = _split(
             frame, None if starts is None else frame.select(idle & starts).to_series()
         )
+        self.steps, self._flowing = _split(
+            self.steps, self._flow_rows() if columns.has_rates and not unit else None
+        )
         table.require(self.steps, [*named, *numbers])
         if self.steps.is_empty():
             raise InputError(f"{table.name} has no rows of actions below its header.")
@@ -147,6 +150,32 @@ class ModelRows:
             f"{self.table.place(rows)}: {quoted(name)} {sign}, and looks like {quoted(other)}. "
             "Spell them alike, or if they differ, rename one."
         )
+
+    def _flow_rows(self) -> pl.Series:
+        """Those that pay something, but have no event."""
+        eventless = pl.col(self.successor).is_null() & pl.col(self.probability).is_null()
+        paying = pl.any_horizontal(pl.col(name).is_not_null() for name in self.objectives)
+        return self.steps.select(eventless & paying).to_series()
+
+    def flows(self) -> dict[tuple[str, str], dict[str, float]]:
+        """The rewards per unit of time, by the text of the state and the action."""
+        flowing, keys = self._flowing, [self.state, *self.actions]
+        if flowing.is_empty():
+            return {}
+        self.table.require(flowing, keys)
+        if len(twice := flowing.filter(flowing[keys].is_duplicated())):
+            rows = twice.join(twice.head(1), on=keys, how="semi")[ROW]
+            raise InputError(f"{self.table.place(rows)}: the flow of one state and action is given twice.")
+        if len(stray := flowing.join(self.steps, on=keys, how="anti")):
+            raise InputError(
+                f"{self.table.place(stray[ROW].min())}: this state and action have a flow, but no event. "
+                "If they last for ever, add a row with the rate 0."
+            )
+        actions, paid = self.actions[keys[1]], flowing[self.objectives].fill_null(0).to_dicts()
+        pairs = (
+            (str(self.states[state]), str(actions[action])) for state, action in flowing[keys[:2]].rows()
+        )
+        return dict(zip(pairs, paid, strict=True))
 
     def _refuse_slips(self, names: list[Any], columns: list[str]) -> None:
         """Rates and counts have no sum to check, so a mistyped name would move its row unnoticed."""

@@ -56,6 +56,10 @@ def read_model_table(table: Table, prior: Any = None, first_player: bool = False
     options["final_rewards"] = with_given(rows.final_rewards(states, last), options.get("final_rewards"))
     if columns.has_rates:
         options["rates"] = True
+    if flows := rows.flows():
+        if options.get("flow") is not None:
+            raise InputError(f"{table.name} has rows of flows, so leave out flow.")
+        options["flow"] = lambda state, action: flows.get((str(state), str(action)), {})
     if is_game:
         for name in ("average", "final_rewards", "duration", "rates", "flow"):
             if (value := options.pop(name, None)) is not None and value is not False:

@@ -20,11 +20,20 @@ from saddlepoint.problems.labels import name_key
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"-?[0-9][0-9.e+-]{{0,30}}|True|False|None|{_TEXT}"
 _NAMED = re.compile(r"([A-Za-z]\w*)\((\w+=.*)\)", re.DOTALL)
+_TIMED = re.compile(rf"\((0|[1-9][0-9]{{0,8}}), ({_NAMED.pattern})\)", re.DOTALL)
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 
 
 def as_named(names: list[Any]) -> list[Any]:
-    """Named tuples in place of their text, such as "State(stock=3, due=0)"."""
+    """Named tuples in place of their text, such as "State(stock=3, due=0)", also behind a step."""
+    if any(map(_timed, names[:3])):
+        timed = list(map(_timed, names))
+        inner = iter(as_named([each[2] for each in timed if each]))
+        labels = [each and (int(each[1]), next(inner)) for each in timed]
+        return [
+            own if own and isinstance(own[1], tuple) else name
+            for own, name in zip(labels, names, strict=True)
+        ]
     first = next(filter(None, (_NAMED.fullmatch(each) for each in names[:3] if isinstance(each, str))), None)
     if first is None:
         return names
@@ -50,8 +59,16 @@ def as_named(names: list[Any]) -> list[Any]:
     return list(map(label, names)) if kind._fields == fields else names
 
 
+def _timed(text: Any) -> re.Match[str] | None:
+    return _TIMED.fullmatch(text) if isinstance(text, str) else None
+
+
+def _untimed(text: Any) -> Any:
+    return timed[2] if (timed := _timed(text)) else text
+
+
 def _fields(text: Any) -> tuple[str, ...]:
-    named = _NAMED.fullmatch(text) if isinstance(text, str) else None
+    named = _NAMED.fullmatch(_untimed(text)) if isinstance(text, str) else None
     return tuple(re.findall(r"(?:^|, )(\w+)=", re.sub(_TEXT, "", named[2]))) if named else ()
 
 
@@ -156,7 +173,7 @@ def _spelled(field: str, columns: list[pl.Series], table: Table | None) -> list[
 def _check_agreement(table: Table, frame: pl.DataFrame, state: str, headers: Mapping[str, str]) -> None:
     """A part that was edited without its state would otherwise be passed over."""
     frame = frame.unique([state, *headers], keep="first", maintain_order=True)
-    labels = as_named(frame[state].to_list())
+    labels = as_named(list(map(_untimed, frame[state])))
     for header, field in headers.items():
         meant = {
             cell: ast.literal_eval(cell.partition("=")[2]) for cell in frame[header].drop_nulls().unique()

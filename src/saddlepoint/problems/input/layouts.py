@@ -134,6 +134,8 @@ def _stacked(transitions: Any, layout: str) -> tuple[Any, int, int]:
         hint = ' For (A, S, S), pass layout="ASS".' if other else ""
         if array.ndim == 3 and array.shape[0] == array.shape[1] != array.shape[2]:
             hint = " For (S, S, A), as in MATLAB, pass transitions.transpose(0, 2, 1)."
+        if array.ndim == 4:
+            hint = " For a first axis of steps, give the horizon."
         raise InputError(f"transitions has shape {array.shape}, not ({', '.join(layout)}).{hint}")
     n_states = array.shape[2]
     return _without_zeros(array.reshape(-1, n_states)), n_states, array.shape[layout == "SAS"]

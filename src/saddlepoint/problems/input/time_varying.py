@@ -48,9 +48,21 @@ def from_timed_arrays(
     )
     named = rewards if isinstance(rewards, Mapping) else {"reward": rewards}
 
+    moves_shape = _shape(transitions)
+    if (
+        len(moves_shape) == 4
+        and layout in ("SAS", "ASS")
+        and moves_shape[1 + (layout == "ASS")] != moves_shape[3]
+    ):
+        hint = ' For (T, A, S, S), pass layout="ASS".' * (moves_shape[2] == moves_shape[3])
+        raise InputError(f"transitions has shape {moves_shape}, not (T, {', '.join(layout)}).{hint}")
+
     def at(step: int, given: Any, timed: bool, what: str) -> Any:
         if timed and len(given) != horizon:
-            raise InputError(f"{what} is given for {len(given):,} steps, but the horizon is {horizon:,}.")
+            raise InputError(
+                f"{what} is given for {len(given):,} steps, but the horizon is {horizon:,}. Its shape is "
+                f"{_shape(given)}, and the step's axis comes first."
+            )
         return given[step] if timed else given
 
     shared = {
