@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import saddlepoint as sd
-from benchmarks.awkward_models import judged
+from benchmarks.awkward_models import judged, problem
 
 ROI = ("sales / spend", "at_least")
 CRITERIA = [{"discount": 0.9}, {"horizon": 3}, {"average": True}, {"discount": 1}]
@@ -127,3 +127,14 @@ def test_a_loop_that_can_be_repeated_at_will_bounds_a_ratio_by_its_own(entry):
     refuted(model)
     if not entry:
         assert sd.verify(model, sd.solve(model, at_least={"sales / spend": 2.5}))
+
+
+def test_the_relaxed_ratio_is_that_of_the_best_loop_though_stopping_costs():
+    rows = [("s", "stop", "end", 1, -2, 1), ("s", "call", "s", 1, 1, 2), ("s", "open", "shop", 1, 0, 2)]
+    rows += [("shop", "post", "shop", 1, 5, 2), ("shop", "stop", "end", 1, -1, 1)]
+    refuted(of_rows(rows, discount=1, terminal=["end"]))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_target_at_the_end_of_double_precision_is_not_met_and_does_not_raise():
+    assert sd.solve(problem(7409).model, at_least={"gain": 0, "gain / cost": 1e-300}).status != "met"

@@ -123,8 +123,9 @@ def _with_target(goal: LinearGoal, row: Floats, level: float) -> LinearGoal:
 
 
 def capped(goal: LinearGoal, below: Floats, unbounded: Outcome[P]) -> LinearGoal:
-    """With a limit on a denominator that loops raise without end. Any limit shows that it can pass 0."""
-    return _with_target(goal, -below, -max(float(below @ each.values) for each in unbounded.responses))
+    """With a limit on a denominator that loops raise without end. It leaves the targets attainable."""
+    seen = [unbounded.mixture.totals, *(each.values for each in unbounded.responses)]
+    return _with_target(goal, -below, -2 * max(float(below @ each) for each in seen))
 
 
 def _dividing_by_most(

@@ -44,9 +44,10 @@ def solve_precisely(
                 return None
         point, multipliers = tableau.point(), tableau.prices()[n:-2]
         size = max(1, abs(point[-1])) if gains is None else abs(point[:n] @ gains)
-        terms = np.abs(costs[:n]) + np.abs(slacks) @ multipliers
+        with np.errstate(over="ignore"):
+            terms = np.abs(costs[:n]) + np.abs(slacks) @ multipliers
         terms *= np.where(is_policy, terms > _FAR * size, 1e-3)
-        if terms.any():
+        if terms.any() and np.isfinite(terms).all():
             affordable = 10 * size + 1e-300
             costs[:n] += _CLEARLY * terms * (affordable / max(affordable, point[:n] @ terms))
             multipliers = tableau.prices()[n:-2] if tableau.maximise(costs) else multipliers
