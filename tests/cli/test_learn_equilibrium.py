@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import saddlepoint as sd
 from saddlepoint.cli.app import main
 
 
@@ -36,3 +37,30 @@ def test_a_pettingzoo_environment_is_found_by_its_id(capsys):
 def test_bad_input_ends_with_status_2(arguments, message, capsys):
     assert main(["learn-equilibrium", *arguments]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_run_that_is_stopped_keeps_its_steps_and_any_earlier_file(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pettingzoo")
+    from saddlepoint.environments import parallel
+
+    def stopped_after_ten_steps(name):
+        env, left = sd.to_pettingzoo(sd.example("van-der-wal")), iter(range(10))
+        step = env.step
+
+        def limited(actions):
+            if next(left, None) is None:
+                raise KeyboardInterrupt
+            return step(actions)
+
+        env.step = limited
+        return env
+
+    monkeypatch.setattr(parallel, "make_parallel", stopped_after_ten_steps)
+    out, beside = tmp_path / "run.json", tmp_path / "run.experience.json"
+    command = ["learn-equilibrium", "pettingzoo:stopped", "--seed", "0", "--out", str(out)]
+    assert main(command) == 130
+    earlier = out.read_bytes()
+    assert main([*command, "--resume", str(out)]) == 130
+    assert f"--resume {beside}" in capsys.readouterr().err
+    assert out.read_bytes() == earlier
+    assert (sd.load(out).steps, sd.load(beside).steps) == (10, 20)

@@ -1,12 +1,12 @@
 """The `learn` command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from saddlepoint.cli.log_options import LogOptions
 from saddlepoint.cli.option_groups import flattened
 from saddlepoint.cli.options import FormName, GoalOptions, SourceArgument, form_named, option
-from saddlepoint.cli.output import OutputOptions, show
+from saddlepoint.cli.output import OutputOptions
 from saddlepoint.cli.simulator_options import SimulatorOptions
 from saddlepoint.cli.sources import SourceOptions, open_source, refuse_unsampled
 from saddlepoint.cli.temporal_options import TemporalOptions
@@ -42,12 +42,8 @@ def run_learn(
         )
         refuse_unsampled(opened, sampling, exact=False)
         asked |= own
-        try:
+        with output.keeping_experience():
             result = sd.learn(opened, **asked, method=method, resume=resume, form=form_named(form))
-        except BaseException as error:
-            if hasattr(error, "experience"):
-                _keep(error.experience, output.out)
-            raise
     output.deliver(terms.recorded_in(result), result_fields)
     spread = None
     if output.report and isinstance(opened, str | sd.MDP):
@@ -56,14 +52,3 @@ def run_learn(
         with sd.show_progress():
             spread = sd.spread(opened, result, steps=max(1, result.steps // 10), seed=sampling.seed, **own)
     output.finish(result, source, spread=spread)
-
-
-def _keep(experience: Any, out: Path | None) -> None:
-    """Under a name of its own, so that an earlier result is not replaced."""
-    import saddlepoint as sd
-
-    stem = (out or Path("saddlepoint.json")).with_suffix("")
-    names = (Path(f"{stem}.experience{number or ''}.json") for number in range(10**6))
-    path = next(name for name in names if not name.exists())
-    sd.save(experience, path)
-    show(f"The experience so far is in {path}. Go on with: --resume {path}", error=True)

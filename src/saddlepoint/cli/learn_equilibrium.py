@@ -12,7 +12,7 @@ from saddlepoint.cli.options import (
     Seed,
     option,
 )
-from saddlepoint.cli.output import OutputOptions, show
+from saddlepoint.cli.output import OutputOptions
 from saddlepoint.cli.sources import SourceOptions, open_problem
 from saddlepoint.cli.temporal_options import TemporalOptions
 from saddlepoint.problems.errors import InputError
@@ -40,7 +40,7 @@ def run_learn_equilibrium(
 
     with sd.show_progress():
         game = _open_game(source, replace(terms, discount=discount))
-        try:
+        with output.keeping_experience(output.out):
             found = sd.learn_equilibrium(
                 game,
                 steps=steps,  # type: ignore[arg-type]
@@ -50,12 +50,6 @@ def run_learn_equilibrium(
                 resume=None if resume is None else sd.load(resume),
                 **temporal.keywords(),
             )
-        except BaseException as error:
-            experience = getattr(error, "experience", None)
-            if (out := output.out) is not None and experience is not None and experience.steps:
-                sd.save(experience, out)
-                show(f"The experience so far is in {out}. Go on with --resume {out}.", error=True)
-            raise
     own = {name: getattr(found, name) for name in ("steps", "stage_games", "assumptions", "warnings")}
     output.deliver(found, lambda _: equilibrium_fields(found) | own)
 

@@ -3,10 +3,11 @@
 import io
 import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -95,6 +96,23 @@ class OutputOptions:
     report: Annotated[
         Path | None, option("FILE", "Write a self-contained HTML page.", callback=_html_file)
     ] = None
+
+    @contextmanager
+    def keeping_experience(self, preferred: Path | None = None) -> Iterator[None]:
+        """Save the steps of a run that fails or is stopped, under a name that no file has."""
+        import saddlepoint as sd
+
+        try:
+            yield
+        except BaseException as error:
+            experience = getattr(error, "experience", None)
+            if experience is not None and getattr(experience, "steps", None) != 0:
+                stem = (self.out or Path("saddlepoint.json")).with_suffix("")
+                others = (Path(f"{stem}.experience{number or ''}.json") for number in count())
+                path = next(name for name in chain([preferred], others) if name and not name.exists())
+                sd.save(experience, path)
+                show(f"The experience so far is in {path}. Go on with: --resume {path}", error=True)
+            raise
 
     def deliver(self, found: Any, fields: Callable[[Any], Any], text: str | None = None) -> None:
         """Save what was `found`, and print it: as `text` if there is one, or its `fields` as JSON."""
