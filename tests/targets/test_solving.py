@@ -171,7 +171,7 @@ def test_a_bad_goal_is_named(goal, message):
 
 
 def test_targets_need_a_start():
-    with pytest.raises(sd.InputError, match="need a start"):
+    with pytest.raises(sd.InputError, match="A target needs a start"):
         sd.solve(sd.MDP(np.ones((1, 1, 1)), [[1.0]], discount=0.5), at_least={"reward": 1})
 
 

@@ -11,7 +11,7 @@ from saddlepoint.api.policies import loaded, policy_for_units, policy_on, runnab
 from saddlepoint.planning.evaluation import runaway, totals
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
-from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import mentioned
 from saddlepoint.problems.equal_steps import EqualSteps
@@ -164,8 +164,6 @@ def _totals(model: MDP, policy: Policy) -> Floats:
         from saddlepoint.sources.risk.measuring import guides_of, means
 
         return means(model, guides_of(model, policy), 1.0)
-    if not isinstance(policy, TablePolicy):
-        raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
     table = aligned(policy, model)
     if model.endless:  # No goal says where to rest, so a total may be infinite.
         model = model.changed(counted=())

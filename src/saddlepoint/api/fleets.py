@@ -51,8 +51,7 @@ def fleet_of(source: Fleet | MDP) -> Fleet:
     if isinstance(source, Fleet):
         return source
     source.require_steps("A target at each step")
-    if source.start is None:
-        raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
+    source.require_start("A target")
     return Fleet([source])
 
 

@@ -13,7 +13,7 @@ from saddlepoint.planning.evaluation import occupancy, strategy_of
 from saddlepoint.planning.narrowed import narrowed
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
-from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.policy import Policy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError, number_between, whole_number
@@ -149,8 +149,6 @@ def _on_model(
 
 
 def _strategy(model: MDP, policy: Policy) -> Strategy:
-    if not isinstance(policy, TablePolicy):
-        raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
     return strategy_of(model, aligned(policy, model))
 
 

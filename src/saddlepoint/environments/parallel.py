@@ -12,7 +12,6 @@ from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 from saddlepoint.problems.state_action_index import GrowingIndex, StateActionIndex
-from saddlepoint.runtime.extras import install_hint
 
 _GONE = None, ()  # what an agent sees whose episode has ended while the other's goes on
 
@@ -178,10 +177,8 @@ def _require_countable(space: Any, agent: Any) -> None:
 
 def make_parallel(name: str) -> Any:
     """The parallel environment that PettingZoo registers under `name`, such as "classic/rps-v2"."""
-    try:
-        import pettingzoo
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(f"This needs PettingZoo. {install_hint('pettingzoo')}") from None
+    from saddlepoint.environments.parallel_model import pettingzoo
+
     try:
         return pettingzoo.make("parallel", name)
     except Exception as error:

@@ -10,7 +10,7 @@ from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.runtime.extras import install_hint
 
 try:
-    from pettingzoo import ParallelEnv
+    import pettingzoo
 except ModuleNotFoundError:
     raise ModuleNotFoundError(f"This needs PettingZoo. {install_hint('pettingzoo')}") from None
 
@@ -30,7 +30,7 @@ def to_pettingzoo(game: MarkovGame, max_cycles: int | None = None) -> "GameEnvir
     return GameEnvironment(game, None if max_cycles is None else whole_number(max_cycles, "max_cycles"))
 
 
-class GameEnvironment(ParallelEnv):
+class GameEnvironment(pettingzoo.ParallelEnv):
     metadata: ClassVar = {"name": "saddlepoint_markov_game", "render_modes": []}
     render_mode = None
 

@@ -299,6 +299,10 @@ class MDP(UnderCriterion):
                 "build the model in equal steps."
             )
 
+    def require_start(self, what: str) -> None:
+        if self.start is None:
+            raise InputError(f"{what} needs a start. Give `start`: a state, or a probability for each state.")
+
     def changed(self, **fields: Any) -> Self:
         """The same model with other fields, which the caller vouches for: nothing is checked again."""
         other = object.__new__(type(self))

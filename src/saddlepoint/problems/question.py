@@ -6,7 +6,6 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import parts_of, rows_of
-from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.settling import settled
@@ -25,11 +24,11 @@ class Question:
         # This also refuses a name that the model lacks.
         if any(rows_of(text, model.objectives)[1] is not None for text in goal.quantities):
             goal.check_ratios(model.objectives, model.pairs.extreme_rewards)
-        if goal.targets and model.start is None:
-            raise InputError("Targets need a start. Give `start`: a state, or a probability for each state.")
+        if goal.targets:
+            model.require_start("A target")
         goal = goal.complete(model.objectives)
         if model.start is None and parts_of(str(goal.objective), model.objectives)[1]:
-            raise InputError("A ratio needs a start. Give `start`: a state, or a probability for each state.")
+            model.require_start("A ratio")
         return cls(model if model.counted else model.counting(goal.quantities), goal)
 
     @property

@@ -36,10 +36,7 @@ def posed_risks(model: MDP, texts: Iterable[str]) -> dict[str, Risk]:
                 f"{quoted(text)} speaks of an episode's total, and a long-run average has none. Give a "
                 'horizon or a discount, or ask for the share of "time in" a state or group.'
             )
-        if model.start is None:
-            raise InputError(
-                f"{quoted(text)} needs a start. Give `start`: a state, or a probability for each state."
-            )
+        model.require_start(quoted(text))
     return risks
 
 

@@ -77,10 +77,7 @@ class ModelRows:
         frame = rows.to_frame().join(given, on=ROW, how="left", maintain_order="left")
         table.require(frame, [clock])
         step = frame[clock].to_numpy()
-        if (wrong := (step < 0) | (step % 1 != 0) | (step >= len(step))).any() or step.min() > 0:
-            raise InputError(
-                f"{table.place(rows[int(wrong.argmax())])}: steps must be whole numbers that count from 0."
-            )
+        table.require_steps(rows, step, also_wrong=step.min() > 0)
         return step.astype(np.int64)
 
     def dead_ends(self, states: Labels, idle: Mask, numbers: range, reached: Sequence[np.ndarray]) -> Mask:

@@ -36,8 +36,8 @@ def read_policy(source: Any) -> TablePolicy:
         return table.place(frame[ROW].to_numpy()[entries])
 
     steps = frame[step].to_numpy() if step else None
-    if steps is not None and (wrong := (steps < 0) | (steps % 1 != 0) | (steps >= len(steps))).any():
-        raise InputError(f"{place(np.argmax(wrong))}: steps must be whole numbers that count from 0.")
+    if steps is not None:
+        table.require_steps(frame[ROW], steps)
     (states, (state_of,)), (actions, (action_of,)) = (
         in_numeric_order(*encode(frame[c])) for c in (state, action)
     )

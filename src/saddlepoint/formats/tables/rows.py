@@ -58,6 +58,12 @@ class Table:
             return f"{self.name}, rows {numbers[0]}-{numbers[-1]}"
         return f"{self.name}, rows {', '.join(map(str, numbers[:6]))}" + ", ..." * (len(numbers) > 6)
 
+    def require_steps(self, rows: pl.Series, steps: np.ndarray, also_wrong: bool = False) -> None:
+        """Refuse the `steps` of these `rows` unless they can be times."""
+        if (wrong := (steps < 0) | (steps % 1 != 0) | (steps >= len(steps))).any() or also_wrong:
+            place = self.place(rows[int(wrong.argmax())])
+            raise InputError(f"{place}: steps must be whole numbers that count from 0.")
+
     def in_memory(self) -> "Table":
         """For a reader that needs every row: typed columns are then decoded once, however often it looks."""
         with self._reading():

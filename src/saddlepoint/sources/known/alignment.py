@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from saddlepoint.policies.policy import TablePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Mask, offsets, owners, pair_keys
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.errors import InputError, quoted, unknown
@@ -11,11 +11,13 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.narrowing import Narrowed, factors_of
 
 
-def aligned(policy: TablePolicy, model: MDP) -> TablePolicy:
+def aligned(policy: Policy, model: MDP) -> TablePolicy:
     """A policy with an available action in every state of `model`.
 
     Where the given one has none, that is an error only if it ever comes there.
     """
+    if not isinstance(policy, TablePolicy):
+        raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
     horizon, rows = _rows(policy, model)
     pairs, n_states, steps = model.pairs, len(model.states), horizon or 1
     row, action, probability = _entries(policy, model, rows, steps)

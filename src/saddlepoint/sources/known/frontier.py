@@ -46,8 +46,7 @@ def model_frontier(
     names, axes = request.axes(model.objectives)
     question = Question.pose(model, replace(request.goal, objective=names[0]))
     goal, budget = request.goal, request.budget
-    if model.start is None:
-        raise InputError("A frontier needs a start. Give `start`: a state, or a probability for each state.")
+    model.require_start("A frontier")
     # With two objectives there are as many corners as points, too few to be worth compiling a kernel for.
     acyclic = AcyclicOracle.of(model) if len(names) > 2 else None
     planner = acyclic or oracle_by_parts(model, budget)

@@ -9,7 +9,7 @@ from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.evaluation import process_of, runaway, state_totals, totals
 from saddlepoint.policies.memory import Event, Memory, Tally
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
-from saddlepoint.policies.policy import Policy, TablePolicy
+from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted
@@ -48,8 +48,6 @@ def guides_of(model: MDP, policy: Policy) -> Guides:
 def _guide(model: MDP, policy: Policy) -> MemoryPolicy:
     if isinstance(policy, MemoryPolicy):
         return policy.restated(model.states, model.actions, model.criterion)
-    if not isinstance(policy, TablePolicy):
-        raise InputError("This policy is for measured states, not a model's. Evaluate it in its simulator.")
     table = aligned(policy, model)
     step, state = np.divmod(np.arange(len(table.first_entry) - 1.0), len(model.states))
     memory, entries = (

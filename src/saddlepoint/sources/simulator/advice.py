@@ -9,13 +9,13 @@ from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.upper_bound import best_total, bound_on_all
 
+_RESUME = "Pass this result as resume, and no step is lost."
+
 
 def why_not(sampler: Sampler, goal: Goal, linear: LinearGoal, evidence: Evidence, risk: float) -> str:
     if advice := sampler.ranges.advice(linear.rows, totals_will_do=evidence.all_whole):
         finding = "meet" if linear.margin(evidence.means) >= 0 else "miss"
-        return (
-            f"The estimates {finding} the targets. {advice} Pass this result as resume, and no step is lost."
-        )
+        return f"The estimates {finding} the targets. {advice} {_RESUME}"
     if sampler.promises(evidence, linear, risk):
         return sampler.rules.overrun()
     short = (sampler.lower(evidence, linear, risk) - linear.levels) / linear.sizes
@@ -60,7 +60,7 @@ def to_refute(sampler: Sampler, targets: LinearGoal, multipliers: Floats, risk: 
             f"If it always does, add episode_limit={cut} (--episode-limit {cut})."
         )
     if advice := sampler.ranges.advice(-(multipliers @ targets.rows)[None], totals_will_do=False):
-        return " ".join([*needs, advice, "Pass this result as resume, and no step is lost."])
+        return " ".join([*needs, advice, _RESUME])
     for times in 2.0 ** np.array([0.001, 1, 2, 3, 4, 6, 8, 10, 14]):
         if risk and bound_on_all(sampler, targets, multipliers, risk, times).limit < 0:
             more = rough_count(max(times - 1, 0.1) * sampler.memory.steps)
