@@ -61,7 +61,8 @@ def learn(
     (500,000 by default), checking included, on `n_jobs` processes or the Dask cluster of `scheduler`.
 
     `objectives` names the entries of a vector reward. `ranges` says what one step can pay of each, and
-    `total_ranges` an episode; a verdict needs them. `assume` lists "observed-ranges" or "markov".
+    `total_ranges` an episode; a verdict needs them. `assume` lists "observed-ranges", "markov" and,
+    for a log, "exact-propensities".
     `actions` is the grid for a continuous action space. Totals run to `episode_limit` steps, if given.
     `resume` is an earlier result, its experience or its file. `start` is for logs, `regressor` for the
     fitted method, and `step_size` and `exploration` for "q-learning" and "minimax-q". `method` may also be

@@ -50,8 +50,9 @@ def learn_from_log(
         return certify(goal, source)
     # The replay has what the weights leave undecided, and its verdict says what it assumes.
     replayed = _replayed(setting, goal)
-    spared = replayed.risk.draw(0.2)
-    source.risk.draw(1 - spared / (1 - setting.confidence))
+    # Weights pair an episode with what was logged, and show little else of long ones.
+    given_up = replayed.risk.draw(0.8 if isinstance(replayed, RelativeLog) else 0.2)
+    source.risk.draw(1 - given_up / (1 - setting.confidence))
     if (result := certify(goal, source)).status == Status.MET:
         return result
     second = certify(goal, replayed)

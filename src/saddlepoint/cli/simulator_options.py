@@ -21,7 +21,8 @@ class SimulatorOptions:
         option("NAME=LOW:HIGH", "What an episode can pay in all. Repeatable.", "--total-range"),
     ] = None
     assume: Annotated[
-        list[str] | None, option("NAME", "observed-ranges, markov or noiseless. Repeatable.")
+        list[str] | None,
+        option("NAME", "observed-ranges, markov, noiseless or exact-propensities. Repeatable."),
     ] = None
     episode_limit: Annotated[int | None, option("STEPS", "The most steps in an episode.")] = None
     jobs: Annotated[

@@ -20,7 +20,7 @@ from benchmarks.logged import random_model, simulate, targets_with_margin
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.weighted.outcomes import Outcomes
-from saddlepoint.sources.weighted.scores import Acting, Scorer
+from saddlepoint.sources.weighted.scores import _COMPLEMENT, _GUESSED, Acting, Scorer, _score
 
 UNIT = dict.fromkeys("abc", (0, 1))
 BETTER = {"at_least": {"bought - logged bought": 0}, "at_most": {"cost - logged cost": 0}}
@@ -272,3 +272,37 @@ def test_rounded_propensities_of_a_rule_that_is_guessed_badly_overrate_no_gain()
     frame = pl.DataFrame(columns | {"p": np.where(drawn, 0.03, 0.93), "gain": rng.uniform(85, 95, 20_000)})
     log = sd.Log(frame, state=["x", "y"], propensity="p", one_step=True)
     assert 75 < sd.evaluate(log, lambda state: 1, ranges={"gain": (0, None)}).intervals["gain"][0] < 90
+
+
+@pytest.mark.parametrize("arms", [2, 3, 5])
+def test_no_rounding_and_no_guess_lets_the_exact_mean_of_a_score_pass_the_value(arms):
+    """Episodes of two steps: every path is scored, and weighed by its true chance."""
+    rng, paths = np.random.default_rng(arms), np.array(list(np.ndindex(arms, arms)), np.int32)
+    action = paths.ravel()
+    node = np.column_stack([0 * paths[:, 0], 1 + paths[:, 0]]).ravel()
+    for _ in range(200):
+        true = 0.006 + (1 - 0.006 * arms) * rng.dirichlet(np.full(arms, 0.5), 1 + arms)
+        policy, wild = rng.dirichlet(np.full(arms, 0.3), (2, 1 + arms))
+        guess = [true.round(2), wild][rng.integers(2)]
+        gain, hoped = rng.random((2, 1 + arms, arms)) * [[[1]], [[rng.choice([1, 5])]]]
+        credit, found = rng.choice([0, 0.5, 3, 1000]), np.zeros((3, len(paths)))
+        _score(
+            np.arange(0, len(action) + 1, 2),
+            (action, node, node, node),
+            (true.round(2)[node, action], np.full(len(action), 0.005), np.ones(len(action))),
+            (policy, guess),
+            (gain[node, action], np.zeros(len(action)), np.zeros(2), hoped),
+            (_COMPLEMENT if arms == 2 else _GUESSED, 0.0, credit, 0.005),
+            found,
+        )
+        value = policy[0] @ (gain[0] + (policy * gain)[1:].sum(axis=1))
+        assert true[node, action].reshape(-1, 2).prod(axis=1) @ found[0] <= value + 1e-9
+        assert found[0].min() >= -credit - 1e-9
+
+
+def test_propensities_with_few_digits_may_be_vouched_for_as_exact():
+    log, terms = rounded_log([0.98, 0.02], 20_000), {"ranges": {"gain": (0, 200)}}
+    doubted = sd.evaluate(log, lambda state: 1, **terms)
+    exact = sd.evaluate(log, lambda state: 1, assume="exact-propensities", **terms)
+    assert 'assume=["exact-propensities"]' in doubted.warnings[0] and not exact.warnings
+    assert doubted.intervals["gain"][0] < exact.intervals["gain"][0] < 90 < exact.intervals["gain"][1]

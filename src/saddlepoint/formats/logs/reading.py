@@ -11,7 +11,7 @@ import polars as pl
 from saddlepoint.formats.logs.columns import HEADERS, ColumnNames, Columns, listed
 from saddlepoint.formats.logs.features import read_features
 from saddlepoint.formats.logs.order import OutOfOrder, as_filed, sorted_by_episode
-from saddlepoint.formats.logs.propensities import check_frequencies, unrounded
+from saddlepoint.formats.logs.propensities import check_frequencies
 from saddlepoint.formats.logs.sample import Reservoir
 from saddlepoint.formats.logs.steps import StepReader, Steps
 from saddlepoint.formats.logs.sums import Sums
@@ -99,7 +99,7 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
     )
     if offered is not None:
         _check_offered(counts, offered, states, actions, name)
-    sample = unrounded(reservoir.sample(renumbered), counts)
+    sample = reservoir.sample(renumbered)
     has_episodes = columns.one_step or columns.episode or (starts.sum() > 1 and not episodes.scattered)
     return {
         "states": states,

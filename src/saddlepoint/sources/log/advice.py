@@ -70,6 +70,15 @@ def _rounded(count: float) -> str:
     return f"{max(1, float(f'{count:.2g}')):,.0f}"
 
 
+def more_digits(errors: Floats, chance: Floats, least: float = 0.002) -> str:
+    """A sentence, if some propensity may have been rounded by at `least` this share of itself."""
+    most = float(np.max(errors / chance))
+    return (
+        f" Rounding leaves the propensities unsure by up to {most:.1%}: export more digits, or if they were "
+        'not rounded, add assume=["exact-propensities"].'
+    ) * (most >= least)
+
+
 def with_propensities(setting: Setting, episodic: bool) -> str:
     """What the user could state to narrow bounds that rest on weights."""
     log, column = setting.log, quoted(setting.log.propensity_column)

@@ -36,6 +36,15 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.firsts)
 
+    @cached_property
+    def rounding(self) -> Floats:
+        """(n,) how far each row's true propensity may be from the one that was written."""
+        return self.setting.rounding[self.rows]
+
+    @cached_property
+    def most_rounding(self) -> float:
+        return float(self.rounding.max())
+
     def before(self, running: Floats) -> Floats:
         """A running amount (n,) as it stood before each row."""
         return np.where(self.step == 0, 0, np.roll(running, 1))

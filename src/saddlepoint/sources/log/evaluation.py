@@ -25,6 +25,9 @@ from saddlepoint.sources.log.source import LogSource
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.targets.verdict import values_of
 
+NOT_CHOSEN_HERE = "the policy was not chosen by looking at this log."
+GUESSES = "The intervals allow for any outcome of what was not logged, and the values are guesses."
+
 
 def evaluate_by_replay(
     setting: Setting, policy: Policy | Callable[[Any], Any], quantities: Sequence[str], per_step: bool
@@ -45,7 +48,11 @@ def evaluate_by_replay(
     every = np.ones(len(log.objectives), np.bool_)
     replay = Replay(setting, log.sample)
     evaluation = source.examiner.evaluation(
-        choices, estimate, every, lambda blind: replay.run(choices, estimate, risks, blind, held_out=False)
+        choices,
+        estimate,
+        every,
+        lambda blind: replay.run(choices, estimate, blind),
+        lambda bounds: (bounds(risks), None),
     )
     if baseline:
         source.objectives, evaluation = comparison.objectives, baseline.beside(evaluation)
@@ -54,14 +61,11 @@ def evaluate_by_replay(
         both_ways = np.vstack([np.diag(every), -1.0 * np.diag(every)])
         notes = source.examiner.lacking(both_ways), advice.few_starts(setting).strip()
         values.warnings += tuple(filter(None, notes))
-    values.assumptions += ("the policy was not chosen by looking at this log.",)
+    values.assumptions += (NOT_CHOSEN_HERE,)
     blind = visits * ((estimate.tries == 0) & (pairs.action < len(log.actions)))
     if visits[(estimate.tries == 0) & ~pairs.terminal[pairs.state]].sum() > 1e-3:
         named = advice.scarcest(log, estimate, blind) or "actions that it never names"
-        values.warnings += (
-            f"The policy does what the log has no rows of: {named}. The intervals allow for any outcome "
-            "there, and the values are guesses.",
-        )
+        values.warnings += (f"The policy does what the log has no rows of: {named}. {GUESSES}",)
     return values
 
 
@@ -77,6 +81,21 @@ def drawn_by(answer: Any) -> tuple[tuple[Any, float], ...]:
     return drawn
 
 
+def checked_table(policy: Policy, steps: int | None) -> TablePolicy:
+    """The policy, if it is a table that lasts for these `steps`. None stands for no limit."""
+    if not isinstance(policy, TablePolicy) or policy.clocked:
+        raise InputError(
+            "A log can evaluate a table of actions by state, segments or a function, not a fit or states "
+            "that hold a clock."
+        )
+    if policy.horizon is not None and (steps is None or steps > policy.horizon):
+        raise InputError(
+            f"This policy depends on time, and has {policy.horizon:,} steps. Add "
+            f"episode_limit={policy.horizon}."
+        )
+    return policy
+
+
 def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
     """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
     live = np.flatnonzero(~log.terminal)
@@ -88,15 +107,7 @@ def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
         names = Labels(dict.fromkeys(taken), "action")
         action = np.array([names.index(each) for each in taken])
         return _renumbered(log, Choices.steady(np.array(states), action, np.array(chances)), names)
-    if not isinstance(policy, TablePolicy) or policy.clocked:
-        raise InputError(
-            "A log can evaluate a table of actions by state, not a fit or states that hold a clock."
-        )
-    if policy.horizon is not None and (horizon is None or horizon > policy.horizon):
-        raise InputError(
-            f"This policy depends on time, and has {policy.horizon:,} steps. Add "
-            f"episode_limit={policy.horizon}."
-        )
+    policy = checked_table(policy, horizon)
     stages = (policy.horizon and horizon) or 1
     step, row = np.divmod(owners(policy.first_entry).astype(np.int64), len(policy.states))
     state = log.states.positions_of(policy.states)[row]

@@ -1,7 +1,6 @@
 """Puts a replay, the estimates and the tests of a log's assumptions together, and remembers what failed."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -28,44 +27,46 @@ class Examiner:
         self.objection = setting.log.objection  # once there is one, it stands for every policy
         self._failed: dict[int, str] | None = None  # by objective
         self._limit: int | None = None  # the least number of steps that an interval has leant on
-        self._replayed: Replayed | None = None
+        self._latest_bounds: tuple[Floats, int] | None = None  # with the most steps in an episode
         self._blind = False
 
     @property
     def assumed(self) -> tuple[str, ...]:
         """As the verdict's first line says it."""
-        ranges = self._setting.ranges
-        return (
-            "the state holds all that matters",
-            *["the observed ranges hold"] * bool(ranges.trusting and np.isinf(ranges.vouched).any()),
-            *([f"episodes end within {self._limit:,} step{'s' * (self._limit > 1)}"] if self._limit else []),
-        )
+        return ("the state holds all that matters", *self._setting.assumed(self._limit))
 
     def evaluation(
-        self, choices: Choices, estimate: LogModel, watched: Mask, replay: Callable[[bool], Replayed]
+        self,
+        choices: Choices,
+        estimate: LogModel,
+        watched: Mask,
+        replay: Callable[[bool], Replayed],
+        bound: Callable[[Callable[[Floats], Floats]], tuple[Floats, Floats | None]],
     ) -> Evaluation:
-        """`watched` (J,) marks the objectives that matter. `replay` is told if the policy leaves the log."""
+        """`watched` (J,) marks the objectives that matter. `replay` is told if the policy leaves the log.
+
+        `bound` spends the risk: on intervals, and any sharper bounds on the targets' rows.
+        """
         setting, strategy, self.latest = self._setting, estimate.strategy(choices), choices
-        failed, intervals, errors = self._test(watched), None, None
+        failed, intervals, lower, errors = self._test(watched), None, None, None
         if not self.objection:
             rowless = (estimate.tries == 0) & ~estimate.pairs.terminal[estimate.pairs.state]
             self._blind = bool(
                 rowless.any() and estimate.visits(strategy, setting.discount)[rowless].sum() > 1e-12
             )
             replayed = replay(self._blind)
-            if replayed.leaning.any() and _outlasts(estimate, strategy, replayed.limit):
-                opened = np.where(replayed.leaning, -np.inf * SIDES, replayed.intervals)
-                replayed = replace(replayed, intervals=opened, leaning=replayed.leaning & False)
-            self._replayed = replayed
-            failed |= self._inconsistencies(replayed)
+            opened = replayed.leaning & (
+                replayed.leaning.any() and _outlasts(estimate, strategy, replayed.limit)
+            )
+            found, lower = bound(lambda risks: np.where(opened, -np.inf * SIDES, replayed.intervals(risks)))
+            self._latest_bounds = found, replayed.limit
+            failed |= self._inconsistencies(found, replayed.strayed)
             self._object(watched)
         if not self.objection:
             # An objective that the goal does not name loses only its own interval.
-            intervals = np.where(
-                np.isin(np.arange(len(watched)), list(failed)), [[-np.inf], [np.inf]], replayed.intervals
-            )
+            intervals = np.where(np.isin(np.arange(len(watched)), list(failed)), [[-np.inf], [np.inf]], found)
             errors = estimate.errors(strategy, np.inf if setting.known_start else self._log.starts.sum())
-            if replayed.leaning.any():
+            if (replayed.leaning & ~opened).any():
                 self._limit = min(self._limit or replayed.limit, replayed.limit)
         limited = (
             [f"no episode goes on past step {self._limit:,}; episode_limit does without that."]
@@ -76,6 +77,7 @@ class Examiner:
             policy=policy_for(self._log, choices),
             totals=totals(estimate.model, strategy),
             intervals=intervals,
+            lower=lower,
             errors=errors,
             objection=self.objection,
             assumptions=(*setting.assumptions, *limited),
@@ -85,12 +87,12 @@ class Examiner:
 
     def lacking(self, rows: Floats) -> str | None:
         """The line to add, if the latest lower bounds on `rows @ totals` are infinite for want of it."""
-        setting, replayed = self._setting, self._replayed
-        if replayed is None or np.isfinite(spanned(rows, replayed.intervals)[0]).all():
+        setting, latest = self._setting, self._latest_bounds
+        if latest is None or np.isfinite(spanned(rows, latest[0])[0]).all():
             return None
         ranges = setting.vouched if self._blind else setting.ranges
         opening = "The policy may take an action that was never tried. " * self._blind
-        line = ranges.advice(rows) or advice.outlasting(replayed.limit)
+        line = ranges.advice(rows) or advice.outlasting(latest[1])
         return opening + line + advice.single_steps(setting)
 
     def _test(self, watched: Mask) -> dict[int, str]:
@@ -108,8 +110,8 @@ class Examiner:
         )
         self.objection = self.objection or next(fatal, None)
 
-    def _inconsistencies(self, replayed: Replayed) -> dict[int, str]:
-        names, (low, high) = self._log.objectives, replayed.intervals
+    def _inconsistencies(self, intervals: Floats, strayed: Mask) -> dict[int, str]:
+        names, (low, high) = self._log.objectives, intervals
         crossed = {
             column: f"The bounds on {quoted(names[column])} have crossed: earlier and later rows of the log "
             "disagree. Use only the rows since the system last changed, or if the log was sorted by its "
@@ -119,7 +121,7 @@ class Examiner:
         return crossed | {
             column: f"The log's rows can follow each other so that the total of {quoted(names[column])} "
             "is outside its stated range. Widen that range, or add to the state whatever prevents this."
-            for column in np.flatnonzero(replayed.strayed).tolist()
+            for column in np.flatnonzero(strayed).tolist()
         }
 
     @cached_property

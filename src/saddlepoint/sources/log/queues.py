@@ -1,7 +1,7 @@
-"""Plays episodes forwards through a log: each step takes the next unused row of its state and action.
+"""Plays episodes from a log: each step takes the next unused row of its state and action.
 
-A row is thus handed to an episode by what came before it in the log alone, and never by how it turned out.
-That is what makes the episodes independent, even after some have run out of rows.
+An empty queue says something of the rows that are still unread. So either episodes only go forward through
+the log, which keeps them independent after some have run out of rows, or the first to run out is the last.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.policies.drawing import draw, draw_start
-from saddlepoint.problems.arrays import Floats, Indices, offsets, pair_keys, positions
+from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets, pair_keys, positions
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED
 from saddlepoint.sources.log.choices import Choices
@@ -18,40 +18,107 @@ from saddlepoint.sources.log.summary import Sample
 
 
 class Queues:
-    """The rows of a sample by pair, and within each pair in their own order."""
+    """The rows of a sample by pair, and within each pair in their own order.
 
-    def __init__(self, setting: Setting, sample: Sample) -> None:
+    With the `propensities` (pairs,) of all the actions that a policy takes in a state, its rows are pooled.
+    """
+
+    def __init__(self, setting: Setting, sample: Sample, propensities: Floats | None = None) -> None:
         self._setting, self._sample, counts = setting, sample, setting.log.counts
-        rows = np.bincount(sample.outcome, minlength=len(counts.pair))
-        self._edges = offsets(np.bincount(counts.pair, rows).astype(np.int32))
-        self._queue = _queued(sample.outcome, counts.pair, self._edges)
+        self._propensities, self._by_pair = propensities, _sorted(sample.outcome, counts.pair)
         self._keys = pair_keys(counts.state[counts.heads], counts.action[counts.heads])
         self._starts = counts.state[sample.outcome[sample.first & (not setting.known_start)]]
-        self.ends = int(rows[counts.successor == ENDED].sum())
+        self.logged_episodes = int(np.count_nonzero(sample.first))
+        self.ends = int(np.count_nonzero((counts.successor == ENDED)[sample.outcome]))
         self.most_episodes = len(sample) if setting.known_start else len(self._starts)
 
+    def _lined_up(
+        self, choices: Choices, rng: np.random.Generator, order: Indices | None = None
+    ) -> tuple[np.ndarray, tuple[Indices, Indices]]:
+        """Each entry's queue, and the queues, with their rows in this `order` or else in the log's.
+
+        A pooled state has one. It keeps rows with a chance in proportion to policy / propensity, so the
+        actions of those that are kept are draws from the policy.
+        """
+        pair, log = positions(self._keys, pair_keys(choices.state, choices.action)), self._setting.log
+        if self._propensities is None or choices.stages > 1:
+            return pair, self._by_pair if order is None else _sorted(
+                self._sample.outcome, log.counts.pair, order
+            )
+        chance, size = np.append(self._propensities, 0)[pair], len(log.states)
+        pooled = np.bincount(choices.state, chance == 0, size) == 0
+        own, state = pooled[choices.state], log.counts.state[log.counts.heads]
+        ratio, most = np.zeros(len(state)), np.full(size, 1e-300)
+        np.add.at(ratio, pair[own], choices.probability[own] / chance[own])
+        np.maximum.at(most, state, ratio)
+        queue = np.where(pooled[state], np.searchsorted(state, state), np.arange(len(state)))
+        row_pair = log.counts.pair[self._sample.outcome]
+        kept = rng.random(len(row_pair)) < np.where(pooled[state], ratio / most[state], 1)[row_pair]
+        lines = _sorted(
+            np.where(kept, row_pair, len(state)).astype(np.int32), np.append(queue, len(state)), order
+        )
+        return np.where(pair < 0, pair, queue[pair]), lines
+
     def play(
-        self, choices: Choices, blocks: np.ndarray, block: int, rng: np.random.Generator
+        self, choices: Choices, blocks: np.ndarray, block: int, rng: np.random.Generator, forward: bool = True
     ) -> tuple[Floats, Indices]:
         """Episodes of so many `blocks` (n,), each of `block` steps, and discounted from its own beginning.
 
         Returns what each block earned, episode by episode, and the step at which each stopped, or ENDED.
+        Unless they must go `forward`, they take any unused row, and the first that finds none is the last.
         """
+        return self._played(
+            choices, *self._lined_up(choices, rng), self._starts, (blocks, block, forward), rng
+        )
+
+    def longest(
+        self, choices: Choices, limit: int, tries: int, rng: np.random.Generator
+    ) -> tuple[Floats, Indices]:
+        """Of so many plays that need not go forward, each with the logged episodes in a new order."""
+        begins = np.union1d(0, np.flatnonzero(self._sample.first))
+        lengths, whole = np.diff(begins, append=len(self._sample)), np.ones(self.most_episodes, np.int32)
+
+        def shuffled() -> tuple[Floats, Indices]:
+            turn = rng.permutation(len(begins))
+            order = np.arange(len(self._sample)) + (begins[turn] - offsets(lengths[turn])[:-1]).repeat(
+                lengths[turn]
+            )
+            lined_up = self._lined_up(choices, rng, order.astype(np.int32))
+            return self._played(choices, *lined_up, rng.permutation(self._starts), (whole, limit, False), rng)
+
+        return max((shuffled() for _ in range(tries)), key=lambda played: len(played[1]))
+
+    def _played(
+        self,
+        choices: Choices,
+        pair: np.ndarray,
+        lines: tuple[Indices, Indices],
+        starts: Indices,
+        lengths: tuple[np.ndarray, int, bool],
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Indices]:
         sample, setting, log = self._sample, self._setting, self._setting.log
-        pair, size = positions(self._keys, pair_keys(choices.state, choices.action)), len(log.states)
-        first = offsets(blocks)
+        (blocks, block, forward), size, first = lengths, len(log.states), offsets(lengths[0])
         earned, stopped = np.zeros((first[-1], sample.rewards.shape[1])), np.empty(len(blocks), np.int32)
         played = _play(
             (choices.first_entries(size), pair, np.array(choices.probability), size * (choices.stages > 1)),
-            (self._edges, self._queue, sample.outcome, log.counts.successor, sample.rewards),
-            (self._starts, np.cumsum(setting.start)),
-            (first, block, setting.horizon or np.iinfo(np.int32).max),
+            (*lines, sample.outcome, log.counts.successor, sample.rewards),
+            (starts, np.cumsum(setting.start)),
+            (first, block, setting.horizon or np.iinfo(np.int32).max, forward),
             setting.discount,
             rng,
             earned,
             stopped,
         )
         return earned[: first[played]], stopped[:played]
+
+
+def _sorted(kind: Indices, queue: np.ndarray, order: Indices | None = None) -> tuple[Indices, Indices]:
+    """Where each queue begins, and the rows in them, from each row's `kind` and each kind's `queue`."""
+    edges = offsets(np.bincount(queue, np.bincount(kind, minlength=len(queue))).astype(np.int32))
+    if order is None:
+        return edges, _queued(frozen(kind), queue, edges)
+    return edges, order[_queued(frozen(kind[order]), queue, edges)]
 
 
 @kernel
@@ -63,7 +130,7 @@ def _queued(outcome: Indices, pair: np.ndarray, edges: Indices) -> Indices:
     return queue
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def _first_from(queue: Indices, begin: Any, end: Any, near: int, row: int) -> int:
     """The first place from `begin` to `end` that holds `row` or a later one, by galloping from `near`."""
     low, high, stride = near, near, 1
@@ -82,7 +149,7 @@ def _play(
     policy: tuple[Indices, np.ndarray, Floats, int],
     queues: tuple[Indices, Indices, Indices, Indices, Floats],
     origins: tuple[Indices, Floats],
-    lengths: tuple[Indices, int, int],
+    lengths: tuple[Indices, int, int, bool],
     discount: float,
     rng: np.random.Generator,
     earned: Floats,
@@ -94,22 +161,32 @@ def _play(
     starts, cumulative_start = origins
     latest, dry = edges.astype(np.int64), 0
     skip = np.zeros(len(queue) + 1, np.int32)  # from a used place, how far ahead to look for an unused one
-    first_block, block, horizon = lengths
+    first_block, block, horizon, forward = lengths
     for episode in range(len(stopped)):
-        if dry > 16 + episode // 2:  # The queues are used up, so more episodes would only loosen the bounds.
+        # Once the queues are used up, more episodes would only loosen the bounds.
+        if dry > (16 + episode // 2) * forward:
             return episode
         state = starts[episode] if len(starts) else draw_start(cumulative_start, rng)
         step, weight, now = 0, 1.0, 0
         limit = min(horizon, block * (first_block[episode + 1] - first_block[episode]))
         while step < limit and state != ENDED:
             node = step * nodes_a_step + state
-            if first_entry[node] == first_entry[node + 1]:
-                break
-            pair, row, went_on = entry_pair[draw(first_entry, probability, node, rng)], -1, False
+            pair, row, went_on = -1, -1, False
+            if first_entry[node] < first_entry[node + 1]:
+                pair = entry_pair[draw(first_entry, probability, node, rng)]
             if pair < 0 or edges[pair] == edges[pair + 1]:
+                dry += not forward
                 break
-            end = np.int64(edges[pair + 1])
-            place = _first_from(queue, np.int64(edges[pair]), end, latest[pair], now)
+            begin, end, place = np.int64(edges[pair]), np.int64(edges[pair + 1]), latest[pair]
+            if forward:
+                place = _first_from(queue, begin, end, place, now)
+            elif place < end:
+                # The next row says whether the episode ends, and the next with a successor how it goes on.
+                latest[pair], went_on = place + 1, successor[outcome[queue[place]]] != ENDED
+                if went_on:
+                    place = begin
+                else:
+                    row = queue[place]
             while row < 0:
                 while place < end and skip[place]:
                     skip[place] += skip[place + skip[place]]
@@ -120,7 +197,9 @@ def _play(
                 # A row without a successor shows that the episode went on, so the next such row stands in.
                 went_on |= following == UNRECORDED
                 if following >= 0 or not went_on:
-                    row, latest[pair] = queue[place], place
+                    row = queue[place]
+                    if forward:
+                        latest[pair] = place
             if row < 0:
                 dry += 1
                 break

@@ -8,7 +8,7 @@ import numpy as np
 from saddlepoint.planning.evaluation import totals
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, sums_by
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
@@ -87,6 +87,14 @@ def _candidate(strategy: Strategy, earned: Floats) -> Candidate[Strategy]:
     return Candidate(Status.MET, earned, earned, lambda: strategy)
 
 
+def _steadied(state: Indices, action: Indices, rows: Floats) -> Floats:
+    """Each pair's rows, drawn towards its action's usual share as far as they differ from that by chance."""
+    usual = np.bincount(state, rows)[state] * np.bincount(action, rows)[action] / rows.sum()
+    chance = np.sum(usual * (1 - np.bincount(action, rows)[action] / rows.sum()))
+    beyond = max(0.0, np.sum((rows - usual) ** 2) - chance) / np.sum(usual**2)
+    return (rows + (usual - rows) / (1 + beyond * usual)) * (rows > 0)
+
+
 class Regions:
     """Sees only `counts`, and of the replay, how many rows and starts it has."""
 
@@ -94,15 +102,35 @@ class Regions:
         self.counts, self.start, self._replay = counts, start, replay
         self._thin: Mask = np.append(np.bincount(counts.state, counts.count, len(start)) < LEAST_ROWS, False)
         self.estimate = estimate = LogModel(counts, replay.setting, start, pooled=self._thin)
+        state, rows = counts.state[counts.heads], np.bincount(counts.pair, counts.count)
+        visits, habit = np.bincount(state, rows), replay.propensities
+        # Pooled rows come as the propensities say. Otherwise a thin state has a queue for each action.
+        if habit is None:
+            expected = _steadied(state, counts.action[counts.heads], rows) / np.where(
+                self._thin[state], np.bincount(state, rows > 0)[state].clip(1), 1
+            )
+        else:
+            expected = visits[state] * habit
+        seen = expected > 0
+        state, action, expected = state[seen], counts.action[counts.heads][seen], expected[seen]
+        shares = rows[seen] if habit is None else expected
+        shares = shares / np.bincount(state, shares)[state]
+        self._habits = Choices.steady(state, action, shares).where(self._thin[state])
         # (L,) about how many rows of each pair the replay has.
-        self.supply = (
-            estimate.tries * ~self._thin[estimate.pairs.state] * len(replay.sample) / counts.count.sum()
+        self.supply = sums_by(
+            estimate.pairs.find(state, action * ~self._thin[state]),
+            expected * len(replay.sample) / counts.count.sum(),
+            len(estimate.tries),
         )
 
-    def choices(self, strategy: Strategy, rows: Floats) -> Choices:
-        """A strategy's entries, except in the thin states. `rows @ totals` are what it was chosen for."""
+    def choices(self, strategy: Strategy, rows: Floats, in_thin_states: bool) -> Choices:
+        """A strategy's entries. `rows @ totals` are what it was chosen for.
+
+        `in_thin_states` they are what the log did in the choosing rows, and otherwise there are none.
+        """
         choices = self.estimate.choices(strategy, rows)
-        return choices.where(~self._thin[choices.state])
+        choices = choices.where(~self._thin[choices.state])
+        return choices.otherwise(self._habits) if in_thin_states else choices
 
     def levelled(self, goal: LinearGoal) -> LinearGoal:
         """A ratio as a plain objective, by Dinkelbach's rounds from the ratio of the logged behaviour."""
@@ -121,7 +149,18 @@ class Regions:
     def spread(self, region: Region, goal: LinearGoal) -> list[Spreading]:
         """Variants of a region whose policies lean less on any one pair's rows."""
         usages = USAGES if self.estimate.stages == 1 else ()
-        return [Spreading(region, self.estimate, goal, region.rewards, self.supply, each) for each in usages]
+        return [
+            Spreading(
+                region,
+                self.estimate,
+                goal,
+                region.rewards,
+                self.supply,
+                each,
+                self._replay.propensities is not None,
+            )
+            for each in usages
+        ]
 
     def of(self, goal: LinearGoal) -> Iterator[Region]:
         estimate, pairs, rows = self.estimate, self.estimate.pairs, np.vstack([goal.direction, goal.rows])

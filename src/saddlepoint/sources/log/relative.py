@@ -19,10 +19,10 @@ from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.betting import expected_bound
 from saddlepoint.sources.log.comparison import Comparison
 from saddlepoint.sources.log.episodes import Episodes
+from saddlepoint.sources.log.risks import FallingRisks
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.source import LogSource
 from saddlepoint.targets.choosers import Candidate, Chooser
-from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Evaluation, Forecast, Source
 
 _FOR_LOGGED = 0.3  # the share of the risk
@@ -59,6 +59,8 @@ class Baseline:
 
 class _Shifted(LogSource):
     """With the logged part of each target moved into its number."""
+
+    _final = False
 
     def __init__(self, setting: Setting, goal: Goal, comparison: Comparison, baseline: Baseline) -> None:
         self._comparison, self._baseline, self.shift = comparison, baseline, np.zeros(len(goal.targets))
@@ -114,7 +116,7 @@ class RelativeLog(Source[Strategy]):
         self._comparison, self._baseline = comparison, Baseline(setting, comparison)
         self._replayed = _Shifted(setting, goal, comparison, self._baseline)
         self.objectives, self.criterion, self._goal = comparison.objectives, setting.criterion, goal
-        self.risk = RiskAccount(setting.confidence, _FOR_LOGGED, self._replayed.risk.most_checks)
+        self.risk = FallingRisks(setting.confidence, _FOR_LOGGED, self._replayed.risk.most_checks)
         self._replayed.risk, self._oracles = self.risk, list[Chooser[Strategy]]()
 
     @property

@@ -5,12 +5,13 @@ upper one. docs/methods/logs.md has the proof.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Mask, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.betting import mixture_bound
 from saddlepoint.sources.log.choices import Choices
@@ -21,21 +22,40 @@ from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
 _AMPLE = 1000  # steps; at discount 1, estimates alone never raise the limit past this
-_GOING_ON = 0.45  # about the chance that an episode goes on after a block
+# About the chance that an episode goes on after a block: where episodes go forward, and where they need not.
+_GOING_ON = {True: 0.45, False: 0.8}
+CREDIT = 0.1  # of what the rest of an episode is worth, lent so that it can pay its first premiums
+_FOR_CHOSEN = 0.95  # the share of the risk for a scheme that is played beside the plain one
+_MOST_TRIES, _MOST_SHUFFLED = 16, 8_000_000  # rows, over all tries
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """How long replayed episodes are."""
+    """How episodes are replayed."""
 
-    block: int | None  # after each so many steps, an episode goes on with the chance of their discount
-    risk: float  # its share of the whole
     episodes: int  # at most
+    block: int | None = None  # after each so many steps, an episode goes on with the chance of their discount
+    forward: bool = True  # through the log; otherwise they take any rows, until one of them finds none
+    tries: int = 1  # The longest of so many plays counts.
+
+    @property
+    def share(self) -> float:
+        """Of the risk. Whole episodes that go forward are always played, and have the rest."""
+        return 1.0 if self.block is None and self.forward else _FOR_CHOSEN / self.tries
+
+
+@dataclass(frozen=True, eq=False)
+class Tactics:
+    """What other rows than those replayed suggest."""
+
+    scheme: Scheme
+    stakes: Indices  # (2, J) the favourite for each end, or -1
 
 
 @dataclass(frozen=True, eq=False)
 class Replayed:
-    intervals: Floats  # (2, J) of the expected totals; the ends may cross if early and late rows disagree
+    # Intervals (2, J) whose ends fail with at most the given risks. They cross if the rows disagree.
+    intervals: Callable[[Floats], Floats]
     limit: int  # the most steps in an episode
     leaning: Mask  # (2, J) the ends that hold only for episodes that end within the limit
     outlasted: bool  # the limit was not the user's, and episodes go past it
@@ -43,10 +63,11 @@ class Replayed:
 
 
 class Replay:
-    def __init__(self, setting: Setting, sample: Sample) -> None:
-        self.setting, self.sample, self._queues = setting, sample, Queues(setting, sample)
+    def __init__(self, setting: Setting, sample: Sample, propensities: Floats | None = None) -> None:
+        self.setting, self.sample, self.propensities = setting, sample, propensities
+        self._queues = Queues(setting, sample, propensities)
         most, ranges = self._queues.most_episodes, setting.ranges
-        self.schemes = [Scheme(None, 1.0, most)]
+        self.schemes = [Scheme(most)]
         # Where episodes are long, rows are better spent on more episodes than on steps that weigh little.
         horizons = len(sample) * (1 - setting.discount)
         long = self._queues.ends < horizons / 2 and (setting.horizon or math.inf) * (1 - setting.discount) > 2
@@ -55,9 +76,15 @@ class Replay:
             and long
             and (np.isfinite(ranges.ends) | np.isinf(ranges.totals)).any()
         ):
-            block = max(1, round(math.log(_GOING_ON, setting.discount)))
-            episodes = min(most, int(len(sample) * (1 - setting.discount**block) / block))
-            self.schemes = [Scheme(None, 0.15, most), Scheme(block, 0.85, episodes)]
+            for forward, going in _GOING_ON.items():
+                block = max(1, round(math.log(going, setting.discount)))
+                episodes = min(most, int(len(sample) * (1 - setting.discount**block) / block))
+                self.schemes.append(Scheme(episodes, block, forward))
+        elif (
+            tries := min(_MOST_TRIES, _MOST_SHUFFLED // max(1, len(sample)), self._queues.logged_episodes)
+        ) > 1:
+            # Where an episode can cost far more than it usually does, a bound needs a long run with none dry.
+            self.schemes.append(Scheme(most, None, False, tries))
 
     def limit(self, estimate: LogModel, strategy: Strategy) -> int:
         """The most steps in an episode. At discount 1, so many that none is expected to reach it."""
@@ -71,52 +98,65 @@ class Replay:
         return max(setting.longest_episode, estimate.length(strategy, 0.01 / episodes, most))
 
     def run(
-        self, choices: Choices, estimate: LogModel, risks: Floats, blind: bool, held_out: bool = True
+        self, choices: Choices, estimate: LogModel, blind: bool, tactics: Tactics | None = None
     ) -> Replayed:
-        """Intervals whose ends fail with at most the `risks` (2, J), if `choices` owe nothing to the rows.
+        """Its intervals hold if `choices` owe nothing to the rows.
 
         A `blind` policy takes an action that was never tried, of which only the user's word says anything.
-        The `estimate` serves as a control variate only if these rows were `held_out` of it.
+        Only with `tactics` does the `estimate` owe nothing to these rows, and serve as a control variate.
         """
-        setting, strategy = self.setting, estimate.strategy(choices)
+        modelled = choices.where(estimate.pairs.find(choices.state, choices.action) >= 0)
+        setting, strategy = self.setting, estimate.strategy(modelled)
         limit, rng = self.limit(estimate, strategy), np.random.default_rng(setting.seed)
-        whole, *thinned = self.schemes
-        earned, stopped = self._queues.play(choices, np.ones(whole.episodes, np.int32), limit, rng)
+        scheme = tactics.scheme if tactics else [each for each in self.schemes if each.forward][-1]
+        plays = [self._queues.play(choices, np.ones(self.schemes[0].episodes, np.int32), limit, rng)]
+        if scheme.tries > 1:
+            plays.append(self._queues.longest(choices, limit, scheme.tries, rng))
+        earned, stopped = map(np.concatenate, zip(*plays, strict=True))
         outlasted = setting.open_ended and bool(
             np.any(stopped == limit) or estimate.length(strategy, 1e-3, limit + 1) > limit
         )
         ranges = setting.vouched if blind else setting.ranges
         extremes = Extremes(ranges, setting.criterion, limit if ranges.trusting and not outlasted else None)
-        stepwise = np.isfinite(ranges.ends)  # Thinning needs the range of a step.
-        clearances = [extremes.clearances(side, earned, stopped) for side in (0, 1)]
-        log_risks = np.log(risks * np.where(stepwise & bool(thinned), whole.risk, 1))
-        intervals = extremes.totals + SIDES * _bounds(clearances, log_risks)
-        for scheme in thinned if stepwise.any() else ():
-            rates = estimate.later_rates(strategy) if held_out else None
-            found = self._thinned(choices, scheme, ranges.ends, rates, rng)
-            bounds = _bounds(found, np.log(risks * scheme.risk))
-            worst = over_steps(ranges.ends, setting.criterion.remaining(0))
-            intervals = narrowest(intervals, worst + SIDES * bounds)
+        plain, *others = ([extremes.clearances(side, *each) for side in (0, 1)] for each in plays)
+        stakes = tactics.stakes if tactics else np.full(ranges.ends.shape, -1)
+        # The ends that the scheme serves. Blocks need the range of a step.
+        served = np.isfinite(ranges.ends) if scheme.block else np.full(stakes.shape, bool(others))
+        worst, chosen = extremes.totals, (others or [plain])[0]
+        if scheme.block and served.any():
+            rates = estimate.later_rates(strategy) if tactics else None
+            worst, chosen = self._thinned(choices, scheme, ranges.ends, rates, rng)
+
+        def intervals(risks: Floats) -> Floats:
+            found = _bounds(plain, risks * (1 - _FOR_CHOSEN * served), np.where(served, -1, stakes))
+            ends = extremes.totals + SIDES * found
+            if served.any():
+                ends = narrowest(ends, worst + SIDES * _bounds(chosen, risks * scheme.share, stakes))
+            return ends
+
         complete = earned[(stopped == ENDED) | (stopped == (setting.horizon or ENDED))]
         return Replayed(intervals, limit, extremes.leaning, outlasted, extremes.strayed(complete))
 
     def _thinned(
         self, choices: Choices, scheme: Scheme, ends: Floats, rates: Floats | None, rng: np.random.Generator
-    ) -> list[Floats]:
-        """Each side's clearances (n, J), from episodes that may stop after each block.
+    ) -> tuple[Floats, list[Floats]]:
+        """The worst scores (2, J) and each side's clearances (n, J), if episodes may stop after each block.
 
         One that stops is paid what the rest is expected to be worth at these `rates`, and each that goes on
-        pays the fair premium for that, out of what it has earned.
+        pays the fair premium for that, out of what it has earned and a credit.
         """
         assert scheme.block is not None
         criterion, block, discount = self.setting.criterion, scheme.block, self.setting.discount
         going, horizon = discount**block, criterion.horizon or math.inf
         blocks = rng.geometric(1 - going, scheme.episodes)
-        earned, stopped = self._queues.play(choices, blocks, block, rng)
+        earned, stopped = self._queues.play(choices, blocks, block, rng, scheme.forward)
         blocks, known = blocks[: len(stopped)], np.isfinite(ends)[:, None]
+        worst = over_steps(ends, criterion.remaining(0))
         first, counted = offsets(blocks)[:-1], np.where(stopped == ENDED, horizon, stopped)
         ends, inwards = np.where(known, ends[:, None], 0), SIDES[:, None] * known
-        balance = np.zeros((2, len(blocks), earned.shape[1]))
+        worth = np.zeros(ends.shape) if rates is None else (inwards * (rates - ends)).clip(0)
+        credit = CREDIT * worth * criterion.remaining(0) * (not scheme.forward)
+        balance = credit.repeat(len(blocks), axis=1)
         for turn in range(blocks.max(initial=0)):
             live = np.flatnonzero(blocks > turn)
             steps = (counted[live, None] - turn * block).clip(0, block)
@@ -125,13 +165,12 @@ class Replay:
             rest = (1 - discount ** max(0, horizon - (turn + 1) * block)) / (1 - discount)
             cover = held / (1 - going)
             if rates is not None:
-                cover = np.minimum(cover, (inwards * (rates - ends)).clip(0) * rest)
+                cover = np.minimum(cover, worth * rest)
             balance[:, live] = (held + cover * (going - (blocks[live, None] > turn + 1))).clip(0)
-        return list(balance)
+        return worst - SIDES * credit[:, 0], list(balance)
 
 
-def _bounds(clearances: list[Floats], log_risks: Floats) -> Floats:
+def _bounds(clearances: list[Floats], risks: Floats, stakes: Indices) -> Floats:
     """(2, J) lower bounds on the mean of each side's clearances (n, J)."""
-    return np.array(
-        [list(map(mixture_bound, side.T, risks)) for side, risks in zip(clearances, log_risks, strict=True)]
-    )
+    sides = zip(clearances, np.log(risks), stakes, strict=True)
+    return np.array([list(map(mixture_bound, side.T, *terms)) for side, *terms in sides])

@@ -11,9 +11,10 @@ from saddlepoint.problems.arrays import Floats, spanned
 from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, confidence_level, unknown, whole_number
 from saddlepoint.problems.labels import matching
-from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
+from saddlepoint.sources.assumptions import EXACT_PROPENSITIES, MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.extremes import Extremes
+from saddlepoint.sources.log.rounding import rounding_errors
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.ranges import Ranges
 
@@ -45,6 +46,7 @@ class Setting(UnderCriterion):
     ranges: Ranges
     markov: bool = False  # the user vouches for the state of a log that has propensities
     least_propensity: float = 0.0  # of every action in every state, as stated
+    exact_propensities: bool = False  # the user vouches that they were not rounded
 
     @classmethod
     def of(cls, log: LogSummary, terms: LogTerms) -> "Setting":
@@ -64,7 +66,9 @@ class Setting(UnderCriterion):
         confidence = confidence_level(terms.get("confidence", 0.95))
         where = "a log, whose state columns are always taken to hold all that matters, and never its noise"
         vouched = assumed(
-            terms.get("assume"), [OBSERVED_RANGES, *[MARKOV] * bool(log.propensity_column)], where
+            terms.get("assume"),
+            [OBSERVED_RANGES, *[MARKOV, EXACT_PROPENSITIES] * bool(log.propensity_column)],
+            where,
         )
         stated, least = _least_propensity(log, terms.get("ranges"))
         ranges = Ranges.given(
@@ -76,9 +80,25 @@ class Setting(UnderCriterion):
             ranges.check_totals(_logged_totals(log, criterion))
         start = log.starts / log.starts.sum() if given is None else given
         seed = whole_number(terms.get("seed") or 0, "seed", 0)
-        return cls(
-            log, criterion, start, given is not None, confidence, seed, ranges, MARKOV in vouched, least
-        )
+        word = MARKOV in vouched, least, EXACT_PROPENSITIES in vouched
+        return cls(log, criterion, start, given is not None, confidence, seed, ranges, *word)
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """For each row of the sample, how far its true propensity may be from the one that was written."""
+        if (chance := self.log.sample.propensity) is None or self.exact_propensities:
+            return np.zeros(len(self.log.sample))
+        return rounding_errors(chance, len(self.log.actions))
+
+    def fixed_propensities(self, rows: int) -> Floats | None:
+        """(pairs,) those of the sample's first `rows` and 0 for other pairs, if each has one exact one."""
+        log, chance, counts = self.log, self.log.sample.propensity, self.log.counts
+        if chance is None or len(chance) < log.rows or not log.unconfounded or self.rounding.any():
+            return None
+        pair, (every, first) = counts.pair[log.sample.outcome], np.zeros((2, len(counts.heads)))
+        every[pair], first[pair[:rows]] = chance, chance[:rows]
+        # A sum above 1 shows that the actions were not all on offer at once.
+        return first if np.bincount(counts.state[counts.heads], every).max() <= 1 + 1e-6 else None
 
     @property
     def weighted(self) -> bool:
@@ -105,6 +125,15 @@ class Setting(UnderCriterion):
             "rested on, and the system has not changed.",
             *["episodes begin as the logged ones did, independently of each other."] * (not self.known_start),
             self.ranges.describe(),
+        )
+
+    def assumed(self, limit: int | None) -> tuple[str, ...]:
+        """What the user vouched for, as a verdict's first line says it. Bounds may lean on a `limit`."""
+        return (
+            *["the observed ranges hold"]
+            * bool(self.ranges.trusting and np.isinf(self.ranges.vouched).any()),
+            *["the propensities are exact"] * self.exact_propensities,
+            *([f"episodes end within {limit:,} step{'s' * (limit > 1)}"] if limit else []),
         )
 
     def worst(self, rows: Floats, limit: int) -> Floats:

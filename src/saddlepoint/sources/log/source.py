@@ -27,7 +27,8 @@ from saddlepoint.sources.log.estimate import LogModel, counts_of
 from saddlepoint.sources.log.examiner import Examiner
 from saddlepoint.sources.log.forecast import forecast
 from saddlepoint.sources.log.regions import LEAST_ROWS, Regions
-from saddlepoint.sources.log.replay import Replay
+from saddlepoint.sources.log.replay import Replay, Tactics
+from saddlepoint.sources.log.risks import FallingRisks, for_tests, jointly
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.upper_bound import optimistic_proof
 from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
@@ -41,6 +42,8 @@ from saddlepoint.targets.source import Details, Evaluation, Forecast, FrontierSo
 _CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.15, 1 / 3)
 # The share of the risk for the bound on all policies, where the available actions are known.
 _FOR_UPPER_BOUNDS = 0.2
+_MOST_AIMED_AT = 20  # ends of intervals, where there are no targets to suit the replay to
+_FIXED_RULE = "in each state, every action always had the one propensity that the log gives it."
 
 
 def _will_do(counts: Counts) -> bool:
@@ -60,6 +63,7 @@ class LogSource(FrontierSource[Strategy]):
 
     method = "log"
     cautions = (1.5, 5.0)
+    _final = True  # whether the verdict rests on the targets of `linear` as they stand
 
     def __init__(self, setting: Setting, goal: Goal) -> None:
         if not setting.log.listed:
@@ -76,7 +80,7 @@ class LogSource(FrontierSource[Strategy]):
         self.examiner, self._has_targets = Examiner(setting, self.everything), bool(goal.targets)
         # Where a missing range bars "met", a safer policy would fare no better than the first.
         retrying = goal.objective and goal.targets and not setting.ranges.advice(self.linear(goal).rows)
-        self.risk = RiskAccount(
+        self.risk: RiskAccount = FallingRisks(
             setting.confidence,
             _FOR_UPPER_BOUNDS * (self.log.offered is not None),
             1 + len(self.cautions) * bool(retrying),
@@ -105,7 +109,10 @@ class LogSource(FrontierSource[Strategy]):
         if choosing > least and len(log.sample) == log.rows:
             first = counts_of(log.sample.rows(slice(int(least * log.rows))), log.counts)
             choosing = least if _will_do(first) else choosing
-        return Replay(self.setting, log.sample.last(int((1 - choosing) * log.rows)))
+        held_out = log.sample.last(int((1 - choosing) * log.rows))
+        return Replay(
+            self.setting, held_out, self.setting.fixed_propensities(len(log.sample) - len(held_out))
+        )
 
     @cached_property
     def _split(self) -> tuple[Regions, Counts]:
@@ -145,7 +152,9 @@ class LogSource(FrontierSource[Strategy]):
         return bool(np.any(width > 0.25 * (roomiest.earned[1:] - goal.levels)))
 
     def _by_end(self, goal: LinearGoal, risk: float) -> Floats:
-        """(2, J) the risk of each end of each interval."""
+        """(2, J) the risk of each end of each interval, when the targets are tested."""
+        if self._final and not self._all_ends and len(goal.rows):
+            return for_tests(goal.rows, risk)
         return by_end(goal.rows * (not self._all_ends), risk)
 
     def _chosen_on(self) -> tuple[LogModel, Floats]:
@@ -154,20 +163,26 @@ class LogSource(FrontierSource[Strategy]):
 
     def _choices(self, policy: Strategy, rows: Floats) -> tuple[Choices, bool]:
         """A policy's entries, and whether they may name actions of which the log has no rows."""
-        return self._split[0].choices(policy, rows), False
+        return self._split[0].choices(policy, rows, self._has_targets), False
+
+    def _outlook(self, policy: Strategy, rows: Floats, risk: float) -> tuple[Tactics, Forecast]:
+        """The replay bounds each objective by itself, so the widths of a row's terms add up."""
+        asked = rows != 0
+        asked[:, 0] |= ~asked.any(axis=1)
+        (row, column), (estimate, supply) = np.nonzero(asked), self._chosen_on()
+        terms = rows[row] * np.eye(len(self.objectives))[column]
+        own, stakes = (
+            forecast(estimate, policy, terms, self._replay, supply, risk),
+            np.full((2, rows.shape[1]), -1, np.int32),
+        )
+        stakes[1 * (rows[row, column] < 0), column] = own.stakes
+        summed = Forecast(*(sums_by(row, each, len(rows)) for each in (own.width, own.noise)))
+        return Tactics(own.scheme, stakes), summed
 
     def forecast(self, candidate: Candidate[Strategy], goal: LinearGoal, risk: float) -> Forecast:
         if candidate not in self._forecasts:
-            (estimate, supply), risk = self._chosen_on(), self._by_end(goal, risk).max()
-            # The replay bounds each objective by itself, so the widths of a row's terms add up.
-            asked = goal.rows != 0
-            asked[:, 0] |= ~asked.any(axis=1)
-            row, column = np.nonzero(asked)
-            terms = goal.rows[row] * np.eye(len(self.objectives))[column]
-            own = forecast(estimate, candidate.policy, terms, self._replay, supply, risk)
-            self._forecasts[candidate] = Forecast(
-                *(sums_by(row, each, len(goal.rows)) for each in (own.width, own.noise))
-            )
+            risk = self._by_end(goal, risk).max()
+            self._forecasts[candidate] = self._outlook(candidate.policy, goal.rows, risk)[1]
         return self._forecasts[candidate]
 
     def evaluate(self, policy: Strategy, goal: LinearGoal, risk: float) -> Evaluation:
@@ -183,13 +198,22 @@ class LogSource(FrontierSource[Strategy]):
             else self._fair
         )
         self._checked[policy] = fair, choices
+        aimed_at = goal.rows if len(goal.rows) and not self._all_ends else rows[:_MOST_AIMED_AT]
+        tactics = self._outlook(policy, aimed_at, self._by_end(goal, risk).max())[0]
         evaluation = self.examiner.evaluation(
             choices,
             fair,
             np.abs(rows).sum(axis=0) > 0,
-            lambda blind: self._replay.run(chosen, self._chosen_on()[0], self._by_end(goal, risk), blind),
+            lambda blind: self._replay.run(chosen, self._chosen_on()[0], blind, tactics),
+            lambda bounds: (
+                jointly(bounds, goal, risk)
+                if self._final and not self._all_ends
+                else (bounds(self._by_end(goal, risk)), None)
+            ),
         )
         self.assumed = self.examiner.assumed
+        if self._replay.propensities is not None:
+            return replace(evaluation, assumptions=(*evaluation.assumptions, _FIXED_RULE))
         return evaluation
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:

@@ -26,7 +26,9 @@ class Spreading(Chooser[Strategy]):
         rewards: Floats,
         supply: Floats,
         usage: float,
+        pooled: bool,
     ) -> None:
+        self._pooled = pooled  # whether each state has one queue
         self._inner, self._estimate, self._levels, self._rewards = inner, estimate, goal.levels, rewards
         self._rows, self._supply = np.vstack([goal.direction, goal.rows]), supply
         self._steps, self._made = usage * supply.sum(), dict[Candidate[Strategy], Candidate[Strategy]]()
@@ -62,10 +64,14 @@ class Spreading(Chooser[Strategy]):
         order = np.lexsort((-(weights @ self._rewards + discount * (pairs.transitions @ ahead)), state))
         wanted, strategy = np.bincount(own.pair, own.probability, len(state)), own
         # Both the supply and the demand are counts, which chance moves by about their square root.
-        safe = np.maximum(supply - 2 * np.sqrt(supply) - 2, 1e-3 * np.minimum(supply, 10) ** 3)
+        queue = np.bincount(state, supply)[state] if self._pooled else supply
+        safe = np.maximum(queue - 2 * np.sqrt(queue) - 2, 1e-3 * np.minimum(queue, 10) ** 3)
+        safe *= supply / queue.clip(1e-300)
         for _ in range(_ROUNDS):
             stay = np.bincount(state, estimate.visits(strategy, discount) * ~pairs.terminal[state])
-            most = safe / np.maximum(self._steps * stay / stay.sum(), 1e-9)[state]
+            # A few rows show only some of the ways into a state, so none counts as rarer than in the log.
+            stay = np.maximum(stay / stay.sum(), np.bincount(state, supply) / supply.sum())
+            most = safe / np.maximum(self._steps * stay, 1e-9)[state]
             most = np.minimum(most / np.add.reduceat(most, firsts).clip(1e-300, 1)[state], 1)
             shares = np.minimum(wanted, most)
             spare = (most - shares)[order]

@@ -19,7 +19,7 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.episodes import Episodes
-from saddlepoint.sources.log.evaluation import drawn_by
+from saddlepoint.sources.log.evaluation import GUESSES, NOT_CHOSEN_HERE, checked_table, drawn_by
 from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
@@ -61,10 +61,14 @@ def evaluate_by_weights(
     found = judge.evaluation(stages[0][0].policy(stages[0][0].habit), acting, stages, rows, risks, every)
     axes = np.eye(len(source.objectives))
     lacking = None if found.intervals is None else source.comparison.advice(np.vstack([axes, -axes]))
-    notes = unsupported, lacking and lacking + advice.single_steps(setting)
+    notes = (
+        unsupported,
+        lacking and lacking + advice.single_steps(setting),
+        advice.more_digits(episodes.rounding, stages[0][0].chance, 0.05).strip(),
+    )
     found = replace(
         found,
-        assumptions=(*found.assumptions, "the policy was not chosen by looking at this log."),
+        assumptions=(*found.assumptions, NOT_CHOSEN_HERE),
         warnings=(*found.warnings, *filter(None, notes)),
     )
     values = values_of(source, found, per_step).including(name for name in sums if name in quantities)
@@ -83,10 +87,8 @@ def _acting(episodes: Episodes, policy: Any) -> Acting:
     state = episodes.described
     if isinstance(policy, SegmentPolicy):
         return _in_log(log, policy.chances, policy.actions, _segments(log, policy)[state])
-    if isinstance(policy, TablePolicy) and not policy.clocked:
-        return _from_table(episodes, policy)
     if isinstance(policy, Policy):
-        raise InputError("A log can evaluate a table of actions by state, segments or a function, not a fit.")
+        return _from_table(episodes, checked_table(policy, int(episodes.step.max()) + 1))
     # A file's decimals are names in `states`, but numbers to a function.
     named = not log.state_columns or (log.listed and not log.features.has_decimals)
     states = log.states if named else log.features.states()
@@ -121,11 +123,6 @@ def _segments(log: LogSummary, policy: SegmentPolicy) -> np.ndarray:
 
 def _from_table(episodes: Episodes, policy: TablePolicy) -> Acting:
     log, size = episodes.setting.log, len(policy.states)
-    if policy.horizon is not None and episodes.step.max() >= policy.horizon:
-        raise InputError(
-            f"This policy depends on time, and has {policy.horizon:,} steps. Add "
-            f"episode_limit={policy.horizon}."
-        )
     # A log whose states are not listed has one that stands for them all.
     whole = log.listed or not log.state_columns or policy.states.find(log.states[0]) is not None
     states, state = (log.states, episodes.state) if whole else (list(log.features.states()), episodes.rows)
@@ -154,6 +151,13 @@ def _in_log(log: LogSummary, chances: Floats, names: Labels, kind: np.ndarray) -
     return Acting(table, kind)
 
 
+def _no_chance(action: Any, place: str, cause: str) -> InputError:
+    return InputError(
+        f"The policy takes action {quoted(action)} in {place}, where it had no chance: {cause}. No log like "
+        "this can show what it does."
+    )
+
+
 def _check_support(episodes: Episodes, acting: Acting) -> str | None:
     """Refuses a policy that surely needs an action with no chance, and warns of one that seems to."""
     log, chances, action = episodes.setting.log, acting.chances, episodes.action
@@ -165,12 +169,9 @@ def _check_support(episodes: Episodes, acting: Acting) -> str | None:
     reached = refusals == refusals[np.arange(len(own)) - episodes.step]
     for row in np.flatnonzero(reached & (chance >= 1) & (own < 1 - 1e-9))[:1]:
         wanted = (chances[acting.kind[row]] * (np.arange(len(log.actions)) != action[row])).argmax()
-        raise InputError(
-            f"The policy takes action {quoted(log.actions[wanted])} in the state of row "
-            f"{log.sample.position[episodes.rows[row]]}, where it had no chance: "
-            f"{quoted(log.actions[action[row]])} "
-            "has a propensity of 1 there. No log like this can show what it does."
-        )
+        place = f"the state of row {log.sample.position[episodes.rows[row]]}"
+        cause = f"{quoted(log.actions[action[row]])} has a propensity of 1 there"
+        raise _no_chance(log.actions[wanted], place, cause)
     if log.listed and log.unconfounded:
         pairs = np.zeros((len(log.states), len(log.actions)))
         pairs[episodes.state, action] = chance
@@ -179,11 +180,8 @@ def _check_support(episodes: Episodes, acting: Acting) -> str | None:
             for row in np.flatnonzero(
                 reached & closed[episodes.state, wanted] & (chances[acting.kind, wanted] > 0)
             )[:1]:
-                raise InputError(
-                    f"The policy takes action {quoted(log.actions[wanted])} in state "
-                    f"{quoted(log.states[episodes.state[row]])}, where it had no chance: the propensities of "
-                    "the others add up to 1. No log like this can show what it does."
-                )
+                place = f"state {quoted(log.states[episodes.state[row]])}"
+                raise _no_chance(log.actions[wanted], place, "the propensities of the others add up to 1")
     wanted = np.bincount(acting.kind, reached, len(chances)) @ chances
     weight = reached * own / chance.clip(1e-100)
     shown, squares = (np.bincount(action, weight**power, len(wanted)) for power in (1, 2))
@@ -194,6 +192,5 @@ def _check_support(episodes: Episodes, acting: Acting) -> str | None:
     at = int(score.argmax())
     return (
         f"The policy takes action {quoted(log.actions[at])} where it seems to have had little or no chance: "
-        f"the log covers about {math.floor(100 * shown[at] / wanted[at])} % of those cases. The intervals "
-        "allow for any outcome in the others, and the values are guesses."
+        f"the log covers about {math.floor(100 * shown[at] / wanted[at])} % of those cases. {GUESSES}"
     )

@@ -106,12 +106,7 @@ class Judge:
     @property
     def assumed(self) -> tuple[str, ...]:
         """As the verdict's first line says it."""
-        ranges, limit = self.setting.ranges, self.episodes.limit
-        return (
-            *["the observed ranges hold"] * bool(ranges.trusting and np.isinf(ranges.vouched).any()),
-            *[f"episodes end within {limit} step{'s' * (limit != 1)}"]
-            * bool(self.episodes.extremes.leaning.any()),
-        )
+        return self.setting.assumed(self.episodes.limit if self.episodes.extremes.leaning.any() else None)
 
     @cached_property
     def _assumptions(self) -> tuple[str, ...]:
@@ -119,8 +114,9 @@ class Judge:
         least = f", and every action had at least {setting.least_propensity:g}" * bool(
             setting.least_propensity
         )
+        rounded = ", to within half of its last digit" * bool(self.episodes.most_rounding)
         return (
-            f"the column {quoted(column)} holds the chance that each logged action had{least}."
+            f"the column {quoted(column)} holds the chance that each logged action had{rounded}{least}."
             if column
             else "the state holds all that the logged choices rested on.",
             "episodes are independent, and those to come are like those logged.",

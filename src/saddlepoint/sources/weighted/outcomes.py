@@ -10,7 +10,6 @@ from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.sources.log.episodes import Episodes
-from saddlepoint.sources.log.rounding import rounding_error
 from saddlepoint.sources.weighted.reference import by_cell, closest
 from saddlepoint.sources.weighted.segmenting import grow, segment_of
 
@@ -47,15 +46,10 @@ class Outcomes:
         chance = self.chance[:end]
         # (C,) how often an episode is in each cell, discounted.
         self.visits: Floats = np.bincount(cell, episodes.weight[:end], cells) / count
-        usual = by_cell(cell, action, chance, shape)
+        blur = episodes.most_rounding
+        usual = by_cell(cell, action, chance, shape, blur)
         # The chances that every action is taken to have had: a table, and each row's line in it.
-        self.reference = closest((usual, self.cell), log.features, episodes.described, action, chance)
-        self.rounding = error = rounding_error(chance)
-        if error and size > 2 and not episodes.setting.least_propensity:
-            # One that was rounded down would overrate a gain. Raising it as far as the guess only lowers
-            # the ratios, which the proof allows.
-            guessed = self.reference[0][self.reference[1], episodes.action]
-            self.chance = guessed.clip(self.chance, self.chance + error)
+        self.reference = closest((usual, self.cell), log.features, episodes.described, action, chance, blur)
         self.habit = usual * _possible(pair, chance, self.tries)
         self.habit[~self.habit.any(axis=1), self.usual] = 1
         self.habit /= self.habit.sum(axis=1, keepdims=True)

@@ -10,23 +10,26 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.log.features import Features
-from saddlepoint.sources.log.rounding import rounded_totals
 from saddlepoint.sources.weighted.segmenting import grow, segment_of
 
 _MOST_ROWS, _MOST_TERMS, _MOST_CELLS = 20_000, 120, 40_000_000
 
 
-def by_cell(cell: np.ndarray, action: np.ndarray, chance: Floats, shape: tuple[int, int]) -> Floats:
-    """(C, A) the usual propensities. What those seen leave over goes to the other actions."""
+def by_cell(
+    cell: np.ndarray, action: np.ndarray, chance: Floats, shape: tuple[int, int], blur: float
+) -> Floats:
+    """(C, A) the usual propensities. What those seen leave over goes to the other actions.
+
+    They add up to more than 1 only as far as rounding each by `blur` explains.
+    """
     pair = cell.astype(np.intp) * shape[1] + action
     tries, sums = (np.bincount(pair, each, shape[0] * shape[1]).reshape(shape) for each in (None, chance))
     seen, overall = sums / tries.clip(1), sums.sum(axis=0) / tries.sum(axis=0).clip(1)
     others = (tries == 0) * np.where(overall > 0, overall, chance.min())
     left = (1 - seen.sum(axis=1, keepdims=True)).clip(0)
     whole = seen + left * others / others.sum(axis=1, keepdims=True).clip(1e-300)
-    # Rounded ones stay as written: the gain and what is expected of it then err alike, and that cancels.
-    rounded = rounded_totals(cell, action, pair, chance, shape[0]) != 1
-    return whole / np.where(rounded, 1, whole.sum(axis=1).clip(1))[:, None]
+    total = whole.sum(axis=1, keepdims=True)
+    return whole / np.where(total > 1 + shape[1] * blur, total, 1)
 
 
 def closest(
@@ -35,6 +38,7 @@ def closest(
     state: np.ndarray,
     action: np.ndarray,
     chance: Floats,
+    blur: float,
 ) -> tuple[Floats, np.ndarray]:
     """A table (K, A), and which line of it each `state` has: `plain`, or a guess that does better.
 
@@ -52,7 +56,7 @@ def closest(
     past = known[:fitted], action[:fitted], np.log(chance[:fitted])
     segments = grow(features, *past[:2], past[2][:, None], least_rows=2)
     cell = segment_of(segments, features)[state]
-    guesses = [plain, (by_cell(cell[:fitted], past[1], chance[:fitted], (len(segments), size)), cell)]
+    guesses = [plain, (by_cell(cell[:fitted], past[1], chance[:fitted], (len(segments), size), blur), cell)]
     if error(guesses[1]) >= 1e-4 and len(features.frame) * size <= _MOST_CELLS:
         guesses.append((_by_polynomial(features, *past, size), state))
     return min(guesses, key=error)

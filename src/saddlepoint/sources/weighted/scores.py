@@ -60,7 +60,7 @@ class Scorer:
             self._typical = clearance[episodes.lasts] + self._logged
 
     def scores(self, acting: Acting, model: Outcomes, credit: float, part: slice) -> Floats:
-        """(3, episodes) scores from `worst`, what they forgo for unknown chances, and the credit they use."""
+        """(3, episodes) scores from `worst`, what they forgo for unsure chances, and the credit used."""
         terms = self._gains, self._margins, model.by_step @ self._own, model.values @ self._own
         found = _run(self._episodes, acting, model, terms, (self._knowing, self._least, credit), part)
         found[0] += self._logged[part]
@@ -77,17 +77,11 @@ class Scorer:
         seen = self._episodes.weight[edges[past.start] : edges[past.stop]].sum()
         unseen = typical * float(self._unseen[past].sum() / seen)
         needed = self.scores(acting, model, 1e250, past)[2]
-        # Rounded propensities can overrate the gains by this much where no control variate errs alike.
-        rows = slice(edges[past.start], edges[past.stop])
-        taken, chance = acting.chances[acting.kind[rows], self._episodes.action[rows]], model.chance[rows]
-        doubt = model.rounding * float(np.sum(taken / chance * self._gains[rows] / chance)) / len(needed)
         for credit in np.unique([0, *1.02 * np.quantile(needed, _SUFFICING, method="higher")]):
             scores, forgone, _ = self.scores(acting, model, credit, past)
             bet = Bet.suited_to(scores, -credit, count, log_risk)
             width = bet.shortfall + forgone.mean() + unseen
             plans.append(Plan(bet, credit, width, float(scores.std()) / math.sqrt(count)))
-        # Only a plan that is wide enough to absorb that may cut its control variate down.
-        plans = [plan for plan in plans[:-1] if plan.width >= 3 * doubt] + plans[-1:]
         return min(plans, key=lambda plan: (not plan.bet.stake, plan.width))
 
     def bound(self, acting: Acting, stages: list[tuple[Outcomes, slice]], log_risk: float) -> float:
@@ -127,7 +121,10 @@ def _run(
         (episodes.action, kind, cell, line),
         (np.require(acting.chances, np.float64, ["C", "W"]), reference),
     )
-    _score(edges, rows, (model.chance, episodes.weight), tables, terms, rule, found)
+    blur = episodes.most_rounding * (rule[0] != _UNNEEDED)
+    _score(
+        edges, rows, (model.chance, episodes.rounding, episodes.weight), tables, terms, (*rule, blur), found
+    )
     return found
 
 
@@ -135,47 +132,76 @@ def _run(
 def _score(
     edges: np.ndarray,
     rows: tuple[Indices, Indices, Indices, Indices],
-    numbers: tuple[Floats, Floats],
+    numbers: tuple[Floats, Floats, Floats],
     tables: tuple[Floats, Floats],
     terms: tuple[Floats, Floats, Floats, Floats],
-    rule: tuple[int, float, float],
+    rule: tuple[int, float, float, float],
     found: Floats,
 ) -> None:
-    """Adds W (sum_a h_a + w g - h_A / max(p, m_A) - k max(0, 1 - m_A / p)) over each episode's rows.
+    """Works S = sum_a h_a + w (g + S') - h_A / max(p, l_A) - k max(0, 1 - u_A / p) back along each episode.
 
-    W is the product of the earlier rows' w = policy / p, and g the row's gain. h_a is the policy's chance of
-    a times the gain that the model expects from there on, m_a the chance that a is taken to have had, and k
-    the largest h_a / m_a, which is kept so small that the sum cannot fall below minus the credit.
+    w = policy / p, g is the row's gain, and p the worst propensity that rounds to the row's. h_a is the
+    policy's chance of a times the gain that the model expects from there on. The chance of a is taken to have
+    been from l_a to u_a, and k, the largest h_a / l_a, is kept within the room that S has to fall.
     """
     action, kind, cell, line = rows
-    chance, discounted = numbers
+    chance, errors, discounted = numbers
     policy, reference = tables
     gains, margins, by_step, values = terms
-    knowing, least, credit = rule
-    controlled = policy.shape[1] * (credit > 0 or knowing == _UNNEEDED)
+    knowing, least, credit, blur = rule
+    size = policy.shape[1]
+    controlled = size * (credit > 0 or knowing == _UNNEEDED)
+    steps = np.empty((len(by_step), 5))
     for episode in range(len(edges) - 1):
-        weight = 1.0
+        # The score so far, with the credit and without, over the `weight`: the product of the earlier w.
+        room, bare, weight, last = credit, 0.0, 1.0, edges[episode]
         for row in range(edges[episode], edges[episode + 1]):
-            taken, p = action[row], chance[row]
-            room, expected, most, charged = max(0.0, found[0, episode] + credit) / weight, 0.0, 0.0, 0.0
+            taken, p, last = action[row], chance[row], row
+            expected, most, own, low, high, excess = 0.0, 0.0, 0.0, 0.0, 1.0, 0.0
+            if knowing == _GUESSED:
+                high = reference[line[row], taken] + blur
+                if blur and controlled:
+                    excess = max(0.0, reference[line[row]].sum() + size * blur - 1)
             for other in range(controlled):
                 share = policy[kind[row], other]
                 if share > 0:
                     ahead = by_step[row - edges[episode]] + values[cell[row], other]
-                    hoped, assumed = share * (margins[row] + discounted[row] * ahead), 0.0
+                    hoped = charged = share * (margins[row] + discounted[row] * ahead)
+                    assumed = 0.0
                     if knowing != _UNNEEDED:
-                        assumed = reference[line[row], other] if knowing == _GUESSED else least
+                        assumed = (
+                            reference[line[row], other] + blur - excess if knowing == _GUESSED else least
+                        )
                         if knowing == _COMPLEMENT:
-                            assumed = p if other == taken else 1 - p
-                        hoped = min(max(hoped, 0.0), room * assumed)
+                            assumed = (p if other == taken else 1 - p) - blur
+                        hoped = charged = max(0.0, min(hoped, room * assumed))
                         most = max(most, hoped / assumed) if assumed > 0 else most
+                        if knowing == _COMPLEMENT:  # The other's might have been rounded the other way.
+                            hoped = max(0.0, min(hoped, room * (assumed - 2 * blur)))
                     expected += hoped
-                    charged = hoped / max(p, assumed) if other == taken else charged
-            forgone = most * max(0.0, 1 - reference[line[row], taken] / p) if knowing == _GUESSED else 0.0
-            found[2, episode] = max(found[2, episode], weight * most - found[0, episode])
-            ratio = policy[kind[row], taken] / p
-            found[0, episode] += weight * (expected + min(ratio, 1e12) * gains[row] - charged - forgone)
-            found[1, episode] += weight * forgone
-            weight = min(weight * ratio, 1e12)
-            if weight < 1e-200:
+                    if other == taken:
+                        own, low = charged, assumed
+            steps[row - edges[episode]] = expected, own, low, high, most
+            found[2, episode] = max(found[2, episode], weight * (most - bare))
+            share = policy[kind[row], taken]
+            if share == 0:
                 break
+            lowest = p - min(errors[row], blur)
+            change = expected - own / max(lowest, low) - most * max(0.0, 1 - high / lowest)
+            ratio = min(max(share / lowest, 1e-30), 1e30)
+            room = min(max(0.0, room + change) * lowest / share + gains[row], 1e250)
+            bare, weight = (bare + change) / ratio + gains[row], weight * ratio
+            if weight < 1e-100 or weight > 1e12:
+                break
+        score = plain = 0.0
+        for row in range(last, edges[episode] - 1, -1):
+            expected, own, low, high, most = steps[row - edges[episode]]
+            p, error, share = chance[row], min(errors[row], blur), policy[kind[row], action[row]]
+            gained, score = share * (gains[row] + score), np.inf
+            # As a function of 1 / p this is concave on either side of l.
+            for near in (0.0, low, 2.0):
+                true = min(max(near, p - error), p + error)
+                forgone = most * max(0.0, 1 - high / true)
+                score = min(score, expected + gained / true - own / max(true, low) - forgone)
+            plain = expected + share * (gains[row] + plain) / p - own / max(p, low)
+        found[0, episode], found[1, episode] = score, plain - score

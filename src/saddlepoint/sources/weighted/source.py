@@ -175,6 +175,7 @@ class WeightedLog(Source[Floats]):
         return (
             advice.doubts(self, goal, evaluation)
             + advice.more_rows(self.setting.log, growth)
+            + advice.more_digits(self.judge.episodes.rounding, self._model.chance)
             + advice.with_propensities(self.setting, bool(self.judge.episodes.step.any()))
         )
 
