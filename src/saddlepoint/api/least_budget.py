@@ -12,6 +12,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import StepColumns, each_step, spelled_out
+from saddlepoint.results.result import Status
 from saddlepoint.results.sweep import Sweep
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.fleet.intervals import EpisodeRanges
@@ -48,19 +49,29 @@ def least_budget(model: Fleet | MDP, name: str, *, tol: float = 1e-4, **goal: An
     full = fleet.for_goal(targets(0))
 
     @cache
-    def margin(number: float) -> float:
+    def margin(number: float, accuracy: float) -> float:
         own = targets(number)
-        source = ExpectedFleet(full, own, 1e-6, Budget(), None)
+        source = ExpectedFleet(full, own, accuracy, Budget(), None)
         totals = source.oracle(own).choose().totals
         # Targets of 0 that hold exactly leave a margin of 0 at every larger number.
-        return source.linear(own, totals).margin(totals) + 1e-7
+        return source.linear(own, totals).margin(totals) + accuracy / 10
 
     alone = Goal.parse(spelled_out({"at_most": {name: 0}}, fleet.objectives, fleet.criterion))
-    low, high = EpisodeRanges.of(
-        full, StepColumns.of(alone.quantities, full.objectives, full.criterion, 1)
-    ).ends[:, -1]
-    numbers = [float(high)] if margin(high) < 0 else [float(low)]
-    if margin(low) < 0 <= margin(high):
-        least = brentq(margin, low, high, xtol=1e-12 * (high - low), rtol=tol / 10)
-        numbers = (least + np.array([-0.5, 0.5]) * tol * max(abs(least), 1e-6 * (high - low))).tolist()
-    return Sweep((name, "at_most"), tuple(solve(model, **within(number)) for number in numbers))
+    columns = StepColumns.of(alone.quantities, full.objectives, full.criterion, 1)
+    low, high = EpisodeRanges.of(full, columns).ends[:, -1].tolist()
+    # A budget this small counts as 0. Costly actions that nobody takes must not blur the answer.
+    amounts = np.abs(full.stacked.pairs.weighted(columns.rows[0]))
+    small = 1e-6 * float(amounts.min(where=amounts > 0, initial=high - low))
+    # The second is for targets that the budget moves by less than the usual tolerance.
+    for accuracy in (1e-6, 1e-9):
+        if margin(high, accuracy) < 0:
+            short, enough = [high], []
+        elif margin(low, accuracy) >= 0:
+            short, enough = [], [low]
+        else:
+            least = brentq(margin, low, high, (accuracy,), small * tol / 10, tol / 10, maxiter=1000)
+            short, enough = ([least + side * tol * max(abs(least), small)] for side in (-0.5, 0.5))
+        refused = [solve(model, **within(number), tol=accuracy) for number in short]
+        if all(each.status == Status.INFEASIBLE for each in refused):
+            break
+    return Sweep((name, "at_most"), (*refused, *(solve(model, **within(number)) for number in enough)))

@@ -122,6 +122,15 @@ def test_sweep_and_least_budget():
     assert sd.least_budget(fleet, "spend each step", at_least={"gain": 61}).status == "infeasible"
 
 
+@pytest.mark.parametrize(("base", "lavish"), [(0, 1e13), (1e4, 2)])
+def test_the_least_budget_is_not_blurred_by_large_numbers(base, lavish):
+    paid = {"gain": [[base, base + 1, base + 1]], "spend": [[0, 1, lavish]]}
+    fleet = sd.Fleet([(sd.MDP(np.ones((1, 3, 1)), paid, start=0, horizon=3, layout="SAS"), 10)])
+    least = sd.least_budget(fleet, "spend each step", at_least={"gain": 30 * base + 12})
+    assert [each.status for each in least] == ["infeasible", "met"]
+    assert least.numbers == pytest.approx([4, 4], rel=1e-4)
+
+
 def test_a_local_cluster_gives_the_same_answer_for_every_criterion():
     with pytest.importorskip("distributed").Client(
         processes=False, n_workers=2, dashboard_address=None
