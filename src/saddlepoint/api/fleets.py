@@ -133,7 +133,7 @@ def _within(
 
     sampling = _sampling(options, budget)
     capacity = Capacity.checked(options["capacity"], fleet)
-    limits = capacity.in_expectation(fleet, goal.per_step)
+    limits = capacity.in_expectation(fleet.criterion, fleet.objectives, goal.per_step)
     for target in goal.targets:
         if target.kind == "at_most" and target.name in limits:
             limits[target.name] = min(target.number, limits[target.name])

@@ -56,6 +56,4 @@ def sweep(
         with listening(None):
             warm_start = solve(model, tol=tol, time_limit=time_limit, warm_start=warm_start, **own)
         results.append(warm_start)
-    if kind == "capacity":
-        name = f"{name} each step" if model.horizon else name
-    return Sweep((name, "at_least" if kind == "at_least" else "at_most"), tuple(results))
+    return Sweep((name, kind), tuple(results))  # type: ignore[arg-type]

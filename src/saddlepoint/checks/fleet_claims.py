@@ -11,7 +11,7 @@ from saddlepoint.checks.endings import resting_states
 from saddlepoint.checks.fleet import amounts, check_capacity, choices_of, fresh_runs, most_earned
 from saddlepoint.checks.requirements import Requirement, require, steps_counted
 from saddlepoint.policies.work_list import WorkListPolicy
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, offsets
 from saddlepoint.problems.combinations import interval
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.fleet import Fleet
@@ -94,14 +94,15 @@ class FleetCheck:
             fleet.mass @ values + opening + np.sum(prices[:-1] @ policy.capacity.limits) <= alone.limit
         )
 
-    def _extreme(self, side: int) -> Floats:
+    def _extreme(self, policy: WorkListPolicy, side: int) -> Floats:
         """(columns,) what no run's total passes, upwards or downwards."""
         model, units, columns = self.fleet.stacked, self.fleet.units, self.columns
 
         def summed(paid: Floats, first: np.ndarray) -> Floats:
             return np.maximum.reduceat(side * paid, first[:-1], axis=1) @ units.counts
 
-        rewards, first_pair = model.pairs.rewards, model.pairs.first_pair[units.first_state]
+        rewards = model.pairs.rewards[:, policy.ever_possible]
+        first_pair = offsets(policy.ever_possible)[model.pairs.first_pair[units.first_state]]
         totals = columns.fading[:-1].sum() * summed(rewards, first_pair)
         if model.final is not None:
             totals += summed(model.final, units.first_state).clip(0)
@@ -132,7 +133,7 @@ class FleetCheck:
         )
         # The result may not earn more doubt than the model itself leaves, by stating wide intervals.
         means = runs.mean(axis=0)
-        unseen = _MISSED / len(runs) * np.abs([self._extreme(1) - means, self._extreme(-1) - means])
+        unseen = _MISSED / len(runs) * np.abs([self._extreme(policy, side) - means for side in (1, -1)])
         below, above = np.minimum(doubt, _ERRORS * runs.std(axis=0) / np.sqrt(len(runs)) + unseen)
         rounding = 1e-5 * np.abs(runs).max(axis=0)
         ends = low - below - rounding, high + above + rounding

@@ -43,7 +43,7 @@ def run_work_list(
     if isinstance(policy, WorkListPolicy) and policy.open_ended:
         if step is None:
             raise InputError("Give --step, counted from 0.")
-    elif (step is None) != (policy.horizon is None):
+    elif step not in (range(policy.horizon) if policy.horizon else [None]):
         raise InputError(
             f"Give --step, from 0 to {policy.horizon - 1}." if policy.horizon else "--step needs a horizon."
         )

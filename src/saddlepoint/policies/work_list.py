@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from saddlepoint.policies.fleet import FleetPolicy, listed
 from saddlepoint.policies.policy import Policy, Randomness
 from saddlepoint.policies.strategy import spans
-from saddlepoint.problems.arrays import Floats, Indices, offsets, owners
+from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, owners
 from saddlepoint.problems.capacity import Capacity
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.units import Units
@@ -92,6 +92,10 @@ class WorkListPolicy(Policy):
         )
         better = worth[target] > worth[source]
         source, target = source[better], target[better]
+        # No unit moves to an action if a better one takes no more.
+        dominated = np.zeros(len(pair), np.bool_)
+        dominated[source[np.all(use[target] <= use[source], axis=1)]] = True
+        source, target = source[~dominated[target]], target[~dominated[target]]
         sizes = np.where(capacity.limits != 0, np.abs(capacity.limits), 1.0)
         scarcity = prices + 0.01 * (prices @ sizes or 1.0) / sizes
         gain, extra = worth[target] - worth[source], (use[target] - use[source]) @ scarcity
@@ -100,6 +104,21 @@ class WorkListPolicy(Policy):
         moves = source[order].astype(np.int32), target[order].astype(np.int32)
         slots = start.astype(np.int32), pair.astype(np.int32), use
         return Ranking(offsets(np.bincount(state)), probability, *slots, *moves, capacity.room)
+
+    def possible(self, step: int) -> Mask:
+        """(L,) the pairs that a unit may be left with."""
+        ranking, possible = self.ranking(step), np.zeros(len(self.action), np.bool_)
+        ends = np.zeros(len(ranking.pair), np.bool_)
+        ends[ranking.start] = ends[ranking.target] = True
+        ends[ranking.source[np.all(ranking.use[ranking.target] <= ranking.use[ranking.source], axis=1)]] = (
+            False
+        )
+        possible[ranking.pair[ends]] = True
+        return possible
+
+    @cached_property
+    def ever_possible(self) -> Mask:
+        return reduce(np.logical_or, map(self.possible, range(len(self.prices))))
 
     def _assigned(
         self, labels: Any, rng: Randomness, step: int | None

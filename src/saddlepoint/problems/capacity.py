@@ -1,12 +1,13 @@
 """Limits on a fleet's sums that no step may ever pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
@@ -62,15 +63,26 @@ class Capacity:
                     "or raise the capacity."
                 )
 
-    def in_expectation(self, fleet: Fleet, per_step: bool) -> dict[str, float]:
+    def in_expectation(
+        self, criterion: Criterion, objectives: Sequence[str], per_step: bool
+    ) -> dict[str, float]:
         """Upper limits on expected values, which every policy that keeps the capacity meets."""
-        limits = zip(self.names, self.limits.tolist(), strict=True)
-        if fleet.horizon:
-            return {step_name(name, step): limit for name, limit in limits for step in range(fleet.horizon)}
-        if fleet.criterion.kind == "total":  # Any amount fits into enough steps.
-            return {}
-        leak = 1 if per_step or fleet.average else 1 - fleet.discount
-        return {in_steps(name, fleet.objectives): limit / leak for name, limit in limits}
+        return {
+            target: steps * limit
+            for name, limit in zip(self.names, self.limits.tolist(), strict=True)
+            for target, steps in implied(name, criterion, objectives, per_step).items()
+        }
+
+
+def implied(name: str, criterion: Criterion, objectives: Sequence[str], per_step: bool) -> dict[str, float]:
+    """The expected values that a capacity on `name` limits, and for how many steps each stands."""
+    if criterion.horizon:
+        return {step_name(name, step): 1.0 for step in range(criterion.horizon)}
+    if criterion.kind == "total":  # Any amount fits into enough steps.
+        return {}
+    return {
+        in_steps(name, objectives): 1.0 if per_step or criterion.average else 1 / (1 - criterion.discount)
+    }
 
 
 def _most_used(name: str, fleet: Fleet) -> Floats:

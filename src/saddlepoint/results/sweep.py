@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import Target, TargetKey
+from saddlepoint.problems.goal import Kind, Target
 from saddlepoint.problems.step_targets import at_step, each_step
 from saddlepoint.results.displayed import Displayed
 from saddlepoint.results.result import Result, Status
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Sweep(Displayed, Sequence[Result]):
     """What `sweep` returns: a `Result` for each number of `target`, in the order given."""
 
-    target: TargetKey
+    target: tuple[str, Kind | Literal["capacity"]]
     results: tuple[Result, ...]
 
     def __post_init__(self) -> None:
@@ -33,6 +33,8 @@ class Sweep(Displayed, Sequence[Result]):
 
     @property
     def numbers(self) -> list[float]:
+        if self.target[1] == "capacity":
+            return [limit for result in self if (limit := self._capacity(result)) is not None]
         return [max(each.number for each in own) for result in self if (own := self._swept(result))]
 
     def _swept(self, result: Result) -> list[Target]:
@@ -45,7 +47,25 @@ class Sweep(Displayed, Sequence[Result]):
 
     def price(self, result: Result) -> float | None:
         """Of the swept target. That of a limit at each step is the sum of the steps' prices."""
+        if self.target[1] == "capacity":
+            return self._price_of_capacity(result)
         return sum(result.prices.get(each.key, 0) for each in self._swept(result)) if result.prices else None
+
+    def _capacity(self, result: Result) -> float | None:
+        own = getattr(result.closest, "capacity", None)
+        return dict(zip(own.names, own.limits.tolist(), strict=True)).get(self.target[0]) if own else None
+
+    def _price_of_capacity(self, result: Result) -> float | None:
+        """That of the limits in expectation which it implies, unless a stricter target replaces them."""
+        from saddlepoint.problems.capacity import implied
+
+        steps = implied(self.target[0], result.criterion, list(result.values), result.goal.per_step)
+        if not steps or not result.prices or (limit := self._capacity(result)) is None:
+            return None
+        own = (Target(name, "at_most", count * limit) for name, count in steps.items())
+        return sum(
+            (steps[each.name] * result.prices[each.key] for each in own if each in result.goal.targets), 0.0
+        )
 
     def rows(self) -> list[dict[str, Any]]:
         """The target's number, the verdict, the target's price and the values, which are None unless met."""

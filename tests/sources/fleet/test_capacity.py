@@ -135,8 +135,8 @@ def test_a_discount_does_not_shrink_what_an_ending_takes(horizon, best):
         assert objection(fleet, result) is None
 
 
-def like_units(step, count, start, **criterion):
-    return sd.Fleet([(sd.MDP.from_function(step, actions=[0, 1], start=start, **criterion), count)])
+def like_units(step, count, start, actions=(0, 1), **criterion):
+    return sd.Fleet([(sd.MDP.from_function(step, actions=actions, start=start, **criterion), count)])
 
 
 def job(state, action):
@@ -208,3 +208,64 @@ def test_verify_checks_the_prices_and_ratios_of_a_work_list(roads):
     value = result.values[ratio]
     assert ratio in objection(fleet, replace(result, values=result.values | {ratio: 0.99 * value}))
     assert ratio in objection(fleet, replace(result, intervals=result.intervals | {ratio: (value, value)}))
+
+
+def test_no_average_is_claimed_if_waiting_leads_where_units_stay_very_long(monkeypatch):
+    monkeypatch.setattr("saddlepoint.sources.fleet.window.LONGEST_RUN", 96)
+
+    def step(state, action):
+        down = {"up": 1} if action else {"down": 0.9999, "lost": 0.0001}
+        after = {"up": {"up": 0.97, "down": 0.03}, "down": down, "lost": {"lost": 1 - 1e-12, "up": 1e-12}}
+        for each, chance in after[state].items():
+            yield chance, each, {"output": int(state == "up"), "crew": action}
+
+    fleet = like_units(step, 20, "up", average=True)
+    result = sd.solve(fleet, at_least={"output": 15}, capacity={"crew": 2}, episodes=200, seed=0)
+    assert result.status == "undecided"
+    assert result.intervals["output"][0] < 1
+
+
+def test_no_average_is_claimed_if_spare_capacity_goes_to_work_that_loses_units():
+    def step(state, action):
+        lost = 1 if state == "lost" else 1e-7 * (action == 2)
+        paid = {"output": (state == "up") * [1, 3, 9][action], "crew": [0, 3, 1][action]}
+        yield from ((lost, "lost", paid), (1 - lost, "up", paid))
+
+    fleet = like_units(step, 10, "up", range(3), average=True)
+    result = sd.solve(fleet, maximize="output", capacity={"crew": 7}, episodes=200, seed=0)
+    assert 2 in result.closest(["up"] * 10, 0)
+    assert result.status == "undecided"
+
+
+@pytest.mark.parametrize("criterion", [{"horizon": 1}, {"discount": 0.5}, {"average": True}])
+def test_a_penalty_that_is_never_paid_changes_no_interval(criterion):
+    def solved(*actions):
+        def step(state, action):
+            yield 1, 0, {"gain": {"barred": -1e12, "rest": 0, "work": 1}[action], "crew": action == "work"}
+
+        fleet = like_units(step, 10, 0, actions, **criterion)
+        result = sd.solve(fleet, maximize="gain", at_least={"gain": 3}, capacity={"crew": 4}, episodes=200)
+        assert objection(fleet, result) is None
+        return result.intervals["gain"]
+
+    assert solved("barred", "rest", "work") == pytest.approx(solved("rest", "work"))
+
+
+@pytest.mark.parametrize(
+    ("criterion", "price"),
+    [
+        ({"horizon": 3}, 6),
+        ({"discount": 0.5}, 4),
+        ({"average": True}, 2),
+        ({"discount": 1, "terminal": [1]}, None),
+    ],
+)
+def test_a_sweep_lists_capacities_and_their_prices(criterion, price, tmp_path):
+    def step(state, action):
+        yield 1, action * ("terminal" in criterion), {"gain": 2 * action, "crew": action}
+
+    fleet = like_units(step, 10, 0, **criterion)
+    sd.save(sd.sweep(fleet, maximize="gain", capacity={"crew": [2, 5]}, episodes=50), tmp_path / "s.json")
+    swept = sd.load(tmp_path / "s.json")
+    assert swept.numbers == [2, 5]
+    assert list(map(swept.price, swept)) == pytest.approx([price, price])

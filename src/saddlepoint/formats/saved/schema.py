@@ -565,7 +565,7 @@ class Frontier(Record):
 
 class Sweep(Record):
     holds = sweep.Sweep
-    target: TargetKey
+    target: tuple[str, Literal["at_least", "at_most", "capacity"]]
     results: tuple[Result, ...]
 
 

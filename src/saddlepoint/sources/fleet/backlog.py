@@ -40,7 +40,9 @@ def priced_by_step(
     """A work list with prices for about so many `steps`, which is `alone` from then on."""
     capacity, steps = alone.capacity, max(min(steps, _MOST_STEPS, _MOST_SCORES // len(alone.action)), 1)
     fleet = _first_steps(oracle.fleet, capacity, weights, oracle.values(weights)[0], steps)
-    limits = replace(capacity, names=fleet.objectives[1:]).in_expectation(fleet, False)
+    limits = replace(capacity, names=fleet.objectives[1:]).in_expectation(
+        fleet.criterion, fleet.objectives, False
+    )
     goal = Goal.parse({"maximize": "worth", "at_most": limits})
     source = ExpectedFleet(fleet, goal, _TOL, budget, None)
     found, linear = source.oracle(goal).choose(), source.linear(goal)

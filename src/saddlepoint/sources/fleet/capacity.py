@@ -38,7 +38,7 @@ def sampled(
         sampling.pilot(fleet, columns.steps) if window.objection else sampling.full(fleet, columns.steps)
     )
     totals = simulate(fleet, policy, columns, episodes, sampling.rng, True, sampling.budget)
-    intervals = EpisodeRanges.of(fleet, columns, policy.capacity).intervals(totals, by_end(rows, risk))
+    intervals = EpisodeRanges.of(fleet, columns, policy).intervals(totals, by_end(rows, risk))
     return Evaluation(
         policy=replace(policy, steps=columns.steps) if window.assumptions else policy,
         totals=totals.mean(axis=0).clip(*intervals),
@@ -69,7 +69,7 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         self.risk, self.assumed = RiskAccount(sampling.confidence), _ASSUMED.get(fleet.criterion.kind, ())
         self._unit, implied = (
             fleet.criterion.unit(goal.per_step),
-            capacity.in_expectation(fleet, goal.per_step),
+            capacity.in_expectation(fleet.criterion, fleet.objectives, goal.per_step),
         )
         # The targets that the capacity keeps by itself.
         self._kept = np.array(
@@ -123,15 +123,12 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
             return policy
         if (window := window_of(self.fleet, policy, goal, sampling)).objection:
             return policy
-        columns = window.columns
-        ranges, risks = (
-            EpisodeRanges.of(self.fleet, columns, self.capacity),
-            by_end(self._watched, 1 - sampling.confidence),
-        )
+        columns, risks = window.columns, by_end(self._watched, 1 - sampling.confidence)
         episodes, pilots = sampling.full(self.fleet, columns.steps), sampling.pilot(self.fleet, columns.steps)
         for attempt in range(_PILOTS):
             totals = simulate(self.fleet, policy, columns, pilots, sampling.rng, True)
             doubt = np.outer([-2, 2], totals.std(axis=0) / np.sqrt(len(totals)))
+            ranges = EpisodeRanges.of(self.fleet, columns, policy)
             foreseen = self._unit * (ranges.intervals(totals, risks, episodes / len(totals)) + doubt)
             named = dict(zip(self.objectives, map(tuple, foreseen.T), strict=True))
             short = [

@@ -1,6 +1,7 @@
-"""A work list's plan, where units must now and then wait. It shows what is too rare to simulate."""
+"""A work list's plan, as units now and then leave it. It shows what is too rare to simulate."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,14 +13,18 @@ from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats, frozen, sums_by
 from saddlepoint.problems.fleet import Fleet
 
-_WAITING = 0.1
+# Either may hide what the other shows: waiting can lead into a slow state, and also out of one.
+SHARES = (0.0, 0.1)
 
 
 class Delayed:
-    """Of the plan, only the first table is followed, as in the work list."""
+    """In the `share` of its steps, a unit takes any action that the work list might leave it with.
 
-    def __init__(self, fleet: Fleet, policy: WorkListPolicy) -> None:
-        self.fleet, self.policy, self.pairs = fleet, policy, fleet.stacked.pairs
+    Of the plan, only the first table is followed, as in the work list.
+    """
+
+    def __init__(self, fleet: Fleet, policy: WorkListPolicy, share: float) -> None:
+        self.fleet, self.policy, self.pairs, self.share = fleet, policy, fleet.stacked.pairs, share
         self._table: Choices = policy.plan.members[0]
         self._last = len(policy.prices) - 1
         self.lasting = self._at(self._last)
@@ -30,19 +35,17 @@ class Delayed:
 
     def _at(self, step: int) -> Strategy:
         pairs, capacity, units = self.pairs, self.policy.capacity, self.fleet.units
-        (state, planned, probability), use = self._planned(step), capacity.use
-        light = np.all(use <= use[:, capacity.fallback[pairs.state]], axis=0)
-        waiting = np.lexsort((-self.policy.advantages[step], ~light, pairs.state))[pairs.first_pair[:-1]]
-        most = np.maximum.reduceat(use[:, planned], np.searchsorted(state, units.first_state[:-1]), axis=1)
-        delayed = _WAITING * ~light[planned] * np.any(most @ units.counts > capacity.room)
-        pair, flow = (
-            np.append(planned, waiting[state]),
-            np.tile(probability, 2) * np.append(1 - delayed, delayed),
-        )
-        return Strategy.from_flows(np.tile(state, 2), pair, flow, waiting)
+        state, planned, probability = self._planned(step)
+        first = np.searchsorted(state, units.first_state[:-1])
+        most = np.maximum.reduceat(capacity.use[:, planned], first, axis=1) @ units.counts
+        share = self.share * (np.any(most > capacity.room) or self.policy.prices[step].any())
+        left = np.flatnonzero(self.policy.possible(step))
+        where = pairs.state[left]
+        flow = np.append((1 - share) * probability, share / np.bincount(where)[where])
+        return Strategy.from_flows(np.append(state, where), np.append(planned, left), flow, capacity.fallback)
 
     def lost_from(self) -> int | None:
-        """A state that the plan keeps coming back to, and that waiting can make a unit leave for good."""
+        """A state that the plan keeps coming back to, and that a unit may now leave for good."""
         graph, (_, planned, _) = Graph(self.pairs), self._planned(self._last)
         taken = np.bincount(planned, minlength=len(self.pairs.action)) > 0
 
@@ -53,6 +56,22 @@ class Delayed:
         lost = recurrent(taken) & ~recurrent(self.lasting.taken(self.pairs))
         lost &= graph.reached(np.flatnonzero(self.fleet.mass), taken)
         return int(lost.argmax()) if lost.any() else None
+
+    def means(self, fading: Floats) -> tuple[Floats, Floats]:
+        """(J,) how far the mean with weights `fading` (T,) is from the long-run average, and their size."""
+        pairs, strategy, present = self.pairs, self.lasting, self.fleet.mass
+        arrivals, visits = pairs.transitions[strategy.pair].T, np.zeros((2, len(strategy.pair)))
+        for weight in fading:
+            taking = strategy.flows(present)
+            visits, present = visits + np.outer([weight, 1 / len(fading)], taking), arrivals @ taking
+        flow, whole = (sums_by(strategy.pair, each, len(pairs.action)) for each in visits)
+        lasting = self._occupancy
+        # An objective that dies out is judged by what it paid on the way.
+        return np.abs(pairs.rewards @ (flow - lasting)), np.abs(pairs.rewards) @ np.maximum(whole, lasting)
+
+    @cached_property
+    def _occupancy(self) -> Floats:
+        return len(self.fleet) * occupancy(self.fleet.stacked, self.lasting)
 
     def after(self, steps: int) -> tuple[Floats, Floats, Floats]:
         """(J,) absolute totals of the first `steps` and of the rest, and the infinity of one without end."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.problems.capacity import Capacity
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.step_targets import StepColumns, in_steps
@@ -20,22 +20,27 @@ class EpisodeRanges:
     rest: Floats  # (2, columns) likewise, of the steps after them
 
     @classmethod
-    def of(cls, fleet: Fleet, columns: StepColumns, capacity: Capacity | None = None) -> "EpisodeRanges":
+    def of(cls, fleet: Fleet, columns: StepColumns, policy: WorkListPolicy | None = None) -> "EpisodeRanges":
+        """Rewards that the `policy` can never collect do not count."""
         model, units = fleet.stacked, fleet.units
         pairs, live = model.pairs, np.diff(model.pairs.first_outcome) > 0
+
+        capacity, barred = (
+            (policy.capacity, np.where(policy.ever_possible, 0, np.inf)) if policy else (None, 0)
+        )
 
         def summed(by_state: Floats) -> float:
             return float(units.counts @ np.maximum.reduceat(by_state, units.first_state[:-1]))
 
         def of_a_step(paid: Floats) -> float:
-            return summed(np.maximum.reduceat(paid, pairs.first_pair[:-1]))
+            return summed(np.maximum.reduceat(paid - barred, pairs.first_pair[:-1]))
 
         def of_a_path(paid: Floats, final: Floats) -> float:
             most = final * ~model.terminal * (model.discount**model.horizon if model.horizon else 0)
             onward = np.zeros(len(paid))
             for weight in columns.fading[-2::-1]:
                 onward[live] = np.maximum.reduceat(most[pairs.successor], pairs.first_outcome[:-1][live])
-                most = np.maximum.reduceat(weight * paid + onward, pairs.first_pair[:-1])
+                most = np.maximum.reduceat(weight * paid + onward - barred, pairs.first_pair[:-1])
             return summed(np.where(fleet.mass > 0, most + final * model.terminal, -np.inf))
 
         ends, rest = np.zeros((2, 2, len(columns.names)))

@@ -132,18 +132,16 @@ class StationaryOracle(FleetOracle):
         return FleetPolicy(self.fleet.units, tuple(tables), np.diff(ends))
 
     def amounts(self, policy: FleetPolicy) -> Floats:
-        flow, rewards = long_run_flow(self.model, policy), self.pairs.rewards
+        flow, rewards = (
+            len(self.fleet) * occupancy(self.model, _strategy(self.model, policy)),
+            self.pairs.rewards,
+        )
         return np.stack(
             [np.einsum("kjl,l->kj", np.array([rewards, np.abs(rewards)]), flow), self.opening], axis=1
         )
 
     def runaway(self, policy: FleetPolicy) -> Floats | float:
         return runaway(self.model, _strategy(self.model, policy)) if self.model.endless else 0.0
-
-
-def long_run_flow(stacked: MDP, policy: FleetPolicy) -> Floats:
-    """(L,) the occupancy of all units together."""
-    return len(policy.units) * occupancy(stacked, _strategy(stacked, policy))
 
 
 def _strategy(model: MDP, policy: FleetPolicy) -> StrategyMixture:

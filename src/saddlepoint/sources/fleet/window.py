@@ -10,9 +10,8 @@ from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.step_targets import StepColumns
-from saddlepoint.sources.fleet.delays import Delayed
+from saddlepoint.sources.fleet.delays import SHARES, Delayed
 from saddlepoint.sources.fleet.runs import Sampling, simulate
-from saddlepoint.sources.fleet.stationary import long_run_flow
 
 # Steps that count less than this are allowed for, and not simulated.
 _NEGLIGIBLE = 1e-4
@@ -41,18 +40,18 @@ def window_of(fleet: Fleet, policy: WorkListPolicy, goal: Goal, sampling: Sampli
 
     if criterion.kind in ("horizon", "discounted"):
         return Window(columns(fleet.horizon or int(criterion.steps_until(_NEGLIGIBLE))))
-    steps, delayed = _SHORTEST, Delayed(fleet, policy)
-    if criterion.average and (lost := delayed.lost_from()) is not None:
+    steps, delayed = _SHORTEST, [Delayed(fleet, policy, share) for share in SHARES]
+    if criterion.average and (lost := delayed[-1].lost_from()) is not None:
         return Window(
             columns(steps),
             (f"The intervals are for the mean of steps {steps // 2} to {steps - 1}.",),
-            f"A unit that has to wait may never come back to {fleet.units.describe(lost)}, so no simulation "
-            "shows the long-run average. Give such units a way back, or a horizon or a discount.",
+            f"Under the work list, a unit may never come back to {fleet.units.describe(lost)}, so no "
+            "simulation shows the long-run average. Give such units a way back, or a horizon or a discount.",
             np.inf,
         )
     while True:
         if criterion.average:
-            window = _settled(fleet, policy, columns(steps), sampling)
+            window = _settled(delayed, columns(steps), sampling)
         else:
             window = _ended(delayed, goal, columns(steps), sampling)
         steps *= 2
@@ -61,19 +60,21 @@ def window_of(fleet: Fleet, policy: WorkListPolicy, goal: Goal, sampling: Sampli
             return window
 
 
-def _ended(delayed: Delayed, goal: Goal, columns: StepColumns, sampling: Sampling) -> Window:
+def _ended(delayed: list[Delayed], goal: Goal, columns: StepColumns, sampling: Sampling) -> Window:
     """Enough if the plan leaves next to nothing, and in trial runs all is over in half the steps."""
-    fleet, model, steps = delayed.fleet, delayed.fleet.stacked.counting(goal.quantities), columns.steps
+    fleet, policy, steps = delayed[0].fleet, delayed[0].policy, columns.steps
+    model = fleet.stacked.counting(goal.quantities)
     assumptions = (
         f"Later steps add nothing. The intervals are for the totals of the first {steps:,} steps.",
     )
     try:
-        early, rest, endless = delayed.after(steps)
+        early, rest, ends = np.stack([each.after(steps) for each in delayed], axis=1)
+        endless = np.where(ends[0] != 0, *ends)
         trapped = np.any(endless[list(model.counted or ())] != 0)
     except (InputError, SolverError):
         trapped = True
     if trapped:
-        objection = "A unit that has to wait may never end. Give it a way to, or a horizon or a discount."
+        objection = "Under the work list, a unit may never end. Give it a way to, or a horizon or a discount."
         return Window(columns, assumptions, objection, np.inf)
     busy = (
         model.pairs.rewards[endless == 0].any(axis=0) if model.endless else ~model.terminal[model.pairs.state]
@@ -81,22 +82,21 @@ def _ended(delayed: Delayed, goal: Goal, columns: StepColumns, sampling: Samplin
     late = StepColumns(("busy",), (), np.empty((0, 1)), np.append(np.arange(steps) >= steps // 2, 0.0))
     counting = fleet.paying(late.objectives, 1.0 * busy[None], None, fleet.criterion)
     over = np.all(rest <= _NEGLIGIBLE * early) and not np.any(
-        simulate(
-            counting, delayed.policy, late, sampling.pilot(fleet, steps), sampling.rng, True, sampling.budget
-        )
+        simulate(counting, policy, late, sampling.pilot(fleet, steps), sampling.rng, True, sampling.budget)
     )
     objection = (
         f"Under the work list, units may still be going after {steps // 2:,} steps. Raise the capacity if an "
         "action that they need never fits, or give them a horizon."
     )
-    return Window(columns, assumptions, None if over else objection, rest, endless)
+    return Window(columns, assumptions, None if over else objection, rest.max(axis=0), endless)
 
 
-def _settled(fleet: Fleet, policy: WorkListPolicy, columns: StepColumns, sampling: Sampling) -> Window:
+def _settled(delayed: list[Delayed], columns: StepColumns, sampling: Sampling) -> Window:
     """Enough if the plan's exact mean has settled, and trial runs earn no more or less than just before."""
-    steps, (mean, lasting, size) = columns.steps, _plan_means(fleet, policy, columns)
+    fleet, policy, steps = delayed[0].fleet, delayed[0].policy, columns.steps
+    drift, size = np.stack([each.means(columns.fading[:-1]) for each in delayed], axis=1)
     # A cycle of another period leaves an error that fades only as 1 / steps.
-    drift, allowed = np.abs(mean - lasting), max(3e-4, 1e-6 * steps) * size
+    drift, allowed = drift.max(axis=0), max(3e-4, 1e-6 * steps) * size.max(axis=0)
     settled = bool(np.all(drift <= allowed))
     if settled:
         before = np.append(np.repeat([0, 4 / steps, 0, 0], steps // 4), 0)
@@ -117,21 +117,3 @@ def _settled(fleet: Fleet, policy: WorkListPolicy, columns: StepColumns, samplin
         "Start it nearer to how it runs in the end, or give it a horizon or a discount."
     )
     return Window(columns, (assumption,), None if settled else objection, drift)
-
-
-def _plan_means(fleet: Fleet, policy: WorkListPolicy, columns: StepColumns) -> tuple[Floats, Floats, Floats]:
-    """(J,) of the plan in expectation: the mean over the window, the long-run average, and their size."""
-    pairs, (flow, whole) = fleet.stacked.pairs, np.zeros((2, len(policy.action)))
-    for share, member in zip(policy.plan.shares, policy.plan.members, strict=True):
-        state, action, probability = member.entries(0)
-        pair, present, visits = pairs.find(state, action), fleet.mass, np.zeros((2, len(state)))
-        arrivals = pairs.transitions[pair].T
-        for weight in columns.fading[:-1]:
-            taking = present[state] * probability
-            visits, present = visits + np.outer([weight, 1], taking), arrivals @ taking
-        flow[pair] += share * visits[0]
-        whole[pair] += share * visits[1]
-    lasting = long_run_flow(fleet.stacked, policy.plan)
-    # An objective that dies out is judged by what it paid on the way.
-    size = np.abs(pairs.rewards) @ np.maximum(whole / columns.steps, lasting)
-    return pairs.rewards @ flow, pairs.rewards @ lasting, size
