@@ -1,7 +1,6 @@
 """`evaluate`: what a given policy earns on a model, in a simulator or by the evidence of a log."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -90,7 +89,7 @@ def evaluate(
 
 
 def _in_magnitude(model: MDP) -> MDP:
-    pairs = replace(model.pairs, rewards=np.abs(model.pairs.rewards), outcome_rewards=None)
+    pairs = model.pairs.in_magnitude()
     return model.changed(pairs=pairs, final=None if model.final is None else np.abs(model.final))
 
 

@@ -12,6 +12,7 @@ from saddlepoint.problems.combinations import mentioned, rows_of
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.frontier_request import names_in
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import Narrowed, factors_of
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.uncertain.models import (
     CountModel,
@@ -49,9 +50,14 @@ def influence(
     plain = given.covering() if isinstance(given, ModelSet) else given
     texts = texts or list(given.objectives)
     plain.require_steps("influence")
+    policy = policy_on(plain, policy)
+    if models is None and factors_of(plain):  # Only the pairs that the policy takes are listed.
+        count, steps = len(plain.pairs.action), plain.criterion.stages or 1
+        taken = [np.flatnonzero(own[: steps * count]) % count for _, own in lottery_of(plain, policy)]
+        plain = Narrowed.of(plain, taken, by_outcome=True).model
     cases = given.unrolled() if isinstance(given, ModelSet) else None
     flat = cases.nominal if cases else unrolled(plain)
-    lottery = lottery_of(plain, policy_on(plain, policy))
+    lottery = lottery_of(plain, policy)
     chains = [(share, own, process_of(flat, strategy_of(flat.pairs, own))) for share, own in lottery]
     flows = [share * own * chain.visits(flat.needed_start)[flat.pairs.state] for share, own, chain in chains]
     totals, unit, rows = (

@@ -96,7 +96,7 @@ def _check_detour(steps: EqualSteps, plain: FactoredPairs, row: int) -> None:
         _same(paid * lengths, timed.means[:, live], "rewards")
         _same(pace * lengths, pace[:1] * lengths[:1], "lengths")
         _same(rest, 1 - pace, "moves")
-        _same(plain.outcomes.detour.pace[due.menus.items()], steps.pace, "lengths")
+        _same(due.menus.by_pair(plain.outcomes.detour.pace), steps.pace, "lengths")
         return
     discount, exponent = steps.plain.discount, np.log(steps.timed.discount) * lengths
     require(not due.paid[row].varies, "the model in equal steps has other lengths")

@@ -27,7 +27,7 @@ def advantages(model: MDP, strategy: Strategy, process: Process, rewards: Floats
     for paid in rewards:
         values = solve(strategy.expected(paid[strategy.pair])).reshape(-1, size)
         ahead = np.vstack([values[1:], np.zeros(size)]) if model.criterion.stages else values
-        scores = paid + model.discount * (pairs.transitions @ ahead.T).T
+        scores = paid + model.discount * pairs.expected(ahead.T).T
         own = strategy.expected(scores[strategy.node // size, strategy.pair]).reshape(-1, size)
         found.append(scores - own[:, pairs.state])
     return np.array(found)

@@ -13,6 +13,7 @@ from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.narrowing import Narrowed, factors_of
 
 _ROUNDING = 1e-9
 
@@ -43,7 +44,7 @@ class Appraiser:
         # A target that costs the best policy nothing can still hold a simpler one back.
         self._penalties = multipliers + 0.05 * scale / self.sizes
         self._doubt: Floats | None = None
-        self.graph = Graph(model.pairs)
+        self._graph = Graph(model.pairs)
         self.unsolved = False  # some policy's values could not be had, so nothing follows from its absence
 
     def mark_down(self, untried: Mask, steps: float) -> None:
@@ -59,7 +60,7 @@ class Appraiser:
     def work(self) -> float:
         """About how many microseconds one appraisal takes. Searches count this, and not time, to repeat."""
         pairs = self.model.pairs
-        outcomes = self.steps * self.size * (1 + len(pairs.successor) / len(pairs.action))
+        outcomes = self.steps * self.size * (1 + pairs.n_outcomes / len(pairs.action))
         if self.model.criterion.stages:
             return 100 + outcomes / 50
         return (200 if self.model.discount < 1 else 1500) + outcomes / 6
@@ -91,19 +92,27 @@ class Appraiser:
         choice[nodes] = self.pairs_of(nodes, actions)
         return choice
 
+    def walked(self, choice: Indices) -> tuple[Graph, Mask]:
+        """A graph and the pairs in it that are taken. Of a factored model, only those are listed."""
+        if factors_of(self.model):
+            return Graph(Narrowed.of(self.model, [choice]).model.pairs), np.ones(self.size, np.bool_)
+        return self._graph, Strategy.always(choice).taken(self.model.pairs)
+
     def reached(self, choice: Indices) -> Mask:
         """(nodes,) where the start may lead."""
         model, strategy = self.model, Strategy.always(choice)
         if model.criterion.stages:
             return process_of(model, strategy).visits(model.needed_start) > 0
-        return self.graph.reached(np.flatnonzero(model.needed_start), strategy.taken(model.pairs))
+        graph, taken = self.walked(choice)
+        return graph.reached(np.flatnonzero(model.needed_start), taken)
 
     def visits(self, choice: Indices) -> Floats | None:
         """(nodes,) None for a policy without totals: at discount 1, one that may never end or rest."""
         model, strategy = self.model, Strategy.always(choice)
         if model.criterion.kind == "total" and not model.endless:
-            distance = self.graph.towards(np.flatnonzero(model.terminal), strategy.taken(model.pairs))[1]
-            if (self.reached(choice) & (distance < 0)).any():
+            graph, taken = self.walked(choice)
+            stuck = graph.towards(np.flatnonzero(model.terminal), taken)[1] < 0
+            if (graph.reached(np.flatnonzero(model.needed_start), taken) & stuck).any():
                 return None
         try:
             return process_of(model, strategy).visits(model.needed_start)

@@ -23,7 +23,7 @@ def explanation(model: MDP, policy: TablePolicy, result: Result | None) -> Expla
         found = advantages(model, strategy, process, pairs.rewards)
         for row, paid in zip(found, pairs.rewards, strict=True) if model.average else ():
             gains = process.values(strategy.expected(paid[strategy.pair]))
-            moved = pairs.transitions @ gains - gains[pairs.state]
+            moved = pairs.expected(gains) - gains[pairs.state]
             for_good = np.abs(moved) > 1e-9 * np.abs(gains).max()
             row[0, for_good] = np.inf * moved[for_good]
         return found

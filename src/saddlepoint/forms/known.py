@@ -201,7 +201,7 @@ class FormedModel(Source[Finding], Chooser[Finding]):
         if linear.has_objective:
             strategy, undefined = Strategy.always(self._finding.best.choice), None
             if self.criterion.kind == "total" and not model.endless:
-                graph, taken = self._appraiser.graph, strategy.taken(model.pairs)
+                graph, taken = self._appraiser.walked(self._finding.best.choice)
                 stuck = graph.towards(np.flatnonzero(model.terminal), taken)[1] < 0
                 undefined = graph.towards(np.flatnonzero(stuck), taken)[1] >= 0
             if not model.endless:

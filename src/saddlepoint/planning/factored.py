@@ -15,6 +15,7 @@ from saddlepoint.problems.arrays import Floats, Indices, frozen, owners
 from saddlepoint.problems.factored.detours import STAY, Detour
 from saddlepoint.problems.factored.factors import Factors, row_means
 from saddlepoint.problems.factored.pairs import FactoredPairs
+from saddlepoint.problems.goal import NO_SIZE
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.narrowing import Narrowed
 from saddlepoint.problems.risks import typical
@@ -41,6 +42,7 @@ class ByParts(Planner):
 
     given_up = False  # whether plans come from that planner
     rounding_suffices = False  # whether a plan may be less accurate than asked, if only rounding is left
+    seeking_ratio = False  # likewise where the best earns 0 / 0, since the ratio is proved at another level
 
     def __init__(self, model: MDP, budget: Budget | None, residual: float, plain: Plain) -> None:
         assert isinstance(model.pairs, FactoredPairs) and model.pairs.factors is not None
@@ -164,7 +166,9 @@ class IterationByParts(ByParts):
                 half = max(float(plan.potential[0, 0] - earned) / 2, rounding)
                 plan = Plan(solved[0], plan.potential[0] - half, plan.potential, half, half)
             error = plan.above + plan.below
-            wanted = accuracy(plan.values) or _FINEST * largest(plan.values)
+            wanted = asked = accuracy(plan.values) or _FINEST * largest(plan.values)
+            if asked <= NO_SIZE:  # The policies so far earn exactly 0, which need not be the best.
+                wanted = max(wanted, _NOTHING * abs(self.from_start(plan.values)))
             opening = opening or error
             if self.inexact:  # The accuracy may be a share of a value that is 0.
                 wanted = max(wanted, 4 * rounding, 1e-5 * opening)
@@ -173,7 +177,8 @@ class IterationByParts(ByParts):
                 self._values = values
                 return plan
             if error <= 3 * rounding:
-                if self.rounding_suffices and error <= _NOTHING * max(typical(values), typical(rewards)):
+                suffices = self.rounding_suffices or (self.seeking_ratio and asked <= NO_SIZE)
+                if suffices and error <= _NOTHING * max(typical(values), typical(rewards)):
                     return plan
                 break
             report(f"value iteration: within {error:.2g}")

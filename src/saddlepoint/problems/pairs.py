@@ -112,12 +112,16 @@ class Pairs:
         return csr_array((self.probability, self.successor, self.first_outcome), shape=shape)
 
     def expected(self, values: Floats) -> Floats:
-        """(L,) the mean of `values` (S,) over each pair's successors."""
+        """(L,) or (L, K) the mean of `values` (S,) or (S, K) over each pair's successors."""
         return self.transitions @ values
 
     def weighted(self, weights: Floats) -> Floats:
         """(L,) the reward of each pair under `weights` on the objectives."""
         return np.einsum("j,jl->l", weights, self.rewards)
+
+    def never_gains(self, weights: Floats) -> bool:
+        """Whether no pair's `weighted` reward is above 0."""
+        return bool(self.weighted(weights).max() <= 0)
 
     def magnitudes(self, weights: Floats) -> Floats:
         """(L,) the sum of the magnitudes that `weighted` adds up, of which its rounding is a share."""
@@ -125,6 +129,10 @@ class Pairs:
             (np.abs(weights[row] * self.rewards[row]) for row in np.flatnonzero(weights)),
             np.zeros(len(self.action)),
         )
+
+    def in_magnitude(self) -> "Pairs":
+        """Each pair pays the absolute value of its expected rewards."""
+        return replace(self, rewards=np.abs(self.rewards), outcome_rewards=None)
 
     def find(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The pair of each state and action, or -1 where that action is not available."""

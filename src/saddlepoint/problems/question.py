@@ -41,5 +41,5 @@ class Question:
         goal, pairs = self.goal.exactly(self.model.objectives, self.unit), self.model.pairs
         assert goal.yardstick is not None
         for row, level in enumerate(goal.levels.tolist()):
-            goal.yardstick.never_gains[row] = not level and pairs.weighted(goal.rows[row]).max() <= 0
+            goal.yardstick.never_gains[row] = not level and pairs.never_gains(goal.rows[row])
         return goal if near is None else goal.sized_for(near, np.abs(near))

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from polars.testing import assert_frame_equal
 from scipy.stats import binom
 
 import saddlepoint as sd
@@ -147,15 +148,24 @@ SPECIAL = {
 }
 
 
-@pytest.mark.parametrize("name", SPECIAL)
-def test_no_verb_lists_the_outcomes_and_each_answers_as_if_it_had(name, tmp_path, monkeypatch):
-    step, options = SPECIAL[name]
-    parts = {"stock": range(15), "due": range(8)}
-    model = sd.MDP.from_dynamics(step, state=parts, actions=range(8), noise=DEMAND, start=(3, 0), **options)
+def _with_listed_twin(model, monkeypatch):
+    """From now on, to list a factored model's outcomes fails the test."""
     plain = model.changed(pairs=model.pairs.keep(np.ones(len(model.pairs.action), bool)))
     monkeypatch.setattr(
         FactoredPairs, "_listed", property(lambda _: pytest.fail("The outcomes were listed."))
     )
+    return model, plain
+
+
+def _special(name):
+    step, options = SPECIAL[name]
+    parts = {"stock": range(15), "due": range(8)}
+    return sd.MDP.from_dynamics(step, state=parts, actions=range(8), noise=DEMAND, start=(3, 0), **options)
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_no_verb_lists_the_outcomes_and_each_answers_as_if_it_had(name, tmp_path, monkeypatch):
+    model, plain = _with_listed_twin(_special(name), monkeypatch)
     most, least = (sd.solve(model, minimize=each) for each in ("cost", "cost + 99 * lost"))
     goal = {"minimize": "cost", "at_most": {"lost": 0.7 * least.values["lost"] + 0.3 * most.values["lost"]}}
     result = sd.solve(model, **goal, warm_start=most)
@@ -165,6 +175,7 @@ def test_no_verb_lists_the_outcomes_and_each_answers_as_if_it_had(name, tmp_path
     assert sd.verify(model, least)
     assert sd.verify(plain, result)
     assert sd.evaluate(model, result.policy)["cost"] == pytest.approx(result.values["cost"])
+    assert sd.evaluate(model, most.policy, at_most={"lost": 0}).met == {("lost", "at_most"): False}
     monkeypatch.setattr(spreading, "_LARGEST", 0)  # A small model also gets exact distributions.
     ours, theirs = (sd.spread(each, result, episodes=20, seed=0).outcomes for each in (model, plain))
     assert ours["cost"] == pytest.approx(theirs["cost"])
@@ -172,6 +183,33 @@ def test_no_verb_lists_the_outcomes_and_each_answers_as_if_it_had(name, tmp_path
         sd.frontier(each, ["cost", "lost"], minimize=["cost", "lost"], tol=1e-2) for each in (model, plain)
     )
     assert (ours.points @ [1, 9]).min() == pytest.approx((theirs.points @ [1, 9]).min(), rel=0.05)
+
+
+def _up_to(state, level):
+    return min(max(level - state.stock - state.due, 0), 7)
+
+
+@pytest.mark.parametrize("name", ["average", "total", "horizon", "unshared clock"])
+def test_rules_trees_and_explanations_need_no_list_of_outcomes(name, monkeypatch):
+    model, plain = _with_listed_twin(_special(name), monkeypatch)
+    goal = {"minimize": "cost + 9 * lost"}
+    best = sd.solve(model, **goal)
+    for form in (sd.Rule(_up_to, level=range(6, 12)), sd.Tree(leaves=2)):
+        ours, theirs = (sd.solve(each, **goal, form=form) for each in (model, plain))
+        assert ours.values[goal["minimize"]] == pytest.approx(theirs.values[goal["minimize"]])
+        assert sd.verify(model, ours)
+    ours, theirs = (sd.influence(each, best).to_frame() for each in (model, plain))
+    assert_frame_equal(ours, theirs, check_row_order=False)
+    start, step = model.states[model.start.argmax()], {"step": 0} if name == "horizon" else {}
+    ours, theirs = (sd.explain(each, best).at(start, **step) for each in (model, plain))
+    assert str(ours) == str(theirs)
+
+
+def test_a_ratio_needs_no_list_of_outcomes_where_the_cheapest_policy_pays_0_over_0(monkeypatch):
+    model, plain = _with_listed_twin(sd.example("platelets", life=2), monkeypatch)
+    ours, theirs = (sd.solve(each, minimize="cost / filled") for each in (model, plain))
+    assert ours.values["cost / filled"] == pytest.approx(theirs.values["cost / filled"])
+    assert sd.verify(model, ours)
 
 
 def _walk(state, stride, gust):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlepoint.problems.arrays import Indices, frozen, owners
+from saddlepoint.runtime.compiling import at, kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +43,15 @@ class Menus:
         item += pairs
         return state, item
 
-    def items(self, pairs: np.ndarray | None = None) -> Indices:
+    def items(self, pairs: np.ndarray) -> Indices:
         return self.located(pairs)[1]
+
+    def by_pair(self, by_item: np.ndarray) -> np.ndarray:
+        """(..., L) from (..., T), with no index of that length."""
+        out = np.empty((*by_item.shape[:-1], self.first_pair[-1]), by_item.dtype)
+        for row in np.ndindex(out.shape[:-1]):
+            _by_pair(self.first_pair, self.first_item, frozen(np.ascontiguousarray(by_item[row])), out[row])
+        return out
 
     def placed(self, state: np.ndarray, item: Indices) -> tuple[Indices, Indices]:
         """The rows and shifts of pairs."""
@@ -55,3 +63,11 @@ class Menus:
         """The sum over all pairs of a count."""
         running = np.append(0, by_item.cumsum(dtype=np.int64))
         return int((running[self.first_item + np.diff(self.first_pair)] - running[self.first_item]).sum())
+
+
+@kernel
+def _by_pair(first_pair: Indices, first_item: Indices, by_item: np.ndarray, out: np.ndarray) -> None:
+    for state in range(len(first_item)):
+        pair, item = at(first_pair[state]), at(first_item[state])
+        for each in range(at(first_pair[state + 1] - first_pair[state])):
+            out[pair + each] = by_item[item + each]

@@ -45,8 +45,10 @@ class FactoredPairs(Pairs):
 
     def _spread(self, by_mean: Floats, pairs: np.ndarray | None = None) -> Floats:
         """The last axis by pair, for some pairs or for all."""
-        members = self.outcomes.menus.items(pairs) if self.by_item else pairs
-        return by_mean if members is None else by_mean.take(members, axis=-1)
+        menus = self.outcomes.menus
+        if pairs is None:
+            return menus.by_pair(by_mean) if self.by_item else by_mean
+        return by_mean.take(menus.items(pairs) if self.by_item else pairs, axis=-1)
 
     @cached_property
     def rewards(self) -> Floats:
@@ -68,6 +70,9 @@ class FactoredPairs(Pairs):
 
     def weighted(self, weights: Floats) -> Floats:
         return self._spread(self._paid.weighted(weights))
+
+    def never_gains(self, weights: Floats) -> bool:
+        return self._paid.never_gains(weights)
 
     def magnitudes(self, weights: Floats) -> Floats:
         return self._spread(self._paid.magnitudes(weights))
@@ -129,7 +134,7 @@ class FactoredPairs(Pairs):
         """
         outcomes, menus, action, means = self.outcomes, self.outcomes.menus, self.action, self.means
         pair = np.empty(len(menus.row), np.int32)
-        pair[menus.items()] = np.arange(len(action), dtype=np.int32)
+        pair[menus.located(None)[1]] = np.arange(len(action), dtype=np.int32)
         if per is not None:
             detour = Detour(frozen(pace[pair]), frozen(rest[pair]), STAY)
             return self.of(action, means / per[pair], replace(outcomes, paid=(), detour=detour))
@@ -151,6 +156,9 @@ class FactoredPairs(Pairs):
         means = self._paid.summing(rows, names).rewards
         return self._changed(means, self.by_item, methodcaller("summing", rows, names))
 
+    def in_magnitude(self) -> Pairs:
+        return self._changed(np.abs(self.means), self.by_item, methodcaller("in_magnitude"))
+
     def paying(self, on_arrival: Floats) -> Pairs:
         means, paid = (
             np.pad(self.means, ((0, len(on_arrival) - len(self.means)), (0, 0))),
@@ -162,4 +170,8 @@ class FactoredPairs(Pairs):
         return self._changed(means, self.by_item and not paid.any(), methodcaller("paying", on_arrival))
 
     def expected(self, values: Floats) -> Floats:
-        return self.transitions @ values if self.factors is None else self.factors.expected(values)
+        if self.factors is None:
+            return self.transitions @ values
+        return (
+            self.factors.expected(values) if values.ndim == 1 else np.array([*map(self.expected, values.T)]).T
+        )

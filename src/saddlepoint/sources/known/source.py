@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from saddlepoint.planning.evaluation import objective_tables, occupancy, policy_of, runaway
+from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import LoopResponse, PayingLoop
 from saddlepoint.planning.oracles import oracle_by_parts
 from saddlepoint.planning.planner import Planner
@@ -47,6 +48,8 @@ class _Constrained(PlannerChooser[AnyStrategy]):
         return strategy
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
+        if self.goal.ratio is not None and isinstance(self.oracle, ByParts):
+            self.oracle.seeking_ratio = not np.array_equal(self.goal.direction, self.goal.ratio.above)
         goal, outcome = play_sized(self.goal, self.oracle, self._tol, self.budget, self.known, gap=self._gap)
         outcome = refuted_over_zero(goal, outcome, self.oracle, self._tol, self.budget)
         return goal, outcome if outcome.unbounded else self._past_rounding(goal, outcome)
@@ -186,7 +189,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
             return None
         # Where no step improves the objective, values of 0 bound every policy without rounding.
         positive = goal.has_objective and weights.limit > 0 and self.has_start
-        if positive and self.model.pairs.weighted(goal.direction).max() <= 0:
+        if positive and self.model.pairs.never_gains(goal.direction):
             weights = Proof(0.0, np.zeros_like(weights.multipliers), np.zeros_like(weights.potential))
         return replace(weights, ranks=self._planner.ranks)
 

@@ -174,7 +174,7 @@ class Exploration:
         """The codes of the reachable states in order, the actions of their pairs, and the outcomes."""
         if not self.paid:
             raise InputError("Every start is a terminal state, so there is nothing to decide.")
-        for table in (self._moves, self._chances, *self.paid.values()):
+        for table in (self._menus, self._rows, self._moves, self._chances, *self.paid.values()):
             table.close()
         codes, width = np.flatnonzero(self._seen).astype(np.int32), _PAID + len(self.paid)
         menu, base_row, base_shift = self._own[: 3 * self._slots].reshape(-1, 3)[self._slot[codes]].T
@@ -195,7 +195,7 @@ class Exploration:
         number[codes] = np.arange(len(codes))
         stages = offsets(np.bincount(codes // self.size)) if self.dynamics.timed else None
         outcomes = Outcomes(number, menus, moves, chances, tuple(paid), stages)
-        return codes, items[_ACTION][kept][menus.items()], outcomes
+        return codes, menus.by_pair(items[_ACTION][kept]), outcomes
 
 
 @kernel
