@@ -138,3 +138,37 @@ def test_the_relaxed_ratio_is_that_of_the_best_loop_though_stopping_costs():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_target_at_the_end_of_double_precision_is_not_met_and_does_not_raise():
     assert sd.solve(problem(7409).model, at_least={"gain": 0, "gain / cost": 1e-300}).status != "met"
+
+
+def test_a_loop_is_entered_though_the_way_to_it_spends_nothing():
+    rows = [("s", "buy", "end", 1, 0, 4), ("s", "open", "shop", 1, 0, 0)]
+    rows += [("shop", "sell", "shop", 1, 3, 0), ("shop", "stop", "end", 1, 0, 0)]
+    model = of_rows(rows, discount=1, terminal=["end"])
+    result = sd.solve(model, at_least={"sales / spend": 0.5})
+    assert result.status == "met" and sd.verify(model, result)
+
+
+def test_a_frontier_that_begins_at_doing_nothing_is_whole():
+    front = sd.frontier(campaign(discount=0.9), ["sales", "spend"], minimize="spend", at_least={ROI[0]: 2})
+    assert front.points == pytest.approx(np.array([[0, 0], [50, 20], [60, 30]]), abs=1e-5)
+    assert front.points[0, 1] > 0 and 0 < front.gap < 1e-6
+
+
+IDLE = [("s", "rest", "end", 1, 1, 0), ("s", "call", "end", 1, 0, 2), ("s", "post", "end", 1, -3, 1)]
+
+
+def test_branch_and_bound_rules_out_the_policies_that_divide_by_0(tmp_path):
+    model = of_rows(IDLE, discount=1, terminal=["end"])
+    best = sd.solve(model, maximize="sales", at_least={ROI[0]: -1}, form="deterministic")
+    assert (best.status, best.values["sales"], best.gap) == ("met", 0, 0) and sd.verify(model, best)
+    sd.save(sd.solve(model, at_least={ROI[0]: 1}, form="deterministic"), tmp_path / "result.json")
+    none = sd.load(tmp_path / "result.json")
+    assert (none.status, none.conflict) == ("infeasible", (ROI,)) and sd.verify(model, none)
+    bent = tuple(replace(end, denominator="spend", weights=0 * end.weights) for end in none.form.ends)
+    assert not sd.verify(model, replace(none, form=replace(none.form, ends=bent)))
+
+
+def test_a_value_of_0_below_the_best_has_no_gap():
+    model = of_rows(IDLE, discount=1, terminal=["end"])
+    result = sd.solve(model, maximize="sales", form=sd.Rule(lambda state, way: way, way=["call", "post"]))
+    assert (result.status, result.gap, result.form.ideal) == ("met", None, 1) and sd.verify(model, result)

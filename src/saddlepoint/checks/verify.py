@@ -307,6 +307,11 @@ class _Claims:
             claim = self._weighed(
                 weights.tolist(), 0.0 if case.refuted else limit or 0.0, not case.refuted, case.refuted
             )
+            if case.denominator is not None:
+                names = self.model.objectives
+                claim = bounded_denominator(case.denominator, names, self.targets, weights.tolist()), 0.0
+                divides = any(each.below == names.index(case.denominator) for each in self.targets)
+                _require(divides, "no target divides by a case's denominator")
             bound = DualBound(self.model, *claim, self.named, self.exact)
             _require(proves_case(bound, allowed, case), "the certificate of a case does not hold")
 
@@ -356,6 +361,7 @@ class _Claims:
 
     def _check_conflict(self) -> None:
         result, names, below = self.result, self.model.objectives, None
+        ends = result.form.ends if result.form else ()
         if result.form is not None and result.form.refutes:
             weights = self._refuted_form(result.form)
         else:
@@ -366,7 +372,9 @@ class _Claims:
                 proved = self._bounds(bounded_denominator(below, names, self.targets, weights), 0.0)
             _require(proved, "the certificate does not prove that the targets cannot be met")
         weighted = {each.target.key for each, weight in zip(self.targets, weights, strict=True) if weight}
-        weighted |= dividing_by([below], names, self.targets, result.conflict)
+        weighted |= dividing_by(
+            [below, *(case.denominator for case in ends)], names, self.targets, result.conflict
+        )
         _require(weighted == set(result.conflict), "the conflict is not the one that the certificate proves")
         _require(not result.prices, "targets that cannot be met have no prices")
 

@@ -16,6 +16,7 @@ from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
+from saddlepoint.targets.denominators import refuted_over_zero
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.sizing import play_sized
 
@@ -127,6 +128,7 @@ class BranchAndBound:
             ]
             gap = appraiser.tol / 10
             outcome = play_sized(appraiser.goal, planner, appraiser.tol, self._budget, known, gap=gap)[1]
+            outcome = refuted_over_zero(appraiser.goal, outcome, planner, appraiser.tol, self._budget)
         except InputError:  # At discount 1, none of these policies is sure to end or to rest.
             branch.proof, branch.refuted = Proof(-np.inf, 0 * appraiser.goal.levels, None), True
             return

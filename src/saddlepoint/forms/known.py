@@ -122,7 +122,7 @@ class FormedModel(Source[Finding], Chooser[Finding]):
         if self._finding.best.holds or self._ideal.status == Status.INFEASIBLE:
             return None
         if self._ends:
-            marks = 1.0 * np.any([each.proof.multipliers for each in self._ends if each.proof], axis=0)
+            marks = 1.0 * np.any([each.proof.named for each in self._ends if each.proof], axis=0)
         return (
             Proof(-np.inf, marks, None) if self._ends or self._finding.evidence.tables is not None else None
         )
@@ -238,6 +238,7 @@ class FormedModel(Source[Finding], Chooser[Finding]):
                 proof.multipliers,
                 None if self.criterion.stages else proof.potential,
                 proof.ranks,
+                None if proof.ratio is None else self._goal.targets[proof.ratio].parts(self.objectives)[1],
             )
             for each in self._ends
             if (proof := each.proof)

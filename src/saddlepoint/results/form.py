@@ -17,6 +17,7 @@ class BranchEnd:
         None  # as in a `Certificate`; None if none of them is sure to end, or over a horizon
     )
     ranks: Indices | None = None
+    denominator: str | None = None  # as in a `Certificate`: they meet the targets only where this is 0
 
 
 @dataclass(frozen=True, eq=False)

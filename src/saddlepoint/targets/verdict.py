@@ -69,7 +69,8 @@ def verdict(
             weight, margin = float(proof.multipliers @ linear.sizes) or 1.0, linear.margin(totals)
             earned, size = weight * margin, weight * max(1.0, abs(margin))
         gap = max(0.0, float(proof.limit - earned)) / size
-        gap = gap if tol or np.isfinite(gap) else None
+        # No share of a value of 0 reaches a bound above it.
+        gap = gap if (tol or np.isfinite(gap)) and not (size == NO_SIZE and gap > 1) else None
     if tol and linear.has_objective and source.proves_best:
         met = met and gap is not None and gap <= tol
     if proof and not tol:  # A sampled bound gives the gap, but no certificate of the best, and no prices.

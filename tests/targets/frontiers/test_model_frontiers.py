@@ -274,3 +274,36 @@ def test_a_frontier_is_a_warm_start_that_holds_the_answer_already():
 def test_a_bad_request_names_its_cause(arguments, message):
     with pytest.raises(sd.InputError, match=message):
         sd.frontier(choice_of(range(17)), **arguments)
+
+
+def of_moves(moves, **options):
+    """By state and action: the next state, and the gain, cost and risk."""
+
+    def step(state, action):
+        after, *paid = moves[state][action]
+        yield 1, after, dict(zip(("gain", "cost", "risk"), paid, strict=True))
+
+    return sd.MDP.from_function(step, actions=lambda state: moves[state], start="s", discount=1, **options)
+
+
+SHOP = {"shop": {"sell": ("shop", 5, 2, 0), "stop": ("end", 0, 0, 0)}}
+AXES = {"objectives": ["gain", "cost"], "minimize": "cost"}
+
+
+def test_a_loop_behind_a_forbidden_step_does_not_extend_the_frontier():
+    model = of_moves({"s": {"go": ("end", 3, 1, 0), "dare": ("shop", 0, 0, 1)}, **SHOP}, terminal=["end"])
+    front = sd.frontier(model, **AXES, at_most={"risk": 0})
+    assert front.points.tolist() == [[3, 1]] and not len(front.rays)
+
+
+def test_a_frontier_with_a_ray_is_complete_under_a_target():
+    moves = {"s": {"go": ("end", -2, 0, 2), "dare": ("s", 2, 1, 4), "wait": ("s", 3, 7, 1)}}
+    front = sd.frontier(of_moves(moves, terminal=["end"]), **AXES, at_most={"risk / cost": 1.5})
+    # Each wait makes room for 9.5 of risk, and each dare takes 2.5.
+    assert front.gap < 1e-6 and front.rays[0, 0] / front.rays[0, 1] == pytest.approx(10.6 / 10.8)
+
+
+def test_a_point_that_no_table_earns_gets_no_policy():
+    front = sd.frontier(of_moves({"s": {"rest": ("s", 0, 0, 0), "sell": ("s", 2, 1, 0)}}), **AXES)
+    with pytest.raises(sd.SolverError, match="no table can do"):
+        front.policy_at([2, 1])

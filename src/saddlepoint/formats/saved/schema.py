@@ -451,6 +451,7 @@ class BranchEnd(Record):
     weights: Floats
     values: Floats | None = None
     ranks: Indices | None = None
+    denominator: str | None = None
 
 
 class Rung(Record):

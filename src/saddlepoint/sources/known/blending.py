@@ -10,6 +10,7 @@ from saddlepoint.planning.oracles import oracle_by_parts
 from saddlepoint.policies.policy import Policy
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.reuse import Found
@@ -20,6 +21,10 @@ from saddlepoint.targets.play import Outcome
 from saddlepoint.targets.realisation.memory import attain
 
 _TOL = 1e-7
+_NO_TABLE = (
+    "the policy would go round a loop for a while and then rest in one of its states, which no table can do. "
+    "Give that state an action that leads to a terminal state."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +34,8 @@ class Blender(Found):
     parts: list[Answer]
     rows: Floats
 
-    def policies(self, count: int) -> tuple[Policy, ...]:
-        """Those of the first `count` parts. Deterministic ones share all but their actions."""
+    def policies(self, count: int) -> tuple[Policy | None, ...]:
+        """Those of the first `count` parts, where found. Deterministic ones share all but their actions."""
         always = Strategy.always(self.members[0].policy)
         return tuple(
             policy_of(self.model, replace(always, pair=members[0][1].policy))
@@ -40,9 +45,15 @@ class Blender(Found):
         )
 
     def blend(self, shares: Floats) -> Policy:
-        return self._realised(zip(shares.tolist(), self.parts, strict=True))
+        if (policy := self._realised(zip(shares.tolist(), self.parts, strict=True))) is None:
+            raise SolverError(f"No policy was found for that point: {self.obstacle}")
+        return policy
 
-    def _realised(self, parts: Iterable[tuple[float, Answer]]) -> Policy:
+    @property
+    def obstacle(self) -> str:
+        return _NO_TABLE if self.model.endless else "double precision ran out."
+
+    def _realised(self, parts: Iterable[tuple[float, Answer]]) -> Policy | None:
         model, rows = self.model, self.rows
         weighted = [(share * own, each) for share, part in parts if share for own, each in members_of(part)]
         shares, members = np.array([share for share, _ in weighted]), [each for _, each in weighted]
@@ -53,4 +64,5 @@ class Blender(Found):
         planner = oracle_by_parts(model)
         planner.resume(next(each.policy for each in members if not each.ray))
         outcome = Outcome(Status.MET, members, Mixture(shares, totals, 0.0, 0 * sizes), None)
-        return policy_of(model, attain(planner, goal, outcome, _TOL)[0])
+        strategy, earned = attain(planner, goal, outcome, _TOL)
+        return policy_of(model, strategy) if goal.margin(earned) >= -10 * _TOL else None

@@ -21,7 +21,7 @@ from saddlepoint.sources.known.ruled_out import beyond_frontier
 from saddlepoint.sources.known.unreached_loops import AT_THE_LIMIT, Solver, can_enter, confined, states_of
 from saddlepoint.targets.denominators import with_denominators
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
-from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, members_of
+from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, earned_by, members_of
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.sizing import play_sized
 
@@ -66,6 +66,20 @@ def model_frontier(
     elif isinstance(planner, ByParts):  # The gap is a share of the spans, however near 0 an optimum is.
         planner.rounding_suffices = True
     tol, calls = _ambition(model, request, len(names), effort)
+
+    def without_unreached(loops: list[Indices]) -> MDP | None:
+        """The model without the first of these loops that the targets keep every policy out of."""
+        for inside in {(each := states_of(model, loop)).tobytes(): each for loop in loops}.values():
+            if solver and not can_enter(model, inside, goal, solver):
+                outside = confined(model, (), inside)
+                if len(outside.pairs.action) < len(model.pairs.action):
+                    return outside
+        return None
+
+    def at_the_limit(outside: MDP) -> Frontier | None:
+        rest = model_frontier(outside, request, effort, room, solver)
+        return None if rest is None else replace(rest, status=Status.UNDECIDED, reason=AT_THE_LIMIT)
+
     try:
         tracer = Tracer(oracle, axes)
         if isinstance(oracle, Planner) and tol > _EXACT:
@@ -73,17 +87,17 @@ def model_frontier(
         traced = tracer.run(tol, budget, calls, None if goal.targets else acyclic)
     except EndlessGain as found:
         loop = members_of(found.loop)[0][1].policy
-        if solver and not can_enter(model, inside := states_of(model, loop), goal, solver):
-            outside = confined(model, (), inside)
-            if len(outside.pairs.action) < len(model.pairs.action):
-                rest = model_frontier(outside, request, effort, room, solver)
-                return None if rest is None else replace(rest, status=Status.UNDECIDED, reason=AT_THE_LIMIT)
+        if outside := without_unreached([each.policy for _, each in members_of(found.loop)]):
+            return at_the_limit(outside)
         raise InputError(
             f"At discount 1 there is no frontier: {name_loop(model, loop)}, alone or with other "
             "loops, improves any policy "
             "without end. Limit it with a target, add the objective that it costs, or use a discount "
             "below 1, a horizon or averages."
         ) from None
+    used = (each for part in traced.points + traced.rays for _, each in members_of(part))
+    if outside := without_unreached([each.policy for each in used if each.ray]):
+        return at_the_limit(outside)
     if isinstance(planner, Planner) and not goal.targets:
         warnings = beyond_frontier(planner, traced.weights @ axes, traced.limits, _TARGET_TOL) + warnings
     return _answer(question, request, traced, axes, warnings)
@@ -105,7 +119,9 @@ def _answer(
     names = tuple(model.objectives[column] for column in picks.argmax(axis=1))
     points = sorted(traced.points, key=lambda each: (picks @ each.values).tolist())
     parts = points + traced.rays
-    values = unit * np.array([picks @ each.values for each in parts]) + 0.0
+    earned = np.array([picks @ earned_by(each) for each in parts])
+    short = np.abs(earned - [picks @ each.values for each in parts])[: len(points)] / traced.sizes
+    values, traced = unit * earned + 0.0, replace(traced, gap=traced.gap + float(short.max(initial=0)))
     responses = list({id(each.policy): each for part in parts for _, each in members_of(part)}.values())
     choices = [each for each in responses if not each.ray]
     linear = question.linear()
@@ -113,16 +129,20 @@ def _answer(
     rows = np.vstack([axes, linear.rows, below[below.any(axis=1)]])  # A ratio over 0 is not met.
     found = Blender(model, responses, choices[:: len(choices) // 8 + 1], parts, rows)
     ranges = np.sort(unit * signs[:, None] * traced.ranges + 0.0)
-    reason = _shortfall(request, traced)
+    reason, policies = _shortfall(request, traced), found.policies(len(points))
+    kept = [at for at, policy in enumerate(policies) if policy is not None]
+    if not (whole := len(kept) == len(points)):
+        reason = f"Some points are left out, since {found.obstacle}"
+        found = replace(found, parts=[points[at] for at in kept] + traced.rays)
     return Frontier(
         status=Status.UNDECIDED if reason else Status.MET,
         reason=reason,
         objectives=names,
         minimize=minimised(names, axes),
-        points=values[: len(points)],
-        policies=found.policies(len(points)),
+        points=values[kept],
+        policies=tuple(policy for policy in policies if policy is not None),
         rays=values[len(points) :],
-        gap=traced.gap,
+        gap=traced.gap if whole else None,
         sizes=unit * traced.sizes,
         ranges=dict(zip(names, map(tuple, ranges.tolist()), strict=True)),
         weights=traced.weights * signs / unit + 0.0,

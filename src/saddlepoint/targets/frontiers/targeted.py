@@ -17,6 +17,8 @@ Members = list[tuple[float, Response[Indices]]]
 
 # How many of the latest policies each game starts from. Older ones are for weights far away.
 _REMEMBERED = 40
+# Loops that gain less than this share of their terms tie, but for the rounding of the weights.
+_TIE = 1e-11
 
 
 def members_of(response: Response[Members | Indices]) -> Members:
@@ -26,8 +28,16 @@ def members_of(response: Response[Members | Indices]) -> Members:
     return [(1.0, cast(Response[Indices], response))]
 
 
+def earned_by(response: Response[Members | Indices]) -> Floats:
+    """(J,) the totals of its members together."""
+    return np.sum([share * each.values for share, each in members_of(response)], axis=0)
+
+
 class TargetedOracle(Oracle[Members]):
-    """Its policies are `Members`. Some mixture of `feasible` must meet the targets to within `tol`."""
+    """Its policies are `Members`. Some mixture of `feasible` must meet the targets to within `tol`.
+
+    Where the best would divide a ratio by 0, the values are its own, and the members come very near them.
+    """
 
     def __init__(
         self,
@@ -42,6 +52,12 @@ class TargetedOracle(Oracle[Members]):
         self._latest: list[Response[Indices]] = []
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Members]:
+        found = self._respond(weights, accuracy)
+        if found.ray and weights @ found.values < _TIE * (np.abs(weights) @ np.abs(found.values)):
+            return self._respond(weights - 2 * _TIE * np.abs(weights) * np.sign(found.values), accuracy)
+        return found
+
+    def _respond(self, weights: Floats, accuracy: float) -> Response[Members]:
         goal = replace(self._targets, direction=weights, least_size=NO_SIZE if weights.any() else 1.0)
         known, gap = self._feasible + self._latest, np.inf
         # The gap is a share of the answer's size, which may turn out to be far larger than the last one's.
@@ -52,10 +68,9 @@ class TargetedOracle(Oracle[Members]):
         self._latest = (found + [member for _, member in outcome.members])[-_REMEMBERED:]
         if outcome.unbounded:
             return _endless(goal, [each for each in outcome.responses if each.ray])
-        outcome = with_denominators(goal, outcome, self._oracle, self._tol, self._budget)
-        self._totals = outcome.mixture.totals
+        members = with_denominators(goal, outcome, self._oracle, self._tol, self._budget).members
         bound = outcome.proof.limit if outcome.optimised and outcome.proof else None
-        return Response(outcome.members, self._totals, bound, collected=outcome.mixture.collected)
+        return Response(members, self._totals, bound, collected=outcome.mixture.collected)
 
     def _share(self, weights: Floats, accuracy: float) -> float:
         share = -accuracy if accuracy < 0 else accuracy / (np.abs(weights) @ np.abs(self._totals) + NO_SIZE)

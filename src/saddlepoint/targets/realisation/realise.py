@@ -91,5 +91,6 @@ def entering_loops(
     shifted = earnings(planner.pairs, way_in, way_flow) + earnings(
         planner.pairs, pair[looping], flow[looping]
     )
-    share = min(0.5, leeway / max(goal.loss(shifted, promised), 1e-300))
+    # Judged half way, since the way in alone may divide a ratio by 0.
+    share = 0.5 * min(1.0, leeway / max(goal.loss((shifted + promised) / 2, promised), 1e-300))
     return np.append(pair, way_in), np.append(np.where(looping, flow, (1 - share) * flow), share * way_flow)
