@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr, bdtrc
 
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
 from saddlepoint.checks.requirements import require as _require
-from saddlepoint.checks.worst_cases import Draws, WorstCases, members
+from saddlepoint.checks.worst_cases import Draws, WorstCases, members, reached_part
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.errors import InputError
@@ -24,6 +24,7 @@ from saddlepoint.problems.uncertain.models import (
     ScenarioModel,
     posed,
 )
+from saddlepoint.problems.uncertain.parts import Part
 from saddlepoint.results.result import Result, Status
 
 _UNLIKELY = 1e-6  # draws that are no likelier than this under a claim refute it
@@ -205,8 +206,9 @@ class _Claims:
         (weights, levels), objective = self._weights(1), aim.side * np.eye(len(self.names))[aim.above]
         _require(abs(self.cases.weights[0, 0] - 1) <= 1e-9, "the objective's weight is wrong")
         chunk, found = int(np.clip(5e4 / len(models.pair), 1, 1000)), []
+        whole = Part(models)
         for _ in range(-(-40 // chunk)):
-            draws = Draws(models, rng, chunk)
+            draws = Draws(whole, rng, chunk)
             own = np.sum([part * draws.totals(table) for part, table in self.tables], axis=0) @ objective
             found.append([own, draws.best(objective), draws.best(weights) - self.steps * levels.sum()])
         own, free, priced = np.hstack(found)
@@ -227,11 +229,14 @@ class _Claims:
         _require(result.margin is None, "draws prove no margin")
         if result.gap is not None:
             self._check_mean_gap(models, rng, result.gap, share)
-        chunk = int(np.clip(2e5 / len(models.pair), 1, 500))
-        rounds = -(-int(np.clip(1e7 / len(models.pair), 50, 500) / (1 - share) if met else 1000) // chunk)
+        needed = reached_part(models, self.tables) if met else Part(models)
+        chunk = int(np.clip(2e5 / (len(needed.pair) + 1), 1, 500))
+        rounds = -(
+            -int(np.clip(1e7 / (len(needed.pair) + 1), 50, 500) / (1 - share) if met else 1000) // chunk
+        )
         count, drawn = rounds * chunk, []
         for _ in range(rounds):
-            draws = Draws(models, rng, chunk)
+            draws = Draws(needed, rng, chunk)
             values = np.sum([part * draws.totals(own) for part, own in self.tables], axis=0) / self.steps
             drawn.append(values)
             if met:
@@ -254,9 +259,9 @@ class _Claims:
         found = f"{100 * hits / count:.1f} % of {count:,} new draws"
         if met:
             _require(not self.targets or (self.cases.share or 0) >= share, "the stated share is too small")
-            _require(binom.cdf(hits, count, share) > _UNLIKELY, f"the targets hold in only {found}")
+            _require(bdtr(hits, count, share) > _UNLIKELY, f"the targets hold in only {found}")
         else:
             _require(
-                binom.sf(hits - 1, count, share) > _UNLIKELY and hits < count,
+                bdtrc(hits - 1, count, share) > _UNLIKELY and hits < count,
                 f"the targets may hold in {found}",
             )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import bicgstab, spsolve
 
+from saddlepoint.checks.components import Components
 from saddlepoint.checks.policy_pairs import PolicyPairs
 from saddlepoint.checks.policy_values import policy_values
 from saddlepoint.policies.mixture import MixturePolicy
@@ -18,8 +19,10 @@ from saddlepoint.problems.uncertain.models import (
     OpposedModel,
     ScenarioModel,
 )
+from saddlepoint.problems.uncertain.parts import Part
 
 _FACTORISED = 50  # states in a draw
+_POLISHING = 30  # plain sweeps
 
 
 def members(given: MDP, policy: Policy) -> list[tuple[float, Floats]]:
@@ -101,21 +104,23 @@ class WorstCases:
         return found
 
 
-class Draws:
-    """Draws from the posterior of unrolled `models`, side by side as one large model."""
+def reached_part(models: CountModel, tables: list[tuple[float, Floats]]) -> Part:
+    pairs = models.nominal.pairs
+    taken = np.any([own > 0 for _, own in tables], axis=0) | pairs.terminal[pairs.state]
+    outcomes = taken[models.pair]
+    first = offsets(outcomes)[pairs.first_outcome[pairs.first_pair]]
+    states = Components.reached(first, pairs.successor[outcomes], models.nominal.needed_start > 0).order
+    return Part(models, taken & np.isin(pairs.state, states))
 
-    def __init__(self, models: CountModel, rng: np.random.Generator, count: int) -> None:
-        pairs, self.count, self.start = models.nominal.pairs, count, models.nominal.needed_start
-        cases = [models.case_pairs(case) for case in models.draws(rng, count)]
-        shifts = np.arange(count)[:, None]
-        self.state = (pairs.state + pairs.n_states * shifts).ravel()
-        cells = (
-            (models.pair + len(pairs.action) * shifts).ravel(),
-            (pairs.successor + pairs.n_states * shifts).ravel(),
-        )
-        chances = models.discount * np.concatenate([case.probability for case in cases])
-        self.moves = sparse.csr_array((chances, cells), (len(self.state), count * pairs.n_states))
-        self.rewards = np.hstack([case.rewards for case in cases]).T
+
+class Draws:
+    """Draws from the posterior of a `part`, side by side as one large model."""
+
+    def __init__(self, part: Part, rng: np.random.Generator, count: int) -> None:
+        self.count, self.start, self.kept = count, part.start, part.kept
+        pairs = part.beside(part.draws(rng, count), np.eye(len(part.pairs.rewards)))
+        self.state, self.rewards = pairs.state, pairs.rewards.T
+        self.moves = part.models.discount * pairs.transitions
 
     def _system(self, policy: Floats) -> sparse.csr_array:
         taken = np.flatnonzero(policy)
@@ -127,13 +132,18 @@ class Draws:
         if len(self.start) > _FACTORISED and known.any():
             guess = np.random.default_rng(0).random(len(known)) * np.abs(known).mean()
             found = bicgstab(system, known, guess, rtol=1e-14, maxiter=150)[0]
-            if np.abs(known - system @ found).max() <= 1e-11 * np.quantile(np.abs(found), 0.75):
-                return found
+            for _ in range(
+                _POLISHING
+            ):  # Each equation has to hold, since a rare event may be all that counts.
+                left = known - system @ found
+                if np.all(np.abs(left) <= 1e-9 * (abs(system) @ np.abs(found))):
+                    return found
+                found += left
         return spsolve(system.tocsc(), known)
 
     def totals(self, policy: Floats) -> Floats:
         """(count, J)"""
-        policy = np.tile(policy, self.count)
+        policy = np.tile(policy[self.kept], self.count)
         flows = policy * self._solved(self._system(policy).T, np.tile(self.start, self.count))[self.state]
         return (flows[:, None] * self.rewards).reshape(self.count, -1, self.rewards.shape[1]).sum(axis=1)
 

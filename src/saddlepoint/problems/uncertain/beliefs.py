@@ -76,7 +76,8 @@ class _Tree:
             if not chance:
                 continue
             belief = chances / chance
-            key = state, belief.round(14).tobytes()
+            digits, powers = np.frexp(belief)  # A small belief is told apart as finely as a large one.
+            key = state, np.ldexp(digits.round(13), powers).tobytes()
             unsure = not self.terminal[state] and np.count_nonzero(belief) > 1
             if unsure and key not in self.nodes and len(self.nodes) < self.most:
                 self.nodes[key] = self.count * self.size + len(self.nodes)

@@ -146,14 +146,14 @@ class CountModel(_ByOutcome):
         """`counts` stay those of one step, since a draw holds at all of them."""
         return replace(self, nominal=unrolled(self.nominal))
 
-    def case_pairs(self, case: Floats) -> Pairs:
-        return super().case_pairs(np.resize(case, len(self.pair)))
-
-    def draws(self, rng: np.random.Generator, number: int) -> Floats:
-        """(number, N) cases from the posterior."""
-        shape, pair = self.counts + self.prior, self.pair[: len(self.counts)]
-        first, lengths = np.unique(pair, return_index=True, return_counts=True)[1:]
-        if shape.min() >= 0.1:
+    def draws(self, rng: np.random.Generator, number: int, columns: np.ndarray) -> Floats:
+        """(number, C) from the posterior, for the `columns` (C,) of the counts, which are whole rows."""
+        shape, first = (
+            self.counts[columns] + self.prior,
+            np.flatnonzero(np.diff(self.pair[columns], prepend=-1)),
+        )
+        lengths = np.diff(first, append=len(shape))
+        if shape.min(initial=1) >= 0.1:
             drawn = rng.standard_gamma(shape, (number, len(shape)))
         else:  # In logarithms, or a whole row might underflow.
             logs = np.log(rng.standard_gamma(shape + 1, (number, len(shape))))

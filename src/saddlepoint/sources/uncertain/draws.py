@@ -1,93 +1,129 @@
 """One policy's totals in many draws from a posterior."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import beta
+from scipy.special import betainccinv, betaincinv
 
-from saddlepoint.problems.arrays import Floats, offsets
+from saddlepoint.linalg.graph import Graph
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet
+from saddlepoint.problems.uncertain.parts import Part
 from saddlepoint.sources.uncertain.flow import DENSE, Flow
 from saddlepoint.sources.uncertain.policies import Lottery
 
-_CHUNK = 1_000_000  # numbers in an array
+_CHUNK = 200_000  # numbers in an array
 
 
 def share_bounds(hits: int, draws: int, risk: float) -> tuple[float, float]:
     """Clopper and Pearson's, each wrong with at most that `risk`."""
-    low = beta.ppf(risk, hits, draws - hits + 1) if hits else 0.0
-    return float(low), float(beta.isf(risk, hits + 1, draws - hits)) if hits < draws else 1.0
+    low = betaincinv(hits, draws - hits + 1, risk) if hits else 0.0
+    return float(low), float(betainccinv(hits + 1, draws - hits, risk)) if hits < draws else 1.0
+
+
+def batches(part: Part, rng: np.random.Generator, number: int, chunks: int = 1) -> Iterator[Floats]:
+    """New draws, so many at a time as fill that many `chunks`."""
+    most = max(1, chunks * _CHUNK // (len(part.pair) + 1))
+    for begin in range(0, number, most):
+        yield part.draws(rng, min(most, number - begin))
+
+
+class Sample:
+    """A fixed `number` of draws. Rows are independent, so each is drawn when it is first needed."""
+
+    def __init__(self, models: CountModel, rng: np.random.Generator, number: int) -> None:
+        self.models, self.rng, self.number = models, rng, number
+        self._drawn, self._place = np.empty((number, 0)), np.full(len(models.counts), -1)
+
+    def of(self, part: Part, which: np.ndarray | slice = slice(None)) -> Floats:
+        if len(new := part.columns[self._place[part.columns] < 0]):
+            self._place[new] = self._drawn.shape[1] + np.arange(len(new))
+            self._drawn = np.hstack([self._drawn, self.models.draws(self.rng, self.number, new)])
+        return self._drawn[which].take(self._place[part.columns], axis=1)
 
 
 class Posterior:
     """`models` are unrolled from so many `steps`, if there is a horizon."""
 
     def __init__(self, models: CountModel, steps: int | None) -> None:
-        self.models, self.steps, pairs = models, steps, models.nominal.pairs
-        self.size, count = (pairs.n_states - 1) // steps if steps else pairs.n_states, len(models.counts)
-        self._origin, self._paid = pairs.state[models.pair[:count]], pairs.outcome_pay()
-        reached = pairs.successor[:count] % self.size
-        self._into = sparse.csr_array((np.ones(count), (reached, np.arange(count))), (self.size, count))
-        self._cell = reached * self.size + self._origin
-        outcomes = np.arange(len(models.pair))
-        self._summing = sparse.csr_array((np.ones(len(outcomes)), outcomes, pairs.first_outcome))
+        self.models, self.steps, self._pairs = models, steps, models.nominal.pairs
+        self._size = size = (self._pairs.n_states - 1) // steps if steps else self._pairs.n_states
         # About how many numbers one draw takes.
-        self.work = len(models.pair) + (0 if steps else self.size**2 if self.size <= DENSE else 50 * count)
-        self._batch = max(1, _CHUNK // (5 * count if self.size > DENSE and not steps else self.work))
+        self.work = len(models.pair) + (0 if steps else size**2 if size <= DENSE else 50 * len(models.pair))
+
+    @cached_property
+    def whole(self) -> Part:
+        return Part(self.models)
 
     def ends(self, policy: Floats) -> bool:
         return bool(self.models.discount < 1 or self.steps or ModelSet.ending(self.models, policy > 0).all())
+
+    def part(self, taken: Mask, nearby: bool = False) -> Part:
+        """What is reached by the pairs `taken`. If `nearby`, also by any one other on the way."""
+        pairs, graph = self._pairs, Graph(self._pairs)
+        taken = taken | pairs.terminal[pairs.state]
+        reached = graph.reached(np.flatnonzero(self.models.nominal.needed_start), taken)
+        if nearby:
+            taken |= reached[pairs.state]
+            reached = graph.reached(np.flatnonzero(reached), taken)
+        kept = taken & reached[pairs.state]
+        return self.whole if kept.all() else Part(self.models, kept)
 
     def fresh(self, lottery: Lottery, rng: np.random.Generator, number: int) -> Floats:
         """(number, J) totals in new draws."""
         if not all(self.ends(policy) for _, policy in lottery):
             raise InputError("At discount 1 this policy has no total: it may never end.")
-        batches = self.batches(rng, number)
-        return np.vstack([sum(share * self.totals(own, each) for share, own in lottery) for each in batches])
-
-    def batches(self, rng: np.random.Generator, number: int) -> Iterator[Floats]:
-        for begin in range(0, number, self._batch):
-            yield self.models.draws(rng, min(self._batch, number - begin))
-
-    def beside(self, draws: Floats, weights: Floats) -> Pairs:
-        """All `draws` (K, N) side by side in one model, with the rewards `weights` (R, J)."""
-        pairs, count = self.models.nominal.pairs, len(draws)
-        chances = np.tile(draws, self.steps or 1)
-        paid = [(self._summing @ (chances * each).T).T.ravel() for each in weights @ self._paid]
-        return Pairs(
-            offsets(np.tile(np.diff(pairs.first_pair), count)),
-            np.tile(pairs.action, count),
-            offsets(np.tile(np.diff(pairs.first_outcome), count)),
-            (pairs.successor + pairs.n_states * np.arange(count, dtype=np.int32)[:, None]).ravel(),
-            chances.ravel(),
-            np.array(paid),
+        part = self.part(np.any([own > 0 for _, own in lottery], axis=0))
+        drawn = batches(part, rng, number, 5 * (self.steps or 1))
+        return np.vstack(
+            [sum(share * self.totals(part, own, each) for share, own in lottery) for each in drawn]
         )
 
-    def totals(self, policy: Floats, draws: Floats) -> Floats:
-        """(K, J) from `draws` (K, N)."""
-        models, size = self.models, self.size
-        start, discount, taken = models.nominal.needed_start[:size], models.discount, policy[models.pair]
-        if self.steps:
-            visits, totals = start[:, None], np.zeros((len(self._paid), len(draws)))
-            for own, paid in zip(
-                np.split(taken, self.steps), np.split(self._paid, self.steps, 1), strict=True
-            ):
-                flows = visits[self._origin] * own[:, None] * draws.T
-                totals, visits = totals + paid @ flows, discount * (self._into @ flows)
-            return totals.T
-        if size > DENSE:
-            found = []
-            for part in np.array_split(draws, -(-len(draws) // self._batch)):
-                pairs, count = self.beside(part, np.eye(len(self._paid))), len(part)
-                flows = Flow(pairs, np.tile(policy, count), discount).occupancy(np.tile(start, count), 1e-8)
-                found.append((pairs.rewards * flows).reshape(len(self._paid), count, -1).sum(axis=2).T)
-            return np.vstack(found)
-        moves = sparse.csr_array(
-            (-discount * taken, (self._cell, np.arange(len(taken)))), (size**2, len(taken))
-        )
-        systems = (moves @ draws.T).T.reshape(-1, size, size) + np.eye(size)
-        visits = np.linalg.solve(systems, np.broadcast_to(start[:, None], (len(draws), size, 1)))[..., 0]
-        return (visits[:, self._origin] * draws) @ (self._paid * taken).T
+    def totals(self, part: Part, policy: Floats, draws: Floats) -> Floats:
+        """(K, J) in a `part` that holds all that the policy reaches."""
+        size = part.pairs.n_states
+        solve = self._by_steps if self.steps else self._dense if size <= DENSE else self._side_by_side
+        numbers = len(part.columns) if self.steps else len(part.pair) + (size <= DENSE) * size**2
+        pieces = np.array_split(draws, min(len(draws), 1 + len(draws) * numbers // _CHUNK))
+        return np.vstack(list(solve(part, policy[part.kept], pieces)))
+
+    def _by_steps(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:
+        pairs, taken = part.pairs, policy[part.pair]
+        origin, paid = pairs.state[part.pair], pairs.outcome_pay() * taken
+        states = np.searchsorted(part.states, self._size * np.arange((self.steps or 0) + 2))
+        edges, layers = pairs.first_outcome[pairs.first_pair[states[:-1]]], []
+        for step, own in enumerate(slice(*ends) for ends in pairwise(edges)):
+            here, there, beyond = states[step : step + 3]
+            entries = taken[own], pairs.successor[own] - there, np.arange(own.stop - own.start + 1)
+            moves = sparse.csc_array(entries, (beyond - there, own.stop - own.start))
+            layers.append((origin[own] - here, part.column[own], paid[:, own], self.models.discount * moves))
+        for draws in pieces:
+            visits, totals = part.start[: states[1], None], np.zeros((len(paid), len(draws)))
+            chances = np.ascontiguousarray(draws.T)
+            for origins, columns, rewards, moves in layers:
+                flows = visits[origins] * chances[columns]
+                totals, visits = totals + rewards @ flows, moves @ flows
+            yield totals.T
+
+    def _dense(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:
+        pairs, taken, size = part.pairs, policy[part.pair], part.pairs.n_states
+        origin, paid = pairs.state[part.pair], (pairs.outcome_pay() * taken).T
+        entries = -self.models.discount * taken, pairs.successor * size + origin, np.arange(len(taken) + 1)
+        moves = sparse.csc_array(entries, (size**2, len(taken)))
+        for draws in pieces:
+            systems = (moves @ draws.T).T.reshape(-1, size, size) + np.eye(size)
+            visits = np.linalg.solve(systems, np.broadcast_to(part.start[:, None], (len(draws), size, 1)))
+            yield (visits[:, origin, 0] * draws) @ paid
+
+    def _side_by_side(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:
+        discount, objectives = self.models.discount, len(part.pairs.rewards)
+        for draws in pieces:
+            pairs, count = part.beside(draws, np.eye(objectives)), len(draws)
+            flow = Flow(pairs, np.tile(policy, count), discount)
+            # Only a discount says how far a residual can move the total of a rare event.
+            flows = flow.occupancy(np.tile(part.start, count), 1e-8 * (discount < 1))
+            yield (pairs.rewards * flows).reshape(objectives, count, -1).sum(axis=2).T

@@ -9,7 +9,7 @@ from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.labels import Labels
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.confidence import BOLD, lower_bound
-from saddlepoint.sources.uncertain.draws import Posterior
+from saddlepoint.sources.uncertain.draws import Posterior, batches
 from saddlepoint.sources.uncertain.measures import Scores
 
 _PILOT, _FEWEST, _MOST = 40, 100, 2_000  # draws for a gap
@@ -22,7 +22,10 @@ class Foresight:
     def fresh(self, weights: Floats, number: int, accuracy: float) -> Floats:
         """(number,) limits on the total of `weights` (J,) in new draws."""
         return np.concatenate(
-            [self._limits(each, weights, accuracy) for each in self.posterior.batches(self.rng, number)]
+            [
+                self._limits(each, weights, accuracy)
+                for each in batches(self.posterior.whole, self.rng, number)
+            ]
         )
 
     def _limits(self, draws: Floats, weights: Floats, accuracy: float) -> Floats:
@@ -30,7 +33,7 @@ class Foresight:
         model, count = self.models.nominal, len(draws)
         if not self.budget.remains():
             return np.full(count, np.inf)
-        beside = self.posterior.beside(draws, weights[None])
+        beside = self.posterior.whole.beside(draws, weights[None])
         states = Labels(range(beside.n_states), "state")
         whole = model.changed(states=states, pairs=beside, objectives=("total",), start=None, groups={})
         try:
@@ -45,17 +48,24 @@ class Foresight:
             plan.values.reshape(count, -1) @ model.needed_start + plan.above, nan=np.inf, posinf=np.inf
         )
 
-    def shortfall(self, policy: Floats, scores: Scores, prices: Floats, share: float, risk: float) -> float:
+    def shortfall(
+        self, policy: Floats, scores: Scores, prices: Floats, share: float, risk: float, useful: float
+    ) -> float:
         """A limit, wrong with that `risk`, on how much more any policy's mean objective is than this one's.
 
         The others keep the targets in that `share` of draws. There they earn at most the best of objective
         and slacks at `prices` (1 + m,), and elsewhere at most the best objective. The mean of the largest
         1 - share of the differences d is at most (1 - share) t + mean(max(d - t, 0)), for any t.
+        It is infinite if draws are dear, and the range of a total alone would keep it above `useful`.
         """
         pairs, objective = self.models.nominal.pairs, scores.weights[0]
         paid, ending = objective @ pairs.outcome_pay(), pairs.terminal[pairs.successor]
-        top, depth = self._most(paid, ending), self._most(-paid * (policy > 0)[self.models.pair], ending)
-        if not np.isfinite(top + depth):
+        whole, part = self.posterior.whole, self.posterior.part(policy > 0)
+        top, depth = self._most(paid, ending), self._most(-paid * part.kept[self.models.pair], ending)
+        number = int(np.clip(1e6 / len(paid), _FEWEST, _MOST))
+        if not np.isfinite(top + depth) or (
+            number == _FEWEST and (top + depth) * -np.log(risk) / number > useful
+        ):
             return np.inf
 
         def limits(draws: Floats) -> tuple[Floats, Floats]:
@@ -66,16 +76,16 @@ class Foresight:
             return free, np.minimum(priced, free)
 
         pilot = [
-            np.subtract(*limits(each))
-            for each in self.posterior.batches(self.rng, _PILOT * bool(prices[1:].any()))
+            np.subtract(*limits(each)) for each in batches(whole, self.rng, _PILOT * bool(prices[1:].any()))
         ]
         threshold = float(np.quantile(np.concatenate(pilot or [[0.0]]), share))
         spare = []
-        for draws in self.posterior.batches(self.rng, int(np.clip(1e6 / len(paid), _FEWEST, _MOST))):
+        for draws in batches(whole, self.rng, number):
             free, priced = limits(draws)
             if not self.budget.remains():
                 return np.inf
-            ahead = np.maximum(priced, free - threshold) - self.posterior.totals(policy, draws) @ objective
+            own = self.posterior.totals(part, policy, draws[:, part.columns]) @ objective
+            ahead = np.maximum(priced, free - threshold) - own
             spare.append(np.maximum(top + depth - ahead, 0))
         room = np.concatenate(spare)
         least = lower_bound(np.array(len(room)), room.sum(), room @ room, np.log(risk), BOLD)

@@ -1,7 +1,7 @@
 """Counts as a source: the targets must hold together in a share of the posterior."""
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.ascent import Ascent, Point
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
-from saddlepoint.sources.uncertain.draws import Posterior, share_bounds
+from saddlepoint.sources.uncertain.draws import Posterior, Sample, share_bounds
 from saddlepoint.sources.uncertain.flow import Flow
 from saddlepoint.sources.uncertain.foresight import Foresight
 from saddlepoint.sources.uncertain.measures import Scores
@@ -31,6 +31,7 @@ _RISK = 5e-4  # that the draws mislead a "met", and as much for its gap or an "i
 _LOOKS = 3  # at the draws of a check, each with four times as many
 _TRAINING = 200  # draws past the quantile that a search has, where they are cheap
 _HEAVY = 4  # A standard deviation of so many widths of the interval shows a heavy tail.
+_WIDEST_GAP = 0.5  # Dear draws are not spent on a gap that cannot come out below this.
 _BAND = 15  # draws on either side of the quantile, over which it is smoothed
 
 
@@ -82,12 +83,9 @@ class MostCases(SetSource[CountModel]):
         rare, work = 1 / (1 - confidence), self.posterior.work
         self._training = round(max(20 * rare, min(_TRAINING * rare, 2e6 / work)))
         self._checking = round(max(100 * rare, min(3200 * rare, 5e7 / work)))
+        self._sample = Sample(self.models, self.rng, self._training)
         self._possible: tuple[float, int] | None = None
         self.foresight = Foresight(self.posterior, self.rng, budget)
-
-    @cached_property
-    def _draws(self) -> Floats:
-        return self.models.draws(self.rng, self._training)
 
     def _rank(self, draws: int) -> int:
         """How many may miss, with room for their luck and for the width of the check on fresh ones."""
@@ -113,13 +111,11 @@ class MostCases(SetSource[CountModel]):
         """The objective in the mean model, and smoothed quantiles of each slack and of their least."""
         if not self.posterior.ends(policy):
             return None
-        model, draws = self.models.nominal, self._draws
-        start = model.needed_start
-        mean = Flow(model.pairs, policy, model.discount)
-        visits = mean.visits(start)
-        earned = scores.weights[0] @ model.pairs.rewards @ (visits[model.pairs.state] * policy)
-        slacks = self.posterior.totals(policy, draws) @ scores.weights[1:].T - scores.levels[1:]
-        centre = self._rank(len(draws))
+        model, part = self.models.nominal, self.posterior.part(policy > 0)
+        flows = Flow(part.pairs, policy[part.kept], model.discount).occupancy(part.start)
+        earned = scores.weights[0] @ part.pairs.rewards @ flows
+        totals = self.posterior.totals(part, policy, self._sample.of(part))
+        slacks, centre = totals @ scores.weights[1:].T - scores.levels[1:], self._rank(len(totals))
         half = min(_BAND, centre // 2)
         slacks, tightest = np.column_stack([slacks, slacks.min(axis=1)]), slacks.argmin(axis=1)
         bands = np.argsort(slacks, axis=0)[centre - half : centre + half + 1]
@@ -127,17 +123,22 @@ class MostCases(SetSource[CountModel]):
         levels = np.append(earned, weights @ np.take_along_axis(slacks, bands, 0))
 
         def nearby() -> Nearby:
-            slopes = np.zeros((len(levels), len(policy)))
-            slopes[0] = mean.slopes(visits, scores.weights[:1])
-            for draw in np.unique(bands):
+            near = self.posterior.part(policy > 0, nearby=True)
+            taken, chosen = policy[near.kept], np.unique(bands)
+            slopes, mean = np.zeros((len(levels), len(taken))), Flow(near.pairs, taken, model.discount)
+            slopes[0] = mean.slopes(mean.visits(near.start), scores.weights[:1])
+            for draw, case in zip(chosen, self._sample.of(near, chosen), strict=True):
                 ranks, columns = np.nonzero(bands == draw)
                 targets = np.where(columns == bands.shape[1] - 1, tightest[draw], columns)
                 own, which = np.unique(targets, return_inverse=True)
-                flow = Flow(self.models.case_pairs(draws[draw]), policy, model.discount)
+                flow = Flow(near.beside(case[None], scores.weights[1 + own]), taken, model.discount)
+                visits = flow.visits(near.start, None, 1e-4 * (model.discount < 1))
                 slopes[1 + columns] += (
-                    weights[ranks, None] * flow.slopes(flow.visits(start), scores.weights[1 + own])[which]
+                    weights[ranks, None] * flow.slopes(visits, np.eye(len(own)), 1e-4)[which]
                 )
-            return Linear(np.arange(len(levels)), levels, model.pairs, slopes)
+            spread = np.zeros((len(levels), len(policy)))
+            spread[:, near.kept] = slopes
+            return Linear(np.arange(len(levels)), levels, model.pairs, spread)
 
         return Point(policy, levels, cache(nearby))
 
@@ -238,8 +239,9 @@ class MostCases(SetSource[CountModel]):
         if not linear.has_objective or linear.ratio:
             return None
         policy = self._candidate.policy[0][1]
-        behind = self.foresight.shortfall(policy, scores, self._prices, self.confidence, _RISK)
         size = linear.objective_size(totals.mean(axis=0), np.abs(totals).mean(axis=0))
+        useful = _WIDEST_GAP * size / scores.sizes[0]
+        behind = self.foresight.shortfall(policy, scores, self._prices, self.confidence, _RISK, useful)
         return float(behind * scores.sizes[0] / size) if np.isfinite(behind) and size > NO_SIZE else None
 
     def stated(self, result: Result) -> Result:
