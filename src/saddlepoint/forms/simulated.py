@@ -41,9 +41,8 @@ class FormedSimulator(ModelBased):
             None  # and the oracle that it was made beside
         )
 
-    def ripe(self, lead: Candidate[Proposal], goal: LinearGoal) -> bool:
-        """The lead is of any form, so it is never checked."""
-        return False
+    def ripe(self, oracle: Chooser[Proposal], goal: LinearGoal) -> None:
+        """The oracle's policies are of any form, so they are never checked."""
 
     def cautious_oracles(self, goal: Goal) -> Sequence[Chooser[Proposal]]:
         oracle = self.oracle(goal)

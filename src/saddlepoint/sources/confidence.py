@@ -22,7 +22,7 @@ class Stakes:
 
 
 USUAL = Stakes(0.92, 1)
-BOLD = Stakes(0.98, 3)  # for samples that vary far less than they might
+BOLD = Stakes(0.99, 6)  # for samples that vary far less than they might
 
 
 def lower_bound(

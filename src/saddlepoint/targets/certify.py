@@ -35,9 +35,9 @@ def certify(goal: Goal, source: Source[P]) -> Result:
                 return refusal(goal, source, closest, evaluation, proof)
             if not source.risk.checks_left:
                 return verdict(goal, source, lead, closest, evaluation)
-        early = not linear.has_objective and source.ripe(lead, source.linear(goal, lead.totals))
-        if early and (evaluation := _check(source, lead, linear)).holds(linear):
-            return verdict(goal, source, lead, lead, evaluation)
+        early = None if linear.has_objective else source.ripe(oracle, source.linear(goal, lead.totals))
+        if early and (evaluation := _check(source, early, linear)).holds(linear):
+            return verdict(goal, source, lead, early, evaluation)
         if not source.gather(goal, lead):
             return verdict(goal, source, lead, *_settle(goal, source, linear))
 

@@ -20,7 +20,7 @@ class RiskAccount:
     checks: int = 0
 
     def __post_init__(self) -> None:
-        self._unspent = (1 - self.confidence) * (1 - self.bound_share) / (self.checks + 1)
+        self._unspent = (1 - self.confidence) * (1 - self.bound_share) / max(1, 3 * self.checks)
 
     @property
     def for_upper_bounds(self) -> float:
@@ -37,8 +37,10 @@ class RiskAccount:
 
     @property
     def next_check(self) -> float:
-        """An equal part of what is left, or without a last check, 1 / (k (k + 1)) of all for the k-th."""
-        return self._unspent / (self.checks + 2 if self.most_checks is None else max(1, self.checks_left))
+        """An equal part of what is left. With no last check, k checks leave 1 / (3 k) of all."""
+        if self.most_checks is None:
+            return self._unspent / (self.checks + 1 if self.checks else 1.5)
+        return self._unspent / max(1, self.checks_left)
 
     def draw(self, share: float | None = None) -> float:
         """The risk for one more check, or that `share` of what is left for the checks of a frontier."""

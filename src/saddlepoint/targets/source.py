@@ -112,9 +112,9 @@ class Source(ABC, Generic[P]):
         """What `evaluate` would show. None where it will show the oracle's values, for all that is known."""
         return None
 
-    def ripe(self, lead: Candidate[P], goal: LinearGoal) -> bool:
-        """Whether a short check of `lead` might spare the rest of the gathering."""
-        return False
+    def ripe(self, oracle: Chooser[P], goal: LinearGoal) -> Candidate[P] | None:
+        """A policy whose check might spare the rest of the gathering."""
+        return None
 
     @property
     def can_evaluate(self) -> bool:

@@ -9,6 +9,7 @@ from saddlepoint.problems.goal import Goal
 from saddlepoint.sources.simulator.exploration import explore
 from saddlepoint.sources.simulator.sampler import sampling
 from saddlepoint.sources.simulator.upper_bound import OptimisticBound
+from saddlepoint.targets.risk import RiskAccount
 
 
 @pytest.mark.parametrize(("margin", "status"), [(0.05, "met"), (-0.1, "infeasible")])
@@ -21,6 +22,13 @@ def test_margins_near_zero_are_not_decided_wrongly():
     cases = [judged(seed, size * (-1) ** (seed // 2), steps=100_000)[:2] for seed, size in enumerate(margins)]
     assert not any(wrong for _, wrong in cases)
     assert sum(status != "undecided" for status, _ in cases) >= 2
+
+
+def test_checks_never_draw_more_than_the_risk_however_a_run_is_resumed():
+    account = RiskAccount(0.95, 0.1, None)
+    drawn = [account.draw() for _ in range(1000)]
+    assert drawn == pytest.approx([RiskAccount(0.95, 0.1, None, made).draw() for made in range(1000)])
+    assert 0.0499 < sum(drawn) + account.for_upper_bounds < 0.05
 
 
 def test_an_objective_comes_near_its_best_and_intervals_hold_the_truth():
@@ -110,6 +118,10 @@ def test_a_ratio_target_is_met():
 def test_targets_are_met_on_public_environments(job):
     name, terms = ENVIRONMENTS[job]
     assert sd.learn(name, **terms, seed=0).status == "met"
+
+
+def test_a_clear_margin_is_met_within_a_fiftieth_of_the_budget():
+    assert np.median([judged(seed, 0.05)[2] for seed in range(3)]) < 2_000_000 / 50
 
 
 def test_a_seed_gives_the_same_result_and_a_saved_run_answers_new_targets(tmp_path):

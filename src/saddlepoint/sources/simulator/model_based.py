@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import occupancy
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.criterion import Criterion
@@ -13,6 +12,7 @@ from saddlepoint.problems.wording import number
 from saddlepoint.results.result import CurvePoint, Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.simulator.advice import to_refute
+from saddlepoint.sources.simulator.check_cost import FEWEST_EPISODES, LONG_CHECK, CheckCost
 from saddlepoint.sources.simulator.estimate import EstimateChooser, Proposal, SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
@@ -21,8 +21,8 @@ from saddlepoint.sources.simulator.markov_test import contradiction
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial
 from saddlepoint.sources.simulator.unseen import as_checked
-from saddlepoint.sources.simulator.upper_bound import best_total, bound_on_all, with_certificate
-from saddlepoint.targets.choosers import Candidate
+from saddlepoint.sources.simulator.upper_bound import bound_on_all, with_certificate
+from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.source import Details, Evaluation, Forecast
 from saddlepoint.targets.verdict import values_of
@@ -31,9 +31,7 @@ from saddlepoint.targets.verdict import values_of
 _STAGES: tuple[float, ...] = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
 _STAGES_WITHOUT_OBJECTIVE = tuple(2.0**-power for power in range(8, 0, -1))
 _STAGES_WITHOUT_TARGETS = (*_STAGES, 0.85)
-FEWEST_EPISODES = 30
 _PATIENCE = 6  # an early check may take this many times the steps so far, before more exploring pays better
-_NATS = 5  # about log(1 / risk) of a first check
 _CLEAR = 0.02  # a margin on the estimate that is worth acting on
 
 
@@ -46,8 +44,9 @@ class ModelBased(SimulatorSource[Proposal]):
         self._before, self._stage, self._searching, self._doubted = sampler.memory.steps, 0, True, False
         self._chooser: tuple[int, EstimateChooser] | None = None  # and the steps that it knows of
         self._proposals: dict[Trial, Proposal] = {}  # the checks since experience was last gathered
-        # The latest estimate's margin, and whether it has stopped moving.
-        self._margin, self._settled = -np.inf, False
+        # The estimate's margin, now and before the latest exploring, and whether it has stopped moving.
+        self._margin, self._earlier_margin, self._settled = -np.inf, -np.inf, False
+        self._corrected = False  # a rehearsal has just shown the estimate to be wrong
         self._paused: tuple[Proposal, Trial] | None = None  # the latest early check
         self._promising = False  # the latest check holds, if only by observed ranges
         self._resumed = sampler.memory.experience
@@ -63,12 +62,13 @@ class ModelBased(SimulatorSource[Proposal]):
         if lead is not None and lead.proof is not None:
             weights = linear.direction * (not doubtful) + lead.proof.multipliers @ linear.rows
         if self._searching:
-            steps = 0
+            corrected, self._corrected, steps = self._corrected, False, 0
+            if corrected and self._until(stages[self._stage]) > sampler.used / 2:
+                return True  # Its steps went where the estimate was wrong, so that is solved again first.
+            self._earlier_margin = self._margin
             # Earlier experience counts as exploration, so new targets go straight to the check.
             while steps <= 0 and self._stage < len(stages):
-                steps = (
-                    int(stages[self._stage] * (self._before + sampler.budget)) - self._before - sampler.used
-                )
+                steps = self._until(stages[self._stage])
                 self._stage += 1
             self._searching, self._proposals = self._stage < len(stages), {}
         elif (latest := self._latest) and latest.holds(linear):
@@ -88,6 +88,10 @@ class ModelBased(SimulatorSource[Proposal]):
             doubtful,
         )
         return True
+
+    def _until(self, share: float) -> int:
+        """The steps until that share of the budget is spent."""
+        return int(share * (self._before + self.sampler.budget)) - self._before - self.sampler.used
 
     def oracle(self, goal: Goal) -> EstimateChooser:
         """On the pairs that the experience can vouch for."""
@@ -118,25 +122,26 @@ class ModelBased(SimulatorSource[Proposal]):
         """The steps in which a check can still begin an episode."""
         return self.sampler.left - self.sampler.length
 
-    def ripe(self, lead: Candidate[Proposal], goal: LinearGoal) -> bool:
-        sampler, margin = self.sampler, goal.margin(lead.totals)
+    def ripe(self, oracle: Chooser[Proposal], goal: LinearGoal) -> Candidate[Proposal] | None:
+        sampler, margin = self.sampler, goal.margin(oracle.choose().totals)
         if not self._searching or margin < _CLEAR or sampler.patient(goal):
-            return False
-        self._settled, self._margin = abs(margin - self._margin) < margin / 10, margin
-        # Even without noise, a check has to rule out rare episodes at the worst end of the range.
-        earned, worst = goal.rows @ lead.totals, -np.array([best_total(sampler, -row) for row in goal.rows])
-        episodes = max(FEWEST_EPISODES, _NATS * float(np.max((earned - worst) / (earned - goal.levels))))
-        counted = float(occupancy(lead.policy.model, lead.policy.strategy).sum())
-        # Discounted steps are about all of a short episode, and half of one that is thinned.
-        length = min(sampler.length, max(1, counted * (1 + counted / float(sampler.rules.reach(0)))))
-        enough = sampler.used >= FEWEST_EPISODES * length
-        if not enough or not (self._settled or episodes * length <= _PATIENCE * sampler.used):
-            return False
-        if episodes < 10 * FEWEST_EPISODES:
-            return True
+            return None
+        self._settled, self._margin = abs(margin - self._earlier_margin) < margin / 10, margin
+        cost = CheckCost(sampler, goal)
+        chosen = cost.quickest(oracle)
+        episodes, length = cost.episodes(chosen), cost.length(chosen)
+        due = self._settled or episodes * length <= _PATIENCE * sampler.used
+        if sampler.used < FEWEST_EPISODES * length:
+            return None
+        if episodes < LONG_CHECK:
+            return chosen if due else None
+        if episodes * length > sampler.left or not (due or cost.is_least(chosen)):
+            return None
         # Every check that fails leaves less risk for the next, so a long one is rehearsed, which takes none.
-        steps = min(max(FEWEST_EPISODES, episodes / 25) * length, sampler.used)
-        return goal.margin(sampler.check(lead.policy.table, int(steps)).means) > 0
+        seen, clear = cost.rehearse(chosen)
+        self._corrected = seen.episodes > 0 and goal.margin(seen.means) <= 0
+        self._settled |= clear and cost.is_least(chosen)
+        return chosen if goal.margin(seen.means) > 0 and (due or clear) else None
 
     @property
     def can_evaluate(self) -> bool:

@@ -14,6 +14,7 @@ from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, confidence_level, unknown, whole_number
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.seeds import seeded
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.ranges import Ranges
@@ -26,14 +27,21 @@ from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
 from saddlepoint.sources.simulator.rollouts.scheduler import Scheduler
 from saddlepoint.sources.simulator.rollouts.workers import Workers
-from saddlepoint.targets.risk import IDLE, RiskAccount
+from saddlepoint.targets.risk import RiskAccount
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
 
 STEPS = 500_000
-_FOR_UPPER_BOUNDS = 0.25  # of the risk; the rest is for checks of single policies
-_LOOKS = 1 / 48, 1 / 16, 1 / 6  # a check grows by the least of these shares that promises to settle it
+# Bounds that come in numbers lose little by a small share of the risk, and a target's one bound gains much.
+_FOR_UPPER_BOUNDS = 0.1  # of the risk; the rest is for checks of single policies
+_FOR_INTERVALS = 0.1  # of a check's risk; the rest is for its targets
+_LOOKS = (
+    1 / 128,
+    1 / 48,
+    1 / 16,
+    1 / 6,
+)  # a check grows by the least of these shares that promises to settle it
 
 
 class Terms(TypedDict, total=False):
@@ -125,7 +133,7 @@ class Sampler(Scheduler):
         # What a run that fails leaves behind.
         self.keepsake: Callable[[], object] = lambda: memory.experience if counting and memory.steps else None
         # A run that is continued with the same seed must not see the same episodes again.
-        rng = np.random.default_rng(None if seed is None else [whole_number(seed, "seed", 0), memory.steps])
+        rng = seeded(seed, memory.steps)
         budget = STEPS if steps is None else whole_number(steps, "steps", least=0)
         super().__init__(workers, budget, rng, 2000 if model else 25)
         self.used = 0 if model else min(1, self.budget)  # an environment has shown one step already
@@ -157,7 +165,7 @@ class Sampler(Scheduler):
         self.memory.widen(rewards)
         self.memory.risk = replace(self.memory.risk, checks=checks)
         # With the same seed, the run must not see the same episodes again.
-        self.rng = np.random.default_rng([int(self.rng.integers(2**63)), steps, checks])
+        self.rng = seeded(int(self.rng.integers(2**63)), steps, checks)
 
     @property
     def ranges(self) -> Ranges:
@@ -225,7 +233,7 @@ class Sampler(Scheduler):
         With `guessing`, observed ranges stand in for missing ones: that may steer a run, and proves nothing.
         """
         ranges, risks = self.ranges.guessed if guessing else self.ranges, np.full(len(goal.rows), risk)
-        return evidence.lower(goal.rows, ranges, float(self.rules.reach(0)), (1 - IDLE) * risks)
+        return evidence.lower(goal.rows, ranges, float(self.rules.reach(0)), (1 - _FOR_INTERVALS) * risks)
 
     def bounds(self, evidence: Evidence, goal: LinearGoal, risk: float) -> tuple[Floats, Floats]:
         """Intervals (2, J) and bounds (m,) on the targets' rows, which all hold together but for `risk`.
@@ -235,7 +243,7 @@ class Sampler(Scheduler):
         """
         each, single = np.eye(len(self.objectives)), np.count_nonzero(goal.rows, axis=1) == 1
         rows = np.vstack([each, -each, goal.rows[~single]])
-        risks = np.full(len(rows), risk * (IDLE if len(goal.rows) else 1) / len(rows))
+        risks = np.full(len(rows), risk * (_FOR_INTERVALS if len(goal.rows) else 1) / len(rows))
         loose = evidence.lower(rows, self.ranges, float(self.rules.reach(0)), risks)
         ends, combined = np.split(loose, [2 * len(each)])
         scales = np.where(goal.levels == 0, 1, np.abs(goal.levels))  # These must not depend on the episodes.
