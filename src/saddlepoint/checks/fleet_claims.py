@@ -1,20 +1,24 @@
-"""Stands in for a model's values and bound when `verify` checks a fleet, or targets at each step."""
+"""Checks a verdict on a fleet, or on targets at each step."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.endings import resting_states
-from saddlepoint.checks.fleet import amounts, check_capacity, choices_of, fresh_runs, most_earned
+from saddlepoint.checks.fleet import amounts, check_capacity, choices_of, fresh_runs, most_earned, on_summed
+from saddlepoint.checks.model_claims import ModelClaims
 from saddlepoint.checks.requirements import Requirement, require, steps_counted
+from saddlepoint.policies.fleet import FleetPolicy
 from saddlepoint.policies.work_list import WorkListPolicy
 from saddlepoint.problems.arrays import Floats, offsets
 from saddlepoint.problems.combinations import interval
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.fleet import Fleet
+from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import StepColumns
 from saddlepoint.results.result import Certificate, Result, Status
 
@@ -194,3 +198,47 @@ class FleetCheck:
     @property
     def _stated(self) -> Floats:
         return np.array([self.result.values[name] for name in self.columns.names])
+
+
+def fleet_claims(source: MDP | Fleet, result: Result) -> ModelClaims:
+    fleet = (source if isinstance(source, Fleet) else Fleet([source])).for_goal(result.goal)
+    require(result.state_values is None and result.q_values is None, "sums over units have no state values")
+    if isinstance(result.closest, FleetPolicy) and (not fleet.horizon or fleet.optimises_ratio(result.goal)):
+        return ModelClaims(fleet.summed(), replace(result, closest=on_summed(fleet, result.closest)))
+    return _FleetClaims(fleet, result)
+
+
+class _FleetClaims(ModelClaims):
+    """The same claims, with values and the bound worked out step by step, or a work list simulated."""
+
+    def __init__(self, fleet: Fleet, result: Result) -> None:
+        self.fleet = FleetCheck(fleet, result)
+        super().__init__(self.fleet.outline, result)
+
+    @cached_property
+    def _earned(self) -> tuple[Floats, Floats]:
+        return self.fleet.earned()
+
+    def _bounds(self, weights: Floats, limit: float | Floats) -> bool:
+        return self.fleet.bounds(weights, float(limit), self.named)
+
+    def _check_tables(self, objective: int) -> None:
+        """There are none."""
+
+    def check(self) -> None:
+        result = self.result
+        if self.exact:
+            return super().check()
+        low, high = intervals = self.fleet.check_work_list(result.closest)
+        self.fleet.check_targets(self.targets, intervals)
+        if result.status == Status.INFEASIBLE:
+            return self._check_conflict(self._refuting())
+        if self.objective is None or result.gap is None:
+            return require(
+                not result.prices and result.gap is None, "without a bound there are no prices or gap"
+            )
+        earned = (low if self.side > 0 else -high)[self.objective]
+        size = abs(result.values[self.model.objectives[self.objective]])
+        proved = result.gap >= 0 and self._proves(earned + (result.gap + 1e-9) * size, with_objective=True)
+        require(proved, "the certificate does not prove the gap")
+        return self.fleet.check_prices(self.targets, self._weights, self.side)

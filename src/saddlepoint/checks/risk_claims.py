@@ -1,11 +1,13 @@
 """Checks a verdict on chances and CVaRs, on products that are built afresh."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.checks.claims import NOT_REFUTED, Claims
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.policy_values import policy_values
 from saddlepoint.checks.requirements import (
@@ -14,14 +16,13 @@ from saddlepoint.checks.requirements import (
     dividing_by,
     require,
     size_of,
-    steps_counted,
 )
 from saddlepoint.checks.tally_rules import TallyRules
 from saddlepoint.checks.unfolding import Unfolded, Unfolding, keys
 from saddlepoint.policies.memory import LISTING, Event, Memory, Tally
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
 from saddlepoint.problems.arrays import Floats, Mask, owners, sums_by
-from saddlepoint.problems.combinations import measure, parts_of
+from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.goal import TargetKey
@@ -42,23 +43,19 @@ from saddlepoint.results.memory_certificate import Branch, MemoryCertificate, co
 from saddlepoint.results.result import Certificate, Result, Status
 
 
-class RiskClaims:
+class RiskClaims(Claims):
     """Values are in the user's units, by the model's objectives and then the chances and CVaRs."""
 
     def __init__(self, model: MDP, result: Result) -> None:
-        self.model, self.result, self.goal, self.tol = model, result, result.goal, result.tol or 1e-6
-        self.exact = result.confidence is None
-        self.unit = 1 / steps_counted(model.criterion, self.goal.per_step)
-        self.risks = posed_risks(model, self.goal.quantities)
-        self.names = (*model.objectives, *self.risks)
+        self.model, self.risks = model, posed_risks(model, result.goal.quantities)
+        super().__init__(result, (*model.objectives, *self.risks), model.criterion)
+        self.unit = 1 / self.steps
         members = members_of(result.closest)
         require(all(isinstance(each, MemoryPolicy) for _, each in members), "the policy keeps no memory")
         self.members = [
             (share, each.restated(model.states, model.actions, model.criterion)) for share, each in members
         ]
         self.order = members[0][1].states.positions_of(model.states)
-        self.targets = [Requirement.of(target, self.names) for target in self.goal.targets]
-        self.side = 1 if self.goal.maximize else -1
         self._ruling: set[tuple[str, str]] = set()  # targets by which a proof has ruled pairs out
 
     @cached_property
@@ -85,12 +82,10 @@ class RiskClaims:
 
     def check(self) -> None:
         result = self.result
-        require(0 < self.tol <= 0.5, "the tolerance is not one that solve takes")
         self._check_values()
         if result.status == Status.INFEASIBLE:
             self._check_infeasible()
             return
-        require(not result.conflict and not result.relaxed, "targets that are met have no conflict")
         for each in self.targets:
             require(self._holds(each), f"the policy misses the target {each.target}")
         if self.goal.objective is not None and self.exact:
@@ -220,9 +215,8 @@ class RiskClaims:
 
     def _check_values(self) -> None:
         result, (low, high, collected) = self.result, self._earned
-        ratios = [text for text in self.goal.quantities if parts_of(text, self.names)[1]]
         require(
-            set(self.names) <= set(result.values) <= {*self.names, *ratios},
+            set(self.names) <= set(result.values) <= {*self.names, *self.ratios},
             "the values are not those of the goal",
         )
         require(
@@ -242,24 +236,13 @@ class RiskClaims:
                 fits or np.array_equal(stated, least, equal_nan=True),
                 f"the policy earns {most:.9g} of {name}, not {stated:.9g}",
             )
-        for text in ratios:
-            below = self.names.index(str(parts_of(text, self.names)[1]))
-            require(
-                self.model.pairs.rewards[below].min() >= 0,
-                f"the denominator of {quoted(text)} can be negative",
-            )
-            quotient = measure(text, {name: result.values[name] for name in self.names})
-            require(
-                np.isclose(result.values.get(text, quotient), quotient, 1e-9, 0, True),
-                f"the stated {text} is not that of its parts",
-            )
+        self._check_ratios(self.model)
         if self.exact and self.targets and all(each.per(low) > 0 for each in self.targets):
-            margin = min(each.share(low if each.side > 0 else high, collected) for each in self.targets)
-            stated = np.nan if result.margin is None else result.margin
-            close = abs(margin - stated) <= self.tol * max(1, abs(margin))
-            require(close, f"the margin is {margin:.9g}, not {stated:.9g}")
+            self._check_margin(
+                min(each.share(low if each.side > 0 else high, collected) for each in self.targets)
+            )
 
-    def _named(self, names: tuple[str, ...]) -> list[int]:
+    def _named(self, names: Sequence[str]) -> list[int]:
         return [names.index(part) for text in self.goal.quantities for part in parts_of(text, names) if part]
 
     @cached_property
@@ -322,8 +305,7 @@ class RiskClaims:
             [0.0 if branch.refuted else direction.get(name, 0.0) for name in product.objectives]
         )
         targets = [Requirement.of(each, product.objectives) for each in self.goal.targets]
-        prices = [certificate.weights.get(each.key, 0.0) for each in self.goal.targets]
-        require(all(0 <= each < np.inf for each in prices), "the certificate has a negative weight")
+        prices = self._weights_in(certificate)
         levels = [each.priced(price, weights) for each, price in zip(targets, prices, strict=True)]
         rounding = 10 * ROUNDING * sum(map(abs, levels))
         total = sum(levels) + (-rounding - 1e-300 if branch.refuted else limit + rounding)
@@ -376,19 +358,13 @@ class RiskClaims:
     def _check_infeasible(self) -> None:
         result, branches = self.result, self.certificate.branches
         proved = self._product and all(each.refuted and self._proves(each, {}, 0.0) for each in branches)
-        require(proved, "the certificate does not prove that the targets cannot be met")
+        require(proved, NOT_REFUTED)
         weighted = {key for each in branches for key, weight in each.certificate.weights.items() if weight}
         weighted -= set(map(counted_in, self.risks))
         below = (each.certificate.denominator for each in branches)
         weighted |= dividing_by(below, self.names, self.targets, result.conflict)
-        named = weighted | self._ruling <= set(result.conflict) <= weighted | set(self._sure)
-        require(named, "the conflict is not the one that the certificate proves")
-        require(not result.prices, "targets that cannot be met have no prices")
-        for each in self.targets if result.relaxed else ():
-            number = (
-                (result.relaxed or {}).get(each.target.kind, {}).get(each.target.name, each.target.number)
-            )
-            eased = replace(each, target=replace(each.target, number=number))
+        self._check_conflict(weighted | self._ruling, self._sure)
+        for eased in self._relaxed() if result.relaxed else ():
             require(self._holds(eased), "the closest policy misses the relaxed targets")
 
     def _check_best(self, objective: str) -> None:
@@ -414,20 +390,9 @@ class RiskClaims:
             self._proves(each, direction, limit) for each in self.certificate.branches
         )
         require(gap >= 0 and proved, "the certificate does not prove the objective best")
-        if not rounded and len(self.certificate.branches) == 1:
-            self._check_prices(1.0 if below is None else float(values[self.names.index(below)]))
-
-    def _check_prices(self, per: float) -> None:
-        """Where one set of weights proves the objective best, the prices are those."""
-        (values, _, collected), weights = self._earned, self.certificate.branches[0].certificate.weights
-        for each in self.targets:
-            price = self.result.prices.get(each.target.key, np.nan)
-            slope = -self.side * each.side * weights.get(each.target.key, 0.0) * each.per(values) / per
-            require(
-                abs(price - slope) <= self.tol * abs(slope)
-                or (price == 0 and each.share(values, collected) > 0),
-                f"the price of {each.target.name} is not the certificate's",
-            )
+        if not rounded and len(self.certificate.branches) == 1:  # So one set of weights gives the prices.
+            weights = self._weights_in(self.certificate.branches[0].certificate)
+            self._check_prices(weights, self._earned[0], collected, 1.0 if below is None else float(per))
 
 
 def _keeping_to(model: MDP, endings: list[Mask]) -> MDP:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, bdtrc
 
+from saddlepoint.checks.claims import NOT_REFUTED, Claims
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
-from saddlepoint.checks.requirements import Requirement, size_of, steps_counted
+from saddlepoint.checks.requirements import Requirement, size_of
 from saddlepoint.checks.requirements import require as _require
 from saddlepoint.checks.worst_cases import Draws, WorstCases, members, reached_part
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.combinations import parts_of
-from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.goal import Target
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.uncertain.beliefs import mixed
@@ -31,29 +31,16 @@ _UNLIKELY = 1e-6  # draws that are no likelier than this under a claim refute it
 _MOST_BELIEFS = 100_000
 
 
-def uncertain_objection(models: ModelSet, result: Result) -> str | None:
-    if models.criterion != result.criterion:
-        return "the result is for another discount, horizon or average"
-    try:
-        with np.errstate(all="ignore"):  # Every check is written to fail on NaN.
-            _Claims(models, result).check()
-    except InputError as fault:
-        return str(fault)
-    return None
-
-
-class _Claims:
+class UncertainClaims(Claims):
     def __init__(self, models: ModelSet, result: Result) -> None:
         _require(result.cases and result.cases.kind == models.kind, "the result is for another kind of model")
         given, goal = posed(models, result.goal.names), result.goal
-        self.models, self.result, self.names = given.unrolled(), result, given.objectives
+        super().__init__(result, given.objectives, given.criterion)
+        self.models = given.unrolled()
         self.cases: Any = result.cases
-        self.tol, self.steps = result.tol or 1e-6, steps_counted(given.criterion, goal.per_step)
-        _require(0 < self.tol <= 0.5, "the tolerance is not one that solve takes")
         self.tables = members(given.nominal, result.closest)
         if given.criterion.kind == "total":
             _require(all(given.ending(own > 0).all() for _, own in self.tables), "the policy may never end")
-        self.targets = [Requirement.of(target, self.names) for target in goal.targets]
         self.aim = None  # the objective, as a target of 0
         if goal.objective is not None:
             self.aim = Requirement.of(
@@ -62,27 +49,20 @@ class _Claims:
         _require(self.aim or self.targets, "the result has no goal")
 
     def check(self) -> None:
-        self._check_conflict()
+        if self.result.status == Status.INFEASIBLE:
+            weights = self.cases.weights
+            _require(np.shape(weights)[1:] == (1 + len(self.targets),), "the weights do not fit the goal")
+            self._check_conflict(self._weighted(weights[:, 1:].any(axis=0)))
         if isinstance(self.models, CountModel):
             return self._check_shares(self.models)
         result, self.worst = self.result, WorstCases(self.models, self.tables)
         self._check_values()
         if result.status == Status.INFEASIBLE:
-            _require(
-                self._proves(0.0, False), "the certificate does not prove that the targets cannot be met"
-            )
+            _require(self._proves(0.0, False), NOT_REFUTED)
         if result.status == Status.MET and self.targets:
-            self._check_margin()
-        for each in self.targets if result.status == Status.MET or result.relaxed else ():
-            number = (
-                (result.relaxed or {}).get(each.target.kind, {}).get(each.target.name, each.target.number)
-            )
-            asked = (
-                each
-                if result.status == Status.MET
-                else replace(each, target=replace(each.target, number=number))
-            )
-            values, collected = self._end(each.target.name, each.side)
+            self._check_least_margin()
+        for asked in self._relaxed() if result.status == Status.MET or result.relaxed else ():
+            values, collected = self._end(asked.target.name, asked.side)
             _require(
                 asked.holds(values, collected, self.tol),
                 f"in its worst case the policy misses {asked.target}",
@@ -102,19 +82,7 @@ class _Claims:
             self.aim = replace(aim, target=replace(aim.target, number=level))
         _require(self._proves(limit, True), "the certificate does not prove the gap")
 
-    def _check_conflict(self) -> None:
-        result, weights = self.result, self.cases.weights
-        if result.status == Status.MET:
-            _require(not result.conflict and not result.relaxed, "targets that are met have no conflict")
-            return
-        _require(np.shape(weights)[1:] == (1 + len(self.targets),), "the weights do not fit the goal")
-        weighted = zip(self.targets, weights[:, 1:].any(axis=0), strict=True)
-        _require(
-            {each.target.key for each, used in weighted if used} == set(result.conflict),
-            "the conflict is not the certificate's",
-        )
-
-    def _check_margin(self) -> None:
+    def _check_least_margin(self) -> None:
         """Cases that tie may collect different amounts, so only a target's own number is a sure size."""
         for each in (each for each in self.targets if each.target.number):
             values = self._end(each.target.name, each.side)[0]
