@@ -66,7 +66,7 @@ class Claims(ABC):
             above, below = (str(part) for part in parts_of(text, self.names))
             least = model.pairs.extreme_rewards[self.names.index(below), 0]
             require(least >= 0, f"the denominator of {quoted(text)} can be negative")
-            quotient = np.divide(values[above], values[below])
+            quotient = float(np.divide(values[above], values[below]))
             fits = np.isclose(values.get(text, quotient), quotient, rtol=1e-9, atol=0, equal_nan=True)
             require(fits, f"the stated {text} is not that of its parts")
 

@@ -56,7 +56,7 @@ class RiskClaims(Claims):
             (share, each.restated(model.states, model.actions, model.criterion)) for share, each in members
         ]
         self.order = members[0][1].states.positions_of(model.states)
-        self._ruling: set[tuple[str, str]] = set()  # targets by which a proof has ruled pairs out
+        self._ruling: set[TargetKey] = set()  # targets by which a proof has ruled pairs out
 
     @cached_property
     def certificate(self) -> MemoryCertificate:

@@ -297,7 +297,7 @@ class LinearGoal:
     def ratios(self) -> Mask:
         """(m,) the targets on a ratio, where values are exact."""
         return (
-            self.yardstick.denominators.any(axis=1)
+            np.asarray(self.yardstick.denominators.any(axis=1))
             if self.yardstick
             else np.zeros(len(self.levels), np.bool_)
         )

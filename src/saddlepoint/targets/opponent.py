@@ -116,7 +116,8 @@ class SmoothOpponent(Opponent):
             return helped
         if len(query.point) == 1 and query.stake:
             same = np.isclose(response.values, np.reshape(self._values, (-1, len(response.values))), 1e-9, 0)
-            self._flat, self._values = self._flat or same.all(axis=1).any(), [*self._values, response.values]
+            self._flat |= bool(same.all(axis=1).any())
+            self._values = [*self._values, response.values]
         better = not response.ray and model.observe(query.point, response.values, bend=self._radius is None)
         if self._radius is None:
             self._misses = 0 if better else self._misses + 1

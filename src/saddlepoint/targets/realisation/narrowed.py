@@ -40,7 +40,7 @@ def to_visited(
     model, choices = planner.model, [each.policy for _, each in outcome.members]
     visits = [visited(model, choice) for choice in choices]
     states = np.flatnonzero(np.any(visits, axis=0))
-    choices, visits = ([each.take(states) for each in table] for table in (choices, visits))
+    choices, visits = [each.take(states) for each in choices], [each.take(states) for each in visits]
     # Where a member never comes, it does as the first that does. So it still ends, if they all do.
     shared = np.select(visits, choices)
     choices = [np.where(comes, choice, shared) for comes, choice in zip(visits, choices, strict=True)]
