@@ -42,6 +42,7 @@ class Exploration:
         self._rows = RowTable(np.int32)  # each is a row of moves, one of chances, and the time
         self.paid: dict[str, RowTable] = {}
         self._width = len(dynamics.fixed.values) if dynamics.fixed else 32
+        self._block = _BLOCK if dynamics.fixed else 4 * _BLOCK  # To tabulate the noise costs much per call.
         self._cursor, self._blocks, self._reached = span if dynamics.timed else 0, 0, 0
 
     def explore(self, starts: np.ndarray) -> tuple[int, int] | None:
@@ -54,7 +55,7 @@ class Exploration:
             waiting.sort()
             first = 0
             while first < len(waiting):
-                room = max(1, _BLOCK // (len(self.dynamics.actions) * self._width))
+                room = max(1, self._block // (len(self.dynamics.actions) * self._width))
                 self._try_with_others(waiting[first : first + room], room - len(waiting))
                 first += room
                 report(
