@@ -88,9 +88,11 @@ def _read_table(source: Any, options: dict[str, Any]) -> Any:
     from saddlepoint.formats.tables.model_columns import CRAAM, HEADERS, is_end_flag
     from saddlepoint.formats.tables.model_tables import read_model_table
     from saddlepoint.formats.tables.reading import open_table
+    from saddlepoint.formats.tables.state_columns import twin_columns
 
     table = open_table(source, (*HEADERS, *CRAAM.values()))
     has_states = any(map(table.find, ("state", "next_state", "probability", CRAAM["state"])))
+    has_states = has_states or bool(twin_columns(table) and any(map(table.find, ("action", "action_1"))))
     has_ends = table.find("terminated") or (has_states and any(map(is_end_flag, table.columns)))
     if table.find("probability") is None and (table.find("episode") or has_ends):
         raise InputError(

@@ -138,3 +138,12 @@ def test_a_model_that_changes_with_the_step_has_columns_for_its_parts(tmp_path):
             pl.read_csv(tmp_path / "model.csv", infer_schema_length=None).with_columns(pl.col("stock") + 1),
             horizon=12,
         )
+
+
+def test_parts_alone_make_a_model_of_rates_or_counts(tmp_path):
+    (path := tmp_path / "model.csv").write_text(
+        "jobs,action,next_jobs,rate,cost\n0,wait,1,1,5\n1,serve,0,8,0\n1,serve,,,6"
+    )
+    assert least_cost(sd.read(path, average=True, start=(0,))) == pytest.approx((5 + 6 / 8) / (1 + 1 / 8))
+    path.write_text("jobs,action,next_jobs,count,cost\n0,wait,1,3,1\n1,serve,0,8,0")
+    assert [each.jobs for each in sd.read(path, discount=0.5, start=(0,)).states] == [0, 1]
