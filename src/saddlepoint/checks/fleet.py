@@ -15,7 +15,7 @@ from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.step_targets import StepColumns
 
-_EPISODES, _WORK = 200, 2e8
+_EPISODES, _WORK = 2_000, 2e8
 
 
 def choices_of(fleet: Fleet, policy: Policy) -> Choices:

@@ -119,6 +119,12 @@ class FleetCheck:
         if not isinstance(policy, WorkListPolicy):
             raise InputError("only a work list has sampled values on a fleet")
         check_capacity(self.fleet, policy)
+        require(0 < (result.confidence or 0) < 1, "the confidence is not one that solve takes")
+        if self.fleet.criterion.kind in ("average", "total"):
+            require(
+                result.assumed and result.assumptions,
+                "the result does not say what it assumes of later steps",
+            )
         if result.intervals is None or not result.intervals.keys() & result.values.keys() >= set(names):
             raise InputError("the intervals are not those of the fleet's objectives")
         intervals = np.array([result.intervals[name] for name in names]).T
@@ -203,6 +209,10 @@ class FleetCheck:
 def fleet_claims(source: MDP | Fleet, result: Result) -> ModelClaims:
     fleet = (source if isinstance(source, Fleet) else Fleet([source])).for_goal(result.goal)
     require(result.state_values is None and result.q_values is None, "sums over units have no state values")
+    sampled = result.confidence is not None
+    require(
+        not sampled or not isinstance(result.closest, FleetPolicy), "this policy's values are not sampled"
+    )
     if isinstance(result.closest, FleetPolicy) and (not fleet.horizon or fleet.optimises_ratio(result.goal)):
         return ModelClaims(fleet.summed(), replace(result, closest=on_summed(fleet, result.closest)))
     return _FleetClaims(fleet, result)

@@ -142,8 +142,9 @@ class WorkListPolicy(Policy):
             held,
             when,
         )
-        for name, used, room in zip(self.capacity.names, held @ ranking.use, ranking.room, strict=True):
-            if used > room + 1e-12 * abs(used):
+        passed = held @ (ranking.use - 1e-12 * np.abs(ranking.use)) > ranking.room
+        for name, over in zip(self.capacity.names, passed, strict=True):
+            if over:
                 raise InputError(
                     f"In these states, which no start leads to, no actions keep the capacity {quoted(name)}."
                 )

@@ -269,3 +269,12 @@ def test_a_sweep_lists_capacities_and_their_prices(criterion, price, tmp_path):
     swept = sd.load(tmp_path / "s.json")
     assert swept.numbers == [2, 5]
     assert list(map(swept.price, swept)) == pytest.approx([price, price])
+
+
+def test_verify_notices_a_smaller_capacity_and_a_dropped_assumption():
+    units = [(*each[:3], 5) for each in random_units(np.random.default_rng(3), 3, {"discount": 1})]
+    fleet = fleet_of(units, {"discount": 1})
+    result = sd.solve(fleet, maximize="gain", capacity={"spend": 12}, episodes=3000, seed=0)
+    halved = replace(result.policy, capacity=replace(result.policy.capacity, limits=np.array([6.0])))
+    assert "the work list earns about" in objection(fleet, replace(result, closest=halved))
+    assert "assumes" in objection(fleet, replace(result, assumed=()))
