@@ -23,7 +23,13 @@ class NoPolicyError(RuntimeError):
 def quoted(label: Any) -> str:
     """A user's label as it appears in a message."""
     text = f'"{label}"' if isinstance(label, str) else str(label)
-    return text if len(text) <= 80 else text[:77] + "..."
+    text = text if len(text) <= 80 else text[:77] + "..."
+    # A no-break space or the like would make two names look the same.
+    return (
+        text
+        if text.isprintable()
+        else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    )
 
 
 def unknown(what: str, name: Any, known: Iterable[Any]) -> InputError:

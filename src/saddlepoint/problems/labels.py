@@ -54,10 +54,16 @@ def name_key(name: str) -> str:
 
 def look_alikes(names: Iterable[Any]) -> Iterator[tuple[int, int]]:
     """The positions of two names that differ only as a slip would: in case, width or a full stop."""
-    seen: dict[str, int] = {}
+
+    def plain(part: Any) -> Any:
+        return unicodedata.normalize("NFKC", part).casefold().rstrip(".") if isinstance(part, str) else part
+
+    seen: dict[Any, int] = {}
     for position, name in enumerate(names):
-        if isinstance(name, str):
-            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), position)
+        if isinstance(name, str | tuple):
+            other = seen.setdefault(
+                plain(name) if isinstance(name, str) else tuple(map(plain, name)), position
+            )
             if other != position:
                 yield other, position
 

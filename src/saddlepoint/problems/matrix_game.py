@@ -1,7 +1,7 @@
 """A game of two players who each choose once."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -12,6 +12,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, as_floats
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.input.labelled import Axis, aligned
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import LARGEST_REWARD
 
@@ -47,6 +48,11 @@ class MatrixGame:
         player_names: tuple[str, str] = PLAYERS,
         title: str = "",
     ) -> None:
+        if hasattr(A, "iloc") or hasattr(B, "iloc"):
+            given = _one_each((None, None) if action_names is None else action_names, "action_names")
+            rows, columns = (list(each) if isinstance(each, Iterator) else each for each in given)
+            action_names, axes = (rows, columns), (Axis(rows), Axis(columns))
+            A, B = aligned(A, *axes), aligned(B, *axes)
         fields = vars(self)
         fields["A"], first = _checked(A, "A")
         shifted, offset = _shifted(self.A, first)

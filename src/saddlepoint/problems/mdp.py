@@ -13,6 +13,7 @@ from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input import timing
 from saddlepoint.problems.input.final_rewards import final_table, without_time
+from saddlepoint.problems.input.labelled import aligned_arrays
 from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
 from saddlepoint.problems.input.rows import UncheckedPairs
 from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
@@ -82,6 +83,7 @@ class MDP(UnderCriterion):
         available: Any = None,
         **options: Unpack[ModelOptions],
     ) -> None:
+        transitions, rewards, available = aligned_arrays([transitions, rewards, available], layout, options)
         if varies_with_time(transitions, rewards, layout, available, options.get("horizon")):
             vars(self).update(
                 vars(from_timed_arrays(type(self), transitions, rewards, layout, available, options))

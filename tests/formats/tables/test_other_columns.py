@@ -166,3 +166,9 @@ def test_pandas_columns_of_any_type_are_read():
 def test_an_accountants_or_a_full_width_number_is_read(table, cell):
     model = sd.read(table(MODEL | {"gain": [cell, "1", "2", "3"]}), discount=0.5)
     assert model.pairs.rewards[0, 0] == -2.5
+
+
+def test_a_year_beside_the_payoff_is_no_player(tmp_path):
+    (path := tmp_path / "game.csv").write_text("year,action_1,action_2,payoff\n2024,U,L,1\n2024,U,R,2\n")
+    with pytest.raises(sd.InputError, match='"year" is the same in every row'):
+        sd.read(path)

@@ -99,6 +99,16 @@ def payoff_columns(table: Table, others: Sequence[str]) -> list[str]:
                 f"{table.name}: the column {quoted(name)} holds no numbers. Fill in that player's payoffs, "
                 "or delete it if the game is zero-sum."
             )
+    named = [name for name in paid if _PAYOFF.search(name_key(name))]
+    for name in set(paid) - set(named) if named else ():
+        if (
+            len(numbers := first_numbers(table, name).drop_nulls()) > 1
+            and numbers.min() == numbers.max() != 0
+        ):
+            raise InputError(
+                f"{table.name}: the column {quoted(name)} is the same in every row, so it may not be a "
+                'player\'s payoffs. Delete it, or name the two columns "payoff_1" and "payoff_2".'
+            )
     return in_player_order(paid)
 
 

@@ -13,6 +13,7 @@ from saddlepoint.formats.tables.state_columns import as_named, policy_states
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.problems.arrays import Floats, as_floats, as_indices, offsets
 from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.input.labelled import Axis, aligned
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
 from saddlepoint.problems.labels import Labels, as_label, as_meant, in_numeric_order, name_key
 from saddlepoint.problems.limits import LIMITS, within_limit
@@ -86,6 +87,8 @@ def policy_from_array(
     given: Any, states: Labels | None = None, actions: Labels | None = None, terminal: Any = None
 ) -> TablePolicy:
     """From (S,) actions, or probabilities (S, A) or (T, S, A). Without labels, they are numbered from 0."""
+    if hasattr(given, "iloc"):  # A Series, whose index may name the states.
+        given = aligned(given, Axis(states)).to_numpy()
     listed = given.tolist() if isinstance(given, np.ndarray) and given.dtype.kind in "UO" else given
     if isinstance(listed, Sequence) and listed and isinstance(listed[0], str):
         return policy_from_dict(dict(zip(_states_for(listed, states), listed, strict=True)))

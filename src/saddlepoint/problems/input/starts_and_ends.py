@@ -7,6 +7,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, as_floats, frozen
 from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.input.labelled import Axis, aligned
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, wrong_sum
 from saddlepoint.problems.labels import Labels
 
@@ -67,7 +68,9 @@ def terminal_mask(terminal: Any, states: Labels, groups: Mapping[str, np.ndarray
     if len(listed) and isinstance(listed[0], bool | np.bool_) and not isinstance(states[0], bool):
         if len(listed) != len(states):
             raise InputError(f"terminal is a mask of length {len(listed):,}, not {len(states):,}.")
-        return np.array(listed, dtype=np.bool_)
+        return np.array(aligned(terminal, Axis(states)) if hasattr(terminal, "iloc") else listed, np.bool_)
+    if len(listed) == len(states) > 2 and all(np.isscalar(each) and each in (0, 1) for each in listed):
+        raise InputError("terminal lists states, but looks like a mask. Write a mask with True and False.")
     for each in listed:
         if groups and isinstance(each, str) and each in groups:
             mask[groups[each]] = True

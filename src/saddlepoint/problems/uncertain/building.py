@@ -8,6 +8,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, frozen, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, number_between, quoted
+from saddlepoint.problems.input.labelled import aligned_arrays
 from saddlepoint.problems.input.layouts import dense_floats, dense_rows, outcome_rows
 from saddlepoint.problems.input.rows import SUM_TOLERANCE, UncheckedPairs
 from saddlepoint.problems.mdp import MDP
@@ -21,6 +22,7 @@ Faults = list[tuple[Mask, Callable[[int], str]]]  # the rows that have each, and
 def dense(arrays: dict[str, Any], rewards: Any, options: dict[str, Any], everywhere: bool = False) -> Given:
     """The outcomes where any of `arrays` (S, A, S) is not 0."""
     layout, available = options.pop("layout", "SAS"), options.pop("available", None)
+    arrays, rewards, available = aligned_arrays([arrays, rewards, available], layout, options)
     given = [dense_floats(array, name) for name, array in arrays.items()]
     shape = given[0].shape
     for name, array in zip(arrays, given, strict=True):
