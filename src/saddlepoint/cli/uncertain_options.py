@@ -31,7 +31,9 @@ class UncertainOptions:
     def keywords(self, source: str, columns: LogOptions, saved: Any = None) -> dict[str, Any]:
         """For `open_problem`. A `saved` result brings its own."""
         cases = None if source.startswith(("example:", "gym:")) else getattr(saved, "cases", None)
-        prior = cases.prior if cases and self.prior is None else self.prior
+        # A policy that was found on counts can be tried on any other model.
+        counted = cases and cases.prior is not None and is_log(source, rates=False)
+        prior = cases.prior if cases and counted and self.prior is None else self.prior
         opposed = self.first_player or (cases and cases.kind == "game")
         own = ({} if prior is None else {"prior": prior}) | ({"first_player": True} if opposed else {})
         if prior is None or not is_log(source, rates=False, counts=not columns.named):

@@ -59,7 +59,7 @@ def gather(
             for outcome in range(np.uint32(first_outcome[row]), np.uint32(first_outcome[row + np.uint32(1)])):
                 reached, chance = successor[outcome], weight * probability[outcome]
                 if reached == state:
-                    staying, chance = chance, 0.0
+                    staying, chance = staying + chance, 0.0
                 columns[filled], entries[filled] = reached, chance
                 filled += np.uintp(1)
                 leaving += chance

@@ -303,3 +303,36 @@ def test_a_ratio_of_0_is_proved_the_least():
     result = sd.solve(model, minimize="won / tries", at_least={"gain": 1})
     assert (result.values["won / tries"], result.gap) == (0, 0)
     assert objection(model, result) is None
+
+
+def test_a_state_that_only_some_replies_stay_in_keeps_its_loop():
+    # Round a ring, every reply may stay. The first pays less, so the last one's outcomes have no chance.
+    ring = 0.5 * (np.eye(120) + np.roll(np.eye(120), 1, axis=1))
+    moves, paid = np.stack([ring, ring], axis=1)[:, None], np.tile([1.0, 2], (120, 1, 1))
+    game = sd.MarkovGame(
+        moves, {"gain": paid * (1 + np.arange(120) % 2)[:, None, None]}, discount=0.9, start=0
+    )
+    assert sd.solve(game, maximize="gain").values["gain"] == pytest.approx(1 + 0.9 * 15)
+
+
+def test_huge_rewards_elsewhere_do_not_hide_the_worst_case():
+    # Nature may end a walk at any step for a loss of 1, or let it arrive for a loss of 10.
+    steps, far = np.arange(8), np.arange(9, 30)
+    high, paid = np.zeros((2, 30, 1, 30))
+    high[steps[:-1], 0, steps[1:]] = high[steps, 0, 8] = high[far, 0, 8] = 1
+    paid[steps, 0, 8], paid[7, 0, 8], paid[far, 0, 8] = 1e-6, 1e-5, 1e12
+    model = sd.MDP.from_intervals(0 * high, high, {"loss": paid}, discount=1, terminal=[8], start=0)
+    result = sd.solve(model, at_most={"loss": 5e-6})
+    assert result.status != "met"
+    assert result.values["loss"] == pytest.approx(1e-5)
+
+
+def test_rows_that_a_policy_does_not_reach_are_never_drawn(monkeypatch):
+    counts = np.zeros((200, 2, 200))
+    counts[:, 0, :2], counts[:, 1] = (30, 10), 1
+    paid = {"gain": np.outer(np.arange(200) == 0, [1, 0])}
+    model = sd.MDP.from_counts(counts, paid, 0, counts > 0, discount=0.5, start=0)
+    draws, widths = type(model).draws, set()
+    monkeypatch.setattr(type(model), "draws", lambda *given: widths.add(len(given[3])) or draws(*given))
+    value = sd.evaluate(model, np.zeros(200, int))["gain"]
+    assert (value, widths) == (pytest.approx(1.75, abs=0.01), {4})

@@ -17,7 +17,7 @@ from saddlepoint.sources.uncertain.flow import DENSE, Flow, first_largest, norma
 from saddlepoint.sources.uncertain.steps import worst_rows
 
 _ROUNDS = 500
-_ROUNDING = 1e-13
+_ROUNDING, _NOISIEST = 1e-13, 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +93,7 @@ class Stepwise(Adversary[M], ABC):
             inexact = inexact if inexact > _ROUNDING * np.abs(after).max() else 0.0
             flow, before = Flow(pairs, policy, self.discount, exact), values
             values = flow.values(pairs.rewards[0], after, inexact)
-            # In exact arithmetic each round lowers the values, so one that does not has met rounding.
-            fall = before - values
-            if solved and not inexact and (fall.min() < -fall.max() or (fall <= _noise(values)).all()):
+            if solved and not inexact and _settled(flow, before, values):
                 return Worst(case.copy(), float(self.start @ values), values, pairs)
             solved = not inexact
         raise SolverError(f"The worst case was not found in {_ROUNDS} rounds of policy iteration.")
@@ -110,7 +108,9 @@ class Stepwise(Adversary[M], ABC):
         for _ in range(_ROUNDS):
             values = self.worst(policy, weights, values).values
             better, case, after = self.saddle(weights, values)
-            gains = after - values > _noise(values) + self._allowed(values)
+            usual = np.median(np.abs(values))
+            noise = 10 * np.abs(values) + min(usual, abs(self.start @ values) or usual) / 100
+            gains = after - values > _ROUNDING * noise + self._allowed(values)
             # A tie may be a loop that never ends, so at discount 1 only a gain changes the policy.
             better = better if self.ends(better) else np.where(gains[self.pairs.state], better, policy)
             if not self.ends(better):
@@ -141,8 +141,22 @@ class Stepwise(Adversary[M], ABC):
         return replace(pairs, rewards=pairs.weighted(weights)[None])
 
 
-def _noise(values: Floats) -> Floats:
-    return 10 * _ROUNDING * np.abs(values) + _ROUNDING / 100 * np.median(np.abs(values))
+def _settled(flow: Flow, before: Floats, values: Floats) -> bool:
+    """In exact arithmetic each round lowers the values, so one that does not has met rounding.
+
+    A state is judged by the rewards that are collected from it, since those of others may dwarf them.
+    """
+    fall, sizes = before - values, np.abs(values)
+    if (fall <= 10 * _ROUNDING * sizes).all():
+        return True
+    if not flow.exact:
+        return bool(
+            fall.min() < -fall.max() or (fall <= _ROUNDING * (10 * sizes + np.median(sizes) / 100)).all()
+        )
+    if fall.max() > _NOISIEST * sizes.max() and fall.min() >= -fall.max():
+        return False
+    shares = fall / (flow.values(np.abs(flow.pairs.rewards[0])) + 1e-180)
+    return bool(shares.max() <= np.clip(-shares.min(), 10 * _ROUNDING, _NOISIEST))
 
 
 class Nature(Stepwise[IntervalModel]):

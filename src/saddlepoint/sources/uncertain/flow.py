@@ -36,7 +36,8 @@ class Flow:
     def __init__(self, pairs: Pairs, policy: Floats, discount: float, exact: bool = False) -> None:
         self.pairs, self.policy, self.discount, size = pairs, policy, discount, pairs.n_states
         self._chain: Chain | None = None
-        if exact or size > DENSE:
+        self.exact = exact or size > DENSE
+        if self.exact:
             self._strategy = strategy_of(pairs, policy)
             self._chain = Chain(pairs, self._strategy, discount)
             return

@@ -49,7 +49,9 @@ class Mixer(Generic[P]):
             if program.getModelStatus() == highspy.HighsModelStatus.kOptimal:
                 solution = program.getSolution()
                 multipliers = np.maximum(-np.array(solution.row_dual[1:]), 0)
-                self.multipliers = multipliers / multipliers[self.raised].sum()
+                if not (total := multipliers[self.raised].sum()) > 0:  # Lost in the rounding of huge rows.
+                    break
+                self.multipliers = multipliers / total
                 self.shares, self.value = np.maximum(solution.col_value[2:], 0), program.getObjectiveValue()
                 return True
             program.clearSolver()
