@@ -45,7 +45,7 @@ class SourceOptions:
 
     def recorded_in(self, result: "Result") -> "Result":
         """`result` with those `changes`, for `verify` to find in its file."""
-        return replace(result, model_options=self.changes()) if self.changes() else result
+        return result.changed(model_options=self.changes()) if self.changes() else result
 
     def as_recorded(self, result: "Result") -> Self:
         """With the options that `recorded_in` kept, in place of those that are not given."""

@@ -201,8 +201,11 @@ class Result(UnderCriterion, Displayed):
         values = values.including(self.goal.listed(list(values)))
         if len(values) == len(self.values):
             return self
-        tables: dict[str, Any] = {name: vars(self)[name] for name in ("state_values", "q_values")}
-        return replace(self, values=values, intervals=values.intervals, behaviour=values.behaviour, **tables)
+        return self.changed(values=values, intervals=values.intervals, behaviour=values.behaviour)
+
+    def changed(self, **fields: Any) -> "Result":
+        """With other fields. Unlike `replace`, this does not work out the tables that nobody has read."""
+        return replace(self, **{name: vars(self)[name] for name in ("state_values", "q_values")} | fields)
 
     @property
     def policy(self) -> Policy:

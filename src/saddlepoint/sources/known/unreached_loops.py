@@ -64,7 +64,7 @@ def solved_outside(
         if not barred.any():
             return result
         reason = AT_THE_LIMIT if result.status == Status.MET else _OUT_OF_REACH
-        return replace(result, status=Status.UNDECIDED, gap=None, reason=reason)
+        return result.changed(status=Status.UNDECIDED, gap=None, reason=reason)
 
 
 def states_of(model: MDP, pairs: np.ndarray) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def solved(product: Product, goal: Goal, solver: Solver, budget: Budget, options
     result, model = _verdict(product, options, goal, seeking(product, solver), budget), product.model
     tables = (table for _, table in members_of(result.closest))
     return Solved(
-        replace(result, warnings=product.own_warnings(result.warnings)),
+        result.changed(warnings=product.own_warnings(result.warnings)),
         np.unique(np.concatenate([each.action[: each.first_entry[1]] for each in tables])),
         lambda: product.policy(result.closest),
         lambda: np.abs(model.pairs.rewards) @ occupancy(model.counting(goal.quantities), result.closest),
@@ -54,5 +54,5 @@ def _verdict(product: Product, options: np.ndarray, goal: Goal, solver: Solver, 
                 return result
         result = solved_outside(whole, goal, solver, in_own_pairs, sure.values(), len(options) == 1)
     if result.status == Status.INFEASIBLE:
-        return replace(result, conflict=tuple(dict.fromkeys((*result.conflict, *sure))))
+        return result.changed(conflict=tuple(dict.fromkeys((*result.conflict, *sure))))
     return result
