@@ -19,11 +19,13 @@ _FORCING = 0.05
 _ROUNDING = 4 * EPSILON
 # Up to this many outcomes a state, sweeping all pairs is cheap beside an evaluation that mixes slowly.
 _SPARSE = 24
+# Changes are followed outwards while they move a value by this share of the residual.
+_FOLLOWED = 1e-3
 
 
-def _threshold(values: Floats, spread: float) -> float:
-    """The least gain that is worth following up."""
-    return max(1e-6 * spread, 16 * EPSILON * largest(values))
+def _threshold(values: Floats, gain: float) -> float:
+    """The least gain that is worth following up, clear of rounding."""
+    return max(gain, 16 * EPSILON * largest(values))
 
 
 class DiscountedPlanner(Planner):
@@ -102,6 +104,7 @@ class DiscountedPlanner(Planner):
     ) -> Plan:
         discount = self.model.discount
         least_spread, patience, reach, wanted = np.inf, 4, 0, accuracy(values)
+        changes = len(values)
         for iteration in count(1):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
             forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
@@ -117,7 +120,10 @@ class DiscountedPlanner(Planner):
                 break
             if not chain.mixes_fast and len(self.pairs.successor) <= _SPARSE * len(values):
                 self._carry(chain, rewards, values, spread)
-            if reach or iteration % 12 == 0:
+            before, changes = changes, int(np.count_nonzero(self.choice != chain.strategy.pair))
+            # Changes that do not die down are a front, which moves one step for each evaluation.
+            creeping = iteration > 2 and chain.factorised and 2 * changes > before
+            if reach or creeping or iteration % 12 == 0:
                 reach = self._look_further(chain, rewards, values, spread, reach or 1)
             chain.switch(self.choice)
             if iteration % 4 == 0:
@@ -180,7 +186,7 @@ class DiscountedPlanner(Planner):
     def _carry(self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float) -> None:
         """While many states change, a few sweeps in place save as many evaluations."""
         if 50 * np.count_nonzero(self.choice != chain.strategy.pair) > len(values):
-            terms = rewards, self.model.discount, values, self.choice, _threshold(values, spread)
+            terms = rewards, self.model.discount, values, self.choice, _threshold(values, 1e-6 * spread)
             bellman.sweep_in_place(6, *self.layout, *terms)
 
     def _look_further(
@@ -188,7 +194,7 @@ class DiscountedPlanner(Planner):
     ) -> int:
         """Follow up the latest changes for `reach` sweeps' work. Returns the next reach, 0 if in vain."""
         changed = np.flatnonzero(self.choice != chain.strategy.pair)
-        threshold = _threshold(values, spread)
+        threshold = _threshold(values, _FOLLOWED * spread)
         more = self.prioritised_sweep(changed, reach * len(values), rewards, values, self.choice, threshold)
         return min(2 * reach, 64) if more > (2 + reach) * len(changed) else 0
 
