@@ -42,6 +42,31 @@ def test_front_factors_solve_as_superlu_does(shape):
     np.testing.assert_allclose(factors.solve(b, "T"), spsolve(system.T.tocsc(), b), rtol=1e-10)
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_renewed_front_factors_equal_fresh_ones(shape):
+    pairs, rng = SHAPES[shape]().model().pairs, np.random.default_rng(0)
+    links, b = 0.999 * pairs.transitions[pairs.first_pair[:-1]], rng.random(pairs.n_states)
+    factors = FrontFactors(dissection_of(pairs), links, 1 - links.sum(axis=1))
+    for count in (1, 1, 2, 5, 40):
+        changed = np.isin(np.arange(len(b)), rng.choice(len(b), count))
+        entries = np.repeat(changed, np.diff(links.indptr))
+        links.data[entries] *= rng.choice([0, 0.3, 0.9], entries.sum())
+        factors.renew(links, exits := 1 - links.sum(axis=1), changed)
+        fresh = FrontFactors(dissection_of(pairs), links, exits)
+        np.testing.assert_array_equal(factors.solve(b, "N"), fresh.solve(b, "N"))
+
+
+def test_a_switch_to_pairs_with_the_same_outcomes_keeps_the_factors():
+    ring = (np.arange(9)[:, None, None] + np.array([[1, 2], [1, 2], [1, 3]])) % 9
+    pairs = families.assemble(ring, np.array([0.5, 0.5]), np.zeros((1, 27)), 0.9).model().pairs
+    chain = ChoiceChain(pairs, pairs.first_pair[:-1], 0.9)
+    chain.values(np.ones(9))
+    chain.switch(pairs.first_pair[:-1] + 1)
+    assert chain.factorised
+    chain.switch(pairs.first_pair[:-1] + 2)
+    assert not chain.factorised
+
+
 def test_a_model_without_small_separators_is_not_dissected():
     assert dissection_of(families.garnet(10_000).model().pairs) is None
 

@@ -9,16 +9,18 @@ from saddlepoint.linalg.elimination import (
     Allowance,
     Elimination,
     Factors,
+    as_sparse,
     dense_elimination,
     known_elimination,
     own_elimination,
     shared_elimination,
 )
+from saddlepoint.linalg.multifrontal import FrontFactors
 from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.regeneration import Regeneration
 from saddlepoint.linalg.state_reduction import ReducedFactors
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.problems.pairs import Pairs
@@ -34,6 +36,12 @@ _CHUNK = 3e8
 _SLOW, _SLOWER = 60, 150
 # Old factors are kept as a preconditioner once this many chains in a row were factorised.
 _STREAK = 3
+# Factors that cost no more sweeps than this are always made anew. Those by components cost about as much.
+_CHEAP = 20
+# Work after which a chain that is factorised by components looks for a band: in passes, and in all.
+_WORTH_A_BAND, _LEAST_BANDED = 40, 1e6
+# Up to this share of their cost, renewing factors beats sweeps and using them as they are.
+_RENEWED = 0.7
 # With no more states than this, elimination is always the fastest.
 _FEW = 64
 # A residual counts as often as an episode moves. Past these many moves elimination is preferred, and needed.
@@ -87,6 +95,9 @@ class Chain(Process):
         self._few, self._is_part = pairs.n_states <= _FEW, False
         self.mixes_fast = discount < 1 and not self._few and stopped is None and not pairs.terminal.any()
         self._factors: Factors | None = None
+        # Factors that can be renewed in part, and the rows that have changed since they were.
+        self._fronts: FrontFactors | None = None
+        self._outdated = np.zeros(pairs.n_states, np.bool_)
         self._own_cost = 0.0  # of general sparse factors, when last estimated
         self._elimination: Elimination | None = (
             dense_elimination(pairs.n_states) if self._few else known_elimination(pairs)
@@ -130,6 +141,8 @@ class Chain(Process):
         self._unordered, self._changed = self._unordered + len(states), self._changed + len(states)
         self._swept, self._stale, self._may_regenerate = 0.0, True, (1 - self._discount) * _TOO_STIFF < 1
         self._condensation = None
+        if self._fronts:
+            self._outdated[states] = True
         # The first is too dear for a preconditioner, and the second cheaper to make anew.
         if isinstance(self._factors, Regeneration | ReducedFactors):
             self._factors = None
@@ -147,6 +160,8 @@ class Chain(Process):
         if self._few and self._elimination:
             self._factorise(self._elimination)
         elif limit := self._allowance.limit(self._swept / self._entries, self._discount >= 0.999):
+            if self._in_narrow_band():
+                return True
             parts = self.ordering or self.condensation
             # Sweeps have to settle each component before the next, so several are worth more of an attempt.
             most = limit * self._entries * (several := min(16.0, parts.breadth))
@@ -155,9 +170,19 @@ class Chain(Process):
             factors = ReducedFactors.of(self._matrix, self._exits, parts.order, parts.edges, most)
             self._allowance.record(limit, factors is not None)
             if factors is not None:
-                self._factors, self._stale = factors, False
+                self._factors, self._stale, self.work = factors, False, self.work + _CHEAP * self._entries
             elif several > 2:
                 self._order, self._unordered = parts.order.copy(), 0
+        return self.factorised
+
+    def _in_narrow_band(self) -> bool:
+        """Factorise in one order that suits every policy, if finding each one's components costs more."""
+        if self._discount == 1:
+            return False
+        if self.work > _WORTH_A_BAND * len(self._pairs.successor) > _LEAST_BANDED:
+            self._elimination = self._elimination or shared_elimination(self._pairs, dissect=False)
+        if self._elimination and self._elimination.cost < _CHEAP * self._entries:
+            self._factorise(self._elimination)
         return self.factorised
 
     def back_up(self, rewards: Floats, values: Floats) -> tuple[Floats, float, float]:
@@ -304,7 +329,11 @@ class Chain(Process):
 
     def _factorise(self, elimination: Elimination) -> None:
         self._factors = None  # Two sets of factors would set the peak of memory.
-        self._factors, self._stale = elimination.factorise(self._matrix, self._exits), False
+        if self._fronts:
+            self._fronts.renew(as_sparse(self._matrix), self._exits, self._outdated)
+            self._outdated.fill(False)
+        self._factors = factors = self._fronts or elimination.factorise(self._matrix, self._exits)
+        self._fronts, self._stale = factors if isinstance(factors, FrontFactors) else None, False
         self._stale_steps, self._changed, self.work = 0, 0, self.work + elimination.cost
 
     def _residual(self, transposed: bool, b: Floats, x: Floats) -> Floats:
@@ -357,7 +386,9 @@ class Chain(Process):
                 break
             else:
                 failures += 1
-        if self._factors is None and self._swept:
+        # Sweeps leave nothing for the next solve, so they have to win clearly.
+        rival = self._elimination.cost / 3 if self._elimination else np.inf
+        if self._factors is None and 0 < self._swept < rival:
             self._streak, self._longest_streak = 0, 2 * _STREAK
         return x
 
@@ -393,7 +424,13 @@ class Chain(Process):
         if self._swept > _SLOW * self._entries and self.work > 8 * len(self._pairs.successor):
             self._elimination = shared_elimination(self._pairs, dissect=self._swept > _SLOWER * self._entries)
         elimination = self._elimination
-        cheap = elimination is not None and elimination.cost < 20 * self._entries
+        cheap = elimination is not None and elimination.cost < _CHEAP * self._entries
+        # Where sweeps have just lost to factors, perhaps only a part of those is out of date.
+        renewal = self._fronts.cost(self._outdated) if self._fronts and self._streak else np.inf
+        if elimination and renewal < _RENEWED * elimination.cost:
+            self._factorise(elimination)
+            self._streak = max(self._streak, _STREAK)
+            return
         worn = self._stale_steps > 2 * corrections.STALE_STEPS or self._changed > self._too_many
         if self._factors is not None and self._streak >= _STREAK and not cheap and not worn:
             return
@@ -422,9 +459,12 @@ class ChoiceChain(Chain):
 
     def switch(self, choice: Indices, discount: float | None = None) -> None:
         """Follow `choice` from now on, and with another `discount` if one is given."""
-        discount = self._discount if discount is None else discount
-        changed = np.flatnonzero(choice != (self.strategy.pair if discount == self._discount else -1))
+        pairs, held = self._pairs, self.strategy.pair
+        if discount is None or discount == self._discount:
+            model = pairs.first_outcome, pairs.successor, pairs.probability
+            changed = gauss_seidel.rerouted(held, frozen(choice.astype(np.int32, copy=False)), *model)
+        else:
+            changed, self._factors, self._discount = np.arange(len(held), dtype=np.int32), None, discount
+        held[:] = choice
         if len(changed):
-            self._factors = self._factors if discount == self._discount else None
-            self.strategy.pair[:], self._discount = choice, discount
-            self._gather(self.strategy, changed.astype(np.int32))
+            self._gather(self.strategy, changed)

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from saddlepoint.linalg.graph import fans_out, neighbours
-from saddlepoint.problems.arrays import Indices, offsets
+from saddlepoint.problems.arrays import Floats, Indices, offsets
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import kernel
 
@@ -19,6 +19,22 @@ _LEAF = 12
 _WIDEST = 1500
 # Entries of the factors for each state, past which they take too much memory.
 _MOST_FILL = 300
+# A subtree with less than one part in this many of the states is eliminated as one task.
+_TASKS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks:
+    """Runs of fronts: a whole small subtree, or one front above those. Each follows the tasks below it."""
+
+    edges: Indices  # (tasks + 1,) the first front of each
+    parent: Indices  # (tasks,) the last is its own
+    below: Indices  # (tasks, 2) the children of one front
+    height: Indices  # (tasks,) those of one height do not depend on each other
+    cost: Floats  # (tasks,)
+    first_stored: np.ndarray  # (tasks + 1,) where its entries begin in each factor
+    first_kept: np.ndarray  # (tasks + 1,) likewise, for what its last front leaves
+    stacked: int  # the most that the fronts within one leave in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +53,26 @@ class Dissection:
         """(fronts,) the numbers of pivots and of members."""
         return np.diff(self.first_pivot).astype(np.int64), np.diff(self.first_member).astype(np.int64)
 
-    @cached_property
+    @property
     def fill(self) -> int:
         """The entries of each triangular factor."""
-        pivots, members = self.shapes
-        return int(pivots @ (2 * members - pivots - 1) // 2)
+        return int(self.tasks.first_stored[-1])
 
     @cached_property
     def cost(self) -> float:
         """About how many entries a sweep could visit in the time of one elimination."""
+        return float(self.tasks.cost.sum())
+
+    @cached_property
+    def tasks(self) -> Tasks:
         pivots, members = self.shapes
-        return float((members**3 - (members - pivots) ** 3).sum() / 30 + 16 * self.fill)
+        most = max(8 * _LEAF, len(self.order) // _TASKS)
+        edges, parent, below, height = _tasks(self.first_pivot, self.children, most)
+        fill, border = pivots * (2 * members - pivots - 1) // 2, members - pivots
+        cost, left = (members**3 - border**3) / 30 + 16 * fill, border * (border + 1)
+        cost, fill, stacked = (np.add.reduceat(each, edges[:-1]) for each in (cost, fill, left))
+        stored, kept = (np.append(0, each.cumsum()) for each in (fill, left[edges[1:] - 1]))
+        return Tasks(edges, parent, below, height, cost, stored, kept, int(stacked.max()))
 
 
 # What has been found out about each model; None where it has no small separators.
@@ -80,6 +105,26 @@ def _dissected(pairs: Pairs) -> Dissection | None:
         return None
     found = Dissection(*fronts, first_member, members[: first_member[-1]].copy())
     return found if 2 * found.fill <= _MOST_FILL * size else None
+
+
+@kernel
+def _tasks(first_pivot: Indices, children: Indices, most: int) -> tuple[Indices, Indices, Indices, Indices]:
+    """The first fields of `Tasks`. A front takes in its children's tasks while all have at `most` pivots."""
+    size, count, depth = len(children), 0, 0
+    edges, below = np.zeros(size + 1, np.int32), np.zeros((size, 2), np.int32)
+    parent, height, waiting = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
+    for front in range(size):
+        depth -= children[front]
+        own = waiting[depth] if children[front] else count
+        height[count] = 0
+        if first_pivot[front + 1] - first_pivot[edges[own]] > most:
+            own = count
+            for turn in range(children[front]):
+                below[own, turn] = child = waiting[depth + turn]
+                parent[child], height[own] = own, max(height[own], height[child] + 1)
+        edges[own + 1], parent[own], waiting[depth] = front + 1, own, own
+        count, depth = own + 1, depth + 1
+    return edges[: count + 1], parent[:count], below[:count], height[:count]
 
 
 @kernel

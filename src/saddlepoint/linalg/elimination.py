@@ -72,7 +72,7 @@ def known_elimination(pairs: Pairs) -> Elimination | None:
     if dissection := DISSECTIONS.get(pairs):
         found.append(
             Elimination(
-                dissection.cost, lambda matrix, exits: FrontFactors(dissection, _sparse(matrix), exits)
+                dissection.cost, lambda matrix, exits: FrontFactors(dissection, as_sparse(matrix), exits)
             )
         )
     return min(found, key=lambda each: each.cost, default=None)
@@ -91,12 +91,12 @@ def own_elimination(matrix: Matrix) -> Elimination:
     from saddlepoint.linalg.sparse_lu import factoring_cost, factorise
 
     return Elimination(
-        factoring_cost(_sparse(matrix, compact=True)),
-        lambda each, exits: factorise(_sparse(each, compact=True), exits),
+        factoring_cost(as_sparse(matrix, compact=True)),
+        lambda each, exits: factorise(as_sparse(each, compact=True), exits),
     )
 
 
-def _sparse(matrix: Matrix, compact: bool = False) -> "csr_array":
+def as_sparse(matrix: Matrix, compact: bool = False) -> "csr_array":
     """The same memory as a SciPy matrix, or if `compact`, a copy without the zeros."""
     from scipy.sparse import csr_array
 

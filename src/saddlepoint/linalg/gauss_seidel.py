@@ -7,7 +7,7 @@ unsigned types, which spares Numba's test for negative ones.
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import at, kernel
 
 # Lets sums be reordered and so vectorised, but keeps infinities and NaN meaningful.
 REORDER = {"reassoc", "contract"}
@@ -28,6 +28,26 @@ def room(first_pair: Indices, first_outcome: Indices) -> Indices:
             longest = max(longest, first_outcome[row + np.uintp(1)] - first_outcome[row])
         begins[state + 1] = begins[state] + longest
     return begins
+
+
+@kernel
+def rerouted(
+    held: Indices, choice: Indices, first_outcome: Indices, successor: Indices, probability: Floats
+) -> Indices:
+    """The states whose pair in `choice` has other outcomes than the one `held`, not just other rewards."""
+    states, count = np.empty(len(held), np.int32), 0
+    for state in range(len(held)):
+        states[at(count)], count = state, count + (held[state] != choice[state])
+    kept = 0
+    for state in states[:count]:
+        one, other = at(held[at(state)]), at(choice[at(state)])
+        old, new, end = at(first_outcome[one]), at(first_outcome[other]), at(first_outcome[other + at(1)])
+        alike = at(first_outcome[one + at(1)]) - old == end - new
+        while alike and new < end:
+            alike = successor[old] == successor[new] and probability[old] == probability[new]
+            old, new = old + at(1), new + at(1)
+        states[at(kept)], kept = state, kept + (not alike)
+    return states[:kept]
 
 
 @kernel
