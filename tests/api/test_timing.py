@@ -256,7 +256,9 @@ def test_every_command_takes_a_table_of_rates_for_a_model(tmp_path, monkeypatch)
         return json.loads(done.stdout)
 
     run("solve rates.csv --minimize cost --out r.json")
-    assert run("evaluate rates.csv r.json")["values"]["cost"] == pytest.approx(5 / 1.5)
+    remembered = CliRunner().invoke(app, ["evaluate", "rates.csv", "r.json", "--json"]).stdout
+    for values in (run("evaluate rates.csv r.json"), json.loads(remembered)):
+        assert values["values"]["cost"] == pytest.approx(5 / 1.5)
     run("spread rates.csv r.json --length 2 --episodes 10")
     run("frontier rates.csv --minimize cost")
     assert is_log("log.csv") and is_log("rates.csv", rates=False)
