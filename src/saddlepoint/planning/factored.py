@@ -80,7 +80,7 @@ class ByParts(Planner):
         """The greedy choice in a range of states. `scores` are the last arguments of `_greedy`."""
         factors, first_pair = self._factors, self.pairs.first_pair
         parts = (*factors.menus.arrays, factors.column, *factors.rows, *(factors.detour or _NO_DETOUR))
-        arguments = (*parts, later, factors.shared, float(self.model.discount), *scores)
+        arguments: tuple = (*parts, later, factors.shared, float(self.model.discount), *scores)
         work = int(first_pair[end] - first_pair[begin])
         over_ranges(lambda first, last: _greedy(begin + first, begin + last, *arguments), end - begin, work)
 
@@ -358,5 +358,5 @@ def _greedy(
                     pace[item + each] * onward + rest[item + each] * values[state if exit_ == STAY else exit_]
                 )
             score = rewards[paid + each] + discount * onward
-            chosen, best = each if score > best else chosen, max(best, score)
+            chosen, best = at(each) if score > best else chosen, max(best, score)
         improved[state], choice[state] = best, first_pair[state] + np.int32(chosen)

@@ -27,7 +27,7 @@ class Menus:
             object.__setattr__(self, name, frozen(np.ascontiguousarray(array, np.int32)))
 
     @property
-    def arrays(self) -> tuple[Indices, ...]:
+    def arrays(self) -> tuple[Indices, Indices, Indices, Indices, Indices, Indices]:
         """For a kernel."""
         return self.first_pair, self.first_item, self.base_row, self.base_shift, self.row, self.shift
 

@@ -61,8 +61,8 @@ class RowTable:
             self._rehash(min(2 << room.bit_length(), _MOST_SLOTS))
         bits = f"u{given.itemsize}"  # NaN equals itself as bits.
         rows: tuple = (frozen(given.view(bits)), bounds, int(np.diff(bounds).max()), by_state, by_action)
-        table: tuple = (self._entries.view(bits), self._first, self.count, self._slots)
-        numbers, self.count = _intern(*rows, frozen(wanted), *table)
+        table: tuple = (frozen(wanted), self._entries.view(bits), self._first, self.count, self._slots)
+        numbers, self.count = _intern(*rows, *table)
         return numbers
 
     def _rehash(self, size: int) -> None:

@@ -104,7 +104,7 @@ class Exploration:
                     alone.check_step(dynamics, going, wanted, time, block)
                 items = self._items(block, np.nonzero(wanted)[1], (time + 1) * self.size * dynamics.timed)
             self._store(codes[~ended], wanted.sum(axis=1), items)
-        if count := np.count_nonzero(ended):
+        if count := int(ended.sum()):
             nothing = np.array([0] * _PAID + [1] * len(self.paid), np.int32)  # Row 1 pays 0.
             self._store(codes[ended], np.ones(count, np.int64), np.tile(nothing, (count, 1)))
 
