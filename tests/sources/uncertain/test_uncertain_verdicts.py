@@ -6,8 +6,9 @@ import pytest
 from scipy.stats import beta
 
 import saddlepoint as sd
-from benchmarks.uncertain_problems import KINDS, fixed_point, problem, worst_rows
+from benchmarks.uncertain_problems import KINDS, fixed_point, problem, totals, worst_rows
 from saddlepoint.checks.verify import objection
+from saddlepoint.sources.uncertain.draws import Posterior
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -336,3 +337,18 @@ def test_rows_that_a_policy_does_not_reach_are_never_drawn(monkeypatch):
     monkeypatch.setattr(type(model), "draws", lambda *given: widths.add(len(given[3])) or draws(*given))
     value = sd.evaluate(model, np.zeros(200, int))["gain"]
     assert (value, widths) == (pytest.approx(1.75, abs=0.01), {4})
+
+
+@pytest.mark.parametrize(("discount", "reach"), [(0.9, 150), (0.999, 3), (1, 150)])
+def test_totals_in_each_draw_are_those_of_its_linear_system(discount, reach):
+    rng, counts = np.random.default_rng(0), np.zeros((151, 2, 151))
+    for state, action in np.ndindex(150, 2):
+        counts[state, action, (state + rng.integers(1, reach, 4)) % 150] = 5
+    counts[::10, :, 150], paid, table = 1, rng.random((151, 2)), np.tile([0.3, 0.7], (151, 1))
+    paid[150] = 0
+    model = sd.MDP.from_counts(counts, paid, 0.5, counts > 0, discount=discount, start=0, terminal=[150])
+    posterior, pairs = Posterior(model.unrolled(), None), model.nominal.pairs
+    draws, moves = posterior.whole.draws(rng, 3), np.zeros((3, *counts.shape))
+    moves[:, pairs.state[model.pair], pairs.action[model.pair], pairs.successor] = draws
+    found = posterior.totals(posterior.whole, np.append(table[:-1], 1), draws)
+    assert found == pytest.approx(totals(moves, paid[None], table, discount), rel=1e-7)

@@ -9,14 +9,16 @@ from scipy import sparse
 from scipy.special import betainccinv, betaincinv
 
 from saddlepoint.linalg.graph import Graph
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, offsets
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet
 from saddlepoint.problems.uncertain.parts import Part
 from saddlepoint.sources.uncertain.flow import DENSE, Flow
 from saddlepoint.sources.uncertain.policies import Lottery
+from saddlepoint.sources.uncertain.sweeps import swept_visits
 
 _CHUNK = 200_000  # numbers in an array
+_ACCURACY, _ROUNDING = 1e-7, 1e-15  # shares of a total
 
 
 def share_bounds(hits: int, draws: int, risk: float) -> tuple[float, float]:
@@ -78,7 +80,7 @@ class Posterior:
         if not all(self.ends(policy) for _, policy in lottery):
             raise InputError("At discount 1 this policy has no total: it may never end.")
         part = self.part(np.any([own > 0 for _, own in lottery], axis=0))
-        drawn = batches(part, rng, number, 5 * (self.steps or 1))
+        drawn = batches(part, rng, number, 10 * (self.steps or 1))
         return np.vstack(
             [sum(share * self.totals(part, own, each) for share, own in lottery) for each in drawn]
         )
@@ -86,7 +88,7 @@ class Posterior:
     def totals(self, part: Part, policy: Floats, draws: Floats) -> Floats:
         """(K, J) in a `part` that holds all that the policy reaches."""
         size = part.pairs.n_states
-        solve = self._by_steps if self.steps else self._dense if size <= DENSE else self._side_by_side
+        solve = self._by_steps if self.steps else self._dense if size <= DENSE else self._swept
         numbers = len(part.columns) if self.steps else len(part.pair) + (size <= DENSE) * size**2
         pieces = np.array_split(draws, min(len(draws), 1 + len(draws) * numbers // _CHUNK))
         return np.vstack(list(solve(part, policy[part.kept], pieces)))
@@ -118,6 +120,26 @@ class Posterior:
             systems = (moves @ draws.T).T.reshape(-1, size, size) + np.eye(size)
             visits = np.linalg.solve(systems, np.broadcast_to(part.start[:, None], (len(draws), size, 1)))
             yield (visits[:, origin, 0] * draws) @ paid
+
+    def _swept(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:
+        """From the mean model's visits, for as long as the chain mixes fast."""
+        pairs, discount, done = part.pairs, self.models.discount, 0
+        if discount < 1:
+            mean = Flow(pairs, policy, discount).visits(part.start)
+            taken, origin, paid = policy[part.pair], pairs.state[part.pair], pairs.outcome_pay()
+            sizes, most = np.abs(paid @ (mean[origin] * taken * pairs.probability)), np.abs(paid).max(axis=1)
+            residual = _ACCURACY * (1 - discount) * np.min(sizes[most > 0] / most[most > 0], initial=1)
+            order = np.argsort(pairs.successor, kind="stable").astype(np.int32)
+            first_in = offsets(np.bincount(pairs.successor, minlength=pairs.n_states))
+            chain, paid = (first_in, origin[order], order, discount * taken[order]), paid * taken
+            leak = np.where(pairs.terminal, 1, 1 - discount)
+            for draws in pieces if residual > _ROUNDING / (1 - discount) else ():
+                chances, visits = np.ascontiguousarray(draws.T), np.repeat(mean[:, None], len(draws), axis=1)
+                if not swept_visits(*chain, chances, part.start, leak, visits, residual):
+                    break
+                yield (paid @ (visits[origin] * chances)).T
+                done += 1
+        yield from self._side_by_side(part, policy, pieces[done:])
 
     def _side_by_side(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:
         discount, objectives = self.models.discount, len(part.pairs.rewards)
