@@ -82,7 +82,11 @@ class RiskClaims(Claims):
 
     def check(self) -> None:
         result = self.result
+        tables = result.state_values is not None or result.q_values is not None
+        require(not tables, "a policy with memory has no state values")
         self._check_values()
+        if self.exact and (self.goal.objective is None or result.status == Status.INFEASIBLE):
+            require(result.gap is None and not result.prices, "only a best objective has a gap and prices")
         if result.status == Status.INFEASIBLE:
             self._check_infeasible()
             return
@@ -364,8 +368,14 @@ class RiskClaims(Claims):
         below = (each.certificate.denominator for each in branches)
         weighted |= dividing_by(below, self.names, self.targets, result.conflict)
         self._check_conflict(weighted | self._ruling, self._sure)
-        for eased in self._relaxed() if result.relaxed else ():
+        low, high, collected = self._earned
+        excused = not self.exact or not all(each.per(low) > 0 for each in self.targets)
+        require(result.relaxed or excused, "the relaxed targets are missing")
+        for each, eased in zip(self.targets, self._relaxed(), strict=True) if result.relaxed else ():
             require(self._holds(eased), "the closest policy misses the relaxed targets")
+            spare = eased.share(low if each.side > 0 else high, collected)
+            needed = eased == each or spare <= self.tol or not self.exact
+            require(needed, f"{each.target} is relaxed further than it must be")
 
     def _check_best(self, objective: str) -> None:
         """On a grid, the policy may be as far from the best as its gap says."""
@@ -390,7 +400,7 @@ class RiskClaims(Claims):
             self._proves(each, direction, limit) for each in self.certificate.branches
         )
         require(gap >= 0 and proved, "the certificate does not prove the objective best")
-        if not rounded and len(self.certificate.branches) == 1:  # So one set of weights gives the prices.
+        if not rounded:  # The first branch has the policy's own thresholds.
             weights = self._weights_in(self.certificate.branches[0].certificate)
             self._check_prices(weights, self._earned[0], collected, 1.0 if below is None else float(per))
 

@@ -359,3 +359,30 @@ def test_many_huge_costs_do_not_hide_a_small_one(discount):
     for text, value in (("P(cost > 0)", 1), ("P(cost > 0.00005)", 1), ("CVaR(cost, high 10%)", 1e-4)):
         assert solved(model, minimize=text).values[text] == pytest.approx(value)
         assert solved(model, at_most={text: value / 2}).status == "infeasible"
+
+
+@pytest.mark.parametrize("least", [0, np.inf])
+def test_the_nearest_cvar_lies_past_the_thresholds_of_the_proof(least, monkeypatch):
+    monkeypatch.setattr(layers, "WORTHWHILE", least)
+    model, text = sd.example("savings", years=4, capital=8), "CVaR(spent, low 10%)"
+    result = solved(model, maximize="spent", at_least={text: 12})
+    assert result.status == "infeasible" and not result.warnings
+    assert result.relaxed["at_least"][text] == pytest.approx(solved(model, maximize=text).values[text])
+    further = {"at_least": {text: 1.0}, "at_most": {}}
+    assert "further" in objection(model, replace(result, relaxed=further))
+    assert "missing" in objection(model, replace(result, relaxed=None))
+
+
+def test_without_an_objective_the_margin_is_the_best_of_all_thresholds():
+    model, text = sd.example("savings", years=4, capital=8), "CVaR(spent, low 10%)"
+    result = solved(model, at_least={text: 2})
+    assert result.values[text] == pytest.approx(solved(model, maximize=text).values[text])
+    assert not sd.verify(model, replace(result, gap=0.0))
+
+
+def test_verify_refuses_a_false_price_of_a_cvar():
+    model = gamble(horizon=4)
+    result = solved(model, maximize="gain", at_most={"CVaR(cost, high 30%)": 2.2})
+    assert len(result.certificate.branches) > 1
+    for prices in ({key: 2 * each for key, each in result.prices.items()}, {}):
+        assert "price" in objection(model, replace(result, prices=prices))

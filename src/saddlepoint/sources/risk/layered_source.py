@@ -14,6 +14,7 @@ from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.risk.layers import Layers, NeedsListing, Sweep
 from saddlepoint.sources.risk.loops import Solved
+from saddlepoint.sources.risk.threshold_bounds import ThresholdBounds
 from saddlepoint.targets.certify import certify
 from saddlepoint.targets.choosers import Candidate, GameChooser
 from saddlepoint.targets.conflict import nearest
@@ -23,6 +24,7 @@ from saddlepoint.targets.sizing import play_sized
 from saddlepoint.targets.source import Evaluation, Source
 
 _RECENT = 4  # sweeps whose policies open the game for a new range of thresholds
+_TIGHTEST = 2  # and those that do for one threshold
 _ROUGH = 3e-3  # a gap that is enough to split most ranges of thresholds, or to rule them out
 
 
@@ -37,6 +39,10 @@ class _Start:
 _Members = list[tuple[float, Response[_Start]]]
 
 
+class Overtaken(Exception):
+    """Another threshold now has a higher bound."""
+
+
 class Sweeper:
     """Keeps its sweeps, each of which answers its weights for every threshold at once."""
 
@@ -46,14 +52,22 @@ class Sweeper:
         self._responses: dict[_Start, Response[_Start]] = {}
         self._swept = lru_cache(2)(lambda weights: layers.sweep(np.array(weights)))
         self.followed = lru_cache(2)(lambda start: layers.follow(start.sweep.choice, start.option))
+        self.bounds = ThresholdBounds(goal.exactly(layers.objectives), layers.beyond, tol)
+        self._leading_by: float | None = None
 
     def respond(self, weights: Floats, options: np.ndarray) -> Response[_Start]:
         """Its `potential` is the weights, from which `values` works out the table if a proof needs it."""
         scale, direction = _scaled(weights)
         if direction not in self._sweeps:
             self._sweeps[direction] = self._swept(direction)[0]
+            self.bounds.add(direction, self._sweeps[direction].bounds)
+            self._keep_leading(options)
         response = self._from(sweep := self._sweeps[direction], options)
         return replace(response, bound=scale * float(sweep.bounds[options].max()), potential=weights)
+
+    def _keep_leading(self, options: np.ndarray) -> None:
+        if self._leading_by is not None and not self.bounds.leads(options[0], self._leading_by):
+            raise Overtaken
 
     def _from(self, sweep: Sweep, options: np.ndarray) -> Response[_Start]:
         start = _Start(sweep, int(options[sweep.bounds[options].argmax()]))
@@ -70,10 +84,14 @@ class Sweeper:
         values[0] = scale * sweep.bounds[options].max()
         return values
 
-    def solved(self, options: np.ndarray, roughly: bool = False) -> Solved:
-        """The verdict with these origins of the tally."""
-        for sweep in list(self._sweeps.values())[-_RECENT:]:
-            self._from(sweep, options)
+    def solved(self, options: np.ndarray, roughly: bool = False, leading_by: float | None = None) -> Solved:
+        """The verdict with these origins of the tally.
+
+        Raises `Overtaken` once the bound of another passes that of the first by the share `leading_by`.
+        """
+        self._leading_by, recent = leading_by, list(self._sweeps)[-_RECENT:]
+        for direction in recent if leading_by is None else self.bounds.tightest(options[0], _TIGHTEST):
+            self._from(self._sweeps[direction], options)
         known = [each for start, each in self._responses.items() if start.option in options]
         roughly &= self.tol < _ROUGH and self.goal.objective is not None
         source = _LayeredModel(self, options, known, _ROUGH if roughly else self.tol)

@@ -1,6 +1,8 @@
 """`solve` with chances and CVaRs: verdicts on products, restated for the user's model."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,6 +37,7 @@ from saddlepoint.sources.risk.tallies import COARSEST, Grid
 from saddlepoint.sources.risk.thresholds import Leaf, Search, search
 
 _FINEST = 2**40
+_FINE = 8192  # cells, which are enough for a closest policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +96,10 @@ def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budg
     while True:
         try:
             attempt = _exactly(question, solver, tol, budget) or _on_grids(question, solver, tol, budget)
-            return _restated(attempt, goal, tol, budget)
+            result = _restated(attempt, goal, tol, budget)
+            if result.status == Status.INFEASIBLE and result.relaxed:
+                return _with_nearest(attempt, result, solver, tol, budget)
+            return result
         except NeedsListing:
             question.sweeping = False
 
@@ -141,6 +147,45 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
         if attempt.settled(tol) or not budget.remains() or 4 * work > most or (grid.cells or 0) > _FINEST:
             return attempt
         grid = grid.finer(bold.beyond or not all(each.bounded for each in question.watched))
+
+
+def _with_nearest(attempt: Attempt, result: Result, solver: Solver, tol: float, budget: Budget) -> Result:
+    """A proof needs no threshold past a target, and no fine grid. The nearest targets that hold do."""
+    question, grid, goal = attempt.question, attempt.grid, result.goal
+    guarded = any(isinstance(each.risk, CVaR) and not each.sought for each in question.watched)
+    exact = not grid.cells and not any(each.sought for each in question.watched)
+    if grid.cells or guarded:
+        wider = RiskQuestion(question.model, replace(goal, targets=tuple(_eased(question, result))))
+        wider.sweeping, targets = question.sweeping, replace(question.goal, objective=None)
+        try:
+            if not grid.cells:
+                product = wider.product(*wider.exact(grid))
+            else:
+                product = wider.product(wider.rounded(grid, True))
+                with suppress(TooLarge):
+                    while (grid.cells or 0) < _FINE:
+                        finer = grid.finer(False)
+                        product, grid = wider.product(wider.rounded(finer, True), EFFORT / 4), finer
+            near = max(tol, 1 / (grid.cells or math.inf)) / 4
+            found = search(product, targets, solver, tol / 4, near, budget, missing=True).best
+        except (TooLarge, PayingLoop):
+            found = None
+        exact &= found is not None and budget.remains()
+        if found is not None:
+            nearer = replace(attempt, grid=grid, safe=Search(product, [found], None, False))
+            result = max(result, _restated(nearer, goal, tol, budget), key=lambda each: each.margin or 0)
+    note = "The closest policy was not searched for exactly, so targets nearer than those given may hold."
+    return result if exact else replace(result, warnings=(*result.warnings, note))
+
+
+def _eased(question: RiskQuestion, result: Result) -> Iterator[Target]:
+    """No policy that is nearer than the closest misses a target on a CVaR by more than these."""
+    for each in result.goal.targets:
+        if isinstance(question.risks.get(each.name), CVaR):
+            reached = (result.relaxed or {})[each.kind][each.name]
+            moved = each.number + each.sign * (result.margin or 0) * abs(each.number)
+            each = replace(each, number=each.sign * min(each.sign * reached, each.sign * moved))
+        yield each
 
 
 def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Result:
@@ -227,7 +272,7 @@ def _share(target: Target, intervals: dict[str, tuple[float, float]], collected:
 def _certificate(bold: Search, chosen: Leaf, measured: dict[str, Measured]) -> MemoryCertificate:
     branches = [
         Branch(leaf.options.astype(np.int32), leaf.result.status == Status.INFEASIBLE, certificate)
-        for leaf in sorted(bold.leaves, key=lambda each: each is not chosen)
+        for leaf in sorted(bold.leaves, key=lambda each: not np.array_equal(each.options, chosen.options))
         if (certificate := leaf.result.certificate) is not None
     ]
     first = branches[0].certificate if branches else Certificate({}, np.zeros(0))
