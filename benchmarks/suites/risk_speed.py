@@ -1,10 +1,10 @@
 """Speed of targets on risk.
 
-A vehicle crosses a square grid within a budget of 4 times its side, and spares its wear. The other models are
-those of suite `real_models`, with a limit on their time or steps. "Least chance" is that of passing the
-limit, beside Storm's reward-bounded query. A chance target is set beside Storm's multi-objective form of that
-query, and beside the linear program in HiGHS, whose building is not timed and which has only the totals that
-still matter. Times are CPU seconds.
+A vehicle crosses a square grid within a budget of 2 for each move that it needs, and spares its wear. The
+other models are those of suite `real_models`, with a limit on their time or steps. "Least chance" is that of
+passing the limit, beside Storm's reward-bounded query. A chance target is set beside Storm's multi-objective
+form of that query, and beside the linear program in HiGHS, whose building is not timed and which has only the
+totals that still matter. Times are CPU seconds.
 """
 
 import tempfile
@@ -98,7 +98,7 @@ def _over(figure: Figure) -> Figure:
 
 
 def _targets(side: int, path: Path) -> Iterator[Figure]:
-    model, budget = crossing(side), 4 * side
+    model, budget = crossing(side), 4 * (side - 1)
     tail, mean, size = f"P(cost > {budget})", "CVaR(cost, high 10%)", f"{side * side:,} states"
     sd.write(model, path)
     figure, least = _least_chance(path, "cost", budget)
@@ -120,6 +120,9 @@ def _targets(side: int, path: Path) -> Iterator[Figure]:
 def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "crossing.umb"
+        for text in ("P(cost > 80)", "CVaR(cost, high 10%)"):  # Compiling is not timed.
+            for side in (5, 22):
+                sd.solve(crossing(side), minimize="wear", at_most={text: 0.3 if text[0] == "P" else 4 * side})
         # On the small grid every peer finishes, so the answers can be compared.
         yield from (replace(each, goal="", reached=None) for each in _targets(10, path))
         yield from _targets(100, path)

@@ -35,7 +35,8 @@ class TallyRules:
         if tally.purpose == LISTING:
             return tally.origins.tolist() == tally.charges.tolist() == [0]
         faded = steps_that_count(model) if model.discount < 1 and not model.criterion.stages else np.inf
-        if not tally.lean and (tally.bound < np.inf or tally.until < faded):
+        early, held_back = tally.until < faded, tally.bound < np.inf
+        if (early and held_back) or (not tally.lean and (early or held_back)):
             return False
         if not self._cutoffs_hold() or tally.purpose != (CHANCE if isinstance(self.risk, Tail) else EXCESS):
             return False

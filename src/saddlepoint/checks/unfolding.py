@@ -216,6 +216,7 @@ class Unfolding:
             (np.isinf(was), was, 0.0),
             (low >= 0 if excess else low > 0, np.inf, passed),
             (high <= 0, -np.inf, 0.0),
+            (closing & (np.abs(held) >= bound) & (not excess), np.sign(held) * np.inf, 1.0 * (held > 0)),
             (closing, -np.inf, (high if excess else 1.0) if up else 0.0),
             (held > bound, *((np.inf, passed) if up != excess else (bound, (held - bound) * excess))),
             (held < -bound, -bound if up else -np.inf, 0.0),

@@ -67,6 +67,8 @@ def settled(
     """A tally that will end between `low` and `high`, and the chance or excess that is due for it now."""
     if low > 0 or (excess and low >= 0):
         return np.inf, held if excess else 1.0
+    if closing and not excess and abs(held) >= bound:  # One with a bound closes only where all has faded.
+        return (np.inf, 1.0) if held > 0 else (-np.inf, 0.0)
     if high <= 0 or (closing and lean <= 0):
         return -np.inf, 0.0
     if closing:

@@ -11,7 +11,7 @@ from benchmarks.running_total_lp import disagreement
 from saddlepoint.checks.verify import objection
 from saddlepoint.problems.limits import LIMITS
 from saddlepoint.results.memory_certificate import MemoryCertificate
-from saddlepoint.sources.risk import layers, tallies
+from saddlepoint.sources.risk import layers, measuring, solving, tallies
 
 
 def gamble(cost=1.0, **options):
@@ -386,3 +386,21 @@ def test_verify_refuses_a_false_price_of_a_cvar():
     assert len(result.certificate.branches) > 1
     for prices in ({key: 2 * each for key, each in result.prices.items()}, {}):
         assert "price" in objection(model, replace(result, prices=prices))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("text", "true"), [("P(cost > 1.5)", 0.25), ("CVaR(cost, high 25%)", 1.75)])
+def test_a_huge_reward_that_is_never_paid_leaves_the_grid_fine(text, true, sign, monkeypatch):
+    """Coins that cost 0 or 1 make a total that is uniform on [0, 2], at a discount of a half."""
+    for module in (solving, measuring):
+        monkeypatch.setattr(module, "EFFORT", 100_000)
+
+    def step(state, action):
+        for cost in (0, 1):
+            yield 0.5, state, {"cost": cost} if action == "toss" else {"cost": sign * 1e9 * cost, "shame": 1}
+
+    model = sd.MDP.from_function(step, actions=["toss", "cheat"], start=0, discount=0.5)
+    assert solved(model, at_most={text: 1.1 * true, "shame": 0}).status == "met"
+    if sign > 0:
+        assert solved(model, at_most={text: 0.9 * true, "shame": 0}).status == "infeasible"
+    assert sd.evaluate(model, {0: "toss"}, quantities=text)[text] == pytest.approx(true, rel=0.03)

@@ -138,13 +138,19 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
     if exact and (watched.coarse or not isinstance(risk, CVaR)):
         with suppress(TooLarge):
             return _exactly(watched, guides, np.inf if watched.coarse or grid else EFFORT / 4)
-    now = Grid(COARSEST) if exact or grid is None else grid
+    if grid is not None and not exact:
+        return _between(watched, guides, grid, np.inf)[0]
+    grids = [Grid(COARSEST), Grid(COARSEST, focused=True)][: 1 + watched.outsized]
+    return min((_refined(watched, guides, each) for each in grids), key=lambda each: each.high - each.low)
+
+
+def _refined(watched: Watched, guides: Guides, now: Grid) -> Measured:
     found, size = _between(watched, guides, now, np.inf)
     with suppress(TooLarge):
-        while exact and 4 * size < EFFORT and now.stretch < 2**30 and (now.cells or 0) < 2**40:
+        while 4 * size < EFFORT and now.stretch < 2**30 and (now.cells or 0) < 2**40:
             if found.high - found.low <= 1e-9 * abs(found.high):
                 break
-            now = now.finer(not watched.bounded or not watched.listable)
+            now = now.finer(not watched.bounded or not (watched.listable or now.focused))
             found, size = _between(watched, guides, now, 2 * EFFORT)
     return found
 

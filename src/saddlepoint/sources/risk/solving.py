@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from saddlepoint.sources.risk.tallies import COARSEST, Grid
 from saddlepoint.sources.risk.thresholds import Leaf, Search, search
 
 _FINEST = 2**40
+_FAIR = 0.1  # a gap past which another kind of grid is tried
 _FINE = 8192  # cells, which are enough for a closest policy
 
 
@@ -51,6 +52,10 @@ class Attempt:
 
     @cached_property
     def gap(self) -> float | None:
+        return self.safe.best and self.gap_of(self.safe.best.worth)
+
+    def gap_of(self, worth: float) -> float | None:
+        """For the best policy, which may be worth more than it is with its totals rounded."""
         best, objective = self.safe.best, self.question.goal.objective
         if best is None or objective is None:
             return None
@@ -59,9 +64,9 @@ class Attempt:
             return best.result.gap
         if not leaves or any(leaf.result.gap is None for leaf in leaves):
             return None
-        size = max(abs(best.worth), SMALLEST_SIZE * self.collected(objective)) or NO_SIZE
+        size = max(abs(worth), SMALLEST_SIZE * self.collected(objective)) or NO_SIZE
         gap = max(
-            (leaf.worth - best.worth) / size + (leaf.result.gap or 0) * max(1, abs(leaf.worth) / size)
+            (leaf.worth - worth) / size + (leaf.result.gap or 0) * max(1, abs(leaf.worth) / size)
             for leaf in leaves
         )
         return max(gap, 0.0) if gap < 1e50 else None
@@ -83,6 +88,9 @@ class Attempt:
             cancels = low < 0 < high or model.final is not None
             total += abs(factor * (self._absolute[row] if cancels else self.safe.nearest.result.values[name]))
         return total
+
+    def doubt(self) -> tuple[bool, float]:
+        return not (self.safe.best or self.bold.refuted), math.inf if self.gap is None else self.gap
 
     def settled(self, tol: float) -> bool:
         if self.safe.best is None:
@@ -120,7 +128,25 @@ def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget)
 
 
 def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt:
-    grid, attempt, most = Grid(COARSEST), None, math.inf
+    """Where some rewards are huge, a grid for the ordinary totals is tried beside one for all."""
+    refined, attempts = partial(_refined, question, solver, tol, budget), []
+    if any(each.outsized for each in question.watched):
+        for focused in (True, False):
+            if not attempts or (not attempts[0].settled(_FAIR) and budget.remains()):
+                with suppress(TooLarge, PayingLoop):
+                    attempts.append(refined(Grid(COARSEST, focused=focused), False))
+    if not attempts:
+        return refined(Grid(COARSEST), budget.limited)
+    best = min(attempts, key=Attempt.doubt)
+    if budget.limited and budget.remains() and not best.settled(tol):
+        return min(best, refined(best.grid, True), key=Attempt.doubt)
+    return best
+
+
+def _refined(
+    question: RiskQuestion, solver: Solver, tol: float, budget: Budget, grid: Grid, patient: bool
+) -> Attempt:
+    attempt, most = None, math.inf
     while True:
         report(f"a grid of {grid.cells:,} cells", 0, 1)
         try:
@@ -142,7 +168,7 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
             return attempt
         attempt = Attempt(question, grid, safe, bold)
         # A verdict is worth more work than a smaller gap. A time limit says how much there may be.
-        most = math.inf if budget.limited else EFFORT * (1 if safe.best else 4)
+        most = math.inf if patient else EFFORT * (1 if safe.best else 4)
         work = max(safe.work, bold.work)
         if attempt.settled(tol) or not budget.remains() or 4 * work > most or (grid.cells or 0) > _FINEST:
             return attempt
@@ -195,6 +221,8 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
     values, intervals, measured = _values(attempt, inner, policy)
     status = Status.MET if safe.best else Status.INFEASIBLE if bold.refuted else Status.UNDECIDED
     gap, reason = attempt.gap, None
+    if safe is not bold and goal.objective in measured:
+        gap = attempt.gap_of(values[goal.objective] * (1 if goal.maximize else -1))
     if safe.best and safe is bold and not attempt.settled(tol):
         status = Status.UNDECIDED
     if status == Status.UNDECIDED:

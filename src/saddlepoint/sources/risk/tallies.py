@@ -17,6 +17,7 @@ from saddlepoint.problems.risks import TIE, fine, gains_of, side_of, steps_that_
 from saddlepoint.runtime.compiling import lean_kernel
 
 _MOST_CELLS = 20_000  # A lattice that is finer than this is no help in itself.
+_HUGE = 30  # times the smaller rewards
 _SWEEP_WORK = 30_000_000
 _FEW = 5_000  # outcomes, which are swept before a search for shortest paths is even loaded
 
@@ -25,9 +26,10 @@ _FEW = 5_000  # outcomes, which are swept before a search for shortest paths is 
 class Grid:
     cells: int | None = None  # across the range that matters; None keeps totals exactly
     stretch: int = 1  # how far out a range that has no end is followed
+    focused: bool = False  # that range is of ordinary totals, and a few huge rewards lie beyond it
 
     def finer(self, stretching: bool) -> "Grid":
-        return Grid(self.cells and 4 * self.cells, self.stretch * (1 + stretching))
+        return Grid(self.cells and 4 * self.cells, self.stretch * (1 + stretching), self.focused)
 
 
 COARSEST = 32
@@ -91,6 +93,31 @@ class Watched:
         near = abs(self.threshold) + 8 * self.typical + (abs(low) if np.isfinite(low) else 0)
         return max(span, self.typical) if np.isfinite(span) else near
 
+    @cached_property
+    def _largest(self) -> tuple[float, float]:
+        """Of the ordinary rewards, and of all."""
+        sizes = np.abs(np.append(self.gains, self.finals))
+        sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
+        small = min(self.fine, np.quantile(sizes, 0.25, method="lower"))
+        return float(sizes[sizes <= _HUGE * small].max(initial=small)), float(sizes.max())
+
+    @cached_property
+    def _ordinary_span(self) -> float:
+        """The span, if the rewards that are huge beside the others were never paid."""
+        model, usual = self.model, self._largest[0]
+        steps = min(
+            model.criterion.stages or math.inf, 1 / (1 - model.discount) if model.discount < 1 else math.inf
+        )
+        level = self.ceiling if np.isfinite(self.ceiling) else self.threshold
+        return float(max(usual * (steps if steps < math.inf else 8), abs(level)))
+
+    @property
+    def outsized(self) -> bool:
+        """Whether a few huge rewards would leave a grid with next to no cells for ordinary totals."""
+        return (
+            self._largest[0] < self._largest[1] and not self.sought and self._span > 8 * self._ordinary_span
+        )
+
     @property
     def coarse(self) -> bool:
         """Whether the exact tally takes few enough values to be used on a model of any size."""
@@ -123,16 +150,17 @@ class Watched:
             cutoffs=self.cutoffs,
             until=float(steps_that_count(model)) if fading else math.inf,
         )
-        aligned = grid.cells is None
+        aligned, focused = grid.cells is None, grid.focused and self.outsized
+        span = self._ordinary_span if focused else self._span
         if grid.cells is not None:
-            width = 2.0 ** math.floor(math.log2(self._span / grid.cells))
+            width = 2.0 ** math.floor(math.log2(span / grid.cells))
             aligned = self.lattice is not None and width <= self.lattice
             if not aligned:
                 tally = replace(tally, width=width, lean=lean, shrinking=0 < model.discount < 1)
-            if tally.shrinking:
+            if tally.shrinking and not focused:
                 tally = replace(tally, until=min(tally.until, model.criterion.steps_until(0.5 / grid.cells)))
-            if not self.bounded:
-                bound = math.ceil(2 * grid.stretch * self._span / tally.width) + 0.5 * (aligned and chance)
+            if focused or not self.bounded:
+                bound = math.ceil(2 * grid.stretch * span / tally.width) + 0.5 * (aligned and chance)
                 tally = replace(tally, lean=lean, bound=bound, on_lattice=aligned)
         if isinstance(self.risk, CVaR):
             return self._with_thresholds(tally, self.risk.share, grid, aligned, totals)
@@ -160,6 +188,9 @@ class Watched:
         if totals is not None:
             return replace(tally, origins=-totals + 0.0, charges=totals * tally.width)
         (low, high), width, reach = self.ends, tally.width, grid.stretch * self._span
+        if grid.focused and self.outsized:
+            reach = grid.stretch * self._ordinary_span
+            low, high = low if low >= -reach else -np.inf, high if high <= reach else np.inf
         first = low if np.isfinite(low) else min(high, self.ceiling, 0) - reach
         last = min(high, self.ceiling + 1e-3 * abs(self.ceiling) + width)
         last = max(first, last if np.isfinite(last) else max(first, 0) + reach)
