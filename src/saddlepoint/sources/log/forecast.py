@@ -64,13 +64,15 @@ def forecast(
             clearance * (1 + CREDIT * bool(scheme.block and not scheme.forward)),
         )
         weight, demand, rows_left, cut = _queues(estimate, strategy, scheme, limit, growth * supply, replay)
+        # The best of several tries in blocks gains about what it costs them to share the risk.
+        tries = 1 if scheme.block else scheme.tries
         if scheme.forward:
             unseen = np.minimum(1, _lacking(count * demand, rows_left) @ weight[:, None] + cut)
         else:
-            count = _until_dry(demand, rows_left, max(1, growth * scheme.episodes), scheme.tries)
+            count = _until_dry(demand, rows_left, max(1, growth * scheme.episodes), tries)
             unseen = np.full(count.shape, cut)
         spread = variance + room**2 * unseen * (1 - unseen) / 2
-        log_risk = math.log(risk * scheme.share)
+        log_risk = math.log(risk * scheme.share * scheme.tries / tries)
         bounds = expected_bounds(count, room * (1 - unseen), spread, log_risk, favoured=True)
         best = bounds.max(axis=2).argmax(axis=0)
         width = np.minimum(room - bounds[best, each].max(axis=1), clearance)

@@ -33,7 +33,7 @@ class Queues:
         self.most_episodes = len(sample) if setting.known_start else len(self._starts)
 
     def _lined_up(
-        self, choices: Choices, rng: np.random.Generator, order: Indices | None = None
+        self, choices: Choices, rng: np.random.Generator, order: Indices | None
     ) -> tuple[np.ndarray, tuple[Indices, Indices]]:
         """Each entry's queue, and the queues, with their rows in this `order` or else in the log's.
 
@@ -59,46 +59,32 @@ class Queues:
         )
         return np.where(pair < 0, pair, queue[pair]), lines
 
+    def _shuffled(self, rng: np.random.Generator) -> Indices:
+        """The rows, with the logged episodes in a new order."""
+        begins = np.union1d(0, np.flatnonzero(self._sample.first))
+        turn = rng.permutation(len(begins))
+        lengths = np.diff(begins, append=len(self._sample))[turn]
+        shift = (begins[turn] - offsets(lengths)[:-1]).repeat(lengths)
+        return (np.arange(len(self._sample)) + shift).astype(np.int32)
+
     def play(
-        self, choices: Choices, blocks: np.ndarray, block: int, rng: np.random.Generator, forward: bool = True
+        self,
+        choices: Choices,
+        blocks: np.ndarray,
+        block: int,
+        rng: np.random.Generator,
+        forward: bool = True,
+        shuffle: bool = False,
     ) -> tuple[Floats, Indices]:
         """Episodes of so many `blocks` (n,), each of `block` steps, and discounted from its own beginning.
 
         Returns what each block earned, episode by episode, and the step at which each stopped, or ENDED.
         Unless they must go `forward`, they take any unused row, and the first that finds none is the last.
         """
-        return self._played(
-            choices, *self._lined_up(choices, rng), self._starts, (blocks, block, forward), rng
-        )
-
-    def longest(
-        self, choices: Choices, limit: int, tries: int, rng: np.random.Generator
-    ) -> tuple[Floats, Indices]:
-        """Of so many plays that need not go forward, each with the logged episodes in a new order."""
-        begins = np.union1d(0, np.flatnonzero(self._sample.first))
-        lengths, whole = np.diff(begins, append=len(self._sample)), np.ones(self.most_episodes, np.int32)
-
-        def shuffled() -> tuple[Floats, Indices]:
-            turn = rng.permutation(len(begins))
-            order = np.arange(len(self._sample)) + (begins[turn] - offsets(lengths[turn])[:-1]).repeat(
-                lengths[turn]
-            )
-            lined_up = self._lined_up(choices, rng, order.astype(np.int32))
-            return self._played(choices, *lined_up, rng.permutation(self._starts), (whole, limit, False), rng)
-
-        return max((shuffled() for _ in range(tries)), key=lambda played: len(played[1]))
-
-    def _played(
-        self,
-        choices: Choices,
-        pair: np.ndarray,
-        lines: tuple[Indices, Indices],
-        starts: Indices,
-        lengths: tuple[np.ndarray, int, bool],
-        rng: np.random.Generator,
-    ) -> tuple[Floats, Indices]:
         sample, setting, log = self._sample, self._setting, self._setting.log
-        (blocks, block, forward), size, first = lengths, len(log.states), offsets(lengths[0])
+        pair, lines = self._lined_up(choices, rng, self._shuffled(rng) if shuffle else None)
+        starts = rng.permutation(self._starts) if shuffle else self._starts
+        size, first = len(log.states), offsets(blocks)
         earned, stopped = np.zeros((first[-1], sample.rewards.shape[1])), np.empty(len(blocks), np.int32)
         played = _play(
             (choices.first_entries(size), pair, np.array(choices.probability), size * (choices.stages > 1)),

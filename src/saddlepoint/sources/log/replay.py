@@ -7,6 +7,7 @@ upper one. docs/methods/logs.md has the proof.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,8 @@ _AMPLE = 1000  # steps; at discount 1, estimates alone never raise the limit pas
 _GOING_ON = {True: 0.45, False: 0.8}
 CREDIT = 0.1  # of what the rest of an episode is worth, lent so that it can pay its first premiums
 _FOR_CHOSEN = 0.95  # the share of the risk for a scheme that is played beside the plain one
-_MOST_TRIES, _MOST_SHUFFLED = 16, 8_000_000  # rows, over all tries
+# For whole episodes and for blocks: the most tries, and the most rows over all of them.
+_WHOLE_TRIES, _BLOCK_TRIES = (16, 8_000_000), (4, 200_000)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Scheme:
     episodes: int  # at most
     block: int | None = None  # after each so many steps, an episode goes on with the chance of their discount
     forward: bool = True  # through the log; otherwise they take any rows, until one of them finds none
-    tries: int = 1  # The longest of so many plays counts.
+    tries: int = 1  # The best of so many plays counts, each with the logged episodes in a new order.
 
     @property
     def share(self) -> float:
@@ -79,12 +81,14 @@ class Replay:
             for forward, going in _GOING_ON.items():
                 block = max(1, round(math.log(going, setting.discount)))
                 episodes = min(most, int(len(sample) * (1 - setting.discount**block) / block))
-                self.schemes.append(Scheme(episodes, block, forward))
-        elif (
-            tries := min(_MOST_TRIES, _MOST_SHUFFLED // max(1, len(sample)), self._queues.logged_episodes)
-        ) > 1:
+                tries = 1 if forward else self._tries(*_BLOCK_TRIES)
+                self.schemes.append(Scheme(episodes, block, forward, tries))
+        elif (tries := self._tries(*_WHOLE_TRIES)) > 1:
             # Where an episode can cost far more than it usually does, a bound needs a long run with none dry.
             self.schemes.append(Scheme(most, None, False, tries))
+
+    def _tries(self, most: int, most_rows: int) -> int:
+        return max(1, min(most, most_rows // max(1, len(self.sample)), self._queues.logged_episodes))
 
     def limit(self, estimate: LogModel, strategy: Strategy) -> int:
         """The most steps in an episode. At discount 1, so many that none is expected to reach it."""
@@ -109,9 +113,11 @@ class Replay:
         setting, strategy = self.setting, estimate.strategy(modelled)
         limit, rng = self.limit(estimate, strategy), np.random.default_rng(setting.seed)
         scheme = tactics.scheme if tactics else [each for each in self.schemes if each.forward][-1]
-        plays = [self._queues.play(choices, np.ones(self.schemes[0].episodes, np.int32), limit, rng)]
-        if scheme.tries > 1:
-            plays.append(self._queues.longest(choices, limit, scheme.tries, rng))
+        whole = partial(self._queues.play, choices, np.ones(self.schemes[0].episodes, np.int32), limit, rng)
+        plays = [whole()]
+        if not (scheme.block or scheme.forward):
+            tried = (whole(forward=False, shuffle=True) for _ in range(scheme.tries))
+            plays.append(max(tried, key=lambda played: len(played[1])))
         earned, stopped = map(np.concatenate, zip(*plays, strict=True))
         outlasted = setting.open_ended and bool(
             np.any(stopped == limit) or estimate.length(strategy, 1e-3, limit + 1) > limit
@@ -122,16 +128,16 @@ class Replay:
         stakes = tactics.stakes if tactics else np.full(ranges.ends.shape, -1)
         # The ends that the scheme serves. Blocks need the range of a step.
         served = np.isfinite(ranges.ends) if scheme.block else np.full(stakes.shape, bool(others))
-        worst, chosen = extremes.totals, (others or [plain])[0]
+        chosen = [(extremes.totals, each) for each in others]
         if scheme.block and served.any():
             rates = estimate.later_rates(strategy) if tactics else None
-            worst, chosen = self._thinned(choices, scheme, ranges.ends, rates, rng)
+            chosen = [self._thinned(choices, scheme, ranges.ends, rates, rng) for _ in range(scheme.tries)]
 
         def intervals(risks: Floats) -> Floats:
             found = _bounds(plain, risks * (1 - _FOR_CHOSEN * served), np.where(served, -1, stakes))
             ends = extremes.totals + SIDES * found
-            if served.any():
-                ends = narrowest(ends, worst + SIDES * _bounds(chosen, risks * scheme.share, stakes))
+            for worst, clearances in chosen:
+                ends = narrowest(ends, worst + SIDES * _bounds(clearances, risks * scheme.share, stakes))
             return ends
 
         complete = earned[(stopped == ENDED) | (stopped == (setting.horizon or ENDED))]
@@ -149,7 +155,7 @@ class Replay:
         criterion, block, discount = self.setting.criterion, scheme.block, self.setting.discount
         going, horizon = discount**block, criterion.horizon or math.inf
         blocks = rng.geometric(1 - going, scheme.episodes)
-        earned, stopped = self._queues.play(choices, blocks, block, rng, scheme.forward)
+        earned, stopped = self._queues.play(choices, blocks, block, rng, scheme.forward, scheme.tries > 1)
         blocks, known = blocks[: len(stopped)], np.isfinite(ends)[:, None]
         worst = over_steps(ends, criterion.remaining(0))
         first, counted = offsets(blocks)[:-1], np.where(stopped == ENDED, horizon, stopped)
