@@ -12,7 +12,7 @@ from saddlepoint.problems.combinations import measure
 from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.weighted.segmenting import segment_of
 
-LOGGING = ("even", "two arms", "softmax", "hidden cause", "no chance", "rare loss")
+LOGGING = ("even", "two arms", "softmax", "hidden cause", "no chance", "rare loss", "rounded")
 STATE = ["age", "spent", "region"]
 RANGES = {"bought": (0, 1), "cost": (0, 3)}
 
@@ -25,6 +25,7 @@ class Campaign:
     chances: np.ndarray  # (people, A) of the logged behaviour
     means: dict[str, np.ndarray]  # (people, A)
     ranges: dict[str, tuple[float, float]]
+    decimals: int = 15  # of the logged propensities
 
     @classmethod
     def of(cls, logging: str, seed: int = 0, size: int = 50_000) -> "Campaign":
@@ -44,14 +45,16 @@ class Campaign:
             np.tile(np.arange(arms) * 1.0, (size, 1)),
         )
         tilt = {"two arms": (age - 50) / 25, "softmax": (age - 50) / 50, "hidden cause": 1.5 * keen - 0.75}
+        tilt["rounded"] = 2.8 * keen - 1.4
         chances = np.exp(np.outer(tilt.get(logging, 0 * age), np.arange(arms)))
         if logging == "no chance":  # The offer was withheld where it does harm.
             chances[keen & (age < 30), 1], bought[keen & (age < 30), 1] = 0, 0
         ranges = RANGES | ({"cost": (0, 1000)} if logging == "rare loss" else {})
         if logging == "rare loss":
             cost[:15] = 1000
+        chances /= chances.sum(axis=1, keepdims=True)
         return cls(
-            people, chances / chances.sum(axis=1, keepdims=True), {"bought": bought, "cost": cost}, ranges
+            people, chances, {"bought": bought, "cost": cost}, ranges, 2 if logging == "rounded" else 15
         )
 
     def frame(self, rows: int, seed: int) -> pl.DataFrame:
@@ -60,7 +63,7 @@ class Campaign:
         offer = (self.chances[who].cumsum(axis=1)[:, :-1] <= rng.random((rows, 1))).sum(axis=1)
         return self.people[who].with_columns(
             action=offer,
-            p=self.chances[who, offer],
+            p=self.chances[who, offer].round(self.decimals),
             bought=1 * (rng.random(rows) < self.means["bought"][who, offer]),
             cost=self.means["cost"][who, offer],
         )
@@ -130,16 +133,17 @@ def campaign_trial(seed: int) -> Counter:
 
 
 def episode_trial(seed: int) -> Counter:
-    """Every third log shows the whole state and has no propensities, and is replayed."""
+    """Every third log shows the whole state, and is replayed. Half of those are long, with propensities."""
     rng = np.random.default_rng(seed)
     steps, arms, episodes = int(rng.choice([2, 3, 5])), 2 + seed % 2, int(rng.choice([300, 3000]))
+    whole, pooled = seed % 3 == 0, seed % 12 in (6, 9)
+    steps += 6 * pooled
     model, behaviour, frame = hidden_episodes(seed, episodes, steps, arms)
-    whole, logged = seed % 3 == 0, over(model, behaviour, steps)
-    log = (
-        sd.Log(simulate(model, behaviour, episodes, steps, seed, "coin"))
-        if whole
-        else sd.Log(frame, propensity="p")
-    )
+    if whole:
+        frame = simulate(model, behaviour, episodes, steps, seed, "coin")
+        frame = frame.with_columns(p=behaviour[frame["state"], frame["action"]])
+    log = sd.Log(frame.drop("p")) if whole and not pooled else sd.Log(frame, propensity="p")
+    logged = over(model, behaviour, steps)
     goal = [
         {"maximize": "b", "at_least": {"a": logged["a"] * rng.uniform(0.9, 1.2)}},
         {"at_least": {"a - logged a": 0}, "at_most": {"c": logged["c"] * rng.uniform(1, 1.2)}},
@@ -152,14 +156,13 @@ def episode_trial(seed: int) -> Counter:
     return judged(result, own | {f"logged {name}": value for name, value in logged.items()})
 
 
-def width_ratio(logging: str, seed: int) -> float:
+def width_ratio(logging: str, seed: int, least_propensity: float = 0) -> float:
     """Our interval's width over that of the normal approximation to doubly robust scores with true means."""
     campaign = Campaign.of(logging, seed)
     frame = campaign.frame(10_000, seed)
     log = sd.Log(frame, state=STATE, objectives="bought", propensity="p", one_step=True)
-    low, high = sd.evaluate(log, lambda state: int(state[0] < 40), ranges={"bought": (0, 1)}).intervals[
-        "bought"
-    ]
+    ranges = {"bought": (0, 1), "p": (least_propensity, 1)}
+    low, high = sd.evaluate(log, lambda state: int(state[0] < 40), ranges=ranges).intervals["bought"]
     taken = (campaign.people["age"] < 40).to_numpy() * 1
     mean, chance = (
         table[np.arange(len(taken)), taken] for table in (campaign.means["bought"], campaign.chances)

@@ -16,7 +16,8 @@ from benchmarks.logged import simulate
 from benchmarks.measure import Figure
 from saddlepoint.examples.icu_sepsis import clinicians_policy, icu_sepsis
 
-LOGS = {1_000: 10, 10_000: 10, 50_000: 10, 100_000: 10, 500_000: 4}  # by the number of stays in each
+# The stays in each log, whether it has propensities, and the number of logs.
+LOGS = ((1_000, False, 10), (20_000, True, 10), (50_000, False, 10), (200_000, False, 3))
 LIMIT = 200  # steps
 RANGES = {"ranges": {"fluids": (0, 4), "vasopressors": (0, 4)}, "total_ranges": {"survival": (0, 1)}}
 
@@ -51,11 +52,13 @@ def run() -> Iterator[Figure]:
     def summary(values: np.ndarray) -> tuple[str, np.ndarray]:
         return "{:.3f} / {:.2f} / {:.2f}".format(*values.mean(axis=0)), (values[:, 1:] > limits).any(axis=1)
 
-    for stays, logs in LOGS.items():
+    for stays, known, logs in LOGS:
         ours, plain, promised, met, rows = [], [], [], [], 0
         for seed in range(logs):
             frame = simulate(model, clinicians, stays, 1000, seed)
-            result = sd.learn(sd.Log(frame), discount=1, episode_limit=LIMIT, **goal, **RANGES)
+            chances = clinicians[frame["state"], frame["action"]]
+            log = sd.Log(frame.with_columns(p=chances), propensity="p") if known else sd.Log(frame)
+            result = sd.learn(log, discount=1, episode_limit=LIMIT, **goal, **RANGES)
             baseline = estimate_then_solve(frame, model, goal)
             ours.append(truth(result))
             plain.append(truth(baseline.closest.probabilities))
@@ -67,9 +70,11 @@ def run() -> Iterator[Figure]:
             summary(np.array(plain)),
         )
         wrong = int((our_broken & met).sum())
+        better = int((np.array(ours)[met, 0] > doses["survival"]).sum())
         yield Figure(
-            f"{stays:,} stays, about {round(rows / logs, -3):,.0f} rows",
-            f"{our_means}; met in {sum(met)} of {logs}; breaks a limit in {our_broken.sum()}",
+            f"{stays:,} stays, about {round(rows / logs, -3):,.0f} rows{', with propensities' * known}",
+            f"{our_means}; met in {sum(met)} of {logs}, {better} of them with more survival; "
+            f"breaks a limit in {our_broken.sum()}",
             f"baseline {plain_means}; promises survival {np.mean(promised):.3f}; "
             f"breaks a limit in {plain_broken.sum()} of {logs}",
             f"{wrong} wrong verdicts",

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
@@ -20,6 +22,8 @@ from saddlepoint.targets.verdict import values_of
 
 _MOST_NAMED = 4
 _MOST_GROWTH = 1e5
+# The share of the optimum's lead that is the chosen policy's regret, and the power by which that fades.
+_REGRET, _FADING = 0.8, 0.75
 
 
 def doubts(source: Source[Any], goal: Goal, evaluation: Evaluation) -> str:
@@ -39,8 +43,37 @@ def estimates_only(goal: LinearGoal, evaluation: Evaluation, lacking: str) -> st
     return f"The estimates {'meet' if goal.margin(evaluation.totals) >= 0 else 'miss'} the targets. {lacking}"
 
 
-def least_growth(settles: Callable[[float], bool]) -> float:
-    """The least factor on a log's size that `settles` its targets, to within a fifth. It may be infinite."""
+class Growth(NamedTuple):
+    """Factors on a log's size that would settle its targets. They may be infinite."""
+
+    likely: float = math.inf
+    least: float = math.inf  # if the estimates are about a standard error too poor
+    most: float = math.inf  # if they are as much too good
+
+
+def needed_growth(
+    slack: Floats, error: Floats, flattery: Floats | float, width: Callable[[float], Floats]
+) -> Growth:
+    """Until the `width` of each bound, at a given growth, fits in its slack.
+
+    `slack` (m,) is a policy's on rows that did not choose it, with a standard `error`. The optimum on all
+    rows seems to have `flattery` more, and most of that is a regret which more rows would mend.
+    """
+    regret, width = _REGRET * flattery, cache(width)
+    if np.any(slack + regret <= -2 * error):
+        return Growth()
+    some = ndtr((slack + regret) / np.where(error > 0, error, 1))
+
+    def least(quantile: float) -> float:
+        # More rows matter only if there is some slack, so its quantiles are given that there is.
+        best = slack + regret + error * ndtri(1 - some * (1 - quantile))
+        return _least(lambda growth: bool(np.all(width(growth) <= best - regret * growth**-_FADING)))
+
+    return Growth(least(0.5), least(0.84), least(0.16))
+
+
+def _least(settles: Callable[[float], bool]) -> float:
+    """The least growth that `settles` the targets, to within a fifth."""
     low, high = 1.0, _MOST_GROWTH
     if not settles(high):
         return math.inf
@@ -50,20 +83,21 @@ def least_growth(settles: Callable[[float], bool]) -> float:
     return high
 
 
-def more_rows(log: LogSummary, growth: float) -> str:
-    """A sentence on what a log that is `growth` times the sample's size would do."""
-    if growth == math.inf:
+def more_rows(log: LogSummary, growth: Growth) -> str:
+    """What a log that is so many times the sample's size would do."""
+    if growth.likely == math.inf:
         return " By the estimates, more rows like these would not settle it."
     # A log that has just failed was somewhat short, however near its forecast is.
-    needed = max(growth, 1.4) * len(log.sample)
+    needed, least, most = (max(each, 1.4) * len(log.sample) for each in growth)
     if len(log.sample) < log.rows:
         return f" Bounds use at most {len(log.sample):,} rows, and would need about {_rounded(needed)}."
     episodes = needed / log.rows * log.starts.sum() - log.starts.sum()
     whole = f", in {_rounded(episodes)} episodes," * bool(1 < log.starts.sum() < log.rows)
+    upper = "any number" if most == math.inf else _rounded(most - log.rows)
     return (
         f" If the estimates are right, about {_rounded(needed - log.rows)} more rows like these{whole} "
         "would settle it."
-    )
+    ) + f" Within their error, it could be from {_rounded(least - log.rows)} to {upper}." * (most > 4 * least)
 
 
 def _rounded(count: float) -> str:

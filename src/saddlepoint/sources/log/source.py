@@ -1,6 +1,5 @@
 """A log as a source. It is split in two, so that the rows that check a policy had no part in choosing it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -244,26 +243,33 @@ class LogSource(FrontierSource[Strategy]):
             + advice.where(self.setting, promising, whole, whole.strategy(choices))
         )
 
-    def growth(self, goal: Goal) -> float:
+    def growth(self, goal: Goal) -> advice.Growth:
         """How many times its size the log must be to show that the targets hold, by the estimates."""
-        linear, estimate, replay = self.linear(goal), self._chosen_on()[0], self._replay
-        policy = self.cautious_oracles(goal)[0].choose(optimise=False).policy
-        # More rows would also choose better: the best lies between this policy and the flattered optimum.
-        choices = self._choices(policy, linear.rows)[0].otherwise(Choices.logged(self.log.counts))
-        fair = LogModel(self._split[1], self.setting, self.setting.start, also=choices)
-        shown = linear.rows @ totals(fair.model, fair.strategy(choices))
-        slack = (shown + self.oracle(goal).choose(optimise=False).earned[1:]) / 2 - linear.levels
-        if slack.min() <= 0:
-            return math.inf
-        risk = self._by_end(linear, (1 - self.risk.confidence) / (self.risk.most_checks or 1)).max()
-        supply = estimate.tries * len(replay.sample) / max(1, self.log.rows - len(replay.sample))
+        linear, roomiest = self.linear(goal), self.cautious_oracles(goal)[0].choose(optimise=False).policy
+        flattered = self.oracle(goal).choose(optimise=False).earned[1:]
+        checked = (self._growth(linear, each, None) for each in self._checked if each is not roomiest)
+        return min((self._growth(linear, roomiest, flattered), *checked))
 
-        def settles(growth: float) -> bool:
-            width = forecast(estimate, policy, linear.rows, replay, supply + 0.5, risk, growth).width
-            # A policy that spreads over more rows will do somewhat better than this one.
-            return bool(np.all(0.8 * width <= slack))
+    def _growth(self, goal: LinearGoal, policy: Strategy, flattered: Floats | None) -> advice.Growth:
+        """With the targets' rows under the optimum on all rows, it allows for a better choice of policy."""
+        (estimate, supply), setting = self._chosen_on(), self.setting
+        choices = self._choices(policy, goal.rows)[0].otherwise(Choices.logged(self.log.counts))
+        fair = LogModel(self._split[1], setting, setting.start, also=choices)
+        strategy = fair.strategy(choices)
+        shown = goal.rows @ totals(fair.model, strategy)
+        error = np.abs(goal.rows) @ fair.errors(
+            strategy, np.inf if setting.known_start else self.log.starts.sum()
+        )
+        risk = self._by_end(goal, (1 - setting.confidence) / (self.risk.most_checks or 1)).max()
 
-        return advice.least_growth(settles)
+        def width(growth: float) -> Floats:
+            # A policy that is suited to the larger log will use its rows somewhat better.
+            return (
+                0.85 * forecast(estimate, policy, goal.rows, self._replay, supply + 0.5, risk, growth).width
+            )
+
+        flattery = 0.0 if flattered is None else flattered - shown
+        return advice.needed_growth(shown - goal.levels, error, flattery, width)
 
     def details(self, goal: Goal, chosen: Candidate[Strategy], evaluation: Evaluation) -> Details:
         if goal.objective is None:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import ndtr, ndtri
 
 from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.problems.arrays import Floats
@@ -179,28 +178,26 @@ class WeightedLog(Source[Floats]):
             + advice.with_propensities(self.setting, bool(self.judge.episodes.step.any()))
         )
 
-    def _growth(self, chances: Floats, asked: Goal) -> float:
+    def _growth(self, chances: Floats, asked: Goal) -> advice.Growth:
         """How many times its size the log must be to show that the targets hold, by the estimates."""
         goal, episodes, model, part = self.linear(asked), self.judge.episodes, self._model, self._checking
         if self.comparison.advice(goal.rows):
-            return math.inf
+            return advice.Growth()
         each = estimates(episodes, Acting(chances, model.cell), model, part)
         totals = self.comparison.joined(each.mean(axis=0), episodes.behaviour[0])
+        flattered = totals
         if not episodes.step.any():
-            # More rows would choose better. The best lies between this policy and the optimum on all rows.
             whole = Outcomes(episodes, min(len(episodes), _MOST_CHOOSING_ROWS), self._watched)
             near = _Near(whole, self.comparison, math.inf)
-            best = _Blending(near, lambda totals: self.linear(asked, totals), Budget()).choose(optimise=False)
-            totals = (totals + 2 * best.totals) / 3
-        slack = goal.rows @ totals - goal.levels
-        error = np.array([plan.noise for plan in self._plans(chances, goal, self._risk, part, len(episodes))])
-        if np.any(slack <= -2 * error):
-            return math.inf
-        # More rows matter only if there is some slack, so this is its median given that there is.
-        slack += error * ndtri(1 - ndtr(slack / np.where(error > 0, error, 1)) / 2)
+            best = _Blending(near, lambda totals: self.linear(asked, totals), Budget())
+            flattered = best.choose(optimise=False).totals
 
-        def settles(growth: float) -> bool:
-            plans = self._plans(chances, goal, self._risk, part, growth * len(each))
-            return all(plan.width <= room for plan, room in zip(plans, slack, strict=True))
+        def plans(count: float) -> list[Plan]:
+            return self._plans(chances, goal, self._risk, part, count)
 
-        return advice.least_growth(settles)
+        return advice.needed_growth(
+            goal.rows @ totals - goal.levels,
+            np.array([plan.noise for plan in plans(len(episodes))]),
+            goal.rows @ (flattered - totals),
+            lambda growth: np.array([plan.width for plan in plans(growth * len(each))]),
+        )
