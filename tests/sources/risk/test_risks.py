@@ -404,3 +404,14 @@ def test_a_huge_reward_that_is_never_paid_leaves_the_grid_fine(text, true, sign,
     if sign > 0:
         assert solved(model, at_most={text: 0.9 * true, "shame": 0}).status == "infeasible"
     assert sd.evaluate(model, {0: "toss"}, quantities=text)[text] == pytest.approx(true, rel=0.03)
+
+
+def test_under_a_discount_a_time_limit_does_not_end_a_total():
+    """A gain of 1 a step adds up to 2, and to 1.5 within the limit."""
+    model, text = gamble(discount=0.5), "P(gain > 1.6)"
+    limited = gymnasium.wrappers.TimeLimit(sd.to_gymnasium(model), 2)
+    terms = {"quantities": text, "discount": 0.5, "steps": 2000, "seed": 0}
+    assert sd.evaluate(limited, lambda state: 1, **terms)[text] == 1
+    assert sd.evaluate(limited, lambda state: 1, episode_limit=2, **terms)[text] == 0
+    with pytest.raises(sd.InputError, match="episode_limit=2"):
+        sd.evaluate(sd.to_gymnasium(gamble(horizon=2)), lambda state: 1, **terms)

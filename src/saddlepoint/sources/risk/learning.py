@@ -176,11 +176,14 @@ class _Watch:
             for name, each in risks.items()
             if isinstance(each, Reach)
         )
-        limit = min(filter(None, (terms.get("episode_limit"), simulator.limit)), default=None)
+        discount = Criterion.checked(terms.get("discount")).discount
+        # Under a discount a time limit is no end, unless it is a model's horizon.
+        simulator.obeys_limit = discount == 1 or model is not None
+        limits = terms.get("episode_limit"), simulator.obeys_limit and simulator.limit
+        limit = min(filter(None, limits), default=None)
         ranges = Ranges.given(
             simulator.objectives, terms.get("ranges"), terms.get("total_ranges"), simulator.declared
         )
-        discount = Criterion.checked(terms.get("discount")).discount
         if limit is None and discount < 1 and not events:  # A total is judged where it has faded away.
             limit = _faded(discount)
         return cls(simulator, risks, states, events, discount, limit, ranges, terms)

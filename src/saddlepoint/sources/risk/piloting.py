@@ -145,10 +145,16 @@ def _best_thresholds(model: MDP, goal: Goal, grid: Grid) -> dict[str, float]:
         return certify(own, KnownModel(part, own, _TOL))
 
     question, found = RiskQuestion(model, goal), dict[str, float]()
-    question.sweeping = False
+    uncapped = RiskQuestion(model, goal)
+    for each in uncapped.watched:
+        each.ceiling = np.inf
     for safe in (True, False):
         product = question.listed(question.rounded(grid, safe), EFFORT / 2)
-        leaf = search(product, question.goal, solver, _TOL, 10 * _TOL, Budget()).nearest
+        leaf = search(product, question.goal, solver, _TOL, 10 * _TOL, Budget()).best
+        if leaf is None:  # The threshold that comes nearest may lie past the target.
+            product = uncapped.listed(uncapped.rounded(grid, safe), EFFORT / 2)
+            targets = replace(question.goal, objective=None)
+            leaf = search(product, targets, solver, _TOL, 10 * _TOL, Budget(), missing=True).nearest
         for tally, origin in zip(product.memory.tallies, product.options[leaf.solved.used[0]], strict=True):
             if len(tally.origins) > 1:
                 found[tally.name] = found.get(tally.name, 0.0) + float(tally.charges[origin]) / 2

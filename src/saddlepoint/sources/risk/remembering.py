@@ -106,6 +106,12 @@ class Remembering(gymnasium.Env):
             reached,
         )
         last = self._steps == self._max_episode_steps
+        if cut and not (ended or last or simulator.obeys_limit):
+            raise InputError(
+                f"The environment cut an episode off after {self._steps:,} steps. Under a discount that is "
+                "no end, so its chances and CVaRs are unknown. To end them there, give "
+                f"episode_limit={self._steps}."
+            )
         over = ended or cut or last
         tails = [
             self._excess(tail, row, earlier, over, self._shares[name])
