@@ -25,10 +25,7 @@ class CompiledModel(NamedTuple):
     @classmethod
     def of(cls, pairs: Pairs, weights: Floats, start: Floats | None) -> "CompiledModel":
         """The players are paid `weights` (2, J) of the rewards. Without a `start`, play begins anywhere."""
-        if pairs.outcome_rewards is None:
-            paid = np.repeat(pairs.rewards.T @ weights.T, np.diff(pairs.first_outcome), axis=0)
-        else:
-            paid = pairs.outcome_rewards.T @ weights.T
+        paid = pairs.outcome_pay().T @ weights.T
         successor = np.where(pairs.terminal[pairs.successor], np.int32(END), pairs.successor)
         begins = np.cumsum(np.where(pairs.terminal, 0.0, 1.0 if start is None else start))
         return cls(
