@@ -112,7 +112,22 @@ class Labels(Sequence[Any]):
         return getattr(self.items[0], "_fields", ()) if len(self.items) else ()
 
     def find(self, label: Any) -> int | None:
-        """The position of a label or raw observation, else of the label that prints the same, else None."""
+        """The position of a label or raw observation, else of the label that prints the same, else None.
+
+        A label with parts is also found by their values, as they are typed: "3,worn", or 3 for a single part.
+        """
+        position = self._find(label)
+        if position is None and isinstance(label, str | int | float) and self._example:
+            parts = _typed_parts(label, self._example)
+            return None if parts is None else self._find(parts)
+        return position
+
+    @cached_property
+    def _example(self) -> tuple[Any, ...]:
+        """A label that has parts. A start or an end may be listed before it."""
+        return next((each for each in self.items[:3] if isinstance(each, tuple)), ())
+
+    def _find(self, label: Any) -> int | None:
         if self._fields and getattr(label, "_fields", None) != self._fields:
             parts = label._asdict() if hasattr(label, "_asdict") else label
             if isinstance(parts, Mapping):  # Parts go by name, whatever their order.
@@ -125,8 +140,6 @@ class Labels(Sequence[Any]):
             found_at = self.items.find(as_label(label))
             if found_at is not None or not isinstance(label, str):
                 return found_at
-            if len(self.items.shape) == 1 and _is_integer(label):
-                return self.items.find(int(label))
             return self._positions_by_text.get(label) if label.startswith(("(", "State(")) else None
         label = as_label(label)
         if isinstance(self.items, range):
@@ -184,6 +197,23 @@ class Labels(Sequence[Any]):
 
     def __repr__(self) -> str:
         return f"{len(self):,} {self.what}s: " + ", ".join(map(quoted, self[:8])) + ", ..." * (len(self) > 8)
+
+
+def _typed_parts(typed: str | float, example: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The values between commas, each of the kind that `example` has there."""
+    if not isinstance(typed, str):
+        return (typed,) if len(example) == 1 else None
+
+    def value(text: str, like: Any) -> Any:
+        if isinstance(like, bool):
+            return ["false", "true"].index(text.lower()) == 1
+        return text if not isinstance(like, int | float) else int(text) if _is_integer(text) else float(text)
+
+    try:
+        texts = typed.split(",") if len(example) > 1 else [typed]
+        return tuple(value(text.strip(), like) for text, like in zip(texts, example, strict=True))
+    except ValueError:
+        return None
 
 
 def _is_integer(text: str) -> bool:
