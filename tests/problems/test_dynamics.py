@@ -29,6 +29,7 @@ def test_only_reachable_states_are_kept_and_faults_elsewhere_do_not_count():
 
     assert list(built(step).states) == [(0,), (2,), (4,)]
     assert len(built(start=None).states) == 6
+    assert len(built(lambda s, a, w: (np.minimum(s.x + 1, 9), 2**s.x), state={"x": range(99)}).states) == 8
 
 
 def test_an_infinite_tail_is_cut_below_rounding():
@@ -130,6 +131,14 @@ def test_a_step_may_take_the_time():
         ({"step": lambda s, a, w: (np.max(s.x * w, 0), 0)}, "does not fit"),
         ({"step": lambda s, a, w: (s.x, np.sum(a))}, "alone"),
         ({"step": lambda s, a, w: (s.x - w * (s.x > 0), np.max(s.x))}, "step gave .* alone"),
+        ({"step": lambda s, a, w: (s.x, np.sum(w)), "noise": {"a": COIN, "b": COIN}}, "0 alone and 4"),
+        ({"step": lambda s, a, w: (s.x, np.max(w))}, "noise 0, step gave .* 0 alone and 1"),
+        ({"step": lambda s, a, w: (s.x, 1e-12 * np.max(s.x))}, "step gave .* alone"),
+        ({"step": lambda s, a, w: (s.x, 1e6 + np.max(s.x))}, "step gave .* alone"),
+        (
+            {"step": lambda s, a, w: (np.minimum(s.x + 1, 70), 2**s.x), "state": {"x": range(99)}},
+            r"x=63\), .* not 9.22337e\+18: .* overflow",
+        ),
         ({"noise": lambda s, a: stats.poisson(1 + np.sum(s))}, "noise gave .* alone"),
         ({"allowed": lambda s, a: (a == 0) | (np.sum(s) < 4)}, "allowed gave True alone"),
         ({"terminal": lambda s: np.all(np.array(s) == 0)}, "terminal gave True alone"),

@@ -12,7 +12,7 @@ import numpy as np
 from saddlepoint.problems.arrays import Floats, Mask, frozen
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.grid_states import GridStates
-from saddlepoint.problems.input.dynamics.declarations import along, picked
+from saddlepoint.problems.input.dynamics.declarations import along, in_floats, picked
 from saddlepoint.problems.input.dynamics.noise import Noise, is_distribution, stacked, tabulated
 from saddlepoint.problems.input.step_functions import takes_time
 
@@ -120,9 +120,24 @@ class Dynamics:
         action = self._action if actions is None else picked(self._action, actions[:, None, None])
         noise = self.fixed or self._noise(state, action, codes, actions, wanted, time)
         drawn = () if self.noiseless else (self._fixed_values if self.fixed else along(noise.values, 2),)
-        given = self._on_arrays(
-            "step", lambda: self._call("step", time, state, action, *drawn), int(codes[0]), noise
+        return self._stepped((state, action, *drawn), int(codes[0]), noise, wanted, time)
+
+    def outcome(self, code: int, action: int, time: int, noise: Noise, value: int, floats: bool) -> Block:
+        """One pair under one `value` of its `noise`, with whole numbers as they are or as `floats`."""
+        given = [self._state(np.array([code])), picked(self._action, np.full((1, 1, 1), action))]
+        if not self.noiseless:
+            given.append(
+                picked(
+                    self._fixed_values if self.fixed else along(noise.values, 2), np.full((1, 1, 1), value)
+                )
+            )
+        arguments, certain = tuple(given), Noise([noise.values[value]], np.ones((1, 1, 1)))
+        return self._stepped(
+            in_floats(arguments) if floats else arguments, code, certain, np.ones((1, 1), np.bool_), time
         )
+
+    def _stepped(self, arguments: tuple[Any, ...], code: int, noise: Noise, wanted: Mask, time: int) -> Block:
+        given = self._on_arrays("step", lambda: self._call("step", time, *arguments), code, noise)
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise InputError(f"step must return the next state and the rewards, not {quoted(given)}.")
         shape = (*wanted.shape, len(noise.values))

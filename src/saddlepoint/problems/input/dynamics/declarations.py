@@ -3,7 +3,7 @@
 import itertools
 import keyword
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -84,9 +84,18 @@ def along(values: Sequence[Any], axis: int) -> Any:
 
 def picked(arrays: Any, positions: np.ndarray) -> Any:
     """From what `along` gave, the values at `positions`, in their shape."""
+    return _mapped(lambda each: each.ravel()[positions], arrays)
+
+
+def in_floats(arrays: Any) -> Any:
+    return _mapped(lambda each: each.astype(np.float64) if each.dtype.kind == "i" else each, arrays)
+
+
+def _mapped(change: Callable[[np.ndarray], np.ndarray], arrays: Any) -> Any:
+    """For an array, or each in nested tuples."""
     if not isinstance(arrays, tuple):
-        return arrays.ravel()[positions]
-    columns = [picked(each, positions) for each in arrays]
+        return change(arrays)
+    columns = [_mapped(change, each) for each in arrays]
     return arrays._make(columns) if hasattr(arrays, "_make") else tuple(columns)
 
 

@@ -44,6 +44,7 @@ class Exploration:
         self._width = len(dynamics.fixed.values) if dynamics.fixed else 32
         self._block = _BLOCK if dynamics.fixed else 4 * _BLOCK  # To tabulate the noise costs much per call.
         self._cursor, self._blocks, self._reached = span if dynamics.timed else 0, 0, 0
+        self._wary = False  # whether every block is checked
 
     def explore(self, starts: np.ndarray) -> tuple[int, int] | None:
         """Stops at the first fault: a state, and which of its pairs is wrong, or -1 if it has none."""
@@ -80,8 +81,8 @@ class Exploration:
                 return self._try(np.sort(np.append(codes, others[~np.isin(others, codes)])))
             except alone.NotByElementError:
                 raise
-            except Exception:  # The step need not work in a state that is never reached.
-                self._cursor = len(self._slot)
+            except Exception as error:  # The step need not work in a state that is never reached.
+                self._cursor, self._wary = len(self._slot), isinstance(error, alone.WrappedError)
         return self._try(codes)
 
     def _try(self, codes: np.ndarray) -> None:
@@ -90,7 +91,7 @@ class Exploration:
         over = dynamics.timed and time == self._horizon
         ended = np.ones(len(codes), np.bool_) if over else self._ended(on_grid)
         self._blocks += 1
-        checking = self._blocks <= _CHECKED or self._blocks.bit_count() == 1
+        checking = self._wary or self._blocks <= _CHECKED or self._blocks.bit_count() == 1
         if checking and not over:
             alone.check_terminal(dynamics, self._ended, on_grid, ended)
         if len(going := on_grid[~ended]):
