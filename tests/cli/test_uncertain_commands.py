@@ -58,3 +58,11 @@ def test_a_table_of_counts_is_no_log_with_or_without_a_prior(capsys):
     pl.DataFrame({"state": ["a"], "action": "go"}).write_csv("policy.csv")
     own = printed(capsys, f"evaluate counts.csv policy.csv {terms}")
     assert own["values"]["gain"] == pytest.approx(0.7, abs=0.02)
+
+
+def test_a_policy_from_counts_is_evaluated_on_another_model(capsys):
+    rows = pl.DataFrame({"state": "a", "action": ["go", "rest"], "next_state": "a", "gain": [3.0, 1.0]})
+    rows.with_columns(count=5).write_csv("counts.csv")
+    rows.with_columns(probability=1.0).write_csv("model.csv")
+    printed(capsys, "solve counts.csv --discount 0.5 --start a --maximize gain --out result.json")
+    assert printed(capsys, "evaluate model.csv result.json")["values"]["gain"] == pytest.approx(6)
