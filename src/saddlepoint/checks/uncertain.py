@@ -31,6 +31,11 @@ _UNLIKELY = 1e-6  # draws that are no likelier than this under a claim refute it
 _MOST_BELIEFS = 100_000
 
 
+def _luck(share: float, draws: int) -> float:
+    """How far apart two estimates of a `share` may fall, each from at least so many `draws`."""
+    return float(6 * np.sqrt(2 * share * (1 - share) / draws) + 15 / draws)
+
+
 class UncertainClaims(Claims):
     def __init__(self, models: ModelSet, result: Result) -> None:
         _require(result.cases and result.cases.kind == models.kind, "the result is for another kind of model")
@@ -49,6 +54,7 @@ class UncertainClaims(Claims):
         _require(self.aim or self.targets, "the result has no goal")
 
     def check(self) -> None:
+        _require(not self.result.prices, "a set of models has no prices")
         if self.result.status == Status.INFEASIBLE:
             weights = self.cases.weights
             _require(np.shape(weights)[1:] == (1 + len(self.targets),), "the weights do not fit the goal")
@@ -57,6 +63,8 @@ class UncertainClaims(Claims):
             return self._check_shares(self.models)
         result, self.worst = self.result, WorstCases(self.models, self.tables)
         self._check_values()
+        for text, case in (self.cases.worst or {}).items():
+            self._check_worst(text, case)
         if result.status == Status.INFEASIBLE:
             _require(self._proves(0.0, False), NOT_REFUTED)
         if result.status == Status.MET and self.targets:
@@ -120,11 +128,28 @@ class UncertainClaims(Claims):
                 np.isclose(stated, allowed, 1e-9, 0, True).any(), f"the value of {text} is not its worst case"
             )
 
+    def _check_worst(self, text: str, case: Floats) -> None:
+        """The case that is shown for a quantity gives it its value."""
+        models, own = self.models, Requirement.of(Target(text, "at_least", 0), self.names)
+        model, key = self._case(case), self.names[own.above] if own.below is None else text
+        values, collected = model.needed_start @ self.worst.values(model) / self.steps
+        miss = abs(values[own.above] - (stated := self.result.values.get(key, np.inf)) * own.per(values))
+        fits = miss <= self.tol * size_of(values[own.above], collected[own.above]) or np.isnan(stated)
+        if isinstance(models, ScenarioModel):
+            fits = fits and (self.cases.scenarios or {}).get(text) == models.names[int(case[0])]
+        if isinstance(models, OpposedModel):
+            reply, chosen = (self.cases.replies or {}).get(text), models.reply_action[case > 0]
+            fits = fits and reply is not None and np.array_equal(reply.action, chosen[: len(reply.action)])
+        _require(fits, f"the case that is shown for {text} is not its worst")
+
     def _bounding_model(self) -> MDP:
-        models, case = self.models, self.cases.witness
-        if isinstance(models, ScenarioModel) and case is None:
+        if isinstance(self.models, ScenarioModel) and self.cases.witness is None:
             _require(0 <= (self.cases.beliefs or 0) <= _MOST_BELIEFS, "the mix of scenarios is too large")
-            return mixed(models, self.cases.beliefs or 0)
+            return mixed(self.models, self.cases.beliefs or 0)
+        return self._case(self.cases.witness)
+
+    def _case(self, case: Floats) -> MDP:
+        models = self.models
         if isinstance(models, IntervalModel):
             inside = np.shape(case) == models.low.shape and np.all(
                 np.abs(case - case.clip(models.low, models.high)) <= 1e-14
@@ -136,7 +161,7 @@ class UncertainClaims(Claims):
         else:
             assert isinstance(models, ScenarioModel)
             inside = np.shape(case) == (1,) and case[0] in range(len(models.scenarios))
-        _require(inside, "the certificate's case is not one of the model's")
+        _require(inside, "a case of the result is not one of the model's")
         return models.case(case)
 
     def _weights(self, cases: int) -> tuple[Floats, Floats]:
@@ -188,6 +213,23 @@ class UncertainClaims(Claims):
             ahead.mean() - error * ahead.std() <= (gap + self.tol) * size, "new draws do not bear out the gap"
         )
 
+    def _check_spread(self, name: str, drawn: Floats, number: int, share: float) -> None:
+        """An objective's mean and interval, where they and `drawn` each rest on at least `number` draws."""
+        result, rounding = self.result, self.tol * np.abs(drawn).mean()
+        # Under a heavy tail, the result's draws may have had an extreme that these have not. It then warns.
+        most = np.inf if result.warnings else 2 * np.ptp(drawn) / number**0.5
+        error = max(drawn.std() / number**0.5, min((result.errors or {}).get(name, 0.0), most))
+        _require(
+            abs(result.values.get(name, np.nan) - drawn.mean()) <= 8 * error + rounding,
+            f"the posterior mean of {name} is about {drawn.mean():.4g}",
+        )
+        low, high = (result.intervals or {}).get(name, (np.nan, np.nan))
+        inside = float(np.mean((low - rounding <= drawn) & (drawn <= high + rounding)))
+        _require(
+            share - inside <= _luck(share, number),
+            f"the interval of {name} holds only {100 * inside:.1f} % of new draws",
+        )
+
     def _check_shares(self, models: CountModel) -> None:
         """Draws cannot prove a share, so the claim stands unless new ones make it too unlikely."""
         result, rng, hits = self.result, np.random.default_rng(), 0
@@ -217,17 +259,14 @@ class UncertainClaims(Claims):
                 hits += int(np.count_nonzero(~(draws.best(weights) / self.steps < levels.sum())))
         totals, enough = np.vstack(drawn), max(1, min(count, self.cases.draws if met else 100))
         for name, column in zip(self.names, totals.T, strict=True):
-            # Under a heavy tail, the result's draws may have had an extreme that these have not.
-            error = max(column.std() / enough**0.5, (result.errors or {}).get(name, 0.0))
-            room = 8 * error + self.tol * np.abs(column).mean()
-            _require(
-                abs(result.values.get(name, np.nan) - column.mean()) <= room,
-                f"the posterior mean of {name} is about {column.mean():.4g}",
-            )
+            self._check_spread(name, column, enough, share)
         found = f"{100 * hits / count:.1f} % of {count:,} new draws"
         if met:
-            _require(not self.targets or (self.cases.share or 0) >= share, "the stated share is too small")
-            _require(bdtr(hits, count, share) > _UNLIKELY, f"the targets hold in only {found}")
+            stated, number = self.cases.share or float(not self.targets), self.cases.draws
+            shown = number > 0 and bdtrc(round(stated * number) - 1, number, share) <= 1e-3
+            _require(shown, "the stated draws do not show the share")
+            fits = stated - hits / count <= _luck(hits / count, enough)
+            _require(fits and bdtr(hits, count, share) > _UNLIKELY, f"the targets hold in only {found}")
         else:
             _require(
                 bdtrc(hits - 1, count, share) > _UNLIKELY and hits < count,

@@ -46,7 +46,7 @@ class WorstCases:
         if len(tables) > 1 and not isinstance(models, ScenarioModel):
             raise InputError("a mixture has no exact worst case against choices made at each step")
 
-    def _values(self, model: MDP) -> Floats:
+    def values(self, model: MDP) -> Floats:
         """(2, S, J)"""
         pairs, count, found = model.pairs, len(model.objectives), []
         for share, chances in self.tables:
@@ -61,11 +61,11 @@ class WorstCases:
         """(2, J) in the case with the least total of `weights`."""
         models = self.models
         if isinstance(models, ScenarioModel):
-            each = np.array([model.needed_start @ self._values(model) for model in models.scenarios])
+            each = np.array([model.needed_start @ self.values(model) for model in models.scenarios])
             return each[np.argmin(each[:, 0] @ weights)]
-        found = self._values(models.nominal)
+        found = self.values(models.nominal)
         for _ in range(1000):
-            before, found = found, self._values(models.case(self._reply(weights, found[0] @ weights)))
+            before, found = found, self.values(models.case(self._reply(weights, found[0] @ weights)))
             if np.all((before[0] - found[0]) @ weights <= 1e-11 * found[1] @ np.abs(weights)):
                 return models.nominal.needed_start @ found
         raise InputError("the worst case did not settle")

@@ -291,6 +291,30 @@ def test_verify_rejects_a_margin_gap_or_conflict_that_was_made_up(kind):
         assert not sd.verify(posed.model, replace(result, **claim))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_verify_rejects_cases_prices_and_spreads_that_were_made_up(kind):
+    model = problem(kind, 2).model
+    result = sd.solve(model, at_least={"r0": 0.01})
+    cases, value, claims = result.cases, result.values["r0"], [{"prices": {("r0", "at_least"): 1.0}}]
+    if kind == "counts":
+        claims += [
+            {"values": {**result.values, "r0": 2 * value}, "errors": {"r0": 1e9}},
+            {"intervals": result.intervals | {"r0": (value, value)}},
+            {"cases": replace(cases, draws=1)},
+        ]
+    else:
+        best = sd.solve(model, at_most={"r0": 1e9}).cases
+        if kind == "scenarios":
+            other = (cases.worst["r0"] + 1) % 4
+            best = replace(best, worst={"r0": other}, scenarios={"r0": model.names[int(other[0])]})
+        claims += [
+            {"cases": replace(cases, worst=best.worst, scenarios=best.scenarios, replies=best.replies)}
+        ]
+        claims += [{"cases": replace(cases, scenarios={}, replies=best.replies)}] * (kind != "intervals")
+    assert objection(model, result) is None
+    assert not any(sd.verify(model, replace(result, **claim)) for claim in claims)
+
+
 def test_a_patrol_leaves_the_plain_on_which_every_night_is_lost():
     game, goal = sd.example("patrol", posts=6), {"minimize": "smuggled", "at_most": {"fuel": 9}}
     eastwards = np.array([[0, 0.6, 0.4]] * 4 + [[0, 0.7, 0.3], [0, 1, 0]])

@@ -13,7 +13,7 @@ from saddlepoint.sources.uncertain.mixing import Column, Mixer
 from saddlepoint.sources.uncertain.nearby import Nearby
 
 _ROUNDS, _STEPS = 40, 60  # of column generation in a step, and steps in a climb
-_TRACE = 1e-4
+TRACE = 1e-4
 _STRANDED = 1e4  # Multipliers so large say that no step in the region comes back to the targets.
 _THRIFT = 1e-4  # the objective's weight while the margin is raised, which keeps huge penalties out
 
@@ -139,7 +139,7 @@ class Ascent:
 
     def _tidied(self, point: Point, precision: float) -> Point:
         """Without the traces of actions that earlier steps have left, if they do nothing."""
-        traces = (point.policy > 0) & (point.policy < _TRACE)
+        traces = (point.policy > 0) & (point.policy < TRACE)
         tidy = self.measure(normalised(self.pairs, point.policy * ~traces)) if traces.any() else None
         return tidy if tidy and self.holds(tidy) and tidy.scores[0] >= point.scores[0] - precision else point
 

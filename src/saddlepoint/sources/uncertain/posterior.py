@@ -13,10 +13,10 @@ from saddlepoint.problems.uncertain.models import CountModel
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.uncertain.ascent import Ascent, Point
+from saddlepoint.sources.uncertain.ascent import TRACE, Ascent, Point
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
 from saddlepoint.sources.uncertain.draws import Posterior, Sample, share_bounds
-from saddlepoint.sources.uncertain.flow import Flow
+from saddlepoint.sources.uncertain.flow import Flow, normalised
 from saddlepoint.sources.uncertain.foresight import Foresight
 from saddlepoint.sources.uncertain.measures import Scores
 from saddlepoint.sources.uncertain.nearby import Linear, Nearby
@@ -107,6 +107,26 @@ class MostCases(SetSource[CountModel]):
                 break
         return point
 
+    def _tidied(self, point: Point, scores: Scores, slip: float) -> Point:
+        """A smoothed quantile feels the traces of actions. They go, unless the draws or the objective do."""
+        traces = (point.policy > 0) & (point.policy < TRACE)
+        policy = normalised(self.models.nominal.pairs, point.policy * ~traces)
+        tidy = self._measure(policy, scores) if traces.any() else None
+        if tidy is None or tidy.scores[0] < point.scores[0] - TRACE:
+            return point
+        before, after = (
+            np.sum(self._slacks(each, scores).min(axis=1) < -slip) for each in (point.policy, policy)
+        )
+        return tidy if after <= before + 1 else point
+
+    def _slacks(self, policy: Floats, scores: Scores) -> Floats:
+        """(K, m) in the draws of the search."""
+        part = self.posterior.part(policy > 0)
+        return (
+            self.posterior.totals(part, policy, self._sample.of(part)) @ scores.weights[1:].T
+            - scores.levels[1:]
+        )
+
     def _measure(self, policy: Floats, scores: Scores) -> Point | None:
         """The objective in the mean model, and smoothed quantiles of each slack and of their least."""
         if not self.posterior.ends(policy):
@@ -114,8 +134,7 @@ class MostCases(SetSource[CountModel]):
         model, part = self.models.nominal, self.posterior.part(policy > 0)
         flows = Flow(part.pairs, policy[part.kept], model.discount).occupancy(part.start)
         earned = scores.weights[0] @ part.pairs.rewards @ flows
-        totals = self.posterior.totals(part, policy, self._sample.of(part))
-        slacks, centre = totals @ scores.weights[1:].T - scores.levels[1:], self._rank(len(totals))
+        slacks, centre = self._slacks(policy, scores), self._rank(self._training)
         half = min(_BAND, centre // 2)
         slacks, tightest = np.column_stack([slacks, slacks.min(axis=1)]), slacks.argmin(axis=1)
         bands = np.argsort(slacks, axis=0)[centre - half : centre + half + 1]
@@ -180,6 +199,7 @@ class MostCases(SetSource[CountModel]):
             best = ascent.optimise(best, 1e-4)
             if self._training < round(_TRAINING / (1 - self.confidence)):
                 best = self._validated(ascent, best, scores)
+            best = self._tidied(best, scores, ascent.slip)
         return [(1.0, best.policy)], Status.INFEASIBLE if proof else Status.MET, proof
 
     def _refutation(self, scores: Scores, options: list[Floats]) -> Proof | None:
