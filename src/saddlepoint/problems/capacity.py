@@ -1,6 +1,7 @@
 """Limits on a fleet's sums that no step may ever pass."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +42,19 @@ class Capacity:
             [finite_number(each, f"The capacity {quoted(name)}") for name, each in given.items()]
         )
         use = np.array([_most_used(name, fleet) for name in given])
-        load = (use / np.where(limits != 0, np.abs(limits), 1e-100)[:, None]).sum(axis=0)
-        capacity = cls(tuple(given), limits, use, np.lexsort((load, pairs.state))[pairs.first_pair[:-1]])
-        capacity._check_kept(fleet)
-        return capacity
+        shares = use / np.where(limits != 0, np.abs(limits), 1e-100)[:, None]
+
+        def kept_by(*loads: Floats) -> "Capacity":
+            capacity = cls(
+                tuple(given), limits, use, np.lexsort((*loads, pairs.state))[pairs.first_pair[:-1]]
+            )
+            capacity._check_kept(fleet)
+            return capacity
+
+        with suppress(InputError):
+            return kept_by(shares.sum(axis=0))
+        # Giving back much of one capacity makes no room in another.
+        return kept_by(shares.sum(axis=0), shares.clip(0).sum(axis=0))
 
     @property
     def room(self) -> Floats:

@@ -278,3 +278,11 @@ def test_verify_notices_a_smaller_capacity_and_a_dropped_assumption():
     halved = replace(result.policy, capacity=replace(result.policy.capacity, limits=np.array([6.0])))
     assert "the work list earns about" in objection(fleet, replace(result, closest=halved))
     assert "assumes" in objection(fleet, replace(result, assumed=()))
+
+
+def test_giving_back_one_capacity_does_not_make_an_action_the_lightest():
+    paid = {"gain": [[0, 1]], "crew": [[0, 1]], "stock": [[0, -5]]}
+    fleet = sd.Fleet([(sd.MDP(np.ones((1, 2, 1)), paid, start=0, horizon=1), 10)])
+    result = sd.solve(fleet, maximize="gain", capacity={"crew": 3, "stock": 1}, episodes=50)
+    assert result.values["gain"] == 3
+    assert objection(fleet, result) is None
