@@ -98,6 +98,7 @@ class Chain(Process):
         # Factors that can be renewed in part, and the rows that have changed since they were.
         self._fronts: FrontFactors | None = None
         self._outdated = np.zeros(pairs.n_states, np.bool_)
+        self._needed = 0.0  # what sweeps last took to finish: a Krylov run that is cut short starts afresh
         self._own_cost = 0.0  # of general sparse factors, when last estimated
         self._elimination: Elimination | None = (
             dense_elimination(pairs.n_states) if self._few else known_elimination(pairs)
@@ -386,9 +387,11 @@ class Chain(Process):
                 break
             else:
                 failures += 1
+        rival = self._elimination.cost if self._elimination else np.inf
+        proven = self._factors is None and self.work > 2 * _SLOWER * self._entries
+        self._needed = min(2 * self._swept, rival) * proven
         # Sweeps leave nothing for the next solve, so they have to win clearly.
-        rival = self._elimination.cost / 3 if self._elimination else np.inf
-        if self._factors is None and 0 < self._swept < rival:
+        if self._factors is None and 0 < self._swept < rival / 3:
             self._streak, self._longest_streak = 0, 2 * _STREAK
         return x
 
@@ -403,7 +406,7 @@ class Chain(Process):
         if self._pairs.directed and self._unordered > len(left) / 100:
             gauss_seidel.downstream_first(self._matrix, self._order, np.empty(len(left), np.int32))
             self._unordered = 0
-        iterations = int(max(16, min(self._swept, _CHUNK) / 4 / self._entries))
+        iterations = int(max(16, min(max(self._swept, self._needed), _CHUNK) / 4 / self._entries))
         system = (self._matrix, self._order, transposed, left)
         if failures % 2:
             x, count = corrections.by_sweeps(*system, 2 * iterations), 4 * iterations
