@@ -173,7 +173,9 @@ class Chain(Process):
             if factors is not None:
                 self._factors, self._stale, self.work = factors, False, self.work + _CHEAP * self._entries
             elif several > 2:
-                self._order, self._unordered = parts.order.copy(), 0
+                # Where no way is much likelier, the states' own order within each is kinder to the cache.
+                own = parts.order if self._pairs.directed else np.argsort(parts.label, kind="stable")
+                self._order, self._unordered = own.astype(np.int32), 0
         return self.factorised
 
     def _in_narrow_band(self) -> bool:
