@@ -15,6 +15,8 @@ from saddlepoint.runtime.threads import over_ranges
 
 # An evaluation stops when its residual is this share of the last Bellman residual.
 _FORCING = 0.05
+# The same while many states change, on a chain that mixes fast.
+_LOOSE_FORCING = 0.3
 # The share of its terms by which rounding may move an advantage.
 _ROUNDING = 4 * EPSILON
 # Up to this many outcomes a state, sweeping all pairs is cheap beside an evaluation that mixes slowly.
@@ -108,6 +110,8 @@ class DiscountedPlanner(Planner):
         for iteration in count(1):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
             forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
+            if chain.mixes_fast and 50 * changes > len(values) and iteration < 8:
+                forcing = _LOOSE_FORCING
             enough = max(0.2 * (1 - discount) * wanted, 1e-300)
             values = chain.values(rewards[self.choice], values, max(forcing * spread, enough), self.budget)
             values, low, high = self._sweep(chain, rewards, values)
