@@ -92,6 +92,20 @@ def test_a_worse_policy_with_its_true_values_is_not_accepted_as_best(model, met)
     assert not sd.verify(model, replace(cheap, goal=met.goal, margin=0.01))
 
 
+@pytest.mark.parametrize("size", [5, 40])
+@pytest.mark.parametrize("criterion", ["discount", "average"])
+def test_a_huge_constant_in_a_certificate_hides_no_better_policy(criterion, size):
+    rng, options = np.random.default_rng(0), CRITERIA[criterion] | {"start": 0}
+    arrays = rng.dirichlet(np.ones(size), (size, 2)), rng.random((size, 2))
+    worse = sd.solve(sd.MDP(*arrays, available=np.tile([True, False], (size, 1)), **options))
+    assert sd.solve(sd.MDP(*arrays, **options)).values["reward"] > 1.01 * worse.values["reward"]
+    for constant in (1e11, 1e17, -1e12, -1e17, -1e300):
+        values = worse.certificate.values.copy()
+        np.atleast_2d(values)[-1] += constant
+        altered = worse.changed(certificate=replace(worse.certificate, values=values), q_values=None)
+        assert not sd.verify(sd.MDP(*arrays, **options), altered)
+
+
 def test_infeasible_is_rejected_for_targets_that_can_be_met(model, met):
     refused = sd.solve(model, maximize="gain", at_most={"cost": 0.01})
     assert sd.verify(model, refused)

@@ -9,7 +9,7 @@ from saddlepoint.checks.components import Components
 from saddlepoint.checks.endings import resting_states, usable_pairs
 from saddlepoint.checks.factored_bound import bound_by_parts
 from saddlepoint.checks.inequalities import Inequalities
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, owners, sums_by
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
@@ -34,7 +34,8 @@ class DualBound:
         """`states` are those that the certificate has values for."""
         model = self.model
         values, ranks = self._matched(certificate, states)
-        if self._within(bound_by_parts(model, self.weights, values, self._final)):
+        limited = not np.isnan(self.limit).any()  # That no policy ends from a state takes the ranks to prove.
+        if limited and self._within(bound_by_parts(model, self.weights, values, self._final)):
             return True
         if model.criterion.stages:
             return self._over_horizon(values)
@@ -127,7 +128,8 @@ class DualBound:
             return False
         shift = 0.9 * room.min()
         raised = replace(inequalities, rewards=inequalities.rewards - leak * shift).raised(values, reached)
-        return raised is not None and self._within(raised + shift)
+        # A share of the shift is forgiven as rounding, which is much if the certificate is far too low.
+        return raised is not None and self._within(raised + 1.01 * shift)
 
     def _until_the_end(self, values: Floats, ranks: Indices) -> bool:
         model, ends, usable = self.model, self.model.terminal, None
@@ -171,9 +173,7 @@ class DualBound:
         if self.model.start is None:
             gain = gain + room / 2000
         raised = free.raised(gain + 0.9 * self._room(gain).min(), reached)
-        return (
-            raised is not None and self._within(raised) and beyond(raised).raised(bias, reached) is not None
-        )
+        return raised is not None and self._within(raised) and _no_loop_gains(beyond(raised), bias, reached)
 
     def _over_horizon(self, values: Floats) -> bool:
         pairs, room = self.model.pairs, self._room(values[0])
@@ -181,6 +181,19 @@ class DualBound:
         last, rewards = np.where(self.model.terminal, 0, self._final), self._inequalities(values[0]).rewards
         best, excess = _induction(*arrays, frozen(rewards), self.model.discount, frozen(values), last)
         return (excess <= room.max() or not self.exact) and self._within(np.maximum(best, values[0]))
+
+
+def _no_loop_gains(inequalities: Inequalities, bias: Floats, reached: Components) -> bool:
+    """Only a pair that stays in its component can recur, so each component's bias may begin at 0.
+
+    Otherwise a large constant in the bias would pass any excess off as its rounding.
+    """
+    pairs, order, label = inequalities.pairs, reached.order, np.full(len(bias), -1)
+    owner, own, label[order] = owners(pairs.first_outcome), bias.copy(), owners(reached.edges)
+    crossing = pairs.probability * (label[pairs.successor] != label[pairs.state[owner]])
+    rewards = np.where(sums_by(owner, crossing, len(pairs.action)) > 0, -np.inf, inequalities.rewards)
+    own[order] -= np.minimum.reduceat(bias[order], reached.edges[:-1])[label[order]]
+    return replace(inequalities, rewards=rewards).raised(own, reached) is not None
 
 
 @kernel

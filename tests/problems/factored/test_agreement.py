@@ -242,6 +242,19 @@ def test_loops_at_discount_1_count_as_in_the_listed_model(goal):
         sd.solve(model, maximize="tips")
 
 
+def test_verify_refuses_a_policy_that_never_ends_from_a_state_that_can():
+    parts, ends = {"place": range(31), "stride": range(9)}, lambda state: state.place == 30
+    model = sd.MDP.from_dynamics(
+        _walk, state=parts, actions=range(9), noise=DEMAND, terminal=ends, discount=1
+    )
+    best = sd.solve(model, minimize="cost + 3 * steps")
+    chances, values = best.policy.probabilities.copy(), best.state_values.copy()
+    chances[0], values[0] = np.eye(9)[0], np.nan
+    standing = type(best.policy).from_probabilities(chances, model.states, model.actions)
+    assert sd.verify(model, best)
+    assert not sd.verify(model, best.changed(closest=standing, state_values=values, q_values=None))
+
+
 def test_a_frontier_is_that_of_the_listed_model():
     model = factored("pipeline", discount=0.9)
     plain = model.changed(pairs=model.pairs.keep(np.ones(len(model.pairs.action), bool)))
