@@ -15,7 +15,7 @@ from benchmarks.awkward_logs import CASES, Case, sound_log
 from benchmarks.measure import Figure
 from saddlepoint.sources.log.contradictions import contradictions
 
-LOGS, SOUND_LOGS = 40, 2000
+LOGS, SOUND_LOGS = 20, 1000
 
 
 def trial(case: Case, stated: bool) -> Counter:

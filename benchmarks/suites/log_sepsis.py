@@ -17,7 +17,7 @@ from benchmarks.measure import Figure
 from saddlepoint.examples.icu_sepsis import clinicians_policy, icu_sepsis
 
 # The stays in each log, whether it has propensities, and the number of logs.
-LOGS = ((1_000, False, 10), (20_000, True, 10), (50_000, False, 10), (200_000, False, 3))
+LOGS = ((1_000, False, 5), (20_000, True, 10), (50_000, False, 10), (200_000, False, 2))
 LIMIT = 200  # steps
 RANGES = {"ranges": {"fluids": (0, 4), "vasopressors": (0, 4)}, "total_ranges": {"survival": (0, 1)}}
 

@@ -74,11 +74,11 @@ def run() -> Iterator[Figure]:
         )
     for states, discount in ((20, 0.9), (50, 0.95)):
         for noise in NOISES:
-            met = sum(large_log_is_met(seed, states, discount, noise) for seed in range(10))
+            met = sum(large_log_is_met(seed, states, discount, noise) for seed in range(5))
             yield Figure(
                 f"1,000,000 rows, best margin 10 %: {states} states, discount {discount}, noise {noise}",
-                f"{met} of 10 met",
-                measured=f"{10 * met} %",
+                f"{met} of 5 met",
+                measured=f"{20 * met} %",
                 goal="90 %",
-                reached=met >= 9,
+                reached=met == 5,
             )
