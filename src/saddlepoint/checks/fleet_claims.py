@@ -79,11 +79,11 @@ class FleetCheck:
         values, pairs = np.where(model.terminal, 0, certificate.values) / len(fleet), model.pairs
         if model.endless:
             values = np.where(
-                resting_states(pairs, ~pairs.rewards[alone.named].any(axis=0)), values.clip(0), values
+                resting_states(pairs, np.all(pairs.rewards[alone.named] == 0, axis=0)), values.clip(0), values
             )
         if certificate.ranks is not None:  # No policy that counts comes there.
             values[np.asarray(certificate.ranks) > 0] = -1e100
-        opening = 0.0 if model.final is None else weights @ model.final @ (fleet.mass * model.terminal)
+        opening = 0.0 if model.final is None else float(weights @ model.final @ (fleet.mass * model.terminal))
         # With next to no room, the values must hold in every state that can be reached.
         room = 1e-9 * (fleet.mass @ np.abs(values) + abs(opening))
         if not replace(alone, limit=fleet.mass @ values + opening + room).proved_by(

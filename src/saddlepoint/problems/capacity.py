@@ -44,9 +44,9 @@ class Capacity:
         use = np.array([_most_used(name, fleet) for name in given])
         shares = use / np.where(limits != 0, np.abs(limits), 1e-100)[:, None]
 
-        def kept_by(*loads: Floats) -> "Capacity":
+        def kept_by(*loads: np.ndarray) -> "Capacity":
             capacity = cls(
-                tuple(given), limits, use, np.lexsort((*loads, pairs.state))[pairs.first_pair[:-1]]
+                tuple(given), limits, use, np.lexsort(np.vstack([*loads, pairs.state]))[pairs.first_pair[:-1]]
             )
             capacity._check_kept(fleet)
             return capacity

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,8 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
 
     @cached_property
     def _lead(self) -> Candidate[WorkListPolicy]:
-        return replace(self._relaxed, realise=self._tuned)
+        relaxed: Candidate[Any] = self._relaxed
+        return replace(relaxed, realise=self._tuned)
 
     def narrow(self, candidate: Candidate[WorkListPolicy]) -> Proof | None:
         return self._expected.oracle(self.goal).narrow(self._relaxed)

@@ -1,6 +1,6 @@
 """Policy iteration for every small unit in one pass: discounted, until the end, or for long-run averages."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -170,7 +170,8 @@ def iterate(
     )
     most, doubt, scores = 0.0, 0.0, np.zeros((2, 0))
     for kind in range(first_kind[group], first_kind[group + 1], stride):
-        low, size = np.int64(first_state[kind]), np.int64(first_state[kind + 1] - first_state[kind])
+        low: Any = np.int64(first_state[kind])
+        size: Any = np.int64(first_state[kind + 1] - first_state[kind])
         lowest, choice, count = first_pair[low], choices[0, :size], 0.0
         if first_pair[low + size] - lowest > scores.shape[1]:
             scores = np.zeros((2, first_pair[low + size] - lowest))

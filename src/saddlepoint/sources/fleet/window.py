@@ -70,7 +70,7 @@ def _ended(delayed: list[Delayed], goal: Goal, columns: StepColumns, sampling: S
     try:
         early, rest, ends = np.stack([each.after(steps) for each in delayed], axis=1)
         endless = np.where(ends[0] != 0, *ends)
-        trapped = np.any(endless[list(model.counted or ())] != 0)
+        trapped = bool(np.any(endless[list(model.counted or ())] != 0))
     except (InputError, SolverError):
         trapped = True
     if trapped:
@@ -80,7 +80,7 @@ def _ended(delayed: list[Delayed], goal: Goal, columns: StepColumns, sampling: S
         model.pairs.rewards[endless == 0].any(axis=0) if model.endless else ~model.terminal[model.pairs.state]
     )
     late = StepColumns(("busy",), (), np.empty((0, 1)), np.append(np.arange(steps) >= steps // 2, 0.0))
-    counting = fleet.paying(late.objectives, 1.0 * busy[None], None, fleet.criterion)
+    counting = fleet.paying(late.objectives, np.array([busy], float), None, fleet.criterion)
     over = np.all(rest <= _NEGLIGIBLE * early) and not np.any(
         simulate(counting, policy, late, sampling.pilot(fleet, steps), sampling.rng, True, sampling.budget)
     )
