@@ -5,7 +5,8 @@ copy of them and all work; it is given with and without what Python and the libr
 those exist. A Bellman sweep values every pair, and is credited with reading or writing each of its arrays
 once; bandwidth is that of the STREAM triad on the same threads. The other families are timed as in suites
 `one_objective` and `targets`, except that peers are stopped after 2 s if the goal's ratio is passed by
-then. Growth is for targets, at ten times the transitions; its memory is the peak of NumPy's arrays.
+then. Growth is at ten times the transitions, for targets unless a row says otherwise; its memory is the peak
+of NumPy's arrays.
 """
 
 import multiprocessing
@@ -110,6 +111,15 @@ def growth(job, small, large):
     return Figure(f"ten times {job}", ours, beside, f"time {took / before:.1f}x, memory {peak / least:.1f}x")
 
 
+def waiting(count, length):
+    """The time to find the least average cost of waiting."""
+    arrays = families.queues(count, length)
+    given = arrays.states, arrays.actions, arrays.transitions, arrays.rewards[0]
+    took, status = fastest(lambda: sd.solve(sd.MDP.from_pairs(*given, average=True, start=0)).status)
+    assert status == "met"
+    return took
+
+
 def run():
     yield from million()
     most = bandwidth()
@@ -124,3 +134,7 @@ def run():
         yield compared(f"targets, {job}", build(1), 10, patience=2.0)
         yield growth(job, build(1), build(10))
     yield growth("chain of 5,000, discount 0.9999", families.chain(5000, 4), families.chain(50_000, 4))
+    for count, short, long in ((2, 79, 250), (3, 18, 39)):
+        before, took = waiting(count, short), waiting(count, long)
+        job = f"ten times {count} queues of {short}, one average"
+        yield Figure(job, seconds(took), seconds(before), f"time {took / before:.1f}x")

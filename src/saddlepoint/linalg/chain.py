@@ -160,12 +160,13 @@ class Chain(Process):
             return True
         if self._few and self._elimination:
             self._factorise(self._elimination)
-        elif limit := self._allowance.limit(self._swept / self._entries, self._discount >= 0.999):
+        elif limit := self._allowance.limit(self._swept / self._entries, slow := self._discount >= 0.999):
             if self._in_narrow_band():
                 return True
             parts = self.ordering or self.condensation
             # Sweeps have to settle each component before the next, so several are worth more of an attempt.
-            most = limit * self._entries * (several := min(16.0, parts.breadth))
+            several = min(16.0, parts.breadth)
+            most = limit * self._entries * (several if slow else 1)
             if self._elimination:
                 most = min(most, self._elimination.cost / 2)
             factors = ReducedFactors.of(self._matrix, self._exits, parts.order, parts.edges, most)
