@@ -415,3 +415,7 @@ def test_under_a_discount_a_time_limit_does_not_end_a_total():
     assert sd.evaluate(limited, lambda state: 1, episode_limit=2, **terms)[text] == 0
     with pytest.raises(sd.InputError, match="episode_limit=2"):
         sd.evaluate(sd.to_gymnasium(gamble(horizon=2)), lambda state: 1, **terms)
+
+
+def test_a_chance_given_as_a_percentage_is_pointed_out():
+    assert "write 0.05" in solved(gamble(horizon=2), maximize="gain", at_most={"P(cost > 1)": 5}).warnings[0]

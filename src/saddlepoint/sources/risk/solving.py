@@ -14,7 +14,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.goal import NO_SIZE, SMALLEST_SIZE, Goal, Target
 from saddlepoint.problems.mdp import MDP
-from saddlepoint.problems.quantities import CVaR
+from saddlepoint.problems.quantities import CVaR, Reach, Tail
 from saddlepoint.problems.risks import Terms
 from saddlepoint.results.memory_certificate import Branch, MemoryCertificate
 from saddlepoint.results.result import Certificate, Result, Status, Values
@@ -237,6 +237,11 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
     weighted = {key for each in bold.leaves for key in each.result.conflict}
     refused = status == Status.INFEASIBLE
     warnings = list(inner.warnings)
+    warnings += [
+        f"No chance is above 1. If {each.name} is meant to be {each.number:g} %, write {each.number / 100:g}."
+        for each in goal.targets
+        if each.number > 1 and isinstance(question.risks.get(each.name), Reach | Tail)
+    ]
     advice = "Its value is the less favourable end. With a time_limit, the grid is refined for that long."
     warnings += rounding_notes(measured, tol, advice)
     return replace(
