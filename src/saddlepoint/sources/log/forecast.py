@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.sources.log.betting import expected_bounds
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.replay import CREDIT, Replay, Scheme
@@ -101,7 +101,7 @@ def _queues(
         # A state has one queue, which is as short as its scarcest action makes it.
         state, least = pairs.state[used], np.full(pairs.n_states, 1e300)
         np.minimum.at(least, state, supply[used] / demand[used])
-        demand, weight = (np.bincount(pairs.state, each) for each in (demand, weight))
+        demand, weight = (sums_by(pairs.state, each, pairs.n_states) for each in (demand, weight))
         used, supply = np.unique(state), least * demand
     return weight[used], demand[used], supply[used], cut * discount**limit
 

@@ -87,7 +87,7 @@ def _candidate(strategy: Strategy, earned: Floats) -> Candidate[Strategy]:
     return Candidate(Status.MET, earned, earned, lambda: strategy)
 
 
-def _steadied(state: Indices, action: Indices, rows: Floats) -> Floats:
+def _steadied(state: Indices, action: Indices, rows: np.ndarray) -> Floats:
     """Each pair's rows, drawn towards its action's usual share as far as they differ from that by chance."""
     usual = np.bincount(state, rows)[state] * np.bincount(action, rows)[action] / rows.sum()
     chance = np.sum(usual * (1 - np.bincount(action, rows)[action] / rows.sum()))
