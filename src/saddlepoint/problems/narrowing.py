@@ -60,7 +60,10 @@ class Narrowed:
             part = whole.pairs.part(first_pair, pairs)
         else:
             rewards = whole.pairs.rewards_of(pairs)
-            part = Pairs(first_pair, whole.pairs.action[pairs], *factors.listed(pairs, state), rewards)
+            closing = None if whole.pairs.closing is None else whole.pairs.closing[pairs]
+            part = Pairs(
+                first_pair, whole.pairs.action[pairs], *factors.listed(pairs, state), rewards, closing=closing
+            )
         if len(states) < size:
             part, grid = replace(part, successor=offsets(reached)[part.successor]), labels.items
             some = GridStates(grid.values, grid.codes[states]) if isinstance(grid, GridStates) else None

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 
@@ -48,12 +49,12 @@ def absolute_totals(model: MDP, occupancy: Floats) -> Floats:
 
 def _expected(model: MDP, by_state: Floats) -> Floats:
     """(J, L) what `by_state` (J, S) of the next state is worth now."""
-    return model.discount * (model.pairs.transitions @ by_state.T).T
+    return model.discount * model.pairs.expected(by_state.T).T
 
 
 def _with_twins(pairs: Pairs, rewards: Floats) -> Pairs:
     live = np.flatnonzero(~pairs.terminal[pairs.state])
-    twinned, own = pairs.inserted(live, pairs.action[live], rewards[:, live])
-    closing = np.ones(len(twinned.action), dtype=np.bool_)
-    closing[own] = False
-    return replace(twinned, closing=closing)
+    closing = np.insert(np.zeros(len(pairs.action), np.bool_), live + 1, True)
+    if isinstance(pairs, FactoredPairs):
+        return pairs.twinned(np.insert(pairs.rewards, live + 1, rewards[:, live], axis=1), closing)
+    return replace(pairs.inserted(live, pairs.action[live], rewards[:, live])[0], closing=closing)

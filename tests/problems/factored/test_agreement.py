@@ -13,6 +13,7 @@ import saddlepoint as sd
 from saddlepoint.problems.factored import row_table
 from saddlepoint.problems.factored.pairs import FactoredPairs
 from saddlepoint.problems.input.dynamics import building, exploration
+from saddlepoint.sources.known import source
 from saddlepoint.sources.risk import spreading
 
 DEMAND = dict(enumerate(binom.pmf(range(12), 11, 0.3)))
@@ -144,7 +145,7 @@ SPECIAL = {
     "clock": (_rising(at_once), {"horizon": 4, "final_rewards": {"cost": lambda state: -state.stock}}),
     "unshared clock": (_rising(pipeline), {"horizon": 5, "terminal": lambda state: state.stock == 14}),
     "discounted clock": (_rising(at_once), {"horizon": 4, "discount": 0.9}),
-    **{name: (pipeline, CRITERIA[name]) for name in ("average", "discounted", "ending", "total", "horizon")},
+    **{name: (pipeline, options) for name, options in CRITERIA.items()},
 }
 
 
@@ -189,7 +190,7 @@ def _up_to(state, level):
     return min(max(level - state.stock - state.due, 0), 7)
 
 
-@pytest.mark.parametrize("name", ["average", "total", "horizon", "unshared clock"])
+@pytest.mark.parametrize("name", ["average", "total", "horizon", "final", "unshared clock"])
 def test_rules_trees_and_explanations_need_no_list_of_outcomes(name, monkeypatch):
     model, plain = _with_listed_twin(_special(name), monkeypatch)
     goal = {"minimize": "cost + 9 * lost"}
@@ -200,7 +201,7 @@ def test_rules_trees_and_explanations_need_no_list_of_outcomes(name, monkeypatch
         assert sd.verify(model, ours)
     ours, theirs = (sd.influence(each, best).to_frame() for each in (model, plain))
     assert_frame_equal(ours, theirs, check_row_order=False)
-    start, step = model.states[model.start.argmax()], {"step": 0} if name == "horizon" else {}
+    start, step = model.states[model.start.argmax()], {"step": 0} if name in ("horizon", "final") else {}
     ours, theirs = (sd.explain(each, best).at(start, **step) for each in (model, plain))
     assert str(ours) == str(theirs)
 
@@ -209,6 +210,14 @@ def test_a_ratio_needs_no_list_of_outcomes_where_the_cheapest_policy_pays_0_over
     model, plain = _with_listed_twin(sd.example("platelets", life=2), monkeypatch)
     ours, theirs = (sd.solve(each, minimize="cost / filled") for each in (model, plain))
     assert ours.values["cost / filled"] == pytest.approx(theirs.values["cost / filled"])
+    assert sd.verify(model, ours)
+
+
+def test_a_ratio_with_a_target_needs_no_list_of_outcomes_under_a_clock(monkeypatch):
+    monkeypatch.setattr(source, "_SMALL", 0)  # A model too small to be factored is solved far past `tol`.
+    model, plain = _with_listed_twin(_special("clock"), monkeypatch)
+    ours, theirs = (sd.solve(each, maximize="lost / cost", at_least={"cost": 9}) for each in (model, plain))
+    assert ours.values["lost / cost"] == pytest.approx(theirs.values["lost / cost"], rel=3e-6)
     assert sd.verify(model, ours)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.factored.detours import STAY, Detour, Listed
 from saddlepoint.problems.factored.factors import Factors
 from saddlepoint.problems.factored.outcomes import Column, Outcomes
@@ -122,7 +122,7 @@ class FactoredPairs(Pairs):
         plain = Pairs(first_pair, self.action[pairs], *(listed or outcomes.listed(pairs)), rewards, paid)
         for change in self._changes:
             plain = change(plain)
-        return plain
+        return plain if self.closing is None else replace(plain, closing=self.closing[pairs])
 
     def keep(self, kept: Mask) -> Pairs:
         return self.part(offsets(kept)[self.first_pair], np.flatnonzero(kept))
@@ -147,9 +147,31 @@ class FactoredPairs(Pairs):
         outcomes = replace(outcomes, menus=menus, chances=chances, paid=(), detour=detour)
         return self.of(np.pad(action, (0, 1)), np.pad(means, ((0, 0), (0, 1))), outcomes)
 
+    def twinned(self, rewards: Floats, closing: Mask) -> "FactoredPairs":
+        """With a `closing` twin behind each pair that has outcomes. It has none, by a detour to nowhere."""
+        outcomes, menus = self.outcomes, self.outcomes.menus
+        first = offsets(1 + (outcomes.counts > 0))
+        item, pace = owners(first), np.zeros(first[-1])
+        pace[first[:-1]] = 1
+        first_pair = offsets(np.diff(menus.first_pair) * (2 - self.terminal))
+        menus = replace(
+            menus,
+            first_pair=first_pair,
+            first_item=first[menus.first_item],
+            row=menus.row[item],
+            shift=menus.shift[item],
+        )
+        chances = Column(outcomes.chances.table, outcomes.chances.row[item])
+        detour = Detour(frozen(pace), frozen(0 * pace), STAY)
+        outcomes = replace(outcomes, menus=menus, chances=chances, paid=(), detour=detour)
+        other = self.of(self.action[np.cumsum(~closing) - 1], rewards, outcomes)
+        vars(other).update(by_item=False, closing=closing)
+        return other
+
     def _changed(self, means: Floats, by_item: bool, change: methodcaller) -> "FactoredPairs":
         other = self.of(self.action, means, self.outcomes)
         vars(other).update(by_item=by_item, _own=self._own or self, _changes=(*self._changes, change))
+        vars(other)["closing"] = self.closing
         return other
 
     def summing(self, rows: Floats, names: list[str]) -> Pairs:
