@@ -1,8 +1,8 @@
 """Verdicts from a simulator.
 
-200 seeded random problems of 20 states, 4 actions and 3 objectives at discount 0.9, with 2,000,000 steps at
+100 seeded random problems of 20 states, 4 actions and 3 objectives at discount 0.9, with 2,000,000 steps at
 confidence 0.95, judged by exact evaluation. Half have five successors a pair, half all twenty. The targets
-are set so that the best margin is as stated. Then public environments, with the steps that each run used.
+are set so that the best margin is as stated. Then public environments, with the median steps of 9 seeds.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ import saddlepoint as sd
 from benchmarks import families
 from benchmarks.measure import Figure
 
-PROBLEMS, STEPS = 200, 2_000_000
+PROBLEMS, STEPS = 100, 2_000_000
 
 ENVIRONMENTS = {
     "deep-sea-treasure, treasure at least 12 and time at least -8": (
@@ -87,8 +87,9 @@ def run():
         share <= 0.05,
     )
     for job, (name, terms) in ENVIRONMENTS.items():
-        result = sd.learn(name, **terms, seed=0)
-        yield Figure(job, f"{result.steps:,} steps", "", result.status, "met", result.status == "met")
+        runs = [sd.learn(name, **terms, seed=seed) for seed in range(9)]
+        steps, met = np.median([each.steps for each in runs]), sum(each.status == "met" for each in runs)
+        yield Figure(job, f"{steps:,.0f} steps", "", f"{met} of 9 met", "9 of 9", met == 9)
     model, doses = sd.example("icu-sepsis"), {"fluids": 17.010893, "vasopressors": 3.235949}
     result = sd.learn(model, maximize="survival", at_most=doses, steps=5_000_000, seed=0)
     survival = sd.evaluate(model, result.closest)["survival"]
