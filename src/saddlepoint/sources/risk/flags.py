@@ -3,6 +3,8 @@
 A node's key is `flags * S + state`, with two bits of `flags` for each event.
 """
 
+from typing import Any
+
 import numpy as np
 
 from saddlepoint.policies.memory import Memory
@@ -37,7 +39,7 @@ def flagged(model: MDP, memory: Memory, most: float) -> tuple[np.ndarray, ...]:
 
 
 @inner_kernel
-def _raised(flags: int, marks: int) -> int:
+def _raised(flags: Any, marks: int) -> int:
     """The `marks` of the events that are still open."""
     return marks & ~(3 * ((flags | flags >> 1) & 0x55555555))
 

@@ -220,7 +220,8 @@ class _Watch:
     def fixed(self, thresholds: dict[str, float]) -> tuple[dict[str, Tail], dict[str, float], dict[str, Any]]:
         """The tails and shares for a `Remembering`, and the terms for it, with these thresholds of CVaRs."""
         chances = [name for name in self.risks if name not in self.means]
-        own = _with_ranges(self.terms, self.ranges, self.discount, chances) | {"episode_limit": self.limit}
+        own = _with_ranges(self.terms, self.ranges, self.discount, chances)
+        own["episode_limit"] = self.limit
         tails = {name: each for name, each in self.risks.items() if isinstance(each, Tail)}
         for name, risk in self.means.items():
             side, top = side_of(risk), self.top(risk)

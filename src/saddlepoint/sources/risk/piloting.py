@@ -55,7 +55,8 @@ class Pilot:
     ) -> "Pilot":
         """Without a `policy`, each state's least tried action is taken."""
         rng = seeded(seed, 1)
-        moves, paid, tries, numbers = [], list[Any](), Counter[tuple[int, int]](), dict[Any, int]()
+        moves: list[tuple[int, int, int, int]] = []
+        paid, tries, numbers = list[Any](), Counter[tuple[int, int]](), dict[Any, int]()
         while len(moves) < steps:
             state = numbers.setdefault(simulator.reset(int(rng.integers(2**31))), len(numbers))
             act = policy and policy.episode(rng)
@@ -128,7 +129,9 @@ class Pilot:
         pair = np.unique(pair_keys(moves[0], moves[1]), return_inverse=True)[1]
         ends = bool(after.max() == len(tried))
         return MDP.from_outcomes(
-            *moves,
+            moves[0],
+            moves[1],
+            moves[2],
             counts / np.bincount(pair, counts)[pair],
             dict(zip(self.objectives, rows[:, 3:].T, strict=True)),
             start=np.bincount(state[step == 0], minlength=len(tried) + ends) / np.sum(step == 0),

@@ -52,7 +52,7 @@ class Attempt:
 
     @cached_property
     def gap(self) -> float | None:
-        return self.safe.best and self.gap_of(self.safe.best.worth)
+        return None if self.safe.best is None else self.gap_of(self.safe.best.worth)
 
     def gap_of(self, worth: float) -> float | None:
         """For the best policy, which may be worth more than it is with its totals rounded."""
@@ -129,7 +129,7 @@ def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget)
 
 def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt:
     """Where some rewards are huge, a grid for the ordinary totals is tried beside one for all."""
-    refined, attempts = partial(_refined, question, solver, tol, budget), []
+    refined, attempts = partial(_refined, question, solver, tol, budget), list[Attempt]()
     if any(each.outsized for each in question.watched):
         for focused in (True, False):
             if not attempts or (not attempts[0].settled(_FAIR) and budget.remains()):
