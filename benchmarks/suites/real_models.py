@@ -5,6 +5,8 @@ Queries from the benchmark sets of probabilistic model checking, which keep thei
 CPU seconds, the least of three runs, each on a freshly read model. Storm is timed on `model_checking` alone,
 with its sound method for one objective and its default precision of 1e-4 for targets; saddlepoint on `solve`,
 at tol 1e-6. Storm is stopped after 6 s, and the ratio is then a lower limit, which the means leave out.
+The rows named "most P(reach ...)" are not published queries, and are outside the means too. Storm has little
+or no arithmetic to do there, while saddlepoint still returns a policy, its other totals and a certificate.
 """
 
 import json
@@ -25,6 +27,7 @@ from benchmarks.measure import Figure, speedup
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data" / "competition"
 PATIENCE = 6.0
+LABELS = {"csma.umb": "collision_max_backoff", "phi-N5.umb": "eat", "uav-B0750Unf1.umb": "mission"}
 
 
 def least_times(
@@ -103,4 +106,10 @@ def run() -> Iterator[Figure]:
     for job, targets, goal in (("one objective", False, 2), ("targets", True, 10)):
         mean = geometric_mean(ratios[targets])
         yield Figure(f"{job}, geometric mean", "", "Storm", f"{mean:.3g}x", f"{goal}x", mean >= goal)
+    for file, label in LABELS.items():
+        query = {"read": {"discount": 1}, "goal": {"maximize": f"P(reach {label})"}}
+        (_, solving, value), peer = ours(FOLDER / file, query), storm(FOLDER / file, f'Pmax=? [F "{label}"]')
+        assert peer is not None
+        np.testing.assert_allclose(value, peer[2], rtol=1e-5)
+        yield speedup(f"{file}, most P(reach {label})", solving, "Storm", peer[1], 1)
     yield from reads.values()
