@@ -67,7 +67,7 @@ def _largest(vector: Floats) -> float:
     for index in range(at(len(bits))):
         highest = max(highest, bits[index] & 0x7FFFFFFFFFFFFFFF)
     most[0] = highest
-    return most.view(np.float64)[0]  # type: ignore[no-any-return]
+    return most.view(np.float64)[0]
 
 
 class Chain(Process):

@@ -284,7 +284,7 @@ def _confine(
             for pair in range(at(first_pair[at(state)]), at(first_pair[at(state + 1)])):
                 if inside[pair]:
                     begin, end = at(first_outcome[pair]), at(first_outcome[pair + at(1)])
-                    stays, leaves = begin < end, False
+                    stays, leaves = bool(begin < end), False
                     for outcome in range(begin, end):
                         leaves |= successor[outcome] != state
                         stays &= own[at(successor[outcome])] == own[at(state)]

@@ -94,7 +94,7 @@ def _falls_apart(pairs: Pairs) -> bool:
     if len(pairs.successor) > 4 * len(pairs.action):
         return False
     parts = condensation_of(pairs)
-    return 2 * parts.sizes[parts.closed].max() < pairs.n_states or np.count_nonzero(parts.closed) > 1
+    return bool(2 * parts.sizes[parts.closed].max() < pairs.n_states or np.count_nonzero(parts.closed) > 1)
 
 
 def _nodes(component: Indices, order: Indices) -> np.ndarray:

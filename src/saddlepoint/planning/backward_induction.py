@@ -61,7 +61,7 @@ def induct(
                         most += (share + (2.0 + (end - begin)) * EPSILON) * terms + toll
                         if leaving != 1:
                             value, most = value / leaving, most / leaving
-                        chosen, best = pair if value > best else chosen, max(best, value)
+                        chosen, best = at(pair) if value > best else chosen, max(best, value)
                         limit = most if most > limit else limit
                     elif value > 0:
                         limit = np.inf

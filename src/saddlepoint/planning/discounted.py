@@ -190,8 +190,8 @@ class DiscountedPlanner(Planner):
     def _carry(self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float) -> None:
         """While many states change, a few sweeps in place save as many evaluations."""
         if 50 * np.count_nonzero(self.choice != chain.strategy.pair) > len(values):
-            terms = rewards, self.model.discount, values, self.choice, _threshold(values, 1e-6 * spread)
-            bellman.sweep_in_place(6, *self.layout, *terms)
+            least = _threshold(values, 1e-6 * spread)
+            bellman.sweep_in_place(6, *self.layout, rewards, self.model.discount, values, self.choice, least)
 
     def _look_further(
         self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float, reach: int

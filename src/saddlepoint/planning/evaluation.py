@@ -213,8 +213,8 @@ def strategy_of(model: MDP, policy: Policy | Strategy) -> Strategy:
         model.actions,
     ):
         raise InputError("The policy must be a table of this model's own states and actions.")
-    table = (frozen(each.astype(np.int32, copy=False)) for each in (policy.first_entry, policy.action))
-    pair = _pairs_of(*table, model.pairs.first_pair, model.pairs.action, model.terminal)
+    edges, taken = (frozen(each.astype(np.int32, copy=False)) for each in (policy.first_entry, policy.action))
+    pair = _pairs_of(edges, taken, model.pairs.first_pair, model.pairs.action, model.terminal)
     if pair.min() < 0:
         state = owners(policy.first_entry)[pair.argmin()] % len(model.states)
         action, where = model.actions[policy.action[pair.argmin()]], model.states[state]

@@ -1,6 +1,6 @@
 """Gauss-Seidel sweeps without a discount, over one strongly connected component after another."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from saddlepoint.runtime.compiling import at, kernel, lean_kernel
 # Sweeps over a component between two evaluations.
 _PASSES = 5
 
+# An order and its components, and the layout of the pairs.
+_Model = tuple[Indices, Indices, Indices, Indices, Indices, Floats]
+
 
 class OrderedSweeps:
     """May keep a `copy` of the model in that order, since jumping about in memory is several times slower."""
@@ -21,13 +24,13 @@ class OrderedSweeps:
     def __init__(self, pairs: Pairs, copy: bool = True) -> None:
         parts = condensation_of(pairs)
         order, self._copied = frozen(sweeping_order(pairs)), copy and not parts.in_place
-        layout = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
+        layout: Any = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
         if self._copied:
             place, self._shift, source, *moved = _reordered(order, *layout)
             # Or `take` would convert them each time.
             self._order, self._place, self._source = (each.astype(np.intp) for each in (order, place, source))
             order, layout = np.arange(len(order), dtype=np.int32), moved
-        self._model: Any = tuple(map(frozen, (order, parts.edges, *layout)))
+        self._model = cast(_Model, tuple(map(frozen, (order, parts.edges, *layout))))
 
     def _by_pair(self, own: Floats) -> Floats:
         return frozen(own.take(self._source) if self._copied else own)

@@ -79,7 +79,7 @@ class RelativeValues:
         (choice, bias), first = self._planner.sweep(rewards, bias), 0
         for sweeps in count(2):
             before, (choice, bias) = choice, self._planner.sweep(rewards, bias)
-            changes = np.count_nonzero(choice != before)
+            changes = int(np.count_nonzero(choice != before))
             if sweeps > most or changes <= (first := first or changes) / 8:
                 break
         return bias - bias.mean()

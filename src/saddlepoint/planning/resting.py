@@ -38,9 +38,11 @@ class RestingPlanner(Planner):
         self._restful = self._component >= 0
         model, self._source = with_stops(self.model, self._node, None, self._restful, pairs.rewards)
         self._shift = model.pairs.first_pair[:-2] - pairs.first_pair.take(self._states)
-        self._staying = self.greedy(1.0 * self._inside) if self._restful.any() else pairs.first_pair[:-1]
-        sizes, closed = (each[kept.take(parts.edges[:-1])] for each in (parts.sizes, parts.closed))
-        numbered_in_order(model.pairs, sizes, closed, self._restful)
+        self._staying = (
+            self.greedy(self._inside.astype(np.float64)) if self._restful.any() else pairs.first_pair[:-1]
+        )
+        own = kept.take(parts.edges[:-1])
+        numbered_in_order(model.pairs, parts.sizes[own], parts.closed[own], self._restful)
         self.stopping = _UntilRest(model, self.budget, self.residual)
         self.few_targets, self.warnings = self.stopping.few_targets, self.stopping.warnings
         ranks = self.stopping.ranks

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, sums_by
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
@@ -43,7 +43,7 @@ def with_stops(
     action[stopping], paid[:, stopping] = 0, 0
     stopped = Pairs(first_pair, action, edges, reached, chances, paid)
     if (start := model.start) is not None:
-        start = np.bincount(node[origins := np.flatnonzero(start > 0)], start[origins], end + 1)
+        start = sums_by(node[origins := np.flatnonzero(start > 0)], start[origins], end + 1)
     return model.changed(
         states=_Nodes(model.states, node, end + 1),
         pairs=stopped,

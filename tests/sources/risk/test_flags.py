@@ -25,3 +25,13 @@ def test_the_table_of_flags_gives_the_product_that_hashing_does(criterion, monke
     np.testing.assert_equal((own.rows, own.source), (hashed.rows, hashed.source))
     for name in ("first_pair", "action", "first_outcome", "successor", "probability", "rewards"):
         np.testing.assert_array_equal(getattr(own.model.pairs, name), getattr(hashed.model.pairs, name))
+
+
+def test_a_chance_is_solved_without_the_values_of_every_state_of_its_product(monkeypatch):
+    def tables(*_):
+        return (lambda: pytest.fail("A table was worked out."),) * 2
+
+    monkeypatch.setattr("saddlepoint.sources.known.source.objective_tables", tables)
+    moves = np.array([[[0, 0.3, 0.7]], [[0, 0, 1]], [[0, 0, 1]]])
+    model = sd.MDP(moves, np.zeros((3, 1)), start="a", discount=1, state_names=["a", "b", "c"])
+    assert sd.solve(model, maximize="P(reach b)").values["P(reach b)"] == pytest.approx(0.3)
