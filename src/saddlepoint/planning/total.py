@@ -124,10 +124,8 @@ class TotalPlanner(Planner):
         error = self.from_start(limits - values)
         if len(self._barred):
             values[self._cannot_end] = limits[self._cannot_end] = np.nan
-        if not 8 * error <= accuracy(values):
-            return None
-        self.choice = choice
-        return Plan(choice, values, limits, error, error)
+        self.choice = choice  # Iteration may go on from here: it cannot see gains that rounding could hide.
+        return Plan(choice, values, limits, error, error) if 8 * error <= accuracy(values) else None
 
     def _iterated(self, rewards: Floats, sizes: Floats) -> Plan:
         rewards, seen = self._allowing(rewards, 0.0), set[int]()

@@ -186,3 +186,23 @@ def test_no_game_is_begun_once_time_is_up(monkeypatch):
     assert result.status == "infeasible"
     assert len(games) == 2
     assert sd.verify(model, result)
+
+
+@pytest.mark.parametrize("fee", [1e12, 1e15, 1e20])
+@pytest.mark.parametrize("paid", [(-1, 0), (0, 1)])
+def test_a_frontier_keeps_its_ray_beside_a_huge_fee_for_ending(fee, paid):
+    rewards = {"gain": [[2, paid[0] * fee], [0, 0]], "cost": [[1, paid[1] * fee], [0, 0]]}
+    model = sd.MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], rewards, start=0, terminal=[1], discount=1)
+    found = sd.frontier(model, ["gain", "cost"], minimize="cost")
+    assert found.points.tolist() == [[paid[0] * fee, paid[1] * fee]] and found.gap < 1e-9
+    assert [gain / cost for gain, cost in found.rays] == [2]
+
+
+@pytest.mark.parametrize("loan", [1e13, 1e15])
+def test_a_gain_is_seen_between_a_huge_loan_and_its_repayment(loan):
+    successors = np.eye(3)[[[2, 1], [2, 2], [2, 2]]]
+    rewards = [[0.25, loan], [0.5 - loan] * 2, [0, 0]]
+    result = sd.solve(
+        sd.MDP(successors, {"gain": rewards}, start=0, terminal=[2], discount=1), maximize="gain"
+    )
+    assert result.status == "met" and result.values["gain"] == 0.5

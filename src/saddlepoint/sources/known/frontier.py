@@ -160,7 +160,7 @@ def _shortfall(request: Request, traced: Trace) -> str | None:
         return None
     if not request.budget.remains():
         return "The time limit ran out. Allow more time, or a larger tol."
-    if request.tol is None:
+    if request.tol is None and np.isfinite(traced.gap):
         return None
     if traced.crowded:
         return "It has too many facets to go on. Ask for a larger tol, or put targets on some objectives."

@@ -19,6 +19,7 @@ Answer = Response[Members | Indices]
 
 # The weight that an objective without any is given, so that a tie never goes to a dominated policy.
 _TIE_BREAK = 1e-6
+_STEEPEST = 1e9
 # With many objectives a few points have very many corners. These count corners times objectives.
 _CROWDED = 25_000
 _FULL = 10_000_000
@@ -107,12 +108,21 @@ class Tracer:
         self.magnitudes = magnitude = np.maximum(np.abs(seen).max(axis=0), self.sizes)
         span = np.ptp(seen, axis=0)
         upper_bounds = np.array([np.inf if each.bound is None else each.bound for each in best])
-        self._resize(np.where(span > 1e-10 * magnitude, np.maximum(span, 1e-6 * magnitude), magnitude))
+        sizes = np.where(span > 1e-10 * magnitude, np.maximum(span, 1e-6 * magnitude), magnitude)
+        self._resize(self._seeing(sizes, [each for each in best + efficient if each.ray]))
         self.noise = 1e-13 * float((magnitude / self.sizes).max())
         self.added, self.corners = anchors[:1], Corners(self._scaled(anchors[0]))
         self.corners.upper_bounds[: len(units)] = upper_bounds / self.sizes
         for response in efficient:
             self._add(response)
+
+    def _seeing(self, sizes: Floats, rays: list[Answer]) -> Floats:
+        """`sizes`, raised until no ray is so steep that one of its objectives is lost in rounding."""
+        for ray in rays:
+            paid = np.abs(self.axes @ ray.values)
+            if (real := paid > 1e-11 * np.abs(self.axes) @ ray.absolute).any():
+                sizes = np.maximum(sizes, paid / (_STEEPEST * (paid / sizes)[real].min()))
+        return sizes
 
     def _resize(self, sizes: Floats) -> None:
         surveyed, self.outer = self.outer.rows, OuterApproximation(len(sizes))
