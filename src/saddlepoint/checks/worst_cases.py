@@ -1,8 +1,10 @@
 """A policy's worst case, and its totals in draws from a posterior, by arithmetic apart from the solver's."""
 
+from warnings import catch_warnings, simplefilter
+
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import bicgstab, spsolve
+from scipy.sparse.linalg import MatrixRankWarning, bicgstab, spsolve
 
 from saddlepoint.checks.components import Components
 from saddlepoint.checks.policy_pairs import PolicyPairs
@@ -11,6 +13,7 @@ from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.uncertain.models import (
     CountModel,
@@ -22,6 +25,7 @@ from saddlepoint.problems.uncertain.models import (
 from saddlepoint.problems.uncertain.parts import Part
 
 _FACTORISED = 50  # states in a draw
+_STIFF = 1e6  # visits, past which ordinary factors lose too many digits
 _POLISHING = 30  # plain sweeps
 
 
@@ -38,6 +42,14 @@ def members(given: MDP, policy: Policy) -> list[tuple[float, Floats]]:
     return [(1.0, np.append(np.resize(chances, steps * chances.shape[1]), 1) if steps else chances[0])]
 
 
+def _values(model: MDP, chances: Floats) -> Floats:
+    pairs, count, taken = model.pairs, len(model.objectives), chances > 0
+    entries = offsets(taken)[pairs.first_pair], pairs.action[taken], chances[taken]
+    table = TablePolicy(model.states, model.actions, *entries, model.terminal)
+    own = policy_values(model, table, list(range(count)), np.zeros(count), None, True)
+    return np.array([own.totals, own.collected])
+
+
 class WorstCases:
     """On unrolled `models`. Totals are (J,), and come with those of the absolute rewards."""
 
@@ -48,14 +60,7 @@ class WorstCases:
 
     def values(self, model: MDP) -> Floats:
         """(2, S, J)"""
-        pairs, count, found = model.pairs, len(model.objectives), []
-        for share, chances in self.tables:
-            taken = chances > 0
-            entries = offsets(taken)[pairs.first_pair], pairs.action[taken], chances[taken]
-            table = TablePolicy(model.states, model.actions, *entries, model.terminal)
-            own = policy_values(model, table, list(range(count)), np.zeros(count), None, True)
-            found.append(share * np.array([own.totals, own.collected]))
-        return np.sum(found, axis=0)
+        return np.sum([share * _values(model, chances) for share, chances in self.tables], axis=0)
 
     def least(self, weights: Floats) -> Floats:
         """(2, J) in the case with the least total of `weights`."""
@@ -120,6 +125,7 @@ class Draws:
         self.count, self.start, self.kept = count, part.start, part.kept
         pairs = part.beside(part.draws(rng, count), np.eye(len(part.pairs.rewards)))
         self.state, self.rewards = pairs.state, pairs.rewards.T
+        self._pairs, self._nominal = pairs, part.models.nominal
         self.moves = part.models.discount * pairs.transitions
 
     def _system(self, policy: Floats) -> sparse.csr_array:
@@ -139,12 +145,18 @@ class Draws:
                 if np.all(np.abs(left) <= 1e-9 * (abs(system) @ np.abs(found))):
                     return found
                 found += left
-        return spsolve(system.tocsc(), known)
+        with catch_warnings():  # A singular system gives NaN, which no check accepts.
+            simplefilter("ignore", MatrixRankWarning)
+            return spsolve(system.tocsc(), known)
 
     def totals(self, policy: Floats) -> Floats:
         """(count, J)"""
         policy = np.tile(policy[self.kept], self.count)
         flows = policy * self._solved(self._system(policy).T, np.tile(self.start, self.count))[self.state]
+        if not np.abs(flows).max() < _STIFF:
+            states = Labels(range(self._pairs.n_states), "state")
+            model = self._nominal.changed(states=states, pairs=self._pairs, start=None, groups={})
+            return self.start @ _values(model, policy)[0].reshape(self.count, len(self.start), -1)
         return (flows[:, None] * self.rewards).reshape(self.count, -1, self.rewards.shape[1]).sum(axis=1)
 
     def best(self, weights: Floats) -> Floats:

@@ -376,3 +376,18 @@ def test_totals_in_each_draw_are_those_of_its_linear_system(discount, reach):
     moves[:, pairs.state[model.pair], pairs.action[model.pair], pairs.successor] = draws
     found = posterior.totals(posterior.whole, np.append(table[:-1], 1), draws)
     assert found == pytest.approx(totals(moves, paid[None], table, discount), rel=1e-7)
+
+
+def test_draws_that_hardly_ever_end_count_as_long_episodes():
+    def unseen_exit(prior):
+        counts, terms = np.array([[[5, 0]], [[0, 1]]]), {"discount": 1, "terminal": [1], "start": 0}
+        return sd.MDP.from_counts(counts, np.array([[1.0], [0]]), prior, **terms)
+
+    # The total is the inverse of a chance that is Beta(0.1, 5.1), and below 1e-16 in one draw of 30.
+    model = unseen_exit(0.1)
+    chance = sd.evaluate(model, [0, 0], at_most={"reward": 1e12}).chance
+    assert chance == pytest.approx(beta.sf(1e-12, 0.1, 5.1), abs=0.01)
+    result = sd.solve(model, at_least={"reward": 10}, confidence=0.7)
+    assert (result.status, objection(model, result)) == ("met", None)
+    with pytest.raises(sd.InputError, match="larger prior"):
+        sd.evaluate(unseen_exit(1e-4), [0, 0])

@@ -1,6 +1,8 @@
 """One policy's totals in many draws from a posterior."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,7 +12,7 @@ from scipy.special import betainccinv, betaincinv
 
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.problems.arrays import Floats, Mask, offsets
-from saddlepoint.problems.errors import InputError
+from saddlepoint.problems.errors import InputError, SolverError
 from saddlepoint.problems.uncertain.models import CountModel, ModelSet
 from saddlepoint.problems.uncertain.parts import Part
 from saddlepoint.sources.uncertain.flow import DENSE, Flow
@@ -19,6 +21,7 @@ from saddlepoint.sources.uncertain.sweeps import swept_visits
 
 _CHUNK = 200_000  # numbers in an array
 _ACCURACY, _ROUNDING = 1e-7, 1e-15  # shares of a total
+_STIFF = 1e6  # steps in an episode, past which a subtraction from 1 loses too many digits
 
 
 def share_bounds(hits: int, draws: int, risk: float) -> tuple[float, float]:
@@ -91,7 +94,13 @@ class Posterior:
         solve = self._by_steps if self.steps else self._dense if size <= DENSE else self._swept
         numbers = len(part.columns) if self.steps else len(part.pair) + (size <= DENSE) * size**2
         pieces = np.array_split(draws, min(len(draws), 1 + len(draws) * numbers // _CHUNK))
-        return np.vstack(list(solve(part, policy[part.kept], pieces)))
+        with suppress(SolverError), np.errstate(all="ignore"):
+            if np.all(np.abs(found := np.vstack(list(solve(part, policy[part.kept], pieces)))) < 1e300):
+                return found
+        raise InputError(
+            "In some draws from the posterior, episodes last too long to be added up. Give a larger prior, "
+            "a horizon, or a lower discount."
+        )
 
     def _by_steps(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:
         pairs, taken = part.pairs, policy[part.pair]
@@ -117,8 +126,11 @@ class Posterior:
         entries = -self.models.discount * taken, pairs.successor * size + origin, np.arange(len(taken) + 1)
         moves = sparse.csc_array(entries, (size**2, len(taken)))
         for draws in pieces:
-            systems = (moves @ draws.T).T.reshape(-1, size, size) + np.eye(size)
+            systems = (moves @ draws.T).T.reshape(-1, size, size) + (1 + 100 * _ROUNDING) * np.eye(size)
             visits = np.linalg.solve(systems, np.broadcast_to(part.start[:, None], (len(draws), size, 1)))
+            for stiff in np.flatnonzero(~(np.abs(visits).sum(axis=(1, 2)) < _STIFF)):
+                case = replace(pairs, probability=draws[stiff].copy())
+                visits[stiff, :, 0] = Flow(case, policy, self.models.discount, True).visits(part.start)
             yield (visits[:, origin, 0] * draws) @ paid
 
     def _swept(self, part: Part, policy: Floats, pieces: list[Floats]) -> Iterator[Floats]:

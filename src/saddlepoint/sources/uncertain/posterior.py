@@ -16,7 +16,7 @@ from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.ascent import TRACE, Ascent, Point
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
 from saddlepoint.sources.uncertain.draws import Posterior, Sample, share_bounds
-from saddlepoint.sources.uncertain.flow import Flow, normalised
+from saddlepoint.sources.uncertain.flow import DENSE, Flow, normalised
 from saddlepoint.sources.uncertain.foresight import Foresight
 from saddlepoint.sources.uncertain.measures import Scores
 from saddlepoint.sources.uncertain.nearby import Linear, Nearby
@@ -146,11 +146,13 @@ class MostCases(SetSource[CountModel]):
             taken, chosen = policy[near.kept], np.unique(bands)
             slopes, mean = np.zeros((len(levels), len(taken))), Flow(near.pairs, taken, model.discount)
             slopes[0] = mean.slopes(mean.visits(near.start), scores.weights[:1])
+            # A draw may hardly ever end, and a small model's matrix is inverted outright.
+            leaking = min(model.discount, 1 - 1e-12 * (near.pairs.n_states <= DENSE))
             for draw, case in zip(chosen, self._sample.of(near, chosen), strict=True):
                 ranks, columns = np.nonzero(bands == draw)
                 targets = np.where(columns == bands.shape[1] - 1, tightest[draw], columns)
                 own, which = np.unique(targets, return_inverse=True)
-                flow = Flow(near.beside(case[None], scores.weights[1 + own]), taken, model.discount)
+                flow = Flow(near.beside(case[None], scores.weights[1 + own]), taken, leaking)
                 visits = flow.visits(near.start, None, 1e-4 * (model.discount < 1))
                 slopes[1 + columns] += (
                     weights[ranks, None] * flow.slopes(visits, np.eye(len(own)), 1e-4)[which]
