@@ -134,7 +134,7 @@ class UncertainClaims(Claims):
         model, key = self._case(case), self.names[own.above] if own.below is None else text
         values, collected = model.needed_start @ self.worst.values(model) / self.steps
         miss = abs(values[own.above] - (stated := self.result.values.get(key, np.inf)) * own.per(values))
-        fits = miss <= self.tol * size_of(values[own.above], collected[own.above]) or np.isnan(stated)
+        fits = bool(miss <= self.tol * size_of(values[own.above], collected[own.above]) or np.isnan(stated))
         if isinstance(models, ScenarioModel):
             fits = fits and (self.cases.scenarios or {}).get(text) == models.names[int(case[0])]
         if isinstance(models, OpposedModel):

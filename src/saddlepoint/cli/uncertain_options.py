@@ -51,6 +51,7 @@ class UncertainOptions:
 
     def recorded_in(self, result: "Result", columns: LogOptions) -> "Result":
         """`result` with the options that say how its log was counted."""
-        given = {name: each for name, each in (vars(columns) | {"only_seen": self.only_seen}).items() if each}
+        options: dict[str, Any] = vars(columns) | {"only_seen": self.only_seen}
+        given = {name: each for name, each in options.items() if each}
         texts = {name: tuple(each) if name in _REPEATABLE else (str(each),) for name, each in given.items()}
         return replace(result, model_options=(result.model_options or {}) | texts) if texts else result

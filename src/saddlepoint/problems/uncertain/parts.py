@@ -34,7 +34,7 @@ class Part:
         self.pair = owners(self.pairs.first_outcome)
         used = outcomes.reshape(-1, len(models.counts) or 1).any(axis=0)  # at any step of a horizon
         self.columns = np.flatnonzero(used)
-        self.column = offsets(used)[np.flatnonzero(outcomes) % len(used)]  # of each outcome
+        self.column = offsets(used)[np.flatnonzero(outcomes) % used.size]  # of each outcome
 
     def draws(self, rng: np.random.Generator, number: int) -> Floats:
         return self.models.draws(rng, number, self.columns)

@@ -166,7 +166,7 @@ class Nature(Stepwise[IntervalModel]):
         super().__init__(models, accuracy)
         self._order, self._weights = np.arange(len(models.low), dtype=np.int32), np.empty(0)
         if (ended := models.terminal).any():
-            ending = replace(self.pairs, probability=models.low).expected(1.0 * ended)[
+            ending = replace(self.pairs, probability=models.low).expected(ended.astype(float))[
                 ~ended[self.pairs.state]
             ]
             self.leak += self.discount * float(ending.min(initial=1))

@@ -78,7 +78,7 @@ class Foresight:
         pilot = [
             np.subtract(*limits(each)) for each in batches(whole, self.rng, _PILOT * bool(prices[1:].any()))
         ]
-        threshold = float(np.quantile(np.concatenate(pilot or [[0.0]]), share))
+        threshold = float(np.quantile(np.concatenate(pilot or [np.zeros(1)]), share))
         spare = []
         for draws in batches(whole, self.rng, number):
             free, priced = limits(draws)

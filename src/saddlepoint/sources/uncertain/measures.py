@@ -68,9 +68,10 @@ class StepwiseScores:
         if not adversary.ends(policy):
             return None
         worst = [
-            each.worst(policy, *own) for each, *own in zip(self._each, weights, self._guesses, strict=True)
+            each.worst(policy, own, guess)
+            for each, own, guess in zip(self._each, weights, self._guesses, strict=True)
         ]
-        values = self._guesses = [each.values for each in worst]  # type: ignore[assignment]
+        self._guesses = [each.values for each in worst]
         earned = np.array([each.total for each in worst]) - self.scores.levels
         flows = (Flow(each.pairs, policy, adversary.discount) for each in worst)
         own = np.array([flow.visits(adversary.start, None, 1e-4) for flow in flows])
@@ -81,7 +82,10 @@ class StepwiseScores:
         @cache
         def advantages() -> Floats:
             return np.array(
-                [each.advantages(*its) for each, *its in zip(self._each, weights, values, strict=True)]
+                [
+                    each.advantages(row, its.values)
+                    for each, row, its in zip(self._each, weights, worst, strict=True)
+                ]
             )
 
         def nearby() -> Nearby:

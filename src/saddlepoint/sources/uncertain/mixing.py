@@ -33,8 +33,8 @@ class Mixer(Generic[P]):
         self.columns: list[Column[P]] = []
         self.shares, self.value, self.multipliers = np.empty(0), -np.inf, raised / raised.sum()
         self._program = program = warm_program(len(raised))
-        program.addCol(1, -np.inf, np.inf, len(raised), self._rows[1:], -1.0 * raised)
-        program.addCol(-_PENALTY, 0, np.inf, len(raised), self._rows[1:], 1.0 * ~raised)
+        program.addCol(1, -np.inf, np.inf, len(raised), self._rows[1:], np.where(raised, -1.0, 0))
+        program.addCol(-_PENALTY, 0, np.inf, len(raised), self._rows[1:], np.where(raised, 0, 1.0))
 
     def add(self, column: Column[P]) -> None:
         self.columns.append(column)

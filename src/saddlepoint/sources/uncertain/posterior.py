@@ -181,7 +181,7 @@ class MostCases(SetSource[CountModel]):
             for used in [targets | True] * linear.has_objective + [targets] * bool(targets.any())
         ]
         bound = plans[0][0] if linear.has_objective else None
-        self._scores, self._prices = scores, 1.0 * ~targets if bound is None else bound.weights[0]
+        self._scores, self._prices = scores, (~targets).astype(float) if bound is None else bound.weights[0]
         starts = [*(blended(model, mixture) for _, mixture in plans if mixture), *list(restarts(model))[:4]]
         if not targets.any():
             return [(1.0, next(filter(self.posterior.ends, starts)))], Status.MET, None

@@ -135,7 +135,8 @@ class EveryCase(SetSource[ModelSet]):
         value, slope = side * value, float(ratio.below @ totals)
         size = max(abs(value), SMALLEST_SIZE * float(np.abs(ratio.above) @ collected) / slope)
         nudge, short, enough = self.tol / 4 * size, None, None
-        level, found = value + nudge, (None, scores)
+        level = value + nudge
+        found: tuple[Bound | None, Scores] = None, scores
         for _ in range(_RATIO_ROUNDS if size else 1):
             own = self.scores(self._linear.at_level(level))
             if not self.budget.remains() or (bound := search.bound_for(own)) is None:
