@@ -149,6 +149,7 @@ class UncertainClaims(Claims):
         return self._case(self.cases.witness)
 
     def _case(self, case: Floats) -> MDP:
+        inside: object
         models = self.models
         if isinstance(models, IntervalModel):
             inside = np.shape(case) == models.low.shape and np.all(
