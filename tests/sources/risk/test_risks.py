@@ -419,3 +419,17 @@ def test_under_a_discount_a_time_limit_does_not_end_a_total():
 
 def test_a_chance_given_as_a_percentage_is_pointed_out():
     assert "write 0.05" in solved(gamble(horizon=2), maximize="gain", at_most={"P(cost > 1)": 5}).warnings[0]
+
+
+@pytest.mark.parametrize("side", ["high", "low"])
+def test_one_pass_measures_every_threshold(side, monkeypatch):
+    """Sixty fair coins, each of which costs 0 or 1."""
+    unfoldings, unfold = [], measuring.unfold
+    monkeypatch.setattr(measuring, "unfold", lambda *a, **k: unfoldings.append(a[1]) or unfold(*a, **k))
+    model = sd.MDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], {"cost": [0, 1]}, horizon=60, start=0)
+    text, chance = f"CVaR(cost, {side} 10%)", "P(cost > 33)"
+    found = sd.evaluate(model, {0: 0}, quantities=[text, chance])
+    high = min(z + binom.pmf(range(61), 60, 0.5) @ (np.arange(61) - z).clip(0) / 0.1 for z in range(61))
+    assert found[text] == pytest.approx(high if side == "high" else 60 - high, rel=1e-12)
+    assert found[chance] == pytest.approx(binom.sf(33, 60, 0.5), rel=1e-12)
+    assert len(unfoldings) == 2 and not any(each.tallies for each in unfoldings)

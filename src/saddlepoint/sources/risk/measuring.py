@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
 from saddlepoint.planning.evaluation import process_of, runaway, state_totals, totals
-from saddlepoint.policies.memory import Event, Memory, Tally
+from saddlepoint.policies.memory import EXCESS, Event, Memory, Tally
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, sums_by
@@ -17,10 +17,12 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Reach
 from saddlepoint.problems.risks import TIE, Risk, marks_of, side_of, steps_that_count, upper_tail
 from saddlepoint.sources.known.alignment import aligned
+from saddlepoint.sources.risk.carrying import carried
 from saddlepoint.sources.risk.product import Product, TooLarge, unfold
 from saddlepoint.sources.risk.tallies import COARSEST, Grid, Watched
 
 EFFORT = 1_500_000  # transitions, beyond which a grid is not refined for accuracy alone
+_CARRIED = 1000  # A total is carried over a transition this many times faster than one is unfolded.
 Guides = list[tuple[float, MemoryPolicy]]
 
 
@@ -128,6 +130,10 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
     if watched.sought:
         return _listed(watched, guides, grid or Grid())
     model, risk = watched.model, watched.risk
+    if model.criterion.stages and watched.lattice:
+        most = EFFORT if grid and grid.cells else _CARRIED * EFFORT
+        if found := _in_one_pass(watched, guides, most):
+            return found
     short = model.discount == 1 or model.horizon or (model.terminal.any() and not (grid and grid.cells))
     if watched.coarse and sum(len(guide.rows) for _, guide in guides) > EFFORT / 16:
         short = False  # One threshold at a time is less work than every total.
@@ -142,6 +148,28 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
         return _between(watched, guides, grid, np.inf)[0]
     grids = [Grid(COARSEST), Grid(COARSEST, focused=True)][: 1 + watched.outsized]
     return min((_refined(watched, guides, each) for each in grids), key=lambda each: each.high - each.low)
+
+
+def _in_one_pass(watched: Watched, guides: Guides, most: float) -> Measured | None:
+    """Over a horizon and on a lattice, one pass gives the chance of every total."""
+    model, risk, listing, ends, flows = watched.model, watched.risk, watched.listing, [], []
+    amounts = [np.rint(each / listing.width) for each in (watched.gains, watched.finals)]
+    for share, guide in guides:
+        if (
+            found := carried(unfold(model, _memory(model), guide=guide), amounts[0], amounts[1], most)
+        ) is None:
+            return None
+        ends.append(found[0])
+        flows.append(share * found[1])
+    points, which = np.unique(np.concatenate(ends), return_inverse=True)
+    chances = sums_by(which, np.concatenate(flows))
+    value = upper_tail(risk, points * listing.width, chances, watched.scale)
+    if not isinstance(risk, CVaR) or risk.share == 1:
+        return Measured(value, value, (watched.tally(Grid(), 0),))
+    # The quantile is the best threshold, which its two neighbours prove.
+    near = points[max(np.count_nonzero(np.cumsum(chances[::-1]) >= risk.share), 1) - 1] + np.arange(-1, 2)
+    gauge = replace(listing, purpose=EXCESS, cutoffs=watched.cutoffs)
+    return Measured(value, value, (replace(gauge, origins=0 - near, charges=near * listing.width),))
 
 
 def _refined(watched: Watched, guides: Guides, now: Grid) -> Measured:
