@@ -261,6 +261,10 @@ class UncertainClaims(Claims):
         totals, enough = np.vstack(drawn), max(1, min(count, self.cases.draws if met else 100))
         for name, column in zip(self.names, totals.T, strict=True):
             self._check_spread(name, column, enough, share)
+        for text in self.ratios:
+            above, below = (totals[:, self.names.index(str(part))] for part in parts_of(text, self.names))
+            if below.all():
+                self._check_spread(text, above / below, enough, share)
         found = f"{100 * hits / count:.1f} % of {count:,} new draws"
         if met:
             stated, number = self.cases.share or float(not self.targets), self.cases.draws

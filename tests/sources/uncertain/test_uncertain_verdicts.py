@@ -315,6 +315,15 @@ def test_verify_rejects_cases_prices_and_spreads_that_were_made_up(kind):
     assert not any(sd.verify(model, replace(result, **claim)) for claim in claims)
 
 
+def test_verify_rejects_a_ratio_on_counts_that_was_made_up():
+    model = problem("counts", 2).model
+    result = sd.solve(model, at_least={"r0 / r1": 0.01})
+    value = result.values["r0 / r1"]
+    assert objection(model, result) is None
+    assert not sd.verify(model, replace(result, values={**result.values, "r0 / r1": 2 * value}))
+    assert not sd.verify(model, replace(result, intervals=result.intervals | {"r0 / r1": (value, value)}))
+
+
 def test_a_patrol_leaves_the_plain_on_which_every_night_is_lost():
     game, goal = sd.example("patrol", posts=6), {"minimize": "smuggled", "at_most": {"fuel": 9}}
     eastwards = np.array([[0, 0.6, 0.4]] * 4 + [[0, 0.7, 0.3], [0, 1, 0]])
