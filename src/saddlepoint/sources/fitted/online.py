@@ -28,6 +28,7 @@ Mixed = Members[Measured]
 
 _LOOKS = 8  # at the check, which ends as soon as every target is shown to hold
 _MEASURING, _MEASURING_ROUNDS = 0.15, 5  # a share of all steps
+_HELD_OUT = 3  # of those rounds, whose episodes no choice of members has seen
 _FEWEST_CHECKED = 25  # episodes; a shorter check would settle nothing, so the search gets its steps
 _LONG_SEARCH = 0.7
 _COMFORTABLE = 2.0  # without an objective, the search ends at this many times the room that the check needs
@@ -59,6 +60,7 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             self._oracle = FittedOracle(self._episodes, signature, regressor)
         sampler.keepsake = self._experience
         self._curve: list[CurvePoint] = []
+        self._curse: Forecast | None = None  # how far luck overrates the best mixture, by held-out episodes
         SimulatorSource.__init__(self, sampler)
 
     def _experience(self, check: OpenCheck | None = None) -> FittedExperience | None:
@@ -99,10 +101,25 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
                 self._oracle.explore()
             if self.remains():
                 self._oracle.best_response(self._nearby_weights(stalled, tightened(linear, room)), 0.0)
-        steps = self.sampler.used * _MEASURING / self._search_share()
-        for _ in range(_MEASURING_ROUNDS):
-            room = self._measure(goal, room, int(steps / _MEASURING_ROUNDS))[1]
+        steps = int(self.sampler.used * _MEASURING / self._search_share() / _MEASURING_ROUNDS)
+        ample = _HELD_OUT * steps >= _FEWEST_CHECKED * self._episodes.length
+        held_out = _HELD_OUT if ample and linear.has_objective and goal.targets else 0
+        for _ in range(_MEASURING_ROUNDS - held_out):
+            best, room = self._measure(goal, room, steps)
+        if held_out:
+            self._curse = self._overrating(best.policy, linear.rows, held_out * steps)
         return True
+
+    def _overrating(self, mixture: Mixed, rows: Floats, steps: int) -> Forecast | None:
+        """Measuring again only hands the lead to the next lucky member, so these episodes are kept apart."""
+        fresh = []
+        for member, share in zip(mixture.members, mixture.shares, strict=True):
+            if self._episodes.affordable <= 1:
+                return None
+            fresh.append(_evidence(self._episodes.run(member.policy, int(share * steps) + 1)))
+        totals = mixture.shares @ [each.means for each in fresh]
+        variance = mixture.shares**2 @ [each.errors(rows) ** 2 for each in fresh]
+        return Forecast((rows @ (mixture.totals - totals)).clip(0), np.sqrt(variance))
 
     def _measure(self, goal: Goal, room: Floats | None, steps: int) -> tuple[Candidate[Mixed], Floats]:
         """Run the best mixture's members again, since they were picked partly for their luck."""
@@ -135,11 +152,8 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         """By a rehearsal of the check on the episodes seen so far."""
         sampler, shares, rows = self.sampler, candidate.policy.shares, goal.rows
         steps = min(sampler.left, (1 - self._search_share() - _MEASURING) * sampler.budget)
-        count, nothing = (
-            max(2.0, steps / min(self._episodes.length, sampler.length)),
-            Evidence.none(rows.shape[1]),
-        )
-        seen = [nothing.adding(each.totals, each.episodes[:, -1], 0) for each in candidate.policy.members]
+        count = max(2.0, steps / min(self._episodes.length, sampler.length))
+        seen = [_evidence(each.episodes) for each in candidate.policy.members]
         rehearsal = Evidence(
             count * np.tensordot(shares, [each.products / each.episodes for each in seen], 1)
         )
@@ -147,8 +161,10 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             rows @ rehearsal.means - sampler.lower(rehearsal, goal, risk, sampler.patient(goal)),
             posinf=0.0,
         )
-        variance = shares**2 @ [each.errors(rows) ** 2 for each in seen] + rehearsal.errors(rows) ** 2
-        return Forecast(np.maximum(width, 1e-3 * goal.sizes), np.sqrt(variance))
+        noise = np.sqrt(shares**2 @ [each.errors(rows) ** 2 for each in seen])
+        if self._curse:
+            width, noise = width + self._curse.width, np.maximum(noise, self._curse.noise)
+        return Forecast(np.maximum(width, 1e-3 * goal.sizes), np.hypot(noise, rehearsal.errors(rows)))
 
     @property
     def can_evaluate(self) -> bool:
@@ -176,6 +192,10 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             "curve": tuple(self._curve),
             "experience": self._experience(self.open_check(goal, evaluation)),
         }
+
+
+def _evidence(episodes: Floats) -> Evidence:
+    return Evidence.none(episodes.shape[1] - 1).adding(episodes[:, :-1], episodes[:, -1], 0)
 
 
 def _signature(simulator: Simulator) -> Signature:
