@@ -42,6 +42,15 @@ def test_rounded_propensities_are_read():
     assert sd.Log(rows([1 / 3] * 3, [0.33] * 3, 100_000), **TERMS).objectives == ("gain",)
 
 
+def test_a_row_with_nothing_but_a_state_is_named_and_an_empty_one_is_passed_over(tmp_path):
+    path, text = tmp_path / "log.csv", "state,action,p,gain\n" + "".join(f"{x}.5,a,1,1\n" for x in range(50))
+    path.write_text(text + ", ,,\n0.25,a,1,1\n")
+    assert sd.read_log(path, **TERMS).rows == 51
+    path.write_text(text + "0.25,,,\n")
+    with pytest.raises(sd.InputError, match='row 52: the cell under "action" is empty'):
+        sd.read_log(path, **TERMS)
+
+
 def test_one_step_is_refused_where_episodes_go_on():
     frame = rows([1.0], [1.0], 4)
     with pytest.raises(sd.InputError, match="Leave out one_step"):

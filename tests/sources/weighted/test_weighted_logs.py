@@ -229,6 +229,34 @@ def test_rounded_propensities_do_not_meet_a_target_that_no_policy_does():
     assert result.status == "undecided" and result.intervals["gain"][0] < 90
 
 
+@pytest.mark.parametrize("step", [0.1, 0.05])
+def test_a_smooth_score_in_coarse_steps_does_not_meet_a_target_that_no_policy_does(step):
+    """Within each step the likelier buyers are treated more often, which no frequency shows."""
+    rng = np.random.default_rng(0)
+    keen, tier = rng.random(40_000), rng.integers(3, size=40_000)
+    chance = step * (0.51 + tier + 0.98 * keen)
+    action = rng.random(40_000) < chance
+    written = (np.where(action, chance, 1 - chance) / step).round() * step
+    frame = pl.DataFrame({"state": tier, "action": 1 * action, "p": written, "gain": keen * action})
+    log = sd.Log(frame, propensity="p", one_step=True)
+    result = sd.learn(log, at_least={"gain": 0.505}, ranges={"gain": (0, 1)})
+    assert result.status == "undecided" and "export more digits" in result.reason
+
+
+def test_rows_are_not_pooled_by_short_propensities_that_the_frequencies_put_in_doubt():
+    action = 1 * (np.random.default_rng(0).random(6000) < 0.335)
+    columns = {"state": 0, "action": action, "p": np.where(action, 0.3, 0.7), "a": action, "b": 1 - action}
+    log = sd.Log(pl.DataFrame(columns), propensity="p", one_step=True)
+    result = sd.learn(log, at_least={"a": 0.4, "b": 0.45}, ranges=dict.fromkeys("ab", (0, 1)), start=0)
+    low, high = result.intervals["a"]
+    assert low < result.policy.probabilities[0, 1] < high
+
+
+@pytest.mark.parametrize("chances", [[0.5, 0.5], [0.9, 0.1], [0.5, 0.3, 0.2], [0.9, 0.05, 0.05]])
+def test_the_short_propensities_of_a_design_are_exact(chances):
+    assert not Setting.of(rounded_log(chances, 5000, chances[0] == 0.9), {}).rounding.any()
+
+
 def test_what_propensities_leave_to_an_action_not_yet_seen_is_not_taken_for_rounding():
     frame = pl.DataFrame({"state": ["a"] * 100 + ["b"], "action": [0, 1] * 50 + [2], "p": 0.496, "gain": 1})
     assert set(sd.Log(frame, propensity="p", one_step=True).sample.propensity) == {0.496}

@@ -21,15 +21,17 @@ def can_be_listed(table: Table, state: Sequence[str]) -> bool:
     return min(filled) >= table.first_filled() and first.is_unique().sum() < max(20, len(first) / 4)
 
 
-def read_features(table: Table, state: Sequence[str], rows: np.ndarray) -> Features:
+def read_features(table: Table, state: Sequence[str], action: str, rows: np.ndarray) -> Features:
     """The states in these `rows` of the file, in that order."""
     if not state:
         return Features(pl.DataFrame())
     place = np.full(int(rows.max()) + 2, -1, np.int32)
     place[rows] = np.arange(len(rows))
-    columns = pl.nth([at for at, name in enumerate(table.rows.collect_schema()) if name in (ROW, *state)])
+    wanted = ROW, action, *state
+    columns = pl.nth([at for at, name in enumerate(table.rows.collect_schema()) if name in wanted])
     parts, places = [], []
     for frame in table.rows.select(columns).collect_batches(chunk_size=500_000):
+        _require_action(table, frame, state, action)
         found = place.take(frame[ROW].to_numpy(), mode="clip")
         kept = np.flatnonzero(found >= 0)
         parts.append(frame[kept])
@@ -38,6 +40,14 @@ def read_features(table: Table, state: Sequence[str], rows: np.ndarray) -> Featu
     order[np.concatenate(places)] = np.arange(len(rows))
     whole = pl.concat(parts)
     return Features(Features.of(pl.DataFrame([_meant(table, whole[name]) for name in state])).frame[order])
+
+
+def _require_action(table: Table, frame: pl.DataFrame, state: Sequence[str], action: str) -> None:
+    """A row with nothing but a state looked empty to the first reading, which leaves the states out."""
+    if (actions := table.as_names(frame[action])).has_nulls():
+        bare = frame.with_columns(actions).filter(actions.is_null())
+        stated = np.any([table.as_names(bare[name]).is_not_null() for name in state], axis=0)
+        table.require(bare.filter(stated), [action])
 
 
 def _meant(table: Table, cells: pl.Series) -> pl.Series:

@@ -23,7 +23,7 @@ def check_frequencies(log: LogSummary, place: str) -> None:
     state, action, pair = (
         each.astype(np.intp)[outcome] for each in (counts.state, counts.action, counts.pair)
     )
-    errors = rounding_errors(chance, len(log.actions))
+    errors = rounding_errors(chance, action, len(log.actions))
     groups = [(np.zeros_like(state), action, False), (state, pair, True)][: 1 + (len(log.states) > 1)]
     opening = f"{place}: the logged frequencies contradict the column {quoted(log.propensity_column)}."
     for group, pair, by_state in groups:
@@ -35,7 +35,7 @@ def check_frequencies(log: LogSummary, place: str) -> None:
                 f"rows{where}, with a mean propensity of {chance[own].mean():.3g}. {_MEANING}"
             )
     # What a favourite leaves over must go to actions that had less than half a chance.
-    left = np.where(chance > 0.5 * _LEEWAY, 1 / chance - 1, 0) + (chance >= 0.5)
+    left = np.where(chance > 0.5 * _LEEWAY, (1 / (chance + errors) - 1).clip(0), 0) + (chance >= 0.5)
     if lower_bound(np.array(len(left)), left.sum(), left @ left, math.log(_RISK)) > _LEEWAY:
         raise InputError(
             f"{opening} Too few rows have a propensity below 0.5 for so many above it. {_MEANING}"

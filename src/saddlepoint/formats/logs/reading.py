@@ -111,7 +111,9 @@ def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> d
         "sample": sample,
         "one_step": columns.one_step,
         "propensity_column": columns.propensity,
-        "unlisted": None if columns.listed else read_features(columns.table, columns.state, sample.position),
+        "unlisted": None
+        if columns.listed
+        else read_features(columns.table, columns.state, columns.action, sample.position),
         "extremes": sums.extremes,
         "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
         "offered": offered,

@@ -88,7 +88,7 @@ class Setting(UnderCriterion):
         """For each row of the sample, how far its true propensity may be from the one that was written."""
         if (chance := self.log.sample.propensity) is None or self.exact_propensities:
             return np.zeros(len(self.log.sample))
-        return rounding_errors(chance, len(self.log.actions))
+        return rounding_errors(chance, self.log.counts.action[self.log.sample.outcome], len(self.log.actions))
 
     def fixed_propensities(self, rows: int) -> Floats | None:
         """(pairs,) those of the sample's first `rows` and 0 for other pairs, if each has one exact one."""

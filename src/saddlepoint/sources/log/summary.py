@@ -107,9 +107,6 @@ class LogSummary:
                 "This log does not say where episodes begin. Give `start`: a state, or a probability for "
                 "each state. If it has a column of episodes, name that with `episode`."
             )
-        if isinstance(start, str) and len(self.state_columns) > 1:
-            parts = [part.strip() for part in start.split(",")]
-            start = next((state for state in self.states if list(map(str, state)) == parts), start)
         return start_distribution(start, self.states)
 
     @cached_property

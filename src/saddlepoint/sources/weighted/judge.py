@@ -114,7 +114,7 @@ class Judge:
         least = f", and every action had at least {setting.least_propensity:g}" * bool(
             setting.least_propensity
         )
-        rounded = ", to within half of its last digit" * bool(self.episodes.most_rounding)
+        rounded = ", to within its rounding" if self.episodes.most_rounding else ", with no rounding"
         return (
             f"the column {quoted(column)} holds the chance that each logged action had{rounded}{least}."
             if column

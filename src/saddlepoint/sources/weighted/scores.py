@@ -157,7 +157,7 @@ def _score(
         room, bare, weight, last = credit, 0.0, 1.0, edges[episode]
         for row in range(edges[episode], edges[episode + 1]):
             taken, p, last = action[row], chance[row], row
-            expected, most, own, low, high, excess = 0.0, 0.0, 0.0, 0.0, 1.0, 0.0
+            expected, most, needed, own, low, high, excess = 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0
             if knowing == _GUESSED:
                 high = reference[line[row], taken] + blur
                 if blur and controlled:
@@ -178,11 +178,12 @@ def _score(
                         most = max(most, hoped / assumed) if assumed > 0 else most
                         if knowing == _COMPLEMENT:  # The other's might have been rounded the other way.
                             hoped = max(0.0, min(hoped, room * (assumed - 2 * blur)))
+                            needed = max(needed, hoped / (assumed - 2 * blur)) if hoped else needed
                     expected += hoped
                     if other == taken:
                         own, low = charged, assumed
             steps[row - edges[episode]] = expected, own, low, high, most
-            found[2, episode] = max(found[2, episode], weight * (most - bare))
+            found[2, episode] = max(found[2, episode], weight * (max(most, needed) - bare))
             share = policy[kind[row], taken]
             if share == 0:
                 break
