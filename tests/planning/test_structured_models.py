@@ -78,3 +78,24 @@ def test_benchmark_queries_have_storms_values(shared_data, name):
     value = result.values[goal.get("maximize") or goal["minimize"]]
     assert value == pytest.approx(query["storm_value"], rel=1e-6, abs=precision)
     assert sd.verify(model, result)
+
+
+def test_two_deep_wells_share_the_time_however_rare_the_crossing():
+    size, rng = 3000, np.random.default_rng(0)
+    well = sum(sparse.eye_array(size, format="csr")[rng.permutation(size)] for _ in range(4)) / 4
+    moves, states = sparse.kron(np.array([[1, 1e-16], [1e-16, 1]]), well, "csr"), np.arange(2 * size)
+    rewards = {"gain": np.tile(rng.random(size), 2), "left": 1.0 * (states < size)}
+    model = sd.MDP.from_pairs(states, 0 * states, moves, rewards, average=True, start=0)
+    result = sd.solve(model, maximize="gain", at_least={"left": 0.9})
+    assert result.status == "infeasible"
+    assert result.values["left"] == pytest.approx(0.5)
+
+
+def test_a_total_that_underflows_to_zero_is_verified():
+    size = 300
+    moves, paid = np.zeros((size + 1, 1, size + 1)), np.zeros((size + 1, 1))
+    moves[np.arange(size - 1), 0, np.arange(1, size)] = 0.01
+    moves[size - 1, 0, size - 2], paid[size - 1] = 0.5, 1
+    moves[:, 0, size] = 1 - moves.sum(axis=(1, 2))
+    model = sd.MDP(moves, paid, discount=1, start=0, terminal=[size])
+    assert sd.verify(model, sd.solve(model))

@@ -20,7 +20,7 @@ from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import interval, is_combination, parts_of, underlying
 from saddlepoint.problems.errors import InputError
-from saddlepoint.problems.goal import TargetKey
+from saddlepoint.problems.goal import NO_SIZE, TargetKey
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.results.result import Certificate, Result, Status
@@ -262,7 +262,8 @@ class ModelClaims(Claims):
         self._check_prices(self._weights, *self._earned, self._per)
         value, collected = (each[self.objective] for each in self._earned)
         earned = self.side * value if self.divisor is None else 0.0  # of `above - best * below`
-        proved = self._proves(earned + tol * size_of(value, collected), with_objective=True)
+        # A bound on a total of 0 may carry what is left of a chance that underflows.
+        proved = self._proves(earned + tol * (size_of(value, collected) or NO_SIZE), with_objective=True)
         require(proved, "the certificate does not prove the objective best")
 
     def _check_best_margin(self) -> None:

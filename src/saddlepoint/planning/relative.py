@@ -109,5 +109,16 @@ class RelativeValues:
             # This is the flow that is out of balance.
             if _LONG * np.abs(shares - before).sum() <= 10 * _RESIDUAL:
                 self._visits = shares
-                return shares
+                return shares if _soon_meets(chain, shares) else None
         return None
+
+
+def _soon_meets(chain: ChoiceChain, shares: Floats) -> bool:
+    """Whether a run from any state is likely to pass the most visited one before the discount stops it.
+
+    Each round then halves the error (Doeblin). Without that, `shares` may be stuck in one of two deep wells.
+    """
+    paid = np.zeros(len(shares))
+    paid[anchor := shares.argmax()] = 1
+    returns = chain.values(paid, np.full(len(shares), shares[anchor] / _LONG), 0.1 * shares[anchor])
+    return bool(returns.min() >= 0.7 * returns[anchor])
