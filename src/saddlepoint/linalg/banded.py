@@ -13,6 +13,8 @@ from saddlepoint.runtime.compiling import kernel
 
 # Past this, a general sparse factorisation is faster and smaller.
 _WIDEST = 64
+# A band that costs less is cheaper to use than a narrower one is to find.
+_CHEAP = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,9 @@ def band_of(pairs: Pairs) -> Band | None:
     if pairs not in BANDS:
         edges = pairs.first_outcome[pairs.first_pair]
         place = np.arange(pairs.n_states, dtype=np.int32)
-        if (width := _width(edges, pairs.successor, place)) > 4 and not fans_out(pairs, 16 * _WIDEST):
+        width = _width(edges, pairs.successor, place)
+        dear = width > _WIDEST or (width > 4 and Band(place, width).cost > _CHEAP)
+        if dear and not fans_out(pairs, 16 * _WIDEST):
             from scipy.sparse.csgraph import reverse_cuthill_mckee
 
             other = np.argsort(reverse_cuthill_mckee(neighbours(pairs), symmetric_mode=True)).astype(np.int32)

@@ -40,6 +40,8 @@ _STREAK = 3
 _CHEAP = 20
 # Work after which a chain that is factorised by components looks for a band: in passes, and in all.
 _WORTH_A_BAND, _LEAST_BANDED = 40, 1e6
+# So many updates take less time than the calls that sweeping makes.
+_TRIFLE = 1e4
 # Up to this share of their cost, renewing factors beats sweeps and using them as they are.
 _RENEWED = 0.7
 # With no more states than this, elimination is always the fastest.
@@ -167,6 +169,7 @@ class Chain(Process):
             # Sweeps have to settle each component before the next, so several are worth more of an attempt.
             several = min(16.0, parts.breadth)
             most = limit * self._entries * (several if slow else 1)
+            most = max(most, _TRIFLE)
             if self._elimination:
                 most = min(most, self._elimination.cost / 2)
             factors = ReducedFactors.of(self._matrix, self._exits, parts.order, parts.edges, most)

@@ -4,14 +4,26 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.linalg.chain import largest
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Mask, frozen
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
+from saddlepoint.runtime.compiling import kernel
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.play import Proof
+
+
+@kernel
+def _sizes(values: Floats, start: Floats, terminal: Mask, has_gaps: bool) -> tuple[float, float]:
+    mean, most, least = 0.0, 0.0, np.inf
+    for state, value in enumerate(values):
+        if value == value:
+            most, least = max(most, abs(value)), least if terminal[state] else min(least, abs(value))
+            mean += start[state] * value if len(start) and start[state] else 0.0
+        elif not has_gaps:
+            return np.nan, np.nan
+    return mean if len(start) else most, min(least, most)
 
 
 class Unconstrained(Chooser[AnyStrategy]):
@@ -19,7 +31,8 @@ class Unconstrained(Chooser[AnyStrategy]):
 
     def __init__(self, planner: Planner, goal: LinearGoal, tol: float, gap: float) -> None:
         self._planner, self._goal, self._tol, self._gap = planner, goal, tol, gap
-        self._going = ~ended if (ended := planner.model.terminal).any() and not ended.all() else slice(None)
+        self._start = frozen(np.empty(0)) if planner.model.start is None else planner.model.start
+        self._has_gaps = planner.model.criterion.kind == "total"  # States that cannot end have no value.
         self.error = np.inf  # how far its objective may be from the best
         self.totals = np.zeros(len(goal.direction))  # of the policy, once it is chosen
         self.values: Floats | None = None  # the policy's own by node, where the plan gives them
@@ -27,35 +40,26 @@ class Unconstrained(Chooser[AnyStrategy]):
     def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[AnyStrategy]:
         return self._best
 
-    def _value(self, values: Floats) -> float:
+    def _sizes(self, values: Floats) -> tuple[float, float]:
+        """The value from the start, or without one the largest magnitude, and the smallest of any state."""
         model = self._planner.model
-        values = np.where(np.isnan(values), 0, values) if model.criterion.kind == "total" else values
-        return largest(values) if model.start is None else self._planner.from_start(values)
-
-    def _least(self, values: Floats) -> float:
-        """The smallest magnitude of any state's value."""
-        return float(np.fmin.reduce(np.abs(values[self._going])))
+        values = frozen(np.ascontiguousarray(values))
+        return _sizes(values, self._start, model.terminal, self._has_gaps)
 
     def _accuracy(self, values: Floats) -> float:
         """With a start, small values elsewhere are worth one more digit: that spares another evaluation."""
-        value, size = abs(self._value(values)), self._least(values)
-        return (
-            0.9
-            * self._gap
-            * (size if self._planner.model.start is None else min(value, max(size, value / 10)))
-        )
+        value, size = self._sizes(values)
+        if len(self._start):
+            size = min(abs(value), max(size, abs(value) / 10))
+        return 0.9 * self._gap * size
 
     @cached_property
     def _best(self) -> Candidate[AnyStrategy]:
         model, goal = self._planner.model, self._goal
         plan = self._planner.plan(goal.direction, self._accuracy)
-        strategy, value, error = (
-            Strategy.always(plan.choice),
-            self._value(plan.values),
-            plan.above + plan.below,
-        )
-        self.error = error
-        if error <= self._tol * self._least(plan.values):
+        strategy, (value, least) = Strategy.always(plan.choice), self._sizes(plan.values)
+        self.error = error = plan.above + plan.below
+        if error <= self._tol * least:
             self.values = plan.potential.ravel() if model.criterion.stages else plan.values
         # The plan's bounds hold for its own policy too, so one objective needs no second solve.
         alone = model.start is None or (error <= self._tol * abs(value) and len(model.objectives) == 1)
