@@ -170,7 +170,7 @@ class RiskClaims(Claims):
         """A CVaR is convex in its threshold, so three neighbours on a lattice can show where it is least."""
         if tally.lean or tally.purpose == LISTING or np.diff(tally.origins).tolist() != [-1, -1]:
             return None
-        if not self._sound(tally, 1).lattice:
+        if tally.cap < np.inf or not self._sound(tally, 1).lattice:
             return None
         points = -tally.origins * tally.width
         counted = self._followed(self._memory(tally))[0] / risk.share + points
@@ -379,7 +379,8 @@ class RiskClaims(Claims):
 
     def _check_best(self, objective: str) -> None:
         """On a grid, the policy may be as far from the best as its gap says."""
-        gap, rounded = self.result.gap, any(each.lean for each in self.certificate.memory.tallies)
+        gap = self.result.gap
+        rounded = any(each.lean or each.cap < np.inf for each in self.certificate.memory.tallies)
         require(
             rounded or (gap is not None and gap <= self.tol), "the stated gap is not within the tolerance"
         )

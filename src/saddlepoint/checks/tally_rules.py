@@ -8,13 +8,13 @@ from saddlepoint.policies.memory import CHANCE, EXCESS, LISTING, Tally
 from saddlepoint.problems.arrays import Floats, owners
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import CVaR, Tail
-from saddlepoint.problems.risks import TIE, fine, gains_of, side_of, steps_that_count, terms_of
+from saddlepoint.problems.risks import TIE, fine, side_of, steps_that_count, terms_of
 
 
 class TallyRules:
     def __init__(self, model: MDP, tally: Tally, risk: Tail | CVaR, unit: float) -> None:
         self.model, self.tally, self.risk, self.unit = model, tally, risk, unit
-        self.gains, self.finals = gains_of(model, tally.terms)
+        self.gains, self.finals = tally.gains_on(model)
         self.fine = fine(self.gains, self.finals)
         self.threshold = side_of(risk) * risk.threshold if isinstance(risk, Tail) else 0.0
         self.scale = max(abs(self.threshold), self.fine)
@@ -26,6 +26,8 @@ class TallyRules:
         """Whether the least of its values is a bound from above if `lean` is 1, or from below if it is -1."""
         tally, model = self.tally, self.model
         if not self._is_of_the_total() or tally.lean not in (0, lean) or not tally.bound > 0:
+            return False
+        if not self._pays_for_its_cap(lean):
             return False
         if tally.purpose == LISTING and tally.lean:
             return isinstance(self.risk, CVaR) and self._covers_rounding()
@@ -47,6 +49,31 @@ class TallyRules:
             return False
         origin = tally.origins[0]
         return bool(lean * (origin + level) >= 0 if tally.rounding else origin == -np.floor(level) - 0.5)
+
+    def _ends(self) -> tuple[float, float]:
+        """The least and the most that a total can be, if the cutoffs hold."""
+        model = self.model
+        least, most = np.where(model.terminal, self.finals, self.tally.cutoffs[:, 0])[
+            :, model.needed_start > 0
+        ]
+        return least.min(), most.max()
+
+    def _pays_for_its_cap(self, lean: int) -> bool:
+        """With T the total that is kept and H >= 0 the rest, `CVaR(T + H) <= CVaR(T) + E[H] / share`.
+
+        It is at least `CVaR(T)` and `E[T + H]`, and so `CVaR(T) + c (E[H] - range of T)` for c in [0, 1].
+        """
+        tally = self.tally
+        if tally.cap == np.inf:
+            return tally.slope == tally.rebate == 0
+        if tally.purpose != EXCESS or not isinstance(self.risk, CVaR) or self.model.endless:
+            return False
+        if lean > 0:
+            return tally.slope == 1 and tally.rebate == 0
+        least, most = self._ends()
+        return bool(
+            0 < tally.slope <= self.risk.share and np.inf > tally.rebate >= tally.slope * (most - least)
+        )
 
     def _covers_rounding(self) -> bool:
         """Rounding to the nearest cell changes an amount by at most half a cell, and at most its own size."""
@@ -84,7 +111,7 @@ class TallyRules:
 
     def _thresholds_hold(self, share: float, lean: int, every_total: Callable[[], Floats]) -> bool:
         """`charge + E[max(total - z, 0)] / share` is a lower bound for all thresholds from charge to z."""
-        tally, model = self.tally, self.model
+        tally = self.tally
         origins, charges, finite = tally.origins, tally.charges, np.isfinite(tally.origins)
         if share == 1:
             return origins.tolist() == [np.inf] and charges.tolist() == [0]
@@ -94,12 +121,12 @@ class TallyRules:
         noise = TIE * max(np.abs(points).max(), self.scale)
         if lean > 0 or np.any(paid > points + noise):
             return bool(lean > 0 and np.all(paid >= points - noise))
-        least, most = np.where(model.terminal, self.finals, tally.cutoffs[:, 0])[:, model.needed_start > 0]
+        least, most = self._ends()
         skipped = tally.width * self.lattice + noise  # No total lies between two points of a lattice.
-        below = paid[0] <= least.min() + noise or np.any(
+        below = paid[0] <= least + noise or np.any(
             charges[origins == np.inf] <= paid[0] * (1 - 1 / share) + noise / share
         )
-        above = points[-1] >= most.max() - noise or np.any(charges[origins == -np.inf] <= points[-1] + noise)
+        above = points[-1] >= most - noise or np.any(charges[origins == -np.inf] <= points[-1] + noise)
         if below and above and np.all(paid[1:] <= points[:-1] + skipped):
             return True
         return not tally.lean and bool(np.isin(every_total(), -origins).all())

@@ -184,7 +184,9 @@ class Unfolding:
             column, gain = 2 + len(self.events) + at, None if outcome is None else gains[outcome]
             earlier = self.paying[before[:, 1].astype(np.intp)]
             now = state, step, over, finals[state] * owed
-            after[:, column], paid = self._tallied(tally, before[:, column], gain, earlier, *now)
+            kept = None if gain is None else np.minimum(gain, tally.cap)
+            after[:, column], paid = self._tallied(tally, before[:, column], kept, earlier, *now)
+            paid += -tally.rebate if gain is None else tally.slope * earlier * (gain - kept)
             if at < len(self.own.tallies):
                 due.append(paid)
         return after, np.array(due)

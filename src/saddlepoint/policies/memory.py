@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, owners, sums_by
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.goal import Goal, TargetKey
-from saddlepoint.problems.risks import Terms
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.problems.risks import Terms, gains_of
 
 # What a tally is for: whether it ends above 0, by how much, or just where it ends.
 CHANCE, EXCESS, LISTING = 0, 1, 2
@@ -40,6 +41,22 @@ class Tally:
     origins: Floats  # (K,) where it may begin: one for each threshold of a CVaR
     charges: Floats  # (K,) what a CVaR counts for each of them
     on_lattice: bool = False  # it leans only at its bound, since every reward is a multiple of `width`
+    # It keeps at most `cap` of a gain. The excess is paid `slope` times the rest, less one `rebate`.
+    cap: float = math.inf
+    slope: float = 0.0
+    rebate: float = 0.0
+
+    def gains_on(self, model: MDP) -> tuple[Floats, Floats]:
+        """What it keeps of each outcome's gain (N,), and of each state's final one (S,)."""
+        gains, finals = gains_of(model, self.terms)
+        return gains.clip(max=self.cap), finals
+
+    def surcharges_on(self, model: MDP) -> Floats:
+        """(L,) what each pair pays the excess for its gains above the cap."""
+        pairs, surplus = model.pairs, (gains_of(model, self.terms)[0] - self.cap).clip(0)
+        return self.slope * sums_by(
+            owners(pairs.first_outcome), pairs.probability * surplus, len(pairs.action)
+        )
 
     @property
     def beyond(self) -> Mask:
@@ -150,4 +167,4 @@ def _gain(tally: Tally, paid: Mapping[str, float] | None) -> float:
                 f"act(state, paid) with the last step's rewards, such as {{{quoted(name)}: 3}}."
             )
         gain += factor * finite_number(paid[name], f"paid[{quoted(name)}]")
-    return gain
+    return min(gain, tally.cap)

@@ -9,9 +9,12 @@ from scipy.stats import binom
 import saddlepoint as sd
 from benchmarks.running_total_lp import disagreement
 from saddlepoint.checks.verify import objection
+from saddlepoint.problems.goal import Goal, Target
 from saddlepoint.problems.limits import LIMITS
+from saddlepoint.problems.quantities import parse
 from saddlepoint.results.memory_certificate import MemoryCertificate
 from saddlepoint.sources.risk import layers, measuring, solving, tallies
+from saddlepoint.sources.risk.piloting import Pilot
 
 
 def gamble(cost=1.0, **options):
@@ -433,3 +436,62 @@ def test_one_pass_measures_every_threshold(side, monkeypatch):
     assert found[text] == pytest.approx(high if side == "high" else 60 - high, rel=1e-12)
     assert found[chance] == pytest.approx(binom.sf(33, 60, 0.5), rel=1e-12)
     assert len(unfoldings) == 2 and not any(each.tallies for each in unfoldings)
+
+
+def tempted(penalty, gain, **options):
+    """With totals that lie on no lattice, and an action that risks a `penalty` unless that is 0."""
+
+    def step(state, action):
+        for heads in (0, 1):
+            cost = {"safe": 2**0.5 / 4, "bold": heads * 3**0.5, "mad": heads * penalty}[action]
+            yield 0.5, state, {"gain": {"safe": 0, "bold": 1, "mad": gain}[action], "cost": cost}
+
+    return sd.MDP.from_function(
+        step, actions=["safe", "bold", "mad"][: 2 + bool(penalty)], start=0, **options
+    )
+
+
+@pytest.mark.parametrize("penalty", [1e9, 1e20])
+@pytest.mark.parametrize(("options", "limit"), [({"horizon": 20}, 14), ({"discount": 0.5}, 2)])
+def test_a_penalty_forbids_an_action_under_a_cvar(options, limit, penalty, monkeypatch, tmp_path):
+    monkeypatch.setattr(solving, "EFFORT", 300_000)
+    monkeypatch.setattr(layers, "WORTHWHILE", 0 if penalty == 1e9 else np.inf)
+    goal = {"maximize": "gain", "at_most": {"CVaR(cost, high 10%)": limit}}
+    plain, model = solved(tempted(0, 2, **options), **goal), tempted(penalty, 2, **options)
+    sd.save(solved(model, **goal), tmp_path / "result.json")
+    result = sd.load(tmp_path / "result.json")
+    assert objection(model, result) is None and result.gap <= 4 * plain.gap + 1e-5
+    assert result.values["gain"] == pytest.approx(plain.values["gain"], rel=result.gap)
+    certificate = result.certificate
+    [tally] = certificate.memory.tallies
+    for forged in ({"rebate": -1.0}, {"slope": 1.0}):
+        memory = replace(certificate.memory, tallies=(replace(tally, **forged),))
+        assert "does not bound" in objection(
+            model, replace(result, certificate=replace(certificate, memory=memory))
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"horizon": 20}, "CVaR(cost, high 10%)"),
+        ({"discount": 0.4}, "CVaR(cost, high 10%)"),
+        ({"discount": 0.4}, "P(cost > 1.9)"),
+    ],
+)
+def test_a_penalty_that_buys_nothing_leaves_a_frontier_alone(options, text):
+    plain, found = (
+        sd.frontier(tempted(each, 0, **options), ["gain", text], minimize=text) for each in (0, 1e9)
+    )
+    assert found.gap < 0.01 and max(map(plain.shortfall, found.points)) < 0.01
+    assert max(map(found.shortfall, plain.points)) < 0.01
+
+
+def test_a_pilot_takes_the_threshold_of_the_best_policy_on_its_steps():
+    """Action 0 costs 1, and action 1 costs 0 or 4 and gains. Each ends the episode."""
+    moves, paid = np.array([[0, 7, each, -1] for each in (0, 0, 1, 1)]), [[0, 1], [0, 1], [1, 0], [1, 4]]
+    pilot, text = Pilot(("gain", "cost"), 1.0, None, moves, np.array(paid, float)), "CVaR(cost, high 10%)"
+    assert pilot.quantile(parse(text, pilot.objectives)) == 1
+    assert pilot.thresholds(Goal(text, False), {text: 4}, 100) == pytest.approx({text: 1})
+    daring = Goal(text, False, (Target("gain", "at_least", 0.9),))
+    assert pilot.thresholds(daring, {text: 4}, 100) == pytest.approx({text: 4})

@@ -278,6 +278,9 @@ class Tally(Record):
     origins: Floats
     charges: Floats
     on_lattice: bool = False
+    cap: Number = float("inf")
+    slope: float = 0.0
+    rebate: float = 0.0
 
 
 class Memory(Record):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from saddlepoint.sources.known.unreached_loops import confined
 from saddlepoint.sources.risk.measuring import EFFORT
 from saddlepoint.sources.risk.product import Product, TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import COARSEST, Grid
+from saddlepoint.sources.risk.tallies import FAIR, Grid, coarsest_grids
 from saddlepoint.targets.frontiers.certify import certify_frontier
 
 _BETWEEN = (
@@ -60,7 +61,7 @@ def risk_frontier(model: MDP, request: Request) -> Frontier:
     except TooLarge:
         if not question.watched:
             raise
-        found = _rounded(question, request)
+        found = _capped(question, request) or _on_grids(question, request)
     warnings = (*found.warnings, *[_BETWEEN] * bool(means_of_tails))
     goal = replace(found.goal, per_step=question.per_step)
     return replace(found, goal=goal, criterion=model.criterion, warnings=warnings)
@@ -97,8 +98,39 @@ def _exact(question: RiskQuestion, request: Request) -> Frontier:
         grid = grid.finer(True)
 
 
-def _rounded(question: RiskQuestion, request: Request) -> Frontier:
-    grid, tol = Grid(COARSEST), request.tol
+def _capped(question: RiskQuestion, request: Request) -> Frontier | None:
+    """The totals may be few but for a prohibitive penalty."""
+    if not any(each.capped for each in question.watched):
+        return None
+    try:
+        safe, bold = (question.listed(*question.exact(Grid(capped=True), side)) for side in (True, False))
+    except TooLarge:
+        return None
+    within = replace(request, tol=request.tol or 1e-3)
+    found = _bounded(_traced(safe, request, False), _traced(bold, request, True), within)
+    return None if found.status == Status.UNDECIDED else found
+
+
+def _on_grids(question: RiskQuestion, request: Request) -> Frontier:
+    """Where some rewards are huge, grids for the ordinary totals are tried before one for all."""
+    *grids, plain = coarsest_grids(question.watched)
+    found = list[Frontier]()
+    for grid in grids:
+        with suppress(TooLarge):
+            found.append(_rounded(question, request, grid))
+        if found and (_doubt(found[-1]) <= (request.tol or FAIR) or not request.budget.remains()):
+            return min(found, key=_doubt)
+    return min([*found, _rounded(question, request, plain)], key=_doubt)
+
+
+def _doubt(found: Frontier) -> float:
+    if found.status == Status.INFEASIBLE:
+        return 0.0
+    return found.gap if len(found.points) and found.gap is not None else math.inf
+
+
+def _rounded(question: RiskQuestion, request: Request, grid: Grid) -> Frontier:
+    tol = request.tol
     while True:
         safe, bold = (question.listed(question.rounded(grid, side)) for side in (True, False))
         loose = replace(request, tol=(tol or 1e-3) / 4)

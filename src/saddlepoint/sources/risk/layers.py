@@ -25,7 +25,7 @@ from saddlepoint.problems.limits import LIMITS
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.quantities import CVaR, parse
-from saddlepoint.problems.risks import gains_of, side_of
+from saddlepoint.problems.risks import side_of
 from saddlepoint.sources.risk import sweeps
 from saddlepoint.sources.risk.product import LIMIT, TooLarge
 
@@ -52,7 +52,7 @@ def layered(model: MDP, memory: Memory, unit: float, most: float) -> "Layers | N
     [tally], size = memory.tallies, len(model.states)
     if tally.purpose == LISTING or tally.bound < np.inf or (model.discount < 1 and not tally.shrinking):
         return None
-    amounts = gains_of(model, tally.terms)[0] / tally.width
+    amounts = tally.gains_on(model)[0] / tally.width
     if np.abs(amounts).max(initial=0) > 2**52 * model.discount:  # Layers are counted in integers.
         return None
     if not tally.shrinking:
@@ -117,7 +117,7 @@ class Layers:
         last = self._stages == (model.criterion.stages or 0) - 1
         self._kinds = (last + 2 * (self._excess & (self._contents == np.inf))).astype(np.int32)
 
-        gains, finals = gains_of(model, tally.terms)
+        gains, finals = tally.gains_on(model)
         aheads = np.zeros((*tally.cutoffs.shape[1:], 3))
         aheads[..., :2] = np.moveaxis(1.0 / tally.width * tally.cutoffs, 0, -1)
         aheads[-1, :, 2] = finals * ~model.terminal * (self._excess and bool(model.criterion.stages))
@@ -136,7 +136,7 @@ class Layers:
         final = np.zeros((len(model.objectives), len(finals))) if model.final is None else unit * model.final
         self._opening = np.zeros((len(tally.origins), len(self.objectives)))  # paid before the first step
         self._opening[:, :-1] = (final * model.terminal) @ model.needed_start
-        self._opening[:, -1] = np.sign(self._factor) * tally.charges
+        self._opening[:, -1] = np.sign(self._factor) * tally.charges - self._factor * tally.rebate
         mean_gains = sums_by(owners(pairs.first_outcome), pairs.probability * gains, len(pairs.action))
         paid = owed = np.vstack([unit * pairs.rewards, self._factor * mean_gains])
         if model.criterion.stages and model.final is not None:
@@ -145,6 +145,8 @@ class Layers:
         # (kinds, J + 1, L) The last step pays the final rewards, and an excess that is sure adds every gain.
         self._rewards = np.array([paid, owed, paid, owed])
         self._rewards[:2, -1] = 0
+        if tally.slope:
+            self._rewards[:, -1] += self._factor * tally.surcharges_on(model)
         self._magnitudes = np.abs(self._rewards)
 
     def discover(self, order: Indices, most: float) -> None:

@@ -19,7 +19,7 @@ from saddlepoint.problems.risks import TIE, Risk, marks_of, side_of, steps_that_
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.risk.carrying import carried
 from saddlepoint.sources.risk.product import Product, TooLarge, unfold
-from saddlepoint.sources.risk.tallies import COARSEST, Grid, Watched
+from saddlepoint.sources.risk.tallies import COARSEST, Grid, Watched, coarsest_grids
 
 EFFORT = 1_500_000  # transitions, beyond which a grid is not refined for accuracy alone
 _CARRIED = 1000  # A total is carried over a transition this many times faster than one is unfolded.
@@ -146,7 +146,7 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
             return _exactly(watched, guides, np.inf if watched.coarse or grid else EFFORT / 4)
     if grid is not None and not exact:
         return _between(watched, guides, grid, np.inf)[0]
-    grids = [Grid(COARSEST), Grid(COARSEST, focused=True)][: 1 + watched.outsized]
+    grids = coarsest_grids([watched])
     return min((_refined(watched, guides, each) for each in grids), key=lambda each: each.high - each.low)
 
 
@@ -167,7 +167,7 @@ def _in_one_pass(watched: Watched, guides: Guides, most: float) -> Measured | No
     if not isinstance(risk, CVaR) or risk.share == 1:
         return Measured(value, value, (watched.tally(Grid(), 0),))
     # The quantile is the best threshold, which its two neighbours prove.
-    near = points[max(np.count_nonzero(np.cumsum(chances[::-1]) >= risk.share), 1) - 1] + np.arange(-1, 2)
+    near = points[max(int(np.sum(np.cumsum(chances[::-1]) >= risk.share)), 1) - 1] + np.arange(-1, 2)
     gauge = replace(listing, purpose=EXCESS, cutoffs=watched.cutoffs)
     return Measured(value, value, (replace(gauge, origins=0 - near, charges=near * listing.width),))
 

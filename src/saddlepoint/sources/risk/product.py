@@ -26,7 +26,7 @@ from saddlepoint.problems.limits import LIMITS
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.quantities import CVaR, parse
-from saddlepoint.problems.risks import gains_of, side_of
+from saddlepoint.problems.risks import side_of
 from saddlepoint.sources.risk.expansion import FULL, LOST, NOT_GUIDED, expand, index_rows
 from saddlepoint.sources.risk.flags import flagged, only_flags
 
@@ -177,6 +177,9 @@ def unfold(
     for at, tally in enumerate(own.tallies):
         paid = rewards[count + len(own.events) + at]
         paid[:] = due[:, len(memory.events) + at]
+        if tally.slope:
+            paid += _weights(model, memory, source, step) * tally.surcharges_on(model).take(source)
+            paid[: len(options)] -= tally.rebate
         if tally.purpose == EXCESS and isinstance(risk := parse(tally.name, model.objectives), CVaR):
             paid *= side_of(risk) / risk.share
             paid[: len(options)] += side_of(risk) * tally.charges[options[:, at]]
@@ -194,17 +197,21 @@ def unfold(
     return Product(model, memory, product, rows, options, share, source)
 
 
+def _weights(model: MDP, memory: Memory, source: Indices, step: np.ndarray) -> Floats:
+    """(L,) what each pair's reward counts for. Under a discount, all has faded after the clock."""
+    counted = step < memory.clock if model.discount < 1 and memory.clock else True
+    return memory.weights[step] * (source >= 0) * counted
+
+
 def _pay_means(
     model: MDP, memory: Memory, unit: float, source: Indices, step: np.ndarray, options: int, rewards: Floats
 ) -> None:
     """Fill in the model's own `rewards`, discounted by the step, with the final ones on the last."""
     weight, ended, stages = (
-        unit * memory.weights[step] * (source >= 0),
+        unit * _weights(model, memory, source, step),
         model.terminal,
         model.criterion.stages,
     )
-    if model.discount < 1 and memory.clock:  # What comes later has faded away.
-        weight *= step < memory.clock
     for row, paid in enumerate(rewards):
         np.multiply(model.pairs.rewards[row].take(source), weight, out=paid)
         if model.final is not None:
@@ -257,7 +264,7 @@ def _watched(model: MDP, memory: Memory, options: Indices) -> tuple[np.ndarray, 
     cutoffs = np.empty((len(tallies), 2, max((each.cutoffs.shape[1] for each in tallies), default=1), size))
     settings, origins = np.empty((len(tallies), 7)), np.empty(options.shape)
     for at, each in enumerate(tallies):
-        gains[at], finals[at] = gains_of(model, each.terms)
+        gains[at], finals[at] = each.gains_on(model)
         cutoffs[at], origins[:, at] = each.cutoffs, each.origins[options[:, at]]
         settings[at] = (
             each.purpose,

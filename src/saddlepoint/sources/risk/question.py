@@ -60,16 +60,18 @@ class RiskQuestion:
             if each.sought and (not each.listable or (fading and self.events)):
                 raise _unlistable(each)
 
-    def exact(self, grid: Grid) -> tuple[Memory, float]:
-        """With the transitions past which a grid would serve better."""
-        model, coarse = self.model, all(each.coarse for each in self.watched)
+    def exact(self, grid: Grid, safe: bool = True) -> tuple[Memory, float]:
+        """With the transitions past which a grid would serve better. `safe` says how a cap errs."""
+        model, kept = self.model, [each.kept_on(grid) for each in self.watched]
+        coarse = all(each.coarse for each in kept)
         most = math.inf if coarse else EFFORT / 2 + 4 * len(model.pairs.successor) * max(1, self.clock)
         tallies = []
-        for each in self.watched:
+        for whole, each in zip(self.watched, kept, strict=True):
             listed = isinstance(each.risk, CVaR) and each.risk.share < 1 and not (each.coarse or each.sought)
             if listed and not each.listable:
                 raise TooLarge(Memory((), (each.listing,), self.clock, model.discount), most)
-            tallies.append(each.tally(grid, 0, every_total(each, most / 8) if listed else None))
+            lean = 0 if each is whole else 1 if safe else -1
+            tallies.append(whole.tally(grid, lean, every_total(each, most / 8) if listed else None))
         return Memory(tuple(self.events), tuple(tallies), self.clock, model.discount), most
 
     def rounded(self, grid: Grid, safe: bool) -> Memory:

@@ -33,11 +33,10 @@ from saddlepoint.sources.risk.measuring import (
 )
 from saddlepoint.sources.risk.product import TooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import COARSEST, Grid
+from saddlepoint.sources.risk.tallies import COARSEST, FAIR, Grid, coarsest_grids
 from saddlepoint.sources.risk.thresholds import Leaf, Search, search
 
 _FINEST = 2**40
-_FAIR = 0.1  # a gap past which another kind of grid is tried
 _FINE = 8192  # cells, which are enough for a closest policy
 
 
@@ -103,7 +102,8 @@ def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budg
     question = RiskQuestion(model.including(goal.names), goal)
     while True:
         try:
-            attempt = _exactly(question, solver, tol, budget) or _on_grids(question, solver, tol, budget)
+            terms = question, solver, tol, budget
+            attempt = _exactly(*terms) or _capped(*terms) or _on_grids(*terms)
             result = _restated(attempt, goal, tol, budget)
             if result.status == Status.INFEASIBLE and result.relaxed:
                 return _with_nearest(attempt, result, solver, tol, budget)
@@ -127,14 +127,28 @@ def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget)
         grid = grid.finer(True)
 
 
+def _capped(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt | None:
+    """The totals may be few but for a prohibitive penalty."""
+    if not any(each.capped for each in question.watched):
+        return None
+    grid = Grid(capped=True)
+    try:
+        products = [question.product(*question.exact(grid, safe)) for safe in (True, False)]
+        safe, bold = (search(each, question.goal, solver, tol / 4, tol / 4, budget) for each in products)
+    except (TooLarge, PayingLoop):
+        return None
+    attempt = Attempt(question, grid, safe, bold)
+    return attempt if attempt.settled(FAIR / 100) else None
+
+
 def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt:
     """Where some rewards are huge, a grid for the ordinary totals is tried beside one for all."""
     refined, attempts = partial(_refined, question, solver, tol, budget), list[Attempt]()
-    if any(each.outsized for each in question.watched):
-        for focused in (True, False):
-            if not attempts or (not attempts[0].settled(_FAIR) and budget.remains()):
+    if len(grids := coarsest_grids(question.watched)) > 1:
+        for grid in grids:
+            if not attempts or (not attempts[-1].settled(FAIR) and budget.remains()):
                 with suppress(TooLarge, PayingLoop):
-                    attempts.append(refined(Grid(COARSEST, focused=focused), False))
+                    attempts.append(refined(grid, False))
     if not attempts:
         return refined(Grid(COARSEST), budget.limited)
     best = min(attempts, key=Attempt.doubt)
@@ -179,7 +193,7 @@ def _with_nearest(attempt: Attempt, result: Result, solver: Solver, tol: float, 
     """A proof needs no threshold past a target, and no fine grid. The nearest targets that hold do."""
     question, grid, goal = attempt.question, attempt.grid, result.goal
     guarded = any(isinstance(each.risk, CVaR) and not each.sought for each in question.watched)
-    exact = not grid.cells and not any(each.sought for each in question.watched)
+    exact = not (grid.cells or grid.capped) and not any(each.sought for each in question.watched)
     if grid.cells or guarded:
         wider = RiskQuestion(question.model, replace(goal, targets=tuple(_eased(question, result))))
         wider.sweeping, targets = question.sweeping, replace(question.goal, objective=None)

@@ -18,6 +18,7 @@ from saddlepoint.runtime.compiling import lean_kernel
 
 _MOST_CELLS = 20_000  # A lattice that is finer than this is no help in itself.
 _HUGE = 30  # times the smaller rewards
+_PROHIBITIVE = 10_000  # times the smaller rewards
 _SWEEP_WORK = 30_000_000
 _FEW = 5_000  # outcomes, which are swept before a search for shortest paths is even loaded
 
@@ -27,12 +28,14 @@ class Grid:
     cells: int | None = None  # across the range that matters; None keeps totals exactly
     stretch: int = 1  # how far out a range that has no end is followed
     focused: bool = False  # that range is of ordinary totals, and a few huge rewards lie beyond it
+    capped: bool = False  # a CVaR keeps only the ordinary part of a prohibitive penalty
 
     def finer(self, stretching: bool) -> "Grid":
-        return Grid(self.cells and 4 * self.cells, self.stretch * (1 + stretching), self.focused)
+        return replace(self, cells=self.cells and 4 * self.cells, stretch=self.stretch * (1 + stretching))
 
 
 COARSEST = 32
+FAIR = 0.1  # a gap past which another kind of grid is tried
 
 
 class Watched:
@@ -46,13 +49,16 @@ class Watched:
         unit: float,
         ceiling: float = math.inf,
         sought: bool = False,
+        cap: float = math.inf,
     ) -> None:
+        self.unit, self.cap = unit, cap
         self.sought = sought  # the goal seeks this CVaR's tail, instead of guarding against it
         self.model, self.name, self.risk, self.ceiling = model, name, risk, ceiling
         if isinstance(risk, Tail) or sought:
             self.ceiling = math.inf
         self.terms = terms_of(risk, unit)
         self.gains, self.finals = gains_of(model, self.terms)
+        self.gains = self.gains.clip(max=cap)
         self.threshold = side_of(risk) * risk.threshold if isinstance(risk, Tail) else 0.0
         self.typical, self.fine = typical(self.gains, self.finals), fine(self.gains, self.finals)
         self.scale = max(abs(self.threshold), self.fine)
@@ -118,6 +124,29 @@ class Watched:
             self._largest[0] < self._largest[1] and not self.sought and self._span > 8 * self._ordinary_span
         )
 
+    @cached_property
+    def capped(self) -> "Watched | None":
+        """The same CVaR with its prohibitive penalties cut down to ordinary rewards, if it has any."""
+        if not isinstance(self.risk, CVaR) or self.risk.share == 1 or self.sought or self.cap < math.inf:
+            return None
+        if self.gains.max(initial=0) <= _PROHIBITIVE * self._largest[0]:
+            return None
+        sizes = np.unique(np.append(self.gains[self.gains > self._largest[0]], self._largest[0]))
+        below = sizes[:-1][sizes[1:] > _PROHIBITIVE * sizes[:-1]]
+        if not len(below):
+            return None
+        capped = Watched(self.model, self.name, self.risk, self.unit, self.ceiling, cap=float(below[0]))
+        return capped if capped.listable and capped.credit <= 1e-2 else None
+
+    @cached_property
+    def credit(self) -> float:
+        """A share of what lies above the cap, with which each penalty still outweighs ordinary totals."""
+        surplus = replace(self.listing, slope=1.0).surcharges_on(self.model)
+        return 10 * max(self.ends[1] - self.ends[0], self.cap) / float(surplus[surplus > 0].min())
+
+    def kept_on(self, grid: Grid) -> "Watched":
+        return (self.capped if grid.capped else None) or self
+
     @property
     def coarse(self) -> bool:
         """Whether the exact tally takes few enough values to be used on a model of any size."""
@@ -134,14 +163,20 @@ class Watched:
         width = self.lattice or 2.0 ** (math.floor(math.log2(self.scale)) - 47)
         everything = np.repeat([-np.inf, np.inf], len(self.model.states)).reshape(2, 1, -1)
         zero = np.zeros(1)
-        return Tally(
-            self.name, self.terms, LISTING, width, 0, False, math.inf, math.inf, everything, zero, zero
-        )
+        rules = LISTING, width, 0, False, math.inf, math.inf
+        return Tally(self.name, self.terms, *rules, everything, zero, zero, cap=self.cap)
 
     def tally(self, grid: Grid, lean: int, totals: Floats | None = None) -> Tally:
         """On a grid, the chance or CVaR errs upwards if `lean` is 1. `totals` are all that there are."""
         if self.sought:
             return self._sought(grid, lean)
+        if (capped := self.kept_on(grid)) is not self:
+            assert isinstance(self.risk, CVaR)
+            slope = 1.0 if lean > 0 else capped.credit * self.risk.share
+            rebate = slope * (capped.ends[1] - capped.ends[0]) * (lean <= 0)
+            return replace(
+                capped.tally(replace(grid, focused=False), lean, totals), slope=slope, rebate=rebate
+            )
         model, chance = self.model, isinstance(self.risk, Tail)
         fading = model.discount < 1 and not model.criterion.stages
         tally = replace(
@@ -205,6 +240,16 @@ class Watched:
         if width * points[-1] < high:
             origins, charges = np.append(origins, -np.inf), np.append(charges, width * points[-1])
         return replace(tally, origins=origins, charges=charges)
+
+
+def coarsest_grids(watched: list[Watched]) -> list[Grid]:
+    """One of each kind that may suit, the most promising first. The last covers all totals."""
+    capped, focused = any(each.capped for each in watched), any(each.outsized for each in watched)
+    return [
+        *[Grid(COARSEST, focused=True, capped=True)] * capped,
+        *[Grid(COARSEST, focused=True)] * focused,
+        Grid(COARSEST),
+    ]
 
 
 def lattice_of(amounts: Floats, usual: float, scale: float) -> float | None:
