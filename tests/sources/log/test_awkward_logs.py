@@ -104,3 +104,18 @@ def test_one_start_in_few_episodes_is_not_taken_for_the_only_one():
     goal = {"discount": 0.5, "at_most": {"cost": 0.2}, "ranges": {"cost": (0, 1)}}
     assert "add start='s'" in sd.learn(sd.Log(rows), **goal).reason
     assert sd.learn(sd.Log(rows), **goal, start="s").status == "met"
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_episodes_that_were_cut_off_at_their_first_loss_do_not_hide_the_losses(recorded):
+    rng = np.random.default_rng(0)
+    loss, ended = rng.random((2, 20_000)) < [[0.2], [0.1]]
+    columns = {"state": 0, "action": 0, "loss": 1 * loss, "terminated": ended, "truncated": loss & ~ended}
+    log = sd.Log(pl.DataFrame(columns | {"next_state": 0} if recorded else columns))
+    truth = 0.2 / (1 - 0.9 * 0.9)
+    result = sd.learn(log, discount=0.9, at_most={"loss": 0.9 * truth}, ranges={"loss": (0, 1)})
+    assert result.status == "undecided"
+    if recorded:
+        assert result.intervals["loss"][0] < truth < result.intervals["loss"][1]
+    else:
+        assert result.intervals is None and "Add a column of next states" in result.reason

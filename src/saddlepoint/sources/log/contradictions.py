@@ -10,11 +10,12 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import quoted
-from saddlepoint.sources.counts import UNRECORDED, Counts
+from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts
 from saddlepoint.sources.log.summary import LogSummary, Sample
 
 _MOST_ROWS = 100_000
 _MOST_TIMED_ROWS = 250_000  # A shock shows only among rows of the same time, so that test needs more.
+_MOST_CENSORED = 100  # objectives
 _LEAST_ROWS = 30  # of a pair, for its mean to be worth comparing with
 _ALARM = 4.5  # standard errors; a normal score passes that about once in 150,000
 _BUCKETS = 65_521  # a prime, into which pairs and what came before them are hashed
@@ -34,13 +35,21 @@ _SHOCK = (
     "rows are not independent. Add what they share, such as the season or the weather, to the state, or make "
     "one row of all the units at each time."
 )
+_CENSORED = (
+    "Episodes were cut off because of how their last step turned out: {what} differs in those rows "
+    "({score:.0f} standard errors), and the log does not say where they led. Add a column of next states, or "
+    "if those episodes had ended, mark them as terminated."
+)
 
 _Test = tuple[float, str, str]  # a score, the message, and its cause
 
 
 def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
     """What is wrong and what to do, for each of these objectives, and for `NEXT_STATE`, that fails a test."""
-    sample, found = log.sample, {}
+    sample, found, censoring = log.sample, {}, _censoring(log.counts)
+    if censoring.max() > _ALARM:
+        what = quoted(log.objectives[censoring.argmax()])
+        found[NEXT_STATE] = _CENSORED.format(what=what, score=censoring.max())
     most = _MOST_ROWS if sample.time is None else _MOST_TIMED_ROWS
     past = _Past(log.counts, sample.last(_MOST_ROWS))
     clock = _Clock(log.counts, sample.rows(slice(None, None, len(sample) // most + 1)))
@@ -56,6 +65,23 @@ def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
                     found[column] = message.format(what=what, cause=cause, score=size)
                     break
     return found
+
+
+def _censoring(counts: Counts) -> Floats:
+    """(J,) how far rewards in rows with no successor are from those of the rows that stand in for them."""
+    cut, going, pair = counts.successor == UNRECORDED, counts.successor != ENDED, counts.pair
+    scores, among = np.zeros(len(counts.means)), np.bincount(pair, counts.count * going).clip(1)
+    share = (np.bincount(pair, counts.count * cut) / among)[pair]
+    guess = (cut - share) * going
+    for column in range(min(len(scores), _MOST_CENSORED) * cut.any()):
+        means = counts.means[column]
+        surprise = means - (np.bincount(pair, counts.count * going * means) / among)[pair]
+        squares = (counts.scatter[column].clip(0) + counts.count * surprise**2) * going
+        # As in `score`, the second guards rare events. The third is for sums that differ only by rounding.
+        usual = squares @ (share * (1 - share) * (among / (among - 1).clip(1))[pair])
+        variance = max(usual, squares @ guess**2, (1e-9 * np.abs(means * guess) @ counts.count) ** 2, 1e-300)
+        scores[column] = abs(counts.count * guess @ surprise) / np.sqrt(variance)
+    return scores
 
 
 def drift(time: Floats, values: Floats, what: str) -> str | None:
