@@ -487,6 +487,12 @@ def test_a_penalty_that_buys_nothing_leaves_a_frontier_alone(options, text):
     assert max(map(found.shortfall, plain.points)) < 0.01
 
 
+def test_a_frontier_that_no_grid_can_follow_is_undecided():
+    text = "CVaR(cost, high 10%)"
+    found = sd.frontier(tempted(1e9, 2, discount=0.4), ["gain", text], minimize=text)
+    assert found.gap >= 0.5 and found.status == "undecided" and "grid" in found.reason
+
+
 def test_a_pilot_takes_the_threshold_of_the_best_policy_on_its_steps():
     """Action 0 costs 1, and action 1 costs 0 or 4 and gains. Each ends the episode."""
     moves, paid = np.array([[0, 7, each, -1] for each in (0, 0, 1, 1)]), [[0, 1], [0, 1], [1, 0], [1, 4]]

@@ -24,6 +24,8 @@ from saddlepoint.sources.risk.question import RiskQuestion
 from saddlepoint.sources.risk.tallies import FAIR, Grid, coarsest_grids
 from saddlepoint.targets.frontiers.certify import certify_frontier
 
+# Points that may be this share of the spans from the best are undecided, whatever was asked.
+_NO_FRONTIER = 0.5
 _BETWEEN = (
     "A mixture of two points has a worse CVaR than the line between them, so the lines are bounds. "
     "For what lies between the points, sweep a target on the CVaR."
@@ -141,7 +143,7 @@ def _rounded(question: RiskQuestion, request: Request, grid: Grid) -> Frontier:
         if found.status != Status.UNDECIDED or spent or not request.budget.remains():
             break
         grid = grid.finer(bool(bold.beyond.any()) or not all(each.bounded for each in question.watched))
-    if tol is None and len(found.points):
+    if tol is None and len(found.points) and _doubt(found) < _NO_FRONTIER:
         found = replace(found, status=Status.MET, reason=None)
     rounded = "Totals were rounded to a grid, so each policy's chances and CVaRs are as stated or better."
     return replace(found, warnings=(*found.warnings, rounded))
