@@ -272,3 +272,14 @@ def test_many_distinct_transitions_are_each_counted_and_summed():
     found = np.column_stack([counts.state, counts.action, counts.successor, counts.count])
     assert np.array_equal(found, groups.drop("paid").to_numpy())
     assert np.allclose(counts.sums[0], groups["paid"])
+
+
+@pytest.mark.parametrize("spare", [1.15, 0.5])
+def test_knowing_the_number_of_rows_changes_no_sample_even_if_it_aims_too_low(tmp_path, monkeypatch, spare):
+    monkeypatch.setattr(log_sample, "SAMPLE_ROWS", 2500)
+    monkeypatch.setattr(log_sample, "_SPARE", spare)
+    rows = np.arange(10_000)
+    frame = pl.DataFrame({"state": rows % 7, "action": 0, "terminated": rows % 2 == 1, "gain": rows})
+    frame.write_csv(tmp_path / "log.csv")
+    counted, streamed = sd.Log(frame).sample, sd.read_log(tmp_path / "log.csv").sample
+    assert len(counted) == 2500 and np.array_equal(counted.rewards, streamed.rewards)

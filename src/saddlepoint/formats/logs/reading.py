@@ -1,6 +1,6 @@
 """Reads a log of past decisions, in one pass and in bounded memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Unpack
@@ -53,9 +53,9 @@ class Log(LogSummary):
         with reading(table.name, *POLARS_FAULTS):
             columns = Columns.of(table, names, bool(one_step))
             try:
-                fields = _read(columns, as_filed(columns), actions)
+                fields = _read(columns, as_filed, actions)
             except OutOfOrder:
-                fields = _read(columns, sorted_by_episode(columns), actions)
+                fields = _read(columns, sorted_by_episode, actions)
         super().__init__(**fields, start=start)
         if start is not None:
             self.given_start(start)
@@ -78,19 +78,25 @@ def read_log(
     return Log(path, actions, start=start, one_step=one_step, **names)
 
 
-def _read(columns: Columns, frames: Iterable[pl.DataFrame], available: Any) -> dict[str, Any]:
+def _read(
+    columns: Columns, order: Callable[[Columns], Iterable[pl.DataFrame]], available: Any, ahead: bool = True
+) -> dict[str, Any]:
+    """It counts the rows `ahead` where that is cheap: in a frame or a Parquet file."""
+    size = columns.table.rows.select(pl.len()).collect().item() if ahead and not columns.table.grid else 0
     episodes, sums = StepReader(columns), Sums(columns)
-    reservoir = Reservoir(len(columns.objectives), len(columns.state) * (not columns.listed))
+    reservoir = Reservoir(len(columns.objectives), len(columns.state) * (not columns.listed), size)
     if not columns.listed and (callable(available) or isinstance(available, Mapping)):
         raise InputError("These states are too many to list, so `actions` must be one list for them all.")
     name, rows, starts = columns.table.name, 0, np.zeros(0)
-    for steps in _one_ahead(episodes.steps(frames)):
+    for steps in _one_ahead(episodes.steps(order(columns))):
         reservoir.add(steps, sums.add(steps))
         begun = np.bincount(steps.state[steps.first], minlength=len(starts))
         starts, rows = np.pad(starts, (0, len(begun) - len(starts))) + begun, rows + len(steps.state)
         report(f"reading {name}: {rows:,} rows")
     if not rows:
         raise InputError(f"{name} has no rows below its header.")
+    if reservoir.too_choosy:
+        return _read(columns, order, available, ahead=False)
     states, state_numbers = _in_order(_states_meant(columns, list(episodes.states.numbers)), "state")
     logged, action_numbers = _in_order(as_meant(list(episodes.actions.numbers)), "action")
     actions, offered = _offers(available, states, logged, name)

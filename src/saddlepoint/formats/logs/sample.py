@@ -10,16 +10,19 @@ from saddlepoint.sources.log.summary import Sample
 # The sample has at most this many rows, or half where states are read for it, and this many cells.
 SAMPLE_ROWS = 2_000_000
 _SAMPLE_REWARDS = 32_000_000
+# So many times the sample's size are enough to aim for, if it holds so many episodes.
+_SPARE, _MANY_EPISODES = 1.15, 1000
 
 
 class Reservoir:
     """Orders the episodes by a hash of their names, and keeps the last rows of that order.
 
     The order ignores what happened, so it is as good as the order in which the episodes were played.
+    Where the number of `rows` is known, episodes that are all but sure to be dropped later are never copied.
     """
 
-    def __init__(self, n_objectives: int, n_features: int = 0) -> None:
-        self._objectives = n_objectives
+    def __init__(self, n_objectives: int, n_features: int = 0, rows: int = 0) -> None:
+        self._objectives, self._rows = n_objectives, rows
         self._size = min(
             SAMPLE_ROWS // (1 + bool(n_features)), _SAMPLE_REWARDS // (n_objectives + n_features)
         )
@@ -32,6 +35,8 @@ class Reservoir:
     def add(self, steps: Steps, outcome: Indices) -> None:
         begins = np.append(0, np.flatnonzero(steps.unit[1:] != steps.unit[:-1]) + 1)
         rank, length = _scrambled(steps.unit[begins]), np.diff(begins, append=len(outcome))
+        if not self._ranks and self._rows > _SPARE * self._size >= _SPARE * _MANY_EPISODES * length.max():
+            self._least_rank = np.uint64(2.0**64 * (1 - _SPARE * self._size / self._rows))
         if self._least_rank:
             kept = np.flatnonzero(rank >= self._least_rank)
             begins, rank, length = begins[kept], rank[kept], length[kept]
@@ -53,6 +58,11 @@ class Reservoir:
         self._held += rows
         self._ranks.append(rank)
         self._lengths.append(length)
+
+    @property
+    def too_choosy(self) -> bool:
+        """Whether it has passed over episodes that belong in the sample, so that it must begin again."""
+        return bool(self._least_rank) and self._held < self._size
 
     def _thin(self) -> None:
         """Drop the episodes that can no longer be among the last rows."""

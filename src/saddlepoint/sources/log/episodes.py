@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, offsets, spanned
+from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, spanned
+from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.betting import mixture_bound
 from saddlepoint.sources.log.extremes import SIDES, Extremes
@@ -17,15 +18,18 @@ class Episodes:
 
     def __init__(self, setting: Setting) -> None:
         self.setting, sample, counts = setting, setting.log.sample, setting.log.counts
-        place = np.arange(len(sample))
-        opening = np.maximum.accumulate(np.where(sample.first, place, -1))
-        self.rows = np.flatnonzero((opening >= 0) & (place - opening < (setting.horizon or math.inf)))
-        self.step, outcome = (place - opening)[self.rows], sample.outcome[self.rows]
-        self.edges: Indices = offsets(np.diff(np.flatnonzero(self.step == 0), append=len(self.rows)))
-        self.state, self.action = counts.state[outcome], counts.action[outcome]
-        self.ended = counts.successor[outcome] == ENDED
-        self.weight: Floats = np.power(float(setting.discount), self.step)
-        self.rewards = sample.rewards[self.rows] * self.weight[:, None]
+        begins = np.flatnonzero(sample.first)
+        lengths = np.diff(begins, append=len(sample)).clip(max=min(setting.horizon or math.inf, len(sample)))
+        self.edges: Indices = offsets(lengths)
+        self.step = np.arange(self.edges[-1]) - self.edges[:-1].repeat(lengths)
+        self.rows = self.step + begins.repeat(lengths)
+        outcome = sample.outcome.take(self.rows).astype(np.intp)
+        self.state, self.action = counts.state.take(outcome), counts.action.take(outcome)
+        self.ended = (counts.successor == ENDED).take(outcome)
+        self._steps = np.arange(lengths.max(initial=0))
+        self.weight: Floats = np.power(float(setting.discount), self._steps).take(self.step)
+        self.rewards = sample.rewards.take(self.rows, axis=0)
+        self.rewards *= self.weight[:, None]
         # (n,) each row's place among the log's features.
         self.described = self.state if setting.log.listed else self.rows * bool(setting.log.state_columns)
         self.firsts, self.lasts = self.edges[:-1], self.edges[1:] - 1
@@ -37,6 +41,12 @@ class Episodes:
         return len(self.firsts)
 
     @cached_property
+    def propensity(self) -> Floats:
+        assert self.setting.log.sample.propensity is not None
+        written = self.setting.log.sample.propensity.take(self.rows)
+        return written.clip(1e-100, out=written)
+
+    @cached_property
     def rounding(self) -> Floats:
         """(n,) how far each row's true propensity may be from the one that was written."""
         return self.setting.rounding[self.rows]
@@ -45,31 +55,23 @@ class Episodes:
     def most_rounding(self) -> float:
         return float(self.rounding.max())
 
-    def before(self, running: Floats) -> Floats:
-        """A running amount (n,) as it stood before each row."""
-        return np.where(self.step == 0, 0, np.roll(running, 1))
-
     @cached_property
     def earned(self) -> Floats:
         """(n, J) up to and with each row. Summed within each episode, so that no other's size blurs it."""
-        earned, reach = self.rewards.copy(), 1
-        while len(later := np.flatnonzero(self.step >= reach)):
-            earned[later], reach = earned[later] + earned[later - reach], 2 * reach
-        return earned
-
-    @cached_property
-    def _clearances(self) -> list[Floats]:
-        stopped = np.where(self.ended, ENDED, self.step + 1).astype(np.int32)
-        return [self.extremes.clearances(side, self.earned, stopped) for side in (0, 1)]
+        return _running_sums(self.rewards, self.step)
 
     def worst(self, row: Floats) -> float:
         """The least that an episode's total of `row @ rewards` can be."""
         return float(spanned(row, self.extremes.totals)[0])
 
-    def clearance(self, row: Floats) -> Floats:
-        """(n,) how far above `worst` that total is sure to end, after each row."""
-        terms = (abs(row[at]) * self._clearances[int(row[at] < 0)][:, at] for at in np.flatnonzero(row))
-        return sum(terms, np.zeros(len(self.rows)))
+    def clearance(self, row: Floats, rows: Indices | slice = slice(None)) -> Floats:
+        """How far above `worst` that total is sure to end, after each of these rows."""
+        step, ended, earned = self.step[rows], self.ended[rows], self.earned[rows]
+        found, stops = np.zeros(len(step)), np.append(ENDED, self._steps + 1)
+        for at in np.flatnonzero(row):
+            offset = abs(row[at]) * self.extremes.offsets(int(row[at] < 0), stops)[:, at]
+            _add_clearance(step, ended, earned, at, float(row[at]), offset, found)
+        return found
 
     @cached_property
     def unrecorded(self) -> Floats:
@@ -82,28 +84,52 @@ class Episodes:
         )
         return left * ~self.ended[lasts]
 
+    def rates(self, count: int) -> Floats:
+        """(J,) the mean rewards of a step in the first `count` episodes."""
+        return self.earned[self.lasts[:count]].sum(axis=0) / self.weight[: self.edges[count]].sum()
+
+    def _totals(self, count: int) -> Floats:
+        return self.earned[self.lasts[:count]] + self.unrecorded[:count, None] * self.rates(count)
+
     def returns(self, count: int) -> Floats:
         """(rows, J) from each row of the first `count` episodes on, with the usual rate where they stop."""
         end, lengths = self.edges[count], np.diff(self.edges[: count + 1])
-        rate = self.rewards[:end].sum(axis=0) / self.weight[:end].sum()
-        totals = self.earned[self.lasts[:count]] + self.unrecorded[:count, None] * rate
-        ahead = totals.repeat(lengths, axis=0) - self.earned[:end] + self.rewards[:end]
+        ahead = self._totals(count).repeat(lengths, axis=0) - self.earned[:end] + self.rewards[:end]
         # Where the discount has all but run out, the difference is rounding.
         return np.where(self.weight[:end, None] > 1e-9, ahead, 0) / self.weight[:end, None].clip(1e-9)
 
     @cached_property
     def behaviour(self) -> tuple[Floats, Floats]:
         """(J,) the mean of the logged totals, and its standard error."""
-        totals = self.returns(len(self))[self.firsts]
+        totals = self._totals(len(self))
         return totals.mean(axis=0), totals.std(axis=0) / math.sqrt(len(self))
 
     def logged_intervals(self, columns: list[int], log_risks: Floats) -> Floats:
         """(2, columns) for the totals of the logged behaviour."""
+        axes = np.eye(self.rewards.shape[1])
         bounds = [
             [
-                mixture_bound(side[self.lasts, column], risk)
+                mixture_bound(self.clearance(SIDES[side] * axes[column], self.lasts), risk)
                 for column, risk in zip(columns, risks, strict=True)
             ]
-            for side, risks in zip(self._clearances, log_risks, strict=True)
+            for side, risks in enumerate(log_risks)
         ]
         return self.extremes.totals[:, columns] + SIDES * np.array(bounds)
+
+
+@kernel
+def _running_sums(rewards: Floats, step: np.ndarray) -> Floats:
+    sums = np.empty_like(rewards)
+    for row in range(len(step)):
+        for column in range(rewards.shape[1]):
+            sums[row, column] = rewards[row, column] + (sums[row - 1, column] if step[row] else 0.0)
+    return sums
+
+
+@kernel
+def _add_clearance(
+    step: np.ndarray, ended: Mask, earned: Floats, column: int, weight: float, offset: Floats, found: Floats
+) -> None:
+    """`offset` is for an episode that has ended, and then for one that goes on after each step."""
+    for row in range(len(step)):
+        found[row] += max(0.0, weight * earned[row, column] + offset[0 if ended[row] else step[row] + 1])

@@ -12,6 +12,7 @@ from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.problems.state_action_index import StateActionIndex
+from saddlepoint.runtime.compiling import at, lean_kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts, Observations
 from saddlepoint.sources.estimated_model import EstimatedModel
 from saddlepoint.sources.log.choices import Choices
@@ -26,10 +27,20 @@ _WELL_TRIED, _NEGLIGIBLE, _SLIGHT = 30, 1e-6, 1e-4
 
 def counts_of(sample: Sample, like: Counts) -> Counts:
     """The sums over a sample's rows."""
-    outcome, size = sample.outcome.astype(np.intp), len(like.count)
-    sums = np.array([np.bincount(outcome, rewards, size) for rewards in sample.rewards.T], float)
-    squares = np.array([np.bincount(outcome, rewards**2, size) for rewards in sample.rewards.T], float)
-    return like.with_sums(np.bincount(outcome, minlength=size).astype(float), sums, squares)
+    count, moments = np.zeros(len(like.count)), np.zeros((len(like.count), sample.rewards.shape[1], 2))
+    _add_rows(sample.outcome, sample.rewards, count, moments)
+    return like.with_sums(count, *moments.T.copy())
+
+
+@lean_kernel
+def _add_rows(outcome: Indices, rewards: Floats, count: Floats, moments: Floats) -> None:
+    for row in range(len(outcome)):
+        own = at(outcome[row])
+        count[own] += 1
+        for column in range(rewards.shape[1]):
+            reward = rewards[row, column]
+            moments[own, column, 0] += reward
+            moments[own, column, 1] += reward * reward
 
 
 class LogModel(EstimatedModel):

@@ -31,12 +31,16 @@ class Extremes:
 
     def clearances(self, side: int, earned: Floats, stopped: Indices) -> Floats:
         """(n, J) how far each episode's total is sure to stay from one extreme; 0 where that is infinite."""
+        return (SIDES[side] * earned + self.offsets(side, stopped)).clip(0)
+
+    def offsets(self, side: int, stopped: Indices) -> Floats:
+        """(n, J) the clearances of episodes that have earned nothing, before any is raised to 0."""
         cut, known = np.flatnonzero(stopped != ENDED), np.isfinite(self.totals[side])
         steps = stopped[cut, None]
         left = np.where(self.leaning[side], self._limited.remaining(steps), self._criterion.remaining(steps))
-        clearance = earned - np.where(known, self.totals[side], 0)
-        clearance[cut] += over_steps(self._ranges.ends[side], left)
-        return (SIDES[side] * clearance).clip(0) * known
+        offset = np.tile(-np.where(known, self.totals[side], 0), (len(stopped), 1))
+        offset[cut] += over_steps(self._ranges.ends[side], left)
+        return np.where(known, SIDES[side] * offset, -np.inf)
 
     def strayed(self, totals: Floats) -> Mask:
         """(J,) whether any of these whole episodes' totals (n, J) lies outside its stated range."""

@@ -70,7 +70,7 @@ class _Shifted(LogSource):
         known = episodes.rows[episodes.lasts] < len(self.log.sample) - len(self._replay.sample)
         for at, row in enumerate(comparison.parted(rows)[1]):
             if math.isfinite(worst := episodes.worst(row)) and known.any():
-                past = episodes.clearance(row)[episodes.lasts[known]]
+                past = episodes.clearance(row, episodes.lasts[known])
                 self.shift[at] = worst + expected_bound(
                     np.array(len(known)), past.mean(), past.var(), baseline.log_risk
                 )

@@ -46,8 +46,9 @@ def _half_digit(values: Floats, least_digits: int) -> Floats:
 
 def _too_frequent(chance: Floats, action: Indices) -> bool:
     """Over all rows, 1 / propensity in an action's own has a mean of at most 1, unless rounded down."""
-    inverse = 1 / chance.clip(1e-100)
-    sums, variances = (np.bincount(action, each) for each in (inverse, inverse * (inverse - 1)))
+    inverse, action = 1 / chance.clip(1e-100), action.astype(np.intp)
+    sums = np.bincount(action, inverse)
+    variances = (np.bincount(action, np.square(inverse, out=inverse)) - sums).clip(0)
     return bool(np.any(sums - len(chance) > -ndtri(_FALSE_DOUBT / len(sums)) * np.sqrt(variances)))
 
 

@@ -72,6 +72,8 @@ class LogSummary:
         """Whether each state and action has one propensity, so that no choice shows a hidden cause."""
         if (chance := self.sample.propensity) is None:
             return False
+        if chance.min() == chance.max():
+            return True
         pair, usual = self.counts.pair[self.sample.outcome], np.zeros(len(self.counts.heads))
         usual[pair] = chance
         return bool(np.allclose(usual[pair], chance, rtol=1e-6, atol=0))

@@ -61,7 +61,7 @@ class Outcomes:
     def _chances(self, episodes: Episodes, shape: tuple[int, int]) -> Floats:
         """(n,) the propensities, or without any, the frequencies of actions in each cell."""
         if self._log.sample.propensity is not None:
-            return self._log.sample.propensity[episodes.rows].clip(1e-100)
+            return episodes.propensity
         pair = self.cell.astype(np.intp) * shape[1] + episodes.action
         return np.bincount(pair)[pair] / np.bincount(self.cell)[self.cell]
 

@@ -49,15 +49,11 @@ class Scorer:
         self._knowing = _COMPLEMENT if len(episodes.setting.log.actions) == 2 else _GUESSED
         self._knowing = _AT_LEAST if self._least and self._knowing == _GUESSED else self._knowing
         if math.isfinite(self.worst):
-            clearance = episodes.clearance(own)
-            before = episodes.before(clearance)
-            self._gains, self._logged = (
-                (clearance - before).clip(0),
-                episodes.clearance(logged)[episodes.lasts],
-            )
-            self._margins = episodes.before(episodes.earned @ own) - episodes.worst(own) - before
-            self._unseen = episodes.unrecorded * (abs(own) + abs(logged)).any()
+            clearance, self._logged = episodes.clearance(own), episodes.clearance(logged, episodes.lasts)
             self._typical = clearance[episodes.lasts] + self._logged
+            self._gains, self._margins = clearance, np.einsum("nj,j->n", episodes.earned, own)
+            _by_step(self._gains, self._margins, episodes.step, episodes.worst(own))
+            self._unseen = episodes.unrecorded * (abs(own) + abs(logged)).any()
 
     def scores(self, acting: Acting, model: Outcomes, credit: float, part: slice) -> Floats:
         """(3, episodes) scores from `worst`, what they forgo for unsure chances, and the credit used."""
@@ -98,9 +94,9 @@ class Scorer:
 def estimates(episodes: Episodes, acting: Acting, model: Outcomes, part: slice) -> Floats:
     """(episodes, J) plain doubly robust estimates of the totals, which have no floor."""
     columns = []
-    for at, rate in enumerate(episodes.rewards.sum(axis=0) / episodes.weight.sum()):
-        gains = episodes.rewards[:, at].copy()
-        gains[episodes.lasts] += rate * episodes.unrecorded
+    for at, rate in enumerate(episodes.rates(len(episodes))):
+        gains = episodes.rewards[: episodes.edges[part.stop], at].copy()
+        gains[episodes.lasts[part]] += rate * episodes.unrecorded[part]
         terms = gains, np.zeros(len(gains)), model.by_step[:, at].copy(), model.values[..., at].copy()
         columns.append(_run(episodes, acting, model, terms, (_UNNEEDED, 0.0, 0.0), part)[0])
     return np.column_stack(columns)
@@ -126,6 +122,14 @@ def _run(
         edges, rows, (model.chance, episodes.rounding, episodes.weight), tables, terms, (*rule, blur), found
     )
     return found
+
+
+@kernel
+def _by_step(clearance: Floats, earned: Floats, step: np.ndarray, worst: float) -> None:
+    """Turns running amounts into each row's gain in clearance, and the earnings before it that that omits."""
+    for row in range(len(step) - 1, -1, -1):
+        cleared, had = (clearance[row - 1], earned[row - 1]) if step[row] else (0.0, 0.0)
+        clearance[row], earned[row] = max(0.0, clearance[row] - cleared), had - worst - cleared
 
 
 @kernel
