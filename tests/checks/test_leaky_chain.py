@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import saddlepoint as sd
 from saddlepoint.checks.leaky_chain import LeakyChain
 
 
@@ -52,3 +53,17 @@ def test_the_average_of_a_large_class_is_its_mean_reward():
     assert chain_of(shuffling(2_000), np.zeros(2_000)).gains(paid, np.zeros(1)) == pytest.approx(
         paid.mean(), rel=1e-10
     )
+
+
+@pytest.mark.parametrize("last", [[1.0, 2.0], [1.0, -2.0]])
+def test_an_endless_total_has_the_sign_of_its_gain_however_rarely_it_is_reached(last):
+    size = 200
+    moves, paid = np.zeros((size + 3, 1, size + 3)), np.zeros((size + 3, 1))
+    moves[np.arange(size), 0, np.arange(1, size + 1)] = 0.001
+    moves[:size, 0, 0], moves[:size, 0, -1] = 0.5, 0.499
+    moves[size, 0, size + 1] = moves[size + 1, 0, size] = moves[-1, 0, -1] = 1
+    paid[size : size + 2, 0] = last
+    model = sd.MDP(moves, {"paid": paid}, discount=1, start=0)
+    result = sd.solve(model, maximize=f"P(reach {size + 2})")
+    assert result.values["paid"] == np.inf * sum(last)
+    assert sd.verify(model, result)

@@ -8,7 +8,7 @@ from saddlepoint.checks.leaky_chain import LeakyChain
 from saddlepoint.checks.policy_pairs import PolicyPairs
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy
-from saddlepoint.problems.arrays import Floats, Indices, sums_by
+from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.compiling import at, kernel
 
@@ -67,14 +67,31 @@ def _stationary(
     chain = LeakyChain(*_followed(*table.moves(model.pairs), model.discount))
     if model.average:
         return chain.gains(paid, allowed)
-    if model.discount == 1 and (recurrent := chain.recurrent).any():
-        label = chain.components.label
-        for column in paid.T:  # A class that is never left has a total only as a place of rest.
-            gains, loses = (sums_by(label, part)[label[recurrent]] > 0 for part in (column > 0, column < 0))
-            endless = np.where(gains, np.inf, 0) - np.where(loses, np.inf, 0)
-            column[recurrent] = np.nan if model.terminal.any() else endless
-        chain = chain.stopped(recurrent)
-    return chain.totals(paid, allowed, guess)
+    if model.discount < 1 or not (recurrent := chain.recurrent).any():
+        return chain.totals(paid, allowed, guess)
+    if model.terminal.any():
+        paid[recurrent] = np.nan
+        return chain.stopped(recurrent).totals(paid, allowed, guess)
+    # A class that is never left has a total only as a place of rest.
+    endless = np.column_stack([_runaway(chain, np.where(recurrent, column, 0)) for column in paid.T])
+    paid[recurrent] = 0
+    return chain.stopped(recurrent).totals(paid, allowed, guess) + endless
+
+
+def _runaway(chain: LeakyChain, paid: Floats) -> Floats:
+    """(S,) 0, or the infinity that recurrent states lead to, however rarely. NaN if it has no sign."""
+    from scipy.sparse.csgraph import dijkstra
+
+    rises, falls = paid > 0, paid < 0
+    if rises.any() and falls.any():
+        gain, moved = chain.gains(np.column_stack([paid, np.abs(paid)]), np.zeros(2)).T * chain.recurrent
+        rises, falls = gain > -1e-12 * moved, gain < 1e-12 * moved
+    endless = np.zeros(len(paid))
+    for origins, infinity in ((rises, np.inf), (falls, -np.inf)):
+        if origins.any():
+            steps = dijkstra(chain.matrix.T, indices=np.flatnonzero(origins), unweighted=True, min_only=True)
+            endless[np.isfinite(steps)] += infinity
+    return endless
 
 
 @kernel
