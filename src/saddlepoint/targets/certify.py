@@ -67,11 +67,16 @@ def _refutation(
 
 
 def _settle(goal: Goal, source: Source[P], linear: LinearGoal) -> tuple[Candidate[P], Evaluation]:
-    """The first candidate that passes its check, or else the last that could be checked."""
+    """The first candidate that passes its check, or else the last, unless an earlier one came nearer."""
+    checked: list[tuple[Candidate[P], Evaluation]] = []
     for chosen in Selection(goal, source).candidates():
-        evaluation = _check(source, chosen, linear)
+        checked.append((chosen, evaluation := _check(source, chosen, linear)))
         if evaluation.holds(linear) or not source.can_evaluate:
             break
+    for earlier, seen in checked[:-1]:
+        as_good = linear.margin(seen.totals) >= 0 and earlier.earned[0] >= chosen.earned[0]
+        if as_good and seen.shown(linear).min(initial=0) > evaluation.shown(linear).min(initial=0):
+            chosen, evaluation = earlier, seen
     # What an easy check has left goes to a better policy, or else to narrower intervals.
     improving = evaluation.holds(linear) and linear.has_objective and source.gather(goal, chosen)
     if improving and (rival := Selection(goal, source).boldest(source.cautions[-1])):
