@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Mask, spanned
+from saddlepoint.problems.combinations import parts_of, rows_of
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.goal import Goal, LinearGoal, objective_named
@@ -105,7 +106,20 @@ class Ranges:
     def linear(self, goal: Goal, criterion: Criterion, near: Floats | None = None) -> LinearGoal:
         """A goal on rewards in these ranges, as inequalities."""
         goal.check_ratios(self.objectives, self.guessed.ends.T)
+        for target in () if self.trusting else goal.targets:
+            self._check_denominator(target.name)
         return goal.linear(self.objectives, self.largest, criterion.unit(goal.per_step), near)
+
+    def _check_denominator(self, text: str) -> None:
+        """With one end known, a target on the ratio could be shown while its denominator is negative."""
+        if (below := rows_of(text, self.objectives)[1]) is None:
+            return
+        ends = np.array([spanned(below, each) for each in (self.vouched, self.totals)])
+        if np.isfinite(ends).any() and ends[:, 0].max() < 0:
+            raise InputError(
+                f"The ratio {quoted(text)} needs rewards {quoted(parts_of(text, self.objectives)[1])} "
+                "of at least 0. If they are, let their range begin there."
+            )
 
     def span(self, rows: Floats) -> tuple[Floats, Floats]:
         """The least and the most that one step can pay of `rows @ rewards`."""

@@ -1,6 +1,7 @@
 import logging
 import math
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -152,3 +153,59 @@ def test_at_discount_one_a_cost_needs_a_limit_on_the_episode():
     assert first.status == "undecided" and "episode_limit=1000" in first.reason
     assert sd.learn(fair(), **goal, steps=0, episode_limit=1000, resume=first).status == "met"
     assert sd.learn(fair(), **goal | {"at_most": {}, "at_least": {"reward": 0.4}}, steps=4000).status == "met"
+
+
+def paying(reward):
+    """Episodes of one step, which pays `reward(rng)`."""
+
+    class Once(gymnasium.Env):
+        action_space = observation_space = gymnasium.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            return 0, reward(self.np_random), True, False, {}
+
+    return Once()
+
+
+@pytest.mark.parametrize("base", [1e8, 1e9, 1e12])
+def test_totals_far_from_zero_that_vary_little_keep_their_variance(base):
+    terms = FAIR | {"at_least": {"reward": base + 0.51}, "total_ranges": {"reward": (base, base + 1)}}
+    result = sd.learn(paying(lambda rng: base + rng.integers(2)), **terms)
+    low, high = result.intervals["reward"]
+    assert result.status == "undecided" and low <= base + 0.5 <= high
+
+
+def test_a_total_range_that_the_resumed_episodes_passed_is_refused(tmp_path):
+    sd.save(sd.learn(fair(), **FAIR), tmp_path / "run.json")
+    with pytest.raises(sd.InputError, match='total "reward" of 0 is outside'):
+        sd.learn(fair(), **FAIR, total_ranges={"reward": (0.45, 1)}, resume=tmp_path / "run.json")
+
+
+@pytest.mark.parametrize("keyword", ["ranges", "total_ranges"])
+def test_a_ratio_is_not_met_while_its_denominator_may_be_negative(keyword):
+    rare = paying(lambda rng: {"gain": 1.0, "cost": 1.0 if rng.random() > 1e-5 else -1e9})
+    terms = FAIR | {"at_least": {"gain / cost": 0.5}, keyword: {"gain": (0, 1), "cost": (-math.inf, 1)}}
+    with pytest.raises(sd.InputError, match='needs rewards "cost" of at least 0'):
+        sd.learn(rare, **terms)
+
+
+def lingering(stay=0.5, pay=1.0, start=(0.9, 0.1, 0)):
+    rows = [[[stay, 0, 1 - stay]], [[0, 0, 1]], [[0, 0, 1]]]
+    return sd.MDP(rows, {"gain": [[pay], [5], [0]]}, discount=0.9, start=list(start), terminal=2)
+
+
+@pytest.mark.parametrize(
+    ("change", "what"),
+    [({"stay": 0.7}, "transitions"), ({"pay": 1.3}, 'rewards "gain"'), ({"start": (0.5, 0.5, 0)}, "start")],
+)
+def test_experience_of_another_model_proves_nothing_about_this_one(change, what):
+    first = sd.learn(lingering(), maximize="gain", steps=50_000, seed=0)
+    terms = {"at_least": {"gain": 2.6}, "resume": first, "steps": 2000, "seed": 0}
+    assert sd.learn(lingering(), **terms).status == "infeasible"  # 0.9 / 0.55 + 0.5 is 2.14
+    assert sd.solve(lingering(**change), at_least={"gain": 2.6}).status == "met"
+    with pytest.raises(sd.InputError, match=f"differs from this one in its {what}\\."):
+        sd.learn(lingering(**change), **terms)

@@ -352,6 +352,7 @@ class Evidence(Record):
     unfinished: Whole
     survival: Share
     mean_weight: Share
+    extremes: Floats | None = None
 
 
 class OpenCheck(Record):

@@ -13,6 +13,7 @@ from saddlepoint.sources.ranges import Ranges
 # The last entries of an episode's vector.
 _TAIL, _WHOLE, _WEIGHT, _ONE = range(-4, 0)
 _FOR_MEANS = 0.2  # of the risk where episodes are thinned; the rest is for the ratio to their weights
+_LONGEST_SUM = 200_000  # moments are summed within a batch of at most 100,000 episodes, then over batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Evidence:
     unfinished: int = 0  # episodes that ran into a limit which the user did not state
     survival: float = 1.0  # the chance that each episode was let go on after a step
     mean_weight: float = 1.0  # which that gives an episode, in expectation
+    extremes: Floats | None = None  # (2, J) of the whole episodes' totals, for a range that is stated later
 
     def __post_init__(self) -> None:
         size = len(self.products)
@@ -37,6 +39,7 @@ class Evidence:
             or size < 6
             or size % 2
             or not 0 < self.survival * self.mean_weight <= 1
+            or (self.extremes is not None and self.extremes.shape != (2, self._width))
         ):
             raise InputError("The experience is damaged: its episodes' moments have the wrong shape.")
 
@@ -52,8 +55,13 @@ class Evidence:
             [totals, totals * whole[:, None], tails, whole, ones if weights is None else weights, ones]
         )
         products = self.products + np.einsum("ni,nj->ij", vectors, vectors)
+        seen = totals[whole] if self.extremes is None else np.vstack([self.extremes, totals[whole]])
         return replace(
-            self, products=products, steps=self.steps + steps, unfinished=self.unfinished + unfinished
+            self,
+            products=products,
+            steps=self.steps + steps,
+            unfinished=self.unfinished + unfinished,
+            extremes=np.array([seen.min(axis=0), seen.max(axis=0)]) if len(seen) else None,
         )
 
     @property
@@ -96,6 +104,11 @@ class Evidence:
     def _squares(self, samples: Floats) -> Floats:
         return ((samples @ self.products) * samples).sum(axis=1).clip(0)
 
+    def _rounding(self, samples: Floats) -> Floats:
+        """The most that `_squares` can have lost: much, where totals lie far from 0 but vary little."""
+        sizes = np.abs(samples) @ np.sqrt(self.products.diagonal())
+        return np.finfo(np.float64).eps * (min(self.episodes, _LONGEST_SUM) + len(self.products)) * sizes**2
+
     def lower(self, rows: Floats, ranges: Ranges, reach: float, risk: Floats) -> Floats:
         """Lower bounds on `rows @ values`. Each holds at every look, except with its `risk`.
 
@@ -128,7 +141,7 @@ class Evidence:
         step, total = (worst_step * ~by_total).sum(axis=1), (worst_total * by_total).sum(axis=1)
         samples = np.column_stack([rows * ~by_total, rows * by_total, step, -total, -reach * step, 0 * step])
         (above, crossed), ones = (self.products[[_ONE, _WEIGHT]] @ samples.T).clip(0), np.ones(len(rows))
-        squares, thinned = self._squares(samples), self.survival < 1
+        squares, thinned = self._squares(samples) + self._rounding(samples), self.survival < 1
         clearance = lower_bound(
             self.episodes * ones,
             above,

@@ -6,11 +6,13 @@ steps of a pair are a random subset of all its steps, and Bernstein's inequality
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, pair_keys, positions, sums_by
-from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.arrays import Floats, owners, pair_keys, positions, sums_by
+from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.mdp import MDP
+from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.simulator.experience import Experience
 
-_FALSE_ALARMS = 1e-3
+_FALSE_ALARMS, _FALSE_REFUSALS = 1e-3, 1e-6
 
 
 def contradiction(before: Experience, after: Experience) -> str | None:
@@ -43,6 +45,43 @@ def contradiction(before: Experience, after: Experience) -> str | None:
         f"in state {quoted(after.states[state])}, {what} differs from what earlier steps showed. The "
         "observation leaves out something that matters: add that to it."
     )
+
+
+def require_drawn_from(model: MDP, earlier: Experience) -> None:
+    """Refuse experience that this model cannot well have given: a bound on it would be for another model."""
+    pairs, counts, size = model.pairs, earlier.counts, len(model.pairs.action)
+    owner, pair = owners(pairs.first_outcome), pairs.find(counts.state, counts.action)
+    tries, pay = sums_by(pair, counts.count, size), pairs.outcome_pay()
+    found = {}
+    for name, paid, sums in zip(model.objectives, pay, counts.sums, strict=True):
+        mean = sums_by(owner, pairs.probability * paid, size)
+        variance = sums_by(owner, pairs.probability * (paid - mean[owner]) ** 2, size)
+        spread = float(np.abs(paid - mean[owner]).max(initial=0))
+        rounded = variance + (1e-7 * mean) ** 2 + np.finfo(np.float64).tiny
+        excess = sums_by(pair, sums, size) - tries * mean
+        found[f"rewards {quoted(name)}"] = _surprise(excess, rounded, spread, tries, tries + np.inf)
+    reached = np.where(pairs.terminal[pairs.successor], ENDED, pairs.successor)
+    keys = np.append(pair_keys(owner, reached + 1), pair_keys(pair, counts.successor + 1))
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    found["transitions"] = _unexpected(
+        sums_by(group[len(owner) :], counts.count, len(first)),
+        sums_by(group[: len(owner)], pairs.probability, len(first)),
+        tries[np.append(owner, pair)[first]],
+    )
+    start, starts = model.needed_start, earlier.starts
+    chances = np.append(start * ~pairs.terminal, start @ pairs.terminal)
+    found["start"] = _unexpected(starts, chances, np.full(len(starts), starts.sum()))
+    threshold = np.log(2 * sum(map(len, found.values())) / _FALSE_REFUSALS)
+    if differing := [what for what, surprise in found.items() if surprise.max() > threshold]:
+        raise InputError(
+            f"resume comes from a model that differs from this one in its {' and '.join(differing)}. "
+            "Leave resume out, to learn afresh."
+        )
+
+
+def _unexpected(count: Floats, chance: Floats, tries: Floats) -> Floats:
+    surprise = _surprise(count - chance * tries, chance * (1 - chance), 1.0, tries, tries + np.inf)
+    return np.where((count > 0) & (chance == 0), np.inf, surprise)
 
 
 def _surprise(excess: Floats, variance: Floats, spread: float, part: Floats, whole: Floats) -> Floats:

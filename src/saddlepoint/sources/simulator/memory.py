@@ -11,6 +11,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.state_action_index import NOBODY, GrowingIndex, StateActionIndex
 from saddlepoint.sources.counts import ENDED, Counts
 from saddlepoint.sources.simulator.experience import Experience
+from saddlepoint.sources.simulator.markov_test import require_drawn_from
 from saddlepoint.sources.simulator.rollouts.batches import Rollout
 from saddlepoint.targets.risk import RiskAccount
 
@@ -31,6 +32,8 @@ class Memory:
             index = StateActionIndex.of(source)
             if earlier and not replace(earlier.index, actions=index.actions).offers_like(index):
                 raise InputError("resume comes from a simulator with other states than this model's.")
+            if earlier:
+                require_drawn_from(source, earlier)
         else:
             self._growing = GrowingIndex((source.actions, NOBODY), earlier.index if earlier else None)
             index = self._growing.so_far()

@@ -126,6 +126,8 @@ class Reopened(GivenPolicy):
         self.method, self.policy, self._check = method, check.policy, check
         self.risk = RiskAccount(self.risk.confidence)  # Its risk was drawn when it began.
         sampler.rules.spliced |= check.spliced
+        if check.evidence.extremes is not None:
+            sampler.ranges.check_totals(check.evidence.extremes)
 
     @staticmethod
     def suits(check: OpenCheck, goal: Goal, sampler: Sampler) -> bool:
