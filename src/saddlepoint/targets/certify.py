@@ -73,8 +73,8 @@ def _settle(goal: Goal, source: Source[P], linear: LinearGoal) -> tuple[Candidat
         checked.append((chosen, evaluation := _check(source, chosen, linear)))
         if evaluation.holds(linear) or not source.can_evaluate:
             break
-    for earlier, seen in checked[:-1]:
-        as_good = linear.margin(seen.totals) >= 0 and earlier.earned[0] >= chosen.earned[0]
+    for earlier, seen in checked[:-1] if source.recalls_checks else ():
+        as_good = earlier.earned[0] >= chosen.earned[0]
         if as_good and seen.shown(linear).min(initial=0) > evaluation.shown(linear).min(initial=0):
             chosen, evaluation = earlier, seen
     # What an easy check has left goes to a better policy, or else to narrower intervals.

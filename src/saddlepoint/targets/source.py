@@ -86,6 +86,7 @@ class Source(ABC, Generic[P]):
     proves_best: bool = True  # then exact values are "met" only within `tol` of the best
     has_start: bool = True  # otherwise there are only values by state
     cautions: Sequence[float] = (0.0,)  # the standard errors that each candidate in turn keeps in hand
+    recalls_checks = False  # whether a check can still be refined and explained once others have followed
 
     @property
     def steps(self) -> int:

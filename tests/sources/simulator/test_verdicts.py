@@ -159,3 +159,12 @@ def test_the_steps_that_undecided_asks_for_do_settle_it():
     more = int(re.search(r"About ([\d,]+) more steps", result.reason)[1].replace(",", ""))
     assert more < 1_000_000
     assert sd.learn(model, at_least=targets, steps=2 * more, seed=0, resume=result).status == "infeasible"
+
+
+def test_a_last_check_with_few_steps_does_not_replace_a_near_miss():
+    rewards = {"gain": [[1, 4], [0, 0]], "cost": [[1, 2], [0, 0]]}
+    model = sd.MDP([[[0.5, 0.5]] * 2, [[0, 1]] * 2], rewards, discount=0.8, start=0, terminal=1)
+    for seed in range(20):
+        result = sd.learn(model, maximize="gain", at_most={"cost": 1.92}, steps=1500, seed=seed)
+        low, high = result.intervals["cost"]
+        assert low <= sd.evaluate(model, result.closest)["cost"] <= high < low + 1.5

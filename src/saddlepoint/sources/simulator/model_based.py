@@ -38,6 +38,7 @@ _CLEAR = 0.02  # a margin on the estimate that is worth acting on
 class ModelBased(SimulatorSource[Proposal]):
     method = "model-based"
     cautions = (0.0, 1.5, 2.0)
+    recalls_checks = True
 
     def __init__(self, sampler: Sampler) -> None:
         super().__init__(sampler)
