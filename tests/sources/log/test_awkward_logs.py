@@ -119,3 +119,13 @@ def test_episodes_that_were_cut_off_at_their_first_loss_do_not_hide_the_losses(r
         assert result.intervals["loss"][0] < truth < result.intervals["loss"][1]
     else:
         assert result.intervals is None and "Add a column of next states" in result.reason
+
+
+def test_rows_are_not_pooled_where_one_action_is_cut_off_more_often():
+    action, unlucky = np.random.default_rng(0).random((2, 20_000)) < [[0.5], [0.6]]
+    columns = {"state": 0, "action": 1 * action, "p": 0.5, "a": 1 * action, "b": 1 - action}
+    log = sd.Log(pl.DataFrame(columns | {"terminated": False, "truncated": action & unlucky}), propensity="p")
+    terms = {"discount": 0.5, "start": 0, "ranges": dict.fromkeys("ab", (0, 1))}
+    result = sd.learn(log, at_least={"a": 0.5, "b": 0.9}, **terms)
+    low, high = result.intervals["b"]
+    assert low < 2 * result.policy.probabilities[0, 0] < high

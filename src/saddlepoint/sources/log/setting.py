@@ -12,7 +12,7 @@ from saddlepoint.problems.criterion import Criterion, UnderCriterion
 from saddlepoint.problems.errors import InputError, confidence_level, unknown, whole_number
 from saddlepoint.problems.labels import matching
 from saddlepoint.sources.assumptions import EXACT_PROPENSITIES, MARKOV, OBSERVED_RANGES, assumed
-from saddlepoint.sources.counts import ENDED
+from saddlepoint.sources.counts import ENDED, UNRECORDED
 from saddlepoint.sources.log.extremes import Extremes
 from saddlepoint.sources.log.rounding import rounding_errors
 from saddlepoint.sources.log.summary import LogSummary
@@ -94,6 +94,9 @@ class Setting(UnderCriterion):
         """(pairs,) those of the sample's first `rows` and 0 for other pairs, if each has one exact one."""
         log, chance, counts = self.log, self.log.sample.propensity, self.log.counts
         if chance is None or len(chance) < log.rows or not log.unconfounded or self.rounding.any():
+            return None
+        # A row that was cut off is replaced by one of its queue, which must then have the same action.
+        if counts.count @ (counts.successor == UNRECORDED) > 1:
             return None
         pair, (every, first) = counts.pair[log.sample.outcome], np.zeros((2, len(counts.heads)))
         every[pair], first[pair[:rows]] = chance, chance[:rows]
