@@ -134,6 +134,9 @@ def run():
         yield compared(f"targets, {job}", build(1), 10, patience=2.0)
         yield growth(job, build(1), build(10))
     yield growth("chain of 5,000, discount 0.9999", families.chain(5000, 4), families.chain(50_000, 4))
+    # The targets of that short chain are slack. With a tenth of the horizon they bind, like the long one's.
+    bound = families.chain(5000, 4, discount=0.999)
+    yield growth("chain of 5,000 and its horizon", bound, families.chain(50_000, 4))
     for count, short, long in ((2, 79, 250), (3, 18, 39)):
         before, took = waiting(count, short), waiting(count, long)
         job = f"ten times {count} queues of {short}, one average"

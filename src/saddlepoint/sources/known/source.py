@@ -137,9 +137,10 @@ class KnownModel(FrontierSource[AnyStrategy]):
         return self._chooser
 
     def evaluate(self, policy: AnyStrategy, goal: LinearGoal, risk: float) -> Evaluation:
-        totals = self._chooser.totals
+        chooser = self._chooser
+        totals = chooser.totals
         goal = goal.at_ratio_of(totals)
-        better = ruled_out(self._planner, goal, totals, self._chooser.choose(), self.tol)
+        better = ruled_out(self._planner, goal, totals, chooser.choose(), self.tol)
         return Evaluation(
             policy=policy_of(self.model, policy),
             totals=totals,
@@ -147,7 +148,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
             objection=self._objection(policy, goal, totals),
             intervals=np.array([totals, totals]),
             warnings=better + self._planner.warnings,
-            runaway=runaway(self.model, policy),
+            runaway=chooser.runaway if isinstance(chooser, Unconstrained) else runaway(self.model, policy),
         )
 
     def _collected(self, policy: AnyStrategy, goal: LinearGoal) -> Floats:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.planning.evaluation import runaway
 from saddlepoint.planning.planner import Planner
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
 from saddlepoint.problems.arrays import Floats, Mask, frozen
@@ -35,6 +36,7 @@ class Unconstrained(Chooser[AnyStrategy]):
         self._has_gaps = planner.model.criterion.kind == "total"  # States that cannot end have no value.
         self.error = np.inf  # how far its objective may be from the best
         self.totals = np.zeros(len(goal.direction))  # of the policy, once it is chosen
+        self.runaway = np.zeros(len(goal.direction))  # what its run without end adds to those
         self.values: Floats | None = None  # the policy's own by node, where the plan gives them
 
     def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[AnyStrategy]:
@@ -61,8 +63,10 @@ class Unconstrained(Chooser[AnyStrategy]):
         self.error = error = plan.above + plan.below
         if error <= self._tol * least:
             self.values = plan.potential.ravel() if model.criterion.stages else plan.values
-        # The plan's bounds hold for its own policy too, so one objective needs no second solve.
-        alone = model.start is None or (error <= self._tol * abs(value) and len(model.objectives) == 1)
+        self.runaway = runaway(model, strategy)
+        # The plan's bounds hold for its own policy too, so one finite total needs no second solve.
+        finite = np.count_nonzero(self.runaway == 0)
+        alone = model.start is None or (error <= self._tol * abs(value) and finite == 1)
         self.totals = earned = goal.direction * value if alone else self._planner.exact_totals(plan.choice)
         objective = goal.direction[None] @ earned
         proof = Proof(float(objective[0] + error), np.zeros(0), plan.potential)
