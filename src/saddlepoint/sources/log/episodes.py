@@ -68,7 +68,7 @@ class Episodes:
         """How far above `worst` that total is sure to end, after each of these rows."""
         step, ended, earned = self.step[rows], self.ended[rows], self.earned[rows]
         found, stops = np.zeros(len(step)), np.append(ENDED, self._steps + 1)
-        for at in np.flatnonzero(row):
+        for at in np.flatnonzero(row).tolist():
             offset = abs(row[at]) * self.extremes.offsets(int(row[at] < 0), stops)[:, at]
             _add_clearance(step, ended, earned, at, float(row[at]), offset, found)
         return found

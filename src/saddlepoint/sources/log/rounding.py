@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.special import ndtri
 
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats
 
 _MOST_DIGITS = 6
 _SINGLE_PRECISION = 1e-7
 _FALSE_DOUBT = 0.005  # about the chance that the frequencies cast doubt on exact propensities
 
 
-def rounding_errors(chance: Floats, action: Indices, actions: int) -> Floats:
+def rounding_errors(chance: Floats, action: np.ndarray, actions: int) -> Floats:
     """The most that each can be off by: half its last decimal or significant digit, whichever is more.
 
     An experiment's design has short numbers too, so the shortest count as rounded only on signs of that.
@@ -44,7 +44,7 @@ def _half_digit(values: Floats, least_digits: int) -> Floats:
     return errors
 
 
-def _too_frequent(chance: Floats, action: Indices) -> bool:
+def _too_frequent(chance: Floats, action: np.ndarray) -> bool:
     """Over all rows, 1 / propensity in an action's own has a mean of at most 1, unless rounded down."""
     inverse, action = 1 / chance.clip(1e-100), action.astype(np.intp)
     sums = np.bincount(action, inverse)
@@ -52,7 +52,7 @@ def _too_frequent(chance: Floats, action: Indices) -> bool:
     return bool(np.any(sums - len(chance) > -ndtri(_FALSE_DOUBT / len(sums)) * np.sqrt(variances)))
 
 
-def _graded(values: Floats, errors: Floats, which: np.ndarray, action: Indices) -> bool:
+def _graded(values: Floats, errors: Floats, which: np.ndarray, action: np.ndarray) -> bool:
     """Whether some action has two neighbouring `values`, as a score that varies smoothly would leave."""
     for lower in np.flatnonzero(np.diff(values) <= 1.001 * (errors[:-1] + errors[1:])):
         if np.isin(action[which == lower], action[which == lower + 1]).any():

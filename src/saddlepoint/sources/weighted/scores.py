@@ -51,8 +51,8 @@ class Scorer:
         if math.isfinite(self.worst):
             clearance, self._logged = episodes.clearance(own), episodes.clearance(logged, episodes.lasts)
             self._typical = clearance[episodes.lasts] + self._logged
-            self._gains, self._margins = clearance, np.einsum("nj,j->n", episodes.earned, own)
-            _by_step(self._gains, self._margins, episodes.step, episodes.worst(own))
+            self._gains, row = clearance, np.array(own, np.float64)
+            self._margins = _by_step(self._gains, episodes.earned, row, episodes.step, episodes.worst(own))
             self._unseen = episodes.unrecorded * (abs(own) + abs(logged)).any()
 
     def scores(self, acting: Acting, model: Outcomes, credit: float, part: slice) -> Floats:
@@ -125,11 +125,17 @@ def _run(
 
 
 @kernel
-def _by_step(clearance: Floats, earned: Floats, step: np.ndarray, worst: float) -> None:
-    """Turns running amounts into each row's gain in clearance, and the earnings before it that that omits."""
+def _by_step(clearance: Floats, earned: Floats, own: Floats, step: np.ndarray, worst: float) -> Floats:
+    """Turns `clearance` into each row's gain in it. Returns the earnings before each row that it omits."""
+    margins = np.empty(len(step))
     for row in range(len(step) - 1, -1, -1):
-        cleared, had = (clearance[row - 1], earned[row - 1]) if step[row] else (0.0, 0.0)
-        clearance[row], earned[row] = max(0.0, clearance[row] - cleared), had - worst - cleared
+        cleared, had = 0.0, 0.0
+        if step[row]:
+            cleared = clearance[row - 1]
+            for column in range(len(own)):
+                had += own[column] * earned[row - 1, column]
+        clearance[row], margins[row] = max(0.0, clearance[row] - cleared), had - worst - cleared
+    return margins
 
 
 @kernel
