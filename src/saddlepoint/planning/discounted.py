@@ -17,6 +17,10 @@ from saddlepoint.runtime.threads import over_ranges
 _FORCING = 0.05
 # The same while many states change, on a chain that mixes fast.
 _LOOSE_FORCING = 0.3
+# The same for a small model, where an iteration's calls cost more than its evaluation.
+_TIGHT_FORCING, _SMALL = 0.005, 500
+# With fewer states, sweeps in place between evaluations save less than they cost.
+_LEAST_CARRIED = 200
 # The share of its terms by which rounding may move an advantage.
 _ROUNDING = 4 * EPSILON
 # Up to this many outcomes a state, sweeping all pairs is cheap beside an evaluation that mixes slowly.
@@ -106,11 +110,11 @@ class DiscountedPlanner(Planner):
     ) -> Plan:
         discount = self.model.discount
         least_spread, patience, reach, wanted = np.inf, 4, 0, accuracy(values)
-        changes = len(values)
+        changes, small = len(values), len(values) <= _SMALL
         for iteration in count(1):
             # Evaluations grow more exact, so that this ends as exact policy iteration does.
-            forcing = _FORCING / 2 ** (min(iteration, 2000) // 40)
-            if chain.mixes_fast and 50 * changes > len(values) and iteration < 8:
+            forcing = (_TIGHT_FORCING if small else _FORCING) / 2 ** (min(iteration, 2000) // 40)
+            if not small and chain.mixes_fast and 50 * changes > len(values) and iteration < 8:
                 forcing = _LOOSE_FORCING
             enough = max(0.2 * (1 - discount) * wanted, 1e-300)
             values = chain.values(rewards[self.choice], values, max(forcing * spread, enough), self.budget)
@@ -189,7 +193,7 @@ class DiscountedPlanner(Planner):
 
     def _carry(self, chain: ChoiceChain, rewards: Floats, values: Floats, spread: float) -> None:
         """While many states change, a few sweeps in place save as many evaluations."""
-        if 50 * np.count_nonzero(self.choice != chain.strategy.pair) > len(values):
+        if _LEAST_CARRIED <= len(values) < 50 * np.count_nonzero(self.choice != chain.strategy.pair):
             least = _threshold(values, 1e-6 * spread)
             bellman.sweep_in_place(6, *self.layout, rewards, self.model.discount, values, self.choice, least)
 
