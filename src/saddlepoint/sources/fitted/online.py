@@ -102,7 +102,8 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             if self.remains():
                 self._oracle.best_response(self._nearby_weights(stalled, tightened(linear, room)), 0.0)
         steps = int(self.sampler.used * _MEASURING / self._search_share() / _MEASURING_ROUNDS)
-        ample = _HELD_OUT * steps >= _FEWEST_CHECKED * self._episodes.length
+        # Where members have only a few episodes each, finding the good ones needs all rounds.
+        ample = self._oracle.trial_steps >= _FEWEST_CHECKED * self._episodes.length
         held_out = _HELD_OUT if ample and linear.has_objective and goal.targets else 0
         for _ in range(_MEASURING_ROUNDS - held_out):
             best, room = self._measure(goal, room, steps)
