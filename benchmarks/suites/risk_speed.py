@@ -22,7 +22,7 @@ from benchmarks.measure import Figure, seconds, speedup
 from benchmarks.peers import highs_program
 from benchmarks.suites.real_models import FOLDER, PATIENCE, least_times, storm
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import Grid
+from saddlepoint.sources.risk.tallies import TallyGrid
 
 PUBLIC = {
     "consensus": ("steps", 300),
@@ -79,7 +79,7 @@ def _least_chance(path: Path, reward: str, limit: int) -> tuple[Figure, float]:
 def _beside_highs(job: str, model: sd.MDP, result: sd.Result, ours: float) -> Figure:
     [target] = result.goal.targets
     question = RiskQuestion(model, result.goal)
-    product = question.listed(*question.exact(Grid())).model
+    product = question.listed(*question.exact(TallyGrid())).model
     pairs, rows = product.pairs, [product.objectives.index(each) for each in ("wear", target.name)]
     arrays = Arrays(pairs.state, pairs.action, pairs.transitions, -pairs.rewards[rows], 1.0)
     solver = highs_program(arrays, {"at_least": {target.name: -target.number}}, product.start)

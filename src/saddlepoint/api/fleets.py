@@ -38,7 +38,7 @@ _HERE = (
 )
 
 
-class FleetOptions(TypedDict, total=False):
+class FleetKeywords(TypedDict, total=False):
     capacity: Mapping[str, float] | None
     confidence: float | None  # of what is simulated under a capacity
     episodes: int | None
@@ -71,11 +71,11 @@ def solve_fleet(
     budget: Budget,
     on_model: Callable[..., Result],
 ) -> Result:
-    """`arguments` are a goal's keywords and `FleetOptions`. `on_model` solves a goal on a single model."""
+    """`arguments` are a goal's keywords and `FleetKeywords`. `on_model` solves a goal on a single model."""
     options = {
-        name: arguments[name] for name in FleetOptions.__annotations__ if arguments.get(name) is not None
+        name: arguments[name] for name in FleetKeywords.__annotations__ if arguments.get(name) is not None
     }
-    stated = {name: value for name, value in arguments.items() if name not in FleetOptions.__annotations__}
+    stated = {name: value for name, value in arguments.items() if name not in FleetKeywords.__annotations__}
     for name in options if isinstance(source, MDP) else ():
         raise InputError(f"{name} is for a fleet. For one unit, use Fleet([model]).")
     for name in () if "capacity" in options else options.keys() & {"confidence", "episodes", "seed"}:

@@ -26,7 +26,7 @@ from saddlepoint.problems.uncertain.unrolling import unrolled
 from saddlepoint.results.influence import Influence
 from saddlepoint.results.result import Result
 from saddlepoint.sources.uncertain.adversaries import Nature
-from saddlepoint.sources.uncertain.flow import strategy_of
+from saddlepoint.sources.uncertain.flow import strategy_of_chances
 from saddlepoint.sources.uncertain.policies import lottery_of
 
 
@@ -58,7 +58,7 @@ def influence(
     cases = given.unrolled() if isinstance(given, ModelSet) else None
     flat = cases.nominal if cases else unrolled(plain)
     lottery = lottery_of(plain, policy)
-    chains = [(share, own, process_of(flat, strategy_of(flat.pairs, own))) for share, own in lottery]
+    chains = [(share, own, process_of(flat, strategy_of_chances(flat.pairs, own))) for share, own in lottery]
     flows = [share * own * chain.visits(flat.needed_start)[flat.pairs.state] for share, own, chain in chains]
     totals, unit, rows = (
         flat.pairs.rewards @ sum(flows),

@@ -27,9 +27,9 @@ def _is_function(given: Any) -> bool:
 def policy_on(model: MDP, given: Any) -> Policy:
     """A function of the state, or a policy by segments, becomes its table."""
     if _is_function(given):
-        from saddlepoint.forms.tabulation import tabulated
+        from saddlepoint.forms.tabulation import tabulated_policy
 
-        return tabulated(given, model)
+        return tabulated_policy(given, model)
     policy = as_policy(given, model.states, model.actions, model.terminal)
     return policy.as_table(model.states, model.terminal) if isinstance(policy, SegmentPolicy) else policy
 

@@ -30,10 +30,10 @@ _FEW_STATES = 100
 _OWN_ERROR = 0.01  # the share of the tolerance that the check's own values may be off by
 
 
-def table_of(policy: Policy) -> TablePolicy:
+def listing_table(policy: Policy) -> TablePolicy:
     """The policy, or a member of it, whose states the certificate and the state values are listed by."""
     if isinstance(policy, MixturePolicy):
-        return table_of(policy.members[0])
+        return listing_table(policy.members[0])
     if not isinstance(policy, TablePolicy):
         raise InputError("the policy is not a table for this model")
     return policy
@@ -63,7 +63,7 @@ class ModelClaims(Claims):
 
     @property
     def states(self) -> Labels:
-        return table_of(self.result.closest).states
+        return listing_table(self.result.closest).states
 
     def check(self) -> None:
         model, result = self.model, self.result
@@ -164,7 +164,7 @@ class ModelClaims(Claims):
                 true, following = np.where(void, np.nan, true), np.where(void, np.nan, following)
             require(agree(stated, true, room).all(), "the policy does not earn the state values")
         if result.q_values is not None:
-            stated, actions = self._by_model_states(result.q_values, 2), table_of(result.closest).actions
+            stated, actions = self._by_model_states(result.q_values, 2), listing_table(result.closest).actions
             if actions != model.actions and stated.shape[1] == len(actions):
                 stated = stated[:, np.argsort(model.actions.positions_of(actions))]
             if model.criterion.stages:

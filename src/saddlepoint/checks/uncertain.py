@@ -10,7 +10,7 @@ from saddlepoint.checks.claims import NOT_REFUTED, Claims
 from saddlepoint.checks.dual_bound import ROUNDING, DualBound
 from saddlepoint.checks.requirements import Requirement, size_of
 from saddlepoint.checks.requirements import require as _require
-from saddlepoint.checks.worst_cases import Draws, WorstCases, members, reached_part
+from saddlepoint.checks.worst_cases import PosteriorDraws, WorstCases, members, reached_part
 from saddlepoint.problems.arrays import Floats, owners, sums_by
 from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.goal import Target
@@ -202,7 +202,7 @@ class UncertainClaims(Claims):
         chunk, found = int(np.clip(5e4 / len(models.pair), 1, 1000)), []
         whole = Part(models)
         for _ in range(-(-40 // chunk)):
-            draws = Draws(whole, rng, chunk)
+            draws = PosteriorDraws(whole, rng, chunk)
             own = np.sum([part * draws.totals(table) for part, table in self.tables], axis=0) @ objective
             found.append([own, draws.best(objective), draws.best(weights) - self.steps * levels.sum()])
         own, free, priced = np.hstack(found)
@@ -247,7 +247,7 @@ class UncertainClaims(Claims):
         )
         count, drawn = rounds * chunk, []
         for _ in range(rounds):
-            draws = Draws(needed, rng, chunk)
+            draws = PosteriorDraws(needed, rng, chunk)
             values = np.sum([part * draws.totals(own) for part, own in self.tables], axis=0) / self.steps
             drawn.append(values)
             if met:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.checks.claims import Claims
-from saddlepoint.checks.model_claims import ModelClaims, table_of
+from saddlepoint.checks.model_claims import ModelClaims, listing_table
 from saddlepoint.checks.stand_in import check_stand_in
 from saddlepoint.problems.equal_steps import EqualSteps
 from saddlepoint.problems.errors import InputError
@@ -69,7 +69,7 @@ def _claims(model: MDP | Fleet | ModelSet, result: Result) -> Claims:
         from saddlepoint.checks.risk_claims import RiskClaims
 
         return RiskClaims(model, result)
-    if table_of(result.closest).horizon:  # It counts the steps itself.
+    if listing_table(result.closest).horizon:  # It counts the steps itself.
         model = model.changed(criterion=replace(model.criterion, clocked=False))
     if result.form is not None:
         from saddlepoint.checks.form_claims import FormClaims

@@ -118,7 +118,7 @@ def reached_part(models: CountModel, tables: list[tuple[float, Floats]]) -> Part
     return Part(models, taken & np.isin(pairs.state, states))
 
 
-class Draws:
+class PosteriorDraws:
     """Draws from the posterior of a `part`, side by side as one large model."""
 
     def __init__(self, part: Part, rng: np.random.Generator, count: int) -> None:

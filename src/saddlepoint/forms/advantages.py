@@ -8,7 +8,7 @@ from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.mdp import MDP
 
 
-def offered(model: MDP) -> Mask:
+def offered_by_step(model: MDP) -> Mask:
     """(steps, L) the pairs that can be taken at each step. Without a horizon there is one step."""
     pairs, steps = model.pairs, model.criterion.stages or 1
     if pairs.closing is None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.forms.advantages import advantages, offered
+from saddlepoint.forms.advantages import advantages, offered_by_step
 from saddlepoint.linalg.graph import Graph
 from saddlepoint.planning.evaluation import process_of
 from saddlepoint.policies.strategy import Strategy
@@ -54,7 +54,7 @@ class Appraiser:
 
     @cached_property
     def offered(self) -> Mask:
-        return offered(self.model)
+        return offered_by_step(self.model)
 
     @property
     def work(self) -> float:

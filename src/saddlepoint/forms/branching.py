@@ -28,20 +28,20 @@ _MOST_KEPT = 2e7  # numbers in all the cases' certificates
 
 
 @dataclass(eq=False)
-class Branch:
+class Subproblem:
     """The policies that obey some decisions: in a node, to take an action or not to."""
 
     decisions: tuple[tuple[int, int, bool], ...]
     proof: Proof | None  # bounds the objective, unless `refuted`; None where nothing is known
     refuted: bool = False  # `proof` shows that none of them meets the targets, or that none has totals
     known: Sequence[Response[Indices]] = ()
-    children: list["Branch"] = field(default_factory=list)  # with the action, and without it
+    children: list["Subproblem"] = field(default_factory=list)  # with the action, and without it
 
     @property
     def limit(self) -> float:
         return -np.inf if self.refuted else np.inf if self.proof is None else self.proof.limit
 
-    def walk(self) -> Iterator["Branch"]:
+    def walk(self) -> Iterator["Subproblem"]:
         """Each branch before its children."""
         waiting = [self]
         while waiting:
@@ -62,7 +62,7 @@ class BranchAndBound:
     ) -> None:
         self._appraiser, self._budget, self._effort = appraiser, budget, effort
         self._planner = oracle_for(appraiser.model, budget)
-        self.root = Branch((), proof, known=known)
+        self.root = Subproblem((), proof, known=known)
         self.best: Appraisal | None = None
 
     def run(self, starts: Sequence[Indices], branching: bool = True) -> None:
@@ -103,7 +103,7 @@ class BranchAndBound:
             limit <= best.earned[0] + share * appraiser.goal.objective_size(best.totals, best.collected)
         )
 
-    def _allowed(self, branch: Branch) -> Mask:
+    def _allowed(self, branch: Subproblem) -> Mask:
         """(steps, L)"""
         pairs, allowed = self._appraiser.model.pairs, self._appraiser.offered.copy()
         for node, action, taken in branch.decisions:
@@ -112,7 +112,7 @@ class BranchAndBound:
             allowed[step, own] &= (pairs.action[own] == action) == taken
         return allowed
 
-    def _solve(self, branch: Branch, repairing: bool) -> None:
+    def _solve(self, branch: Subproblem, repairing: bool) -> None:
         appraiser, model, allowed = self._appraiser, self._appraiser.model, self._allowed(branch)
         step, pair = np.nonzero(allowed)
         node, steps = (
@@ -154,7 +154,7 @@ class BranchAndBound:
                 if not each.ray
             ]
             branch.children = [
-                Branch((*branch.decisions, (*split, taken)), branch.proof, known=known)
+                Subproblem((*branch.decisions, (*split, taken)), branch.proof, known=known)
                 for taken in (True, False)
             ]
 

@@ -9,7 +9,7 @@ import numpy as np
 from saddlepoint.forms.appraisal import Appraiser
 from saddlepoint.forms.kinds import Form
 from saddlepoint.forms.known import roundings
-from saddlepoint.forms.search import Finding, Search
+from saddlepoint.forms.search import Finding, FormSearch
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
@@ -77,7 +77,7 @@ class FormChooser(Chooser[P], Generic[P]):
         length = min(float(self.model.criterion.remaining(0)), _LONGEST)
         appraiser.mark_down(self._untried, length)
         starts = [self._pair[each] for each in ideal.policy]
-        found = Search(appraiser, starts, None, Budget(), (), _EFFORT, False, self._ended).run(self._form)
+        found = FormSearch(appraiser, starts, None, Budget(), (), _EFFORT, False, self._ended).run(self._form)
         best, ratio = found.best, self._goal.ratio
         value = (
             ratio.of(best.totals)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.forms.appraisal import Appraiser, best_of
-from saddlepoint.forms.branching import Branch
+from saddlepoint.forms.branching import Subproblem
 from saddlepoint.forms.kinds import Form, checked_form
 from saddlepoint.forms.paths import best_paths
-from saddlepoint.forms.search import Finding, Search
+from saddlepoint.forms.search import Finding, FormSearch
 from saddlepoint.planning.evaluation import objective_tables, policy_of, runaway
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy
@@ -97,7 +97,7 @@ class FormedModel(Source[Finding], Chooser[Finding]):
                 each.choice for each in [best_of(*map(self._appraiser.appraise, paths))] if each
             ] + starts
         hopeful = ideal.status != Status.INFEASIBLE
-        return Search(
+        return FormSearch(
             self._appraiser,
             starts,
             proof,
@@ -108,7 +108,7 @@ class FormedModel(Source[Finding], Chooser[Finding]):
         ).run(self._form)
 
     @cached_property
-    def _ends(self) -> list[Branch]:
+    def _ends(self) -> list[Subproblem]:
         """Those of a branch and bound that proves more than the plain certificate does."""
         root, goal = self._finding.root, self._appraiser.goal
         ends = [each for each in root.walk() if not each.children] if root and root.children else []

@@ -14,7 +14,7 @@ from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.limits import within_limit
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.source import LogSource
@@ -41,7 +41,9 @@ class FormedLog(LogSource):
         for state, actions in enumerate(log.offered or ()):
             offered[state] = np.isin(range(len(log.actions)), actions) if actions else True
         states, taken = np.nonzero(offered)
-        return LogModel(regions.counts, self.setting, regions.start, also=Choices.steady(states, taken))
+        return LogModel(
+            regions.counts, self.setting, regions.start, also=SupportedActions.steady(states, taken)
+        )
 
     def cautious_oracles(self, goal: Goal) -> Sequence[Chooser[Strategy]]:
         if goal not in self._oracles:
@@ -59,10 +61,10 @@ class FormedLog(LogSource):
         estimate = self._choosing
         return estimate, estimate.tries * len(self._replay.sample) / estimate.tries.sum()
 
-    def _choices(self, policy: Strategy, rows: Floats) -> tuple[Choices, bool]:
+    def _choices(self, policy: Strategy, rows: Floats) -> tuple[SupportedActions, bool]:
         estimate = self._choosing
         step, state = np.divmod(policy.node.astype(np.int64), estimate.pairs.n_states)
-        choices = Choices(
+        choices = SupportedActions(
             state, estimate.pairs.action[policy.pair], policy.probability, step, estimate.stages
         )
         return choices.where(state < len(self.log.states)), True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saddlepoint.forms.advantages import offered
+from saddlepoint.forms.advantages import offered_by_step
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.budget import Budget
@@ -42,7 +42,7 @@ def best_paths(model: MDP, rows: Floats, budget: Budget, most: int) -> list[Indi
         return None
     successor = np.append(pairs.successor, 0)[pairs.first_outcome[:-1]]
     ends, entering = (outcomes == 0) | model.terminal[successor], defaultdict(list)
-    for step, pair in np.argwhere(offered(model) & ~model.terminal[pairs.state]).tolist():
+    for step, pair in np.argwhere(offered_by_step(model) & ~model.terminal[pairs.state]).tolist():
         following = (
             _END if ends[pair] or step + 1 == steps else successor[pair] + size * (step + 1) * bool(steps)
         )

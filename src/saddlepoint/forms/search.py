@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.forms.appraisal import Appraisal, Appraiser, best_of
-from saddlepoint.forms.branching import Branch, BranchAndBound
+from saddlepoint.forms.branching import BranchAndBound, Subproblem
 from saddlepoint.forms.kinds import Form, Rule, Tree
 from saddlepoint.forms.rule_search import RuleSearch
 from saddlepoint.forms.tree_search import TreeSearch
@@ -34,7 +34,7 @@ class Finding:
     tree: DecisionTree | None = None
     rule: tuple[Rule, dict[str, Any]] | None = None
     ladder: Sequence[tuple[int, Appraisal]] = ()
-    root: Branch | None = None
+    root: Subproblem | None = None
 
     def dressed(self, table: TablePolicy) -> TablePolicy:
         """`table`, which holds its actions, with the tree or rule behind them."""
@@ -55,7 +55,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class FormSearch:
     """`starts` are deterministic policies near the best of any form, whose objective `proof` bounds."""
 
     appraiser: Appraiser

@@ -16,7 +16,7 @@ from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.mdp import MDP
 
 
-def tabulated(function: Callable[..., Any], model: MDP) -> TablePolicy:
+def tabulated_policy(function: Callable[..., Any], model: MDP) -> TablePolicy:
     appraiser = Appraiser(
         model, Goal().exactly(model.objectives), 0.0, np.zeros(0), np.zeros(len(model.objectives))
     )

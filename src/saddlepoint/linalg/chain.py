@@ -8,7 +8,7 @@ from saddlepoint.linalg.elimination import (
     ALLOWANCES,
     Allowance,
     Elimination,
-    Factors,
+    Factorisation,
     as_sparse,
     dense_elimination,
     known_elimination,
@@ -96,7 +96,7 @@ class Chain(Process):
         self._pairs, self._discount, self.strategy = pairs, discount, strategy
         self._few, self._is_part = pairs.n_states <= _FEW, False
         self.mixes_fast = discount < 1 and not self._few and stopped is None and not pairs.terminal.any()
-        self._factors: Factors | None = None
+        self._factors: Factorisation | None = None
         # Factors that can be renewed in part, and the rows that have changed since they were.
         self._fronts: FrontFactors | None = None
         self._outdated = np.zeros(pairs.n_states, np.bool_)

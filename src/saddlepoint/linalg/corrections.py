@@ -3,7 +3,7 @@
 import numpy as np
 
 from saddlepoint.linalg import gauss_seidel
-from saddlepoint.linalg.elimination import Factors
+from saddlepoint.linalg.elimination import Factorisation
 from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.problems.arrays import Floats, Indices
 
@@ -40,7 +40,7 @@ def by_bicgstab(
 
 
 def by_stale_factors(
-    matrix: Matrix, factors: Factors, transposed: bool, left: Floats, reduction: float
+    matrix: Matrix, factors: Factorisation, transposed: bool, left: Floats, reduction: float
 ) -> tuple[Floats, int]:
     """Conjugate residuals on the factors of a similar chain, and the steps taken.
 

@@ -24,7 +24,7 @@ _LEAST_DISSECTED = 1500
 _AT_ONCE = 6.0
 
 
-class Factors(Protocol):
+class Factorisation(Protocol):
     def solve(self, b: Floats, trans: str) -> Floats:
         """(I - C)^-1 b, or if `trans` is "T", with C transposed."""
 
@@ -32,7 +32,7 @@ class Factors(Protocol):
 @dataclass(frozen=True)
 class Elimination:
     cost: float
-    factorise: Callable[[Matrix, Floats], Factors]  # from C, and what each of its rows lacks of 1
+    factorise: Callable[[Matrix, Floats], Factorisation]  # from C, and what each of its rows lacks of 1
 
 
 @dataclass

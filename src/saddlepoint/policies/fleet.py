@@ -127,7 +127,7 @@ class FleetPolicy(Policy):
 
     def work_list(self, states: Any, rng: Randomness = None, *, step: int | None = None) -> "pl.DataFrame":
         """A row for each unit, with its `unit`, `state` and `action`."""
-        frame = listed(self.units, self.units.numbers(states, step), self(states, rng, step=step))
+        frame = work_frame(self.units, self.units.numbers(states, step), self(states, rng, step=step))
         return frame.with_columns(position=np.arange(len(frame)))
 
     @property
@@ -142,7 +142,7 @@ class FleetPolicy(Policy):
         for number, member in enumerate(self.members):
             node, action, probability = member.entries()
             step, state = np.divmod(node, self.units.n_states)
-            frame = listed(self.units, state, self.units.action_labels(state, action))
+            frame = work_frame(self.units, state, self.units.action_labels(state, action))
             frame = frame.with_columns(probability=probability)
             if self.horizon:
                 frame = frame.insert_column(1, pl.Series("step", step))
@@ -155,7 +155,7 @@ class FleetPolicy(Policy):
         return f"Policy({len(self.units):,} units, each of which acts on its own state)"
 
 
-def listed(units: Units, states: np.ndarray, actions: list[Any]) -> "pl.DataFrame":
+def work_frame(units: Units, states: np.ndarray, actions: list[Any]) -> "pl.DataFrame":
     import polars as pl
 
     return pl.DataFrame(

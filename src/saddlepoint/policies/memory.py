@@ -78,7 +78,7 @@ def added(
     return (amount if shrinking else held + amount) + 0.0
 
 
-def settled(
+def settled_tally(
     held: float, low: float, high: float, excess: bool, lean: float, bound: float, closing: bool
 ) -> tuple[float, float]:
     """A tally that will end between `low` and `high`, and the chance or excess that is due for it now."""
@@ -153,7 +153,7 @@ class Memory:
                 scale = (1.0 if tally.shrinking else weight) / tally.width
                 low, high = held + scale * tally.cutoffs[:, min(step, tally.cutoffs.shape[1] - 1), state]
                 rule = tally.purpose == EXCESS, tally.lean, tally.bound, step >= tally.until
-                held = settled(held, low, high, *rule)[0]
+                held = settled_tally(held, low, high, *rule)[0]
             totals.append(held + 0.0)
         return [state, step, *flags, *totals]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from saddlepoint.policies.fleet import FleetPolicy, listed
+from saddlepoint.policies.fleet import FleetPolicy, work_frame
 from saddlepoint.policies.policy import Policy, Randomness
 from saddlepoint.policies.strategy import spans
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, owners
@@ -169,7 +169,7 @@ class WorkListPolicy(Policy):
         use = self.capacity.use
         working = (use[:, pairs] > use[:, self.capacity.fallback[numbers]]).any(axis=0)
         order = np.lexsort((when, ~working))
-        frame = listed(self.units, numbers, self.units.action_labels(numbers, self.action[pairs]))
+        frame = work_frame(self.units, numbers, self.units.action_labels(numbers, self.action[pairs]))
         frame = frame.with_columns(position=np.arange(len(order)))
         used = (
             pl.Series(f"{name} used", each[pairs])

@@ -51,7 +51,7 @@ def fingerprint(kernel: Any) -> str:
 
 
 def _function_parts(function: Any, package: str) -> list[Any]:
-    names = list(names_in(function.__code__))
+    names = list(names_in_code(function.__code__))
     named = [function.__globals__.get(name) for name in names]
     modules = [each for each in named if isinstance(each, ModuleType) and _package(each) == package]
     named += [vars(module).get(name) for module in modules for name in names]
@@ -63,11 +63,11 @@ def _function_parts(function: Any, package: str) -> list[Any]:
     ]
 
 
-def names_in(code: CodeType) -> Iterator[str]:
+def names_in_code(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from names_in(constant)
+            yield from names_in_code(constant)
 
 
 def _package(value: Any) -> str:

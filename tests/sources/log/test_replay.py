@@ -9,7 +9,7 @@ import saddlepoint as sd
 from benchmarks.logged import simulate
 from saddlepoint.problems.goal import Goal, Target
 from saddlepoint.sources.counts import ENDED
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.queues import Queues
 from saddlepoint.sources.log.risks import jointly
 from saddlepoint.sources.log.setting import Setting
@@ -17,7 +17,7 @@ from saddlepoint.sources.log.setting import Setting
 # Action 0 ends an episode with a chance of 0.5, and pays 1. Action 1 ends it with 0.2, and pays nothing.
 MOVES = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1]] * 2]
 MODEL = sd.MDP(MOVES, {"gain": [[1, 0], [0, 0]]}, discount=1, start=0, terminal=[1])
-MOSTLY_FIRST = Choices.steady(np.array([0, 0]), np.array([0, 1]), np.array([0.75, 0.25]))
+MOSTLY_FIRST = SupportedActions.steady(np.array([0, 0]), np.array([0, 1]), np.array([0.75, 0.25]))
 
 
 @pytest.mark.parametrize(("forward", "pooled"), list(product([True, False], repeat=2)))

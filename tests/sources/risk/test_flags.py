@@ -18,7 +18,7 @@ def test_the_table_of_flags_gives_the_product_that_hashing_does(criterion, monke
     memory = Memory(tuple(map(Event, "abc", marks)), (), 0, model.discount)
     assert product.only_flags(model, memory)
     own = product.unfold(model, memory)
-    with pytest.raises(product.TooLarge):
+    with pytest.raises(product.MemoryTooLarge):
         product.unfold(model, memory, most=20)
     monkeypatch.setattr(product, "only_flags", lambda *_: False)
     hashed = product.unfold(model, memory)

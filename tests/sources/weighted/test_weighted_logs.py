@@ -19,7 +19,7 @@ from benchmarks.campaigns import (
 from benchmarks.logged import random_model, simulate, targets_with_margin
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.setting import Setting
-from saddlepoint.sources.weighted.outcomes import Outcomes
+from saddlepoint.sources.weighted.outcomes import OutcomeModel
 from saddlepoint.sources.weighted.scores import _COMPLEMENT, _GUESSED, Acting, Scorer, _score
 
 UNIT = dict.fromkeys("abc", (0, 1))
@@ -52,7 +52,7 @@ def test_scores_keep_their_floor_and_never_overrate_a_policy(arms, credit):
     )
     chances, fit = (
         np.random.default_rng(0).dirichlet(np.ones(arms), 3),
-        Outcomes(episodes, 500, np.ones(3, bool)),
+        OutcomeModel(episodes, 500, np.ones(3, bool)),
     )
     truth = over(model, chances.repeat(2, axis=0), 3)
     for row in ([1.0, 0, 0], [0, -1.0, 0.5]):

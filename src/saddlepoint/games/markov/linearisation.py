@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from saddlepoint.games.markov.small_systems import invert
-from saddlepoint.games.markov.stages import Layout, StageGames
+from saddlepoint.games.markov.stages import KernelGame, StageGames
 from saddlepoint.linalg.sparse_lu import factoring_cost
 from saddlepoint.problems.arrays import Floats, Indices, offsets, owners
 from saddlepoint.runtime.compiling import at, kernel
@@ -130,7 +130,7 @@ def _average(row: Indices, column: Indices, x: Floats, y: Floats, by_pair: Float
 
 @kernel
 def _eliminate(
-    layout: Layout,
+    layout: KernelGame,
     x: Floats,
     y: Floats,
     advantages: Floats,
@@ -177,7 +177,7 @@ def _eliminate(
 
 @kernel
 def _apply(
-    layout: Layout,
+    layout: KernelGame,
     first_inverse: np.ndarray,
     inverses: Floats,
     f: Floats,

@@ -8,7 +8,7 @@ So a state keeps to the actions that it plays for as long as they make an equili
 import numpy as np
 
 from saddlepoint.games.markov.stage_equilibria import best_pure, earned, least_paying, on_same_supports
-from saddlepoint.games.markov.stages import Layout, StageGames, StrategyProfile, stage_payoffs
+from saddlepoint.games.markov.stages import KernelGame, StageGames, StrategyProfile, stage_payoffs
 from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.runtime.budget import Budget
@@ -97,7 +97,7 @@ class NashIteration:
 
 @kernel
 def _nash_sweep(
-    layout: Layout,
+    layout: KernelGame,
     rewards: Floats,
     x: Floats,
     y: Floats,

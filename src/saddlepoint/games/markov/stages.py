@@ -12,7 +12,7 @@ from saddlepoint.problems.markov_game import MarkovGame
 from saddlepoint.runtime.compiling import at, inner_kernel, lean_kernel
 
 
-class Layout(NamedTuple):
+class KernelGame(NamedTuple):
     """A game's arrays, as kernels take them. Each `first_...` has the offsets of the runs of that thing."""
 
     first_pair: Indices
@@ -40,7 +40,9 @@ class StageGames:
         self.rows, self.columns = game.choices
         pairs = game.pairs
         outcomes = pairs.first_outcome, pairs.successor, pairs.probability
-        self.layout = Layout(pairs.first_pair, self.rows.first, self.columns.first, *outcomes, game.discount)
+        self.layout = KernelGame(
+            pairs.first_pair, self.rows.first, self.columns.first, *outcomes, game.discount
+        )
         self.scales = np.where(game.payoff_ranges > 0, game.payoff_ranges, 1.0)[:, None]
         self.rewards = (pairs.rewards - game.offsets[:, None]) / self.scales
         self.largest = int(np.diff(self.rows.first).max()), int(np.diff(self.columns.first).max())
@@ -78,7 +80,7 @@ class StageGames:
 
 
 @inner_kernel
-def advantage(layout: Layout, pair: int, rewards: Floats, values: Floats, here: float) -> float:
+def advantage(layout: KernelGame, pair: int, rewards: Floats, values: Floats, here: float) -> float:
     """r + discount * P v - v, where v is `here`. Differences lose no digits where values are large."""
     drift = 0.0
     for outcome in range(
@@ -89,7 +91,7 @@ def advantage(layout: Layout, pair: int, rewards: Floats, values: Floats, here: 
 
 
 @inner_kernel
-def stage_payoffs(layout: Layout, state: int, rewards: Floats, values: Floats, payoffs: Floats) -> None:
+def stage_payoffs(layout: KernelGame, state: int, rewards: Floats, values: Floats, payoffs: Floats) -> None:
     """A state's advantages, row by row."""
     first, here = layout.first_pair[state], values[state]
     for joint in range(layout.first_pair[state + 1] - first):
@@ -97,13 +99,15 @@ def stage_payoffs(layout: Layout, state: int, rewards: Floats, values: Floats, p
 
 
 @lean_kernel
-def _all_advantages(layout: Layout, rewards: Floats, values: Floats, found: Floats) -> None:
+def _all_advantages(layout: KernelGame, rewards: Floats, values: Floats, found: Floats) -> None:
     for state in range(len(values)):
         stage_payoffs(layout, state, rewards, values, found[layout.first_pair[state] :])
 
 
 @lean_kernel
-def _played(layout: Layout, x: Floats, y: Floats, first_entry: Indices, pair: Indices, share: Floats) -> int:
+def _played(
+    layout: KernelGame, x: Floats, y: Floats, first_entry: Indices, pair: Indices, share: Floats
+) -> int:
     """List the pairs that x and y play, with their probabilities. Returns how many there are."""
     count = 0
     for state in range(len(first_entry) - 1):

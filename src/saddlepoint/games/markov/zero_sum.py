@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from saddlepoint.games.markov.stages import Layout, StageGames, StrategyProfile, advantage, stage_payoffs
+from saddlepoint.games.markov.stages import KernelGame, StageGames, StrategyProfile, advantage, stage_payoffs
 from saddlepoint.games.matrix.simplex import solve_zero_sum
 from saddlepoint.games.matrix.tableau import workspace
 from saddlepoint.planning.bellman import greedy
@@ -134,7 +134,7 @@ class _Search:
 
 @lean_kernel
 def _shapley_sweep(
-    layout: Layout,
+    layout: KernelGame,
     rewards: Floats,
     values: Floats,
     x: Floats,
@@ -162,7 +162,7 @@ def _shapley_sweep(
 
 @inner_kernel
 def _lasting_saddle(
-    layout: Layout, state: int, rewards: Floats, values: Floats, x: Floats, y: Floats
+    layout: KernelGame, state: int, rewards: Floats, values: Floats, x: Floats, y: Floats
 ) -> float:
     """The payoff of x and y if they are pure and still a saddle point, from one row and column; or NaN."""
     m, n, row, column = len(x), len(y), -1, -1

@@ -6,7 +6,7 @@ from saddlepoint.report.text.markup import Cells
 from saddlepoint.results.result import Result, Status, Values
 
 
-def ruled_out(result: Result) -> str:
+def policies_ruled_out(result: Result) -> str:
     """Which policies an "infeasible" speaks of."""
     if result.form is None or not result.form.refutes:
         return "policy"

@@ -13,7 +13,7 @@ from saddlepoint.problems.goal import Target
 from saddlepoint.problems.wording import number
 from saddlepoint.report.text import cases
 from saddlepoint.report.text.description import Description
-from saddlepoint.report.text.form import ladder_table, rule_lines, ruled_out, simplicity, standing
+from saddlepoint.report.text.form import ladder_table, policies_ruled_out, rule_lines, simplicity, standing
 from saddlepoint.report.text.goal import goal_rows
 from saddlepoint.report.text.markup import text_table
 from saddlepoint.report.text.steps import describe_by_step, stepped
@@ -99,11 +99,11 @@ def _verdict(result: Result) -> str:
         clash = [str(target) for target in goal.targets if target.key in result.conflict]
         if len(clash) < 2:
             return (
-                f"Infeasible{assuming(result)}{sure}: no {ruled_out(result)} has "
+                f"Infeasible{assuming(result)}{sure}: no {policies_ruled_out(result)} has "
                 f"{clash[0] if clash else 'all the targets'}."
             )
         return (
-            f"Infeasible{assuming(result)}{sure}: no {ruled_out(result)} has "
+            f"Infeasible{assuming(result)}{sure}: no {policies_ruled_out(result)} has "
             f"{', '.join(clash[:-1])} and {clash[-1]} together."
         )
     parts = [f"every target holds{sure}"] if goal.targets else []

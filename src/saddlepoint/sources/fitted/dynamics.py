@@ -3,13 +3,13 @@
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.trees import Leaves, Units, grow, inputs_from
+from saddlepoint.sources.fitted.trees import Leaves, StandardUnits, grow, inputs_from
 from saddlepoint.sources.transitions import Transitions
 
 _TREES = 4
 
 
-class Dynamics:
+class FittedDynamics:
     """The next state is a linear fit, plus the residual of a similar step. Trees predict what it pays.
 
     Values fitted straight to the steps compare each action at a different place, and that noise swamps the
@@ -17,7 +17,7 @@ class Dynamics:
     """
 
     def __init__(self, steps: Transitions, n_actions: int, rng: np.random.Generator) -> None:
-        self._units = Units(steps.states)
+        self._units = StandardUnits(steps.states)
         states, following = self._units.standard(steps.states), self._units.standard(steps.next_states)
         inputs, outcomes = inputs_from(states, steps.action), np.c_[steps.rewards, steps.terminated]
         self._ends_are_seen = _ends_are_seen(steps)
@@ -31,12 +31,12 @@ class Dynamics:
         self._slopes, self._shifts = np.split(fit, [states.shape[1]])
         self._residuals = moves - design @ fit
         trees = grow(
-            inputs[moved], Units(self._residuals).standard(self._residuals), rng, random_trees=_TREES
+            inputs[moved], StandardUnits(self._residuals).standard(self._residuals), rng, random_trees=_TREES
         )
         self._neighbours = [Leaves(tree, inputs[moved]) for tree in trees]
 
         inputs = inputs_from(inputs, following) if self._ends_are_seen else inputs
-        self._outcome_units = Units(outcomes)
+        self._outcome_units = StandardUnits(outcomes)
         self._outcomes = [grow(inputs, each, rng)[0] for each in self._outcome_units.standard(outcomes).T]
 
     def step(

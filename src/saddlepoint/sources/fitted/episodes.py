@@ -82,7 +82,7 @@ class _Player:
         return Transitions(path[:-1], np.array(actions, np.int32), path[1:], np.array(rewards, float), *flags)
 
 
-class Episodes:
+class GatheredEpisodes:
     def __init__(self, sampler: Sampler, signature: Signature | None, earlier: Transitions | None) -> None:
         assert isinstance(sampler.source, Simulator)
         self.simulator = sampler.source

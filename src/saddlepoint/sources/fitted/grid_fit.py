@@ -11,7 +11,7 @@ from scipy import sparse
 
 from saddlepoint.policies.continuous import GridPolicy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.dynamics import Dynamics
+from saddlepoint.sources.fitted.dynamics import FittedDynamics
 from saddlepoint.sources.fitted.iteration import Fit, FitSetting, thinned
 from saddlepoint.sources.fitted.placement import grid_over, relevant, shear
 from saddlepoint.sources.transitions import Transitions
@@ -35,14 +35,16 @@ class GridFit(Fit):
         points, weights = grid.around(places[: len(steps)])
         self._visits = np.bincount(points.ravel(), weights.ravel(), len(grid))
         nearest = points[np.arange(len(steps)), weights.argmax(axis=1)]
-        dynamics = Dynamics(thinned(steps, nearest * n_actions + steps.action, rng), n_actions, rng)
+        dynamics = FittedDynamics(thinned(steps, nearest * n_actions + steps.action, rng), n_actions, rng)
 
         whole = np.tile(typical, (len(grid), 1))
         whole[:, kept] = grid.points() @ np.linalg.inv(axes)
         self._penalties = setting.penalties(whole)
         self._rewards, self._onward = self._backup(dynamics, whole[:, kept], axes)
 
-    def _backup(self, dynamics: Dynamics, states: Floats, axes: Floats) -> tuple[Floats, sparse.csr_array]:
+    def _backup(
+        self, dynamics: FittedDynamics, states: Floats, axes: Floats
+    ) -> tuple[Floats, sparse.csr_array]:
         """For each action at each point, the rewards and the discounted weights of the points it leads to."""
         action = np.repeat(np.arange(self._setting.n_actions), len(states))
         states = np.tile(states, (self._setting.n_actions, 1))

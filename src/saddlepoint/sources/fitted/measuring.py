@@ -8,33 +8,33 @@ import numpy as np
 from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.episodes import Episodes
+from saddlepoint.sources.fitted.episodes import GatheredEpisodes
 
 _TRIALS = 30
 
 
 @dataclass(eq=False)
-class Measured:
+class MeasuredPolicy:
     policy: Policy
-    episodes: Floats  # (n, J + 1) as from `Episodes.run`
+    episodes: Floats  # (n, J + 1) as from `GatheredEpisodes.run`
 
     @property
     def totals(self) -> Floats:
         return self.episodes[:, :-1]
 
     @property
-    def response(self) -> "Response[Measured]":
+    def response(self) -> "Response[MeasuredPolicy]":
         """Without a bound: a learner that found nothing better has not shown that nothing is."""
         return Response(self, self.totals.mean(axis=0))
 
 
-class MeasuringOracle(Oracle[Measured], ABC):
+class MeasuringOracle(Oracle[MeasuredPolicy], ABC):
     """An oracle that measures each policy it proposes. `share` of all steps are for its search."""
 
-    def __init__(self, episodes: Episodes, share: float) -> None:
+    def __init__(self, episodes: GatheredEpisodes, share: float) -> None:
         self.episodes, self.share = episodes, share
         self.trial_steps = max(150, int(share * episodes.sampler.budget / _TRIALS))
-        self.measured: list[Measured] = []
+        self.measured: list[MeasuredPolicy] = []
 
     @abstractmethod
     def propose(self, weights: Floats) -> Policy: ...
@@ -43,10 +43,12 @@ class MeasuringOracle(Oracle[Measured], ABC):
     def explore(self) -> None:
         """Gather experience that no weights ask for."""
 
-    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Measured]:
+    def best_response(
+        self, weights: Floats, accuracy: float, proving: bool = True
+    ) -> Response[MeasuredPolicy]:
         policy = self.propose(weights)
-        self.measured.append(Measured(policy, self.episodes.run(policy, self.trial_steps)))
+        self.measured.append(MeasuredPolicy(policy, self.episodes.run(policy, self.trial_steps)))
         return self.measured[-1].response
 
-    def measure_again(self, measured: Measured, steps: int) -> None:
+    def measure_again(self, measured: MeasuredPolicy, steps: int) -> None:
         measured.episodes = np.vstack([measured.episodes, self.episodes.run(measured.policy, steps)])

@@ -13,12 +13,12 @@ from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fitted.dynamics import Dynamics
+from saddlepoint.sources.fitted.dynamics import FittedDynamics
 from saddlepoint.sources.fitted.grid_fit import GridFit
 from saddlepoint.sources.fitted.iteration import Fit, FitSetting
 from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.regressor_fit import RegressorFit, check_regressor
-from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units, inputs_from
+from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, StandardUnits, inputs_from
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.ranges import Ranges
 from saddlepoint.sources.transitions import Transitions
@@ -103,7 +103,7 @@ class _BehaviourPolicy:
     """How often the log takes each action in states like a given one."""
 
     def __init__(self, steps: Transitions, n_actions: int) -> None:
-        self._units = Units(steps.states)
+        self._units = StandardUnits(steps.states)
         tree = DecisionTreeRegressor(min_samples_leaf=20 * n_actions, random_state=0)
         self._tree = tree.fit(self._units.standard(steps.states), np.eye(n_actions)[steps.action])
 
@@ -137,7 +137,7 @@ class _ImaginedOracle(Budget, Oracle[Policy]):
             if regressor is None
             else RegressorFit(steps, setting, rng, regressor)
         )
-        self._dynamics, self._setting = Dynamics(steps, setting.n_actions, rng), setting
+        self._dynamics, self._setting = FittedDynamics(steps, setting.n_actions, rng), setting
         self._starts, self._seed, self._found = rng.choice(starts, _EPISODES), rng.integers(2**63), 0
         seen = np.vstack([steps.states, steps.next_states])
         self._box = seen.min(axis=0), seen.max(axis=0)

@@ -11,9 +11,9 @@ from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import CurvePoint
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fitted.episodes import Episodes
+from saddlepoint.sources.fitted.episodes import GatheredEpisodes
 from saddlepoint.sources.fitted.experience import FittedExperience
-from saddlepoint.sources.fitted.measuring import Measured, MeasuringOracle
+from saddlepoint.sources.fitted.measuring import MeasuredPolicy, MeasuringOracle
 from saddlepoint.sources.fitted.mixtures import Members, MixtureChooser
 from saddlepoint.sources.fitted.own_learner import OwnLearner, OwnOracle
 from saddlepoint.sources.simulator.evidence import Evidence
@@ -24,7 +24,7 @@ from saddlepoint.sources.transitions import Transitions
 from saddlepoint.targets.choosers import Candidate, tightened
 from saddlepoint.targets.source import Details, Evaluation, Forecast
 
-Mixed = Members[Measured]
+Mixed = Members[MeasuredPolicy]
 
 _LOOKS = 8  # at the check, which ends as soon as every target is shown to hold
 _MEASURING, _MEASURING_ROUNDS = 0.15, 5  # a share of all steps
@@ -50,13 +50,13 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             raise InputError("regressor and resume do not apply to a learner of your own.")
         self._oracle: MeasuringOracle
         if learner is not None:
-            self._episodes = Episodes(sampler, None, None)
+            self._episodes = GatheredEpisodes(sampler, None, None)
             self._oracle = OwnOracle(self._episodes, learner, listed)
         else:
             from saddlepoint.sources.fitted.oracle import FittedOracle
 
             signature = _signature(sampler.source)
-            self._episodes = Episodes(sampler, signature, _resumed(earlier, sampler, signature))
+            self._episodes = GatheredEpisodes(sampler, signature, _resumed(earlier, sampler, signature))
             self._oracle = FittedOracle(self._episodes, signature, regressor)
         sampler.keepsake = self._experience
         self._curve: list[CurvePoint] = []
@@ -78,7 +78,7 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         checked = (1 - self._oracle.share - _MEASURING) * self.sampler.budget / self._episodes.length
         return self._oracle.share if checked >= _FEWEST_CHECKED else _LONG_SEARCH
 
-    def oracle(self, goal: Goal, searching: bool = False) -> MixtureChooser[Measured]:
+    def oracle(self, goal: Goal, searching: bool = False) -> MixtureChooser[MeasuredPolicy]:
         """Unless `searching`, it keeps to the policies that were measured, and takes no step."""
         known, linear = [each.response for each in self._oracle.measured], self.linear(goal)
         return MixtureChooser(self._oracle, lambda _: linear, self if searching else Budget(0), known, _TOL)

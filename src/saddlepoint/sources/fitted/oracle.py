@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.policies.continuous import Signature
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.episodes import Episodes
+from saddlepoint.sources.fitted.episodes import GatheredEpisodes
 from saddlepoint.sources.fitted.grid_fit import GridFit
 from saddlepoint.sources.fitted.iteration import Fit, FitSetting
 from saddlepoint.sources.fitted.measuring import MeasuringOracle
@@ -22,7 +22,7 @@ _STALE = 1.25  # experience is fitted again once it has grown by this factor
 class FittedOracle(MeasuringOracle):
     """Fitted Q-iteration on all experience so far, whichever weights it was gathered for."""
 
-    def __init__(self, episodes: Episodes, signature: Signature, regressor: Any) -> None:
+    def __init__(self, episodes: GatheredEpisodes, signature: Signature, regressor: Any) -> None:
         sampler = episodes.sampler
         super().__init__(episodes, float(np.clip(_AMPLE_STEPS / max(1, sampler.budget), 0.12, 0.35)))
         if regressor is not None:

@@ -11,7 +11,7 @@ from saddlepoint.policies.mixture import FunctionPolicy
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
-from saddlepoint.sources.fitted.episodes import Episodes
+from saddlepoint.sources.fitted.episodes import GatheredEpisodes
 from saddlepoint.sources.fitted.measuring import MeasuringOracle
 
 _SHARE, _CALLS = 0.45, 6
@@ -25,7 +25,7 @@ class OwnLearner(Protocol):
 class OwnOracle(MeasuringOracle):
     """If the user has `listed` the actions, the learner chooses among them by position."""
 
-    def __init__(self, episodes: Episodes, learner: OwnLearner, listed: bool) -> None:
+    def __init__(self, episodes: GatheredEpisodes, learner: OwnLearner, listed: bool) -> None:
         if isinstance(learner, type) or not callable(getattr(learner, "train", None)):
             raise InputError(
                 f"method must be a name, or an object with train(environment, steps, seed), not {learner!r}."
@@ -61,7 +61,9 @@ def _chosen(grid: list[Any], position: Any) -> Any:
 class _Weighted(gymnasium.Env):
     """The simulator with one reward, whose steps count against the budget."""
 
-    def __init__(self, episodes: Episodes, weights: Floats, seed: int, grid: list[Any] | None) -> None:
+    def __init__(
+        self, episodes: GatheredEpisodes, weights: Floats, seed: int, grid: list[Any] | None
+    ) -> None:
         self._episodes, self._simulator, self._weights = episodes, episodes.simulator, weights
         self._rng = np.random.default_rng(seed)
         self._age, self._grid = 0, grid

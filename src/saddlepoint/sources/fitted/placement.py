@@ -4,7 +4,7 @@ import numpy as np
 
 from saddlepoint.policies.grid import Grid
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.fitted.trees import Units, grow, inputs_from
+from saddlepoint.sources.fitted.trees import StandardUnits, grow, inputs_from
 from saddlepoint.sources.transitions import Transitions
 
 MOST_AXES = 6
@@ -20,12 +20,12 @@ def relevant(steps: Transitions, rng: np.random.Generator) -> np.ndarray:
     if count <= MOST_AXES:
         return np.arange(count)
     steps = steps.rows(rng.permutation(len(steps))[:5_000])
-    units = Units(steps.states)
+    units = StandardUnits(steps.states)
     states, following = units.standard(steps.states), units.standard(steps.next_states)
 
     def bearing(output: Floats, *inputs: Floats) -> Floats:
         """(d,) the share of the variance of `output` that each measurement explains."""
-        columns, output = inputs_from(*inputs, steps.action), Units(output).standard(output)
+        columns, output = inputs_from(*inputs, steps.action), StandardUnits(output).standard(output)
         tree = grow(columns, output, rng)[0]
         explained = tree.feature_importances_ * tree.predict(columns).var()
         return explained[:-1].reshape(-1, count).sum(axis=0)

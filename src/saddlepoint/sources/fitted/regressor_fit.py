@@ -8,7 +8,7 @@ from saddlepoint.policies.continuous import TreePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.fitted.iteration import MOST_ROWS, Fit, FitSetting
-from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, Units
+from saddlepoint.sources.fitted.trees import DecisionTreeRegressor, StandardUnits
 from saddlepoint.sources.transitions import Transitions
 
 _MOST_LEAVES = 2_000
@@ -36,7 +36,7 @@ class RegressorFit(Fit):
 
         self._setting, self._seed = setting, int(rng.integers(2**31))
         self._steps = steps = steps.rows(rng.permutation(len(steps))[:MOST_ROWS])
-        self._units = Units(steps.states)
+        self._units = StandardUnits(steps.states)
         self._regressor = clone(regressor)
         parameters = self._regressor.get_params()
         unseeded = [name for name in parameters if name.endswith("random_state") and parameters[name] is None]

@@ -17,7 +17,7 @@ _LEAF_SIZES = (1, 8, 64, 512)
 _TRIAL_ROWS = 4_000
 
 
-class Units:
+class StandardUnits:
     """Trees compare single-precision numbers to a fixed tolerance, so they are given standard units."""
 
     def __init__(self, columns: Floats) -> None:

@@ -24,7 +24,7 @@ _IDLE_ROUNDS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class PricedPolicy:
     """A policy and weights that should prove it best. Nothing is trusted until both are evaluated."""
 
     multipliers: Floats  # (m,)
@@ -48,7 +48,7 @@ class BoxSteps:
     def __init__(self, oracle: FleetOracle, goal: LinearGoal, size: float, gap: float, budget: Budget):
         self.search, self.gap, self.budget = _Search(oracle, goal, size, 1), gap, budget
 
-    def proposals(self) -> Iterator[Proposal]:
+    def proposals(self) -> Iterator[PricedPolicy]:
         search, goal = self.search, self.search.goal
         count = len(goal.levels)
         centre, radius = np.full(count, 0.0 if goal.has_objective else 1 / count), 0.5
@@ -59,7 +59,7 @@ class BoxSteps:
         if search.run(centre, radius, self.gap, self.budget):
             yield search.proposal()
 
-    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[Proposal]:
+    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[PricedPolicy]:
         """Whether the `kept` targets can hold, from the columns so far and a box around `multipliers`."""
         search, centre = self.search, kept * multipliers * self.search.goal.sizes
         search.keep(kept)
@@ -192,10 +192,10 @@ class _Search:
                 self.shares[~idle],
             )
 
-    def proposal(self) -> Proposal:
+    def proposal(self) -> PricedPolicy:
         members: list[list[tuple[float, Floats]]] = [[] for _ in range(self.oracle.groups)]
         for column in np.flatnonzero(self.shares > 1e-12):
             group, question, _ = self.columns[column]
             members[group].append((self.shares[column], self.asked[question]))
         multipliers, otherwise = self.size * self.centre / self.goal.sizes, self.weights(self.centre)
-        return Proposal(multipliers, lambda: self.oracle.mixed(members, otherwise), self.margin)
+        return PricedPolicy(multipliers, lambda: self.oracle.mixed(members, otherwise), self.margin)

@@ -12,7 +12,7 @@ from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fleet.box_step import BoxSteps, Proposal
+from saddlepoint.sources.fleet.box_step import BoxSteps, PricedPolicy
 from saddlepoint.sources.fleet.oracle import FleetOracle
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.conflict import clash, narrow, nearest
@@ -25,9 +25,9 @@ from saddlepoint.targets.sizing import play_sized
 _FEW = 12
 
 
-class Search(Protocol):
-    def proposals(self) -> Iterator[Proposal]: ...
-    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[Proposal]: ...
+class PriceSearch(Protocol):
+    def proposals(self) -> Iterator[PricedPolicy]: ...
+    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[PricedPolicy]: ...
 
 
 class FleetChooser(Chooser[FleetPolicy]):
@@ -75,7 +75,7 @@ class FleetChooser(Chooser[FleetPolicy]):
         return self.goal.sized_for(self._first.values, self._first.absolute)
 
     @cached_property
-    def _margins(self) -> Search:
+    def _margins(self) -> PriceSearch:
         return self._search(self._sized.without_objective(), 1.0)
 
     def _spent(self, goal: LinearGoal) -> float:
@@ -83,7 +83,7 @@ class FleetChooser(Chooser[FleetPolicy]):
         other = self.oracle.best_response(np.sum(goal.rows / goal.sizes[:, None], axis=0), 0.0)
         return float(np.abs(goal.direction) @ other.absolute) or 1.0
 
-    def _search(self, goal: LinearGoal, size: float) -> Search:
+    def _search(self, goal: LinearGoal, size: float) -> PriceSearch:
         if len(goal.levels) > 2 * _FEW + 4 * self.oracle.groups:
             from saddlepoint.sources.fleet.occupancy import FlowProgram
 

@@ -26,7 +26,7 @@ class Blocks(NamedTuple):
         return cls(*[frozen(each) for each in arrays])
 
 
-class Trace(NamedTuple):
+class PassRecord(NamedTuple):
     """What a pass leaves for the n states of its group, where that is asked for."""
 
     choice: Indices  # (T, n) pairs
@@ -34,14 +34,16 @@ class Trace(NamedTuple):
     values: Floats  # (T + 1, n) in the weights' own terms, so discounted to step 0
 
     @classmethod
-    def empty(cls, steps: int, states: int) -> "Trace":
+    def empty(cls, steps: int, states: int) -> "PassRecord":
         return cls(
             np.empty((steps, states), np.int32), np.empty((steps, states)), np.empty((steps + 1, states))
         )
 
 
 @kernel
-def respond(blocks: Blocks, group: int, stride: int, weights: Floats, paid: Floats, trace: Trace) -> float:
+def respond(
+    blocks: Blocks, group: int, stride: int, weights: Floats, paid: Floats, trace: PassRecord
+) -> float:
     """The most of `weights` (T + 1, J) that every `stride`-th kind of a group can earn.
 
     V_t(s) = max over pairs of weights[t] @ rewards + P V_{t+1}. The best policy's amounts, and those of

@@ -11,7 +11,7 @@ from saddlepoint.policies.fleet import FleetPolicy
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fleet.box_step import RUNAWAY, Proposal, new_program
+from saddlepoint.sources.fleet.box_step import RUNAWAY, PricedPolicy, new_program
 from saddlepoint.sources.fleet.interior_point import envelope, iterates
 from saddlepoint.sources.fleet.oracle import FleetOracle
 
@@ -114,7 +114,7 @@ class FlowProgram:
     def _narrow(self) -> bool:
         return np.sum(np.arange(len(self.sides)) - envelope(self.matrix)) <= _MOST_FACTOR
 
-    def proposals(self) -> Iterator[Proposal]:
+    def proposals(self) -> Iterator[PricedPolicy]:
         """Each is worked out only if those before it fall short."""
         if len(self.sides) > _FEW_ROWS and self._narrow:
             best, least, flows = None, np.inf, len(self.pair)
@@ -140,7 +140,7 @@ class FlowProgram:
         if len(self.sides) <= _ROWS_PER_TARGET * len(self.targets):
             yield from self._by_highs(self.matrix, self.sides)
 
-    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[Proposal]:
+    def trials(self, kept: Mask, multipliers: Floats) -> Iterator[PricedPolicy]:
         """Ever better answers to whether the `kept` targets can hold."""
         matrix, sides = self.matrix.copy(), self.sides.copy()
         dropped = np.zeros(len(sides), np.bool_)
@@ -155,7 +155,7 @@ class FlowProgram:
                 break
         yield from self._by_highs(matrix, sides)
 
-    def _by_highs(self, matrix: sparse.csc_array, sides: Floats) -> Iterator[Proposal]:
+    def _by_highs(self, matrix: sparse.csc_array, sides: Floats) -> Iterator[PricedPolicy]:
         program, nothing, zeros = new_program(), np.empty(0, np.int32), np.zeros(len(self.gains))
         program.addRows(len(sides), sides, sides, 0, nothing, nothing, np.empty(0))
         program.addCols(
@@ -177,7 +177,7 @@ class FlowProgram:
             margin = -np.inf if self.goal.has_objective else self.floor + amounts[-1]
             yield self._proposal(prices, amounts * (amounts > 1e-13), margin)
 
-    def _proposal(self, prices: Floats, amounts: Floats, margin: float = -np.inf) -> Proposal:
+    def _proposal(self, prices: Floats, amounts: Floats, margin: float = -np.inf) -> PricedPolicy:
         goal, flow, prices = self.goal, amounts[: len(self.pair)], prices.clip(0)
         if not goal.has_objective:
             prices = prices / (prices.sum() or 1)
@@ -188,4 +188,4 @@ class FlowProgram:
             deterring = multipliers + 1e3 * goal.exact * self.size * (1 + prices.sum()) / goal.sizes
             return self.oracle.with_flows(self.node, self.pair, flow, goal.direction + deterring @ goal.rows)
 
-        return Proposal(multipliers, policy, margin)
+        return PricedPolicy(multipliers, policy, margin)

@@ -15,7 +15,7 @@ from saddlepoint.problems.arrays import Floats, Indices, pair_keys, positions, s
 from saddlepoint.problems.fleet import Fleet
 from saddlepoint.problems.step_targets import StepColumns
 from saddlepoint.runtime.threads import over_ranges
-from saddlepoint.sources.fleet.induction import Blocks, Trace, respond
+from saddlepoint.sources.fleet.induction import Blocks, PassRecord, respond
 
 if TYPE_CHECKING:
     from saddlepoint.sources.simulator.rollouts.workers import Workers
@@ -34,12 +34,12 @@ class Groups:
 
     blocks: Blocks
 
-    def respond(self, group: int, stride: int, weights: Floats, paid: Floats, trace: Trace) -> float:
+    def respond(self, group: int, stride: int, weights: Floats, paid: Floats, trace: PassRecord) -> float:
         return respond(self.blocks, group, stride, weights, paid, trace)
 
 
 def _answers(first: int, last: int, groups: Groups, stride: int, weights: Floats) -> tuple[Floats, Floats]:
-    paid, nothing = np.zeros((last - first, 2, *weights.shape)), Trace.empty(0, 0)
+    paid, nothing = np.zeros((last - first, 2, *weights.shape)), PassRecord.empty(0, 0)
     most = [groups.respond(first + at, stride, weights, own, nothing) for at, own in enumerate(paid)]
     return np.array(most), paid
 
@@ -96,9 +96,9 @@ class FleetOracle(Oracle[Floats]):
         bound, totals, collected = self.by_group(weights)
         return Response(weights, totals.sum(axis=0), bound, weights, collected=collected.sum(axis=0))
 
-    def trace(self, group: int, on_columns: Floats) -> Trace:
+    def trace(self, group: int, on_columns: Floats) -> PassRecord:
         low, high = self.blocks.first_state[self.blocks.first_kind[group : group + 2]]
-        weights, trace = self.columns.weights(on_columns), Trace.empty(self.columns.steps, high - low)
+        weights, trace = self.columns.weights(on_columns), PassRecord.empty(self.columns.steps, high - low)
         self._groups.respond(group, 1, weights, np.zeros((2, *weights.shape)), trace)
         return trace
 
@@ -122,7 +122,7 @@ class FleetOracle(Oracle[Floats]):
             for group, mixture in enumerate(members)
         )
 
-    def _table(self, traces: Iterable[tuple[np.ndarray, Iterable[tuple[float, Trace]]]]) -> FleetPolicy:
+    def _table(self, traces: Iterable[tuple[np.ndarray, Iterable[tuple[float, PassRecord]]]]) -> FleetPolicy:
         """From each group's choice where nothing flows, and its mixture."""
         usual, parts = self._blank(), []
         for group, (choice, mixture) in enumerate(traces):

@@ -7,7 +7,7 @@ import numpy as np
 from saddlepoint.linalg.chain import EPSILON
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import at, inner_kernel, kernel
-from saddlepoint.sources.fleet.induction import Blocks, Trace
+from saddlepoint.sources.fleet.induction import Blocks, PassRecord
 
 # A unit's chain is held as a dense matrix.
 MOST_STATES = 64
@@ -155,7 +155,7 @@ def iterate(
     stride: int,
     weights: Floats,
     paid: Floats,
-    trace: Trace,
+    trace: PassRecord,
 ) -> tuple[float, float]:
     """As `respond`, for `weights` (J,) and `paid` (2, J), and with how much of the bound is doubt.
 

@@ -18,7 +18,7 @@ from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import StepColumns
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.fleet.induction import Trace
+from saddlepoint.sources.fleet.induction import PassRecord
 from saddlepoint.sources.fleet.oracle import FleetOracle, Groups, Members
 from saddlepoint.sources.fleet.policy_iteration import MOST_STATES, iterate
 
@@ -39,7 +39,7 @@ class _StationaryGroups(Groups):
     ending: Indices | None  # where the compiled pass begins; None if it does not apply
     budget: Budget | None
 
-    def respond(self, group: int, stride: int, weights: Floats, paid: Floats, trace: Trace) -> float:
+    def respond(self, group: int, stride: int, weights: Floats, paid: Floats, trace: PassRecord) -> float:
         blocks, model, own = self.blocks, self.model, np.zeros_like(paid[:, 0])
         low, high = blocks.first_kind[group : group + 2]
         if self.ending is not None and np.diff(blocks.first_state[low : high + 1]).max() <= MOST_STATES:

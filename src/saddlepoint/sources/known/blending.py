@@ -14,7 +14,7 @@ from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import SMALLEST_SIZE, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.reuse import Found
-from saddlepoint.targets.frontiers.targeted import members_of
+from saddlepoint.targets.frontiers.targeted import planned_members
 from saddlepoint.targets.frontiers.tracing import Answer
 from saddlepoint.targets.master import Mixture
 from saddlepoint.targets.play import Outcome
@@ -39,7 +39,7 @@ class Blender(Found):
         always = Strategy.always(self.members[0].policy)
         return tuple(
             policy_of(self.model, replace(always, pair=members[0][1].policy))
-            if len(members := members_of(part)) == 1
+            if len(members := planned_members(part)) == 1
             else self._realised([(1.0, part)])
             for part in self.parts[:count]
         )
@@ -55,7 +55,9 @@ class Blender(Found):
 
     def _realised(self, parts: Iterable[tuple[float, Answer]]) -> Policy | None:
         model, rows = self.model, self.rows
-        weighted = [(share * own, each) for share, part in parts if share for own, each in members_of(part)]
+        weighted = [
+            (share * own, each) for share, part in parts if share for own, each in planned_members(part)
+        ]
         shares, members = np.array([share for share, _ in weighted]), [each for _, each in weighted]
         totals = shares @ np.array([each.values for each in members])
         collected = shares @ np.array([each.absolute for each in members])

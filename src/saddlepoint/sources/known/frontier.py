@@ -21,7 +21,7 @@ from saddlepoint.sources.known.ruled_out import beyond_frontier
 from saddlepoint.sources.known.unreached_loops import AT_THE_LIMIT, Solver, can_enter, confined, states_of
 from saddlepoint.targets.denominators import with_denominators
 from saddlepoint.targets.frontiers.acyclic import AcyclicOracle
-from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, earned_by, members_of
+from saddlepoint.targets.frontiers.targeted import Members, TargetedOracle, earned_by, planned_members
 from saddlepoint.targets.frontiers.tracing import EndlessGain, Trace, Tracer
 from saddlepoint.targets.sizing import play_sized
 
@@ -86,8 +86,8 @@ def model_frontier(
             oracle.residual = min(1e-8, 1e-4 * tol * (tracer.sizes / tracer.magnitudes).min())
         traced = tracer.run(tol, budget, calls, None if goal.targets else acyclic)
     except EndlessGain as found:
-        loop = members_of(found.loop)[0][1].policy
-        if outside := without_unreached([each.policy for _, each in members_of(found.loop)]):
+        loop = planned_members(found.loop)[0][1].policy
+        if outside := without_unreached([each.policy for _, each in planned_members(found.loop)]):
             return at_the_limit(outside)
         raise InputError(
             f"At discount 1 there is no frontier: {name_loop(model, loop)}, alone or with other "
@@ -95,7 +95,7 @@ def model_frontier(
             "without end. Limit it with a target, add the objective that it costs, or use a discount "
             "below 1, a horizon or averages."
         ) from None
-    used = (each for part in traced.points + traced.rays for _, each in members_of(part))
+    used = (each for part in traced.points + traced.rays for _, each in planned_members(part))
     if outside := without_unreached([each.policy for each in used if each.ray]):
         return at_the_limit(outside)
     if isinstance(planner, Planner) and not goal.targets:
@@ -122,7 +122,7 @@ def _answer(
     earned = np.array([picks @ earned_by(each) for each in parts])
     short = np.abs(earned - [picks @ each.values for each in parts])[: len(points)] / traced.sizes
     values, traced = unit * earned + 0.0, replace(traced, gap=traced.gap + float(short.max(initial=0)))
-    responses = list({id(each.policy): each for part in parts for _, each in members_of(part)}.values())
+    responses = list({id(each.policy): each for part in parts for _, each in planned_members(part)}.values())
     choices = [each for each in responses if not each.ray]
     linear = question.linear()
     below = linear.yardstick.denominators if linear.yardstick else axes[:0]

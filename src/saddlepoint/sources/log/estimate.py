@@ -15,7 +15,7 @@ from saddlepoint.problems.state_action_index import StateActionIndex
 from saddlepoint.runtime.compiling import at, lean_kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts, Observations
 from saddlepoint.sources.estimated_model import EstimatedModel
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
@@ -58,7 +58,7 @@ class LogModel(EstimatedModel):
         start: Floats,
         *,
         pooled: Mask | None = None,
-        also: Choices | None = None,
+        also: SupportedActions | None = None,
     ) -> None:
         end, weight, discount = len(start), _weights(counts), setting.discount
         rows = replace(counts, count=weight, scatter=counts.scatter * weight / counts.count.clip(1e-300))
@@ -100,7 +100,7 @@ class LogModel(EstimatedModel):
         self.model, self.stages = self.mdp(criterion), criterion.stages or 1
         self.first_pairs = np.tile(self.pairs.first_pair[:-1], self.stages)  # by node
 
-    def _reaches(self, horizon: int, discount: float, also: Choices | None) -> bool:
+    def _reaches(self, horizon: int, discount: float, also: SupportedActions | None) -> bool:
         pairs, firsts = self.pairs, self.pairs.first_pair[:-1]
         usable: np.ndarray = (
             self.tries >= np.minimum(_WELL_TRIED, np.maximum.reduceat(self.tries, firsts))[pairs.state]
@@ -121,7 +121,7 @@ class LogModel(EstimatedModel):
                 break
         return bool(self.start @ going >= negligible)
 
-    def strategy(self, choices: Choices) -> Strategy:
+    def strategy(self, choices: SupportedActions) -> Strategy:
         """`choices` on the model's pairs. Where they are silent, a state's first pair is taken."""
         choices = choices.over(self.stages)
         node, pair = choices.nodes(self.pairs.n_states), self.pairs.find(choices.state, choices.action)
@@ -139,7 +139,7 @@ class LogModel(EstimatedModel):
         enough = np.minimum(least_rows, np.maximum.reduceat(self.tries, firsts))[self.pairs.state]
         return self._steady(self.tries * (self.tries >= enough), firsts)
 
-    def choices(self, strategy: Strategy, rows: Floats) -> Choices:
+    def choices(self, strategy: Strategy, rows: Floats) -> SupportedActions:
         """The same at every step, unless that loses over a thousandth of one of `rows @ totals`."""
         size, stages = self.pairs.n_states, self.stages
         if stages > 1:
@@ -148,7 +148,9 @@ class LogModel(EstimatedModel):
             if np.all(rows @ (before - after) <= 1e-3 * np.abs(rows) @ np.abs(before)):
                 strategy, stages = steady, 1
         step, state = np.divmod(strategy.node.astype(np.int64), size)
-        choices = Choices(state, self.pairs.action[strategy.pair], strategy.probability, step, stages)
+        choices = SupportedActions(
+            state, self.pairs.action[strategy.pair], strategy.probability, step, stages
+        )
         return choices.where((step < stages) & (state < size - 1))
 
     def flows(self, strategy: Strategy) -> Floats:
@@ -214,7 +216,7 @@ def _weights(counts: Counts) -> Floats:
 
 
 def _without_rows(
-    state: Indices, action: Indices, n_states: int, also: Choices | None
+    state: Indices, action: Indices, n_states: int, also: SupportedActions | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pairs that must be added for every state to have one, and for `also` to be possible."""
     added_state, added_action = state[:0], action[:0]

@@ -15,7 +15,7 @@ from saddlepoint.problems.input.rows import SUM_TOLERANCE
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.comparison import Comparison
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.relative import Baseline
@@ -96,7 +96,7 @@ def checked_table(policy: Policy, steps: int | None) -> TablePolicy:
     return policy
 
 
-def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
+def _choices(log: LogSummary, policy: Any, horizon: int | None) -> SupportedActions:
     """The policy in the log's numbers. Actions that the log never names are numbered after its own."""
     live = np.flatnonzero(~log.terminal)
     if isinstance(policy, SegmentPolicy):
@@ -106,22 +106,22 @@ def _choices(log: LogSummary, policy: Any, horizon: int | None) -> Choices:
         states, taken, chances = zip(*entries, strict=True)
         names = Labels(dict.fromkeys(taken), "action")
         action = np.array([names.index(each) for each in taken])
-        return _renumbered(log, Choices.steady(np.array(states), action, np.array(chances)), names)
+        return _renumbered(log, SupportedActions.steady(np.array(states), action, np.array(chances)), names)
     policy = checked_table(policy, horizon)
     stages = (policy.horizon and horizon) or 1
     step, row = np.divmod(owners(policy.first_entry).astype(np.int64), len(policy.states))
     state = log.states.positions_of(policy.states)[row]
     kept = np.flatnonzero((state >= 0) & ~policy.terminal[row] & (step < stages))
-    choices = Choices(state, policy.action, policy.probability, step, stages)
+    choices = SupportedActions(state, policy.action, policy.probability, step, stages)
     choices = choices.where(kept[np.lexsort((state[kept], step[kept]))])
     if len(kept) and (shares := np.bincount(choices.state, choices.probability)).max() > 1.5 * stages:
         raise InputError(f"The policy names state {quoted(log.states[shares.argmax()])} twice.")
     if policy.unseen_action is not None:
-        choices = choices.otherwise(Choices.steady(live, np.full(len(live), policy.unseen_action)))
+        choices = choices.otherwise(SupportedActions.steady(live, np.full(len(live), policy.unseen_action)))
     return _renumbered(log, choices, policy.actions)
 
 
-def _renumbered(log: LogSummary, choices: Choices, names: Labels) -> Choices:
+def _renumbered(log: LogSummary, choices: SupportedActions, names: Labels) -> SupportedActions:
     action = log.actions.positions_of(names)[choices.action]
     if (len(action) and action.max() < 0) or (log.offered is not None and np.any(action < 0)):
         stray = unknown("action", names[choices.action[action.argmin()]], log.actions)

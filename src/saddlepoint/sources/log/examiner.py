@@ -10,7 +10,7 @@ from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Mask, spanned
 from saddlepoint.problems.errors import quoted
 from saddlepoint.sources.log import advice
-from saddlepoint.sources.log.choices import Choices, policy_for
+from saddlepoint.sources.log.choices import SupportedActions, policy_for
 from saddlepoint.sources.log.contradictions import NEXT_STATE, contradictions
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.extremes import SIDES
@@ -37,7 +37,7 @@ class Examiner:
 
     def evaluation(
         self,
-        choices: Choices,
+        choices: SupportedActions,
         estimate: LogModel,
         watched: Mask,
         replay: Callable[[bool], Replayed],
@@ -129,7 +129,7 @@ class Examiner:
         setting, estimate = self._setting, self._everything
         if setting.horizon and estimate.stages == 1:
             estimate = LogModel(
-                self._log.counts, setting, setting.start, also=Choices.logged(self._log.counts)
+                self._log.counts, setting, setting.start, also=SupportedActions.logged(self._log.counts)
             )
         return totals(estimate.model, estimate.logged())
 

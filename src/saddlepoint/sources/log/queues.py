@@ -12,7 +12,7 @@ from saddlepoint.policies.drawing import draw, draw_start
 from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets, pair_keys, positions
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
@@ -33,7 +33,7 @@ class Queues:
         self.most_episodes = len(sample) if setting.known_start else len(self._starts)
 
     def _lined_up(
-        self, choices: Choices, rng: np.random.Generator, order: Indices | None
+        self, choices: SupportedActions, rng: np.random.Generator, order: Indices | None
     ) -> tuple[np.ndarray, tuple[Indices, Indices]]:
         """Each entry's queue, and the queues, with their rows in this `order` or else in the log's.
 
@@ -69,7 +69,7 @@ class Queues:
 
     def play(
         self,
-        choices: Choices,
+        choices: SupportedActions,
         blocks: np.ndarray,
         block: int,
         rng: np.random.Generator,

@@ -13,7 +13,7 @@ from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.counts import Counts
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.forecast import chance_of_no_row
 from saddlepoint.sources.log.replay import Replay
@@ -115,7 +115,7 @@ class Regions:
         state, action, expected = state[seen], counts.action[counts.heads][seen], expected[seen]
         shares = rows[seen] if habit is None else expected
         shares = shares / np.bincount(state, shares)[state]
-        self._habits = Choices.steady(state, action, shares).where(self._thin[state])
+        self._habits = SupportedActions.steady(state, action, shares).where(self._thin[state])
         # (L,) about how many rows of each pair the replay has.
         self.supply = sums_by(
             estimate.pairs.find(state, action * ~self._thin[state]),
@@ -123,7 +123,7 @@ class Regions:
             len(estimate.tries),
         )
 
-    def choices(self, strategy: Strategy, rows: Floats, in_thin_states: bool) -> Choices:
+    def choices(self, strategy: Strategy, rows: Floats, in_thin_states: bool) -> SupportedActions:
         """A strategy's entries. `rows @ totals` are what it was chosen for.
 
         `in_thin_states` they are what the log did in the choosing rows, and otherwise there are none.

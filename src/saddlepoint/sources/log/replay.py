@@ -15,7 +15,7 @@ from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
 from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.betting import mixture_bound
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.extremes import SIDES, Extremes, narrowest, over_steps
 from saddlepoint.sources.log.queues import Queues
@@ -102,7 +102,7 @@ class Replay:
         return max(setting.longest_episode, estimate.length(strategy, 0.01 / episodes, most))
 
     def run(
-        self, choices: Choices, estimate: LogModel, blind: bool, tactics: Tactics | None = None
+        self, choices: SupportedActions, estimate: LogModel, blind: bool, tactics: Tactics | None = None
     ) -> Replayed:
         """Its intervals hold if `choices` owe nothing to the rows.
 
@@ -144,7 +144,12 @@ class Replay:
         return Replayed(intervals, limit, extremes.leaning, outlasted, extremes.strayed(complete))
 
     def _thinned(
-        self, choices: Choices, scheme: Scheme, ends: Floats, rates: Floats | None, rng: np.random.Generator
+        self,
+        choices: SupportedActions,
+        scheme: Scheme,
+        ends: Floats,
+        rates: Floats | None,
+        rng: np.random.Generator,
     ) -> tuple[Floats, list[Floats]]:
         """The worst scores (2, J) and each side's clearances (n, J), if episodes may stop after each block.
 

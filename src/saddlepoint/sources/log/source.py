@@ -21,7 +21,7 @@ from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
 from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.log import advice
-from saddlepoint.sources.log.choices import Choices
+from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel, counts_of
 from saddlepoint.sources.log.examiner import Examiner
 from saddlepoint.sources.log.forecast import forecast
@@ -87,7 +87,9 @@ class LogSource(FrontierSource[Strategy]):
         self._forecasts: dict[Candidate[Strategy], Forecast] = {}
         self._proofs: dict[bytes, Proof | None] = {}
         self._oracles: dict[Goal, Sequence[Chooser[Strategy]]] = {}
-        self._checked: dict[Strategy, tuple[LogModel, Choices]] = {}  # with the model that gave its values
+        self._checked: dict[
+            Strategy, tuple[LogModel, SupportedActions]
+        ] = {}  # with the model that gave its values
         self._all_ends = False  # whether every end of every interval matters alike
 
     @property
@@ -160,7 +162,7 @@ class LogSource(FrontierSource[Strategy]):
         """The model that policies are strategies on, and about how many rows of each pair the replay has."""
         return self._split[0].estimate, self._split[0].supply
 
-    def _choices(self, policy: Strategy, rows: Floats) -> tuple[Choices, bool]:
+    def _choices(self, policy: Strategy, rows: Floats) -> tuple[SupportedActions, bool]:
         """A policy's entries, and whether they may name actions of which the log has no rows."""
         return self._split[0].choices(policy, rows, self._has_targets), False
 
@@ -190,7 +192,7 @@ class LogSource(FrontierSource[Strategy]):
         rows = np.vstack([each, -each] if self._all_ends else [goal.direction, goal.rows])
         chosen, anywhere = self._choices(policy, rows)
         # The bounds allow for any outcome in the thin states, so the logged behaviour may stand there.
-        choices = chosen.otherwise(Choices.logged(self.log.counts))
+        choices = chosen.otherwise(SupportedActions.logged(self.log.counts))
         fair = (
             LogModel(counts, setting, setting.start, also=choices)
             if setting.horizon or anywhere
@@ -253,7 +255,7 @@ class LogSource(FrontierSource[Strategy]):
     def _growth(self, goal: LinearGoal, policy: Strategy, flattered: Floats | None) -> advice.Growth:
         """With the targets' rows under the optimum on all rows, it allows for a better choice of policy."""
         (estimate, supply), setting = self._chosen_on(), self.setting
-        choices = self._choices(policy, goal.rows)[0].otherwise(Choices.logged(self.log.counts))
+        choices = self._choices(policy, goal.rows)[0].otherwise(SupportedActions.logged(self.log.counts))
         fair = LogModel(self._split[1], setting, setting.start, also=choices)
         strategy = fair.strategy(choices)
         shown = goal.rows @ totals(fair.model, strategy)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.policies.memory import EXCESS, LISTING, added, settled
+from saddlepoint.policies.memory import EXCESS, LISTING, added, settled_tally
 from saddlepoint.runtime.compiling import at, inner_kernel, lean_kernel
 
 NOT_GUIDED, FULL, LOST = -1, 1, 2
-_added, _settled = inner_kernel(added), inner_kernel(settled)
+_added, _settled = inner_kernel(added), inner_kernel(settled_tally)
 
 
 @inner_kernel

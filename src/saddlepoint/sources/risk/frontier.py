@@ -19,9 +19,9 @@ from saddlepoint.results.result import Status
 from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.known.unreached_loops import confined
 from saddlepoint.sources.risk.measuring import EFFORT
-from saddlepoint.sources.risk.product import Product, TooLarge
+from saddlepoint.sources.risk.product import MemoryTooLarge, Product
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import FAIR, Grid, coarsest_grids
+from saddlepoint.sources.risk.tallies import FAIR, TallyGrid, coarsest_grids
 from saddlepoint.targets.frontiers.certify import certify_frontier
 
 # Points that may be this share of the spans from the best are undecided, whatever was asked.
@@ -60,7 +60,7 @@ def risk_frontier(model: MDP, request: Request) -> Frontier:
     request = replace(request, objectives=names, goal=question.goal)
     try:
         found = _exact(question, request)
-    except TooLarge:
+    except MemoryTooLarge:
         if not question.watched:
             raise
         found = _capped(question, request) or _on_grids(question, request)
@@ -88,7 +88,7 @@ def _traced(product: Product, request: Request, beyond: bool) -> Frontier:
 
 
 def _exact(question: RiskQuestion, request: Request) -> Frontier:
-    grid = Grid()
+    grid = TallyGrid()
     while True:
         product = question.listed(*question.exact(grid))
         found = _traced(product, request, False)
@@ -105,8 +105,10 @@ def _capped(question: RiskQuestion, request: Request) -> Frontier | None:
     if not any(each.capped for each in question.watched):
         return None
     try:
-        safe, bold = (question.listed(*question.exact(Grid(capped=True), side)) for side in (True, False))
-    except TooLarge:
+        safe, bold = (
+            question.listed(*question.exact(TallyGrid(capped=True), side)) for side in (True, False)
+        )
+    except MemoryTooLarge:
         return None
     within = replace(request, tol=request.tol or 1e-3)
     found = _bounded(_traced(safe, request, False), _traced(bold, request, True), within)
@@ -118,7 +120,7 @@ def _on_grids(question: RiskQuestion, request: Request) -> Frontier:
     *grids, plain = coarsest_grids(question.watched)
     found = list[Frontier]()
     for grid in grids:
-        with suppress(TooLarge):
+        with suppress(MemoryTooLarge):
             found.append(_rounded(question, request, grid))
         if found and (_doubt(found[-1]) <= (request.tol or FAIR) or not request.budget.remains()):
             return min(found, key=_doubt)
@@ -131,7 +133,7 @@ def _doubt(found: Frontier) -> float:
     return found.gap if len(found.points) and found.gap is not None else math.inf
 
 
-def _rounded(question: RiskQuestion, request: Request, grid: Grid) -> Frontier:
+def _rounded(question: RiskQuestion, request: Request, grid: TallyGrid) -> Frontier:
     tol = request.tol
     while True:
         safe, bold = (question.listed(question.rounded(grid, side)) for side in (True, False))

@@ -12,7 +12,7 @@ from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.risk.layers import Layers, NeedsListing, Sweep
+from saddlepoint.sources.risk.layers import Layers, LayerSweep, NeedsListing
 from saddlepoint.sources.risk.loops import Solved
 from saddlepoint.sources.risk.threshold_bounds import ThresholdBounds
 from saddlepoint.targets.certify import certify
@@ -32,7 +32,7 @@ _ROUGH = 3e-3  # a gap that is enough to split most ranges of thresholds, or to 
 class _Start:
     """A policy: the choices of a sweep, from one origin of the tally."""
 
-    sweep: Sweep
+    sweep: LayerSweep
     option: int
 
 
@@ -48,7 +48,7 @@ class Sweeper:
 
     def __init__(self, layers: Layers, goal: Goal, tol: float, budget: Budget) -> None:
         self.layers, self.goal, self.tol, self.budget = layers, goal, tol, budget
-        self._sweeps: dict[tuple[float, ...], Sweep] = {}
+        self._sweeps: dict[tuple[float, ...], LayerSweep] = {}
         self._responses: dict[_Start, Response[_Start]] = {}
         self._swept = lru_cache(2)(lambda weights: layers.sweep(np.array(weights)))
         self.followed = lru_cache(2)(lambda start: layers.follow(start.sweep.choice, start.option))
@@ -69,7 +69,7 @@ class Sweeper:
         if self._leading_by is not None and not self.bounds.leads(options[0], self._leading_by):
             raise Overtaken
 
-    def _from(self, sweep: Sweep, options: np.ndarray) -> Response[_Start]:
+    def _from(self, sweep: LayerSweep, options: np.ndarray) -> Response[_Start]:
         start = _Start(sweep, int(options[sweep.bounds[options].argmax()]))
         if start not in self._responses:
             _, totals, collected = self.followed(start)

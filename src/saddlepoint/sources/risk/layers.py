@@ -27,7 +27,7 @@ from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.quantities import CVaR, parse
 from saddlepoint.problems.risks import side_of
 from saddlepoint.sources.risk import sweeps
-from saddlepoint.sources.risk.product import LIMIT, TooLarge
+from saddlepoint.sources.risk.product import LIMIT, MemoryTooLarge
 
 WORTHWHILE = 100_000  # Fewer transitions are listed, which gives policies that randomise least.
 _MOST_LAYERS, _MOST_CELLS = 2**22, 2**28  # The table of nodes takes memory only where it is written to.
@@ -38,7 +38,7 @@ class NeedsListing(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class LayerSweep:
     """The best policy from every origin of the tally, for some weights on the objectives."""
 
     choice: np.ndarray  # (nodes,) counted from the first pair of each node's state
@@ -154,7 +154,7 @@ class Layers:
         model, [tally], count = self.base, self.memory.tallies, len(self._stages)
         pairs, starts, size = model.pairs, np.flatnonzero(model.needed_start), len(model.states)
         if len(tally.origins) * len(starts) > most:
-            raise TooLarge(self.memory, most)
+            raise MemoryTooLarge(self.memory, most)
         node, edges = np.zeros((count, size), np.int32), np.ones(count + 1, np.int32)
         states = np.empty(int(min(count * size, most + 3 * size)) + 1, np.int32)
         self._layers = self._stages, self._contents, self._kinds, edges, states, node
@@ -174,7 +174,7 @@ class Layers:
             edges[last + 1] = edges[last] + len(found)
             states[edges[last] : edges[last + 1]], node[last, found] = found, np.arange(*edges[last:][:2])
         if self.transitions > most:
-            raise TooLarge(self.memory, most)
+            raise MemoryTooLarge(self.memory, most)
         self._states, self._chances = states[: edges[-1]], model.needed_start[starts]
         self._states[0], self._first = -1, node[layer, starts]
         self._opening[:, -1] += self._factor * (paid @ self._chances)
@@ -191,7 +191,7 @@ class Layers:
             )
         )
 
-    def sweep(self, weights: Floats) -> tuple[Sweep, Floats]:
+    def sweep(self, weights: Floats) -> tuple[LayerSweep, Floats]:
         """With the values that prove its bounds. That of node 0, before the start, is left to the caller."""
         values, choice, error = np.zeros(len(self._states)), np.zeros(len(self._states), np.uint16), 0.0
         for nodes, _, planner in self._settled:
@@ -204,7 +204,7 @@ class Layers:
         pay = weights @ self._rewards, np.abs(weights) @ self._magnitudes, float(weights[-1] * self._factor)
         sweeps.induct(self._model, self._tally, self._layers, pay, values, choice)
         bounds = self._opening @ weights + values[self._first] @ self._chances
-        return Sweep(choice, bounds if error < np.inf else bounds + np.inf), values
+        return LayerSweep(choice, bounds if error < np.inf else bounds + np.inf), values
 
     def follow(self, choice: np.ndarray, option: int) -> tuple[Floats, Floats, Floats]:
         """(nodes,) the flow of a policy, and (J + 1,) its totals of rewards and of absolute rewards."""

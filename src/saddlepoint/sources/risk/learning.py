@@ -39,10 +39,10 @@ from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.ranges import Ranges
 from saddlepoint.sources.risk.piloting import Pilot
-from saddlepoint.sources.risk.product import TooLarge
+from saddlepoint.sources.risk.product import MemoryTooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
 from saddlepoint.sources.risk.remembering import Remembering, Telling, Told, observations_of
-from saddlepoint.sources.risk.tallies import Grid, lattice_of
+from saddlepoint.sources.risk.tallies import TallyGrid, lattice_of
 from saddlepoint.sources.risk.walking import by_outcome
 from saddlepoint.sources.simulator.sampler import STEPS
 
@@ -113,8 +113,8 @@ def _from_model(model: MDP, goal: Goal, terms: dict[str, Any], learner: Learner)
         return replace(_from_environment(simulator, goal, own, learner, model), criterion=model.criterion)
     question.clock = steps_that_count(model)
     try:
-        product = question.listed(*question.exact(Grid()))
-    except TooLarge as error:
+        product = question.listed(*question.exact(TallyGrid()))
+    except MemoryTooLarge as error:
         raise InputError(f"{error} Or use solve, which rounds totals to a grid.") from None
     declared = model.pairs.reward_ranges
     if model.final is not None:

@@ -18,8 +18,8 @@ from saddlepoint.problems.quantities import CVaR, Reach
 from saddlepoint.problems.risks import TIE, Risk, marks_of, side_of, steps_that_count, upper_tail
 from saddlepoint.sources.known.alignment import aligned
 from saddlepoint.sources.risk.carrying import carried
-from saddlepoint.sources.risk.product import Product, TooLarge, unfold
-from saddlepoint.sources.risk.tallies import COARSEST, Grid, Watched, coarsest_grids
+from saddlepoint.sources.risk.product import MemoryTooLarge, Product, unfold
+from saddlepoint.sources.risk.tallies import COARSEST, TallyGrid, Watched, coarsest_grids
 
 EFFORT = 1_500_000  # transitions, beyond which a grid is not refined for accuracy alone
 _CARRIED = 1000  # A total is carried over a transition this many times faster than one is unfolded.
@@ -27,13 +27,13 @@ Guides = list[tuple[float, MemoryPolicy]]
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredRisk:
     low: float
     high: float
     gauges: tuple[Tally, ...] = ()  # one if it is exact, or one for each end
 
 
-def rounding_notes(measured: dict[str, Measured], tol: float, advice: str) -> tuple[str, ...]:
+def rounding_notes(measured: dict[str, MeasuredRisk], tol: float, advice: str) -> tuple[str, ...]:
     return tuple(
         f"Totals were rounded to a grid, so {name} is known to lie from {each.low:.6g} to "
         f"{each.high:.6g}. {advice}"
@@ -91,7 +91,7 @@ def distribution(
     for share, guide in guides:
         try:
             product = unfold(model, _memory(model, listing), guide=guide, most=most)
-        except TooLarge:
+        except MemoryTooLarge:
             return None
         chain, rows = product.model, product.rows
         ended = np.flatnonzero(chain.terminal)
@@ -114,21 +114,21 @@ def _surely_ends(product: Product) -> bool:
     return not np.any(RecurrentClasses(chain.pairs, product.strategy).recurrent & ~chain.terminal)
 
 
-def measure(model: MDP, guides: Guides, name: str, risk: Risk, unit: float) -> Measured:
+def measure_risk(model: MDP, guides: Guides, name: str, risk: Risk, unit: float) -> MeasuredRisk:
     """Exactly if it can, and otherwise as finely as is quick."""
     if isinstance(risk, Reach):
         memory = Memory(
             (Event(name, marks_of(model, risk)),), (), model.criterion.stages or 0, model.discount
         )
         value = float(_by_option(model, guides, memory, np.inf)[0][0].clip(0, 1))
-        return Measured(value, value)
+        return MeasuredRisk(value, value)
     return measure_total(Watched(model, name, risk, unit), guides)
 
 
-def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) -> Measured:
+def measure_total(watched: Watched, guides: Guides, grid: TallyGrid | None = None) -> MeasuredRisk:
     """On the `grid` that the policy was found with, it errs no further than it did there."""
     if watched.sought:
-        return _listed(watched, guides, grid or Grid())
+        return _listed(watched, guides, grid or TallyGrid())
     model, risk = watched.model, watched.risk
     if model.criterion.stages and watched.lattice:
         most = EFFORT if grid and grid.cells else _CARRIED * EFFORT
@@ -139,10 +139,10 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
         short = False  # One threshold at a time is less work than every total.
     if watched.listable and short and (listed := distribution(watched, guides)) is not None:
         value = upper_tail(risk, *listed, watched.scale)
-        return Measured(value, value, (watched.listing,))
+        return MeasuredRisk(value, value, (watched.listing,))
     exact = grid is None or grid.cells is None
     if exact and (watched.coarse or not isinstance(risk, CVaR)):
-        with suppress(TooLarge):
+        with suppress(MemoryTooLarge):
             return _exactly(watched, guides, np.inf if watched.coarse or grid else EFFORT / 4)
     if grid is not None and not exact:
         return _between(watched, guides, grid, np.inf)[0]
@@ -150,7 +150,7 @@ def measure_total(watched: Watched, guides: Guides, grid: Grid | None = None) ->
     return min((_refined(watched, guides, each) for each in grids), key=lambda each: each.high - each.low)
 
 
-def _in_one_pass(watched: Watched, guides: Guides, most: float) -> Measured | None:
+def _in_one_pass(watched: Watched, guides: Guides, most: float) -> MeasuredRisk | None:
     """Over a horizon and on a lattice, one pass gives the chance of every total."""
     model, risk, listing, ends, flows = watched.model, watched.risk, watched.listing, [], []
     amounts = [np.rint(each / listing.width) for each in (watched.gains, watched.finals)]
@@ -165,16 +165,16 @@ def _in_one_pass(watched: Watched, guides: Guides, most: float) -> Measured | No
     chances = sums_by(which, np.concatenate(flows))
     value = upper_tail(risk, points * listing.width, chances, watched.scale)
     if not isinstance(risk, CVaR) or risk.share == 1:
-        return Measured(value, value, (watched.tally(Grid(), 0),))
+        return MeasuredRisk(value, value, (watched.tally(TallyGrid(), 0),))
     # The quantile is the best threshold, which its two neighbours prove.
     near = points[max(int(np.sum(np.cumsum(chances[::-1]) >= risk.share)), 1) - 1] + np.arange(-1, 2)
     gauge = replace(listing, purpose=EXCESS, cutoffs=watched.cutoffs)
-    return Measured(value, value, (replace(gauge, origins=0 - near, charges=near * listing.width),))
+    return MeasuredRisk(value, value, (replace(gauge, origins=0 - near, charges=near * listing.width),))
 
 
-def _refined(watched: Watched, guides: Guides, now: Grid) -> Measured:
+def _refined(watched: Watched, guides: Guides, now: TallyGrid) -> MeasuredRisk:
     found, size = _between(watched, guides, now, np.inf)
-    with suppress(TooLarge):
+    with suppress(MemoryTooLarge):
         while 4 * size < EFFORT and now.stretch < 2**30 and (now.cells or 0) < 2**40:
             if found.high - found.low <= 1e-9 * abs(found.high):
                 break
@@ -183,7 +183,7 @@ def _refined(watched: Watched, guides: Guides, now: Grid) -> Measured:
     return found
 
 
-def _listed(watched: Watched, guides: Guides, grid: Grid) -> Measured:
+def _listed(watched: Watched, guides: Guides, grid: TallyGrid) -> MeasuredRisk:
     """A CVaR that is sought, from the totals that its policy keeps."""
     down, up = (watched.tally(grid, lean) for lean in (-1, 1))
     if (listed := distribution(watched, guides, np.inf, down)) is None:
@@ -193,24 +193,24 @@ def _listed(watched: Watched, guides: Guides, grid: Grid) -> Measured:
     return _as_asked(watched, low, high, *((down, up) if down.lean else (down,)))
 
 
-def _exactly(watched: Watched, guides: Guides, most: float) -> Measured:
+def _exactly(watched: Watched, guides: Guides, most: float) -> MeasuredRisk:
     if watched.coarse and isinstance(watched.risk, CVaR) and watched.risk.share < 1:
         return _descended(watched, guides)
-    grid = Grid()
+    grid = TallyGrid()
     while True:
         tally = watched.tally(grid, 0)
         (low, high), _ = _ends(watched, guides, tally, most)
         if high - low <= 1e-12 * abs(high):
             return _as_asked(watched, high, high, tally)
         if grid.stretch > 2**20:
-            raise TooLarge(_memory(watched.model, tally), EFFORT)
+            raise MemoryTooLarge(_memory(watched.model, tally), EFFORT)
         grid = grid.finer(True)
 
 
-def _descended(watched: Watched, guides: Guides) -> Measured:
+def _descended(watched: Watched, guides: Guides) -> MeasuredRisk:
     """A CVaR is convex in its threshold, so one that beats both its neighbours on the lattice is the best."""
     assert isinstance(watched.risk, CVaR)
-    tally, low, high = watched.tally(Grid(), 0), -np.inf, np.inf
+    tally, low, high = watched.tally(TallyGrid(), 0), -np.inf, np.inf
     listed = -tally.origins[np.isfinite(tally.origins)]
     own = [each.charges[0] for each in guides[0][1].memory.tallies if each.name == tally.name]
     middle, stride = np.rint(own[0] / tally.width if own else np.median(listed)), 1 + len(listed) // 64
@@ -228,14 +228,14 @@ def _descended(watched: Watched, guides: Guides) -> Measured:
             middle, stride = middle + (stride if high == np.inf else -stride), 4 * stride
 
 
-def _between(watched: Watched, guides: Guides, grid: Grid, most: float) -> tuple[Measured, int]:
+def _between(watched: Watched, guides: Guides, grid: TallyGrid, most: float) -> tuple[MeasuredRisk, int]:
     down, (low, _), _ = _one_side(watched, guides, grid, -1, most)
     up, (_, high), size = _one_side(watched, guides, grid, 1, most)
     return _as_asked(watched, min(low, high), high, down, up), size
 
 
 def _one_side(
-    watched: Watched, guides: Guides, grid: Grid, lean: int, most: float
+    watched: Watched, guides: Guides, grid: TallyGrid, lean: int, most: float
 ) -> tuple[Tally, tuple[float, float], int]:
     """All thresholds beside a policy's own memory can be too many. Then its own will do, or fewer."""
     tally = watched.tally(grid, lean)
@@ -258,15 +258,15 @@ def _one_side(
         *([replace(tally, origins=own[0].origins, charges=own[0].charges)] if own else coarser),
     )
     for each in tried:
-        with suppress(TooLarge):
+        with suppress(MemoryTooLarge):
             return each, *_ends(watched, guides, each, EFFORT)
     return last, *_ends(watched, guides, last, most)
 
 
-def _as_asked(watched: Watched, low: float, high: float, *gauges: Tally) -> Measured:
+def _as_asked(watched: Watched, low: float, high: float, *gauges: Tally) -> MeasuredRisk:
     if not isinstance(watched.risk, CVaR):
-        return Measured(min(max(low, 0.0), 1.0), min(max(high, 0.0), 1.0), gauges)
-    return Measured(low, high, gauges) if watched.risk.high else Measured(0 - high, 0 - low, gauges)
+        return MeasuredRisk(min(max(low, 0.0), 1.0), min(max(high, 0.0), 1.0), gauges)
+    return MeasuredRisk(low, high, gauges) if watched.risk.high else MeasuredRisk(0 - high, 0 - low, gauges)
 
 
 def _ends(watched: Watched, guides: Guides, tally: Tally, most: float) -> tuple[tuple[float, float], int]:

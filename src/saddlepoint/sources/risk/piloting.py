@@ -27,7 +27,7 @@ from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.ranges import EPISODE_LIMIT
 from saddlepoint.sources.risk.measuring import EFFORT
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import COARSEST, Grid
+from saddlepoint.sources.risk.tallies import COARSEST, TallyGrid
 from saddlepoint.sources.risk.thresholds import search
 from saddlepoint.targets.certify import certify
 
@@ -112,7 +112,9 @@ class Pilot:
         found = {name: self.quantile(risk) for name, risk in tails.items()}
         for cells in (8 * COARSEST, COARSEST, 4) if len(self.moves) else ():
             with suppress(InputError, SolverError), listening(None):
-                return found | _best_thresholds(self._estimate().including(goal.names), goal, Grid(cells))
+                return found | _best_thresholds(
+                    self._estimate().including(goal.names), goal, TallyGrid(cells)
+                )
         return found
 
     def _estimate(self) -> MDP:
@@ -141,7 +143,7 @@ class Pilot:
         )
 
 
-def _best_thresholds(model: MDP, goal: Goal, grid: Grid) -> dict[str, float]:
+def _best_thresholds(model: MDP, goal: Goal, grid: TallyGrid) -> dict[str, float]:
     """Half way between those with totals rounded up and down."""
 
     def solver(part: MDP, own: Goal) -> Result:

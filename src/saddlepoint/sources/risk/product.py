@@ -33,7 +33,7 @@ from saddlepoint.sources.risk.flags import flagged, only_flags
 LIMIT = "transitions of a model with memory"
 
 
-class TooLarge(InputError):
+class MemoryTooLarge(InputError):
     def __init__(self, memory: Memory, most: float) -> None:
         names = ", ".join(map(quoted, memory.names))
         steps = f" over {memory.clock:,} steps" * bool(memory.clock)
@@ -159,12 +159,12 @@ def unfold(
         memory = Memory(own.events + kept.events, own.tallies + kept.tallies, clock, model.discount)
     sizes = [len(each.origins) for each in memory.tallies]
     if math.prod(sizes) * np.count_nonzero(model.needed_start) > most:
-        raise TooLarge(memory, most)
+        raise MemoryTooLarge(memory, most)
     options = np.indices(sizes, np.int32).reshape(len(sizes), math.prod(sizes)).T
     if guide is not None or not only_flags(model, memory):
         found = _search(model, memory, options, _guide(model, memory, own, guide), most)
     elif not (found := flagged(model, memory, most)):
-        raise TooLarge(memory, most)
+        raise MemoryTooLarge(memory, most)
     rows, first_pair, first_outcome, source, share, due, successor, probability = found
     action = model.pairs.action.take(source)
     action[source < 0] = 0
@@ -323,7 +323,7 @@ def _search(
         out = first_pair, first_outcome, source, share, due, reached, chance
         status = expand(counts, moves, watched, rules, guide, (table, rows, rows.view(np.uint64)), out)
         if counts[2:].max() > most:
-            raise TooLarge(memory, most)
+            raise MemoryTooLarge(memory, most)
     done, nodes, listed, outcomes = counts.tolist()
     if status == LOST:
         raise InputError(

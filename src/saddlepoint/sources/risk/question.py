@@ -17,8 +17,8 @@ from saddlepoint.problems.quantities import CVaR, Reach
 from saddlepoint.problems.risks import marks_of, posed_risks, side_of, steps_that_count
 from saddlepoint.sources.risk.layers import Layers, layered
 from saddlepoint.sources.risk.measuring import EFFORT, every_total
-from saddlepoint.sources.risk.product import Product, TooLarge, unfold
-from saddlepoint.sources.risk.tallies import Grid, Watched
+from saddlepoint.sources.risk.product import MemoryTooLarge, Product, unfold
+from saddlepoint.sources.risk.tallies import TallyGrid, Watched
 
 
 def _unlistable(sought: Watched) -> InputError:
@@ -60,7 +60,7 @@ class RiskQuestion:
             if each.sought and (not each.listable or (fading and self.events)):
                 raise _unlistable(each)
 
-    def exact(self, grid: Grid, safe: bool = True) -> tuple[Memory, float]:
+    def exact(self, grid: TallyGrid, safe: bool = True) -> tuple[Memory, float]:
         """With the transitions past which a grid would serve better. `safe` says how a cap errs."""
         model, kept = self.model, [each.kept_on(grid) for each in self.watched]
         coarse = all(each.coarse for each in kept)
@@ -69,12 +69,12 @@ class RiskQuestion:
         for whole, each in zip(self.watched, kept, strict=True):
             listed = isinstance(each.risk, CVaR) and each.risk.share < 1 and not (each.coarse or each.sought)
             if listed and not each.listable:
-                raise TooLarge(Memory((), (each.listing,), self.clock, model.discount), most)
+                raise MemoryTooLarge(Memory((), (each.listing,), self.clock, model.discount), most)
             lean = 0 if each is whole else 1 if safe else -1
             tallies.append(whole.tally(grid, lean, every_total(each, most / 8) if listed else None))
         return Memory(tuple(self.events), tuple(tallies), self.clock, model.discount), most
 
-    def rounded(self, grid: Grid, safe: bool) -> Memory:
+    def rounded(self, grid: TallyGrid, safe: bool) -> Memory:
         """In which every policy looks no better than it is, or if not `safe`, no worse."""
         tallies = []
         for each in self.watched:
@@ -88,7 +88,7 @@ class RiskQuestion:
         return Memory(tuple(self.events), tuple(tallies), self.clock, self.model.discount)
 
     def product(self, memory: Memory, most: float = math.inf) -> Product | Layers:
-        """In layers where it can be. Raises `TooLarge` past `most` transitions."""
+        """In layers where it can be. Raises `MemoryTooLarge` past `most` transitions."""
         layers = layered(self.model, memory, self.unit, most) if self.sweeping and self._plain else None
         return layers or self.listed(memory, most)
 
@@ -112,7 +112,7 @@ class RiskQuestion:
         sought = [each for each in self.watched if each.sought and not (each.coarse or self.clock)]
         try:
             product = unfold(model, memory, self.unit, most=min(most, 4 * EFFORT) if sought else most)
-        except TooLarge:
+        except MemoryTooLarge:
             if sought and most == math.inf:
                 raise _unlistable(sought[0]) from None
             raise

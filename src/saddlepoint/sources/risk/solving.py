@@ -24,17 +24,17 @@ from saddlepoint.sources.known.unreached_loops import Solver
 from saddlepoint.sources.risk.layers import Layers, NeedsListing
 from saddlepoint.sources.risk.measuring import (
     EFFORT,
-    Measured,
+    MeasuredRisk,
     guides_of,
     means,
-    measure,
+    measure_risk,
     measure_total,
     rounding_notes,
 )
-from saddlepoint.sources.risk.product import TooLarge
+from saddlepoint.sources.risk.product import MemoryTooLarge
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import COARSEST, FAIR, Grid, coarsest_grids
-from saddlepoint.sources.risk.thresholds import Leaf, Search, search
+from saddlepoint.sources.risk.tallies import COARSEST, FAIR, TallyGrid, coarsest_grids
+from saddlepoint.sources.risk.thresholds import ThresholdSearch, ThresholdSet, search
 
 _FINEST = 2**40
 _FINE = 8192  # cells, which are enough for a closest policy
@@ -45,9 +45,9 @@ class Attempt:
     """`safe` can show that targets are met, and `bold` bounds all policies. Exact totals need only one."""
 
     question: RiskQuestion
-    grid: Grid
-    safe: Search
-    bold: Search
+    grid: TallyGrid
+    safe: ThresholdSearch
+    bold: ThresholdSearch
 
     @cached_property
     def gap(self) -> float | None:
@@ -113,11 +113,11 @@ def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budg
 
 
 def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt | None:
-    grid = Grid()
+    grid = TallyGrid()
     while True:
         try:
             product = question.product(*question.exact(grid))
-        except TooLarge:
+        except MemoryTooLarge:
             if not question.watched:
                 raise
             return None
@@ -131,11 +131,11 @@ def _capped(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) 
     """The totals may be few but for a prohibitive penalty."""
     if not any(each.capped for each in question.watched):
         return None
-    grid = Grid(capped=True)
+    grid = TallyGrid(capped=True)
     try:
         products = [question.product(*question.exact(grid, safe)) for safe in (True, False)]
         safe, bold = (search(each, question.goal, solver, tol / 4, tol / 4, budget) for each in products)
-    except (TooLarge, PayingLoop):
+    except (MemoryTooLarge, PayingLoop):
         return None
     attempt = Attempt(question, grid, safe, bold)
     return attempt if attempt.settled(FAIR / 100) else None
@@ -147,10 +147,10 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
     if len(grids := coarsest_grids(question.watched)) > 1:
         for grid in grids:
             if not attempts or (not attempts[-1].settled(FAIR) and budget.remains()):
-                with suppress(TooLarge, PayingLoop):
+                with suppress(MemoryTooLarge, PayingLoop):
                     attempts.append(refined(grid, False))
     if not attempts:
-        return refined(Grid(COARSEST), budget.limited)
+        return refined(TallyGrid(COARSEST), budget.limited)
     best = min(attempts, key=Attempt.doubt)
     if budget.limited and budget.remains() and not best.settled(tol):
         return min(best, refined(best.grid, True), key=Attempt.doubt)
@@ -158,14 +158,14 @@ def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget
 
 
 def _refined(
-    question: RiskQuestion, solver: Solver, tol: float, budget: Budget, grid: Grid, patient: bool
+    question: RiskQuestion, solver: Solver, tol: float, budget: Budget, grid: TallyGrid, patient: bool
 ) -> Attempt:
     attempt, most = None, math.inf
     while True:
         report(f"a grid of {grid.cells:,} cells", 0, 1)
         try:
             products = [question.product(question.rounded(grid, safe), most) for safe in (True, False)]
-        except TooLarge:
+        except MemoryTooLarge:
             if attempt is None:
                 raise
             return attempt
@@ -202,17 +202,17 @@ def _with_nearest(attempt: Attempt, result: Result, solver: Solver, tol: float, 
                 product = wider.product(*wider.exact(grid))
             else:
                 product = wider.product(wider.rounded(grid, True))
-                with suppress(TooLarge):
+                with suppress(MemoryTooLarge):
                     while (grid.cells or 0) < _FINE:
                         finer = grid.finer(False)
                         product, grid = wider.product(wider.rounded(finer, True), EFFORT / 4), finer
             near = max(tol, 1 / (grid.cells or math.inf)) / 4
             found = search(product, targets, solver, tol / 4, near, budget, missing=True).best
-        except (TooLarge, PayingLoop):
+        except (MemoryTooLarge, PayingLoop):
             found = None
         exact &= found is not None and budget.remains()
         if found is not None:
-            nearer = replace(attempt, grid=grid, safe=Search(product, [found], None, False))
+            nearer = replace(attempt, grid=grid, safe=ThresholdSearch(product, [found], None, False))
             result = max(result, _restated(nearer, goal, tol, budget), key=lambda each: each.margin or 0)
     note = "The closest policy was not searched for exactly, so targets nearer than those given may hold."
     return result if exact else replace(result, warnings=(*result.warnings, note))
@@ -282,7 +282,7 @@ def _restated(attempt: Attempt, goal: Goal, tol: float, budget: Budget) -> Resul
 
 def _values(
     attempt: Attempt, inner: Result, policy: Policy
-) -> tuple[Values, dict[str, tuple[float, float]], dict[str, Measured]]:
+) -> tuple[Values, dict[str, tuple[float, float]], dict[str, MeasuredRisk]]:
     """A product's value is the policy's own, unless it is rounded, undiscounted or for one threshold."""
     question, model, values = attempt.question, attempt.question.model, Values(inner.values)
     guides, measured = guides_of(model, policy), {}
@@ -292,7 +292,7 @@ def _values(
         if isinstance(each.risk, CVaR) or attempt.grid.cells:
             if attempt.safe.best is None and not each.sought:
                 # Its CVaR may lie past the target, where no threshold was listed.
-                found = measure(model, guides, each.name, each.risk, question.unit)
+                found = measure_risk(model, guides, each.name, each.risk, question.unit)
             else:
                 found = measure_total(each, guides, attempt.grid)
             if attempt.safe.best and attempt.grid.cells is None and len(found.gauges) > 1:
@@ -316,7 +316,9 @@ def _share(target: Target, intervals: dict[str, tuple[float, float]], collected:
     return slack and slack / max(abs(target.number * per), SMALLEST_SIZE * max(collected, abs(value)))
 
 
-def _certificate(bold: Search, chosen: Leaf, measured: dict[str, Measured]) -> MemoryCertificate:
+def _certificate(
+    bold: ThresholdSearch, chosen: ThresholdSet, measured: dict[str, MeasuredRisk]
+) -> MemoryCertificate:
     branches = [
         Branch(leaf.options.astype(np.int32), leaf.result.status == Status.INFEASIBLE, certificate)
         for leaf in sorted(bold.leaves, key=lambda each: not np.array_equal(each.options, chosen.options))

@@ -9,7 +9,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import Reach, Tail, Total
 from saddlepoint.problems.risks import posed_risks, risks_in, terms_of, typical, upper_tail
 from saddlepoint.results.spread import Spread
-from saddlepoint.sources.risk.measuring import distribution, guides_of, measure
+from saddlepoint.sources.risk.measuring import distribution, guides_of, measure_risk
 from saddlepoint.sources.risk.tallies import Watched
 
 _EFFORT = 300_000  # transitions for one objective's distribution
@@ -28,7 +28,7 @@ def on_model(spread: Spread, model: MDP, policy: Policy, texts: list[str]) -> Sp
         watched = Watched(model, name, Tail(Total(((name, 1.0),)), ">", 0.0), unit)
         if (listed := distribution(watched, guides, _EFFORT)) is not None:
             exact[name] = listed
-    found = {name: measure(model, guides, name, risk, unit) for name, risk in risks.items()}
+    found = {name: measure_risk(model, guides, name, risk, unit) for name, risk in risks.items()}
     return replace(
         spread, distributions=exact, risks={name: (each.low + each.high) / 2 for name, each in found.items()}
     )

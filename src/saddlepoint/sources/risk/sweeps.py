@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON
-from saddlepoint.policies.memory import added, settled
+from saddlepoint.policies.memory import added, settled_tally
 from saddlepoint.runtime.compiling import at, inner_kernel, lean_kernel
 
 # The flow into a node is never less, so that it marks the node as reached. Below `FAINT` it earns nothing.
 TRACE, FAINT = 1e-290, 1e-250
-_added, _settled = inner_kernel(added), inner_kernel(settled)
+_added, _settled = inner_kernel(added), inner_kernel(settled_tally)
 
 
 @inner_kernel

@@ -24,13 +24,13 @@ _FEW = 5_000  # outcomes, which are swept before a search for shortest paths is 
 
 
 @dataclass(frozen=True)
-class Grid:
+class TallyGrid:
     cells: int | None = None  # across the range that matters; None keeps totals exactly
     stretch: int = 1  # how far out a range that has no end is followed
     focused: bool = False  # that range is of ordinary totals, and a few huge rewards lie beyond it
     capped: bool = False  # a CVaR keeps only the ordinary part of a prohibitive penalty
 
-    def finer(self, stretching: bool) -> "Grid":
+    def finer(self, stretching: bool) -> "TallyGrid":
         return replace(self, cells=self.cells and 4 * self.cells, stretch=self.stretch * (1 + stretching))
 
 
@@ -144,7 +144,7 @@ class Watched:
         surplus = replace(self.listing, slope=1.0).surcharges_on(self.model)
         return 10 * max(self.ends[1] - self.ends[0], self.cap) / float(surplus[surplus > 0].min())
 
-    def kept_on(self, grid: Grid) -> "Watched":
+    def kept_on(self, grid: TallyGrid) -> "Watched":
         return (self.capped if grid.capped else None) or self
 
     @property
@@ -166,7 +166,7 @@ class Watched:
         rules = LISTING, width, 0, False, math.inf, math.inf
         return Tally(self.name, self.terms, *rules, everything, zero, zero, cap=self.cap)
 
-    def tally(self, grid: Grid, lean: int, totals: Floats | None = None) -> Tally:
+    def tally(self, grid: TallyGrid, lean: int, totals: Floats | None = None) -> Tally:
         """On a grid, the chance or CVaR errs upwards if `lean` is 1. `totals` are all that there are."""
         if self.sought:
             return self._sought(grid, lean)
@@ -204,7 +204,7 @@ class Watched:
         origin = -np.floor(level) - 0.5 if aligned else lean * np.ceil(-lean * level)
         return replace(tally, origins=np.array([origin + 0.0]))
 
-    def _sought(self, grid: Grid, lean: int) -> Tally:
+    def _sought(self, grid: TallyGrid, lean: int) -> Tally:
         """Every total, rounded to the nearest cell. Its charge is the most that an episode's can be off."""
         clock = steps_that_count(self.model)
         width = 2.0 ** math.floor(math.log2(self._span / (grid.cells or 1)))
@@ -215,7 +215,7 @@ class Watched:
         return replace(self.listing, width=width, lean=lean, charges=np.array([lean * error * (1 + 1e-9)]))
 
     def _with_thresholds(
-        self, tally: Tally, share: float, grid: Grid, aligned: bool, totals: Floats | None
+        self, tally: Tally, share: float, grid: TallyGrid, aligned: bool, totals: Floats | None
     ) -> Tally:
         """CVaR is the least of `z + E[max(total - z, 0)] / share`. An infinite origin bounds all z beyond."""
         if share == 1:
@@ -242,13 +242,13 @@ class Watched:
         return replace(tally, origins=origins, charges=charges)
 
 
-def coarsest_grids(watched: list[Watched]) -> list[Grid]:
+def coarsest_grids(watched: list[Watched]) -> list[TallyGrid]:
     """One of each kind that may suit, the most promising first. The last covers all totals."""
     capped, focused = any(each.capped for each in watched), any(each.outsized for each in watched)
     return [
-        *[Grid(COARSEST, focused=True, capped=True)] * capped,
-        *[Grid(COARSEST, focused=True)] * focused,
-        Grid(COARSEST),
+        *[TallyGrid(COARSEST, focused=True, capped=True)] * capped,
+        *[TallyGrid(COARSEST, focused=True)] * focused,
+        TallyGrid(COARSEST),
     ]
 
 

@@ -23,13 +23,13 @@ _FEW = 6  # thresholds that are solved one by one, before ranges of them are
 
 
 @dataclass(frozen=True, eq=False)
-class Leaf:
+class ThresholdSet:
     options: np.ndarray
     solved: Solved  # with only these
     worth: float  # of the objective, negated if it is minimised, or else the margin
 
     @classmethod
-    def of(cls, options: np.ndarray, found: Solved, goal: Goal) -> "Leaf":
+    def of(cls, options: np.ndarray, found: Solved, goal: Goal) -> "ThresholdSet":
         result, worth = found.result, 0.0
         if found.limit is not None:
             worth = found.limit
@@ -45,12 +45,12 @@ class Leaf:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class ThresholdSearch:
     """`leaves` share out all options."""
 
     product: Product | Layers
-    leaves: list[Leaf]
-    best: Leaf | None  # that keeps to one threshold
+    leaves: list[ThresholdSet]
+    best: ThresholdSet | None  # that keeps to one threshold
     beyond: bool  # a threshold past those that were listed may be better
 
     @property
@@ -58,7 +58,7 @@ class Search:
         return all(leaf.result.status == Status.INFEASIBLE for leaf in self.leaves)
 
     @property
-    def nearest(self) -> Leaf:
+    def nearest(self) -> ThresholdSet:
         """The best, or else the one that misses the targets by least."""
         return self.best or max(
             self.leaves, key=lambda each: np.nan_to_num(each.result.margin or 0, nan=-np.inf)
@@ -79,7 +79,7 @@ def search(
     near: float,
     budget: Budget,
     missing: bool = False,
-) -> Search:
+) -> ThresholdSearch:
     """`solver` has the tolerance `tol`. A threshold that is `near` enough to the best is not improved on.
 
     Without an objective the best has the largest margin, and if `missing` is allowed, that may be below 0.
@@ -89,7 +89,7 @@ def search(
     if sweeper and goal.objective and len(options) > 1 and (quick := _best_first(sweeper, near)):
         return quick
     eligible = (Status.MET, Status.INFEASIBLE) if missing else (Status.MET,)
-    waiting: list[tuple[float, int, Leaf]] = []
+    waiting: list[tuple[float, int, ThresholdSet]] = []
     leaves, outside, best = [], [], None
 
     def solve(kept: np.ndarray, roughly: bool) -> Solved:
@@ -107,7 +107,7 @@ def search(
             for half in np.array_split(kept, 2):
                 visit(half)
             return
-        leaf = Leaf.of(kept, found, goal)
+        leaf = ThresholdSet.of(kept, found, goal)
         heapq.heappush(waiting, (-leaf.worth, int(kept[0]), leaf))
 
     visit(np.arange(len(options)))
@@ -136,15 +136,15 @@ def search(
     open_ended = any(
         best is None or (goal.objective and worth > best.worth + near * abs(best.worth)) for worth in outside
     )
-    return Search(product, leaves, best, open_ended)
+    return ThresholdSearch(product, leaves, best, open_ended)
 
 
-def _best_first(sweeper: Sweeper, near: float) -> Search | None:
+def _best_first(sweeper: Sweeper, near: float) -> ThresholdSearch | None:
     """Each sweep bounds every threshold, so only the one with the highest bound is ever worked on.
 
     None where that does not come to a policy that meets the targets within a few thresholds.
     """
-    bounds, leaves, best = sweeper.bounds, list[Leaf](), None
+    bounds, leaves, best = sweeper.bounds, list[ThresholdSet](), None
     while sweeper.budget.remains():
         option = bounds.highest()
         if option is None or (best and bounds.limits[option] <= best.worth + near * abs(best.worth)):
@@ -153,7 +153,7 @@ def _best_first(sweeper: Sweeper, near: float) -> Search | None:
             return None
         with suppress(Overtaken):
             kept = np.array([option])
-            leaves.append(leaf := Leaf.of(kept, sweeper.solved(kept, leading_by=near), sweeper.goal))
+            leaves.append(leaf := ThresholdSet.of(kept, sweeper.solved(kept, leading_by=near), sweeper.goal))
             bounds.open[option] = False
             if leaf.result.status == Status.MET and (best is None or leaf.worth > best.worth):
                 best = leaf
@@ -172,5 +172,5 @@ def _best_first(sweeper: Sweeper, near: float) -> Search | None:
                 weights, sweeper.values(np.array(proof.direction), options) / proof.scale
             ),
         )
-        leaves.append(Leaf(options, replace(best.solved, result=result, limit=limit), limit))
-    return Search(sweeper.layers, leaves, best, False)
+        leaves.append(ThresholdSet(options, replace(best.solved, result=result, limit=limit), limit))
+    return ThresholdSearch(sweeper.layers, leaves, best, False)

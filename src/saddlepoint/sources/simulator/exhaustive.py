@@ -21,7 +21,7 @@ _NEARBY = 50
 
 
 @dataclass(eq=False, slots=True)
-class Move:
+class KnownStep:
     action: int
     tries: int = 0
     successor: "Place | None" = None  # None if the episode ends
@@ -31,7 +31,7 @@ class Move:
 @dataclass(eq=False, slots=True)
 class Place:
     number: int
-    moves: list[Move]
+    moves: list[KnownStep]
     tries: int = 0  # the fewest of any move
 
 
@@ -48,7 +48,7 @@ class ExhaustiveExploration:
         self.start = self._place(self._reset())
         self.steps, self._resets = 0, 1
         # The reset, or the place and its move, that differed from those before.
-        self._surprise: tuple[Place | None, Move] | None = None
+        self._surprise: tuple[Place | None, KnownStep] | None = None
         self.tries = 0  # of every action within reach
 
     @property
@@ -82,7 +82,7 @@ class ExhaustiveExploration:
 
     def explore(self, steps: int, most_tries: float, budget: Budget) -> None:
         while self.tries < most_tries:
-            ways: dict[Place, tuple[Place, Move]] = {}
+            ways: dict[Place, tuple[Place, KnownStep]] = {}
             due = list(self._due(self.start, ways, self._length))
             self.tries += not due
             for place in due:
@@ -97,23 +97,23 @@ class ExhaustiveExploration:
         self._age = 0
         return self._simulator.reset(int(self._rng.integers(2**31)))
 
-    def _episode(self, way: list[Move], length: int) -> None:
+    def _episode(self, way: list[KnownStep], length: int) -> None:
         place: Place | None = self._place(self._reset())
         if place is self.start:
             self._resets += 1
         else:
-            self._surprise = None, Move(0, 1, place)
+            self._surprise = None, KnownStep(0, 1, place)
         for left in range(length, 0, -1):
             if place is None or self._surprise:
                 return
             if not way and place.tries > self.tries:
-                ways: dict[Place, tuple[Place, Move]] = {}
+                ways: dict[Place, tuple[Place, KnownStep]] = {}
                 if (goal := next(self._due(place, ways, left, _NEARBY), None)) is None:
                     return
                 way = _way_to(goal, ways)
             place = self._take(place, way.pop() if way else min(place.moves, key=lambda move: move.tries))
 
-    def _take(self, place: Place, move: Move) -> Place | None:
+    def _take(self, place: Place, move: KnownStep) -> Place | None:
         """Where the episode goes on, if it does."""
         observation, paid, ended, cut = self._simulator.step(self._raw_actions[move.action])
         successor = None if ended else self._place(observation)
@@ -124,7 +124,7 @@ class ExhaustiveExploration:
             self._length = self._age
             self._cut_offs.append(self._age)
         if move.successor is not successor or move.paid != paid:
-            self._surprise = place, Move(move.action, 1, successor, paid)
+            self._surprise = place, KnownStep(move.action, 1, successor, paid)
             return None
         move.tries += 1
         if move.tries == place.tries + 1:
@@ -134,11 +134,11 @@ class ExhaustiveExploration:
     def _place(self, observation: Any) -> Place:
         if (place := self.places.get(label := as_label(observation))) is None:
             offered = self._simulator.allowed() or range(len(self._raw_actions))
-            place = self.places[label] = Place(len(self.places), [Move(action) for action in offered])
+            place = self.places[label] = Place(len(self.places), [KnownStep(action) for action in offered])
         return place
 
     def _due(
-        self, origin: Place, ways: dict[Place, tuple[Place, Move]], steps: int, most: int | None = None
+        self, origin: Place, ways: dict[Place, tuple[Place, KnownStep]], steps: int, most: int | None = None
     ) -> Iterator[Place]:
         """Among the `most` nearest places, those with an action that is due, within reach of `steps`."""
         queue = [(origin, 1)]
@@ -151,7 +151,7 @@ class ExhaustiveExploration:
                     queue.append((after, needed + 1))
 
 
-def _way_to(place: Place, ways: dict[Place, tuple[Place, Move]]) -> list[Move]:
+def _way_to(place: Place, ways: dict[Place, tuple[Place, KnownStep]]) -> list[KnownStep]:
     """The moves that lead to `place`, last first."""
     moves = []
     while place in ways:

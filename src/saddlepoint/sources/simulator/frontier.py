@@ -15,7 +15,7 @@ from saddlepoint.sources.known.frontier import model_frontier
 from saddlepoint.sources.simulator.estimate import Proposal, SimulatorModel
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
-from saddlepoint.sources.simulator.limits import binds, by_step
+from saddlepoint.sources.simulator.limits import binds, counting_steps
 from saddlepoint.sources.simulator.model_based import FEWEST_EPISODES, ModelBased
 from saddlepoint.targets.frontiers.sampled import EFFORT
 from saddlepoint.targets.source import Evaluation, FrontierSource
@@ -49,7 +49,7 @@ class SimulatorFrontier(ModelBased, FrontierSource[Proposal]):
 
     def _traced(self, usable: Mask, request: Request, room: Floats | float = 0.0) -> Frontier | None:
         rules, estimate = self.sampler.rules, self._estimate
-        model, timed = estimate.named(rules.own, usable), by_step(rules, len(estimate.pairs.successor))
+        model, timed = estimate.named(rules.own, usable), counting_steps(rules, len(estimate.pairs.successor))
         # Totals are compared, since a rate per step would depend on the criterion that stands in.
         request, unit = (
             request.in_totals(self.criterion, self.objectives),

@@ -13,7 +13,7 @@ _MOST_WORK = 5_000_000  # outcomes times steps, past which planning step by step
 _NEGLIGIBLE_LOSS = 0.01
 
 
-def by_step(rules: EpisodeRules, outcomes: int) -> Criterion | None:
+def counting_steps(rules: EpisodeRules, outcomes: int) -> Criterion | None:
     """The criterion that counts the steps to the limit, if that is steady and affordable."""
     steps, steady = rules.lifetime
     return rules.own.until(steps) if steps and steady and steps * outcomes <= _MOST_WORK else None
@@ -25,13 +25,13 @@ def binds(rules: EpisodeRules) -> bool:
     return steps is not None and steps != rules.own.horizon and rules.own.discount**steps >= 1e-3
 
 
-def within_limit(
+def chooser_within_limit(
     rules: EpisodeRules, outcomes: int, chooser: Callable[[Criterion], EstimateChooser]
 ) -> EstimateChooser:
     """The chooser of stationary policies if they lose next to nothing, and else one that counts the steps."""
     if not binds(rules):
         return chooser(rules.own)
-    stationary, timed = chooser(rules.as_discount), by_step(rules, outcomes)
+    stationary, timed = chooser(rules.as_discount), counting_steps(rules, outcomes)
     with suppress(InputError, SolverError):  # Episodes need not end, or a loop pays.
         best = (plain := chooser(rules.own)).choose().policy
         length = occupancy(best.model, best.strategy).sum() / rules.as_discount.remaining(0)

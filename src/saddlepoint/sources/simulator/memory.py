@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
 
 
-class Memory:
+class RunRecord:
     def __init__(self, source: "MDP | Simulator", earlier: Experience | None, risk: RiskAccount) -> None:
         width = len(source.objectives)
         if earlier and (earlier.objectives, earlier.index.actions[0]) != (source.objectives, source.actions):

@@ -16,7 +16,7 @@ from saddlepoint.sources.simulator.check_cost import FEWEST_EPISODES, LONG_CHECK
 from saddlepoint.sources.simulator.estimate import EstimateChooser, Proposal, SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.exploration import explore
-from saddlepoint.sources.simulator.limits import within_limit
+from saddlepoint.sources.simulator.limits import chooser_within_limit
 from saddlepoint.sources.simulator.markov_test import contradiction
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.sources.simulator.source import SimulatorSource, Trial
@@ -112,7 +112,7 @@ class ModelBased(SimulatorSource[Proposal]):
             found.estimate = estimate
             return found
 
-        return within_limit(sampler.rules, len(estimate.pairs.successor), chooser)
+        return chooser_within_limit(sampler.rules, len(estimate.pairs.successor), chooser)
 
     @property
     def _latest(self) -> Trial | None:

@@ -22,7 +22,7 @@ from saddlepoint.sources.simulator.episode_rules import EpisodeRules
 from saddlepoint.sources.simulator.evidence import Evidence
 from saddlepoint.sources.simulator.experience import Experience
 from saddlepoint.sources.simulator.final_steps import paid_by_steps
-from saddlepoint.sources.simulator.memory import Memory
+from saddlepoint.sources.simulator.memory import RunRecord
 from saddlepoint.sources.simulator.rollouts.batches import Batch, Rollout
 from saddlepoint.sources.simulator.rollouts.environment_runs import EnvironmentRuns
 from saddlepoint.sources.simulator.rollouts.scheduler import Scheduler
@@ -127,7 +127,7 @@ class Sampler(Scheduler):
         self.assumed = assumed(terms.get("assume"))
         self.markov = bool(model) or MARKOV in self.assumed
         confidence, checks = confidence_level(terms.get("confidence", 0.95)), earlier.checks if earlier else 0
-        self.memory = memory = Memory(
+        self.memory = memory = RunRecord(
             source, earlier, RiskAccount(confidence, _FOR_UPPER_BOUNDS, None, checks)
         )
         # What a run that fails leaves behind.

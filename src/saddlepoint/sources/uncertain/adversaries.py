@@ -222,7 +222,7 @@ class Nature(Stepwise[IntervalModel]):
         return policy, self._case, scores[chosen]
 
 
-class Opponent(Stepwise[OpposedModel]):
+class OtherPlayer(Stepwise[OpposedModel]):
     def payoffs(self, weights: Floats, values: Floats) -> Floats:
         """For each joint pair."""
         joint = self.models.joint.pairs
@@ -255,7 +255,7 @@ class Opponent(Stepwise[OpposedModel]):
 
 def adversary_for(models: ModelSet, accuracy: float, acyclic: bool) -> Adversary:
     """`models` are unrolled, and `acyclic` if that was from a horizon."""
-    kinds: dict[str, type[Adversary]] = {"intervals": Nature, "scenarios": Scenarios, "game": Opponent}
+    kinds: dict[str, type[Adversary]] = {"intervals": Nature, "scenarios": Scenarios, "game": OtherPlayer}
     adversary = kinds[models.kind](models, accuracy)
     adversary.sure_to_end |= acyclic
     return adversary

@@ -9,7 +9,7 @@ from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.flow import normalised
-from saddlepoint.sources.uncertain.mixing import Column, Mixer
+from saddlepoint.sources.uncertain.mixing import Member, Mixer
 from saddlepoint.sources.uncertain.nearby import Nearby
 
 _ROUNDS, _STEPS = 40, 60  # of column generation in a step, and steps in a climb
@@ -53,15 +53,15 @@ class Ascent:
         here = model.levels[used][raised].min()
         levels = (model.levels[used] - raised * here) / radius
 
-        def respond(multipliers: Floats, _: float) -> Column[Floats]:
+        def respond(multipliers: Floats, _: float) -> Member[Floats]:
             weights = self._thrift * aims / aims.sum()
             weights[used] = multipliers
             better, gains = model.best(weights, policy, floor)
             rows = levels + (gains - before)[used] / radius
-            return Column(better, rows, float(multipliers @ rows))
+            return Member(better, rows, float(multipliers @ rows))
 
         mixer: Mixer[Floats] = Mixer(raised)
-        mixer.add(Column(policy, levels))
+        mixer.add(Member(policy, levels))
         known = np.ones(len(point.scores)) if self.weights is None else self.weights + 1e-3
         first = (known / np.bincount(model.quantity))[model.quantity][used]
         first /= first[raised].sum()

@@ -12,7 +12,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.flow import Flow, normalised
 from saddlepoint.sources.uncertain.measures import Scores
-from saddlepoint.sources.uncertain.mixing import Column, Mixer
+from saddlepoint.sources.uncertain.mixing import Member, Mixer
 
 _ROUNDS = 80
 
@@ -49,20 +49,20 @@ def bound_on(
     mixer: Mixer[Indices] = Mixer((rows % len(used) == 0) | ~used[0])
     best: Bound | None = None
 
-    def respond(multipliers: Floats, left: float) -> Column[Indices]:
+    def respond(multipliers: Floats, left: float) -> Member[Indices]:
         accuracy = tol / 100 if len(rows) == 1 else max(tol / 100, min(left / 20, 1e-3))
         response = planner.best_response(multipliers @ weights, accuracy)
         if response.ray and not mixer.columns:  # A loop is added to some policy.
             ending = planner.best_response(0 * weights[0], accuracy)
-            mixer.add(Column(np.array(ending.policy), weights @ ending.values - levels))
+            mixer.add(Member(np.array(ending.policy), weights @ ending.values - levels))
         if response.ray or response.bound is None or response.potential is None:
-            return Column(response.policy, weights @ response.values, ray=True)
+            return Member(response.policy, weights @ response.values, ray=True)
         nonlocal best
         limit = float(response.bound - multipliers @ levels)
         if best is None or limit < best.limit or not left:
             spread = sums_by(rows, multipliers, cases * len(used)).reshape(cases, -1)
             best = Bound(limit, spread, np.array(response.potential), planner.ranks)
-        return Column(np.array(response.policy), weights @ response.values - levels, limit)
+        return Member(np.array(response.policy), weights @ response.values - levels, limit)
 
     first = mixer.multipliers if near is None else np.tile(near, cases)[rows] + 1e-9 * mixer.raised
     with suppress(SolverError):  # A bound is a bonus: the policy's own check does not need it.

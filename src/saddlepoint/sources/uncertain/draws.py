@@ -37,7 +37,7 @@ def batches(part: Part, rng: np.random.Generator, number: int, chunks: int = 1) 
         yield part.draws(rng, min(most, number - begin))
 
 
-class Sample:
+class PosteriorSample:
     """A fixed `number` of draws. Rows are independent, so each is drawn when it is first needed."""
 
     def __init__(self, models: CountModel, rng: np.random.Generator, number: int) -> None:

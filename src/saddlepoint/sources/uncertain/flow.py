@@ -13,7 +13,7 @@ from saddlepoint.problems.pairs import Pairs
 DENSE = 100  # Up to so many states, a search inverts the chain's matrix outright.
 
 
-def strategy_of(pairs: Pairs, policy: Floats) -> Strategy:
+def strategy_of_chances(pairs: Pairs, policy: Floats) -> Strategy:
     taken = policy > 0
     if np.count_nonzero(taken) == pairs.n_states:
         return Strategy.always(np.flatnonzero(taken).astype(np.int32))
@@ -38,7 +38,7 @@ class Flow:
         self._chain: Chain | None = None
         self.exact = exact or size > DENSE
         if self.exact:
-            self._strategy = strategy_of(pairs, policy)
+            self._strategy = strategy_of_chances(pairs, policy)
             self._chain = Chain(pairs, self._strategy, discount)
             return
         cells = pairs.state[self._pair] * size + pairs.successor

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
-from saddlepoint.sources.uncertain.adversaries import Opponent, Scenarios, Stepwise
+from saddlepoint.sources.uncertain.adversaries import OtherPlayer, Scenarios, Stepwise
 from saddlepoint.sources.uncertain.ascent import Point
 from saddlepoint.sources.uncertain.flow import Flow
 from saddlepoint.sources.uncertain.nearby import Linear, Nearby, Opposed
@@ -91,7 +91,7 @@ class StepwiseScores:
         def nearby() -> Nearby:
             visits = np.vstack([own, *(each for each in self._recent if each is not own)])
             quantity = np.arange(len(visits)) % len(own)
-            if isinstance(adversary, Opponent):
+            if isinstance(adversary, OtherPlayer):
                 bounded = advantages().clip(-_STEEPEST, _STEEPEST)
                 return Opposed(quantity, earned[quantity], adversary.models, visits, bounded)
             slopes = visits[:, adversary.pairs.state] * advantages()[quantity]

@@ -18,7 +18,7 @@ _WIDEST = 1e7  # A huge penalty still bars its column when it is cut off, and no
 
 
 @dataclass(frozen=True, eq=False)
-class Column(Generic[P]):
+class Member(Generic[P]):
     policy: P
     rows: Floats  # (R,)
     limit: float = np.inf  # on all columns, under the multipliers that it answers
@@ -30,13 +30,13 @@ class Mixer(Generic[P]):
 
     def __init__(self, raised: Mask) -> None:
         self.raised, self._rows = raised, np.arange(len(raised) + 1, dtype=np.int32)
-        self.columns: list[Column[P]] = []
+        self.columns: list[Member[P]] = []
         self.shares, self.value, self.multipliers = np.empty(0), -np.inf, raised / raised.sum()
         self._program = program = warm_program(len(raised))
         program.addCol(1, -np.inf, np.inf, len(raised), self._rows[1:], np.where(raised, -1.0, 0))
         program.addCol(-_PENALTY, 0, np.inf, len(raised), self._rows[1:], np.where(raised, 0, 1.0))
 
-    def add(self, column: Column[P]) -> None:
+    def add(self, column: Member[P]) -> None:
         self.columns.append(column)
         entries = np.concatenate([[not column.ray], column.rows.clip(-_WIDEST, _WIDEST)])
         self._program.addCol(0, 0, np.inf, len(entries), self._rows, entries)
@@ -65,7 +65,7 @@ class Mixer(Generic[P]):
 
     def grow(
         self,
-        respond: Callable[[Floats, float], Column[P]],
+        respond: Callable[[Floats, float], Member[P]],
         first: Floats,
         enough: Callable[[float], float],
         rounds: int,

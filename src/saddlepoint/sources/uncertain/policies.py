@@ -22,7 +22,7 @@ def table_of(model: MDP, first: Indices, action: Indices, chances: Floats, names
     return TablePolicy(model.states, names, *entries, model.terminal, steps, clocked=model.criterion.clocked)
 
 
-def policy_of(model: MDP, flat: MDP, lottery: Lottery) -> Policy:
+def policy_of_lottery(model: MDP, flat: MDP, lottery: Lottery) -> Policy:
     pairs = flat.pairs
     tables = [table_of(model, pairs.first_pair, pairs.action, each, model.actions) for _, each in lottery]
     shares = np.array([share for share, _ in lottery])

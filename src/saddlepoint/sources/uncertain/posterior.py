@@ -15,12 +15,12 @@ from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.uncertain.ascent import TRACE, Ascent, Point
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
-from saddlepoint.sources.uncertain.draws import Posterior, Sample, share_bounds
+from saddlepoint.sources.uncertain.draws import Posterior, PosteriorSample, share_bounds
 from saddlepoint.sources.uncertain.flow import DENSE, Flow, normalised
 from saddlepoint.sources.uncertain.foresight import Foresight
 from saddlepoint.sources.uncertain.measures import Scores
 from saddlepoint.sources.uncertain.nearby import Linear, Nearby
-from saddlepoint.sources.uncertain.policies import Lottery, policy_of
+from saddlepoint.sources.uncertain.policies import Lottery, policy_of_lottery
 from saddlepoint.sources.uncertain.search import restarts
 from saddlepoint.sources.uncertain.source import SetSource
 from saddlepoint.targets.choosers import Candidate
@@ -83,7 +83,7 @@ class MostCases(SetSource[CountModel]):
         rare, work = 1 / (1 - confidence), self.posterior.work
         self._training = round(max(20 * rare, min(_TRAINING * rare, 2e6 / work)))
         self._checking = round(max(100 * rare, min(3200 * rare, 5e7 / work)))
-        self._sample = Sample(self.models, self.rng, self._training)
+        self._sample = PosteriorSample(self.models, self.rng, self._training)
         self._possible: tuple[float, int] | None = None
         self.foresight = Foresight(self.posterior, self.rng, budget)
 
@@ -237,7 +237,7 @@ class MostCases(SetSource[CountModel]):
         self._totals, self._share, mean = totals, hits / draws, totals.mean(axis=0)
         shown = least >= self.confidence or not len(goal.levels)
         return Evaluation(
-            policy=policy_of(self.given.nominal, self.models.nominal, policy),
+            policy=policy_of_lottery(self.given.nominal, self.models.nominal, policy),
             totals=mean,
             intervals=np.array([mean, mean]),
             collected=np.abs(mean),

@@ -17,7 +17,7 @@ from saddlepoint.sources.uncertain.ascent import Ascent, Point
 from saddlepoint.sources.uncertain.bounds import Bound, blended, bound_on
 from saddlepoint.sources.uncertain.flow import normalised
 from saddlepoint.sources.uncertain.measures import ScenarioScores, Scores, StepwiseScores
-from saddlepoint.sources.uncertain.mixing import Column, Mixer
+from saddlepoint.sources.uncertain.mixing import Member, Mixer
 from saddlepoint.sources.uncertain.policies import Lottery
 
 _TINY, _SMALL = 300, 2_000  # pairs. Beyond each, there are fewer starts.
@@ -33,7 +33,7 @@ def restarts(model: MDP) -> Iterator[Floats]:
         yield normalised(model.pairs, rng.standard_gamma(0.3, count) + 1e-3)
 
 
-class Search:
+class RobustSearch:
     """After `run`: a `lottery`, whether it `holds`, and any `bound`, which may have `refuted` the targets."""
 
     def __init__(self, adversary: Adversary, scores: Scores, budget: Budget, tol: float) -> None:
@@ -51,7 +51,7 @@ class Search:
         self.known: dict[bytes, Floats] = {}
         self._guesses: list[Floats] = []
 
-    def run(self) -> "Search":
+    def run(self) -> "RobustSearch":
         if isinstance(self.adversary, Stepwise) and not self.targets.any():
             return self._unconstrained(self.adversary)
         self.bound = self._limit(self.wanted, self.wanted / self.wanted.sum())
@@ -71,7 +71,7 @@ class Search:
         self.bound = self.bound if self.wanted[0] or self.refuted else None
         return self
 
-    def _unconstrained(self, adversary: Stepwise) -> "Search":
+    def _unconstrained(self, adversary: Stepwise) -> "RobustSearch":
         """Robust policy iteration is exact, and its values are their own certificate."""
         weights = self.scores.weights[0]
         policy, case, values = adversary.best(weights, self.budget)
@@ -192,7 +192,7 @@ class Search:
         policies, earned = zip(*self.measure.seen, strict=True)
         mixer: Mixer[Floats] = Mixer(np.tile(~self.targets[self.wanted] | ~self.wanted[0], len(earned[0])))
         for policy, own in zip(policies, earned, strict=True):
-            mixer.add(Column(policy, own[:, self.wanted].ravel()))
+            mixer.add(Member(policy, own[:, self.wanted].ravel()))
         if (
             mixer.solve()
             and np.tensordot(mixer.shares, np.array(earned), 1)[:, 1:].min() >= -self.ascent.slip

@@ -18,8 +18,8 @@ from saddlepoint.sources.uncertain.adversaries import adversary_for
 from saddlepoint.sources.uncertain.bounds import Bound
 from saddlepoint.sources.uncertain.flow import Flow, normalised
 from saddlepoint.sources.uncertain.measures import Scores
-from saddlepoint.sources.uncertain.policies import Lottery, policy_of, table_of
-from saddlepoint.sources.uncertain.search import Search
+from saddlepoint.sources.uncertain.policies import Lottery, policy_of_lottery, table_of
+from saddlepoint.sources.uncertain.search import RobustSearch
 from saddlepoint.sources.uncertain.spans import Spans
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.play import Proof
@@ -99,14 +99,16 @@ class EveryCase(SetSource[ModelSet]):
     def search(self) -> tuple[Lottery, Status, Proof | None]:
         self._adversary = adversary = adversary_for(self.models, self.tol / 100, bool(self.criterion.stages))
         scores = self.scores(self._linear)
-        self._search = search = Search(adversary, scores, self.budget, self.tol).run()
+        self._search = search = RobustSearch(adversary, scores, self.budget, self.tol).run()
         level, side = -np.inf, 1 if self.goal.maximize else -1
         for _ in range(_RATIO_ROUNDS if self._linear.ratio and search.holds else 0):
             ratio = side * Spans(adversary, search.lottery).end(str(self.goal.objective), side)[0]
             if not ratio > level + self.tol * abs(ratio) or not search.holds:
                 break
             self._search, level = search, ratio
-            search = Search(adversary, self.scores(self._linear.at_level(level)), self.budget, self.tol).run()
+            search = RobustSearch(
+                adversary, self.scores(self._linear.at_level(level)), self.budget, self.tol
+            ).run()
         search, proof = self._search, None
         if self._linear.ratio and search.holds and search.bound:
             search.bound, scores = self._ratio_bound(search, scores)
@@ -119,7 +121,7 @@ class EveryCase(SetSource[ModelSet]):
         status = Status.MET if search.holds else Status.INFEASIBLE if search.refuted else Status.UNDECIDED
         return search.lottery, status, proof
 
-    def _ratio_bound(self, search: Search, scores: Scores) -> tuple[Bound | None, Scores]:
+    def _ratio_bound(self, search: RobustSearch, scores: Scores) -> tuple[Bound | None, Scores]:
         """A bound below 0 on `above - level * below`, so no ratio passes that level. Sets `_ratio_gap`.
 
         That bound is convex and falls with the level. A secant beyond two points thus falls short of its
@@ -176,7 +178,7 @@ class EveryCase(SetSource[ModelSet]):
         self._shares = [self._share(target) for target in own.targets]
         sizes = self.linear(own, totals).sized_for(totals, collected).sizes
         return Evaluation(
-            policy=policy_of(self.given.nominal, self.models.nominal, policy),
+            policy=policy_of_lottery(self.given.nominal, self.models.nominal, policy),
             totals=totals,
             intervals=intervals,
             collected=collected,

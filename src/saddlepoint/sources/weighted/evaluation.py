@@ -23,7 +23,7 @@ from saddlepoint.sources.log.evaluation import GUESSES, NOT_CHOSEN_HERE, checked
 from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
-from saddlepoint.sources.weighted.outcomes import Outcomes
+from saddlepoint.sources.weighted.outcomes import OutcomeModel
 from saddlepoint.sources.weighted.scores import Acting
 from saddlepoint.sources.weighted.segmenting import segment_of
 from saddlepoint.sources.weighted.source import WeightedLog
@@ -47,7 +47,7 @@ def evaluate_by_weights(
     )
     every = np.ones(len(log.objectives), np.bool_)
     edges = [*sorted(set(counts)), len(episodes)]
-    stages = [(Outcomes(episodes, begin, every), slice(begin, end)) for begin, end in pairwise(edges)]
+    stages = [(OutcomeModel(episodes, begin, every), slice(begin, end)) for begin, end in pairwise(edges)]
     sums = {
         name: row
         for name, row in missing_sums(quantities, source.objectives).items()

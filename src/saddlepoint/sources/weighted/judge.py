@@ -12,11 +12,11 @@ from saddlepoint.sources.log.comparison import Comparison
 from saddlepoint.sources.log.contradictions import drift
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.setting import Setting
-from saddlepoint.sources.weighted.outcomes import Outcomes
+from saddlepoint.sources.weighted.outcomes import OutcomeModel
 from saddlepoint.sources.weighted.scores import Acting, Scorer, estimates
 from saddlepoint.targets.source import Evaluation
 
-Stages = list[tuple[Outcomes, slice]]
+Stages = list[tuple[OutcomeModel, slice]]
 
 _NO_PROPENSITIES = (
     "The values are estimates only: where states seldom repeat, a verdict needs the chance that each logged "

@@ -11,13 +11,13 @@ from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.weighted.reference import by_cell, closest
-from saddlepoint.sources.weighted.segmenting import grow, segment_of
+from saddlepoint.sources.weighted.segmenting import grow_segments, segment_of
 
 # States of several columns are kept apart if they have this many rows for each action.
 _AMPLE_ROWS = 30
 
 
-class Outcomes:
+class OutcomeModel:
     """From the first `count` episodes, over C cells. Segments are drawn to suit the `watched` objectives."""
 
     def __init__(self, episodes: Episodes, count: int, watched: Mask) -> None:
@@ -34,7 +34,7 @@ class Outcomes:
             self.cell, cells = episodes.state, len(log.states)
         else:
             state = episodes.described
-            self.segments = grow(log.features, state[:end], action, paid[:, watched])
+            self.segments = grow_segments(log.features, state[:end], action, paid[:, watched])
             of_state = segment_of(self.segments, log.features)
             self.cell, cells = of_state[state], len(self.segments)
         within_limit("states times actions in a log with propensities", cells * size)

@@ -10,7 +10,7 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.log.features import Features
-from saddlepoint.sources.weighted.segmenting import grow, segment_of
+from saddlepoint.sources.weighted.segmenting import grow_segments, segment_of
 
 _MOST_ROWS, _MOST_TERMS, _MOST_CELLS = 20_000, 120, 40_000_000
 
@@ -54,7 +54,7 @@ def closest(
     if size == 2 or not features.names or fitted < 20 * size or error(plain) < 1e-4:
         return plain
     past = known[:fitted], action[:fitted], np.log(chance[:fitted])
-    segments = grow(features, *past[:2], past[2][:, None], least_rows=2)
+    segments = grow_segments(features, *past[:2], past[2][:, None], least_rows=2)
     cell = segment_of(segments, features)[state]
     guesses = [plain, (by_cell(cell[:fitted], past[1], chance[:fitted], (len(segments), size), blur), cell)]
     if error(guesses[1]) >= 1e-4 and len(features.frame) * size <= _MOST_CELLS:

@@ -12,7 +12,7 @@ from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.log.betting import Bet
 from saddlepoint.sources.log.episodes import Episodes
-from saddlepoint.sources.weighted.outcomes import Outcomes
+from saddlepoint.sources.weighted.outcomes import OutcomeModel
 
 # What is known of the chances of the actions that were not taken.
 _GUESSED, _COMPLEMENT, _AT_LEAST, _UNNEEDED = range(4)
@@ -31,7 +31,7 @@ class Acting:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class BettingPlan:
     """How to bet on the episodes to come."""
 
     bet: Bet
@@ -55,14 +55,16 @@ class Scorer:
             self._margins = _by_step(self._gains, episodes.earned, row, episodes.step, episodes.worst(own))
             self._unseen = episodes.unrecorded * (abs(own) + abs(logged)).any()
 
-    def scores(self, acting: Acting, model: Outcomes, credit: float, part: slice) -> Floats:
+    def scores(self, acting: Acting, model: OutcomeModel, credit: float, part: slice) -> Floats:
         """(3, episodes) scores from `worst`, what they forgo for unsure chances, and the credit used."""
         terms = self._gains, self._margins, model.by_step @ self._own, model.values @ self._own
         found = _run(self._episodes, acting, model, terms, (self._knowing, self._least, credit), part)
         found[0] += self._logged[part]
         return found
 
-    def plan(self, acting: Acting, model: Outcomes, past: slice, count: float, log_risk: float) -> Plan:
+    def plan(
+        self, acting: Acting, model: OutcomeModel, past: slice, count: float, log_risk: float
+    ) -> BettingPlan:
         """The best for `count` episodes like those `past`."""
         edges, plans = self._episodes.edges, []
         past = slice(
@@ -77,10 +79,10 @@ class Scorer:
             scores, forgone, _ = self.scores(acting, model, credit, past)
             bet = Bet.suited_to(scores, -credit, count, log_risk)
             width = bet.shortfall + forgone.mean() + unseen
-            plans.append(Plan(bet, credit, width, float(scores.std()) / math.sqrt(count)))
+            plans.append(BettingPlan(bet, credit, width, float(scores.std()) / math.sqrt(count)))
         return min(plans, key=lambda plan: (not plan.bet.stake, plan.width))
 
-    def bound(self, acting: Acting, stages: list[tuple[Outcomes, slice]], log_risk: float) -> float:
+    def bound(self, acting: Acting, stages: list[tuple[OutcomeModel, slice]], log_risk: float) -> float:
         """From the episodes of each stage, with a model and a bet that come from earlier ones alone."""
         if not math.isfinite(self.worst):
             return -math.inf
@@ -91,7 +93,7 @@ class Scorer:
         return self.worst + (max(0.0, (winnings[0] + log_risk) / winnings[1]) if winnings[1] else 0.0)
 
 
-def estimates(episodes: Episodes, acting: Acting, model: Outcomes, part: slice) -> Floats:
+def estimates(episodes: Episodes, acting: Acting, model: OutcomeModel, part: slice) -> Floats:
     """(episodes, J) plain doubly robust estimates of the totals, which have no floor."""
     columns = []
     for at, rate in enumerate(episodes.rates(len(episodes))):
@@ -105,7 +107,7 @@ def estimates(episodes: Episodes, acting: Acting, model: Outcomes, part: slice) 
 def _run(
     episodes: Episodes,
     acting: Acting,
-    model: Outcomes,
+    model: OutcomeModel,
     terms: tuple[Floats, Floats, Floats, Floats],
     rule: tuple[int, float, float],
     part: slice,

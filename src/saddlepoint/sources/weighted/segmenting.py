@@ -34,7 +34,7 @@ def segment_of(segments: Segments, features: Features) -> Indices:
     return found
 
 
-def grow(
+def grow_segments(
     features: Features, state: np.ndarray, action: np.ndarray, outcomes: Floats, least_rows: int = 10
 ) -> Segments:
     """From rows with these states (n,), actions (n,) and `outcomes` (n, k).

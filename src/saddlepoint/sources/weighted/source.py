@@ -16,8 +16,8 @@ from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.comparison import Comparison
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.weighted.judge import Judge
-from saddlepoint.sources.weighted.outcomes import Outcomes
-from saddlepoint.sources.weighted.scores import Acting, Plan, estimates
+from saddlepoint.sources.weighted.outcomes import OutcomeModel
+from saddlepoint.sources.weighted.scores import Acting, BettingPlan, estimates
 from saddlepoint.targets.choosers import Candidate, Chooser, GameChooser
 from saddlepoint.targets.play import Outcome
 from saddlepoint.targets.risk import RiskAccount, by_end
@@ -31,7 +31,7 @@ _STRAYS = (math.inf, 10.0, 4.0, 2.0, 1.4, 1.15)
 class _Near(Oracle[Floats]):
     """Best responses among the policies (C, A) that stray no further than this from the log's habits."""
 
-    def __init__(self, model: Outcomes, comparison: Comparison, stray: float) -> None:
+    def __init__(self, model: OutcomeModel, comparison: Comparison, stray: float) -> None:
         self._model, self._comparison = model, comparison
         self._most = np.minimum(model.habit * min(stray, 1e300), 1)
 
@@ -85,13 +85,13 @@ class WeightedLog(Source[Floats]):
         return self.comparison.linear(goal, self.criterion, near)
 
     @cached_property
-    def _model(self) -> Outcomes:
+    def _model(self) -> OutcomeModel:
         report("choosing a policy")
         episodes = self.judge.episodes
         count = min(
             _CHOOSING_SHARE * len(episodes), int(np.searchsorted(episodes.edges, _MOST_CHOOSING_ROWS))
         )
-        return Outcomes(episodes, max(1, int(count)), self._watched)
+        return OutcomeModel(episodes, max(1, int(count)), self._watched)
 
     @property
     def _checking(self) -> slice:
@@ -138,7 +138,9 @@ class WeightedLog(Source[Floats]):
         risks = np.append(ends[:, :size], ends[:, size:].sum(axis=0))
         return risks, float(risks.max())
 
-    def _plans(self, chances: Floats, goal: LinearGoal, risk: float, past: slice, count: float) -> list[Plan]:
+    def _plans(
+        self, chances: Floats, goal: LinearGoal, risk: float, past: slice, count: float
+    ) -> list[BettingPlan]:
         acting, log_risk = Acting(chances, self._model.cell), math.log(self._risks(goal, risk)[1])
         return [self.judge.scorer(row).plan(acting, self._model, past, count, log_risk) for row in goal.rows]
 
@@ -187,12 +189,12 @@ class WeightedLog(Source[Floats]):
         totals = self.comparison.joined(each.mean(axis=0), episodes.behaviour[0])
         flattered = totals
         if not episodes.step.any():
-            whole = Outcomes(episodes, min(len(episodes), _MOST_CHOOSING_ROWS), self._watched)
+            whole = OutcomeModel(episodes, min(len(episodes), _MOST_CHOOSING_ROWS), self._watched)
             near = _Near(whole, self.comparison, math.inf)
             best = _Blending(near, lambda totals: self.linear(asked, totals), Budget())
             flattered = best.choose(optimise=False).totals
 
-        def plans(count: float) -> list[Plan]:
+        def plans(count: float) -> list[BettingPlan]:
             return self._plans(chances, goal, self._risk, part, count)
 
         return advice.needed_growth(

@@ -21,7 +21,7 @@ _REMEMBERED = 40
 _TIE = 1e-11
 
 
-def members_of(response: Response[Members | Indices]) -> Members:
+def planned_members(response: Response[Members | Indices]) -> Members:
     """The planner's own policies that make up a response, each after its share."""
     if isinstance(response.policy, list):
         return response.policy
@@ -30,7 +30,7 @@ def members_of(response: Response[Members | Indices]) -> Members:
 
 def earned_by(response: Response[Members | Indices]) -> Floats:
     """(J,) the totals of its members together."""
-    return np.sum([share * each.values for share, each in members_of(response)], axis=0)
+    return np.sum([share * each.values for share, each in planned_members(response)], axis=0)
 
 
 class TargetedOracle(Oracle[Members]):

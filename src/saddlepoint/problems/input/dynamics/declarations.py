@@ -33,7 +33,7 @@ def named(parts: Mapping[Any, Any], what: str) -> Mapping[str, Any]:
 
 
 def _part(name: str, given: Any) -> Sequence[Any]:
-    values = distinct(given, f"state[{quoted(name)}]", "states")
+    values = declared_values(given, f"state[{quoted(name)}]", "states")
     if isinstance(values, range) or all(isinstance(each, str) for each in values):
         return values
     if not all(isinstance(each, int | float) and abs(each) < 2**62 for each in values):
@@ -41,7 +41,7 @@ def _part(name: str, given: Any) -> Sequence[Any]:
     return tuple(np.array(values).tolist())
 
 
-def distinct(given: Any, what: str, limit: str) -> Sequence[Any]:
+def declared_values(given: Any, what: str, limit: str) -> Sequence[Any]:
     if isinstance(given, str | Mapping) or not isinstance(given, Collection):
         raise InputError(f"{what} must be a range or a list of values, not {quoted(given)}.")
     huge = isinstance(given, range) and max(abs(given.start), abs(given.stop)) >= 2**62
@@ -59,9 +59,9 @@ def declared_actions(actions: Any) -> Sequence[Any]:
     if callable(actions):
         raise InputError("actions must list every action. Say which of them a state offers in `allowed`.")
     if not isinstance(actions, Mapping) or not actions:
-        return distinct(actions, "actions", "actions")
+        return declared_values(actions, "actions", "actions")
     parts = [
-        distinct(each, f"actions[{quoted(name)}]", "actions")
+        declared_values(each, f"actions[{quoted(name)}]", "actions")
         for name, each in named(actions, "action").items()
     ]
     within_limit("actions", math.prod(map(len, parts)))

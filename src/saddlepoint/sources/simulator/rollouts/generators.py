@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.runtime.compiling import kernel
-from saddlepoint.runtime.fingerprints import names_in
+from saddlepoint.runtime.fingerprints import names_in_code
 
 # Their code keeps no generator but the two global ones.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "gymnasium", "saddlepoint"}
@@ -50,7 +50,7 @@ def _within(item: Any) -> list[Any]:
     kind = type(item)
     if kind is FunctionType:
         own = [item.__closure__, item.__defaults__, item.__kwdefaults__, vars(item)]
-        return [*own, *_named(item.__globals__, set(names_in(item.__code__)), set())]
+        return [*own, *_named(item.__globals__, set(names_in_code(item.__code__)), set())]
     if issubclass(kind, type):
         return [] if _in_library(item.__module__) else [*item.__bases__, *vars(item).values()]
     if issubclass(kind, ModuleType):

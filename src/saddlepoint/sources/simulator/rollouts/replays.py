@@ -22,21 +22,21 @@ REPEATED = (
 
 
 @dataclass(frozen=True)
-class Draws:
+class UnseededDraws:
     """What one copy drew from sources other than the seed of `reset`."""
 
     copy: uuid.UUID
     digest: bytes
 
 
-def own_draws(simulator: "Simulator") -> Draws | None:
+def own_draws(simulator: "Simulator") -> UnseededDraws | None:
     """Repeats the same seed and actions, so that whatever differs is the simulator's own randomness."""
     runs = [_run(simulator), _run(simulator)]
     if runs[0] != runs[1]:
         runs += [_run(simulator) for _ in range(_RUNS - 2)]
     if len(set(runs)) < _TELLING:
         return None
-    return Draws(uuid.uuid4(), hashlib.sha256(repr(runs).encode()).digest())
+    return UnseededDraws(uuid.uuid4(), hashlib.sha256(repr(runs).encode()).digest())
 
 
 def _run(simulator: "Simulator") -> str:
@@ -57,6 +57,6 @@ class ReplayCheck:
     def __init__(self) -> None:
         self._first: dict[bytes, uuid.UUID] = {}
 
-    def add(self, draws: Draws | None) -> None:
+    def add(self, draws: UnseededDraws | None) -> None:
         if draws is not None and self._first.setdefault(draws.digest, draws.copy) != draws.copy:
             raise InputError(REPEATED)

@@ -16,7 +16,7 @@ from saddlepoint.environments.simulator import Simulator
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.simulator.rollouts.audit import Audited
 from saddlepoint.sources.simulator.rollouts.generators import reseed
-from saddlepoint.sources.simulator.rollouts.replays import Draws, own_draws
+from saddlepoint.sources.simulator.rollouts.replays import UnseededDraws, own_draws
 
 _ADVICE = (
     "Pass a function that makes the environment, such as `lambda: gymnasium.make(...)`, install the same "
@@ -50,7 +50,7 @@ class Serialised:
             _opened.name = self._name
         return _opened.contents
 
-    def draws(self) -> Draws | None:
+    def draws(self) -> UnseededDraws | None:
         """Of the simulator in the copy that this thread has open."""
         return _opened.draws
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.runtime.extras import install_hint
-from saddlepoint.sources.simulator.rollouts.replays import Draws, ReplayCheck
+from saddlepoint.sources.simulator.rollouts.replays import ReplayCheck, UnseededDraws
 
 if TYPE_CHECKING:
     from saddlepoint.sources.simulator.rollouts.serialisation import Serialised
@@ -81,7 +81,7 @@ class Workers:
                 "Let it hold only what it needs to act, or keep to one worker."
             ) from error
 
-    def _checked(self, answers: Iterator[tuple[Answer, Draws | None]]) -> Iterator[Answer]:
+    def _checked(self, answers: Iterator[tuple[Answer, UnseededDraws | None]]) -> Iterator[Answer]:
         for answer, draws in answers:
             self._replays.add(draws)
             yield answer
@@ -139,7 +139,7 @@ def _hold(serialised: "Serialised") -> "Serialised":
 
 def _run(
     function: Callable[[Any, Batch], Answer], serialised: "Serialised", batch: Batch
-) -> tuple[Answer, Draws | None]:
+) -> tuple[Answer, UnseededDraws | None]:
     return function(serialised.open(), batch), serialised.draws()
 
 
