@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypedDict, TypeVar
 
 import numpy as np
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, spanned
+from saddlepoint.problems.combinations import parts_of
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal
@@ -121,6 +122,16 @@ class Source(ABC, Generic[P]):
     def can_evaluate(self) -> bool:
         """Whether one more policy can have a worthwhile check."""
         return self.risk.checks_left > 0
+
+    def unless_over_zero(self, goal: Goal, linear: LinearGoal, evaluation: Evaluation) -> Evaluation:
+        """`evaluation`, with an objection if a sampled ratio passed with nothing seen to divide by."""
+        for text in () if self.tol else goal.quantities:
+            below = parts_of(text, self.objectives)[1]
+            unseen = below in self.objectives and not evaluation.totals[self.objectives.index(below)] > 0
+            if unseen and evaluation.holds(linear):
+                reason = f"The policy was not seen to earn any {below}, so {text} may divide by 0."
+                return replace(evaluation, objection=f"{reason} Add a target above 0 on {below}.")
+        return evaluation
 
     @abstractmethod
     def evaluate(self, policy: P, goal: LinearGoal, risk: float) -> Evaluation:

@@ -193,6 +193,13 @@ def test_a_ratio_is_not_met_while_its_denominator_may_be_negative(keyword):
         sd.learn(rare, **terms)
 
 
+def test_a_ratio_is_not_met_at_nothing_over_nothing():
+    idle = paying(lambda rng: {"gain": 0.0, "cost": 0.0})
+    terms = FAIR | {"at_least": {"gain / cost": 0}, "ranges": {"gain": (0, 1), "cost": (0, 1)}}
+    result = sd.learn(idle, **terms)
+    assert result.status == "undecided" and "may divide by 0" in result.reason
+
+
 def lingering(stay=0.5, pay=1.0, start=(0.9, 0.1, 0)):
     rows = [[[stay, 0, 1 - stay]], [[0, 0, 1]], [[0, 0, 1]]]
     return sd.MDP(rows, {"gain": [[pay], [5], [0]]}, discount=0.9, start=list(start), terminal=2)

@@ -32,7 +32,7 @@ def certify_frontier(request: Request, source: FrontierSource[P]) -> Frontier:
     risk = source.risk.draw(_FOR_POINTS if goal.targets else 1.0)
     policies, checked = source.vertices(request, traced, risk), []
     for evaluation in source.evaluate_all(policies, targets, risk / max(1, len(policies))):
-        checked.append(evaluation)
+        checked.append(source.unless_over_zero(goal, targets, evaluation))
         report("checking each point", len(checked), len(policies))
         if not request.budget.remains() and any(each.holds(targets) for each in checked):
             break
