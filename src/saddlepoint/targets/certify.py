@@ -27,7 +27,7 @@ def certify(goal: Goal, source: Source[P]) -> Result:
             weights := _refutation(source, oracle, lead, linear.without_objective())
         ):
             closest = next(Selection(goal, source).candidates())
-            evaluation = _check(source, closest, goal, linear)
+            evaluation = _check(source, closest, linear)
             if evaluation.holds(linear):  # A policy that passes its check always wins.
                 return verdict(goal, source, lead, closest, evaluation)
             # The check may be the first to show that the bound's assumptions fail.
@@ -36,15 +36,14 @@ def certify(goal: Goal, source: Source[P]) -> Result:
             if not source.risk.checks_left:
                 return verdict(goal, source, lead, closest, evaluation)
         early = None if linear.has_objective else source.ripe(oracle, source.linear(goal, lead.totals))
-        if early and (evaluation := _check(source, early, goal, linear)).holds(linear):
+        if early and (evaluation := _check(source, early, linear)).holds(linear):
             return verdict(goal, source, lead, early, evaluation)
         if not source.gather(goal, lead):
             return verdict(goal, source, lead, *_settle(goal, source, linear))
 
 
-def _check(source: Source[P], candidate: Candidate[P], goal: Goal, linear: LinearGoal) -> Evaluation:
-    evaluation = source.evaluate(candidate.policy, linear, source.risk.draw())
-    return source.unless_over_zero(goal, linear, evaluation)
+def _check(source: Source[P], candidate: Candidate[P], goal: LinearGoal) -> Evaluation:
+    return source.evaluate(candidate.policy, goal, source.risk.draw())
 
 
 def _proved(source: Source[P], targets: LinearGoal, weights: Proof) -> Proof | None:
@@ -71,7 +70,7 @@ def _settle(goal: Goal, source: Source[P], linear: LinearGoal) -> tuple[Candidat
     """The first candidate that passes its check, or else the last, unless an earlier one came nearer."""
     checked: list[tuple[Candidate[P], Evaluation]] = []
     for chosen in Selection(goal, source).candidates():
-        checked.append((chosen, evaluation := _check(source, chosen, goal, linear)))
+        checked.append((chosen, evaluation := _check(source, chosen, linear)))
         if evaluation.holds(linear) or not source.can_evaluate:
             break
     for earlier, seen in checked[:-1] if source.recalls_checks else ():
@@ -81,7 +80,7 @@ def _settle(goal: Goal, source: Source[P], linear: LinearGoal) -> tuple[Candidat
     # What an easy check has left goes to a better policy, or else to narrower intervals.
     improving = evaluation.holds(linear) and linear.has_objective and source.gather(goal, chosen)
     if improving and (rival := Selection(goal, source).boldest(source.cautions[-1])):
-        other = source.refine(_check(source, rival, goal, linear), linear)
+        other = source.refine(_check(source, rival, linear), linear)
         linear = linear.at_ratio_of(evaluation.totals)
         doubt = 0.0 if evaluation.errors is None else 2 * np.abs(linear.direction) @ evaluation.errors
         if other.holds(linear) and linear.direction @ (other.totals - evaluation.totals) > -doubt:

@@ -47,6 +47,7 @@ def verdict(
 ) -> Result:
     """ "Met" or "undecided". `lead` is the oracle's best policy for the targets as they were stated."""
     linear, tol, totals = _sized(goal, source, evaluation), source.tol, evaluation.totals
+    evaluation = source.unless_over_zero(goal, linear, evaluation)
     met, proof, gap = evaluation.holds(linear, tol or 0.0), None, None
     # A ratio's level is chosen by the data, and a sampled bound does not allow for that.
     linear, provable = linear.at_ratio_of(lead.totals), tol or linear.ratio is None
