@@ -1,8 +1,8 @@
 """Awkward simulators.
 
-The simulators of `benchmarks/awkward_simulators.py`, 30 seeds each at confidence 0.95: once under default
+The simulators of `benchmarks/awkward_simulators.py`, 60 seeds each at confidence 0.95: once under default
 settings, and once with their true ranges, and "markov" where it is true. Each count is of runs with a
-wrong verdict or an interval that misses; none in 30 puts that chance below 10 %, at the same confidence.
+wrong verdict or an interval that misses; none in 60 puts that chance below 5 %, at the same confidence.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from collections import Counter
 from benchmarks.awkward_simulators import CASES, judged
 from benchmarks.measure import Figure
 
-SEEDS = 30
+SEEDS = 60
 
 
 def run():
