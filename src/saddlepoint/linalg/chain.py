@@ -20,7 +20,7 @@ from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.regeneration import Regeneration
 from saddlepoint.linalg.state_reduction import ReducedFactors
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, inner, offsets
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.problems.pairs import Pairs
@@ -250,8 +250,8 @@ class Chain(Process):
         strategy, least = self.strategy, np.inf
         flows, pair = strategy.flows(visits), strategy.pair.astype(np.intp)
         for rewards in self._pairs.rewards:
-            size = abs(np.einsum("l,l->", paid := rewards.take(pair), flows))
-            size = max(size, SMALLEST_SIZE * np.einsum("l,l->", np.abs(paid, out=paid), flows))
+            size = abs(inner(paid := rewards.take(pair), flows))
+            size = max(size, SMALLEST_SIZE * inner(np.abs(paid, out=paid), flows))
             if self._discount < 1:
                 most = paid.max() / (1 - self._discount)
             else:

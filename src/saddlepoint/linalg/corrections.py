@@ -5,7 +5,7 @@ import numpy as np
 from saddlepoint.linalg import gauss_seidel
 from saddlepoint.linalg.elimination import Factorisation
 from saddlepoint.linalg.gauss_seidel import Matrix
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, inner
 
 # Solving this often takes about as long as factorising.
 STALE_STEPS = 12
@@ -46,27 +46,22 @@ def by_stale_factors(
 
     Few changed rows take few steps. Gives up once it is too slow to finish within `STALE_STEPS`.
     """
-    x, left, size = np.zeros(len(left)), left.copy(), _dot(left, left) ** 0.5
+    x, left, size = np.zeros(len(left)), left.copy(), inner(left, left) ** 0.5
     searched: list[tuple[Floats, Floats]] = []
     for step in range(STALE_STEPS):
         direction = factors.solve(left, "T" if transposed else "N")
         image = -direction
         gauss_seidel.add_product(matrix, transposed, direction, image)
         for earlier, its_image in searched:
-            overlap = _dot(image, its_image)
+            overlap = inner(image, its_image)
             image -= overlap * its_image
             direction -= overlap * earlier
-        if not 0 < (length := _dot(image, image) ** 0.5) < np.inf:
+        if not 0 < (length := inner(image, image) ** 0.5) < np.inf:
             break
         searched.append((direction / length, image / length))
-        along = _dot(image, left) / length**2
+        along = inner(image, left) / length**2
         x -= along * direction
         left -= along * image
-        if not reduction < _dot(left, left) ** 0.5 / size <= reduction ** ((step - 2) / STALE_STEPS):
+        if not reduction < inner(left, left) ** 0.5 / size <= reduction ** ((step - 2) / STALE_STEPS):
             break
     return x, step + 1
-
-
-def _dot(one: Floats, other: Floats) -> float:
-    """Without BLAS, whose threads cost more than they save here."""
-    return float(np.einsum("s,s->", one, other))

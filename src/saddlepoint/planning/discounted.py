@@ -9,7 +9,7 @@ from saddlepoint.linalg.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning import bellman
 from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, inner
 from saddlepoint.runtime.progress import report
 from saddlepoint.runtime.threads import over_ranges
 
@@ -146,7 +146,7 @@ class DiscountedPlanner(Planner):
             return np.inf
         change = improved - self._swept_values
         change = np.abs(change - change.mean())
-        return max(float(np.einsum("s,s->", self._visits, change)), change.mean() / (1 - self.model.discount))
+        return max(inner(self._visits, change), change.mean() / (1 - self.model.discount))
 
     def _warm_start(self, weights: Floats, rewards: Floats) -> tuple[ChoiceChain, Floats, float]:
         """The chain and values of the last answer, at the scale of `weights`, and their residual's spread."""

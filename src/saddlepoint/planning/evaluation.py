@@ -17,7 +17,7 @@ from saddlepoint.planning.submodel import Reached
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, inner, offsets, owners, sums_by
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.narrowing import factors_of
@@ -82,12 +82,12 @@ def earnings(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     """(J,) the totals that `flow` through each of `pair` earns."""
     if 4 * np.count_nonzero(moving := flow != 0) < len(flow):
         pair, flow = pair[flowing := np.flatnonzero(moving)], flow[flowing]
-    return np.array([np.einsum("l,l->", rewards, flow) for rewards in pairs.rewards_of(pair)])
+    return np.array([inner(rewards, flow) for rewards in pairs.rewards_of(pair)])
 
 
 def collected(pairs: Pairs, pair: np.ndarray, flow: Floats) -> Floats:
     """(J,) the same of absolute rewards."""
-    return np.array([np.einsum("l,l->", np.abs(rewards), flow) for rewards in pairs.rewards_of(pair)])
+    return np.array([inner(np.abs(rewards), flow) for rewards in pairs.rewards_of(pair)])
 
 
 def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:

@@ -11,7 +11,7 @@ from saddlepoint.linalg.chain import EPSILON, largest
 from saddlepoint.planning.horizon import HorizonPlanner
 from saddlepoint.planning.oracle import Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
-from saddlepoint.problems.arrays import Floats, Indices, frozen, owners
+from saddlepoint.problems.arrays import Floats, Indices, frozen, inner, owners
 from saddlepoint.problems.factored.detours import STAY, Detour
 from saddlepoint.problems.factored.factors import Factors, row_means
 from saddlepoint.problems.factored.pairs import FactoredPairs
@@ -224,7 +224,7 @@ class IterationByParts(ByParts):
         if self._visits is None:
             return np.inf
         change = np.abs(change - change.mean())
-        return max(float(np.einsum("s,s->", self._visits, change)), change.mean() * self._visits.sum())
+        return max(inner(self._visits, change), change.mean() * self._visits.sum())
 
     def _rounding(self, values: Floats, improved: Floats) -> float:
         return self._terms * EPSILON * (largest(values) + largest(improved))

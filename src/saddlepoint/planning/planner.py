@@ -12,7 +12,7 @@ from saddlepoint.planning import bellman
 from saddlepoint.planning.evaluation import collected, earnings, process_of, totals
 from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, inner
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
@@ -119,7 +119,7 @@ class Planner(Oracle[Indices], ABC):
         start = self.model.start
         if start is None:
             return float(by_state.max())
-        return float(np.einsum("s,s->", start[self._starts], by_state[self._starts]))
+        return inner(start[self._starts], by_state[self._starts])
 
     def rest(self) -> None:
         """Give back the memory that only makes the next answer faster."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON, ChoiceChain, largest
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
-from saddlepoint.problems.arrays import Floats, Indices
+from saddlepoint.problems.arrays import Floats, Indices, inner
 from saddlepoint.runtime.progress import report
 
 # 1 - discount for corrections to h. Far from the answer, a short view keeps policies from swinging.
@@ -41,7 +41,7 @@ class RelativeValues:
         if self._chain and self._chain.factorised and self._visits is not None:
             # What the last policy makes of the new rewards costs one solve.
             left = self._chain.back_up(rewards.take(self._chain.strategy.pair), bias)[0] - bias
-            bias += self._chain.values(left - np.einsum("s,s->", left, self._visits), None, 1e-300)
+            bias += self._chain.values(left - inner(left, self._visits), None, 1e-300)
             bias -= bias.mean()
         while True:
             choice, improved = planner.sweep(rewards, bias)
@@ -88,7 +88,7 @@ class RelativeValues:
         if self._visits is None:
             return np.inf
         change = np.abs(change - change.mean())
-        return max(float(np.einsum("s,s->", self._visits, change)), change.mean())
+        return max(inner(self._visits, change), change.mean())
 
     def _following(self, choice: Indices, leak: float) -> ChoiceChain:
         if self._chain is None:

@@ -17,7 +17,7 @@ from saddlepoint.planning.ordered_sweeps import OrderedSweeps
 from saddlepoint.planning.planner import Accuracy, Plan, Planner, has_few_vertices
 from saddlepoint.planning.submodel import Reached, is_large
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, inner
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.runtime.progress import report
 
@@ -156,7 +156,7 @@ class TotalPlanner(Planner):
         terms = sizes[beyond] + np.abs(values[self.pairs.state[beyond]])
         solved = np.all(found.sure[beyond] <= 2 * _LEAST_LOOP_GAIN * terms)
         errors, start = 4 * EPSILON * np.abs(values) + 1e-3 * np.abs(found.correction), self.model.start
-        error = largest(errors) if start is None else float(np.einsum("s,s->", start, errors))
+        error = largest(errors) if start is None else inner(start, errors)
         potential = np.where(self._cannot_end, np.nan, values)
         return Plan(self.choice, potential, potential, error if solved else np.inf, error)
 

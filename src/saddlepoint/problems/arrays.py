@@ -79,3 +79,8 @@ def spanned(rows: Floats, intervals: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest of `rows @ values`, for values within `intervals` (2, J)."""
     ends = rows[..., None, :] * np.where(rows[..., None, :] == 0, 0, intervals)
     return ends.min(axis=-2).sum(axis=-1), ends.max(axis=-2).sum(axis=-1)
+
+
+def inner(one: Floats, other: Floats) -> float:
+    """Of long vectors, without BLAS, whose threads cost more than they save and then spin."""
+    return float(np.einsum("i,i->", one, other))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from saddlepoint.policies.fleet import FleetPolicy
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, inner
 from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.fleet.box_step import RUNAWAY, PricedPolicy, new_program
@@ -119,9 +119,9 @@ class FlowProgram:
         if len(self.sides) > _FEW_ROWS and self._narrow:
             best, least, flows = None, np.inf, len(self.pair)
             for point in iterates(self.matrix, self.sides, -self.gains):
-                value = float(np.einsum("i,i->", self.gains, point.amounts))
+                value = inner(self.gains, point.amounts)
                 size = max(abs(value), 1e-3) if self.goal.has_objective else max(abs(value + self.floor), 1)
-                error = max(np.einsum("i,i->", point.amounts, point.reduced) / size, point.residual)
+                error = max(inner(point.amounts, point.reduced) / size, point.residual)
                 if point.duals[self.targets].sum() > 100 * RUNAWAY and error > 1e-6:
                     return  # The targets cannot be met, by all appearances.
                 if error < least:
@@ -151,7 +151,7 @@ class FlowProgram:
         for point in iterates(matrix, sides, -self.gains) if self._narrow else ():
             margin = self.floor + point.amounts[-1] if point.residual < 1e-9 else -np.inf
             yield self._proposal(point.duals[self.targets] * kept, point.amounts, margin)
-            if np.einsum("i,i->", point.amounts, point.reduced) < 1e-10:
+            if inner(point.amounts, point.reduced) < 1e-10:
                 break
         yield from self._by_highs(matrix, sides)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, inner
 from saddlepoint.problems.errors import quoted
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts
 from saddlepoint.sources.log.summary import LogSummary, Sample
@@ -139,7 +139,7 @@ class _Rows:
         """
         products = guess * self._surprise
         # Not `@`, whose threads cost more than these sums.
-        seen, usual = np.einsum("i,i", products, products), np.einsum("i,i,i", guess, guess, self._variance)
+        seen, usual = inner(products, products), np.einsum("i,i,i", guess, guess, self._variance)
         error = np.sqrt(max(seen, usual))
         if error <= 1e-9:
             return 0.0

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from saddlepoint.planning.evaluation import occupancy, process_of, state_totals, totals
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets, pair_keys
+from saddlepoint.problems.arrays import Floats, Indices, Mask, inner, offsets, pair_keys
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
@@ -197,7 +197,7 @@ class LogModel(EstimatedModel):
         )
         moves, going = choosing @ pairs.transitions, 1.0 * ~pairs.terminal
         for steps in range(1, most):
-            if np.einsum("s,s", self.start, going := moves @ going) <= chance:
+            if inner(self.start, going := moves @ going) <= chance:
                 return steps
         return most
 

@@ -135,7 +135,7 @@ class Layers:
         self._factor = side_of(risk) / risk.share if isinstance(risk, CVaR) else 1.0
         final = np.zeros((len(model.objectives), len(finals))) if model.final is None else unit * model.final
         self._opening = np.zeros((len(tally.origins), len(self.objectives)))  # paid before the first step
-        self._opening[:, :-1] = (final * model.terminal) @ model.needed_start
+        self._opening[:, :-1] = np.einsum("js,s->j", final, model.terminal * model.needed_start)
         self._opening[:, -1] = np.sign(self._factor) * tally.charges - self._factor * tally.rebate
         mean_gains = sums_by(owners(pairs.first_outcome), pairs.probability * gains, len(pairs.action))
         paid = owed = np.vstack([unit * pairs.rewards, self._factor * mean_gains])
@@ -143,7 +143,7 @@ class Layers:
             ends = np.vstack([final, self._factor * finals]) * ~model.terminal
             owed = paid + model.discount * (pairs.transitions @ ends.T).T
         # (kinds, J + 1, L) The last step pays the final rewards, and an excess that is sure adds every gain.
-        self._rewards = np.array([paid, owed, paid, owed])
+        self._rewards = np.array([paid, owed, paid, owed][: self._kinds.max() + 1])
         self._rewards[:2, -1] = 0
         if tally.slope:
             self._rewards[:, -1] += self._factor * tally.surcharges_on(model)
@@ -201,7 +201,12 @@ class Layers:
                 raise NeedsListing from None
             states, error = self._states[nodes], error + plan.above
             values[nodes], choice[nodes] = plan.potential[states], (plan.choice - self._model[0][:-1])[states]
-        pay = weights @ self._rewards, np.abs(weights) @ self._magnitudes, float(weights[-1] * self._factor)
+        rewards = np.einsum("j,kjl->kl", weights, self._rewards)
+        pay = (
+            rewards,
+            np.einsum("j,kjl->kl", np.abs(weights), self._magnitudes),
+            float(weights[-1] * self._factor),
+        )
         sweeps.induct(self._model, self._tally, self._layers, pay, values, choice)
         bounds = self._opening @ weights + values[self._first] @ self._chances
         return LayerSweep(choice, bounds if error < np.inf else bounds + np.inf), values

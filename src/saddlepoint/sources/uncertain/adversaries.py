@@ -7,7 +7,7 @@ from typing import Generic, Self
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask, frozen, sums_by
+from saddlepoint.problems.arrays import Floats, Mask, frozen, inner, sums_by
 from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.problems.uncertain.models import IntervalModel, M, ModelSet, OpposedModel, ScenarioModel
@@ -73,7 +73,7 @@ class Stepwise(Adversary[M], ABC):
         """The Bellman residual that keeps a total within `accuracy`; 0 where chains are solved outright."""
         if len(values) <= DENSE:
             return 0.0
-        return self.accuracy * self.leak * abs(float(self.start @ values))
+        return self.accuracy * self.leak * abs(inner(self.start, values))
 
     def worst(
         self,
@@ -88,13 +88,13 @@ class Stepwise(Adversary[M], ABC):
             case, pairs, after = self.reply(policy, weights, values)
             allowed, residual = self._allowed(values), float(np.abs(after - values).max())
             if allowed and residual <= allowed:
-                return Worst(case.copy(), float(self.start @ after), after, pairs)
+                return Worst(case.copy(), inner(self.start, after), after, pairs)
             inexact = max(allowed / 4, residual / 100) if len(values) > DENSE else 0.0
             inexact = inexact if inexact > _ROUNDING * np.abs(after).max() else 0.0
             flow, before = Flow(pairs, policy, self.discount, exact), values
             values = flow.values(pairs.rewards[0], after, inexact)
             if solved and not inexact and _settled(flow, before, values):
-                return Worst(case.copy(), float(self.start @ values), values, pairs)
+                return Worst(case.copy(), inner(self.start, values), values, pairs)
             solved = not inexact
         raise SolverError(f"The worst case was not found in {_ROUNDS} rounds of policy iteration.")
 
@@ -109,7 +109,7 @@ class Stepwise(Adversary[M], ABC):
             values = self.worst(policy, weights, values).values
             better, case, after = self.saddle(weights, values)
             usual = np.median(np.abs(values))
-            noise = 10 * np.abs(values) + min(usual, abs(self.start @ values) or usual) / 100
+            noise = 10 * np.abs(values) + min(usual, abs(inner(self.start, values)) or usual) / 100
             gains = after - values > _ROUNDING * noise + self._allowed(values)
             # A tie may be a loop that never ends, so at discount 1 only a gain changes the policy.
             better = better if self.ends(better) else np.where(gains[self.pairs.state], better, policy)
@@ -185,7 +185,8 @@ class Nature(Stepwise[IntervalModel]):
     def _weigh(self, weights: Floats) -> None:
         if not np.array_equal(weights, self._weights):
             pairs, self._weights = self.pairs, weights.copy()
-            self._paid = np.empty(0) if pairs.outcome_rewards is None else weights @ pairs.outcome_rewards
+            paid = pairs.outcome_rewards
+            self._paid = np.empty(0) if paid is None else np.einsum("j,jo->o", weights, paid)
             self._case, self._rewards = pairs.probability.copy(), pairs.weighted(weights)
             self._moves = replace(pairs, probability=self._case).transitions
             self._moves.data, self._filled = self._case, np.zeros(len(self._rewards), np.bool_)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Mask, inner
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.uncertain.beliefs import mixed
 from saddlepoint.runtime.budget import Budget
@@ -82,8 +82,8 @@ class RobustSearch:
                 pairs.rewards[0] + adversary.discount * (pairs.transitions @ values) - values[pairs.state]
             )
             potential = np.where(pairs.terminal, 0, values + max(excess.max(), 0) / adversary.leak)
-            limit = float(adversary.start @ potential)
-            if limit - adversary.start @ values <= self.tol / 10 * abs(limit):
+            limit = inner(adversary.start, potential)
+            if limit - inner(adversary.start, values) <= self.tol / 10 * abs(limit):
                 self.bound = Bound(limit, np.ones((1, 1)), potential, witness=case)
                 return self
         self.bound = self._on(case, self.wanted)
