@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from saddlepoint.environments.action_masks import Allowed, masked_observation
 from saddlepoint.problems.arrays import Indices
-from saddlepoint.problems.errors import InputError, finite_number, quoted
+from saddlepoint.problems.errors import InputError, environment_failed, finite_number, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 from saddlepoint.problems.state_action_index import GrowingIndex, StateActionIndex
@@ -44,7 +44,7 @@ class Match:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"The environment's reset failed: {type(error).__name__}: {error}") from error
+            raise environment_failed("reset", error) from error
 
     def step(self, state: int, row: int, column: int) -> tuple[int, tuple[float, float], bool]:
         """Play positions among the actions on offer. Returns the next state or -1, rewards, and over."""

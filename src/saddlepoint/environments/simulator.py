@@ -15,7 +15,7 @@ from saddlepoint.environments.seeds import seeds_only_np_random
 from saddlepoint.environments.time_limits import lift, liftable, time_limits, timed_layers, untimed, watching
 from saddlepoint.environments.vector import single
 from saddlepoint.environments.wrappers import declared_ranges
-from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.problems.errors import InputError, environment_failed, quoted
 from saddlepoint.problems.labels import Labels, as_label
 from saddlepoint.problems.limits import LARGEST_REWARD, within_limit
 
@@ -173,7 +173,7 @@ class Simulator:
         try:
             self.observation, self.info = env.reset(seed=seed)
         except Exception as error:
-            raise InputError(f"The environment's reset failed: {type(error).__name__}: {error}") from error
+            raise environment_failed("reset", error) from error
         if not self.obeys_limit:
             for depth in self._liftable:
                 lift(self._layers[depth])
@@ -242,7 +242,7 @@ class Simulator:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"The environment's {what} failed: {type(error).__name__}: {error}") from error
+            raise environment_failed(what, error) from error
 
 
 def _actions(space: Any, grid: Any) -> Labels:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from saddlepoint.problems.wording import printable
+
 
 class InputError(ValueError):
     """Bad input. The message names the place, the cause and, where there is one, the way out."""
@@ -23,13 +25,8 @@ class NoPolicyError(RuntimeError):
 def quoted(label: Any) -> str:
     """A user's label as it appears in a message."""
     text = f'"{label}"' if isinstance(label, str) else str(label)
-    text = text if len(text) <= 80 else text[:77] + "..."
     # A no-break space or the like would make two names look the same.
-    return (
-        text
-        if text.isprintable()
-        else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-    )
+    return printable(text if len(text) <= 80 else text[:77] + "...")
 
 
 def unknown(what: str, name: Any, known: Iterable[Any]) -> InputError:
@@ -40,6 +37,11 @@ def unknown(what: str, name: Any, known: Iterable[Any]) -> InputError:
     hint = f" Did you mean {quoted(by_text[nearest[0]])}?" if nearest else ""
     listed = ", ".join(map(quoted, names[:8])) + (", ..." if len(names) > 8 else "")
     return InputError(f"There is no {what} {quoted(name)}.{hint} The choices are: {listed}.")
+
+
+def environment_failed(call: str, error: Exception) -> InputError:
+    """The error for an exception in a user's environment."""
+    return InputError(f"The environment's {call} failed: {type(error).__name__}: {error}")
 
 
 def finite_number(value: Any, what: str) -> float:
