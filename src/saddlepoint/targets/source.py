@@ -169,3 +169,11 @@ class FrontierSource(Source[P]):
     def evaluate_all(self, policies: Sequence[P], goal: LinearGoal, risk: float) -> Iterator[Evaluation]:
         """`risk` is that of each, and so is an equal share of the budget."""
         return (self.evaluate(policy, goal, risk) for policy in policies)
+
+
+def shortfall_text(margin: float, gap: float | None, tol: float, opening: str = "") -> str:
+    """What an exact verdict lacks. `opening` is said only if no target is missed."""
+    if margin < -tol:
+        return f"the best policy found missed a target by {-margin:.2g} of its size"
+    distance = "some way" if gap is None else f"{gap:.2g} of its size"
+    return f"{opening}the objective might still be {distance} from the best"

@@ -18,7 +18,7 @@ from saddlepoint.sources.fleet.oracle import FleetOracle
 from saddlepoint.targets.choosers import Candidate
 from saddlepoint.targets.play import Proof
 from saddlepoint.targets.risk import RiskAccount
-from saddlepoint.targets.source import Evaluation, Source
+from saddlepoint.targets.source import Evaluation, Source, shortfall_text
 
 if TYPE_CHECKING:
     from saddlepoint.sources.simulator.rollouts.workers import Workers
@@ -107,12 +107,7 @@ class ExpectedFleet(Source[FleetPolicy]):
         self, goal: Goal, lead: Candidate[FleetPolicy], evaluation: Evaluation, gap: float | None
     ) -> str:
         margin = self.linear(goal, evaluation.totals).margin(evaluation.totals)
-        shortfall = (
-            f"the objective might still be {'some way' if gap is None else f'{gap:.2g} of its size'} from "
-            "the best"
-        )
-        if margin < -self.tol:
-            shortfall = f"the best policy found missed a target by {-margin:.2g} of its size"
+        shortfall = shortfall_text(margin, gap, self.tol)
         if not self._chooser.budget.remains():
             return f"The time limit ran out while {shortfall}. Allow more time."
         return f"Double precision ran out while {shortfall}. A larger tol would settle it."

@@ -32,7 +32,7 @@ from saddlepoint.targets.play import Outcome, Proof, play
 from saddlepoint.targets.realisation.memory import attain
 from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.sizing import play_sized
-from saddlepoint.targets.source import Details, Evaluation, FrontierSource
+from saddlepoint.targets.source import Details, Evaluation, FrontierSource, shortfall_text
 
 # A model with fewer outcomes is solved well past `tol`: that costs next to nothing, and makes prices exact.
 _SMALL = 4_000
@@ -198,11 +198,8 @@ class KnownModel(FrontierSource[AnyStrategy]):
         self, goal: Goal, lead: Candidate[AnyStrategy], evaluation: Evaluation, gap: float | None
     ) -> str:
         linear, totals = self.linear(goal, evaluation.totals), evaluation.totals
-        distance = "some way" if gap is None else f"{gap:.2g} of its size"
-        shortfall = "the targets held, but " * bool(goal.targets)
-        shortfall += f"the objective might still be {distance} from the best"
-        if (margin := linear.margin(totals)) < -self.tol:
-            shortfall = f"the best policy found missed a target by {-margin:.2g} of its size"
+        held = "the targets held, but " * bool(goal.targets)
+        shortfall = shortfall_text(linear.margin(totals), gap, self.tol, held)
         if not self._planner.budget.remains():
             return (
                 f"The time limit ran out while {shortfall}. Allow more time, and pass this result as "
