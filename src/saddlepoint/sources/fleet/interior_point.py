@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, inner
 from saddlepoint.runtime.compiling import at, kernel
 
 _ITERATIONS = 120
@@ -93,9 +93,6 @@ def iterates(matrix: sparse.csc_array, sides: Floats, costs: Floats) -> Iterator
     def solved(side: Floats) -> Floats:
         return _substitute(first, base, factor, side)
 
-    def dot(one: Floats, other: Floats) -> float:
-        return np.einsum("i,i->", one, other)
-
     def direction(wanted: Floats) -> tuple[Floats, Floats, Floats]:
         """Newton's, which would change x by `wanted` if z stayed."""
         dy = solved(missed + matrix @ (scales * unpaid - wanted))
@@ -106,16 +103,17 @@ def iterates(matrix: sparse.csc_array, sides: Floats, costs: Floats) -> Iterator
     y = solved(matrix @ costs)
     x, z = turned @ solved(sides.copy()), costs - turned @ y
     x, z = x + max(-1.5 * x.min(), 1e-9), z + max(-1.5 * z.min(), 1e-9)
-    x, z = x + dot(x, z) / z.sum() / 2, z + dot(x, z) / x.sum() / 2
+    x, z = x + inner(x, z) / z.sum() / 2, z + inner(x, z) / x.sum() / 2
     for _ in range(_ITERATIONS):
-        missed, unpaid, scales, gap = sides - matrix @ x, costs - turned @ y - z, x / z, dot(x, z)
+        missed, unpaid, scales, gap = sides - matrix @ x, costs - turned @ y - z, x / z, inner(x, z)
         if not 0 < gap < 1e30:
             return
         yield Iterate(x, z, y, float(np.abs(missed).max()))
         _factorise(columns, scales, first, base, factor)
         dx, dy, dz = direction(-x)
-        ahead = dot(x + min(_reach(x, dx), 1) * dx, z + min(_reach(z, dz), 1) * dz)
-        dx, dy, dz = direction(((ahead / gap) ** 3 * gap / len(x) - dx * dz) / z - x)
+        ahead = inner(x + min(_reach(x, dx), 1) * dx, z + min(_reach(z, dz), 1) * dz)
+        centring = np.divide(ahead, gap) ** 3  # A Python float would raise on overflow.
+        dx, dy, dz = direction((centring * gap / len(x) - dx * dz) / z - x)
         if gap < 1e-4:  # Rounding in the factor begins to show in the rows.
             more = turned @ (mended := solved(missed - matrix @ dx))
             dx, dy, dz = dx + scales * more, dy + mended, dz - more
