@@ -175,7 +175,7 @@ def learn(
 
         result = in_own_states(result, source, simulator)
     result = result.with_quantities()
-    return replace(result, warnings=(*result.warnings, *warnings)) if warnings else result
+    return result.changed(warnings=(*result.warnings, *warnings)) if warnings else result
 
 
 def _own_names(source: Any) -> Sequence[str]:

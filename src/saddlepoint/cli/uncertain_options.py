@@ -54,4 +54,4 @@ class UncertainOptions:
         options: dict[str, Any] = vars(columns) | {"only_seen": self.only_seen}
         given = {name: each for name, each in options.items() if each}
         texts = {name: tuple(each) if name in _REPEATABLE else (str(each),) for name, each in given.items()}
-        return replace(result, model_options=(result.model_options or {}) | texts) if texts else result
+        return result.changed(model_options=(result.model_options or {}) | texts) if texts else result

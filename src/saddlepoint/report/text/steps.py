@@ -29,7 +29,7 @@ def describe_by_step(result: Result, describe: Callable[[Result], Description], 
     others = tuple(each for each in result.goal.targets if each.name not in hidden)
     values = {name: value for name, value in result.values.items() if name not in hidden}
     plain = describe(
-        replace(result, goal=replace(result.goal, targets=others), values=values, relaxed=None, conflict=())
+        result.changed(goal=replace(result.goal, targets=others), values=values, relaxed=None, conflict=())
     )
     tables = [_table(result, text, names) for text, names in series.items()]
     lines = list(plain.trade_offs)
