@@ -71,7 +71,7 @@ class GameEnvironment(pettingzoo.ParallelEnv):
         outcome = first + pairs.probability[first : last - 1].cumsum().searchsorted(
             self._rng.random(), "right"
         )
-        paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
+        paid = pairs.paid_on(pair, outcome)
         self._state, self._cycles = int(pairs.successor[outcome]), self._cycles + 1
         ended = bool(pairs.terminal[self._state])
         cut = not ended and self.max_cycles is not None and self._cycles >= self.max_cycles

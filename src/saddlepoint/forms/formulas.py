@@ -19,12 +19,17 @@ def _on_grid(value: float, step: float) -> float:
     return float(f"{round(value / step) * step:.12g}") + 0.0
 
 
+def varying_parts(columns: Columns) -> list[int]:
+    """The parts that are numbers, and not the same in all states."""
+    return [at for at, each in enumerate(columns) if each.dtype != object and np.ptp(each) > 0]
+
+
 class Formulas:
     """`ideal` (n,) is what the best policy takes, `weights` how often, and `unit` their spacing."""
 
     def __init__(self, columns: Columns, ideal: Floats, weights: Floats, unit: float) -> None:
         self._width, self._ideal, self._weights = len(columns), ideal, weights + 1e-6 * weights.mean()
-        self._parts = [at for at, each in enumerate(columns) if each.dtype != object and np.ptp(each) > 0]
+        self._parts = varying_parts(columns)
         self._values = np.array([columns[at] for at in self._parts]).reshape(-1, len(ideal)).T
         centred = self._values - np.average(self._values, 0, self._weights)
         spreads = np.maximum(np.sqrt(np.average(centred**2, 0, self._weights)), self._values.std(axis=0) / 4)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from saddlepoint.forms.formulas import Formulas
+from saddlepoint.forms.formulas import Formulas, varying_parts
 from saddlepoint.policies.tree import (
     AtMost,
     Columns,
@@ -38,7 +38,7 @@ class Tests:
     """The questions that a tree may ask. `weights` (n,) say where thresholds are worth having."""
 
     def __init__(self, columns: Columns, parts: int, sums: bool, weights: Floats) -> None:
-        numeric = [at for at, each in enumerate(columns) if each.dtype != object and np.ptp(each) > 0]
+        numeric = varying_parts(columns)
         worded = [at for at, each in enumerate(columns) if each.dtype == object]
         combinations = [{at: 1.0} for at in numeric] + _sums([at for at in numeric if at < parts] * sums)
         most = max(8, _MOST_TESTS // max(1, len(combinations) + len(worded)))

@@ -97,6 +97,10 @@ class Pairs:
             return self.outcome_rewards[objectives]
         return np.repeat(self.rewards[objectives], np.diff(self.first_outcome), axis=-1)
 
+    def paid_on(self, pair: np.ndarray | int, outcome: np.ndarray | int) -> Floats:
+        """(J,) or (J, n) what some outcomes pay, given with their pairs."""
+        return self.rewards[:, pair] if self.outcome_rewards is None else self.outcome_rewards[:, outcome]
+
     @property
     def reward_ranges(self) -> Floats:
         """(2, J) the least and the most that one step pays."""

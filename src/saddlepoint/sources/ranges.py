@@ -15,6 +15,7 @@ from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.goal import Goal, LinearGoal, objective_named
 from saddlepoint.problems.limits import LARGEST_REWARD
 from saddlepoint.problems.wording import number
+from saddlepoint.targets.risk import needed_ends
 
 EPISODE_LIMIT = 1_000  # at discount 1, where neither the user nor the environment has one
 
@@ -127,7 +128,7 @@ class Ranges:
 
     def unvouched(self, rows: Floats, totals_will_do: bool = True) -> Mask:
         """The ends that threaten some of `rows @ totals` from below, and were neither stated nor declared."""
-        threatening = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
+        threatening = needed_ends(rows)
         # A bound takes the better of both kinds of range, so it may rest on an observed one beside a total's.
         by_total = np.isfinite(self.totals) & (totals_will_do and not self.trusting)
         return (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Mask
 
 # The share of a check's risk for all ends of intervals. Those that targets rest on get the rest.
 IDLE = 0.2
@@ -49,8 +49,13 @@ class RiskAccount:
         return risk
 
 
+def needed_ends(rows: Floats) -> Mask:
+    """(2, J) the ends of the totals' intervals that bound some of `rows @ totals` from below."""
+    return np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
+
+
 def by_end(rows: Floats, risk: float) -> Floats:
     """(2, J) a check's risk for both ends of each interval, where `rows @ totals` must be large."""
-    needed = np.array([(rows > 0).any(axis=0), (rows < 0).any(axis=0)])
+    needed = needed_ends(rows)
     shares = IDLE / needed.size + (1 - IDLE) * needed / max(1, needed.sum())
     return risk * shares / shares.sum()

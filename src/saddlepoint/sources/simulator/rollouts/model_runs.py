@@ -41,7 +41,7 @@ class ModelRuns:
         last = np.where(lengths > 0, np.append(pairs.successor[path], 0)[lengths.cumsum() - 1], starts)
         outcome, position, count = _tallied(path, len(pairs.successor))
         pair = np.searchsorted(pairs.first_outcome, outcome, "right") - 1
-        paid = pairs.rewards[:, pair] if pairs.outcome_rewards is None else pairs.outcome_rewards[:, outcome]
+        paid = pairs.paid_on(pair, outcome)
         rollout = Rollout.of(
             paid.take(position, axis=1),
             lengths,
