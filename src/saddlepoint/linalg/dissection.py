@@ -81,7 +81,8 @@ DISSECTIONS: WeakKeyDictionary[Pairs, Dissection | None] = WeakKeyDictionary()
 
 def dissection_of(pairs: Pairs) -> Dissection | None:
     if pairs not in DISSECTIONS:
-        DISSECTIONS[pairs] = None if fans_out(pairs, 2 * _WIDEST) else _dissected(pairs)
+        widest = min(2 * _WIDEST, max(_WIDEST, pairs.n_states) // 2)
+        DISSECTIONS[pairs] = None if fans_out(pairs, widest) else _dissected(pairs)
     return DISSECTIONS[pairs]
 
 
