@@ -4,7 +4,7 @@ The million states are solved in a fresh process. Its peak memory counts the cal
 copy of them and all work; it is given with and without what Python and the libraries hold before any of
 those exist. A Bellman sweep values every pair, and is credited with reading or writing each of its arrays
 once; bandwidth is that of the STREAM triad on the same threads. The other families are timed as in suites
-`one_objective` and `targets`, except that peers are stopped after 2 s if the goal's ratio is passed by
+`one_objective` and `targets`, except that peers are stopped after 2 s if they are 10x behind by
 then. Growth is at ten times the transitions, for targets unless a row says otherwise; its memory is the peak
 of NumPy's arrays.
 """

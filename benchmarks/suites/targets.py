@@ -3,8 +3,8 @@
 Four objectives: the first is maximised with the others held at 99 % of what the equal-weights optimum earns.
 Each solver is timed from the arrays to its answer. saddlepoint runs at tol 1e-6, Storm at its default
 precision of 1e-4, and the occupancy LP in HiGHS (interior point, no crossover) at 1e-6. A peer is stopped
-once it is slower than the other, or after 12 s if the goal's ratio is passed by then; the ratio is then a
-lower limit. A second question lowers each target by 1 % and passes `warm_start`.
+once it is slower than the other, or after 12 s if it is 100x behind on a garnet or 10x on a grid; the ratio
+is then a lower limit. A second question lowers each target by 1 % and passes `warm_start`.
 """
 
 from dataclasses import replace

@@ -33,8 +33,8 @@ def write(problem: MDP | Fleet | MarkovGame | MatrixGame, path: str | os.PathLik
         problem.require_payoffs("write")
     if isinstance(problem, MDP) and problem.events is not None:
         raise InputError(
-            "A model with rates cannot be written: no file holds its flows. Keep the function or table that "
-            "it came from. Its results and policies can be saved."
+            "A model with rates cannot be written. Keep the function or table that it came from. "
+            "Its results and policies can be saved."
         )
     if isinstance(problem, MDP) and problem.duration and problem.discounts_final and problem.discount < 1:
         raise InputError(
