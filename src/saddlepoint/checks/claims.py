@@ -55,6 +55,18 @@ class Claims(ABC):
             eased.append(replace(each, target=replace(each.target, number=number)))
         return eased
 
+    def _check_relaxed(self, low: Floats, high: Floats, collected: Floats) -> None:
+        """Each target is judged at the worse end of the closest policy's values, `low` or `high`."""
+        if self.result.relaxed is None:
+            excused = not self.exact or not all(each.per(low) > 0 for each in self.targets)
+            require(excused, "the relaxed targets are missing")
+            return
+        for each, eased in zip(self.targets, self._relaxed(), strict=True):
+            values = low if each.side > 0 else high
+            require(eased.holds(values, collected, self.tol), "the closest policy misses the relaxed targets")
+            needed = eased == each or eased.share(values, collected) <= self.tol
+            require(needed or not self.exact, f"{each.target} is relaxed further than it must be")
+
     def _check_conflict(self, needed: set[TargetKey], spare: Iterable[TargetKey] = ()) -> None:
         """It names the targets that the proof needs, and at most those that it may."""
         named = needed <= set(self.result.conflict) <= needed.union(spare)

@@ -224,17 +224,9 @@ class ModelClaims(Claims):
         return self._weighted(weights) | dividing_by([below], self.names, self.targets, result.conflict)
 
     def _check_infeasible(self) -> None:
-        result = self.result
         self._check_conflict(self._refuting())
         values, collected = self._earned
-        if result.relaxed is None:
-            excused = not self.exact or not all(each.per(values) > 0 for each in self.targets)
-            require(excused, "the relaxed targets are missing")
-            return
-        for each, eased in zip(self.targets, self._relaxed(), strict=True):
-            require(eased.holds(values, collected, self.tol), "the closest policy misses the relaxed targets")
-            needed = eased == each or eased.share(values, collected) <= self.tol
-            require(needed or not self.exact, f"{each.target} is relaxed further than it must be")
+        self._check_relaxed(values, values, collected)
 
     def _check_met(self) -> None:
         result, tol = self.result, self.tol

@@ -368,14 +368,7 @@ class RiskClaims(Claims):
         below = (each.certificate.denominator for each in branches)
         weighted |= dividing_by(below, self.names, self.targets, result.conflict)
         self._check_conflict(weighted | self._ruling, self._sure)
-        low, high, collected = self._earned
-        excused = not self.exact or not all(each.per(low) > 0 for each in self.targets)
-        require(result.relaxed or excused, "the relaxed targets are missing")
-        for each, eased in zip(self.targets, self._relaxed(), strict=True) if result.relaxed else ():
-            require(self._holds(eased), "the closest policy misses the relaxed targets")
-            spare = eased.share(low if each.side > 0 else high, collected)
-            needed = eased == each or spare <= self.tol or not self.exact
-            require(needed, f"{each.target} is relaxed further than it must be")
+        self._check_relaxed(*self._earned)
 
     def _check_best(self, objective: str) -> None:
         """On a grid, the policy may be as far from the best as its gap says."""

@@ -42,7 +42,8 @@ def run_evaluate(
     with sd.show_progress():
         simulated = source.startswith("gym:") and (sampling.steps is not None or not _has_model(source))
         keywords = uncertain.keywords(source, columns, given)
-        rates = terms.as_in(given).average or terms.as_in(given).duration is not None
+        saved = terms.as_in(given)
+        rates = saved.average or saved.duration is not None
         experience = simulated or (not keywords and is_log(source, rates, counts=not columns.named))
         terms = terms.as_in(given, experience)
         terms = terms.as_recorded(given) if isinstance(given, sd.Result) and not experience else terms

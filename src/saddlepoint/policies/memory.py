@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, finite_number, quoted
 from saddlepoint.problems.goal import Goal, TargetKey
 from saddlepoint.problems.mdp import MDP
@@ -53,10 +53,7 @@ class Tally:
 
     def surcharges_on(self, model: MDP) -> Floats:
         """(L,) what each pair pays the excess for its gains above the cap."""
-        pairs, surplus = model.pairs, (gains_of(model, self.terms)[0] - self.cap).clip(0)
-        return self.slope * sums_by(
-            owners(pairs.first_outcome), pairs.probability * surplus, len(pairs.action)
-        )
+        return self.slope * model.pairs.mean_of((gains_of(model, self.terms)[0] - self.cap).clip(0))
 
     @property
     def beyond(self) -> Mask:

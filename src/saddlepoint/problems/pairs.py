@@ -97,6 +97,10 @@ class Pairs:
             return self.outcome_rewards[objectives]
         return np.repeat(self.rewards[objectives], np.diff(self.first_outcome), axis=-1)
 
+    def mean_of(self, by_outcome: Floats) -> Floats:
+        """(L,) the mean of `by_outcome` (N,) over each pair's outcomes."""
+        return sums_by(owners(self.first_outcome), self.probability * by_outcome, len(self.action))
+
     def paid_on(self, pair: np.ndarray | int, outcome: np.ndarray | int) -> Floats:
         """(J,) or (J, n) what some outcomes pay, given with their pairs."""
         return self.rewards[:, pair] if self.outcome_rewards is None else self.outcome_rewards[:, outcome]
@@ -211,6 +215,6 @@ class Pairs:
         by_outcome = np.pad(self.outcome_pay(), more)
         for row in np.flatnonzero(on_arrival.any(axis=1)):
             paid = on_arrival[row, self.successor] * kept
-            rewards[row] += sums_by(owners(self.first_outcome), self.probability * paid, len(self.action))
+            rewards[row] += self.mean_of(paid)
             by_outcome[row] += paid
         return replace(self, rewards=rewards, outcome_rewards=by_outcome)

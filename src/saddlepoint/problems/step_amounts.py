@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask, frozen, owners, sums_by
+from saddlepoint.problems.arrays import Floats, Mask, frozen
 from saddlepoint.problems.clock import TimedStates
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.step_targets import IN_STEPS
@@ -33,7 +33,7 @@ def with_step_amounts(model: MDP, text: str, row: Floats, folded: Floats, late: 
     opens = model.horizon is None and (row @ model.final)[model.terminal & (model.needed_start > 0)].any()
     if not change.any() and not opens:
         return model
-    pair, change = owners(pairs.first_outcome), change[pairs.successor]
+    change = change[pairs.successor]
     by_outcome = pairs.outcome_pay()
     paid, changed = row @ by_outcome + change, change != 0
     # Taking a final reward away leaves its rounding behind, which must not turn 0 into more.
@@ -41,7 +41,7 @@ def with_step_amounts(model: MDP, text: str, row: Floats, folded: Floats, late: 
         -300, 300
     )
     paid[changed] = np.round(paid[changed] * scale) / scale
-    expected = sums_by(pair, pairs.probability * paid, len(pairs.action))
+    expected = pairs.mean_of(paid)
     return model.changed(
         objectives=(*model.objectives, text + IN_STEPS),
         pairs=replace(

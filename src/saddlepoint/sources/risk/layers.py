@@ -137,7 +137,7 @@ class Layers:
         self._opening = np.zeros((len(tally.origins), len(self.objectives)))  # paid before the first step
         self._opening[:, :-1] = np.einsum("js,s->j", final, model.terminal * model.needed_start)
         self._opening[:, -1] = np.sign(self._factor) * tally.charges - self._factor * tally.rebate
-        mean_gains = sums_by(owners(pairs.first_outcome), pairs.probability * gains, len(pairs.action))
+        mean_gains = pairs.mean_of(gains)
         paid = owed = np.vstack([unit * pairs.rewards, self._factor * mean_gains])
         if model.criterion.stages and model.final is not None:
             ends = np.vstack([final, self._factor * finals]) * ~model.terminal

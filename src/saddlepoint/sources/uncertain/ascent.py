@@ -32,6 +32,12 @@ class Point:
 Measure = Callable[[Floats], Point | None]  # None for a policy that may never end
 
 
+def without_traces(pairs: Pairs, policy: Floats) -> Floats | None:
+    """The policy less the actions that it hardly ever takes, or None if it has no such."""
+    traces = (policy > 0) & (policy < TRACE)
+    return normalised(pairs, policy * ~traces) if traces.any() else None
+
+
 class Ascent:
     """`weights` (1 + m,) are the multipliers of the last step. A target holds if it is missed by `slip`."""
 
@@ -139,8 +145,8 @@ class Ascent:
 
     def _tidied(self, point: Point, precision: float) -> Point:
         """Without the traces of actions that earlier steps have left, if they do nothing."""
-        traces = (point.policy > 0) & (point.policy < TRACE)
-        tidy = self.measure(normalised(self.pairs, point.policy * ~traces)) if traces.any() else None
+        policy = without_traces(self.pairs, point.policy)
+        tidy = None if policy is None else self.measure(policy)
         return tidy if tidy and self.holds(tidy) and tidy.scores[0] >= point.scores[0] - precision else point
 
 

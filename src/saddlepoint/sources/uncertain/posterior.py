@@ -13,10 +13,10 @@ from saddlepoint.problems.uncertain.models import CountModel
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.sources.uncertain.ascent import TRACE, Ascent, Point
+from saddlepoint.sources.uncertain.ascent import TRACE, Ascent, Point, without_traces
 from saddlepoint.sources.uncertain.bounds import blended, bound_on
 from saddlepoint.sources.uncertain.draws import Posterior, PosteriorSample, share_bounds
-from saddlepoint.sources.uncertain.flow import DENSE, Flow, normalised
+from saddlepoint.sources.uncertain.flow import DENSE, Flow
 from saddlepoint.sources.uncertain.foresight import Foresight
 from saddlepoint.sources.uncertain.measures import Scores
 from saddlepoint.sources.uncertain.nearby import Linear, Nearby
@@ -109,9 +109,9 @@ class MostCases(SetSource[CountModel]):
 
     def _tidied(self, point: Point, scores: Scores, slip: float) -> Point:
         """A smoothed quantile feels the traces of actions. They go, unless the draws or the objective do."""
-        traces = (point.policy > 0) & (point.policy < TRACE)
-        policy = normalised(self.models.nominal.pairs, point.policy * ~traces)
-        tidy = self._measure(policy, scores) if traces.any() else None
+        if (policy := without_traces(self.models.nominal.pairs, point.policy)) is None:
+            return point
+        tidy = self._measure(policy, scores)
         if tidy is None or tidy.scores[0] < point.scores[0] - TRACE:
             return point
         before, after = (
