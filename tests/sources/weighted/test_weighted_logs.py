@@ -38,9 +38,9 @@ def test_verdicts_and_intervals_agree_with_the_truth(trial, count):
     assert counts["met"] >= count / 3
 
 
-@pytest.mark.parametrize("logging", ["even", "two arms"])
-def test_intervals_are_at_most_half_as_wide_again_as_normal_ones(logging):
-    assert 1 < np.mean([width_ratio(logging, seed) for seed in range(2)]) <= 1.5
+@pytest.mark.parametrize(("logging", "most"), [("even", 1.15), ("two arms", 1.15), ("hidden cause", 1.5)])
+def test_intervals_are_little_wider_than_normal_ones(logging, most):
+    assert 0.95 < np.mean([width_ratio(logging, seed) for seed in range(4)]) <= most
 
 
 @pytest.mark.parametrize("arms", [2, 3])

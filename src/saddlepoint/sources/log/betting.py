@@ -1,7 +1,5 @@
 """Lower confidence bounds on a mean, from the exact wealth of a gambler who bets against lower ones."""
 
-import math
-
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
@@ -65,35 +63,3 @@ def _spread(samples: Floats) -> tuple[Floats, Floats]:
     below, size = place.astype(np.intp), len(knots) + 1
     weights = np.bincount(below, 1 - (place - below), size) + np.bincount(below + 1, place - below, size)
     return knots, weights[:-1].astype(np.float64)
-
-
-class Bet:
-    """For scores whose floor is known, in batches. Each stake is fixed before its batch is seen.
-
-    A score X with a mean of at most m multiplies the wealth by (1 + s (X - c)) exp(-s (m - c)), whose mean
-    is at most 1 for any centre c, and for any stake s that keeps it positive.
-    """
-
-    def __init__(self, stake: float = 0.0, centre: float = 0.0, shortfall: float = math.inf) -> None:
-        self.stake, self.centre, self.shortfall = stake, centre, shortfall
-
-    @classmethod
-    def suited_to(cls, past: Floats, floor: float, count: float, log_risk: float) -> "Bet":
-        """The best on `count` scores like those `past`. Its `shortfall` is the bound's distance from them."""
-        centre = float(past.mean())
-        if (reach := centre - floor) <= 1e-12 * abs(centre):
-            return cls(0.0, centre, 0.0)
-        deviations = past - centre
-        # One more score, as far out as any seen, guards against a past that was too quiet.
-        extra = min(float(np.abs(deviations).max()) or reach, reach)
-        deviations = np.append(deviations, [-extra, extra]) / reach
-        plain = math.sqrt(-2 * log_risk / count / max(float(np.mean(deviations**2)), 1e-300))
-        stakes = np.unique(np.minimum(plain * np.array([0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2, 4]), 0.95))
-        shortfalls = (-log_risk / count - np.log1p(np.outer(stakes, deviations)).mean(axis=1)) / stakes
-        best = shortfalls.argmin()
-        return cls(stakes[best] / reach, centre, shortfalls[best] * reach)
-
-    def winnings(self, scores: Floats) -> Floats:
-        """The log of the wealth against a mean of 0, and how fast that falls as the mean rises."""
-        staked = self.stake * len(scores)
-        return np.array([np.log1p(self.stake * (scores - self.centre)).sum() + staked * self.centre, staked])

@@ -22,6 +22,7 @@ _NO_PROPENSITIES = (
     "The values are estimates only: where states seldom repeat, a verdict needs the chance that each logged "
     "action had. Name its column with propensity= (--propensity-column)."
 )
+_WARIER = 5  # times less risk, at which bounds must still cross for the log to be blamed
 _KEPT_SCORES = 8_000_000  # rows, over all the scorers that are kept for the next policy
 
 
@@ -68,7 +69,11 @@ class Judge:
         intervals = lower = None
         if not self.objection:
             axes, joint = np.eye(len(comparison.objectives)), np.count_nonzero(rows, axis=1) > 1
-            bounds = self.bounds(acting, stages, np.vstack([axes, -axes, rows[joint]]), risks)
+            asked = np.vstack([axes, -axes, rows[joint]])
+            bounds = self.bounds(acting, stages, asked, risks)
+            # The ends have scores of their own, so luck can make them cross. Wider ones hold too.
+            if np.any(bounds[: len(axes)] + bounds[len(axes) : 2 * len(axes)] > 0):
+                bounds = np.minimum(bounds, self.bounds(acting, stages, asked, risks / _WARIER))
             intervals = bounds[: 2 * len(axes)].reshape(2, -1) * [[1], [-1]] + 0.0
             lower = spanned(rows, intervals)[0]
             lower[joint] = np.maximum(lower[joint], bounds[2 * len(axes) :])

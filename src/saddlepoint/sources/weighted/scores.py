@@ -10,8 +10,8 @@ import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import kernel
-from saddlepoint.sources.log.betting import Bet
 from saddlepoint.sources.log.episodes import Episodes
+from saddlepoint.sources.weighted.bet import Bet, lower_bound
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
 
 # What is known of the chances of the actions that were not taken.
@@ -80,17 +80,17 @@ class Scorer:
             bet = Bet.suited_to(scores, -credit, count, log_risk)
             width = bet.shortfall + forgone.mean() + unseen
             plans.append(BettingPlan(bet, credit, width, float(scores.std()) / math.sqrt(count)))
-        return min(plans, key=lambda plan: (not plan.bet.stake, plan.width))
+        return min(plans, key=lambda plan: (not plan.bet.boldness, plan.width))
 
     def bound(self, acting: Acting, stages: list[tuple[OutcomeModel, slice]], log_risk: float) -> float:
         """From the episodes of each stage, with a model and a bet that come from earlier ones alone."""
         if not math.isfinite(self.worst):
             return -math.inf
-        winnings, count = np.zeros(2), sum(part.stop - part.start for _, part in stages)
+        batches, count = [], sum(part.stop - part.start for _, part in stages)
         for model, part in stages:
             plan = self.plan(acting, model, slice(0, part.start), count, log_risk)
-            winnings += plan.bet.winnings(self.scores(acting, model, plan.credit, part)[0])
-        return self.worst + (max(0.0, (winnings[0] + log_risk) / winnings[1]) if winnings[1] else 0.0)
+            batches.append((plan.bet, self.scores(acting, model, plan.credit, part)[0]))
+        return self.worst + lower_bound(batches, log_risk)
 
 
 def estimates(episodes: Episodes, acting: Acting, model: OutcomeModel, part: slice) -> Floats:
