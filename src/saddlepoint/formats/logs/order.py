@@ -35,18 +35,26 @@ def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
     seen: list[np.ndarray] = []
     last: tuple[Any, Any] = None, None  # the episode and time of the row before this batch
     for frame in _keyed(columns):
-        episode = frame[EPISODE].to_numpy()
-        changes, goes_on = episode[1:] != episode[:-1], episode[0] == last[0]
+        episode = frame.get_column(EPISODE).to_numpy()
+        begins, goes_on = beginnings(episode), episode[0] == last[0]
         time = frame[TIME].to_numpy() if columns.time else episode
-        if columns.time and ((goes_on and time[0] < last[1]) or ((time[1:] < time[:-1]) & ~changes).any()):
-            raise OutOfOrder
-        begun = np.append(episode[: int(not goes_on)], episode[1:][changes])
+        if columns.time:
+            back = time[1:] < time[:-1]
+            back[begins[1:] - 1] = False
+            if back.any() or (goes_on and time[0] < last[1]):
+                raise OutOfOrder
+        begun = episode[begins[int(goes_on) :]]
         _check_distinct(begun)
         seen.append(begun)
         last = episode[-1], time[-1]
         yield frame
     if len(seen) > 1:
         _check_distinct(np.concatenate(seen))
+
+
+def beginnings(names: np.ndarray) -> np.ndarray:
+    """The first row of each run of equal names."""
+    return np.append(0, np.flatnonzero(names[1:] != names[:-1]) + 1)
 
 
 def _check_distinct(episodes: np.ndarray) -> None:
@@ -68,9 +76,9 @@ def sorted_by_episode(columns: Columns) -> Iterator[pl.DataFrame]:
 def _keyed(columns: Columns) -> Iterator[pl.DataFrame]:
     for frame in columns.batches():
         if len(frame):
-            episode = _numbers(frame[columns.episode]).rechunk() if columns.episode else pl.lit(0, pl.Int64)
+            names = frame[columns.episode] if columns.episode else pl.zeros(len(frame), pl.Int64, eager=True)
             times = [_times(columns.table, frame, columns.time).alias(TIME)] if columns.time else []
-            yield frame.with_columns(episode.alias(EPISODE), *times)
+            yield frame.hstack([_numbers(names).rechunk().alias(EPISODE), *times])
 
 
 def _numbers(episodes: pl.Series) -> pl.Series:

@@ -1,9 +1,11 @@
 """Keeps a bounded sample of whole episodes, as a log streams by."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from saddlepoint.formats.logs.steps import Steps
-from saddlepoint.problems.arrays import Indices, Mask, frozen
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.runtime.compiling import at, lean_kernel
 from saddlepoint.sources.log.summary import Sample
 
@@ -22,39 +24,42 @@ class Reservoir:
     """
 
     def __init__(self, n_objectives: int, n_features: int = 0, rows: int = 0) -> None:
-        self._objectives, self._rows = n_objectives, rows
+        self._rows = rows
         self._size = min(
             SAMPLE_ROWS // (1 + bool(n_features)), _SAMPLE_REWARDS // (n_objectives + n_features)
         )
-        # Eight bytes a cell: the row, outcome and `first` as one, each reward, any time and propensity.
-        self._cells = np.zeros((0, 0), np.int64)
+        # By name, a table with a line for each row. "packed" has its position, outcome and `first` as one.
+        self._tables: dict[str, np.ndarray] = {}
         self._held, self._least_rank = 0, np.uint64(0)
         self._ranks: list[np.ndarray] = []  # of each run of rows that belong together
         self._lengths: list[np.ndarray] = []
 
     def add(self, steps: Steps, outcome: Indices) -> None:
-        begins = np.append(0, np.flatnonzero(steps.unit[1:] != steps.unit[:-1]) + 1)
-        rank, length = _scrambled(steps.unit[begins]), np.diff(begins, append=len(outcome))
+        begins, rank = steps.begins, _scrambled(steps.unit)
+        length = np.diff(begins, append=len(outcome))
         if not self._ranks and self._rows > _SPARE * self._size >= _SPARE * _MANY_EPISODES * length.max():
             self._least_rank = np.uint64(2.0**64 * (1 - _SPARE * self._size / self._rows))
         if self._least_rank:
             kept = np.flatnonzero(rank >= self._least_rank)
             begins, rank, length = begins[kept], rank[kept], length[kept]
-        self._optional = [name for name in ("time", "propensity") if getattr(steps, name) is not None]
-        columns, rows = (
-            [*steps.rewards, *(getattr(steps, name) for name in self._optional)],
-            int(length.sum()),
-        )
+        optional = {"time": steps.time, "propensity": steps.propensity}
+        numbers = {"rewards": steps.rewards} | {
+            name: [column] for name, column in optional.items() if column is not None
+        }
+        rows = int(length.sum())
         if self._held + rows > 2 * self._size and self._held:
             self._thin()
-        if self._held + rows > self._cells.shape[1]:
-            before = self._cells[:, : self._held]
-            self._cells = np.empty((1 + len(columns), self._held + rows + 2 * self._size), np.int64)
-            self._cells[: len(before), : self._held] = before
-        packed, *numbers = self._cells[:, self._held :]
+        if not self._tables or self._held + rows > len(self._tables["packed"]):
+            for name, width in (("packed", 1), *((name, len(each)) for name, each in numbers.items())):
+                table = np.empty((self._held + rows + 2 * self._size, width), np.int64)
+                table[: self._held] = self._tables.get(name, table)[: self._held]
+                self._tables[name] = table
+        packed = self._tables["packed"][self._held :].ravel()
         _pack_runs(frozen(steps.row), outcome, steps.first, begins, length, packed)
-        for column, held in zip(columns, numbers, strict=True):
-            _copy_runs(frozen(column.view(np.int64)), begins, length, held, 1)
+        for name, columns in numbers.items():
+            cells = self._tables[name][self._held :].ravel()
+            for place, column in enumerate(columns):
+                _copy_runs(frozen(column.view(np.int64)), begins, length, cells[place:], len(columns))
         self._held += rows
         self._ranks.append(rank)
         self._lengths.append(length)
@@ -69,8 +74,8 @@ class Reservoir:
         rank, length = np.concatenate(self._ranks), np.concatenate(self._lengths)
         kept = np.sort(self._last_runs(rank, length))
         begins, rank, length = (np.cumsum(length) - length)[kept], rank[kept], length[kept]
-        for held in self._cells:
-            _copy_runs(frozen(held), begins, length, held, 1)
+        for table in self._tables.values():
+            _gathered(table, begins, length, table)
         self._ranks, self._lengths, self._held = [rank], [length], int(length.sum())
         if self._held >= self._size:
             self._least_rank = rank.min()
@@ -86,20 +91,25 @@ class Reservoir:
         runs = self._last_runs(rank, length)
         ends, length = np.cumsum(length)[runs], length[runs]
         length[0] -= max(0, length.sum() - self._size)
-        begins, rows, width = ends - length, int(length.sum()), self._objectives
-        rewards = np.empty(rows * width, np.int64)
-        packed, *others = np.empty((len(self._cells) - width, rows), np.int64)
-        for column, held in enumerate(self._cells[1 : 1 + width]):
-            _copy_runs(frozen(held), begins, length, rewards[column:], width)
-        for held, own in zip((self._cells[0], *self._cells[1 + width :]), (packed, *others), strict=True):
-            _copy_runs(frozen(held), begins, length, own, 1)
-        outcome, first, row = np.empty(rows, np.int32), np.empty(rows, np.bool_), np.empty(rows, np.uint32)
-        _unpack(packed, renumbered, row, outcome, first)
-        optional = {
-            name: frozen(each.view(np.float64)) for name, each in zip(self._optional, others, strict=True)
-        }
-        paid = rewards.view(np.float64).reshape(rows, width)
-        return Sample(frozen(outcome), frozen(paid), frozen(first), frozen(row), **optional)
+        begins, rows, tables = ends - length, int(length.sum()), self._tables
+
+        def numbers(name: str) -> Floats:
+            target = np.empty((rows, tables[name].shape[1]), np.int64)
+            return frozen(_gathered(tables[name], begins, length, target).view(np.float64))
+
+        with ThreadPoolExecutor(1) as pool:
+            rewards = pool.submit(numbers, "rewards")
+            row, outcome, first = (np.empty(rows, kind) for kind in (np.uint32, np.int32, np.bool_))
+            _unpack_runs(tables["packed"].ravel(), begins, length, renumbered, row, outcome, first)
+            optional = {name: numbers(name)[:, 0] for name in tables.keys() - {"packed", "rewards"}}
+        return Sample(frozen(outcome), rewards.result(), frozen(first), frozen(row), **optional)
+
+
+def _gathered(table: np.ndarray, begins: np.ndarray, length: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """`target`, with runs of the table's lines one after another."""
+    width = table.shape[1]
+    _copy_runs(frozen(table.ravel()), begins * width, length * width, target.ravel(), 1)
+    return target
 
 
 @lean_kernel
@@ -131,15 +141,21 @@ def _pack_runs(
 
 
 @lean_kernel
-def _unpack(
-    packed: np.ndarray, renumbered: Indices, position: np.ndarray, outcome: Indices, first: Mask
+def _unpack_runs(
+    packed: np.ndarray,
+    begins: np.ndarray,
+    length: np.ndarray,
+    renumbered: Indices,
+    position: np.ndarray,
+    outcome: Indices,
+    first: Mask,
 ) -> None:
-    for row, cell in enumerate(packed):
-        outcome[row], first[row], position[row] = (
-            renumbered[at(cell >> 33)],
-            cell >> 32 & 1,
-            cell & 0xFFFFFFFF,
-        )
+    row = 0
+    for run in range(len(begins)):
+        for cell in packed[begins[run] : begins[run] + length[run]]:
+            outcome[at(row)], first[at(row)] = renumbered[at(cell >> 33)], cell >> 32 & 1
+            position[at(row)] = cell & 0xFFFFFFFF
+            row += 1
 
 
 def _scrambled(numbers: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.logs.columns import Columns
-from saddlepoint.formats.logs.order import EPISODE, TIME
+from saddlepoint.formats.logs.order import EPISODE, TIME, beginnings
 from saddlepoint.formats.tables.naming import distinct, encode
 from saddlepoint.formats.tables.reading import ROW
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, pair_keys
@@ -29,7 +29,8 @@ class Steps:
     action: Indices
     successor: Indices
     first: Mask  # the row starts an episode
-    unit: np.ndarray  # int64, shared by rows that must stay together when the log is shuffled
+    begins: np.ndarray  # the first of each run of rows that must stay together when the log is shuffled
+    unit: np.ndarray  # int64, the name of each run
     row: np.ndarray  # in the file
     rewards: list[Floats]  # by objective
     time: Floats | None
@@ -129,7 +130,7 @@ class StepReader:
         columns, episode = self.columns, frame[EPISODE].to_numpy()
         state, action, given, following = self._numbered(frame, ahead)
         ended, cut = (
-            frame[name].to_numpy() if name else np.zeros(len(frame), dtype=np.bool_)
+            frame[name].to_numpy() if name and frame[name].any() else np.zeros(len(frame), dtype=np.bool_)
             for name in (columns.terminated, columns.truncated)
         )
         if columns.one_step:
@@ -139,7 +140,9 @@ class StepReader:
                     "out one_step, which makes each row a whole episode."
                 )
             ended = np.ones(len(frame), np.bool_)
-        last = np.append(episode[1:] != episode[:-1], ahead is None or ahead[EPISODE][0] != episode[-1])
+        begins, last = beginnings(episode), np.zeros(len(frame), np.bool_)
+        last[begins - 1] = True
+        last[-1] = ahead is None or ahead[EPISODE][0] != episode[-1]
         if columns.episode and (early := ended & ~last).any():
             at = int(np.argmax(early))
             raise InputError(
@@ -158,24 +161,25 @@ class StepReader:
         first, self._begins = np.append(self._begins, last[:-1]), bool(last[-1])
         if not columns.episode:
             episode = self._units + np.cumsum(first | bool(self.scattered))
-            self._units = int(episode[-1])
+            self._units, begins = int(episode[-1]), beginnings(episode)
         rewards = [frozen(frame[name].to_numpy()) for name in columns.objectives]
         time = frame[TIME].cast(pl.Float64).to_numpy() if columns.time else None
-        rows = frame[ROW].to_numpy()
-        return Steps(state, action, successor, first, episode, rows, rewards, time, self._propensities(frame))
+        rows, chances = frame[ROW].to_numpy(), self._propensities(frame)
+        return Steps(state, action, successor, first, begins, episode[begins], rows, rewards, time, chances)
 
     def _propensities(self, frame: pl.DataFrame) -> Floats | None:
         if (name := self.columns.propensity) is None:
             return None
         chances = frame[name].to_numpy()
-        for at in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-6))[:1]:
+        if (most := chances.max()) > 1 + 1e-6 or chances.min() <= 0:
+            at = np.argmax((chances <= 0) | (chances > 1 + 1e-6))
             raise InputError(
                 f"{self.table.place(frame[ROW][int(at)])}: the propensity under {quoted(name)} is "
                 f"{chances[at]:g}. It is the chance that the logged action had, so above 0 and at most 1."
                 + " Divide percentages by 100." * bool(1 < chances[at] <= 100)
                 + " If it was rounded to 0, export it with more digits." * bool(chances[at] == 0)
             )
-        return np.minimum(chances, 1) if chances.max() > 1 else chances
+        return np.minimum(chances, 1) if most > 1 else chances
 
     def _numbered(
         self, frame: pl.DataFrame, ahead: pl.DataFrame | None

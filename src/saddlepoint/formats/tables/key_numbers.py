@@ -37,7 +37,9 @@ class KeyNumbers:
 
     def _grow(self) -> None:
         (key, check), room = frozen(self._known.T.copy()), max(2 * self.size, 1024)
-        self._slots, self._known = np.full(4 * room, -1, np.int32), np.empty((room, 2), np.uint64)
+        # Each collision is a branch that the processor guesses wrong, so a small table is far emptier.
+        self._slots = np.full(max(4 * room, 1 << 16), -1, np.int32)
+        self._known = np.empty((room, 2), np.uint64)
         first_use = np.empty(room, np.int64)
         _number(key, check, np.empty(len(key), np.int32), (self._slots, self._known, first_use), 0, 0)
         first_use[: self.size], self._first_use = self._first_use, first_use

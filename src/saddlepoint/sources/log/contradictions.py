@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask, inner
+from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import quoted
+from saddlepoint.runtime.compiling import at, kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED, Counts
 from saddlepoint.sources.log.summary import LogSummary, Sample
 
@@ -59,7 +60,7 @@ def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
         what = quoted(log.objectives[column]) if score is None else "the next state"
         # A drift also makes the past foretell, so the clock is asked first.
         for rows in (clock, past):
-            response = rows.sample.rewards[:, column] if score is None else score[rows.successor]
+            response = rows.sample.rewards[:, column] if score is None else score.take(rows.successor)
             for size, message, cause in rows.tests(response) if column not in found else ():
                 if size > _ALARM:
                     found[column] = message.format(what=what, cause=cause, score=size)
@@ -102,19 +103,19 @@ def drift(time: Floats, values: Floats, what: str) -> str | None:
 
 class _Rows:
     def __init__(self, counts: Counts, sample: Sample) -> None:
-        self.sample, self.successor = sample, counts.successor[sample.outcome]
-        self.pair = pair = counts.pair[sample.outcome]
+        self.sample, self.successor = sample, counts.successor.take(sample.outcome)
+        self.pair = pair = counts.pair.astype(np.intp).take(sample.outcome)
         # Where last rows that go on lack a successor, keeping those that end would make last rows look
         # special.
         usable = (self.successor >= 0) | (UNRECORDED not in self.successor)
         self.counted = usable & (np.bincount(pair, usable)[pair] >= _LEAST_ROWS)
-        self._sizes = np.maximum(np.bincount(pair, self.counted), 1)
+        self._pairs = int(pair.max()) + 1
 
     def tests(self, response: Floats) -> Iterator[_Test]:
-        surprise = self.centred(response)
+        surprise = self.centred(response := np.array(response))
         if (largest := np.abs(surprise).max()) > 1e-9 * np.abs(response).max():
             self._surprise = surprise / largest
-            self._variance = (np.bincount(self.pair, self._surprise**2) / self._sizes)[self.pair]
+            self._variance = _means(self.pair, self._pairs, self._surprise**2, self.counted, 1e-300)
             yield from self._tests(self._surprise)
 
     def _tests(self, surprise: Floats) -> Iterator[_Test]:
@@ -122,14 +123,12 @@ class _Rows:
 
     def centred(self, values: Floats, among: Mask | None = None) -> Floats:
         """Less their pair's mean over the rows that are `among` those marked, and 0 in the others."""
-        sizes = self._sizes if among is None else np.maximum(np.bincount(self.pair, among), 1)
-        among = self.counted if among is None else among
-        return (values - (np.bincount(self.pair, values * among) / sizes)[self.pair]) * among
+        return _centred(self.pair, self._pairs, values, self.counted if among is None else among)
 
     def foretold(self, group: np.ndarray, teaching: Mask, tested: Mask) -> float:
         """How well the mean surprise of each group in some rows foretells that in the others."""
-        means = np.bincount(group, self._surprise * teaching) / (np.bincount(group, teaching) + 5)
-        return self.score(self.centred(means[group], tested), biased=False)
+        means = _means(group, int(group.max()) + 1, self._surprise, teaching, 5.0)
+        return self.score(self.centred(means.take(group), tested), biased=False)
 
     def score(self, guess: Floats, biased: bool = True, either_way: bool = False) -> float:
         """How well `guess` foretells the surprise, in standard errors. The second error guards rare events.
@@ -137,18 +136,48 @@ class _Rows:
         A guess that is `biased` depends on rows that also set the means. Over many pairs with few rows that
         adds up, so each pair's largest term is discounted.
         """
-        products = guess * self._surprise
-        # Not `@`, whose threads cost more than these sums.
-        seen, usual = inner(products, products), np.einsum("i,i,i", guess, guess, self._variance)
-        error = np.sqrt(max(seen, usual))
+        total, error = _sum_of_products(guess, self._surprise, self.pair, self._variance)
         if error <= 1e-9:
             return 0.0
-        total = abs(products.sum()) if either_way else products.sum()
+        total = abs(total) if either_way else total
         if biased and total > _ALARM * error:
-            largest = np.zeros(len(self._sizes))
-            np.maximum.at(largest, self.pair, np.abs(products))
+            largest = np.zeros(self._pairs)
+            np.maximum.at(largest, self.pair, np.abs(guess * self._surprise))
             total -= largest.sum()
         return float(total / error)
+
+
+@kernel
+def _means(group: np.ndarray, size: int, values: Floats, among: Mask, zeros: float) -> Floats:
+    """Of each group's rows that are `among` those marked, and so many `zeros`."""
+    sums, counts = np.zeros(size), np.zeros(size)
+    for row in range(len(group)):
+        sums[at(group[row])] += values[row] * among[row]
+        counts[at(group[row])] += among[row]
+    for each in range(size):
+        sums[each] /= counts[each] + zeros
+    return sums
+
+
+@kernel
+def _centred(group: np.ndarray, size: int, values: Floats, among: Mask) -> Floats:
+    means, centred = _means(group, size, values, among, 1e-300), np.empty(len(group))
+    for row in range(len(group)):
+        centred[row] = (values[row] - means[at(group[row])]) * among[row]
+    return centred
+
+
+@kernel
+def _sum_of_products(
+    guess: Floats, surprise: Floats, pair: np.ndarray, variance: Floats
+) -> tuple[float, float]:
+    """With its standard error: as seen, or by each pair's `variance` if that is more."""
+    total = seen = usual = 0.0
+    for row in range(len(guess)):
+        product = guess[row] * surprise[row]
+        total, seen = total + product, seen + product * product
+        usual += guess[row] * guess[row] * variance[at(pair[row])]
+    return total, np.sqrt(max(seen, usual))
 
 
 class _Past(_Rows):
@@ -161,7 +190,7 @@ class _Past(_Rows):
         self._follows, self._early = self.counted & (place > self._opening), place < len(place) // 2
         self._scale = self._follows / np.sqrt(np.maximum(place - self._opening, 1))
         self._groups = {
-            name: (self.pair * 40_503 + np.roll(past[sample.outcome], 1) * 257) % _BUCKETS
+            name: (self.pair * 40_503 + np.roll(past.take(sample.outcome), 1) * 257) % _BUCKETS
             for name, past in (
                 ("the action before", counts.action),
                 ("the state before", counts.state),
@@ -177,7 +206,11 @@ class _Past(_Rows):
         before = np.roll(surprise, 1) * follows
         yield self.score(before, either_way=True), _MEMORY, "how the step before turned out"
         so_far = np.cumsum(surprise) - surprise
-        yield self.score((so_far - so_far[self._opening]) * self._scale), _MEMORY, "how the episode has gone"
+        yield (
+            self.score((so_far - so_far.take(self._opening)) * self._scale),
+            _MEMORY,
+            "how the episode has gone",
+        )
 
 
 class _Clock(_Rows):
