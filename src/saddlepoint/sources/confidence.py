@@ -5,20 +5,33 @@ inequality they never multiply it by 1 / risk, except with that risk. Any candid
 would have is too low. Their wealth rises with every X, so censoring only makes the bound more cautious.
 """
 
+from copy import copy
+
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.problems.arrays import Floats, Indices
+
+STAKES = 14
+_FOR_FAVOURED = 0.75  # of the risk
 
 
 class Stakes:
     """Each of the `sizes` gets its part of the risk. Large stakes, which suit few samples, get the most."""
 
     def __init__(self, largest: float, its_part: float) -> None:
-        self.sizes = np.array([largest, 0.75, *0.5 ** np.arange(1, 13)])
+        self.sizes = np.array([largest, 0.75, *0.5 ** np.arange(1, STAKES - 1)])
         parts = np.append(its_part, 1 / np.arange(2, len(self.sizes) + 1))
         self.prices = np.log(parts.sum() / parts)
         # log(1 + b y) >= b y - curvature y^2 for y >= -1 (Fan, Grama and Liu, 2015).
         self.curvatures = -np.log1p(-self.sizes) - self.sizes
+
+    def favouring(self, favoured: Indices | None) -> "Stakes":
+        """For n bounds, each with most of its risk on one stake, named before any sample was drawn."""
+        if favoured is None:
+            return self
+        stakes, chosen = copy(self), np.eye(STAKES)[favoured]
+        stakes.prices = -np.log(_FOR_FAVOURED * chosen + (1 - _FOR_FAVOURED) * np.exp(-self.prices))
+        return stakes
 
 
 USUAL = Stakes(0.92, 1)

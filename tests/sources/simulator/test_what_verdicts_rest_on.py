@@ -66,3 +66,13 @@ def test_more_targets_take_no_more_steps_and_their_intervals_clear_them():
     assert all(0.99 <= low < 1 for low, _ in four.intervals.values())
     # A policy that pays 0 in 1 % of its episodes would have passed this often.
     assert 0.99 ** (one.steps - one.curve[-2].steps) < 0.05
+
+
+def test_a_rehearsed_check_comes_near_the_fewest_episodes_that_rule_out_a_rare_loss():
+    steady = Scripted(lambda env, action: (0, 1.0, True, False), actions=1)
+    result = sd.learn(
+        steady, at_least={"reward": 0.97}, ranges={"reward": (-20, 1)}, discount=0.5, steps=20_000, seed=0
+    )
+    # A total of -40 once in 1,367 episodes would miss the target, and 4,094 episodes hide it with chance 5 %.
+    assert result.status == "met"
+    assert 4094 < result.steps < 4094 * 4 / 3

@@ -353,6 +353,7 @@ class Evidence(Record):
     survival: Share
     mean_weight: Share
     extremes: Floats | None = None
+    favoured: Indices | None = None
 
 
 class OpenCheck(Record):

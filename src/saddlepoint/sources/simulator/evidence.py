@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.confidence import BOLD, USUAL, lower_bound, lower_ratio
 from saddlepoint.sources.ranges import Ranges
@@ -31,6 +31,7 @@ class Evidence:
     survival: float = 1.0  # the chance that each episode was let go on after a step
     mean_weight: float = 1.0  # which that gives an episode, in expectation
     extremes: Floats | None = None  # (2, J) of the whole episodes' totals, for a range that is stated later
+    favoured: Indices | None = None  # (m,) the stake for each target, chosen before the first episode
 
     def __post_init__(self) -> None:
         size = len(self.products)
@@ -109,7 +110,9 @@ class Evidence:
         sizes = np.abs(samples) @ np.sqrt(self.products.diagonal())
         return np.finfo(np.float64).eps * (min(self.episodes, _LONGEST_SUM) + len(self.products)) * sizes**2
 
-    def lower(self, rows: Floats, ranges: Ranges, reach: float, risk: Floats) -> Floats:
+    def lower(
+        self, rows: Floats, ranges: Ranges, reach: float, risk: Floats, favoured: Indices | None = None
+    ) -> Floats:
         """Lower bounds on `rows @ values`. Each holds at every look, except with its `risk`.
 
         `reach` is the tail of an episode that has not begun. Where both kinds of range would do, each gets
@@ -120,9 +123,9 @@ class Evidence:
         worst = rows * np.where(has_step, step, 0), rows * np.where(has_total, total, 0)
         choice = (has_step & has_total).any(axis=1)
         log_risk = np.log(risk / (1 + choice))
-        bounds = self._lower(rows, ~has_step, *worst, reach, log_risk)
+        bounds = self._lower(rows, ~has_step, *worst, reach, log_risk, favoured)
         if choice.any():
-            bounds = np.maximum(bounds, self._lower(rows, has_total, *worst, reach, log_risk))
+            bounds = np.maximum(bounds, self._lower(rows, has_total, *worst, reach, log_risk, favoured))
         return np.where((has_step | has_total | (rows == 0)).all(axis=1), bounds, -np.inf)
 
     def _lower(
@@ -133,6 +136,7 @@ class Evidence:
         worst_total: Floats,
         reach: float,
         log_risk: Floats,
+        favoured: Indices | None,
     ) -> Floats:
         """Measured from the worst total there can be, a sample is never negative.
 
@@ -147,13 +151,17 @@ class Evidence:
             above,
             squares,
             log_risk + np.log(_FOR_MEANS) * thinned,
-            USUAL if thinned else BOLD,
+            (USUAL if thinned else BOLD).favouring(favoured),
         )
         if thinned:
             # The weights that were drawn explain most of the luck, unless rewards come early.
             weights, squared_weights = np.outer(self.products[[_ONE, _WEIGHT], _WEIGHT], ones)
             ratio = lower_ratio(
-                above, weights, (squares, crossed, squared_weights), log_risk + np.log1p(-_FOR_MEANS)
+                above,
+                weights,
+                (squares, crossed, squared_weights),
+                log_risk + np.log1p(-_FOR_MEANS),
+                USUAL.favouring(favoured),
             )
             clearance = np.maximum(clearance / self.mean_weight, ratio)
         return clearance + reach * step + total

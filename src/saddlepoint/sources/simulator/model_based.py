@@ -48,6 +48,7 @@ class ModelBased(SimulatorSource[Proposal]):
         # The estimate's margin, now and before the latest exploring, and whether it has stopped moving.
         self._margin, self._earlier_margin, self._settled = -np.inf, -np.inf, False
         self._corrected = False  # a rehearsal has just shown the estimate to be wrong
+        self._rehearsed: tuple[Proposal, Evidence] | None = None
         self._paused: tuple[Proposal, Trial] | None = None  # the latest early check
         self._promising = False  # the latest check holds, if only by observed ranges
         self._resumed = sampler.memory.experience
@@ -140,6 +141,7 @@ class ModelBased(SimulatorSource[Proposal]):
             return None
         # Every check that fails leaves less risk for the next, so a long one is rehearsed, which takes none.
         seen, clear = cost.rehearse(chosen)
+        self._rehearsed = chosen.policy, seen
         self._corrected = seen.episodes > 0 and goal.margin(seen.means) <= 0
         self._settled |= clear and cost.is_least(chosen)
         return chosen if goal.margin(seen.means) > 0 and (due or clear) else None
@@ -187,6 +189,8 @@ class ModelBased(SimulatorSource[Proposal]):
             # Exploring has found nothing much better, so the check that was put off goes on.
             (policy, paused), more = self._paused, sampler.left
             evidence, risk, steps = paused.evidence, paused.risk, 0
+        elif self._rehearsed and self._rehearsed[0] is policy:
+            evidence = sampler.staked(self._rehearsed[1], goal, risk)
         evidence = sampler.check(policy.table, steps, evidence)
         evidence = sampler.pursue(policy.table, evidence, goal, risk, min(more, sampler.left))
         self._promising = sampler.promises(evidence, goal, risk)

@@ -1,5 +1,6 @@
 """Spends a budget of steps in a simulator, on any number of workers, with the same episodes for a seed."""
 
+from bisect import bisect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.seeds import seeded
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
+from saddlepoint.sources.confidence import STAKES
 from saddlepoint.sources.ranges import Ranges
 from saddlepoint.sources.simulator.episode_rules import EpisodeRules
 from saddlepoint.sources.simulator.evidence import Evidence
@@ -36,12 +38,7 @@ STEPS = 500_000
 # Bounds that come in numbers lose little by a small share of the risk, and a target's one bound gains much.
 _FOR_UPPER_BOUNDS = 0.1  # of the risk; the rest is for checks of single policies
 _FOR_INTERVALS = 0.1  # of a check's risk; the rest is for its targets
-_LOOKS = (
-    1 / 128,
-    1 / 48,
-    1 / 16,
-    1 / 6,
-)  # a check grows by the least of these shares that promises to settle it
+_GROWTH = np.arange(1, 22) / 128  # a check grows by the least of these shares that promises to settle it
 
 
 class Terms(TypedDict, total=False):
@@ -233,7 +230,9 @@ class Sampler(Scheduler):
         With `guessing`, observed ranges stand in for missing ones: that may steer a run, and proves nothing.
         """
         ranges, risks = self.ranges.guessed if guessing else self.ranges, np.full(len(goal.rows), risk)
-        return evidence.lower(goal.rows, ranges, float(self.rules.reach(0)), (1 - _FOR_INTERVALS) * risks)
+        return evidence.lower(
+            goal.rows, ranges, float(self.rules.reach(0)), (1 - _FOR_INTERVALS) * risks, evidence.favoured
+        )
 
     def bounds(self, evidence: Evidence, goal: LinearGoal, risk: float) -> tuple[Floats, Floats]:
         """Intervals (2, J) and bounds (m,) on the targets' rows, which all hold together but for `risk`.
@@ -260,6 +259,21 @@ class Sampler(Scheduler):
         sound = not self.objection(evidence, goal)
         return sound and bool(np.all(self.lower(evidence, goal, risk, self.patient(goal)) >= goal.levels))
 
+    def _enough(self, steps: Floats, seen: Evidence, goal: LinearGoal, risk: float) -> float:
+        """The first of the rising `steps` at which a check like `seen` would pass, or else the last."""
+        return float(
+            steps[bisect(steps[:-1], False, key=lambda each: self.promises(seen.over(each), goal, risk))]
+        )
+
+    def staked(self, rehearsal: Evidence, goal: LinearGoal, risk: float) -> Evidence:
+        """A check with no episode yet, which favours the stakes that would settle the rehearsal soonest."""
+        steps = self._enough(self.left * 0.8 ** np.arange(32)[::-1], rehearsal, goal, risk)
+        trials = (
+            replace(rehearsal.over(steps), favoured=np.full(len(goal.rows), each)) for each in range(STAKES)
+        )
+        favoured = np.argmax([self.lower(each, goal, risk) for each in trials], axis=0)
+        return replace(self.rules.no_evidence(len(self.objectives), self._may_thin), favoured=favoured)
+
     def pursue(
         self, policy: Policy, evidence: Evidence, goal: LinearGoal, risk: float, steps: float
     ) -> Evidence:
@@ -268,12 +282,7 @@ class Sampler(Scheduler):
         while self.left >= self.length and evidence.steps < last and not self.promises(evidence, goal, risk):
             if not self.promises(evidence.over(last), goal, risk):
                 break
-            near = (
-                each
-                for each in _LOOKS
-                if self.promises(evidence.over((1 + each) * evidence.steps), goal, risk)
-            )
-            steps = next(near, _LOOKS[-1]) * evidence.steps
+            steps = self._enough((1 + _GROWTH) * evidence.steps, evidence, goal, risk) - evidence.steps
             evidence = self.check(policy, int(max(steps, self.typical, 1)), evidence)
         return evidence
 
