@@ -22,6 +22,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.step_targets import by_units_or_steps, names_steps, spelled_out
 from saddlepoint.problems.uncertain.models import as_set
+from saddlepoint.results.chances import with_chances_clipped
 from saddlepoint.results.result import Result, Values
 from saddlepoint.results.timing import plain_policy, redrawing
 from saddlepoint.sources.known.alignment import aligned
@@ -71,7 +72,7 @@ def evaluate(
         values = evaluate_uncertain(
             models, given, stated, asked, per_step, sampling | (targets if goal.targets else {})
         )
-        return judged(values, goal)
+        return judged(with_chances_clipped(values, models.nominal, per_step), goal)
     if isinstance(source, MDP) and not isinstance(policy, Result):
         policy = policy_on(source, policy)
     named = [*(policy.goal.quantities if isinstance(policy, Result) else ()), *asked]
@@ -99,7 +100,7 @@ def _by_objective(source: Any, policy: Any, asked: tuple[str, ...], per_step: bo
             raise InputError(
                 f"A model is evaluated exactly, as it was built: leave out {', '.join(sampling)}."
             )
-        return _exact(source, policy, asked, per_step)
+        return with_chances_clipped(_exact(source, policy, asked, per_step), source, per_step)
     if isinstance(source, LogSummary):
         from saddlepoint.api.logs import evaluate_on_log
 

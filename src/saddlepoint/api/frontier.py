@@ -13,6 +13,7 @@ from saddlepoint.problems.goal import Goal
 from saddlepoint.problems.labels import matching
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
+from saddlepoint.results.chances import with_chances_clipped
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.sources.assumptions import ASSUMPTIONS, NOISELESS
 from saddlepoint.sources.known.source import KnownModel
@@ -75,22 +76,7 @@ def frontier(
     if isinstance(source, MDP):
         terms["discount"] = None if discount == source.discount else discount
         refuse("a known model", **terms, **simulating, start=start)
-        if any(is_risk(text, source.objectives) for text in request.names):
-            from saddlepoint.sources.risk.frontier import risk_frontier
-
-            return risk_frontier(source, request)
-        if has_ratio_axis(source, request):
-            refuse("a frontier with a ratio on an axis", form=form)
-            return ratio_frontier(source, request)
-        if form is not None:
-            from saddlepoint.forms.frontier import deterministic_frontier
-
-            return deterministic_frontier(source, request)
-        if source.duration is not None:
-            from saddlepoint.api.timing import frontier_in_time
-
-            return frontier_in_time(source, request)
-        return certify_frontier(request, KnownModel.for_frontier(source, request))
+        return with_chances_clipped(_on_model(source, request, form), source, per_step)
     terms |= {"seed": seed, "confidence": confidence}
     if isinstance(source, LogSummary):
         from saddlepoint.sources.log.setting import Setting
@@ -102,6 +88,25 @@ def frontier(
         return certify_frontier(request, LogSource(Setting.of(source, terms | {"start": start}), goal))
     refuse("a simulator, which draws its own", start=start)
     return _simulated(source, request, reward_names, actions, terms | {"steps": steps, "n_jobs": n_jobs})
+
+
+def _on_model(model: MDP, request: Request, form: str | None) -> Frontier:
+    if any(is_risk(text, model.objectives) for text in request.names):
+        from saddlepoint.sources.risk.frontier import risk_frontier
+
+        return risk_frontier(model, request)
+    if has_ratio_axis(model, request):
+        refuse("a frontier with a ratio on an axis", form=form)
+        return ratio_frontier(model, request)
+    if form is not None:
+        from saddlepoint.forms.frontier import deterministic_frontier
+
+        return deterministic_frontier(model, request)
+    if model.duration is not None:
+        from saddlepoint.api.timing import frontier_in_time
+
+        return frontier_in_time(model, request)
+    return certify_frontier(request, KnownModel.for_frontier(model, request))
 
 
 def _simulated(source: Any, request: Request, reward_names: Any, actions: Any, terms: Any) -> Frontier:

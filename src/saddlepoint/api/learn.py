@@ -12,6 +12,7 @@ from saddlepoint.problems.errors import InputError, quoted, unknown
 from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
+from saddlepoint.results.chances import with_chances_clipped
 from saddlepoint.results.result import Result, Status
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.simulator.experience import Experience
@@ -173,7 +174,7 @@ def learn(
     if isinstance(source, MDP) and isinstance(simulator, MDP):
         from saddlepoint.sources.simulator.final_steps import in_own_states
 
-        result = in_own_states(result, source, simulator)
+        result = with_chances_clipped(in_own_states(result, source, simulator), source, asked.per_step)
     result = result.with_quantities()
     return result.changed(warnings=(*result.warnings, *warnings)) if warnings else result
 

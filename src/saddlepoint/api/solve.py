@@ -12,6 +12,7 @@ from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
 from saddlepoint.problems.step_targets import by_units_or_steps
 from saddlepoint.problems.uncertain.models import as_set
+from saddlepoint.results.chances import with_chances_clipped
 from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Result
 from saddlepoint.runtime.budget import Budget
@@ -68,7 +69,8 @@ def solve(
     if models is not None:
         from saddlepoint.api.uncertain import solve_uncertain
 
-        return solve_uncertain(models, goal | {"warm_start": warm_start}, tol, budget, solve_goal)
+        result = solve_uncertain(models, goal | {"warm_start": warm_start}, tol, budget, solve_goal)
+        return with_chances_clipped(result, models.nominal, result.goal.per_step)
     if isinstance(model, Fleet) or by_units_or_steps(goal, model.objectives):
         from saddlepoint.api.fleets import solve_fleet
 
@@ -109,7 +111,8 @@ def solve_goal(
             "A chance or a CVaR needs a policy with memory, so it takes no form. Leave out form."
         )
     # A goal with a risk has had its loops tried already, on the model with its memory.
-    return solved_outside(model, goal, solver, refusal, may_bar=not risky)
+    result = solved_outside(model, goal, solver, refusal, may_bar=not risky)
+    return with_chances_clipped(result, model, goal.per_step)
 
 
 def _verdict(
