@@ -63,3 +63,10 @@ def test_a_sampled_interval_of_a_chance_ends_at_one():
     model = sd.MDP(*arrays(0), discount=1, **WHERE)
     result = sd.learn(model, at_least={"goal": 0.5}, steps=3000, seed=0)
     assert result.intervals["goal"][1] == 1
+
+
+def test_a_chance_is_learned_on_a_discounted_model_that_ends():
+    model = sd.MDP(*arrays(0), discount=0.5, **WHERE)
+    result = sd.learn(model, at_least={"P(reach goal)": 0.5}, steps=3000, seed=0)
+    assert result.status == "met"
+    assert_certain(sd.evaluate(model, result)["P(reach goal)"])

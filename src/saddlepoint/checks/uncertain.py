@@ -214,16 +214,27 @@ class UncertainClaims(Claims):
             ahead.mean() - error * ahead.std() <= (gap + self.tol) * size, "new draws do not bear out the gap"
         )
 
-    def _check_spread(self, name: str, drawn: Floats, number: int, share: float) -> None:
-        """An objective's mean and interval, where they and `drawn` each rest on at least `number` draws."""
-        result, rounding = self.result, self.tol * np.abs(drawn).mean()
-        # Under a heavy tail, the result's draws may have had an extreme that these have not. It then warns.
-        most = np.inf if result.warnings else 2 * np.ptp(drawn) / number**0.5
-        error = max(drawn.std() / number**0.5, min((result.errors or {}).get(name, 0.0), most))
-        _require(
-            abs(result.values.get(name, np.nan) - drawn.mean()) <= 8 * error + rounding,
-            f"the posterior mean of {name} is about {drawn.mean():.4g}",
-        )
+    def _check_spread(self, name: str, drawn: Floats, number: int, share: float, usual: float) -> None:
+        """An objective's mean and interval, where they and `drawn` each rest on at least `number` draws.
+
+        No draw up to the size `usual` is extreme.
+        """
+        result, sizes = self.result, np.abs(drawn)
+        stated = result.values.get(name, np.nan)
+        # Under a small prior, an episode that waits for an unseen outcome can pass the range of floats.
+        if not np.isfinite(spread := drawn.std()):
+            warned = name in result.values and result.warnings
+            _require(warned, f"the posterior mean of {name} is too large to be measured")
+        else:
+            # The result's draws may have had an extreme that these have not. It then warns.
+            most = np.inf if result.warnings else 2 * np.ptp(drawn) / number**0.5
+            error = max(spread / number**0.5, min((result.errors or {}).get(name, 0.0), most))
+            _require(
+                abs(stated - drawn.mean()) <= 8 * error + self.tol * sizes.mean(),
+                f"the posterior mean of {name} is about {drawn.mean():.4g}",
+            )
+        # Extreme draws must not widen the room for rounding. One that has no total lies outside.
+        rounding = self.tol * np.fmin(sizes, np.fmax(np.sort(sizes)[len(sizes) // 2], usual)).mean()
         low, high = (result.intervals or {}).get(name, (np.nan, np.nan))
         inside = float(np.mean((low - rounding <= drawn) & (drawn <= high + rounding)))
         _require(
@@ -259,12 +270,14 @@ class UncertainClaims(Claims):
                 _require(not self.cases.weights[0, 0], "the objective's weight is wrong")
                 hits += int(np.count_nonzero(~(draws.best(weights) / self.steps < levels.sum())))
         totals, enough = np.vstack(drawn), max(1, min(count, self.cases.draws if met else 100))
-        for name, column in zip(self.names, totals.T, strict=True):
-            self._check_spread(name, column, enough, share)
+        # All that an episode of a thousand steps could be paid.
+        usual = 1000 * np.abs(models.nominal.pairs.extreme_rewards).max(axis=1)
+        for name, column, own in zip(self.names, totals.T, usual, strict=True):
+            self._check_spread(name, column, enough, share, own)
         for text in self.ratios:
             above, below = (totals[:, self.names.index(str(part))] for part in parts_of(text, self.names))
             if below.all():
-                self._check_spread(text, above / below, enough, share)
+                self._check_spread(text, above / below, enough, share, 1.0)
         found = f"{100 * hits / count:.1f} % of {count:,} new draws"
         if met:
             stated, number = self.cases.share or float(not self.targets), self.cases.draws

@@ -400,3 +400,15 @@ def test_draws_that_hardly_ever_end_count_as_long_episodes():
     assert (result.status, objection(model, result)) == ("met", None)
     with pytest.raises(sd.InputError, match="larger prior"):
         sd.evaluate(unseen_exit(1e-4), [0, 0])
+
+
+def test_draws_past_the_range_of_floats_neither_refute_a_true_result_nor_excuse_a_false_one():
+    # The total is the inverse of a chance that is Beta(0.013, 20.013), and passes 1e308 once in 10,000 draws.
+    terms = {"discount": 1, "terminal": [1], "start": 0}
+    model = sd.MDP.from_counts(np.array([[[20, 0]], [[0, 0]]]), np.array([[1.0], [0]]), 0.013, **terms)
+    result = sd.solve(model, at_least={"reward": 1}, seed=1)
+    low, high = result.intervals["reward"]
+    assert beta.cdf(1 / low, 0.013, 20.013) == pytest.approx(0.975, abs=0.01)
+    assert (result.status, objection(model, result)) == ("met", None)
+    assert "interval" in objection(model, replace(result, intervals={"reward": (1e50, high)}))
+    assert "mean" in objection(model, replace(result, warnings=()))

@@ -130,7 +130,7 @@ def _from_model(model: MDP, goal: Goal, terms: dict[str, Any], learner: Learner)
     assert isinstance(table, TablePolicy)
     return replace(
         result,
-        closest=product.policy(_without_time(table, product.model, product.rows)),
+        closest=product.policy(_without_time(table, simulated, product.rows)),
         criterion=model.criterion,
     )
 

@@ -58,7 +58,7 @@ def summarised(totals: Floats, names: tuple[str, ...], texts: list[str], unit: f
             low, high = np.quantile(drawn, [(1 - share) / 2, (1 + share) / 2]).tolist()
             values[text], errors[text] = float(drawn.mean()), float(drawn.std() / len(drawn) ** 0.5)
         intervals[text] = low, high
-        if errors[text] > (high - low) / len(drawn) ** 0.5 * _HEAVY > 0:
+        if not errors[text] <= max(_HEAVY * (high - low), 1e-9 * abs(high)) / len(drawn) ** 0.5 < np.inf:
             values.warnings += (
                 f"The mean of {text} rests on a few extreme draws, and may not exist. Go by its interval.",
             )
