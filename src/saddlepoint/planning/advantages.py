@@ -6,6 +6,7 @@ which are exact where values are close, and the rounding of the values themselve
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import at, inner_kernel, kernel
 from saddlepoint.runtime.threads import over_ranges
 
-# An advantage below this share of its own terms counts as rounding.
+# An advantage below this share of its own terms may be rounding, so no policy is changed for it.
 ROUNDING = 2e-14
-# So does one below this share of its state's value, which is as far as one correction reaches.
+# Nor for one below this share of its state's value, which is as far as one correction reaches.
 _UNRESOLVED = 1e-28
+# Up to this share, an advantage may come from writing the model's own numbers in binary: 0.1 + 0.2 - 0.3.
+LAST_DIGIT = 1.2e-16
 _ROUNDS = 4
 
 # For rewards by state, the policy's long-run average (S,), and its values of the rewards less that.
@@ -30,6 +33,7 @@ class Advantages:
     values: Floats  # (S,) its totals of rewards less the gain
     correction: Floats  # (S,) the last that was made to them
     sure: Floats  # (L,) r - gain + P values - values, less what rounding may have added; 0 for its own pairs
+    likely: Callable[[], Floats]  # (L,) the same, less only what the model's last digits leave open
 
     @classmethod
     def of(
@@ -51,14 +55,24 @@ class Advantages:
             gain, values = gain + rise, values + correction
             if (np.abs(correction) <= 1e-10 * (np.abs(values) + terms)).all():
                 break
-        sure, found = np.empty(len(rewards)), (frozen(sizes), *before, frozen(rise), frozen(correction))
-        over_ranges(_sure, len(values), len(pairs.successor), pairs.first_pair, *layout, *found, sure)
-        return cls(gain, values, correction, sure)
+        found = (pairs.first_pair, *layout, frozen(sizes), *before, frozen(rise), frozen(correction))
+
+        def beyond(share: float) -> Floats:
+            left = np.empty(len(rewards))
+            over_ranges(_sure, len(values), len(pairs.successor), *found, share, left)
+            return left
+
+        return cls(gain, values, correction, beyond(ROUNDING), partial(beyond, LAST_DIGIT))
 
     def matches(self, other: "Advantages") -> bool:
         """Whether the two policies differ only by rounding."""
         both = (self.gain, other.gain), (self.values, other.values)
         return all((np.abs(own - others) <= 1e-14 * np.abs(others)).all() for own, others in both)
+
+
+def may_cancel(rewards: Floats) -> bool:
+    """Otherwise an advantage that rounding hides is as small beside the total as beside one step."""
+    return bool(rewards.max() > 0 > rewards.min())
 
 
 def idle_steps(pairs: Pairs) -> int:
@@ -144,6 +158,7 @@ def _sure(
     values: Floats,
     rise: Floats,
     correction: Floats,
+    share: float,
     sure: Floats,
 ) -> None:
     """For `gain + rise` and `values + correction`, whose parts are kept apart for their digits."""
@@ -155,7 +170,7 @@ def _sure(
             shift, more = _drift(first_outcome, successor, probability, pair, state, correction)
             paid = rewards[pair] - gain[state]
             rough = paid + total - rise[state]
-            sure[pair] = rough + shift - ROUNDING * (abs(paid) + size + sizes[pair] + abs(rough) + more)
+            sure[pair] = rough + shift - share * (abs(paid) + size + sizes[pair] + abs(rough) + more)
             if pair == held:  # What is left of its own advantage shows how exact the correction is.
                 doubt += 2 * abs(rough + shift)
         for pair in range(begin, end):

@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.linalg.chain import Chain, largest
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.advantages import Advantages, differences, idle_steps
+from saddlepoint.planning.advantages import Advantages, differences, idle_steps, may_cancel
 from saddlepoint.planning.discounted import DiscountedPlanner
 from saddlepoint.planning.ordered_sweeps import OrderedSweeps
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
@@ -65,6 +65,7 @@ class CommunicatingPlanner(Planner):
             gain, bias, scores = np.zeros(len(choice)), np.zeros(len(choice)), rewards
         else:
             gain, bias = found.gain, found.values
+            scores = found.likely() if may_cancel(rewards) else scores
         excess = np.zeros(self.component.max() + 1)
         np.maximum.at(excess, self.component, scores[self.greedy(scores)])
         self.doubt = excess[self.component] + (np.inf if found is None else 0)

@@ -1,6 +1,7 @@
 """The best total until the episode ends, among the policies that end it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,14 @@ import numpy as np
 from saddlepoint.linalg.chain import EPSILON, Chain, ChoiceChain, largest
 from saddlepoint.linalg.condensation import condensation_of
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.advantages import Advantages, idle_steps
+from saddlepoint.planning.advantages import (
+    LAST_DIGIT,
+    ROUNDING,
+    Advantages,
+    differences,
+    idle_steps,
+    may_cancel,
+)
 from saddlepoint.planning.backward_induction import GUESS, SOLVED
 from saddlepoint.planning.evaluation import earnings
 from saddlepoint.planning.loops import Loop, LoopResponse, PayingLoop, name_loop
@@ -31,6 +39,8 @@ class TotalPlanner(Planner):
     """Policy iteration from a policy that ends. A strict improvement stops ending only in a paying loop."""
 
     ending = "end the episode"
+    _weights: Floats | float = 0.0  # of the latest plan
+    _rounds: list[float] | None = None  # while loops may not pay without end: what once round each would gain
 
     def _begin(self) -> None:
         pairs, start, self._parts = self.pairs, self.model.start, condensation_of(self.pairs)
@@ -104,6 +114,7 @@ class TotalPlanner(Planner):
 
     def plan(self, weights: Floats, accuracy: Accuracy) -> Plan:
         """Raises `PayingLoop` where there is no best policy."""
+        self._weights = weights
         return self.plan_for(self.pairs.weighted(weights), self.pairs.magnitudes(weights), accuracy)
 
     def plan_for(self, rewards: Floats, sizes: Floats, accuracy: Accuracy) -> Plan:
@@ -128,7 +139,48 @@ class TotalPlanner(Planner):
         return Plan(choice, values, limits, error, error) if 8 * error <= accuracy(values) else None
 
     def _iterated(self, rewards: Floats, sizes: Floats) -> Plan:
-        rewards, seen = self._allowing(rewards, 0.0), set[int]()
+        plan, found = self._iterated_surely(rewards := self._allowing(rewards, 0.0), sizes)
+        if not np.isfinite(plan.above) or not may_cancel(rewards):
+            return plan
+        # Advantages too small to act on are not small if they are repeated often enough.
+        advantages = self._allowing(found.likely(), 0.0)
+        overlooked = self._best_total(advantages, rounds := [0.0]) + max(rounds)
+        if any(rounds):
+            terms = differences(self.pairs, rewards, found.values)[1] + sizes
+            # The reward of a random move is a mean, which is rounded in more than its last digit.
+            random = np.diff(self.pairs.first_outcome) > 1
+            advantages = np.where(random, found.sure, advantages)
+            advantages[self.choice] -= (np.where(random, ROUNDING, LAST_DIGIT) * terms)[self.choice]
+            overlooked = np.inf if self._loop_pays(self._allowing(advantages, 0.0)) else overlooked
+        return replace(plan, above=plan.above + overlooked)
+
+    def _best_total(self, advantages: Floats, rounds: list[float] | None) -> float:
+        """From the start. What a loop gains in one round goes to `rounds`, or else raises `PayingLoop`."""
+        if not advantages.max() > 0:
+            return 0.0
+        kept, self._rounds = (self.choice, self.warnings), rounds
+        try:
+            plan = self._iterated_surely(advantages, np.abs(advantages))[0]
+        finally:
+            (self.choice, self.warnings), self._rounds = kept, None
+        return self.from_start(np.nan_to_num(plan.values))
+
+    def _loop_pays(self, advantages: Floats) -> bool:
+        """Whether one gains more than the rounding of the model's numbers and of the weights."""
+        try:
+            self._best_total(advantages, None)
+        except PayingLoop as found:
+            if not (self._weights * found.loop.response(self.pairs).values).any():
+                self.warnings = (
+                    *self.warnings[: int(self._cannot_end.any())],
+                    f"The rewards of {name_loop(self.model, found.loop.pairs)} cancel to 14 digits, but not "
+                    "to all. If they should, round them. If not, that loop pays without end.",
+                )
+                return True
+        return False
+
+    def _iterated_surely(self, rewards: Floats, sizes: Floats) -> tuple[Plan, Advantages]:
+        seen = set[int]()
         found = self._advantages(
             rewards, sizes, self._sweeping(rewards, sizes, seen, np.zeros(len(self.choice)))
         )
@@ -158,7 +210,7 @@ class TotalPlanner(Planner):
         errors, start = 4 * EPSILON * np.abs(values) + 1e-3 * np.abs(found.correction), self.model.start
         error = largest(errors) if start is None else inner(start, errors)
         potential = np.where(self._cannot_end, np.nan, values)
-        return Plan(self.choice, potential, potential, error if solved else np.inf, error)
+        return Plan(self.choice, potential, potential, error if solved else np.inf, error), found
 
     def _gaining(self, found: Advantages) -> np.ndarray:
         gaining = np.flatnonzero(found.sure > 0)
@@ -227,7 +279,9 @@ class TotalPlanner(Planner):
         gain = (
             classes.class_gains(beyond_rounding)[classes.label] if beyond_rounding.max() > 0 else 0 * looping
         )
-        if gain.max() > 0:
+        if self._rounds is not None:
+            self._rounds.append(float(np.bincount(classes.label + 1, gain * self._relevant).max()))
+        elif gain.max() > 0:
             matters = (gain * self._relevant).max() > 0
             members = classes.label == classes.label[np.argmax(gain * self._relevant if matters else gain)]
             loop = Loop(choice[members], classes.stationary[members])

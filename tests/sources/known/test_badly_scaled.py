@@ -206,3 +206,63 @@ def test_a_gain_is_seen_between_a_huge_loan_and_its_repayment(loan):
         sd.MDP(successors, {"gain": rewards}, start=0, terminal=[2], discount=1), maximize="gain"
     )
     assert result.status == "met" and result.values["gain"] == 0.5
+
+
+def deposit_and_refund(deposit, gain, ending):
+    """Stop for 1, or pay `deposit` and get `gain` more back, in rounds that end with the chance `ending`."""
+    moves = np.zeros((4, 2, 4))
+    moves[0, 0, 2] = moves[0, 1, 1] = moves[2:, :, 3] = 1
+    moves[1, :, 0], moves[1, :, 2] = 1 - ending, ending
+    paid = np.array([[0, -deposit], [deposit + gain] * 2, [1, 1], [0, 0]])
+    return sd.MDP(moves, {"money": paid}, discount=1, terminal=[3], start=0)
+
+
+@pytest.mark.parametrize(
+    ("deposit", "gain", "ending"),
+    [
+        (1.0, 2.0**-48, 1e-15),
+        (2.0**40, 2.0**-8, 1e-3),
+        (2.0**50, 1, 0.01),
+        (2.0**50, 4, 0),
+        (1.0, 2.0**-48, 0),
+    ],
+)
+def test_a_gain_hidden_in_rewards_that_cancel_is_no_tie_where_it_adds_up(deposit, gain, ending):
+    model = deposit_and_refund(deposit, gain, ending)  # The best is 1 + gain / ending, which is over 4.
+    best = sd.solve(model, maximize="money")
+    assert best.status == "undecided" or best.values["money"] > 4
+    assert sd.solve(model, at_least={"money": 2}).status != "infeasible"
+
+
+def test_a_hidden_gain_that_stays_within_the_tolerance_is_part_of_the_gap():
+    result = sd.solve(deposit_and_refund(1.0, 2.0**-48, 1e-6), maximize="money")
+    assert (result.status, result.gap) == ("met", pytest.approx(2.0**-48 / 1e-6, rel=0.2))
+
+
+def test_a_loop_whose_rewards_cancel_but_for_rounding_is_a_tie():
+    result = sd.solve(deposit_and_refund(0.3, 0.1 + 0.2 - 0.3, 0), maximize="money")
+    assert (result.status, result.values["money"]) == ("met", 1)
+
+
+def test_a_loop_that_gains_a_little_more_than_rounding_is_named():
+    result = sd.solve(deposit_and_refund(1.0, 2.0**-48, 0), maximize="money")
+    assert result.status == "undecided" and "cancel to 14 digits" in result.warnings[-1]
+
+
+def test_a_gain_hidden_in_rewards_that_cancel_counts_for_an_average():
+    moves = np.array([[[1.0, 0], [0, 1]], [[1, 0], [1, 0]]])
+    paid = np.array([[0.5, -(2.0**50)], [2.0**50 + 4] * 2])  # Going to and fro earns 2 a step.
+    assert (
+        sd.solve(sd.MDP(moves, {"money": paid}, average=True, start=0), at_least={"money": 1}).status
+        != "infeasible"
+    )
+
+
+def test_shaping_by_a_potential_moves_the_best_total_by_that_potential_only():
+    rng = np.random.default_rng(0)
+    moves, potential = np.zeros((9, 3, 9)), 1 + rng.random(9)
+    moves[:8, :2, :8], moves[:, 2, 8], moves[8, :, 8] = rng.dirichlet(np.ones(8), (8, 2)), 1, 1
+    paid = moves @ potential - potential[:, None]
+    paid[3, 2] += 5  # Wandering is free, and leads there.
+    result = sd.solve(sd.MDP(moves, paid, discount=1, terminal=[8], start=0), maximize="reward")
+    assert (result.status, result.values["reward"]) == ("met", pytest.approx(5 + potential[8] - potential[0]))
