@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from saddlepoint.linalg.overtime import limited_overtime
 from saddlepoint.planning.loops import PayingLoop, unbounded
 from saddlepoint.problems.errors import InputError, SolverError, number_between
 from saddlepoint.problems.fleet import Fleet
@@ -133,6 +134,7 @@ def _verdict(
             from saddlepoint.forms.known import in_form
 
             return certify(goal, in_form(source, goal, form, budget or Budget()))
-        return certify(goal, source)
+        with limited_overtime(budget or Budget(), model.pairs.n_outcomes):
+            return certify(goal, source)
     except SolverError as error:
         return source.unevaluated(error)

@@ -16,6 +16,7 @@ from saddlepoint.linalg.elimination import (
     shared_elimination,
 )
 from saddlepoint.linalg.multifrontal import FrontFactors
+from saddlepoint.linalg.overtime import charge
 from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.regeneration import Regeneration
 from saddlepoint.linalg.state_reduction import ReducedFactors
@@ -335,6 +336,7 @@ class Chain(Process):
         return np.where(ends == begins[:-1], 1, (1 - self._discount) / self.leaving)
 
     def _factorise(self, elimination: Elimination) -> None:
+        charge(self._fronts.cost(self._outdated) if self._fronts else elimination.cost)
         self._factors = None  # Two sets of factors would set the peak of memory.
         if self._fronts:
             self._fronts.renew(as_sparse(self._matrix), self._exits, self._outdated)
@@ -421,6 +423,7 @@ class Chain(Process):
         self._swept += count * self._entries
         self.work += count * self._entries
         self._allowance.swept += count
+        charge(count * self._entries)
         return x
 
     def _reconsider(self, failures: int) -> None:

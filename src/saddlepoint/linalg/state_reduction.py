@@ -9,11 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlepoint.linalg.gauss_seidel import Matrix
+from saddlepoint.linalg.overtime import charge
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.runtime.compiling import at, kernel
 
 # Updates that one call of the kernel may make, so that Ctrl-C is noticed within a second.
 _CHUNK = 3e8
+# In the time of one update, a sweep visits about so many entries.
+_ENTRIES_AN_UPDATE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ class ReducedFactors:
                 done, min(_CHUNK, allowed - work), matrix, exits, order, blocks, place, lost, *table
             )
             work += float(more)
+            charge(_ENTRIES_AN_UPDATE * float(more))
         return cls(order, blocks, table)
 
     def solve(self, b: Floats, trans: str) -> Floats:

@@ -9,7 +9,8 @@ class Budget:
     """Counts down from `seconds`. Without a number it never runs out."""
 
     def __init__(self, seconds: float | None = None) -> None:
-        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self.seconds = math.inf if seconds is None else seconds
+        self._deadline = time.monotonic() + self.seconds
         self.limited = seconds is not None  # A search may then use all the time that there is.
 
     def shared(self) -> "Budget":
@@ -22,8 +23,9 @@ class Budget:
     def left(self) -> float:
         return self._deadline - time.monotonic()
 
+    def end(self) -> None:
+        """Give up the time that is left, because it is too short for the next step."""
+        self._deadline = min(self._deadline, time.monotonic())
+
     def remains(self) -> bool:
         return time.monotonic() < self._deadline
-
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()

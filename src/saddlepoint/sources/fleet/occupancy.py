@@ -169,7 +169,7 @@ class FlowProgram:
             matrix.data,
         )
         program.setOptionValue("solver", "ipm")
-        program.setOptionValue("time_limit", max(self.budget.seconds_left(), 0.0))
+        program.setOptionValue("time_limit", max(self.budget.left, 0.0))
         program.run()
         if program.getModelStatus() == highspy.HighsModelStatus.kOptimal:
             solution = program.getSolution()

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from saddlepoint.linalg.overtime import OutOfTime
 from saddlepoint.planning.evaluation import objective_tables, occupancy, policy_of, runaway
 from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import LoopResponse, PayingLoop
@@ -199,7 +200,7 @@ class KnownModel(FrontierSource[AnyStrategy]):
     ) -> str:
         linear, totals = self.linear(goal, evaluation.totals), evaluation.totals
         held = "the targets held, but " * bool(goal.targets)
-        shortfall = shortfall_text(linear.margin(totals), gap, self.tol, held)
+        shortfall = shortfall_text(linear.margin(totals), None if gap == np.inf else gap, self.tol, held)
         if not self._planner.budget.remains():
             return (
                 f"The time limit ran out while {shortfall}. Allow more time, and pass this result as "
@@ -250,12 +251,13 @@ class KnownModel(FrontierSource[AnyStrategy]):
         """What can be said where a policy's values cannot be bounded."""
         model, choice = self.model, self._planner.choice
         choice = choice if len(choice) else np.tile(model.pairs.first_pair[:-1], model.criterion.stages or 1)
+        cure = "More time" if isinstance(error, OutOfTime) else "A horizon, or a discount further from 1,"
         return Result(
             status=Status.UNDECIDED,
             goal=self._question.goal,
             closest=policy_of(model, Strategy.always(choice)),
             values=dict.fromkeys(self.objectives if self.has_start else (), np.nan),
-            reason=f"{error} A horizon, or a discount further from 1, would settle it.",
+            reason=f"{error} {cure} would settle it.",
             criterion=self.criterion,
             tol=self.tol,
         )
