@@ -8,7 +8,7 @@ SIZE = 600
 
 
 def stiff_and_widely_linked(**criterion):
-    """Ten clusters, between which a step moves once in 1e9. Every step pays 1, and the last state is as rare."""
+    """Ten clusters, between which a step moves once in 1e9. So does one to the last state."""
     rng, moves = np.random.default_rng(0), np.zeros((SIZE, 2, SIZE))
     for state, action in np.ndindex(SIZE, 2):
         moves[state, action, state // 60 * 60 + rng.integers(59, size=4)] = 1

@@ -1,7 +1,7 @@
 """What every verdict claims in the same way, whatever kind of model it is checked on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -89,14 +89,22 @@ class Claims(ABC):
 
     def _check_prices(self, weights: Sequence[float], values: Floats, collected: Floats, per: float) -> None:
         """`per` is what the objective is divided by. A target with room to spare may cost nothing."""
+        spare = {
+            each.target.key
+            for each in self.targets
+            if self.result.prices.get(each.target.key) == 0 and each.share(values, collected) > self.tol / 2
+        }
+        self._check_slopes(np.divide(weights, per), values, self.tol, spare)
+
+    def _check_slopes(
+        self, weights: Iterable[float], values: Floats, tol: float, excused: Container[TargetKey] = ()
+    ) -> None:
+        """The prices are the slopes of the bound that the certificate proves."""
         prices = self.result.prices
         require(
             prices.keys() == {each.target.key for each in self.targets}, "the prices are not the targets'"
         )
         for each, weight in zip(self.targets, weights, strict=True):
-            price, slope = prices[each.target.key], -self.side * each.side * weight * each.per(values) / per
-            require(
-                abs(price - slope) <= self.tol * abs(slope)
-                or (price == 0 and each.share(values, collected) > self.tol / 2),
-                f"the price of {each.target.name} is not the certificate's",
-            )
+            key, slope = each.target.key, -self.side * each.side * weight * each.per(values)
+            fits = key in excused or abs(prices[key] - slope) <= tol * abs(slope)
+            require(fits, f"the price of {each.target.name} is not the certificate's")

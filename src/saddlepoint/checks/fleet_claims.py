@@ -131,7 +131,7 @@ class FleetCheck:
         runs = self.unit * fresh_runs(self.fleet, policy, self.columns)
         # What the goal leaves out may be paid for ever. No run shows that total.
         model = self.fleet.stacked.counting(result.goal.quantities)
-        endless = model.endless & ~np.isfinite(self._stated) & runs.any(axis=0)
+        endless = model.endless & ~np.isfinite(self.stated) & runs.any(axis=0)
         endless[list(model.counted or ())] = False
         low, high = np.where(endless, runs.mean(axis=0), intervals)
         # Rare outcomes may be missing from so short a run. The intervals' own width allows for those.
@@ -155,54 +155,8 @@ class FleetCheck:
                 )
         return intervals
 
-    def check_targets(self, targets: Sequence[Requirement], intervals: Floats) -> None:
-        """Those said to hold, stated or relaxed, do so at every corner of the checked `intervals`."""
-        result, values = self.result, self._stated
-        for each in targets:
-            name, kind = each.target.name, each.target.kind
-            if each.below is not None:
-                require(self.outline.pairs.rewards[each.below] >= 0, f"{name} can divide by less than 0")
-                quotient = np.divide(values[each.above], values[each.below])
-                fits = np.isclose(
-                    result.values.get(name, np.inf), quotient, rtol=1e-9, atol=0, equal_nan=True
-                )
-                require(fits, f"the stated {name} is not that of its parts")
-                shown = np.array(
-                    interval(name, dict(zip(self.columns.names, map(tuple, intervals.T), strict=True)))
-                )
-                if not np.isfinite(shown).all():  # Then only the target itself can bound it.
-                    shown[int(each.side < 0)] = each.target.number
-                low, high = (result.intervals or {}).get(name, shown) + 1e-9 * np.array([-1, 1]) * np.abs(
-                    shown
-                )
-                require(
-                    low <= shown[0] and shown[1] <= high, f"the interval of {name} is not that of its parts"
-                )
-            if result.status == Status.INFEASIBLE:
-                if result.relaxed is None:
-                    continue
-                number = result.relaxed.get(kind, {}).get(name, each.target.number)
-                each = replace(each, target=replace(each.target, number=number))
-            row = np.zeros(len(values))
-            level = each.priced(1.0, row)
-            worst = np.where(row > 0, *intervals)[row != 0] * row[row != 0]
-            rounding = (1e-12 if result.status == Status.MET else 2e-9) * np.abs(worst).sum()
-            require(
-                worst.sum() >= level - rounding and each.per(values) > 0,
-                f"the intervals do not show {each.target}",
-            )
-
-    def check_prices(self, targets: Sequence[Requirement], weights: Sequence[float], side: int) -> None:
-        """They are the slopes of the bound that the certificate proves."""
-        prices, values = self.result.prices, self._stated
-        require(prices.keys() == {each.target.key for each in targets}, "the prices are not the targets'")
-        for each, weight in zip(targets, weights, strict=True):
-            slope = -side * each.side * weight * each.per(values)
-            fits = abs(prices[each.target.key] - slope) <= 1e-9 * abs(slope)
-            require(fits, f"the price of {each.target.name} is not the certificate's")
-
     @property
-    def _stated(self) -> Floats:
+    def stated(self) -> Floats:
         return np.array([self.result.values[name] for name in self.columns.names])
 
 
@@ -240,7 +194,12 @@ class _FleetClaims(ModelClaims):
         if self.exact:
             return super().check()
         low, high = intervals = self.fleet.check_work_list(result.closest)
-        self.fleet.check_targets(self.targets, intervals)
+        self._check_ratios(self.model)
+        for each in self.targets:
+            if each.below is not None:
+                self._check_ratio_interval(each, intervals)
+        if result.status == Status.MET or result.relaxed is not None:
+            self._check_shown(self.targets if result.status == Status.MET else self._relaxed(), intervals)
         if result.status == Status.INFEASIBLE:
             return self._check_conflict(self._refuting())
         if self.objective is None or result.gap is None:
@@ -251,4 +210,23 @@ class _FleetClaims(ModelClaims):
         size = abs(result.values[self.model.objectives[self.objective]])
         proved = result.gap >= 0 and self._proves(earned + (result.gap + 1e-9) * size, with_objective=True)
         require(proved, "the certificate does not prove the gap")
-        return self.fleet.check_prices(self.targets, self._weights, self.side)
+        return self._check_slopes(self._weights, self.fleet.stated, 1e-9)
+
+    def _check_ratio_interval(self, ratio: Requirement, intervals: Floats) -> None:
+        result, name = self.result, ratio.target.name
+        require(name in result.values, f"the stated {name} is not that of its parts")
+        shown = np.array(interval(name, dict(zip(self.names, map(tuple, intervals.T), strict=True))))
+        if not np.isfinite(shown).all():  # Then only the target itself can bound it.
+            shown[int(ratio.side < 0)] = ratio.target.number
+        low, high = (result.intervals or {}).get(name, shown) + 1e-9 * np.array([-1, 1]) * np.abs(shown)
+        require(low <= shown[0] and shown[1] <= high, f"the interval of {name} is not that of its parts")
+
+    def _check_shown(self, targets: Sequence[Requirement], intervals: Floats) -> None:
+        """They hold at every corner of the checked `intervals`."""
+        for each in targets:
+            row = np.zeros(len(self.names))
+            level = each.priced(1.0, row)
+            worst = np.where(row > 0, *intervals)[row != 0] * row[row != 0]
+            rounding = (1e-12 if self.result.status == Status.MET else 2e-9) * np.abs(worst).sum()
+            shown = worst.sum() >= level - rounding and each.per(self.fleet.stated) > 0
+            require(shown, f"the intervals do not show {each.target}")
