@@ -6,6 +6,7 @@ import pytest
 import saddlepoint as sd
 from benchmarks.fleet_lp import fleet_of, joint_model, random_units
 from saddlepoint.checks.verify import objection
+from saddlepoint.sources.fleet.window import window_of
 
 
 @pytest.fixture(scope="module")
@@ -286,3 +287,19 @@ def test_giving_back_one_capacity_does_not_make_an_action_the_lightest():
     result = sd.solve(fleet, maximize="gain", capacity={"crew": 3, "stock": 1}, episodes=50)
     assert result.values["gain"] == 3
     assert objection(fleet, result) is None
+
+
+def test_a_work_list_does_not_meet_a_ratio_by_earning_0_over_0():
+    paid = {"gain": [[0.0, 1]], "spend": [[0.0, 2]], "faults": [[0.0, 0]]}  # The second action never fits.
+    fleet = sd.Fleet([(sd.MDP(np.ones((1, 2, 1)), paid, horizon=3, start=0), 2)])
+    goal = {"maximize": "gain", "at_most": {"faults / gain": 0.5}, "capacity": {"spend": 1}}
+    result = sd.solve(fleet, **goal, episodes=100, seed=0)
+    assert result.status == "undecided" and "divide by 0" in result.reason
+
+
+def test_a_work_list_has_its_trial_runs_once(monkeypatch):
+    tried, name = [], "saddlepoint.sources.fleet.capacity.window_of"
+    monkeypatch.setattr(name, lambda *terms: tried.append(terms[1]) or window_of(*terms))
+    fleet = fleet_of(random_units(np.random.default_rng(0), 3, {"average": True}), {"average": True})
+    sd.solve(fleet, maximize="gain", at_least={"gain": -1e3}, capacity={"spend": 30}, episodes=200, seed=0)
+    assert len(tried) == 1

@@ -19,7 +19,7 @@ from saddlepoint.sources.fleet.backlog import backlog_bound, priced_by_step
 from saddlepoint.sources.fleet.intervals import EpisodeRanges
 from saddlepoint.sources.fleet.ranked import work_list
 from saddlepoint.sources.fleet.runs import Sampling, simulate
-from saddlepoint.sources.fleet.source import OVER_ZERO, ExpectedFleet
+from saddlepoint.sources.fleet.source import ExpectedFleet
 from saddlepoint.sources.fleet.window import Window, window_of
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.play import Proof
@@ -55,6 +55,8 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
     """`goal` has the capacity's targets in expectation. `expected` gives the exact source for such a goal."""
 
     method = "work list"
+    _priced_steps = 0
+    _windowed: tuple[WorkListPolicy, Window] | None = None
 
     def __init__(
         self,
@@ -123,7 +125,7 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         )
         if self._kept.all() or self._relaxed.status != Status.MET:
             return policy
-        if (window := window_of(self.fleet, policy, goal, sampling)).objection:
+        if (window := self._window(policy)).objection:
             return policy
         columns, risks = window.columns, by_end(self._watched, 1 - sampling.confidence)
         episodes, pilots = sampling.full(self.fleet, columns.steps), sampling.pilot(self.fleet, columns.steps)
@@ -173,14 +175,18 @@ class CapacitySource(Source[WorkListPolicy], Chooser[WorkListPolicy]):
         )
         if fleet.criterion.kind != "total":
             return policy
-        steps = window_of(fleet, policy, goal, self.sampling).columns.steps
-        return priced_by_step(oracle, policy, weights, steps // 2, self.sampling.budget)
+        # Any number of steps gives true prices, so the first work list's serves those for tighter targets.
+        self._priced_steps = self._priced_steps or self._window(policy).columns.steps // 2
+        return priced_by_step(oracle, policy, weights, self._priced_steps, self.sampling.budget)
+
+    def _window(self, policy: WorkListPolicy) -> Window:
+        """Its trial runs are made once for a work list."""
+        if self._windowed is None or self._windowed[0] is not policy:
+            self._windowed = policy, window_of(self.fleet, policy, self.goal, self.sampling)
+        return self._windowed[1]
 
     def evaluate(self, policy: WorkListPolicy, goal: LinearGoal, risk: float) -> Evaluation:
-        window = window_of(self.fleet, policy, self.goal, self.sampling)
-        found = sampled(self.fleet, policy, window, self._watched, risk, self.sampling)
-        if not found.objection and goal.over_zero(found.totals).any() and goal.margin(found.totals) >= 0:
-            found = replace(found, objection=OVER_ZERO)
+        found = sampled(self.fleet, policy, self._window(policy), self._watched, risk, self.sampling)
         assert found.intervals is not None
         intervals = found.intervals.copy()
         for row, level in zip(goal.rows[self._kept], goal.levels[self._kept], strict=True):

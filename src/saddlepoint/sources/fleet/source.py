@@ -23,7 +23,7 @@ from saddlepoint.targets.source import Evaluation, Source, shortfall_text
 if TYPE_CHECKING:
     from saddlepoint.sources.simulator.rollouts.workers import Workers
 
-OVER_ZERO = "The targets held only where a ratio divides by 0. Add a target above 0 on its divisor."
+_OVER_ZERO = "The targets held only where a ratio divides by 0. Add a target above 0 on its divisor."
 
 
 def for_each_unit(fleet: Fleet, policy: Policy) -> FleetPolicy:
@@ -83,7 +83,7 @@ class ExpectedFleet(Source[FleetPolicy]):
     def evaluate(self, policy: FleetPolicy, goal: LinearGoal, risk: float) -> Evaluation:
         (totals, collected), objection = self._oracle.earned(policy), None
         if goal.over_zero(totals).any() and goal.margin(totals) >= -self.tol:
-            objection = OVER_ZERO
+            objection = _OVER_ZERO
         return Evaluation(
             policy=policy,
             totals=totals,
