@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,10 +17,11 @@ from saddlepoint.results.frontier import Frontier
 from saddlepoint.results.result import Status
 from saddlepoint.sources.known.source import KnownModel
 from saddlepoint.sources.known.unreached_loops import confined
+from saddlepoint.sources.risk.grid_walk import FINEST, GridWalk
 from saddlepoint.sources.risk.measuring import EFFORT
-from saddlepoint.sources.risk.product import MemoryTooLarge, Product
+from saddlepoint.sources.risk.product import Product
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import FAIR, TallyGrid, coarsest_grids
+from saddlepoint.sources.risk.tallies import FAIR, TallyGrid
 from saddlepoint.targets.frontiers.certify import certify_frontier
 
 # Points that may be this share of the spans from the best are undecided, whatever was asked.
@@ -58,12 +58,7 @@ def risk_frontier(model: MDP, request: Request) -> Frontier:
                 "CVaR in `minimize` and leave a low one out of it, or sweep a target on it."
             )
     request = replace(request, objectives=names, goal=question.goal)
-    try:
-        found = _exact(question, request)
-    except MemoryTooLarge:
-        if not question.watched:
-            raise
-        found = _capped(question, request) or _on_grids(question, request)
+    found = _Frontiers(question, request).answer()
     warnings = (*found.warnings, *[_BETWEEN] * bool(means_of_tails))
     goal = replace(found.goal, per_step=question.per_step)
     return replace(found, goal=goal, criterion=model.criterion, warnings=warnings)
@@ -87,68 +82,48 @@ def _traced(product: Product, request: Request, beyond: bool) -> Frontier:
     return replace(found, policies=tuple(map(product.policy, found.policies)), found=blends, ranges=ranges)
 
 
-def _exact(question: RiskQuestion, request: Request) -> Frontier:
-    grid = TallyGrid()
-    while True:
-        product = question.listed(*question.exact(grid))
+class _Frontiers(GridWalk[Frontier]):
+    def __init__(self, question: RiskQuestion, request: Request) -> None:
+        super().__init__(question, request.budget)
+        self._request, self._within = request, replace(request, tol=request.tol or 1e-3)
+
+    def exact(self, grid: TallyGrid) -> tuple[Frontier, bool]:
+        product, request = self.question.listed(*self.question.exact(grid)), self._request
         found = _traced(product, request, False)
         if not product.beyond.any():
-            return found
+            return found, False
         found = _bounded(found, _traced(product, request, True), request)
-        if found.status == Status.MET or not request.budget.remains():
-            return found
-        grid = grid.finer(True)
+        return found, found.status != Status.MET
 
-
-def _capped(question: RiskQuestion, request: Request) -> Frontier | None:
-    """The totals may be few but for a prohibitive penalty."""
-    if not any(each.capped for each in question.watched):
-        return None
-    try:
-        safe, bold = (
-            question.listed(*question.exact(TallyGrid(capped=True), side)) for side in (True, False)
-        )
-    except MemoryTooLarge:
-        return None
-    within = replace(request, tol=request.tol or 1e-3)
-    found = _bounded(_traced(safe, request, False), _traced(bold, request, True), within)
-    return None if found.status == Status.UNDECIDED else found
-
-
-def _on_grids(question: RiskQuestion, request: Request) -> Frontier:
-    """Where some rewards are huge, grids for the ordinary totals are tried before one for all."""
-    *grids, plain = coarsest_grids(question.watched)
-    found = list[Frontier]()
-    for grid in grids:
-        with suppress(MemoryTooLarge):
-            found.append(_rounded(question, request, grid))
-        if found and (_doubt(found[-1]) <= (request.tol or FAIR) or not request.budget.remains()):
-            return min(found, key=_doubt)
-    return min([*found, _rounded(question, request, plain)], key=_doubt)
-
-
-def _doubt(found: Frontier) -> float:
-    if found.status == Status.INFEASIBLE:
-        return 0.0
-    return found.gap if len(found.points) and found.gap is not None else math.inf
-
-
-def _rounded(question: RiskQuestion, request: Request, grid: TallyGrid) -> Frontier:
-    tol = request.tol
-    while True:
-        safe, bold = (question.listed(question.rounded(grid, side)) for side in (True, False))
-        loose = replace(request, tol=(tol or 1e-3) / 4)
+    def capped(self, grid: TallyGrid) -> Frontier | None:
+        safe, bold = (self.question.listed(*self.question.exact(grid, side)) for side in (True, False))
         found = _bounded(
-            _traced(safe, loose, False), _traced(bold, loose, True), replace(request, tol=tol or 1e-3)
+            _traced(safe, self._request, False), _traced(bold, self._request, True), self._within
         )
-        spent = len(safe.model.pairs.successor) > EFFORT / (1 if tol else 8) or (grid.cells or 0) > 2**40
-        if found.status != Status.UNDECIDED or spent or not request.budget.remains():
-            break
-        grid = grid.finer(bool(bold.beyond.any()) or not all(each.bounded for each in question.watched))
-    if tol is None and len(found.points) and _doubt(found) < _NO_FRONTIER:
-        found = replace(found, status=Status.MET, reason=None)
-    rounded = "Totals were rounded to a grid, so each policy's chances and CVaRs are as stated or better."
-    return replace(found, warnings=(*found.warnings, rounded))
+        return None if found.status == Status.UNDECIDED else found
+
+    def doubt(self, answer: Frontier) -> float:
+        if answer.status == Status.INFEASIBLE:
+            return 0.0
+        return answer.gap if len(answer.points) and answer.gap is not None else math.inf
+
+    def fair(self, answer: Frontier) -> bool:
+        return self.doubt(answer) <= (self._request.tol or FAIR)
+
+    def rounded(self, grid: TallyGrid, alone: bool) -> Frontier:
+        question, tol = self.question, self._request.tol
+        loose = replace(self._request, tol=(tol or 1e-3) / 4)
+        while True:
+            safe, bold = (question.listed(question.rounded(grid, side)) for side in (True, False))
+            found = _bounded(_traced(safe, loose, False), _traced(bold, loose, True), self._within)
+            spent = len(safe.model.pairs.successor) > EFFORT / (1 if tol else 8) or (grid.cells or 0) > FINEST
+            if found.status != Status.UNDECIDED or spent or not self.budget.remains():
+                break
+            grid = self.finer(grid, bool(bold.beyond.any()))
+        if tol is None and len(found.points) and self.doubt(found) < _NO_FRONTIER:
+            found = replace(found, status=Status.MET, reason=None)
+        rounded = "Totals were rounded to a grid, so each policy's chances and CVaRs are as stated or better."
+        return replace(found, warnings=(*found.warnings, rounded))
 
 
 def _bounded(inner: Frontier, outer: Frontier, request: Request) -> Frontier:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from saddlepoint.results.result import Certificate, Result, Status, Values
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.known.unreached_loops import Solver
+from saddlepoint.sources.risk.grid_walk import FINEST, GridWalk
 from saddlepoint.sources.risk.layers import Layers, NeedsListing
 from saddlepoint.sources.risk.measuring import (
     EFFORT,
@@ -31,12 +32,11 @@ from saddlepoint.sources.risk.measuring import (
     measure_total,
     rounding_notes,
 )
-from saddlepoint.sources.risk.product import MemoryTooLarge
+from saddlepoint.sources.risk.product import MemoryTooLarge, Product
 from saddlepoint.sources.risk.question import RiskQuestion
-from saddlepoint.sources.risk.tallies import COARSEST, FAIR, TallyGrid, coarsest_grids
+from saddlepoint.sources.risk.tallies import FAIR, TallyGrid
 from saddlepoint.sources.risk.thresholds import ThresholdSearch, ThresholdSet, search
 
-_FINEST = 2**40
 _FINE = 8192  # cells, which are enough for a closest policy
 
 
@@ -88,9 +88,6 @@ class Attempt:
             total += abs(factor * (self._absolute[row] if cancels else self.safe.nearest.result.values[name]))
         return total
 
-    def doubt(self) -> tuple[bool, float]:
-        return not (self.safe.best or self.bold.refuted), math.inf if self.gap is None else self.gap
-
     def settled(self, tol: float) -> bool:
         if self.safe.best is None:
             return self.bold.refuted
@@ -102,8 +99,7 @@ def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budg
     question = RiskQuestion(model.including(goal.names), goal)
     while True:
         try:
-            terms = question, solver, tol, budget
-            attempt = _exactly(*terms) or _capped(*terms) or _on_grids(*terms)
+            attempt = _Attempts(question, solver, tol, budget).answer()
             result = _restated(attempt, goal, tol, budget)
             if result.status == Status.INFEASIBLE and result.relaxed:
                 return _with_nearest(attempt, result, solver, tol, budget)
@@ -112,81 +108,64 @@ def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budg
             question.sweeping = False
 
 
-def _exactly(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt | None:
-    grid = TallyGrid()
-    while True:
-        try:
-            product = question.product(*question.exact(grid))
-        except MemoryTooLarge:
-            if not question.watched:
-                raise
-            return None
-        found = search(product, question.goal, solver, tol / 4, tol / 4, budget)
-        if not found.beyond or not budget.remains() or grid.stretch > _FINEST:
-            return Attempt(question, grid, found, found)
-        grid = grid.finer(True)
+class _Attempts(GridWalk[Attempt]):
+    def __init__(self, question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> None:
+        super().__init__(question, budget)
+        self._solver, self._tol = solver, tol
 
+    def _search(self, product: Product | Layers, grid: TallyGrid) -> ThresholdSearch:
+        near = max(self._tol, 1 / (grid.cells or math.inf)) / 4  # Thresholds need no more care than the grid.
+        return search(product, self.question.goal, self._solver, self._tol / 4, near, self.budget)
 
-def _capped(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt | None:
-    """The totals may be few but for a prohibitive penalty."""
-    if not any(each.capped for each in question.watched):
-        return None
-    grid = TallyGrid(capped=True)
-    try:
-        products = [question.product(*question.exact(grid, safe)) for safe in (True, False)]
-        safe, bold = (search(each, question.goal, solver, tol / 4, tol / 4, budget) for each in products)
-    except (MemoryTooLarge, PayingLoop):
-        return None
-    attempt = Attempt(question, grid, safe, bold)
-    return attempt if attempt.settled(FAIR / 100) else None
+    def exact(self, grid: TallyGrid) -> tuple[Attempt, bool]:
+        found = self._search(self.question.product(*self.question.exact(grid)), grid)
+        return Attempt(self.question, grid, found, found), found.beyond
 
+    def capped(self, grid: TallyGrid) -> Attempt | None:
+        products = [self.question.product(*self.question.exact(grid, safe)) for safe in (True, False)]
+        safe, bold = (self._search(each, grid) for each in products)
+        attempt = Attempt(self.question, grid, safe, bold)
+        return attempt if attempt.settled(FAIR / 100) else None
 
-def _on_grids(question: RiskQuestion, solver: Solver, tol: float, budget: Budget) -> Attempt:
-    """Where some rewards are huge, a grid for the ordinary totals is tried beside one for all."""
-    refined, attempts = partial(_refined, question, solver, tol, budget), list[Attempt]()
-    if len(grids := coarsest_grids(question.watched)) > 1:
-        for grid in grids:
-            if not attempts or (not attempts[-1].settled(FAIR) and budget.remains()):
-                with suppress(MemoryTooLarge, PayingLoop):
-                    attempts.append(refined(grid, False))
-    if not attempts:
-        return refined(TallyGrid(COARSEST), budget.limited)
-    best = min(attempts, key=Attempt.doubt)
-    if budget.limited and budget.remains() and not best.settled(tol):
-        return min(best, refined(best.grid, True), key=Attempt.doubt)
-    return best
+    def doubt(self, answer: Attempt) -> tuple[bool, float]:
+        return not (answer.safe.best or answer.bold.refuted), math.inf if answer.gap is None else answer.gap
 
+    def fair(self, answer: Attempt) -> bool:
+        return answer.settled(FAIR)
 
-def _refined(
-    question: RiskQuestion, solver: Solver, tol: float, budget: Budget, grid: TallyGrid, patient: bool
-) -> Attempt:
-    attempt, most = None, math.inf
-    while True:
-        report(f"a grid of {grid.cells:,} cells", 0, 1)
-        try:
-            products = [question.product(question.rounded(grid, safe), most) for safe in (True, False)]
-        except MemoryTooLarge:
-            if attempt is None:
-                raise
-            return attempt
-        near = max(tol, 1 / (grid.cells or 1)) / 4  # Thresholds need no more care than the grid has.
-        safe = search(products[0], question.goal, solver, tol / 4, near, budget)
-        try:
-            bold = search(products[1], question.goal, solver, tol / 4, near, budget)
-        except PayingLoop:  # Rounding in its favour may have made the loop free.
-            if (grid.cells or 0) > _FINEST:
-                raise
-            grid, most = grid.finer(not all(each.bounded for each in question.watched)), 4 * EFFORT
-            continue
-        if attempt is not None and not budget.remains():
-            return attempt
-        attempt = Attempt(question, grid, safe, bold)
-        # A verdict is worth more work than a smaller gap. A time limit says how much there may be.
-        most = math.inf if patient else EFFORT * (1 if safe.best else 4)
-        work = max(safe.work, bold.work)
-        if attempt.settled(tol) or not budget.remains() or 4 * work > most or (grid.cells or 0) > _FINEST:
-            return attempt
-        grid = grid.finer(bold.beyond or not all(each.bounded for each in question.watched))
+    def best_of(self, answers: list[Attempt]) -> Attempt:
+        best = super().best_of(answers)
+        if self.budget.limited and self.budget.remains() and not best.settled(self._tol):
+            return super().best_of([best, self.rounded(best.grid, alone=True)])
+        return best
+
+    def rounded(self, grid: TallyGrid, alone: bool) -> Attempt:
+        question, budget, attempt, most = self.question, self.budget, None, math.inf
+        while True:
+            report(f"a grid of {grid.cells:,} cells", 0, 1)
+            try:
+                products = [question.product(question.rounded(grid, safe), most) for safe in (True, False)]
+            except MemoryTooLarge:
+                if attempt is None:
+                    raise
+                return attempt
+            safe, finest = self._search(products[0], grid), (grid.cells or 0) > FINEST
+            try:
+                bold = self._search(products[1], grid)
+            except PayingLoop:  # Rounding in its favour may have made the loop free.
+                if finest:
+                    raise
+                grid, most = self.finer(grid, False), 4 * EFFORT
+                continue
+            if attempt is not None and not budget.remains():
+                return attempt
+            attempt = Attempt(question, grid, safe, bold)
+            # A verdict is worth more work than a smaller gap. A time limit says how much there may be.
+            most = math.inf if alone and budget.limited else EFFORT * (1 if safe.best else 4)
+            spent = 4 * max(safe.work, bold.work) > most or finest or not budget.remains()
+            if attempt.settled(self._tol) or spent:
+                return attempt
+            grid = self.finer(grid, bold.beyond)
 
 
 def _with_nearest(attempt: Attempt, result: Result, solver: Solver, tol: float, budget: Budget) -> Result:
