@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlepoint.linalg.chain import EPSILON, largest
 from saddlepoint.planning.horizon import HorizonPlanner
-from saddlepoint.planning.oracle import Response
+from saddlepoint.planning.oracle import TO_ROUNDING, Response
 from saddlepoint.planning.planner import Accuracy, Plan, Planner
 from saddlepoint.problems.arrays import Floats, Indices, frozen, inner, owners
 from saddlepoint.problems.factored.detours import STAY, Detour
@@ -42,7 +42,6 @@ class ByParts(Planner):
 
     given_up = False  # whether plans come from that planner
     rounding_suffices = False  # whether a plan may be less accurate than asked, if only rounding is left
-    seeking_ratio = False  # likewise where the best earns 0 / 0, since the ratio is proved at another level
 
     def __init__(self, model: MDP, budget: Budget | None, residual: float, plain: Plain) -> None:
         assert isinstance(model.pairs, FactoredPairs) and model.pairs.factors is not None
@@ -177,7 +176,7 @@ class IterationByParts(ByParts):
                 self._values = values
                 return plan
             if error <= 3 * rounding:
-                suffices = self.rounding_suffices or (self.seeking_ratio and asked <= NO_SIZE)
+                suffices = self.rounding_suffices or asked == TO_ROUNDING
                 if suffices and error <= _NOTHING * max(typical(values), typical(rewards)):
                     return plan
                 break

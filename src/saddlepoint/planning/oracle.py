@@ -8,6 +8,9 @@ from saddlepoint.problems.arrays import Floats
 
 P = TypeVar("P", covariant=True)  # the form in which an oracle keeps its policies
 
+# As an accuracy: all that rounding leaves, without turning to a dearer method for more.
+TO_ROUNDING = 1e-300
+
 
 @dataclass(frozen=True, eq=False)
 class Response(Generic[P]):

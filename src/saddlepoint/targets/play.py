@@ -7,10 +7,10 @@ from typing import Generic
 
 import numpy as np
 
-from saddlepoint.planning.oracle import Oracle, P, Response
+from saddlepoint.planning.oracle import TO_ROUNDING, Oracle, P, Response
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import SolverError
-from saddlepoint.problems.goal import LinearGoal
+from saddlepoint.problems.goal import NO_SIZE, LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.runtime.progress import listening, report
@@ -183,6 +183,8 @@ class _Game(Generic[P]):
             report(_progress(len(master.responses), mixture, proof, size))
             query = opponent.propose(mixture, wanted)
             accuracy = max(wanted / 4, _LOOSENESS * min(query.stake, 1e-2 * size))
+            if size == NO_SIZE and goal.ratio and not np.array_equal(goal.direction, goal.ratio.above):
+                accuracy = TO_ROUNDING  # The best earns 0 / 0, and the ratio is proved at another level.
             try:
                 response, potential = self.ask(
                     opponent.weights(query.point), accuracy, proving=not query.stake

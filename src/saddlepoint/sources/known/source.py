@@ -7,7 +7,6 @@ import numpy as np
 
 from saddlepoint.linalg.overtime import OutOfTime
 from saddlepoint.planning.evaluation import objective_tables, occupancy, policy_of, runaway
-from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import LoopResponse, PayingLoop
 from saddlepoint.planning.oracles import oracle_by_parts
 from saddlepoint.planning.planner import Planner
@@ -49,8 +48,6 @@ class _Constrained(PlannerChooser[AnyStrategy]):
         return strategy
 
     def play(self, room: Floats | None, optimise: bool) -> tuple[LinearGoal, Outcome[Indices]]:
-        if self.goal.ratio is not None and isinstance(self.oracle, ByParts):
-            self.oracle.seeking_ratio = not np.array_equal(self.goal.direction, self.goal.ratio.above)
         goal, outcome = play_sized(self.goal, self.oracle, self._tol, self.budget, self.known, gap=self._gap)
         outcome = refuted_over_zero(goal, outcome, self.oracle, self._tol, self.budget)
         return goal, outcome if outcome.unbounded else self._past_rounding(goal, outcome)
