@@ -1,6 +1,7 @@
 """Which method a log is learned from or evaluated by."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from saddlepoint.api.opening import refuse
@@ -15,6 +16,7 @@ from saddlepoint.sources.log.source import LogSource
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.weighted.evaluation import evaluate_by_weights
 from saddlepoint.sources.weighted.source import WeightedLog
+from saddlepoint.sources.weighted.straying import out_of_reach
 from saddlepoint.targets.certify import certify
 from saddlepoint.targets.source import Source
 
@@ -43,20 +45,25 @@ def learn_from_log(
     goal = goal.complete(log.objectives)
     if not setting.weighted:
         return certify(goal, _replayed(setting, goal))
-    source = WeightedLog(setting, goal)
-    if not (
-        goal.targets and log.listed and log.rows >= _LONG_EPISODE * log.starts.sum() and log.unconfounded
-    ):
-        return certify(goal, source)
-    # The replay has what the weights leave undecided, and its verdict says what it assumes.
-    replayed = _replayed(setting, goal)
+    if goal.targets and log.listed and log.rows >= _LONG_EPISODE * log.starts.sum() and log.unconfounded:
+        return _weighed_or_replayed(setting, goal)
+    return certify(goal, WeightedLog(setting, goal))
+
+
+def _weighed_or_replayed(setting: Setting, goal: Goal) -> Result:
+    """Weights assume less, so they go first unless that looks hopeless. Each has its share of the risk."""
+    replayed, comparison = _replayed(setting, goal), Comparison(setting.ranges, goal.quantities)
     # Weights pair an episode with what was logged, and show little else of long ones.
     given_up = replayed.risk.draw(0.8 if isinstance(replayed, RelativeLog) else 0.2)
+    by_replay = cache(lambda: certify(goal, replayed))
+    hopeless = out_of_reach(setting, comparison, comparison.linear(goal, setting.criterion))
+    if hopeless and by_replay().status == Status.MET:
+        return by_replay()
+    source = WeightedLog(setting, goal)
     source.risk.draw(1 - given_up / (1 - setting.confidence))
     if (result := certify(goal, source)).status == Status.MET:
         return result
-    second = certify(goal, replayed)
-    return second if second.intervals is not None else result
+    return result if by_replay().intervals is None else by_replay()
 
 
 def _needs_a_fit(log: LogSummary, bounds: dict[str, Any]) -> bool:

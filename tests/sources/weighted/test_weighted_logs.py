@@ -17,10 +17,12 @@ from benchmarks.campaigns import (
     width_ratio,
 )
 from benchmarks.logged import random_model, simulate, targets_with_margin
+from saddlepoint.api import logs
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
 from saddlepoint.sources.weighted.scores import _COMPLEMENT, _GUESSED, Acting, Scorer, _score
+from saddlepoint.sources.weighted.source import WeightedLog
 
 UNIT = dict.fromkeys("abc", (0, 1))
 BETTER = {"at_least": {"bought - logged bought": 0}, "at_most": {"cost - logged cost": 0}}
@@ -165,6 +167,19 @@ def test_long_episodes_are_replayed_where_weights_show_nothing():
         sd.Log(frame, propensity="p"), discount=0.9, ranges=UNIT, **targets_with_margin(model, 0.1)
     )
     assert result.summary().startswith("Met, assuming the state holds all that matters")
+
+
+@pytest.mark.parametrize(("level", "weighed"), [(1.25, True), (9.0, False)])
+def test_a_large_log_is_weighed_only_for_a_target_within_reach(level, weighed, monkeypatch):
+    """One action in 8 pays. To earn 9 of 10, a policy diverges by 1.6 a step, and is lost within 5."""
+    action = np.random.default_rng(0).integers(8, size=160_000)
+    frame = pl.DataFrame({"episode": np.arange(160_000) // 80, "state": 0, "action": action, "p": 1 / 8})
+    log = sd.Log(frame.with_columns(a=1 * (action < 1), next_state=0, terminated=False), propensity="p")
+    tried = []
+    monkeypatch.setattr(logs, "WeightedLog", lambda *given: tried.append(1) or WeightedLog(*given))
+    result = sd.learn(log, discount=0.9, ranges={"a": (0, 1)}, at_least={"a": level})
+    assert result.status == "met" and bool(tried) == weighed
+    assert ("the state holds all that matters" in result.summary()) != weighed
 
 
 def test_whole_numbers_that_seldom_repeat_are_measurements(campaign):

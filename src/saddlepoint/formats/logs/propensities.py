@@ -33,7 +33,8 @@ def check_frequencies(log: LogSummary, place: str) -> None:
     actions = np.arange(len(by_action))
     groups = [(0 * actions, actions, by_action, False), (state, action, by_pair, True)]
     for group, taken, tallies, by_state in groups[: 1 + (len(log.states) > 1)]:
-        group, taken, tallies = (each[tallies[:, 0] > 0] for each in (group, taken, tallies))
+        seen = tallies[:, 0] > 0
+        group, taken, tallies = group[seen], taken[seen], tallies[seen]
         if (at := _contradicted(group, tallies, by_state)) is not None:
             (count, total), among = tallies[at, :2], tallies[group == group[at], 0].sum()
             where = f" in state {quoted(log.states[group[at]])}" * by_state

@@ -99,7 +99,7 @@ class Reservoir:
 
         with ThreadPoolExecutor(1) as pool:
             rewards = pool.submit(numbers, "rewards")
-            row, outcome, first = (np.empty(rows, kind) for kind in (np.uint32, np.int32, np.bool_))
+            row, outcome, first = np.empty(rows, np.uint32), np.empty(rows, np.int32), np.empty(rows, bool)
             _unpack_runs(tables["packed"].ravel(), begins, length, renumbered, row, outcome, first)
             optional = {name: numbers(name)[:, 0] for name in tables.keys() - {"packed", "rewards"}}
         return Sample(frozen(outcome), rewards.result(), frozen(first), frozen(row), **optional)

@@ -16,8 +16,9 @@ from saddlepoint.sources.log.setting import Setting
 class Episodes:
     """E episodes of n rows in all, without those past the limit. Amounts are discounted to the start."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting, sample, counts = setting, setting.log.sample, setting.log.counts
+    def __init__(self, setting: Setting, rows: int | None = None) -> None:
+        """From the sample's first `rows`, or all."""
+        self.setting, sample, counts = setting, setting.log.sample.rows(slice(rows)), setting.log.counts
         begins = np.flatnonzero(sample.first)
         lengths = np.diff(begins, append=len(sample)).clip(max=min(setting.horizon or math.inf, len(sample)))
         self.edges: Indices = offsets(lengths)

@@ -25,7 +25,7 @@ class OutcomeModel:
         self.count, end, size = count, episodes.edges[count], len(log.actions)
         action, step, returns = episodes.action[:end], episodes.step[:end], episodes.returns(count)
         # (T, J) what remains of a total differs by step, if episodes have a limit.
-        self.by_step = _means(step, returns, np.ones(end), episodes.step.max() + 1)
+        self.by_step = means_by(step, returns, np.ones(end), episodes.step.max() + 1)
         self.by_step[step.max() + 1 :] = self.by_step[step.max()]
         paid, self.segments = returns - self.by_step[step], None
         ample = np.median(np.bincount(episodes.state[:end])[episodes.state[:end]]) >= _AMPLE_ROWS * size
@@ -56,7 +56,7 @@ class OutcomeModel:
         # (C, A, J) what follows an action under the logged behaviour, beyond `by_step`.
         self.values = np.stack([_shrunk(cell, action, each, chance, shape) for each in paid.T], axis=-1)
         self.behaviour = returns[step == 0].mean(axis=0)
-        self._usual_gain = self.visits @ _means(cell, paid, episodes.weight[:end], cells)
+        self._usual_gain = self.visits @ means_by(cell, paid, episodes.weight[:end], cells)
 
     def _chances(self, episodes: Episodes, shape: tuple[int, int]) -> Floats:
         """(n,) the propensities, or without any, the frequencies of actions in each cell."""
@@ -79,7 +79,7 @@ class OutcomeModel:
         return TablePolicy(log.states, log.actions, *entries, log.terminal, unseen_action=self.usual)
 
 
-def _means(group: np.ndarray, values: Floats, weight: Floats, size: int) -> Floats:
+def means_by(group: np.ndarray, values: Floats, weight: Floats, size: int) -> Floats:
     sums = np.column_stack([np.bincount(group, weight * each, size) for each in values.T])
     return sums / np.bincount(group, weight, size).clip(1e-300)[:, None]
 
@@ -99,7 +99,7 @@ def _shrunk(
 ) -> Floats:
     """(C, A) weighted means, drawn towards the cell's mean plus the action's effect where they are noisy."""
     weight, pair = 1 / np.maximum(chance, 0.05 * np.median(chance)), cell.astype(np.intp) * shape[1] + action
-    means = _means(pair, paid[:, None], weight, shape[0] * shape[1])[:, 0]
+    means = means_by(pair, paid[:, None], weight, shape[0] * shape[1])[:, 0]
     residuals, tries = (paid - means[pair]) ** 2, np.bincount(pair)[pair]
     freedom = np.bincount(action, 1 - 1 / tries, shape[1])
     overall = residuals.sum() / freedom.sum() if freedom.any() else paid.var()
@@ -107,7 +107,7 @@ def _shrunk(
     noise = ((np.bincount(action, residuals, shape[1]) + 200 * overall) / (freedom + 200))[action]
     fitted, effects = np.zeros(len(paid)), []
     for group, size in ((cell, shape[0]), (action, shape[1]), (pair, len(means))):
-        mean = _means(group, (paid - fitted)[:, None], weight, size)[:, 0]
+        mean = means_by(group, (paid - fitted)[:, None], weight, size)[:, 0]
         error = (
             np.bincount(group, weight**2 * noise, size) / np.bincount(group, weight, size).clip(1e-100) ** 2
         )

@@ -18,29 +18,24 @@ from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.weighted.judge import Judge
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
 from saddlepoint.sources.weighted.scores import Acting, BettingPlan, estimates
+from saddlepoint.sources.weighted.straying import STRAYS, best_within
 from saddlepoint.targets.choosers import Candidate, Chooser, GameChooser
 from saddlepoint.targets.play import Outcome
 from saddlepoint.targets.risk import RiskAccount, by_end
 from saddlepoint.targets.source import Evaluation, Forecast, Source
 
 _CHOOSING_SHARE, _MOST_CHOOSING_ROWS = 0.3, 200_000
-# A policy takes no action more than so many times as often as the log did.
-_STRAYS = (math.inf, 10.0, 4.0, 2.0, 1.4, 1.15)
 
 
 class _Near(Oracle[Floats]):
     """Best responses among the policies (C, A) that stray no further than this from the log's habits."""
 
     def __init__(self, model: OutcomeModel, comparison: Comparison, stray: float) -> None:
-        self._model, self._comparison = model, comparison
-        self._most = np.minimum(model.habit * min(stray, 1e300), 1)
+        self._model, self._comparison, self._stray = model, comparison, stray
 
     def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Floats]:
         model = self._model
-        order = np.lexsort((-model.habit, -(model.values @ weights[: self._comparison.size])))
-        most, chances = np.take_along_axis(self._most, order, axis=1), np.empty(order.shape)
-        np.put_along_axis(chances, order, (1 - (most.cumsum(axis=1) - most)).clip(0, most), axis=1)
-        chances[chances < 1e-12] = 0
+        chances = best_within(self._stray, model.habit, model.values @ weights[: self._comparison.size])
         totals = self._comparison.joined(model.totals(chances), model.behaviour)
         return Response(chances, totals, float(weights @ totals))
 
@@ -108,7 +103,7 @@ class WeightedLog(Source[Floats]):
                 _Blending(
                     _Near(model, self.comparison, stray), lambda near: self.linear(goal, near), Budget()
                 )
-                for stray in _STRAYS
+                for stray in STRAYS
                 if stray < widest or stray == math.inf
             ]
             if not goal.targets:
