@@ -56,7 +56,7 @@ def test_without_a_range_there_is_a_policy_with_room_and_the_line_to_add():
     result = sd.learn(log, **goal)
     assert result.status == "undecided" and 'Add ranges={"cost": (0, 1)}' in result.reason
     share = result.closest.probabilities[0, 1]
-    assert 0.4 < share < 0.58
+    assert 0.4 < share < 0.59
     assert result.errors["cost"] == pytest.approx(share * 0.5 / np.sqrt(4000 * 0.75), rel=0.1)
     assert sd.learn(log, **goal, ranges={"cost": (0, np.inf)}).status == "undecided"
     assert sd.learn(log, **goal, ranges={"cost": (-np.inf, 1)}).status == "met"

@@ -13,6 +13,7 @@ from saddlepoint.problems.arrays import Floats, Indices, frozen, offsets, pair_k
 from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.counts import ENDED, UNRECORDED
 from saddlepoint.sources.log.choices import SupportedActions
+from saddlepoint.sources.log.flows import Stacks
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
@@ -31,6 +32,8 @@ class Queues:
         self.logged_episodes = int(np.count_nonzero(sample.first))
         self.ends = int(np.count_nonzero((counts.successor == ENDED)[sample.outcome]))
         self.most_episodes = len(sample) if setting.known_start else len(self._starts)
+        # A known start is drawn so often that its noise is small beside that of the rows.
+        self.most_starts = len(sample) // 4 + 1000 if setting.known_start else len(self._starts)
 
     def _lined_up(
         self, choices: SupportedActions, rng: np.random.Generator, order: Indices | None
@@ -67,6 +70,25 @@ class Queues:
         shift = (begins[turn] - offsets(lengths)[:-1]).repeat(lengths)
         return (np.arange(len(self._sample)) + shift).astype(np.int32)
 
+    def _in_turn(self, edges: Indices, queue: Indices) -> tuple[Indices, Indices]:
+        """The queues as they are read from the top, with no row that lacks a successor."""
+        successor = self._setting.log.counts.successor
+        if UNRECORDED not in successor:
+            return edges, queue
+        return _completed(edges, queue, frozen(self._sample.outcome), successor)
+
+    def stacks(self, choices: SupportedActions, rng: np.random.Generator) -> Stacks:
+        """For steady `choices`, the rows of just the queues that they use."""
+        sample, setting = self._sample, self._setting
+        pair, (edges, queue) = self._lined_up(choices, rng, None)
+        used = np.isin(np.arange(len(edges) - 1), pair)
+        edges, queue = self._in_turn(offsets(np.diff(edges) * used), queue[used.repeat(np.diff(edges))])
+        starts = self._starts
+        if setting.known_start:
+            starts = rng.choice(len(setting.start), self.most_starts, p=setting.start).astype(starts.dtype)
+        policy = choices.first_entries(len(setting.start)), pair, np.array(choices.probability)
+        return Stacks(policy, edges, sample.outcome[queue], sample.rewards.take(queue, axis=0).T, starts)
+
     def play(
         self,
         choices: SupportedActions,
@@ -85,6 +107,7 @@ class Queues:
         pair, lines = self._lined_up(choices, rng, self._shuffled(rng) if shuffle else None)
         starts = rng.permutation(self._starts) if shuffle else self._starts
         size, first = len(log.states), offsets(blocks)
+        lines = lines if forward else self._in_turn(*lines)
         earned, stopped = np.zeros((first[-1], sample.rewards.shape[1])), np.empty(len(blocks), np.int32)
         played = _play(
             (choices.first_entries(size), pair, np.array(choices.probability), size * (choices.stages > 1)),
@@ -114,6 +137,26 @@ def _queued(outcome: Indices, pair: np.ndarray, edges: Indices) -> Indices:
         queue[free[pair[outcome[row]]]] = row
         free[pair[outcome[row]]] += 1
     return queue
+
+
+@kernel
+def _completed(
+    edges: Indices, queue: Indices, outcome: Indices, successor: Indices
+) -> tuple[Indices, Indices]:
+    """Each row in turn says whether the episode ends, and the next with a successor how it goes on."""
+    ends, rows, size = np.zeros(len(edges), np.int32), np.empty(len(queue), np.int32), 0
+    for pair in range(len(edges) - 1):
+        going, end = edges[pair], edges[pair + 1]
+        for place in range(edges[pair], end):
+            if successor[outcome[queue[place]]] != ENDED:
+                while going < end and successor[outcome[queue[going]]] < 0:
+                    going += 1
+                if going == end:
+                    break
+                place, going = going, going + 1
+            rows[size], size = queue[place], size + 1
+        ends[pair + 1] = size
+    return ends, rows[:size]
 
 
 @kernel(forceinline=True)
@@ -167,13 +210,8 @@ def _play(
             if forward:
                 place = _first_from(queue, begin, end, place, now)
             elif place < end:
-                # The next row says whether the episode ends, and the next with a successor how it goes on.
-                latest[pair], went_on = place + 1, successor[outcome[queue[place]]] != ENDED
-                if went_on:
-                    place = begin
-                else:
-                    row = queue[place]
-            while row < 0:
+                latest[pair], row = place + 1, queue[place]
+            while forward and row < 0:
                 while place < end and skip[place]:
                     skip[place] += skip[place + skip[place]]
                     place += skip[place]
@@ -183,9 +221,7 @@ def _play(
                 # A row without a successor shows that the episode went on, so the next such row stands in.
                 went_on |= following == UNRECORDED
                 if following >= 0 or not went_on:
-                    row = queue[place]
-                    if forward:
-                        latest[pair] = place
+                    row, latest[pair] = queue[place], place
             if row < 0:
                 dry += 1
                 break

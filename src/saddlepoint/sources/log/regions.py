@@ -13,12 +13,13 @@ from saddlepoint.problems.goal import LinearGoal
 from saddlepoint.results.result import Status
 from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.counts import Counts
+from saddlepoint.sources.log.balancing import balanced
 from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel
-from saddlepoint.sources.log.forecast import chance_of_no_row
 from saddlepoint.sources.log.replay import Replay
 from saddlepoint.sources.log.spreading import USAGES, Spreading
-from saddlepoint.targets.choosers import Candidate, PlannerChooser
+from saddlepoint.sources.log.supply import chance_of_no_row
+from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
 from saddlepoint.targets.play import Outcome
 
 # An action is a choice only with this many rows, or as its state's commonest. A state with fewer rows in
@@ -81,6 +82,14 @@ class Region(PlannerChooser[Strategy]):
                 node, pair, np.append(shares[0] * flows[0], shares[1] * flows[1]), elsewhere
             )
             yield _candidate(mixed, shares @ [safe.earned, bold.earned])
+
+
+class Only(Chooser[Strategy]):
+    def __init__(self, candidate: Candidate[Strategy]) -> None:
+        self._candidate = candidate
+
+    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[Strategy]:
+        return self._candidate
 
 
 def _candidate(strategy: Strategy, earned: Floats) -> Candidate[Strategy]:
@@ -161,6 +170,24 @@ class Regions:
             )
             for each in usages
         ]
+
+    def balanced(self, region: Region, goal: LinearGoal, risk: float) -> list[Only]:
+        """The steady policy that is likeliest to pass at this `risk`, where a flow can bound it."""
+        replay, estimate = self._replay, self.estimate
+        if estimate.stages > 1 or not replay.schemes[-1].flowing:
+            return []
+        logged, starts = estimate.logged(LEAST_ROWS), replay.schemes[-1].episodes
+        worst = replay.setting.worst(goal.rows, replay.limit(estimate, logged))
+        room = (np.maximum(goal.rows @ totals(estimate.model, logged), goal.levels) - worst).clip(0)
+        if not np.isfinite(room).all():
+            return []
+        # A policy leans on fewer rows than the logged behaviour does.
+        errors = 2 * np.abs(goal.rows) @ estimate.errors(logged, starts) + 1e-3 * goal.sizes
+        widths = -np.log(risk) * room
+        found = balanced(estimate, region.rewards[1:], goal.levels, widths, errors, self.supply, starts)
+        earned = np.vstack([goal.direction, goal.rows]) @ totals(estimate.model, found)
+        status = Status.MET if np.all(earned[1:] >= goal.levels) else Status.UNDECIDED
+        return [Only(Candidate(status, earned, earned, lambda: found))]
 
     def of(self, goal: LinearGoal) -> Iterator[Region]:
         estimate, pairs, rows = self.estimate, self.estimate.pairs, np.vstack([goal.direction, goal.rows])

@@ -5,7 +5,7 @@ upper one. docs/methods/logs.md has the proof.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,27 +18,28 @@ from saddlepoint.sources.log.betting import mixture_bound
 from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.extremes import SIDES, Extremes, narrowest, over_steps
+from saddlepoint.sources.log.flows import Staking, flow_bound
 from saddlepoint.sources.log.queues import Queues
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import Sample
 
 _AMPLE = 1000  # steps; at discount 1, estimates alone never raise the limit past this
-# About the chance that an episode goes on after a block: where episodes go forward, and where they need not.
-_GOING_ON = {True: 0.45, False: 0.8}
-CREDIT = 0.1  # of what the rest of an episode is worth, lent so that it can pay its first premiums
-_FOR_CHOSEN = 0.95  # the share of the risk for a scheme that is played beside the plain one
-# For whole episodes and for blocks: the most tries, and the most rows over all of them.
-_WHOLE_TRIES, _BLOCK_TRIES = (16, 8_000_000), (4, 200_000)
+_GOING_ON = 0.45  # about the chance that an episode goes on after a block
+_FOR_CHOSEN = 0.98  # the share of the risk for a scheme that is played beside the plain one
+_MOST_TRIES, _MOST_ROWS_TRIED = 16, 8_000_000  # the rows are those of all tries together
+_FEW_EPISODES = 2000  # of the plain scheme, where flows bound every end
+_FAINT = 0.02  # Flows know no clock, so they need a limit on episodes at which rewards weigh less than this.
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """How episodes are replayed."""
+    """How the rows are replayed."""
 
     episodes: int  # at most
     block: int | None = None  # after each so many steps, an episode goes on with the chance of their discount
     forward: bool = True  # through the log; otherwise they take any rows, until one of them finds none
     tries: int = 1  # The best of so many plays counts, each with the logged episodes in a new order.
+    flowing: bool = False  # Bets are on single rows, and not on episodes.
 
     @property
     def share(self) -> float:
@@ -52,6 +53,7 @@ class Tactics:
 
     scheme: Scheme
     stakes: Indices  # (2, J) the favourite for each end, or -1
+    stakings: Mapping[tuple[int, int], Staking]  # by side and objective, the ends that flows are to bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +75,18 @@ class Replay:
         # Where episodes are long, rows are better spent on more episodes than on steps that weigh little.
         horizons = len(sample) * (1 - setting.discount)
         long = self._queues.ends < horizons / 2 and (setting.horizon or math.inf) * (1 - setting.discount) > 2
-        if (
-            0.5 <= setting.discount < 1
-            and long
-            and (np.isfinite(ranges.ends) | np.isinf(ranges.totals)).any()
-        ):
-            for forward, going in _GOING_ON.items():
-                block = max(1, round(math.log(going, setting.discount)))
-                episodes = min(most, int(len(sample) * (1 - setting.discount**block) / block))
-                tries = 1 if forward else self._tries(*_BLOCK_TRIES)
-                self.schemes.append(Scheme(episodes, block, forward, tries))
-        elif (tries := self._tries(*_WHOLE_TRIES)) > 1:
+        stepwise = 0.5 <= setting.discount < 1 and (np.isfinite(ranges.ends) | np.isinf(ranges.totals)).any()
+        tries = min(_MOST_TRIES, _MOST_ROWS_TRIED // max(1, len(sample)), self._queues.logged_episodes)
+        if stepwise and long:
+            block = max(1, round(math.log(_GOING_ON, setting.discount)))
+            self.schemes.append(
+                Scheme(min(most, int(len(sample) * (1 - setting.discount**block) / block)), block)
+            )
+        elif tries > 1:
             # Where an episode can cost far more than it usually does, a bound needs a long run with none dry.
             self.schemes.append(Scheme(most, None, False, tries))
-
-    def _tries(self, most: int, most_rows: int) -> int:
-        return max(1, min(most, most_rows // max(1, len(self.sample)), self._queues.logged_episodes))
+        if stepwise and most and setting.discount ** (setting.horizon or math.inf) < _FAINT:
+            self.schemes.append(Scheme(self._queues.most_starts, forward=False, flowing=True))
 
     def limit(self, estimate: LogModel, strategy: Strategy) -> int:
         """The most steps in an episode. At discount 1, so many that none is expected to reach it."""
@@ -112,17 +110,23 @@ class Replay:
         modelled = choices.where(estimate.pairs.find(choices.state, choices.action) >= 0)
         setting, strategy = self.setting, estimate.strategy(modelled)
         limit, rng = self.limit(estimate, strategy), np.random.default_rng(setting.seed)
+        if tactics and tactics.scheme.flowing and choices.stages > 1:
+            tactics = None
         scheme = tactics.scheme if tactics else [each for each in self.schemes if each.forward][-1]
-        whole = partial(self._queues.play, choices, np.ones(self.schemes[0].episodes, np.int32), limit, rng)
+        ranges = setting.vouched if blind else setting.ranges
+        flows = self._flows(choices, tactics.stakings, ranges.ends, rng) if tactics and scheme.flowing else {}
+        episodes = self.schemes[0].episodes
+        if len(flows) == np.count_nonzero(np.isfinite(ranges.ends) | np.isfinite(ranges.totals)) > 0:
+            episodes = min(episodes, _FEW_EPISODES)
+        whole = partial(self._queues.play, choices, np.ones(episodes, np.int32), limit, rng)
         plays = [whole()]
-        if not (scheme.block or scheme.forward):
+        if scheme.tries > 1:
             tried = (whole(forward=False, shuffle=True) for _ in range(scheme.tries))
             plays.append(max(tried, key=lambda played: len(played[1])))
         earned, stopped = map(np.concatenate, zip(*plays, strict=True))
         outlasted = setting.open_ended and bool(
             np.any(stopped == limit) or estimate.length(strategy, 1e-3, limit + 1) > limit
         )
-        ranges = setting.vouched if blind else setting.ranges
         extremes = Extremes(ranges, setting.criterion, limit if ranges.trusting and not outlasted else None)
         plain, *others = ([extremes.clearances(side, *each) for side in (0, 1)] for each in plays)
         stakes = tactics.stakes if tactics else np.full(ranges.ends.shape, -1)
@@ -131,17 +135,37 @@ class Replay:
         chosen = [(extremes.totals, each) for each in others]
         if scheme.block and served.any():
             rates = estimate.later_rates(strategy) if tactics else None
-            chosen = [self._thinned(choices, scheme, ranges.ends, rates, rng) for _ in range(scheme.tries)]
+            chosen = [self._thinned(choices, scheme, ranges.ends, rates, rng)]
+        for end in flows:
+            served[end] = True
 
         def intervals(risks: Floats) -> Floats:
             found = _bounds(plain, risks * (1 - _FOR_CHOSEN * served), np.where(served, -1, stakes))
             ends = extremes.totals + SIDES * found
             for worst, clearances in chosen:
                 ends = narrowest(ends, worst + SIDES * _bounds(clearances, risks * scheme.share, stakes))
+            for end, bound in flows.items():
+                sign = SIDES[end[0], 0]
+                ends[end] = sign * max(sign * ends[end], bound(math.log(risks[end] * scheme.share)))
             return ends
 
         complete = earned[(stopped == ENDED) | (stopped == (setting.horizon or ENDED))]
         return Replayed(intervals, limit, extremes.leaning, outlasted, extremes.strayed(complete))
+
+    def _flows(
+        self,
+        choices: SupportedActions,
+        stakings: Mapping[tuple[int, int], Staking],
+        ends: Floats,
+        rng: np.random.Generator,
+    ) -> dict[tuple[int, int], Callable[[float], float]]:
+        """The `flow_bound` of each end that has a staking, and a range for its steps."""
+        stacks, setting = self._queues.stacks(choices, rng), self.setting
+        return {
+            (side, column): flow_bound(stacks, setting, staking, (side, column), ends[:, column], rng)
+            for (side, column), staking in stakings.items()
+            if np.isfinite(ends[side, column])
+        }
 
     def _thinned(
         self,
@@ -154,20 +178,19 @@ class Replay:
         """The worst scores (2, J) and each side's clearances (n, J), if episodes may stop after each block.
 
         One that stops is paid what the rest is expected to be worth at these `rates`, and each that goes on
-        pays the fair premium for that, out of what it has earned and a credit.
+        pays the fair premium for that, out of what it has earned.
         """
         assert scheme.block is not None
         criterion, block, discount = self.setting.criterion, scheme.block, self.setting.discount
         going, horizon = discount**block, criterion.horizon or math.inf
         blocks = rng.geometric(1 - going, scheme.episodes)
-        earned, stopped = self._queues.play(choices, blocks, block, rng, scheme.forward, scheme.tries > 1)
+        earned, stopped = self._queues.play(choices, blocks, block, rng)
         blocks, known = blocks[: len(stopped)], np.isfinite(ends)[:, None]
         worst = over_steps(ends, criterion.remaining(0))
         first, counted = offsets(blocks)[:-1], np.where(stopped == ENDED, horizon, stopped)
         ends, inwards = np.where(known, ends[:, None], 0), SIDES[:, None] * known
         worth = np.zeros(ends.shape) if rates is None else (inwards * (rates - ends)).clip(0)
-        credit = CREDIT * worth * criterion.remaining(0) * (not scheme.forward)
-        balance = credit.repeat(len(blocks), axis=1)
+        balance = np.zeros((2, len(blocks), ends.shape[2]))
         for turn in range(blocks.max(initial=0)):
             live = np.flatnonzero(blocks > turn)
             steps = (counted[live, None] - turn * block).clip(0, block)
@@ -178,7 +201,7 @@ class Replay:
             if rates is not None:
                 cover = np.minimum(cover, worth * rest)
             balance[:, live] = (held + cover * (going - (blocks[live, None] > turn + 1))).clip(0)
-        return worst - SIDES * credit[:, 0], list(balance)
+        return worst, list(balance)
 
 
 def _bounds(clearances: list[Floats], risks: Floats, stakes: Indices) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from saddlepoint.planning.evaluation import strategy_of, totals
 from saddlepoint.planning.oracles import oracle_for
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, sums_by
+from saddlepoint.problems.arrays import Floats, Indices, Mask, sums_by
 from saddlepoint.problems.errors import InputError
 from saddlepoint.problems.frontier_request import Request
 from saddlepoint.problems.goal import Goal, LinearGoal, Target
@@ -24,6 +24,7 @@ from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel, counts_of
 from saddlepoint.sources.log.examiner import Examiner
+from saddlepoint.sources.log.extremes import SIDES
 from saddlepoint.sources.log.forecast import forecast
 from saddlepoint.sources.log.regions import LEAST_ROWS, Regions
 from saddlepoint.sources.log.replay import Replay, Tactics
@@ -38,7 +39,7 @@ from saddlepoint.targets.selection import Selection
 from saddlepoint.targets.source import Details, Evaluation, Forecast, FrontierSource
 
 # The policy is chosen on this many rows a pair, within these shares of the log. The rest check it.
-_CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.15, 1 / 3)
+_CHOOSING_ROWS, _CHOOSING_SHARES = 1000, (0.2, 1 / 3)
 # The share of the risk for the bound on all policies, where the available actions are known.
 _FOR_UPPER_BOUNDS = 0.2
 _MOST_AIMED_AT = 20  # ends of intervals, where there are no targets to suit the replay to
@@ -142,7 +143,9 @@ class LogSource(FrontierSource[Strategy]):
             regions = list(islice(split.of(linear), None if goal.targets else 1))
             self._oracles[goal] = list(regions)
             if goal.targets and not self._all_ends and self._short_of_rows(regions[0], linear):
-                self._oracles[goal] = [*regions, *split.spread(regions[:2][-1], linear)]
+                risk = self._by_end(linear, self.risk.next_check).max()
+                spread = split.spread(regions[:2][-1], linear)
+                self._oracles[goal] = [*regions, *spread, *split.balanced(regions[0], linear, risk)]
         return self._oracles[goal]
 
     def _short_of_rows(self, region: Chooser[Strategy], goal: LinearGoal) -> bool:
@@ -178,7 +181,19 @@ class LogSource(FrontierSource[Strategy]):
         )
         stakes[1 * (rows[row, column] < 0), column] = own.stakes
         summed = Forecast(*(sums_by(row, each, len(rows)) for each in (own.width, own.noise)))
-        return Tactics(own.scheme, stakes), summed
+        return Tactics(own.scheme, stakes, {}), summed
+
+    def _tactics(self, policy: Strategy, rows: Floats, watched: Mask, risks: Floats) -> Tactics:
+        """The scheme that suits `rows`. A flow is staked for each end, at its own `risks` (2, J)."""
+        tactics, (estimate, supply) = self._outlook(policy, rows, risks.max())[0], self._chosen_on()
+        if not tactics.scheme.flowing:
+            return tactics
+        columns = np.union1d(np.flatnonzero(watched), np.arange(min(len(watched), _MOST_AIMED_AT)))
+        side, column = np.repeat([0, 1], len(columns)), np.tile(columns, 2)
+        ends = SIDES[side] * np.eye(len(watched))[column]
+        own = forecast(estimate, policy, ends, self._replay, supply, risks[side, column], 1, [tactics.scheme])
+        planned = zip(side.tolist(), column.tolist(), own.stakings, strict=True)
+        return replace(tactics, stakings={(at, of): each for at, of, each in planned if each})
 
     def forecast(self, candidate: Candidate[Strategy], goal: LinearGoal, risk: float) -> Forecast:
         if candidate not in self._forecasts:
@@ -200,11 +215,12 @@ class LogSource(FrontierSource[Strategy]):
         )
         self._checked[policy] = fair, choices
         aimed_at = goal.rows if len(goal.rows) and not self._all_ends else rows[:_MOST_AIMED_AT]
-        tactics = self._outlook(policy, aimed_at, self._by_end(goal, risk).max())[0]
+        watched = np.abs(rows).sum(axis=0) > 0
+        tactics = self._tactics(policy, aimed_at, watched, self._by_end(goal, risk))
         evaluation = self.examiner.evaluation(
             choices,
             fair,
-            np.abs(rows).sum(axis=0) > 0,
+            watched,
             lambda blind: self._replay.run(chosen, self._chosen_on()[0], blind, tactics),
             lambda bounds: (
                 jointly(bounds, goal, risk)
