@@ -36,7 +36,7 @@ def bounds(model, frame, stake, risk, seed, **terms):
     stacks = Queues(setting, setting.log.sample).stacks(SupportedActions.steady(states, 0 * states), rng)
     size, ends = len(setting.log.states) + 1, setting.ranges.ends[:, 0]
     guess = (high - low) / (1 - model.discount) * rng.uniform(0.3, 0.6, size)
-    staking = Staking(guess, np.full(size, stake))
+    staking = Staking(guess.min() / 50, guess, np.full(size, stake))
     found = [flow_bound(stacks, setting, staking, (side, 0), ends, rng)(math.log(risk)) for side in (0, 1)]
     return found[0], -found[1]
 

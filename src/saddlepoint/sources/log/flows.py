@@ -17,16 +17,16 @@ from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.wealth import Bets, least_wealth
 
-# Logs need values above 0 and below some top, so rewards are raised a trace, and capped far above the usual.
-_TRACE, _FAR = 1e-7, 1e3
+_FAR = 1e3  # Values need a top, so rewards are capped at this many times the largest guess.
 
 
 @dataclass(frozen=True, eq=False)
 class Staking:
-    """(S + 1,) each, from other rows than those that are bet on. The last is for the start."""
+    """From other rows than those that are bet on. The last place is for the start."""
 
-    values: Floats  # above 0: a guess at how far each state's total lies from the worst
-    stakes: Floats  # below 1
+    least: float  # above 0: rewards are raised so that the worst total is this
+    values: Floats  # (S + 1,) a guess at each state's total of those rewards
+    stakes: Floats  # (S + 1,) below 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ def flow_bound(
     (side, column), values, stakes = end, staking.values, staking.stakes
     counts, discount, sign = setting.log.counts, setting.discount, 1.0 - 2 * side
     worst, best = float(ends[side]), float(ends[1 - side])
-    cap, trace = min(sign * (best - worst), _FAR * values.max()), _TRACE * values[-1] * (1 - discount)
+    cap, trace = min(sign * (best - worst), _FAR * values.max()), staking.least * (1 - discount)
     ended = discount * (min(-sign * worst, cap) + trace) / (1 - discount)
     moments, begun = np.zeros((len(counts.count), 4)), np.zeros(len(values))
     _pour(
@@ -79,7 +79,7 @@ def flow_bound(
         np.append(paid, np.zeros(len(first))),
         np.append(discount * (successor != ENDED), np.ones(len(first))),
     )
-    least, most = trace / (1 - discount), (cap + trace) / (1 - discount)
+    least, most = staking.least, (cap + trace) / (1 - discount)
     wealth, past_limit = (
         least_wealth(bets, values, least, most),
         most * discount ** (setting.horizon or math.inf),

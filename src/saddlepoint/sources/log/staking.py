@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, spanned, sums_by
+from saddlepoint.problems.arrays import Floats, inner, spanned, sums_by
 from saddlepoint.sources.log.flows import Staking
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.supply import Lines, until_dry
 
 _MOST_STAKED = 0.98
-_LEAST_VALUE = 0.02  # of the start's; a few rows that show nothing but the worst prove little
+_LEAST_VALUE = 0.02  # of the start's. Without it, a flow would circle for ever where nothing is paid.
+_MISGUIDED = 1.5  # half of the rows that check a policy for each one that chose it
 _DOUBT = 4.0  # the variance of a queue's surplus over its rows, as foreseen from a small part of the log
 _LUCK = 1.2  # Queues may last so much longer than foreseen.
 _SAFE = 1.5  # standard errors on a queue's demand and on its supply
@@ -38,8 +39,8 @@ def plan_flow(
     floor = worst * float(setting.criterion.remaining(0))
     if not 0 < (room := mean - floor) < np.inf or not len(lines.state):
         return None, np.inf, 0.0
-    size = len(values)
-    values = np.append(np.maximum(values[:-1] - floor, _LEAST_VALUE * room), room)
+    size, least = len(values), _LEAST_VALUE * room
+    values, room = np.append(values[:-1] - floor, room).clip(0) + least, room + least
     # By state, and last for the start: what one unit of flow sends through it, and its rows' relative noise.
     through = lines.weight * values[lines.state] / room
     flow = np.append(sums_by(lines.state, through, size - 1), 1)
@@ -58,7 +59,9 @@ def plan_flow(
     # Rows come whole, so each state is left with up to half a stake too much or too little.
     slack = 12 * (1 - discount * stakes) * (units * flow).clip(1e-300)
     unbalanced = np.minimum(np.minimum(units * flow, 0.3 * stakes), stakes**2 / slack)[:, :-1].sum(axis=1)
-    loss = (unbalanced - log_risk) / units[:, 0] + stakes @ noise / 2
+    # The values are guessed from a few rows, and the flow is out of balance by as much as they are wrong.
+    misguided = _MISGUIDED * inner(noise[lines.state], (through / flow[lines.state]) ** 2 / supply.clip(1))
+    loss = (unbalanced - log_risk) / units[:, 0] + stakes @ noise / 2 + misguided
     chosen = int(loss.argmin())
     stakes, width = stakes[chosen], -room * math.expm1(-loss[chosen])
     error = room * math.sqrt(stakes @ noise / units[chosen, 0]) + width * (
@@ -67,4 +70,4 @@ def plan_flow(
     if setting.horizon:
         width += (best - worst) * discount**setting.horizon / (1 - discount)
     # A state that the policy was not expected to reach gets the largest stake, and so needs the fewest rows.
-    return Staking(values, np.where(stakes > 0, stakes, stakes.max())), float(width), float(error)
+    return Staking(least, values, np.where(stakes > 0, stakes, stakes.max())), float(width), float(error)
