@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, sparse
 
 import saddlepoint as sd
+from saddlepoint.planning import ordered_sweeps
 
 
 def in_layers(seed, width, cyclic, size=120):
@@ -23,8 +24,11 @@ def in_layers(seed, width, cyclic, size=120):
     return moves, rewards, name[0]
 
 
+@pytest.mark.parametrize("copied", [False, True])
 @pytest.mark.parametrize(("width", "cyclic"), [(1, False), (6, False), (4, True), (40, True)])
-def test_totals_over_layers_agree_with_the_occupancy_program(width, cyclic):
+def test_totals_over_layers_agree_with_the_occupancy_program(width, cyclic, copied, monkeypatch):
+    if copied:  # as a large model is, into the order of its sweeps
+        monkeypatch.setattr(ordered_sweeps, "_CACHED", 0)
     moves, rewards, start = in_layers(width, width, cyclic)
     model, size = sd.MDP(moves, rewards, discount=1, start=start, terminal=[120]), 120
     balance = (np.eye(size).repeat(3, axis=0) - moves[:-1, :, :-1].reshape(-1, size)).T

@@ -9,7 +9,7 @@ from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.linalg.graph import fans_out, neighbours
 from saddlepoint.problems.arrays import Floats, Indices
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import kernel
+from saddlepoint.runtime.compiling import kernel, lean_kernel
 
 # Past this, a general sparse factorisation is faster and smaller.
 _WIDEST = 64
@@ -66,7 +66,7 @@ class BandFactors:
         return x[self._place]
 
 
-@kernel
+@lean_kernel
 def _width(edges: Indices, successor: Indices, place: Indices) -> int:
     width = 1
     for state in range(len(place)):

@@ -26,7 +26,7 @@ from saddlepoint.problems.errors import SolverError
 from saddlepoint.problems.goal import SMALLEST_SIZE
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.budget import Budget
-from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.runtime.compiling import at, lean_kernel
 from saddlepoint.runtime.threads import over_ranges
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -62,15 +62,14 @@ def largest(vector: Floats) -> float:
     return _largest(np.asarray(vector, np.float64).ravel())
 
 
-@kernel
+@lean_kernel
 def _largest(vector: Floats) -> float:
     """Without their signs, the bits of floats rise with their magnitudes, and those of NaN are highest."""
-    bits, most = vector.view(np.int64), np.zeros(1, np.int64)
-    highest = 0
-    for index in range(at(len(bits))):
-        highest = max(highest, bits[index] & 0x7FFFFFFFFFFFFFFF)
-    most[0] = highest
-    return most.view(np.float64)[0]
+    highest = np.int64(0)
+    for index in range(at(len(vector))):
+        bits = np.float64(vector[index]).view(np.int64) & 0x7FFFFFFFFFFFFFFF
+        highest = bits if bits > highest else highest
+    return np.int64(highest).view(np.float64)
 
 
 class Chain(Process):
@@ -467,14 +466,17 @@ class ChoiceChain(Chain):
         super().__init__(pairs, Strategy.always(choice.copy()), discount, stopped)
 
     def _room(self, needed: Indices) -> Indices:
-        return gauss_seidel.room(self._pairs.first_pair, self._pairs.first_outcome)
+        begins = np.empty(len(needed), np.int32)
+        gauss_seidel.room(self._pairs.first_pair, self._pairs.first_outcome, begins)
+        return begins
 
     def switch(self, choice: Indices, discount: float | None = None) -> None:
         """Follow `choice` from now on, and with another `discount` if one is given."""
         pairs, held = self._pairs, self.strategy.pair
         if discount is None or discount == self._discount:
             model = pairs.first_outcome, pairs.successor, pairs.probability
-            changed = gauss_seidel.rerouted(held, frozen(choice.astype(np.int32, copy=False)), *model)
+            changed, own = np.empty(len(held), np.int32), frozen(choice.astype(np.int32, copy=False))
+            changed = changed[: gauss_seidel.rerouted(held, own, *model, changed)]
         else:
             changed, self._factors, self._discount = np.arange(len(held), dtype=np.int32), None, discount
         held[:] = choice

@@ -9,7 +9,7 @@ import numpy as np
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.runtime.compiling import at, lean_kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,18 @@ class Condensation:
     @classmethod
     def of(cls, begins: Indices, ends: Indices, columns: Indices) -> "Condensation":
         """State s has links to `columns[begins[s] : ends[s]]`."""
-        return cls(*_tarjan(frozen(begins), frozen(ends), frozen(columns)))
+        size = len(ends)
+        order, edges, label = np.empty(size, np.int32), np.zeros(size + 1, np.int32), np.zeros(size, np.int32)
+        closed, stacks = np.empty(size, np.bool_), (np.empty((size, 4), np.int32), np.empty(size, np.int32))
+        count = _tarjan(frozen(begins), frozen(ends), frozen(columns), order, edges, label, closed, *stacks)
+        return cls(order, edges[: count + 1], np.invert(label, out=label), closed[:count])
 
     @classmethod
     def under(cls, pairs: Pairs, strategy: Strategy) -> "Condensation":
         """Of the links that a strategy may take. A state may be without entries."""
-        edges, columns = _links(*strategy.table, pairs.first_outcome, pairs.successor, pairs.probability)
+        edges = np.zeros(len(strategy.first_entry), np.int32)
+        columns = np.empty(_outcomes(strategy.table[1], pairs.first_outcome), np.int32)
+        _links(*strategy.table, pairs.first_outcome, pairs.successor, pairs.probability, edges, columns)
         return cls.of(edges[:-1], edges[1:], columns)
 
     @cached_property
@@ -90,7 +96,15 @@ def numbered_in_order(pairs: Pairs, sizes: Indices, closed: Mask, stops: Mask) -
     _CONDENSATIONS[pairs] = Condensation(order, edges, label, closed, in_place=True)
 
 
-@kernel
+@lean_kernel
+def _outcomes(pair: Indices, first_outcome: Indices) -> int:
+    count = 0
+    for row in pair:
+        count += first_outcome[at(row + 1)] - first_outcome[at(row)]
+    return count
+
+
+@lean_kernel
 def _links(
     first_entry: Indices,
     pair: Indices,
@@ -98,33 +112,38 @@ def _links(
     first_outcome: Indices,
     successor: Indices,
     probability: Floats,
-) -> tuple[Indices, Indices]:
+    edges: Indices,
+    columns: Indices,
+) -> None:
     filled = 0
-    for row in pair:
-        filled += first_outcome[at(row + 1)] - first_outcome[at(row)]
-    edges, columns, filled = np.zeros(len(first_entry), np.int32), np.empty(filled, np.int32), 0
     for state in range(len(first_entry) - 1):
         for entry in range(at(first_entry[state]), at(first_entry[state + 1])):
             for outcome in range(at(first_outcome[at(pair[entry])]), at(first_outcome[at(pair[entry] + 1)])):
                 columns[at(filled)] = successor[outcome]
                 filled += share[entry] * probability[outcome] > 0
         edges[state + 1] = filled
-    return edges, columns
 
 
-@kernel
-def _tarjan(begins: Indices, ends: Indices, columns: Indices) -> tuple[Indices, Indices, Indices, Mask]:
+@lean_kernel
+def _tarjan(
+    begins: Indices,
+    ends: Indices,
+    columns: Indices,
+    order: Indices,
+    edges: Indices,
+    mark: Indices,
+    closed: Mask,
+    path: Indices,
+    waiting: Indices,
+) -> int:
     """Tarjan's search with Pearce's single `mark`, which lists states as the search leaves them.
 
     A mark is 0 before the search comes, then the earliest time of arrival that the state leads back to, and
-    at last the complement of its component's number.
+    at last the complement of its component's number. Returns the number of components.
     """
-    size = len(ends)
-    order, edges, mark = np.empty(size, np.int32), np.zeros(size + 1, np.int32), np.zeros(size, np.int32)
-    path, waiting, closed = np.empty((size, 4), np.int32), np.empty(size, np.int32), np.empty(size, np.bool_)
     clock = depth = held = placed = count = 0
     # States are mostly numbered as they were found, so from the last one the search stays shallow.
-    for origin in range(size - 1, -1, -1):
+    for origin in range(len(ends) - 1, -1, -1):
         if mark[at(origin)]:
             continue
         clock += 1
@@ -136,7 +155,7 @@ def _tarjan(begins: Indices, ends: Indices, columns: Indices) -> tuple[Indices, 
                 seen = mark[at(reached)]
                 if seen:
                     link, leaves = link + 1, leaves | (seen < 0)
-                    low = min(low, seen) if seen > 0 else low
+                    low = seen if (seen > 0) & (seen < low) else low
                     continue
                 path[at(depth), 0], path[at(depth), 1] = state, link
                 path[at(depth), 2], path[at(depth), 3] = low, leaves
@@ -161,6 +180,4 @@ def _tarjan(begins: Indices, ends: Indices, columns: Indices) -> tuple[Indices, 
             depth -= 1
             state, link, low = path[at(depth), 0], path[at(depth), 1], path[at(depth), 2]
             arrival, leaves = mark[at(state)], leaves | (path[at(depth), 3] != 0)
-    for state in range(size):
-        mark[state] = ~mark[state]
-    return order, edges[: count + 1], mark, closed[:count]
+    return count

@@ -7,7 +7,7 @@ unsigned types, which spares Numba's test for negative ones.
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.runtime.compiling import at, kernel, lean_kernel
 
 # Lets sums be reordered and so vectorised, but keeps infinities and NaN meaningful.
 REORDER = {"reassoc", "contract"}
@@ -18,28 +18,33 @@ REORDER = {"reassoc", "contract"}
 Matrix = tuple[Indices, Indices, Indices, Floats]
 
 
-@kernel
-def room(first_pair: Indices, first_outcome: Indices) -> Indices:
-    """`begins` for rows that can each hold any pair of their state."""
-    begins = np.zeros(len(first_pair), np.int32)
+@lean_kernel
+def room(first_pair: Indices, first_outcome: Indices, begins: Indices) -> None:
+    """Fill in `begins` for rows that can each hold any pair of their state."""
+    begins[0] = 0
     for state in range(len(first_pair) - 1):
         longest = 0
         for row in range(np.uintp(first_pair[state]), np.uintp(first_pair[state + 1])):
             longest = max(longest, first_outcome[row + np.uintp(1)] - first_outcome[row])
         begins[state + 1] = begins[state] + longest
-    return begins
 
 
-@kernel
+@lean_kernel
 def rerouted(
-    held: Indices, choice: Indices, first_outcome: Indices, successor: Indices, probability: Floats
-) -> Indices:
-    """The states whose pair in `choice` has other outcomes than the one `held`, not just other rewards."""
-    states, count = np.empty(len(held), np.int32), 0
+    held: Indices,
+    choice: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    states: Indices,
+) -> int:
+    """List and count the `states` whose pair in `choice` has other outcomes than the one `held`."""
+    count = 0
     for state in range(len(held)):
         states[at(count)], count = state, count + (held[state] != choice[state])
     kept = 0
-    for state in states[:count]:
+    for position in range(count):
+        state = states[position]
         one, other = at(held[at(state)]), at(choice[at(state)])
         old, new, end = at(first_outcome[one]), at(first_outcome[other]), at(first_outcome[other + at(1)])
         alike = at(first_outcome[one + at(1)]) - old == end - new
@@ -47,10 +52,10 @@ def rerouted(
             alike = successor[old] == successor[new] and probability[old] == probability[new]
             old, new = old + at(1), new + at(1)
         states[at(kept)], kept = state, kept + (not alike)
-    return states[:kept]
+    return kept
 
 
-@kernel
+@lean_kernel
 def gather(
     first: int,
     last: int,
@@ -134,7 +139,7 @@ def back_up(
     return low, high
 
 
-@kernel
+@lean_kernel
 def add_product(matrix: Matrix, transposed: bool, x: Floats, left: Floats) -> None:
     """left += C x, with C transposed on request."""
     begins, ends, columns, entries = matrix
@@ -149,7 +154,7 @@ def add_product(matrix: Matrix, transposed: bool, x: Floats, left: Floats) -> No
             left[row] += total
 
 
-@kernel(fastmath=REORDER)
+@kernel(fastmath=REORDER, _nrt=False)
 def relax(matrix: Matrix, order: Indices, transposed: bool, b: Floats, x: Floats) -> None:
     """Two Gauss-Seidel sweeps, x = M x + K b. Transposed, their adjoint: b += K' x and x = M' x."""
     begins, ends, columns, entries = matrix
@@ -172,7 +177,7 @@ def relax(matrix: Matrix, order: Indices, transposed: bool, b: Floats, x: Floats
                 x[row] = total if abs(total) > 1e-200 else 0.0
 
 
-@kernel(fastmath=REORDER)
+@kernel(fastmath=REORDER, _nrt=False)
 def bicgstab(
     matrix: Matrix, order: Indices, transposed: bool, reduction: float, iterations: int, work: Floats
 ) -> int:

@@ -9,7 +9,7 @@ from saddlepoint.linalg.condensation import Condensation, condensation_of
 from saddlepoint.policies.strategy import Strategy, spans
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.runtime.compiling import at, kernel, lean_kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -22,12 +22,17 @@ class Graph:
     @cached_property
     def incoming(self) -> tuple[Indices, Indices]:
         """For each state, the pairs that may lead to it: offsets, and pairs."""
-        return _transposed(self._pairs.first_outcome, self._pairs.successor, self._pairs.n_states)
+        pairs = self._pairs
+        edges, incoming = np.zeros(pairs.n_states + 2, np.int32), np.empty(len(pairs.successor), np.int32)
+        _transpose(pairs.first_outcome, pairs.successor, edges, incoming)
+        return edges[:-1], incoming
 
     def towards(self, goals: np.ndarray, allowed: Mask | None = None) -> tuple[Indices, Indices]:
         """The states that may reach `goals` by allowed pairs, nearest first, and all distances (or -1)."""
         allowed = np.ones(len(self._pairs.action), dtype=np.bool_) if allowed is None else allowed
-        return _backwards(*self.incoming, self._pairs.state, frozen(allowed), goals.astype(np.int32))
+        order, distance = np.empty(size := self._pairs.n_states, np.int32), np.full(size, -1, np.int32)
+        links = (*self.incoming, self._pairs.state, frozen(allowed))
+        return order[: _backwards(*links, goals.astype(np.int32), order, distance)], distance
 
     def reached(self, origins: np.ndarray, allowed: Mask) -> Mask:
         """(S,) the states that allowed pairs may lead to from `origins`."""
@@ -39,7 +44,8 @@ class Graph:
         """(L,) scores whose greedy choice reaches `goals` wherever it can: each step may come nearer."""
         pairs, distance = self._pairs, self.towards(goals, allowed)[1]
         layout = (pairs.state, pairs.first_outcome, pairs.successor, pairs.probability)
-        return _descent(*layout, frozen(allowed), distance)
+        _descent(*layout, frozen(allowed), distance, scores := np.empty(len(allowed)))
+        return scores
 
     def leading_to(self, marked: Mask) -> Mask:
         """(S,) the states from which some policy may take a `marked` pair."""
@@ -131,27 +137,30 @@ def neighbours(pairs: Pairs) -> "csr_array":
     return links + links.T
 
 
-@kernel
-def _transposed(first_outcome: Indices, successor: Indices, size: int) -> tuple[Indices, Indices]:
-    edges, incoming = np.zeros(size + 2, np.int32), np.empty(len(successor), np.int32)
+@lean_kernel
+def _transpose(first_outcome: Indices, successor: Indices, edges: Indices, incoming: Indices) -> None:
     for state in successor:
         edges[at(state + 2)] += 1
-    for state in range(size):
+    for state in range(len(edges) - 2):
         edges[state + 2] += edges[state + 1]
     for pair in range(len(first_outcome) - 1):
         for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
             slot = at(successor[outcome] + 1)
             incoming[at(edges[slot])] = pair
             edges[slot] += 1
-    return edges[:-1], incoming
 
 
-@kernel
+@lean_kernel
 def _backwards(
-    edges: Indices, incoming: Indices, state_of: Indices, allowed: Mask, goals: Indices
-) -> tuple[Indices, Indices]:
-    """Breadth first."""
-    order, distance = np.empty(len(edges) - 1, np.int32), np.full(len(edges) - 1, -1, np.int32)
+    edges: Indices,
+    incoming: Indices,
+    state_of: Indices,
+    allowed: Mask,
+    goals: Indices,
+    order: Indices,
+    distance: Indices,
+) -> int:
+    """Breadth first, where every `distance` is -1 so far. Returns how many states are in `order`."""
     head = found = 0
     for state in goals:
         if distance[state] < 0:
@@ -162,7 +171,7 @@ def _backwards(
             origin = state_of[at(incoming[link])]
             if distance[at(origin)] < 0 and allowed[at(incoming[link])]:
                 distance[at(origin)], order[at(found)], found = distance[at(state)] + 1, origin, found + 1
-    return order[:found], distance
+    return found
 
 
 @kernel
@@ -185,7 +194,7 @@ def _forwards(
     return seen
 
 
-@kernel
+@lean_kernel
 def _descent(
     state_of: Indices,
     first_outcome: Indices,
@@ -193,9 +202,10 @@ def _descent(
     probability: Floats,
     allowed: Mask,
     distance: Indices,
-) -> Floats:
+    scores: Floats,
+) -> None:
     """(L,) minus the expected distance after each pair, and far less if it cannot come nearer."""
-    scores, far = np.empty(len(allowed)), np.uint32(len(distance))
+    far = np.uint32(len(distance))
     for pair in range(len(allowed)):
         expected, nearest = 0.0, far
         for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
@@ -203,7 +213,6 @@ def _descent(
             expected, nearest = expected + probability[outcome] * ahead, min(nearest, ahead)
         nearer = nearest < min(np.uint32(distance[at(state_of[pair])]), far)
         scores[pair] = (0.0 if nearer else -2.0 * far) - expected if allowed[pair] else -np.inf
-    return scores
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from saddlepoint.linalg.gauss_seidel import Matrix
 from saddlepoint.linalg.overtime import charge
 from saddlepoint.problems.arrays import Floats, Indices
-from saddlepoint.runtime.compiling import at, kernel
+from saddlepoint.runtime.compiling import at, lean_kernel
 
 # Updates that one call of the kernel may make, so that Ctrl-C is noticed within a second.
 _CHUNK = 3e8
@@ -36,6 +36,12 @@ class ReducedFactors:
         place = np.empty(size, np.int32)
         edges, pivots, lost = np.zeros(2 * size + 1, np.int64), np.empty(size), np.empty(size)
         columns, entries = np.empty(0, np.int32), np.empty(0)
+        scratch = (
+            np.full(size, -1, np.int32),
+            np.empty(size),
+            np.empty(size, np.int32),
+            np.empty(size, np.int32),
+        )
         while done < size:
             # Rows grow dearer as they fill in, so a dear beginning is given up early.
             if work > (allowed := most * min(1.0, max(1 / 8, 3 * done / size))):
@@ -45,8 +51,10 @@ class ReducedFactors:
                 columns, entries = np.empty(room, np.int32), np.empty(room)
                 columns[:filled], entries[:filled] = kept[0][:filled], kept[1][:filled]
             table = (edges, columns, entries, pivots)
+            block = int(blocks.searchsorted(np.int32(done), side="right")) - 1
+            allotted = min(_CHUNK, allowed - work)
             done, more = _eliminate(
-                done, min(_CHUNK, allowed - work), matrix, exits, order, blocks, place, lost, *table
+                done, block, allotted, matrix, exits, order, blocks, place, lost, *scratch, *table
             )
             work += float(more)
             charge(_ENTRIES_AN_UPDATE * float(more))
@@ -58,9 +66,10 @@ class ReducedFactors:
         return x
 
 
-@kernel
+@lean_kernel
 def _eliminate(
     first: int,
+    block: int,
     most: float,
     matrix: Matrix,
     exits: Floats,
@@ -68,23 +77,25 @@ def _eliminate(
     blocks: Indices,
     place: Indices,
     lost: Floats,
+    row_of: Indices,
+    dense: Floats,
+    earlier: Indices,
+    later: Indices,
     edges: np.ndarray,
     columns: Indices,
     entries: Floats,
     pivots: Floats,
 ) -> tuple[int, np.int64]:
-    """Rows from `first`, while there is room and `most` updates last. Returns the next row, and the updates.
+    """Rows from `first`, in `block`, while room and `most` updates last. Returns the next, and the updates.
 
     Row i of L D is from `edges[2 i]`, and that of U from `edges[2 i + 1]`; their columns are states. A pivot
     is the sum of all that leaves its state for later ones or its block, so what returns is never needed.
+    A row is summed in `dense`, at the places that `row_of` marks: `earlier` ones, falling, and `later` ones.
     """
     begins, ends, leads_to, chances = matrix
     size, work, filled = len(pivots), np.int64(0), edges[2 * first]
     for row in range(0 if first else size):
         place[at(order[row])] = row
-    row_of, dense = np.full(size, -1, np.int32), np.empty(size)
-    earlier, later = np.empty(size, np.int32), np.empty(size, np.int32)  # places: the first sorted, falling
-    block = np.searchsorted(blocks, first, side="right") - 1
     for row in range(first, size):
         block += row == blocks[at(block + 1)]
         state, low = at(order[at(row)]), blocks[at(block)]
@@ -140,7 +151,7 @@ def _eliminate(
     return size, work
 
 
-@kernel
+@lean_kernel
 def _substitute(
     order: Indices,
     blocks: Indices,

@@ -7,12 +7,13 @@ which are exact where values are close, and the rounding of the values themselve
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, Indices, frozen
 from saddlepoint.problems.pairs import Pairs
-from saddlepoint.runtime.compiling import at, inner_kernel, kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel, lean_kernel
 from saddlepoint.runtime.threads import over_ranges
 
 # An advantage below this share of its own terms may be rounding, so no policy is changed for it.
@@ -50,7 +51,8 @@ class Advantages:
         layout = (pairs.first_outcome, pairs.successor, pairs.probability, frozen(choice), frozen(rewards))
         for _ in range(_ROUNDS):
             before = frozen(gain), frozen(values)
-            rough, terms = _own(*layout, frozen(sizes), *before)
+            rough, terms = np.empty((2, len(values)))
+            _own(*layout, frozen(sizes), *before, rough, terms)
             rise, correction = solve(rough)
             gain, values = gain + rise, values + correction
             if (np.abs(correction) <= 1e-10 * (np.abs(values) + terms)).all():
@@ -105,13 +107,13 @@ def _differences(
     terms: Floats,
 ) -> None:
     for pair in range(at(first), at(last)):
-        total, size = _drift(first_outcome, successor, probability, pair, state_of[pair], values)
+        total, size = _drift(first_outcome, successor, probability, pair, at(state_of[pair]), values)
         sums[pair], terms[pair] = rewards[pair] + total, abs(rewards[pair]) + size
 
 
 @inner_kernel
 def _drift(
-    first_outcome: Indices, successor: Indices, probability: Floats, pair: int, state: int, values: Floats
+    first_outcome: Indices, successor: Indices, probability: Floats, pair: Any, state: Any, values: Floats
 ) -> tuple[float, float]:
     """The expected change of `values` under one pair, and the expected size of that change."""
     begin, end, own = at(first_outcome[at(pair)]), at(first_outcome[at(pair) + at(1)]), values[at(state)]
@@ -122,7 +124,7 @@ def _drift(
     return total, size
 
 
-@kernel
+@lean_kernel
 def _own(
     first_outcome: Indices,
     successor: Indices,
@@ -132,18 +134,18 @@ def _own(
     sizes: Floats,
     gain: Floats,
     values: Floats,
-) -> tuple[Floats, Floats]:
+    sums: Floats,
+    terms: Floats,
+) -> None:
     """(S,) the advantages of `choice` itself, which only rounding leaves, and the sizes of their terms."""
-    sums, terms = np.empty(len(values)), np.empty(len(values))
-    for state in range(len(values)):
-        pair = choice[state]
+    for state in range(at(len(values))):
+        pair = at(choice[state])
         total, size = _drift(first_outcome, successor, probability, pair, state, values)
         paid = rewards[at(pair)] - gain[state]
         sums[state], terms[state] = paid + total, abs(paid) + size + sizes[at(pair)]
-    return sums, terms
 
 
-@kernel
+@lean_kernel
 def _sure(
     first: int,
     last: int,

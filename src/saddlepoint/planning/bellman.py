@@ -4,7 +4,7 @@ import numpy as np
 
 from saddlepoint.linalg.gauss_seidel import REORDER
 from saddlepoint.problems.arrays import Floats, Indices, Mask
-from saddlepoint.runtime.compiling import at, inner_kernel, kernel
+from saddlepoint.runtime.compiling import at, inner_kernel, kernel, lean_kernel
 
 
 @kernel(fastmath=REORDER)
@@ -243,7 +243,7 @@ def improve_surely(
         choice[state] = chosen if best > kept else held
 
 
-@kernel
+@lean_kernel
 def greedy(first_pair: Indices, scores: Floats, choice: Indices) -> None:
     """Each state's first pair with the highest score."""
     for state in range(len(choice)):

@@ -13,6 +13,8 @@ from saddlepoint.runtime.compiling import at, kernel, lean_kernel
 
 # Sweeps over a component between two evaluations.
 _PASSES = 5
+# With no more states, their order hardly matters to the processor's cache.
+_CACHED = 2000
 
 # An order and its components, and the layout of the pairs.
 _Model = tuple[Indices, Indices, Indices, Indices, Indices, Floats]
@@ -23,7 +25,8 @@ class OrderedSweeps:
 
     def __init__(self, pairs: Pairs, copy: bool = True) -> None:
         parts = condensation_of(pairs)
-        order, self._copied = frozen(sweeping_order(pairs)), copy and not parts.in_place
+        order = frozen(sweeping_order(pairs))
+        self._copied = copy and not parts.in_place and pairs.n_states > _CACHED
         layout: Any = (pairs.first_pair, pairs.first_outcome, pairs.successor, pairs.probability)
         if self._copied:
             place, self._shift, source, *moved = _reordered(order, *layout)
