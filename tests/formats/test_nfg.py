@@ -128,3 +128,10 @@ def test_written_names_are_ones_that_gambit_takes(tmp_path):
     assert read_nfg(path).actions == names
     path.write_text(path.read_text().replace('"end/"', '"stop"'))
     assert read_nfg(path).actions[0] == ["a\\b", "stop", "two spaces"]
+
+
+def test_a_faulty_outcome_is_quoted_in_full(tmp_path):
+    path = tmp_path / "game.nfg"
+    path.write_text('NFG 1 R "" { "A" "B" } { 1 1 }\n{\n{ "" 1,000, 2 }\n}\n1\n')
+    with pytest.raises(sd.InputError, match=r"""line 3: .* found '\{ "" 1,000, 2 \}'"""):
+        sd.read(path)

@@ -130,7 +130,7 @@ class _Scanner:
     def take(self, pattern: str, what: str) -> str:
         if found := self.skip(pattern):
             return found[1]
-        stray = self.skip(r"\S{1,30}")
+        stray = self.skip(r"\{[^{}\n]{0,60}\}|\S{1,30}")
         raise self.error(f"expected {what}, but {f'found {stray[1]!r}' if stray else 'the file ends'}")
 
     def error(self, cause: str) -> InputError:

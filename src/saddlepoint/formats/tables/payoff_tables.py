@@ -17,6 +17,9 @@ from saddlepoint.problems.matrix_game import MatrixGame
 
 _ACTIONS = ("action_1", "action_2")
 _PAIR = r"^[(\[]?\s*([^,;|()]+?)\s*[,;|]\s*([^,;|()]+?)\s*[)\]]?$"
+# These fit a pair too: a number with one group of thousands, and one such as 1,05 that no pair is typed as.
+_THOUSANDS = r"^[+-]?\d{1,3}(,\d{3}(\.\d+)?|\.\d{3},\d+)$"
+_PADDED = r"^[+-]?[\d.]+,0\d[\d.]*$|^-0,\d+$"
 _RATIO = r"^[+-]?[0-9]{1,400}/[0-9]{1,400}$"
 _LAYOUT = "Name both the rows and the columns and leave the corner empty, or name neither"
 _TOTAL = re.compile(
@@ -107,7 +110,8 @@ def _from_grid(table: Table) -> Parts:
     if np.any(faults := (kinds[body] == 0) | (kinds[body] != kinds[body[0, 0]])):
         row, column = np.argwhere(faults)[0].tolist()
         cell, header = cells[int(body[row, column])], columns[column + left].name
-        wanted = {0: "a number or a pair such as (3, 2)", 1: "a number", 2: "a pair such as (3, 2)"}
+        first = cells[int(body[0, 0])]
+        wanted = {0: "a number or a pair such as (3, 2)", 1: "a number", 2: f"a pair like {quoted(first)}"}
         raise InputError(
             f"{table.place(frame[ROW][row + top])}, column {header}: expected {wanted[kinds[body[0, 0]]]}, "
             f"but the cell {'is empty' if cell is None else f'holds {quoted(cell)}'}."
@@ -145,12 +149,15 @@ def _payoffs(cells: pl.Series, grid: np.ndarray, table: Table) -> tuple[list[np.
     parts = cells.str.extract_groups(_PAIR).struct.unnest()
     paired = (numbers_in(parts["1"]).is_finite() & numbers_in(parts["2"]).is_finite()).fill_null(False)
     # The first row and column are left out of `inner`, since they may hold names that are numbers.
-    either = r"^[+-]?\d+,\d+$" if may_be_decimal else r"^[+-]?\d{1,3},\d{3}$"
+    either = r"^[+-]?\d+,\d+$" if may_be_decimal else _THOUSANDS
     inner = grid[min(1, len(grid) - 1) :, min(1, grid.shape[1] - 1) :].ravel()
     unclear = cells.str.contains(either).fill_null(False)
-    if unclear.gather(inner).all() and not (paired & ~unclear).any():
+    doubtful = cells.filter(unclear & (unclear.gather(inner).all() and not (paired & ~unclear).any()))
+    if not may_be_decimal:
+        doubtful.append(cells.gather(inner).filter(cells.gather(inner).str.contains(_PADDED)))
+    if len(doubtful):
         raise InputError(
-            f"{table.name}: {quoted(cells.filter(unclear)[0])} may be one number or a pair. "
+            f"{table.name}: {quoted(doubtful[0])} may be one number or a pair. "
             "Write a number without a comma, as 3.2 or 3200, or a pair in brackets, as (3, 2)."
         )
     if may_be_decimal and not (paired & ~alone).any():
