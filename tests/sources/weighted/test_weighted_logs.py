@@ -18,6 +18,7 @@ from benchmarks.campaigns import (
 )
 from benchmarks.logged import random_model, simulate, targets_with_margin
 from saddlepoint.api import logs
+from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
@@ -158,6 +159,21 @@ def test_the_rows_that_are_asked_for_settle_it(campaign):
     reason = sd.learn(campaign.log(4000, 1), **goal).reason
     asked = 4000 + int(re.search(r"about ([\d,]+) more rows", reason)[1].replace(",", ""))
     assert sum(sd.learn(campaign.log(2 * asked, seed), **goal).status == "met" for seed in range(3)) >= 2
+
+
+def test_the_optimum_lies_between_the_two_estimates_that_ask_for_rows(campaign, monkeypatch):
+    """On average: one is of a policy on rows that did not choose it, and the other on rows that did."""
+    seen, optimum = [], campaign.means["bought"].max(axis=1).mean()
+
+    def needed_growth(slack, error, flattery, width):
+        seen.append((slack[0], slack[0] + flattery[0]))
+        return advice.Growth()
+
+    monkeypatch.setattr(advice, "needed_growth", needed_growth)
+    for seed in range(30):
+        sd.learn(campaign.log(2000, seed), at_least={"bought": optimum}, ranges=RANGES)
+    held_out, flattered = np.mean(seen, axis=0)
+    assert held_out < 0 < flattered
 
 
 def test_long_episodes_are_replayed_where_weights_show_nothing():

@@ -187,7 +187,10 @@ class WeightedLog(Source[Floats]):
             whole = OutcomeModel(episodes, min(len(episodes), _MOST_CHOOSING_ROWS), self._watched)
             near = _Near(whole, self.comparison, math.inf)
             best = _Blending(near, lambda totals: self.linear(asked, totals), Budget())
-            flattered = best.choose(optimise=False).totals
+            # Not the model's own totals, which are shrunk, and so understate what more rows could find.
+            acting = Acting(best.choose(optimise=False).policy, whole.cell)
+            scores = estimates(episodes, acting, whole, slice(0, len(episodes)))
+            flattered = self.comparison.joined(scores.mean(axis=0), episodes.behaviour[0])
 
         def plans(count: float) -> list[BettingPlan]:
             return self._plans(chances, goal, self._risk, part, count)
