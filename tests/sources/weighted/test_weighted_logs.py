@@ -18,6 +18,7 @@ from benchmarks.campaigns import (
 )
 from benchmarks.logged import random_model, simulate, targets_with_margin
 from saddlepoint.api import logs
+from saddlepoint.runtime import threads
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.setting import Setting
@@ -152,6 +153,16 @@ def test_no_verdict_without_ranges_or_propensities_or_after_a_drift(campaign):
     fading = frame.with_row_index("day").with_columns(bought=pl.col("bought") * (pl.col("day") < 2500))
     log = sd.Log(fading, state=STATE, time="day", propensity="p", one_step=True)
     assert "early and late" in sd.learn(log, at_least={"bought": 0.1}, ranges=RANGES).reason
+
+
+def test_the_bounds_of_a_large_log_are_the_same_on_any_number_of_cores(campaign, monkeypatch):
+    log, found = campaign.log(200_000, 0), []
+    for cores in (1, 3):
+        monkeypatch.setattr(threads, "_cores", lambda cores=cores: cores)
+        found.append(sd.learn(log, at_least={"bought": 0.3}, ranges=RANGES))
+    assert found[0].intervals == found[1].intervals
+    truth = campaign.truth(found[1].policy)
+    assert all(low <= truth[name] <= high < low + 0.03 for name, (low, high) in found[1].intervals.items())
 
 
 def test_the_rows_that_are_asked_for_settle_it(campaign):

@@ -54,7 +54,9 @@ def as_filed(columns: Columns) -> Iterator[pl.DataFrame]:
 
 def beginnings(names: np.ndarray) -> np.ndarray:
     """The first row of each run of equal names."""
-    return np.append(0, np.flatnonzero(names[1:] != names[:-1]) + 1)
+    new = np.ones(len(names), np.bool_)
+    np.not_equal(names[1:], names[:-1], out=new[1:])
+    return np.flatnonzero(new)
 
 
 def _check_distinct(episodes: np.ndarray) -> None:
@@ -76,7 +78,7 @@ def sorted_by_episode(columns: Columns) -> Iterator[pl.DataFrame]:
 def _keyed(columns: Columns) -> Iterator[pl.DataFrame]:
     for frame in columns.batches():
         if len(frame):
-            names = frame[columns.episode] if columns.episode else pl.zeros(len(frame), pl.Int64, eager=True)
+            names = frame[columns.episode] if columns.episode else pl.Series(np.zeros(len(frame), np.int64))
             times = [_times(columns.table, frame, columns.time).alias(TIME)] if columns.time else []
             yield frame.hstack([_numbers(names).rechunk().alias(EPISODE), *times])
 

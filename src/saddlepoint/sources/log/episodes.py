@@ -65,9 +65,11 @@ class Episodes:
         """The least that an episode's total of `row @ rewards` can be."""
         return float(spanned(row, self.extremes.totals)[0])
 
-    def clearance(self, row: Floats, rows: Indices | slice = slice(None)) -> Floats:
-        """How far above `worst` that total is sure to end, after each of these rows."""
-        step, ended, earned = self.step[rows], self.ended[rows], self.earned[rows]
+    def clearance(self, row: Floats, rows: Indices | None = None) -> Floats:
+        """How far above `worst` that total is sure to end, after each of these rows, or of all."""
+        step, ended, earned = self.step, self.ended, self.earned
+        if rows is not None:
+            step, ended, earned = step.take(rows), ended.take(rows), earned.take(rows, axis=0)
         found, stops = np.zeros(len(step)), np.append(ENDED, self._steps + 1)
         for at in np.flatnonzero(row).tolist():
             offset = abs(row[at]) * self.extremes.offsets(int(row[at] < 0), stops)[:, at]
@@ -87,10 +89,11 @@ class Episodes:
 
     def rates(self, count: int) -> Floats:
         """(J,) the mean rewards of a step in the first `count` episodes."""
-        return self.earned[self.lasts[:count]].sum(axis=0) / self.weight[: self.edges[count]].sum()
+        return np.einsum("nj->j", self.rewards[: self.edges[count]]) / self.weight[: self.edges[count]].sum()
 
     def _totals(self, count: int) -> Floats:
-        return self.earned[self.lasts[:count]] + self.unrecorded[:count, None] * self.rates(count)
+        earned = self.earned.take(self.lasts[:count], axis=0)
+        return earned + self.unrecorded[:count, None] * self.rates(count)
 
     def returns(self, count: int) -> Floats:
         """(rows, J) from each row of the first `count` episodes on, with the usual rate where they stop."""
@@ -102,8 +105,7 @@ class Episodes:
     @cached_property
     def behaviour(self) -> tuple[Floats, Floats]:
         """(J,) the mean of the logged totals, and its standard error."""
-        totals = self._totals(len(self))
-        return totals.mean(axis=0), totals.std(axis=0) / math.sqrt(len(self))
+        return mean_and_error(self._totals(len(self)))
 
     def logged_intervals(self, columns: list[int], log_risks: Floats) -> Floats:
         """(2, columns) for the totals of the logged behaviour."""
@@ -116,6 +118,12 @@ class Episodes:
             for side, risks in enumerate(log_risks)
         ]
         return self.extremes.totals[:, columns] + SIDES * np.array(bounds)
+
+
+def mean_and_error(samples: Floats) -> tuple[Floats, Floats]:
+    """(J,) of `samples` (n, J). NumPy is several times faster along rows than down a few columns."""
+    columns = np.ascontiguousarray(samples.T)
+    return columns.mean(axis=1), columns.std(axis=1) / math.sqrt(len(samples))
 
 
 @kernel

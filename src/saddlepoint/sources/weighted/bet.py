@@ -17,7 +17,7 @@ from saddlepoint.runtime.compiling import kernel
 
 _MOST_LOST = 0.98  # of the wealth, on one score
 _MULTIPLES = np.array([1, 0.5, 0.7, 1.4, 2.2, 4])  # of the stake that would suit normal scores
-_TRIED_AT_ONCE, _ROUNDS, _PRECISION = 16, 12, 0.003
+_TRIED_AT_ONCE, _ROUNDS, _PRECISION = 16, 12, 0.006
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,15 @@ def lower_bound(batches: Sequence[tuple[Bet, Floats]], log_risk: float) -> float
     count = sum(len(scores) for _, scores in batches)
     mean = sum(float(scores.sum()) for _, scores in batches) / count
     low, high = 0.0, mean
+    # The first round looks near where the bound is expected.
+    expected = mean - batches[-1][0].shortfall * np.geomspace(2, 0.5, _TRIED_AT_ONCE)
+    tried = expected if 0 < expected[0] < expected[-1] else None
     for _ in range(_ROUNDS):
         if high - low <= _PRECISION * min(high, mean - low) or high <= 0:
             break
         edges, left = np.linspace(low, high, _TRIED_AT_ONCE + 2), count
+        if tried is not None:
+            edges[1:-1], tried = tried, None
         wealth = np.full(_TRIED_AT_ONCE, math.exp(log_risk))
         for bet, scores in batches:
             _play(scores, left, bet.boldness, edges[1:-1], _MOST_LOST / (edges[1:-1] - bet.floor), wealth)

@@ -1,6 +1,5 @@
 """Puts a policy's bounds, its estimates and the test of a log's times together."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +7,10 @@ import numpy as np
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, Mask, spanned
 from saddlepoint.problems.errors import InputError, quoted
+from saddlepoint.runtime.threads import over_ranges
 from saddlepoint.sources.log.comparison import Comparison
 from saddlepoint.sources.log.contradictions import drift
-from saddlepoint.sources.log.episodes import Episodes
+from saddlepoint.sources.log.episodes import Episodes, mean_and_error
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
 from saddlepoint.sources.weighted.scores import Acting, Scorer, estimates
@@ -44,16 +44,20 @@ class Judge:
         self._scorers: dict[bytes, Scorer] = {}
 
     def scorer(self, row: Floats) -> Scorer:
-        if (key := (row + 0.0).tobytes()) not in self._scorers:
+        if (scorer := self._scorers.get(key := (row + 0.0).tobytes())) is None:
             if len(self._scorers) * len(self.episodes.rows) > _KEPT_SCORES:
                 self._scorers.clear()
-            self._scorers[key] = Scorer(self.episodes, *self.comparison.parted(row))
-        return self._scorers[key]
+            self._scorers[key] = scorer = Scorer(self.episodes, *self.comparison.parted(row))
+        return scorer
 
     def bounds(self, acting: Acting, stages: Stages, rows: Floats, risks: Floats) -> Floats:
         """Lower bounds on `rows @ totals`, each of which fails with at most its risk."""
-        pairs = zip(rows, np.log(risks), strict=True)
-        return np.array([self.scorer(row).bound(acting, stages, log_risk) for row, log_risk in pairs])
+
+        def some(first: int, last: int) -> list[float]:
+            pairs = zip(rows[first:last], np.log(risks[first:last]), strict=True)
+            return [self.scorer(row).bound(acting, stages, log_risk) for row, log_risk in pairs]
+
+        return np.concatenate(over_ranges(some, len(rows), len(rows) * len(self.episodes.rows)))
 
     def evaluation(
         self, policy: Policy, acting: Acting, stages: Stages, rows: Floats, risks: Floats, watched: Mask
@@ -64,7 +68,7 @@ class Judge:
         """
         episodes, comparison, log = self.episodes, self.comparison, self.setting.log
         each = np.vstack([estimates(episodes, acting, model, part) for model, part in stages])
-        logged, logged_errors = episodes.behaviour
+        (mean, errors), (logged, logged_errors) = mean_and_error(each), episodes.behaviour
         self.objection = self.objection or self._drift(each, stages[0][1].start, watched)
         intervals = lower = None
         if not self.objection:
@@ -88,10 +92,10 @@ class Judge:
         ends = episodes.extremes.totals if intervals is None else intervals[:, : comparison.size]
         return Evaluation(
             policy=policy,
-            totals=comparison.joined(each.mean(axis=0).clip(*ends), logged),
+            totals=comparison.joined(mean.clip(*ends), logged),
             intervals=intervals,
             lower=lower,
-            errors=comparison.joined(each.std(axis=0) / math.sqrt(len(each)), logged_errors),
+            errors=comparison.joined(errors, logged_errors),
             objection=self.objection,
             assumptions=self._assumptions,
             warnings=(*log.warnings, *filter(None, [self.objection])),

@@ -3,16 +3,18 @@
 The scores pay for any error in the guess, so it only has to be close for the bounds to be narrow.
 """
 
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, islice
 from math import comb
 
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats
+from saddlepoint.runtime.compiling import kernel
 from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.weighted.segmenting import grow_segments, segment_of
 
 _MOST_ROWS, _MOST_TERMS, _MOST_CELLS = 20_000, 120, 40_000_000
+_BLOCK = 2048  # rows whose terms stay in the cache
 
 
 def by_cell(
@@ -79,19 +81,30 @@ def _by_polynomial(
             )
     most = min(_MOST_TERMS, len(state) // (2 * size))
     degree = max(each for each in (1, 2, 3, 4) if each == 1 or comb(len(columns) + each - 1, each) <= most)
-    products = list(combinations_with_replacement(range(len(columns)), degree))[:_MOST_TERMS]
+    products = np.array(list(islice(combinations_with_replacement(range(len(columns)), degree), _MOST_TERMS)))
 
     def terms(rows: np.ndarray | slice) -> Floats:
         values = np.array([column[rows] for column in columns], np.float64).clip(-6, 6)
-        return np.array([values[list(product)].prod(axis=0) for product in products])
+        return _products(values, products)
 
     seen, weights = terms(state), np.zeros((len(products), size))
     for own in np.unique(action):
         inputs = seen[:, action == own]
         gram = np.einsum("in,jn->ij", inputs, inputs) + 1e-6 * np.eye(len(products))
         weights[:, own] = np.linalg.solve(gram, inputs @ logs[action == own])
-    parts = (slice(begin, begin + 50_000) for begin in range(0, len(columns[0]), 50_000))
-    table = np.exp(np.vstack([terms(part).T @ weights for part in parts]).clip(-50, 0)) * np.isin(
-        range(size), action
-    )
-    return table / table.sum(axis=1, keepdims=True)
+    table, tried = np.empty((len(columns[0]), size)), np.isin(range(size), action)[:, None]
+    for begin in range(0, len(table), _BLOCK):
+        chances = np.exp((weights.T @ terms(slice(begin, begin + _BLOCK))).clip(-50, 0)) * tried
+        table[begin : begin + _BLOCK] = (chances / chances.sum(axis=0)).T
+    return table
+
+
+@kernel
+def _products(values: Floats, products: np.ndarray) -> Floats:
+    """(T, n) from `values` (F, n), and the factors (T, degree) of each product."""
+    terms = np.ones((len(products), values.shape[1]))
+    for term in range(len(products)):
+        for factor in products[term]:
+            for row in range(values.shape[1] * (factor > 0)):  # The first is all ones.
+                terms[term, row] *= values[factor, row]
+    return terms

@@ -194,10 +194,11 @@ def _score(
                     expected += hoped
                     if other == taken:
                         own, low = charged, assumed
-            steps[row - edges[episode]] = expected, own, low, high, most
+            for place, term in enumerate((expected, own, low, high, most)):
+                steps[row - edges[episode], place] = term
             found[2, episode] = max(found[2, episode], weight * (max(most, needed) - bare))
             share = policy[kind[row], taken]
-            if share == 0:
+            if row + 1 == edges[episode + 1] or share == 0:
                 break
             lowest = p - min(errors[row], blur)
             change = expected - own / max(lowest, low) - most * max(0.0, 1 - high / lowest)
@@ -208,7 +209,9 @@ def _score(
                 break
         score = plain = 0.0
         for row in range(last, edges[episode] - 1, -1):
-            expected, own, low, high, most = steps[row - edges[episode]]
+            step = row - edges[episode]
+            expected, own, low = steps[step, 0], steps[step, 1], steps[step, 2]
+            high, most = steps[step, 3], steps[step, 4]
             p, error, share = chance[row], min(errors[row], blur), policy[kind[row], action[row]]
             gained, score = share * (gains[row] + score), np.inf
             # As a function of 1 / p this is concave on either side of l.
@@ -216,5 +219,7 @@ def _score(
                 true = min(max(near, p - error), p + error)
                 forgone = most * max(0.0, 1 - high / true)
                 score = min(score, expected + gained / true - own / max(true, low) - forgone)
+                if error == 0:
+                    break
             plain = expected + share * (gains[row] + plain) / p - own / max(p, low)
         found[0, episode], found[1, episode] = score, plain - score

@@ -23,14 +23,15 @@ def segment_of(segments: Segments, features: Features) -> Indices:
         if (category := segments.category[node]) is None:
             if column not in numbers:
                 numbers[column] = features.numbers(column)
-            passes = numbers[column][own] <= segments.threshold[node]
+            passes = numbers[column].take(own) <= segments.threshold[node]
         else:
             passes = (
                 (features.frame.to_series(column).gather(own).cast(str) == category)
                 .fill_null(False)
                 .to_numpy()
             )
-        members[segments.passing[node]], members[segments.passing[node] + 1] = own[passes], own[~passes]
+        for child, taken in enumerate((passes, ~passes), segments.passing[node]):
+            members[child] = own.compress(taken)  # Several times faster than indexing by an irregular mask.
     return found
 
 
@@ -96,12 +97,12 @@ def _best_split(
     columns: list[_Binned], rows: np.ndarray, action: np.ndarray, outcomes: Floats, least_rows: int
 ) -> tuple[int, int] | None:
     """The column and cut that best tell apart the actions' outcomes, or else their frequencies."""
-    size, own, paid = int(action.max()) + 1, action[rows], outcomes[:, rows]
+    size, own, paid = int(action.max()) + 1, action[rows], outcomes.take(rows, axis=1)
     if len(rows) < 2 * least_rows * size or not columns:
         return None
     count = np.bincount(own, minlength=size)
     means = np.array([np.bincount(own, each, size) / count.clip(1) for each in paid]).reshape(-1, size)
-    paid = paid - means[:, own]
+    paid = paid - means.take(own, axis=1)
     noise = (paid**2).mean(axis=1)
     paid = paid[noise > 1e-9] / np.sqrt(noise[noise > 1e-9])[:, None]
     surprise = math.log(2 + sum(min(len(column.cuts), 8) for column in columns))
