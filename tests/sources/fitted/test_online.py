@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import mo_gymnasium
 import numpy as np
@@ -104,6 +106,49 @@ def test_a_users_learner_is_measured_and_mixed_like_any_other():
     truth = true_values(learned(method=Thresholds()).policy)
     assert truth["use"] <= 2
     assert truth["income"] > 0.85 * 1.6
+
+
+class Gambles(Offers):
+    """Action a earns a % a step. With that chance, drawn once an episode, it uses 1 in every step."""
+
+    action_space = gymnasium.spaces.Discrete(101)
+
+    def step(self, action):
+        return np.zeros(1), np.array([action / 100, self.size[0] < action / 100]), False, False, {}
+
+
+def test_policies_that_were_lucky_in_a_few_episodes_do_not_cost_the_verdict():
+    """All policies earn what they use, so among thirty of them the ones that seem best are only lucky."""
+
+    class Guesses:
+        def train(self, environment, steps, seed):
+            return lambda _: seed % 101
+
+    goal = {"objectives": ["income", "use"], "maximize": "income", "at_most": {"use": 25}, "discount": 1}
+    environment = gymnasium.wrappers.TimeLimit(Gambles(), 50)
+    runs = [sd.learn(environment, **goal, method=Guesses(), steps=40_000, seed=seed) for seed in range(16)]
+    assert sum(each.status == "met" for each in runs) >= 15
+    assert np.mean([each.values["income"] for each in runs]) > 10
+
+
+def test_a_check_that_lacked_a_range_keeps_its_stakes_when_saved_and_resumed(tmp_path):
+    """Stakes that were chosen again, with the check's episodes in view, would spend its risk twice."""
+
+    class Undeclared(Offers):
+        reward_space = None
+
+    first = learned(Undeclared)
+    assert first.status == "undecided"
+    sd.save(first, tmp_path / "run.json")
+    loaded = sd.load(tmp_path / "run.json").experience
+    check, stated = loaded.open_check, {"ranges": {"income": (0, 1), "use": (0, 1)}, "steps": 0}
+    assert check.evidence.favoured.tolist() == first.experience.open_check.evidence.favoured.tolist()
+
+    def bound(favoured):
+        staked = replace(check, evidence=replace(check.evidence, favoured=favoured))
+        return learned(Undeclared, resume=replace(loaded, open_check=staked), **stated).intervals["use"][1]
+
+    assert bound(check.evidence.favoured) < bound(None) < bound(np.array([0])) < 2
 
 
 def test_a_users_learner_keeps_to_the_stated_actions():

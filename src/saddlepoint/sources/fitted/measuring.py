@@ -1,6 +1,7 @@
 """Policies as the target game sees them: by what they earned in real episodes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.fitted.episodes import GatheredEpisodes
 
 _TRIALS = 30
+_WELL_MEASURED = 0.15  # of the most episodes that any policy has
 
 
 @dataclass(eq=False)
@@ -52,3 +54,8 @@ class MeasuringOracle(Oracle[MeasuredPolicy], ABC):
 
     def measure_again(self, measured: MeasuredPolicy, steps: int) -> None:
         measured.episodes = np.vstack([measured.episodes, self.episodes.run(measured.policy, steps)])
+
+    def shortlist(self, kept: Collection[MeasuredPolicy]) -> None:
+        """Drop the others that have few episodes: of many such, one always leads by luck alone."""
+        least = _WELL_MEASURED * max(len(each.episodes) for each in self.measured)
+        self.measured = [each for each in self.measured if each in kept or len(each.episodes) >= least]

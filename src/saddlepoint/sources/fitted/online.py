@@ -1,5 +1,7 @@
 """Continuous states, or a user's own learner: the target game on measured policies."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from saddlepoint.environments.simulator import Simulator
@@ -28,7 +30,7 @@ Mixed = Members[MeasuredPolicy]
 
 _LOOKS = 8  # at the check, which ends as soon as every target is shown to hold
 _MEASURING, _MEASURING_ROUNDS = 0.15, 5  # a share of all steps
-_HELD_OUT = 3  # of those rounds, whose episodes no choice of members has seen
+_HELD_OUT = 2  # of those rounds go to a rehearsal of the check
 _FEWEST_CHECKED = 25  # episodes; a shorter check would settle nothing, so the search gets its steps
 _LONG_SEARCH = 0.7
 _COMFORTABLE = 2.0  # without an objective, the search ends at this many times the room that the check needs
@@ -60,7 +62,8 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             self._oracle = FittedOracle(self._episodes, signature, regressor)
         sampler.keepsake = self._experience
         self._curve: list[CurvePoint] = []
-        self._curse: Forecast | None = None  # how far luck overrates the best mixture, by held-out episodes
+        self._rehearsed: Forecast | None = None  # by held-out episodes of the best mixture
+        self._staked: Evidence | None = None  # the check before its first episode
         SimulatorSource.__init__(self, sampler)
 
     def _experience(self, check: OpenCheck | None = None) -> FittedExperience | None:
@@ -102,25 +105,24 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             if self.remains():
                 self._oracle.best_response(self._nearby_weights(stalled, tightened(linear, room)), 0.0)
         steps = int(self.sampler.used * _MEASURING / self._search_share() / _MEASURING_ROUNDS)
-        # Where members have only a few episodes each, finding the good ones needs all rounds.
-        ample = self._oracle.trial_steps >= _FEWEST_CHECKED * self._episodes.length
-        held_out = _HELD_OUT if ample and linear.has_objective and goal.targets else 0
-        for _ in range(_MEASURING_ROUNDS - held_out):
-            best, room = self._measure(goal, room, steps)
-        if held_out:
-            self._curse = self._overrating(best.policy, linear.rows, held_out * steps)
+        # Where the budget holds only a few episodes, finding the good members needs all rounds.
+        rehearsing = bool(goal.targets) and _HELD_OUT * steps >= _FEWEST_CHECKED * self._episodes.length
+        for _ in range(_MEASURING_ROUNDS - _HELD_OUT * rehearsing):
+            tried, (best, room) = best, self._measure(goal, room, steps)
+        if rehearsing:
+            self._oracle.shortlist(tried.policy.members)
+            best, _ = self._tighten(goal, self.oracle(goal).choose(room))
+            self._rehearse(best.policy, linear, _HELD_OUT * steps)
         return True
 
-    def _overrating(self, mixture: Mixed, rows: Floats, steps: int) -> Forecast | None:
+    def _rehearse(self, policy: Mixed, goal: LinearGoal, steps: int) -> None:
         """Measuring again only hands the lead to the next lucky member, so these episodes are kept apart."""
-        fresh = []
-        for member, share in zip(mixture.members, mixture.shares, strict=True):
-            if self._episodes.affordable <= 1:
-                return None
-            fresh.append(_evidence(self._episodes.run(member.policy, int(share * steps) + 1)))
-        totals = mixture.shares @ [each.means for each in fresh]
-        variance = mixture.shares**2 @ [each.errors(rows) ** 2 for each in fresh]
-        return Forecast((rows @ (mixture.totals - totals)).clip(0), np.sqrt(variance))
+        sampler, risk = self.sampler, self.risk.next_check
+        seen = sampler.check(_mixture(policy), steps)
+        if seen.episodes:
+            self._staked = sampler.staked(seen, goal, risk)
+            seen = replace(seen, favoured=self._staked.favoured)
+            self._rehearsed = self.foreseen(policy.totals, seen, sampler.left, goal, risk)
 
     def _measure(self, goal: Goal, room: Floats | None, steps: int) -> tuple[Candidate[Mixed], Floats]:
         """Run the best mixture's members again, since they were picked partly for their luck."""
@@ -130,14 +132,18 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         for member, share in zip(best.policy.members, lacking / (lacking.sum() or 1), strict=True):
             if share > 0.1 and self._episodes.affordable > 1:
                 self._oracle.measure_again(member, int(share * steps))
-        for _ in range(2):
-            room = self.forecast(best, self.linear(goal), self.risk.next_check).room(self.cautions[0])
-            best = self.oracle(goal).choose(room)
+        best, room = self._tighten(goal, best)
         values = self.criterion.unit(goal.per_step) * best.totals
         self._curve.append(
             CurvePoint(self.sampler.used, dict(zip(self.objectives, values.tolist(), strict=True)))
         )
-        assert room is not None
+        return best, room
+
+    def _tighten(self, goal: Goal, best: Candidate[Mixed]) -> tuple[Candidate[Mixed], Floats]:
+        """The best mixture that has the room which its check needs, and that room."""
+        for _ in range(2):
+            room = self.forecast(best, self.linear(goal), self.risk.next_check).room(self.cautions[0])
+            best = self.oracle(goal).choose(room)
         return best, room
 
     def _nearby_weights(self, stalled: Candidate[Mixed], goal: LinearGoal) -> Floats:
@@ -150,34 +156,31 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         return (jittered + 0.1 * rng.random() / goal.sizes) @ goal.rows
 
     def forecast(self, candidate: Candidate[Mixed], goal: LinearGoal, risk: float) -> Forecast:
-        """By a rehearsal of the check on the episodes seen so far."""
+        """By the episodes of its members, and by the rehearsal where that asks for more."""
         sampler, shares, rows = self.sampler, candidate.policy.shares, goal.rows
         steps = min(sampler.left, (1 - self._search_share() - _MEASURING) * sampler.budget)
         count = max(2.0, steps / min(self._episodes.length, sampler.length))
         seen = [_evidence(each.episodes) for each in candidate.policy.members]
-        rehearsal = Evidence(
-            count * np.tensordot(shares, [each.products / each.episodes for each in seen], 1)
-        )
+        coming = Evidence(count * np.tensordot(shares, [each.products / each.episodes for each in seen], 1))
         width = np.nan_to_num(
-            rows @ rehearsal.means - sampler.lower(rehearsal, goal, risk, sampler.patient(goal)),
+            rows @ coming.means - sampler.lower(coming, goal, risk, sampler.patient(goal)),
             posinf=0.0,
         )
         noise = np.sqrt(shares**2 @ [each.errors(rows) ** 2 for each in seen])
-        if self._curse:
-            width, noise = width + self._curse.width, np.maximum(noise, self._curse.noise)
-        return Forecast(np.maximum(width, 1e-3 * goal.sizes), np.hypot(noise, rehearsal.errors(rows)))
+        luck = coming.errors(rows)
+        if self._rehearsed:
+            width, luck = np.maximum(width, self._rehearsed.width), np.maximum(luck, self._rehearsed.noise)
+        return Forecast(np.maximum(width, 1e-3 * goal.sizes), np.hypot(noise, luck))
 
     @property
     def can_evaluate(self) -> bool:
         return False
 
     def evaluate(self, policy: Mixed, goal: LinearGoal, risk: float) -> Trial:
-        sampler, mixture = (
-            self.sampler,
-            MixturePolicy(tuple(each.policy for each in policy.members), policy.shares),
-        )
+        sampler, mixture = self.sampler, _mixture(policy)
         steps = sampler.left // _LOOKS + 1
-        evidence = sampler.check(mixture, steps if goal.has_objective else min(steps, sampler.used // 4))
+        first = steps if goal.has_objective else min(steps, sampler.used // 4)
+        evidence = sampler.check(mixture, first, self._staked)
         while sampler.left >= sampler.length and (
             sampler.patient(goal) or not sampler.promises(evidence, goal, risk)
         ):
@@ -193,6 +196,10 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             "curve": tuple(self._curve),
             "experience": self._experience(self.open_check(goal, evaluation)),
         }
+
+
+def _mixture(policy: Mixed) -> MixturePolicy:
+    return MixturePolicy(tuple(each.policy for each in policy.members), policy.shares)
 
 
 def _evidence(episodes: Floats) -> Evidence:

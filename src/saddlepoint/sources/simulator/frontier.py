@@ -84,7 +84,7 @@ class SimulatorFrontier(ModelBased, FrontierSource[Proposal]):
         if not request.goal.targets:
             return policies
         pilots = (
-            (each, self.sampler.check(each.table, steps // _PILOTS))
+            (each.totals, self.sampler.check(each.table, steps // _PILOTS))
             for each in self._affordable(traced, _PILOTS)
         )
         rooms = [

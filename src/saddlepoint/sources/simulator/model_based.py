@@ -156,19 +156,8 @@ class ModelBased(SimulatorSource[Proposal]):
         """By the latest check, since the policies near one goal are much alike."""
         if (latest := self._latest) is None or not latest.evidence.episodes:
             return None
-        return self.foreseen(self._proposals[latest], latest.evidence, 0.8 * self.sampler.left, goal, risk)
-
-    def foreseen(
-        self, checked: Proposal, seen: Evidence, steps: float, goal: LinearGoal, risk: float
-    ) -> Forecast:
-        """For a check of `steps` steps, by the episodes `seen` of a policy."""
-        coming, rows = seen.over(steps), goal.rows
-        width = rows @ coming.means - self.sampler.lower(coming, goal, risk, self.sampler.patient(goal))
-        # The optimiser's curse: the estimate overrates the policy that was chosen on it.
-        curse, error = rows @ (checked.totals - seen.means), seen.errors(rows)
-        curse = np.where(np.abs(curse) > 2 * error, curse, curse.clip(0) / 2)
-        bounded = np.isfinite(width)
-        return Forecast(np.where(bounded, curse + 1.05 * width + error, 0), bounded * coming.errors(rows))
+        believed = self._proposals[latest].totals
+        return self.foreseen(believed, latest.evidence, 0.8 * self.sampler.left, goal, risk)
 
     def evaluate(self, policy: Proposal, goal: LinearGoal, risk: float) -> Trial:
         sampler, latest, evidence = self.sampler, self._latest, None

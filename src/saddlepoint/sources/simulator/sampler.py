@@ -271,7 +271,8 @@ class Sampler(Scheduler):
         trials = (
             replace(rehearsal.over(steps), favoured=np.full(len(goal.rows), each)) for each in range(STAKES)
         )
-        favoured = np.argmax([self.lower(each, goal, risk) for each in trials], axis=0)
+        bounds = [self.lower(each, goal, risk, self.patient(goal)) for each in trials]
+        favoured = np.argmax(bounds, axis=0).astype(np.int32)
         return replace(self.rules.no_evidence(len(self.objectives), self._may_thin), favoured=favoured)
 
     def pursue(

@@ -18,7 +18,7 @@ from saddlepoint.sources.simulator.open_check import OpenCheck
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.targets.choosers import Candidate, Chooser
 from saddlepoint.targets.risk import RiskAccount
-from saddlepoint.targets.source import Evaluation, Source
+from saddlepoint.targets.source import Evaluation, Forecast, Source
 
 P = TypeVar("P")
 
@@ -61,6 +61,18 @@ class SimulatorSource(Source[P]):
         criterion = Criterion(self.sampler.discount, self.sampler.limit)
         share, spliced = evaluation.risk / (1 - self.risk.confidence), self.sampler.rules.spliced
         return OpenCheck(goal, criterion, evaluation.policy, evaluation.evidence, share, spliced)
+
+    def foreseen(
+        self, believed: Floats, seen: Evidence, steps: float, goal: LinearGoal, risk: float
+    ) -> Forecast:
+        """For a check of `steps` steps, by the episodes `seen` of a policy with the `believed` totals."""
+        coming, rows = seen.over(steps), goal.rows
+        width = rows @ coming.means - self.sampler.lower(coming, goal, risk, self.sampler.patient(goal))
+        # The optimiser's curse: the estimate overrates the policy that was chosen on it.
+        curse, error = rows @ (believed - seen.means), seen.errors(rows)
+        curse = np.where(np.abs(curse) > 2 * error, curse, curse.clip(0) / 2)
+        bounded = np.isfinite(width)
+        return Forecast(np.where(bounded, curse + 1.05 * width + error, 0), bounded * coming.errors(rows))
 
     def trial(
         self, policy: Policy, evidence: Evidence, goal: LinearGoal, risk: float, guess: Floats | None = None
