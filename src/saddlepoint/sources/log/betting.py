@@ -13,13 +13,15 @@ _KNOTS = 200
 
 
 def expected_bounds(
-    count: np.ndarray, mean: Floats, variance: Floats, log_risk: float, favoured: bool
+    count: np.ndarray, mean: Floats, variance: Floats, log_risk: float | Floats, favoured: bool
 ) -> Floats:
     """(..., stakes) about what each stake shows of samples with these moments. It proves nothing."""
-    count, mean, variance = (np.asarray(each)[..., None] for each in (count, mean, variance))
+    count, mean, variance, price = (
+        np.asarray(each)[..., None] for each in (count, mean, variance, -log_risk)
+    )
     # A stake's neighbours win about as much again as it does.
     parts = _FAVOURED + (1 - _FAVOURED) * 2 * _PARTS if favoured else 2 * _PARTS
-    price = (-log_risk - np.log(parts)) / (count * _STAKES)
+    price = (price - np.log(parts)) / (count * _STAKES)
     drag = _STAKES * (1 + _STAKES / 2) * variance / (2 * np.where(mean > 0, mean, 1))
     return np.maximum((mean - np.minimum(drag, mean)) / (1 + price + price**2 / 2), 0)
 

@@ -1,13 +1,15 @@
 """The model that a log's rows suggest, completed where they are silent."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from saddlepoint.planning.evaluation import occupancy, process_of, state_totals, totals
 from saddlepoint.policies.strategy import Strategy
-from saddlepoint.problems.arrays import Floats, Indices, Mask, inner, offsets, pair_keys
+from saddlepoint.problems.arrays import Floats, Indices, Mask, inner, offsets, pair_keys, sums_by
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
@@ -80,7 +82,8 @@ class LogModel(EstimatedModel):
         parts = [rows, *imputed]
         if discount == 1 and also is None and (setting.horizon or pooled is not None):
             # Nor may a policy be proposed that circles for ever among pairs with a handful of rows.
-            few = rows.where((successor >= 0) & (np.bincount(rows.pair, rows.count)[rows.pair] < _WELL_TRIED))
+            tries, moves = (sums_by(rows.pair, rows.count * each) for each in (1, successor != state))
+            few = rows.where((successor >= 0) & (tries < _enough(moves == 0, setting.horizon))[rows.pair])
             leaks = few.state, few.action, np.full(len(few.state), ENDED), few.means, _LEAK * few.count
             parts += [Counts.of_steps(*leaks)]
         whole = Counts.merged(parts)
@@ -102,8 +105,9 @@ class LogModel(EstimatedModel):
 
     def _reaches(self, horizon: int, discount: float, also: SupportedActions | None) -> bool:
         pairs, firsts = self.pairs, self.pairs.first_pair[:-1]
-        usable: np.ndarray = (
-            self.tries >= np.minimum(_WELL_TRIED, np.maximum.reduceat(self.tries, firsts))[pairs.state]
+        enough = _enough((also is None) & (self._staying > 1 - _LEAK), horizon)
+        usable: np.ndarray = self.tries >= np.minimum(
+            enough, np.maximum.reduceat(self.tries, firsts)[pairs.state]
         )
         if also is not None:
             if also.stages > 1:
@@ -111,7 +115,7 @@ class LogModel(EstimatedModel):
             usable[pairs.find(also.state, also.action)] = True
         going, negligible = 1.0 * ~pairs.terminal, _NEGLIGIBLE
         if also is None:  # The model only proposes, so a loop in a handful of rows is no reason for a clock.
-            usable, negligible = usable * (1 - (self.tries < _WELL_TRIED) / (self.tries + 2)), _SLIGHT
+            usable, negligible = usable * (1 - (self.tries < enough) / (self.tries + 2)), _SLIGHT
         for _ in range(horizon):
             going, before = (
                 np.maximum.reduceat(discount * usable * (pairs.transitions @ going), firsts),
@@ -157,6 +161,23 @@ class LogModel(EstimatedModel):
         """(entries,) how often each entry is taken, discounted."""
         return strategy.flows(process_of(self.model, strategy).visits(self.start)).clip(0)
 
+    @cached_property
+    def _staying(self) -> Floats:
+        """(L,) the chance that a step leads to its own state."""
+        return self.pairs.transitions[np.arange(len(self.tries)), self.pairs.state]
+
+    @cached_property
+    def stays(self) -> Floats:
+        """(S + 1,) the further steps that a logged visit to a state takes there, so that rows come in runs."""
+        stays, rows = (sums_by(self.pairs.state, self.tries * each) for each in (self._staying, 1))
+        return stays / (rows + 1 - stays)
+
+    def mixed(self, members: Sequence[tuple[float, Strategy]]) -> Strategy:
+        """One strategy with these shares of the members' occupancies, and so of their totals."""
+        parts = ((each.node, each.pair, share * self.flows(each)) for share, each in members)
+        (node, pair, flow), first = map(np.concatenate, zip(*parts, strict=True)), members[0][1]
+        return Strategy.from_flows(node, pair, flow, first.pair[first.first_entry[:-1]])
+
     def visits(self, strategy: Strategy, discount: float) -> Floats:
         """(L,) the occupancy at another discount."""
         criterion = replace(self.model.criterion, discount=min(discount, _NEARLY_ONE))
@@ -200,6 +221,11 @@ class LogModel(EstimatedModel):
             if inner(self.start, going := moves @ going) <= chance:
                 return steps
         return most
+
+
+def _enough(stuck: Mask, horizon: int | None) -> Floats:
+    """The rows that show a pair's loops to be real. One that is `stuck` in all of them may only be slow."""
+    return np.where(stuck, max(_WELL_TRIED, min(horizon or 0, 1 / _LEAK)), _WELL_TRIED)
 
 
 def _weights(counts: Counts) -> Floats:

@@ -1,8 +1,7 @@
 """Foresees how wide a policy's bounds will be, without a look at the rows that will check it."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,9 +10,11 @@ from saddlepoint.problems.arrays import Floats, sums_by
 from saddlepoint.sources.log.betting import expected_bounds
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.flows import Staking
-from saddlepoint.sources.log.replay import Replay, Scheme
+from saddlepoint.sources.log.replay import FOR_CHOSEN, Replay, Scheme
 from saddlepoint.sources.log.staking import plan_flow
 from saddlepoint.sources.log.supply import Lines, lacking, until_dry
+
+_LUCK = 0.15  # of the width, where a replay lasts until its first dry episode
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Outlook:
     width: Floats  # (m,) how far below its estimate each bound will lie
     noise: Floats  # (m,) about one standard error of that
     stakes: np.ndarray  # (m,) those that will do best
-    stakings: Sequence[Staking | None] = ()  # (m,) for flows
+    stakings: dict[int, Staking] = field(default_factory=dict)  # by row, where a flow will do better
 
 
 def forecast(
@@ -54,21 +55,9 @@ def forecast(
     clearance = np.maximum(means - setting.worst(rows, limit), 0)
     if setting.discount < 1 and growth > 1:
         limit = setting.discounted_steps(int(growth * len(replay.sample)))
-    outlooks, each = [], np.arange(len(rows))
+    outlooks, each, risks = [], np.arange(len(rows)), np.broadcast_to(risk, len(rows))
     weight, pooled = estimate.visits(strategy, setting.discount), replay.propensities is not None
     for scheme in schemes or replay.schemes:
-        if scheme.flowing:
-            lines = Lines.of(estimate, weight, weight, growth * supply, pooled)
-            variances = [sums_by(state, weight * each) for each in surprises]
-            log_risks = np.log(np.broadcast_to(risk, len(rows)) * scheme.share)
-            plans = [
-                plan_flow(setting, lines, growth * scheme.episodes, *terms)
-                for terms in zip(rows, means, values, variances, deviations @ start, log_risks, strict=True)
-            ]
-            stakings, width, noise = zip(*plans, strict=True)
-            width = np.minimum(width, clearance)
-            outlooks.append(Outlook(scheme, width, np.array(noise), np.full(len(rows), -1), stakings))
-            continue
         count, discount = np.geomspace(1, max(1, growth * scheme.episodes), 40)[:, None], setting.discount
         if scheme.block is None:
             variance = surprises @ estimate.visits(strategy, discount**2)
@@ -81,19 +70,35 @@ def forecast(
         demand, cut = _demand(estimate, strategy, scheme, limit)
         lines = Lines.of(estimate, weight, demand, growth * supply, pooled)
         if scheme.forward:
-            unseen = np.minimum(1, lacking(count * lines.demand, lines.supply) @ lines.weight[:, None] + cut)
+            unseen = np.minimum(1, lacking(lines, count) @ lines.weight[:, None] + cut)
         else:
             count = until_dry(lines.demand, lines.supply, max(1, growth * scheme.episodes), scheme.tries)
             unseen = np.full(count.shape, cut)
         spread = variance + clearance**2 * unseen * (1 - unseen) / 2
-        log_risk = math.log(np.max(risk) * scheme.share)
+        log_risk = np.log(risks * scheme.share)
         bounds = expected_bounds(count, clearance * (1 - unseen), spread, log_risk, favoured=True)
         best = bounds.max(axis=2).argmax(axis=0)
         width = clearance - bounds[best, each].max(axis=1)
         # Which queues run dry is a matter of a few rows, so that part of the width is the least sure.
-        noise = np.sqrt(variance / count[best, 0]) + clearance * unseen[best, 0] / 2 + width / 20
+        noise = (
+            np.sqrt(variance / count[best, 0])
+            + clearance * unseen[best, 0] / 2
+            + width * (0.05 if scheme.forward else _LUCK)
+        )
         outlooks.append(Outlook(scheme, width, noise, bounds[best, each].argmax(axis=1)))
-    return min(outlooks, key=lambda outlook: np.sum(outlook.width / clearance.clip(1e-300)))
+    chosen = min(
+        outlooks, key=lambda outlook: np.sum((outlook.width + 2 * outlook.noise) / clearance.clip(1e-300))
+    )
+    if estimate.stages > 1 or not replay.flowing:
+        return chosen
+    lines = Lines.of(estimate, weight, weight, growth * supply, pooled)
+    variances = [sums_by(state, weight * each) for each in surprises]
+    asked = zip(rows, means, values, variances, deviations @ start, np.log(risks * FOR_CHOSEN), strict=True)
+    for at, terms in enumerate(asked):
+        staking, *foreseen = plan_flow(setting, lines, growth * replay.flowing, *terms)
+        if staking and foreseen[0] < chosen.width[at]:
+            chosen.stakings[at], (chosen.width[at], chosen.noise[at]) = staking, foreseen
+    return chosen
 
 
 def _demand(estimate: LogModel, strategy: Strategy, scheme: Scheme, limit: int) -> tuple[Floats, float]:

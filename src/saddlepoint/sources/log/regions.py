@@ -17,7 +17,7 @@ from saddlepoint.sources.log.balancing import balanced
 from saddlepoint.sources.log.choices import SupportedActions
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.replay import Replay
-from saddlepoint.sources.log.spreading import USAGES, Spreading
+from saddlepoint.sources.log.spreading import USAGES, Spreading, WithinSupply
 from saddlepoint.sources.log.supply import chance_of_no_row
 from saddlepoint.targets.choosers import Candidate, Chooser, PlannerChooser
 from saddlepoint.targets.play import Outcome
@@ -30,8 +30,8 @@ LEAST_ROWS = 5
 _COVERAGES = ((0.0, False), (0.05, True), (0.25, True), (0.6, True))
 # The shares of the logged behaviour in a blend.
 _HEDGES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
-# The shares of a bold policy in a mixture with the surest.
 _DINKELBACH_ROUNDS = 8
+# The shares of a bold policy in a mixture with the surest.
 _VENTURES = (0.7, 0.45, 0.25, 0.1)
 
 
@@ -70,18 +70,9 @@ class Region(PlannerChooser[Strategy]):
             yield self._blends[turn]
 
     def between(self, safe: Candidate[Strategy], bold: Candidate[Strategy]) -> Iterator[Candidate[Strategy]]:
-        """Occupancies, and so totals, mix linearly."""
-        estimate, elsewhere = self._estimate, safe.policy.pair[safe.policy.first_entry[:-1]]
-        node, pair = (
-            np.append(safe.policy.node, bold.policy.node),
-            np.append(safe.policy.pair, bold.policy.pair),
-        )
-        flows = estimate.flows(safe.policy), estimate.flows(bold.policy)
-        for shares in (np.array([1 - share, share]) for share in _VENTURES):
-            mixed = Strategy.from_flows(
-                node, pair, np.append(shares[0] * flows[0], shares[1] * flows[1]), elsewhere
-            )
-            yield _candidate(mixed, shares @ [safe.earned, bold.earned])
+        for share in _VENTURES:
+            mixed = self._estimate.mixed([(1 - share, safe.policy), (share, bold.policy)])
+            yield _candidate(mixed, (1 - share) * safe.earned + share * bold.earned)
 
 
 class Only(Chooser[Strategy]):
@@ -155,28 +146,22 @@ class Regions:
             kept, best = tried, ratio.of(earned)
         return kept
 
-    def spread(self, region: Region, goal: LinearGoal) -> list[Spreading]:
-        """Variants of a region whose policies lean less on any one pair's rows."""
-        usages = USAGES if self.estimate.stages == 1 else ()
+    def spread(self, region: Region) -> list[Spreading]:
+        """For a region's rewards, policies that lean ever less on any one pair's rows."""
+        estimate, pooled = self.estimate, self._replay.propensities is not None
         return [
             Spreading(
-                region,
-                self.estimate,
-                goal,
-                region.rewards,
-                self.supply,
-                each,
-                self._replay.propensities is not None,
+                estimate, WithinSupply(estimate, region.rewards, self.supply, usage, pooled), region.goal
             )
-            for each in usages
+            for usage in USAGES * (estimate.stages == 1)
         ]
 
     def balanced(self, region: Region, goal: LinearGoal, risk: float) -> list[Only]:
         """The steady policy that is likeliest to pass at this `risk`, where a flow can bound it."""
         replay, estimate = self._replay, self.estimate
-        if estimate.stages > 1 or not replay.schemes[-1].flowing:
+        if estimate.stages > 1 or not replay.flowing:
             return []
-        logged, starts = estimate.logged(LEAST_ROWS), replay.schemes[-1].episodes
+        logged, starts = estimate.logged(LEAST_ROWS), replay.flowing
         worst = replay.setting.worst(goal.rows, replay.limit(estimate, logged))
         room = (np.maximum(goal.rows @ totals(estimate.model, logged), goal.levels) - worst).clip(0)
         if not np.isfinite(room).all():

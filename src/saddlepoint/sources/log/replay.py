@@ -25,10 +25,11 @@ from saddlepoint.sources.log.summary import Sample
 
 _AMPLE = 1000  # steps; at discount 1, estimates alone never raise the limit past this
 _GOING_ON = 0.45  # about the chance that an episode goes on after a block
-_FOR_CHOSEN = 0.98  # the share of the risk for a scheme that is played beside the plain one
+FOR_CHOSEN = 0.98  # the share of the risk for a scheme or a flow that is played beside the plain one
+_FOR_TRIES = 0.75  # Their length is a matter of luck, so the plain scheme keeps a fair share.
 _MOST_TRIES, _MOST_ROWS_TRIED = 16, 8_000_000  # the rows are those of all tries together
-_FEW_EPISODES = 2000  # of the plain scheme, where flows bound every end
 _FAINT = 0.02  # Flows know no clock, so they need a limit on episodes at which rewards weigh less than this.
+_FEW_EPISODES = 2000  # of the plain scheme, where flows bound every end
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,11 @@ class Scheme:
     block: int | None = None  # after each so many steps, an episode goes on with the chance of their discount
     forward: bool = True  # through the log; otherwise they take any rows, until one of them finds none
     tries: int = 1  # The best of so many plays counts, each with the logged episodes in a new order.
-    flowing: bool = False  # Bets are on single rows, and not on episodes.
 
     @property
     def share(self) -> float:
         """Of the risk. Whole episodes that go forward are always played, and have the rest."""
-        return 1.0 if self.block is None and self.forward else _FOR_CHOSEN / self.tries
+        return (FOR_CHOSEN if self.block else 1.0) if self.forward else _FOR_TRIES / self.tries
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +85,8 @@ class Replay:
         elif tries > 1:
             # Where an episode can cost far more than it usually does, a bound needs a long run with none dry.
             self.schemes.append(Scheme(most, None, False, tries))
-        if stepwise and most and setting.discount ** (setting.horizon or math.inf) < _FAINT:
-            self.schemes.append(Scheme(self._queues.most_starts, forward=False, flowing=True))
+        clockless = stepwise and setting.discount ** (setting.horizon or math.inf) < _FAINT
+        self.flowing = self._queues.most_starts * bool(clockless)  # the starts of a flow, if there can be one
 
     def limit(self, estimate: LogModel, strategy: Strategy) -> int:
         """The most steps in an episode. At discount 1, so many that none is expected to reach it."""
@@ -110,14 +110,12 @@ class Replay:
         modelled = choices.where(estimate.pairs.find(choices.state, choices.action) >= 0)
         setting, strategy = self.setting, estimate.strategy(modelled)
         limit, rng = self.limit(estimate, strategy), np.random.default_rng(setting.seed)
-        if tactics and tactics.scheme.flowing and choices.stages > 1:
-            tactics = None
         scheme = tactics.scheme if tactics else [each for each in self.schemes if each.forward][-1]
         ranges = setting.vouched if blind else setting.ranges
-        flows = self._flows(choices, tactics.stakings, ranges.ends, rng) if tactics and scheme.flowing else {}
+        flows = self._flows(choices, tactics.stakings, ranges.ends, rng) if tactics else {}
         episodes = self.schemes[0].episodes
         if len(flows) == np.count_nonzero(np.isfinite(ranges.ends) | np.isfinite(ranges.totals)) > 0:
-            episodes = min(episodes, _FEW_EPISODES)
+            scheme, episodes = self.schemes[0], min(episodes, _FEW_EPISODES)
         whole = partial(self._queues.play, choices, np.ones(episodes, np.int32), limit, rng)
         plays = [whole()]
         if scheme.tries > 1:
@@ -136,17 +134,20 @@ class Replay:
         if scheme.block and served.any():
             rates = estimate.later_rates(strategy) if tactics else None
             chosen = [self._thinned(choices, scheme, ranges.ends, rates, rng)]
+        flowing = np.zeros(stakes.shape, np.bool_)
         for end in flows:
-            served[end] = True
+            flowing[end] = True
+        taken = np.where(flowing, FOR_CHOSEN, served * scheme.share * scheme.tries)
 
         def intervals(risks: Floats) -> Floats:
-            found = _bounds(plain, risks * (1 - _FOR_CHOSEN * served), np.where(served, -1, stakes))
+            found = _bounds(plain, risks * (1 - taken), np.where(taken, -1, stakes))
             ends = extremes.totals + SIDES * found
             for worst, clearances in chosen:
-                ends = narrowest(ends, worst + SIDES * _bounds(clearances, risks * scheme.share, stakes))
+                narrowed = narrowest(ends, worst + SIDES * _bounds(clearances, risks * scheme.share, stakes))
+                ends = np.where(flowing, ends, narrowed)
             for end, bound in flows.items():
                 sign = SIDES[end[0], 0]
-                ends[end] = sign * max(sign * ends[end], bound(math.log(risks[end] * scheme.share)))
+                ends[end] = sign * max(sign * ends[end], bound(math.log(risks[end] * FOR_CHOSEN)))
             return ends
 
         complete = earned[(stopped == ENDED) | (stopped == (setting.horizon or ENDED))]
@@ -160,6 +161,8 @@ class Replay:
         rng: np.random.Generator,
     ) -> dict[tuple[int, int], Callable[[float], float]]:
         """The `flow_bound` of each end that has a staking, and a range for its steps."""
+        if not stakings or choices.stages > 1:
+            return {}
         stacks, setting = self._queues.stacks(choices, rng), self.setting
         return {
             (side, column): flow_bound(stacks, setting, staking, (side, column), ends[:, column], rng)

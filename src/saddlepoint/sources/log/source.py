@@ -144,7 +144,7 @@ class LogSource(FrontierSource[Strategy]):
             self._oracles[goal] = list(regions)
             if goal.targets and not self._all_ends and self._short_of_rows(regions[0], linear):
                 risk = self._by_end(linear, self.risk.next_check).max()
-                spread = split.spread(regions[:2][-1], linear)
+                spread = split.spread(regions[0])
                 self._oracles[goal] = [*regions, *spread, *split.balanced(regions[0], linear, risk)]
         return self._oracles[goal]
 
@@ -186,14 +186,11 @@ class LogSource(FrontierSource[Strategy]):
     def _tactics(self, policy: Strategy, rows: Floats, watched: Mask, risks: Floats) -> Tactics:
         """The scheme that suits `rows`. A flow is staked for each end, at its own `risks` (2, J)."""
         tactics, (estimate, supply) = self._outlook(policy, rows, risks.max())[0], self._chosen_on()
-        if not tactics.scheme.flowing:
-            return tactics
         columns = np.union1d(np.flatnonzero(watched), np.arange(min(len(watched), _MOST_AIMED_AT)))
         side, column = np.repeat([0, 1], len(columns)), np.tile(columns, 2)
         ends = SIDES[side] * np.eye(len(watched))[column]
         own = forecast(estimate, policy, ends, self._replay, supply, risks[side, column], 1, [tactics.scheme])
-        planned = zip(side.tolist(), column.tolist(), own.stakings, strict=True)
-        return replace(tactics, stakings={(at, of): each for at, of, each in planned if each})
+        return replace(tactics, stakings={(side[at], column[at]): each for at, each in own.stakings.items()})
 
     def forecast(self, candidate: Candidate[Strategy], goal: LinearGoal, risk: float) -> Forecast:
         if candidate not in self._forecasts:

@@ -1,83 +1,68 @@
-"""Spreads a policy over more actions in just those states where its own would run out of rows."""
+"""The best of the policies that take no action more often than its rows will bear."""
 
 import numpy as np
 
-from saddlepoint.planning.evaluation import totals
+from saddlepoint.planning.evaluation import process_of
+from saddlepoint.planning.oracle import Oracle, Response
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.goal import LinearGoal
-from saddlepoint.results.result import Status
+from saddlepoint.runtime.budget import Budget
 from saddlepoint.sources.log.estimate import LogModel
-from saddlepoint.targets.choosers import Candidate, Chooser
+from saddlepoint.targets.choosers import GameChooser
+from saddlepoint.targets.play import Outcome
 
 # The shares of the held-out rows that a replay should be able to use before a pair has none left.
 USAGES = (0.1, 0.15, 0.21, 0.3, 0.45)
-_ROUNDS = 3
+_ROUNDS = 2  # of policy iteration. More would mostly fit the noise in the rows.
+_TOL = 4e-3
 
 
-class Spreading(Chooser[Strategy]):
-    """The policies of `inner`, for the goal's `rewards` (1 + m, L), within the `supply` (L,) of rows."""
+class WithinSupply(Oracle[Strategy]):
+    """For `rewards` (J, L). Each state fills its best actions first, as far as their `supply` (L,) goes."""
 
     def __init__(
-        self,
-        inner: Chooser[Strategy],
-        estimate: LogModel,
-        goal: LinearGoal,
-        rewards: Floats,
-        supply: Floats,
-        usage: float,
-        pooled: bool,
+        self, estimate: LogModel, rewards: Floats, supply: Floats, usage: float, pooled: bool
     ) -> None:
-        self._pooled = pooled  # whether each state has one queue
-        self._inner, self._estimate, self._levels, self._rewards = inner, estimate, goal.levels, rewards
-        self._rows, self._supply = np.vstack([goal.direction, goal.rows]), supply
-        self._steps, self._made = usage * supply.sum(), dict[Candidate[Strategy], Candidate[Strategy]]()
+        """If rows are `pooled`, each state has one queue."""
+        self._estimate, self._rewards, pairs = estimate, rewards, estimate.pairs
+        self._logged, by_state = estimate.logged(), np.bincount(pairs.state, supply)
+        # Both the supply and the demand are counts, which chance moves by about the root of their variance.
+        queue = by_state[pairs.state] if pooled else supply
+        variance = queue * (1 + 2 * estimate.stays[pairs.state] * queue / by_state[pairs.state].clip(1e-300))
+        safe = np.maximum(queue - 2 * np.sqrt(variance) - 2, 1e-3 * np.minimum(queue, 10) ** 3)
+        self._most = safe * supply / queue.clip(1e-300) / (usage * supply.sum())  # as shares of all steps
+        self._usual = by_state / supply.sum()
 
-    def choose(self, room: Floats | None = None, optimise: bool = True) -> Candidate[Strategy]:
-        plain = self._inner.choose(room, optimise)
-        spread = self._spread(plain)
-        if plain.optimised:  # What spreading takes from the targets has to be asked for in advance.
-            asked = 0.0 if room is None else room
-            for _ in range(_ROUNDS):
-                lacking = self._levels + asked - spread.earned[1:]
-                if np.all(lacking <= 0.05 * np.abs(asked)):
-                    break
-                plain = self._inner.choose(asked + 1.1 * (plain.earned - spread.earned)[1:].clip(0))
-                spread = self._spread(plain)
-        return spread
-
-    def _spread(self, plain: Candidate[Strategy]) -> Candidate[Strategy]:
-        if plain not in self._made:
-            assert plain.proof is not None
-            weights = np.append(plain.optimised, plain.proof.multipliers)
-            strategy = self._within_supply(plain.policy, weights)
-            earned = totals(self._estimate.model, strategy) @ self._rows.T
-            status = Status.MET if np.all(earned[1:] >= self._levels) else Status.UNDECIDED
-            self._made[plain] = Candidate(status, earned, earned, lambda: strategy, plain.proof)
-        return self._made[plain]
-
-    def _within_supply(self, own: Strategy, weights: Floats) -> Strategy:
-        """Each state's excess goes to its next best actions by these `weights`, as far as they have rows."""
-        estimate, pairs, supply = self._estimate, self._estimate.pairs, self._supply
-        state, discount, firsts = pairs.state, estimate.model.discount, pairs.first_pair[:-1]
-        ahead = estimate.values(own, weights @ self._rows)[2]
-        order = np.lexsort((-(weights @ self._rewards + discount * (pairs.transitions @ ahead)), state))
-        wanted, strategy = np.bincount(own.pair, own.probability, len(state)), own
-        # Both the supply and the demand are counts, which chance moves by about their square root.
-        queue = np.bincount(state, supply)[state] if self._pooled else supply
-        safe = np.maximum(queue - 2 * np.sqrt(queue) - 2, 1e-3 * np.minimum(queue, 10) ** 3)
-        safe *= supply / queue.clip(1e-300)
+    def best_response(self, weights: Floats, accuracy: float, proving: bool = True) -> Response[Strategy]:
+        estimate, pairs, model = self._estimate, self._estimate.pairs, self._estimate.model
+        rewards, strategy, stay = weights @ self._rewards, self._logged, self._usual
+        process = process_of(model, strategy)
         for _ in range(_ROUNDS):
-            stay = np.bincount(state, estimate.visits(strategy, discount) * ~pairs.terminal[state])
+            values = process.values(strategy.expected(rewards[strategy.pair]))
+            strategy = self._filled(rewards + model.discount * (pairs.transitions @ values), stay)
+            process = process_of(model, strategy)
+            visits = process.visits(estimate.start).clip(0)
             # A few rows show only some of the ways into a state, so none counts as rarer than in the log.
-            stay = np.maximum(stay / stay.sum(), np.bincount(state, supply) / supply.sum())
-            most = safe / np.maximum(self._steps * stay, 1e-9)[state]
-            most = np.minimum(most / np.add.reduceat(most, firsts).clip(1e-300, 1)[state], 1)
-            shares = np.minimum(wanted, most)
-            spare = (most - shares)[order]
-            before = np.cumsum(spare) - spare
-            excess = (1 - np.add.reduceat(shares, firsts))[state]
-            shares[order] += (excess - (before - before[firsts][state])).clip(0, spare)
-            shares[shares < 1e-9] = 0
-            strategy = Strategy.from_flows(state, np.arange(len(state)), shares, firsts)
-        return strategy
+            stay = np.maximum(visits / visits[~pairs.terminal].sum(), self._usual)
+        totals = self._rewards[:, strategy.pair] @ strategy.flows(visits)
+        return Response(strategy, totals, float(weights @ totals))
+
+    def _filled(self, worth: Floats, stay: Floats) -> Strategy:
+        """By each pair's `worth`, if the policy spends these shares of its steps in the states."""
+        state, firsts = self._estimate.pairs.state, self._estimate.pairs.first_pair[:-1]
+        most = self._most / stay.clip(1e-12)[state]
+        most = np.minimum(most / np.add.reduceat(most, firsts).clip(1e-300, 1)[state], 1)
+        order = np.lexsort((-worth, state))
+        before = np.cumsum(most[order]) - most[order]
+        shares = (1 - (before - before[firsts][state])).clip(0, most[order])
+        return Strategy.from_flows(state, order, shares * (shares > 1e-9), firsts)
+
+
+class Spreading(GameChooser[Strategy, Strategy]):
+    def __init__(self, estimate: LogModel, oracle: WithinSupply, goal: LinearGoal) -> None:
+        super().__init__(oracle, lambda _: goal, Budget(), tol=_TOL)
+        self._estimate = estimate
+
+    def realise(self, goal: LinearGoal, outcome: Outcome[Strategy]) -> Strategy:
+        return self._estimate.mixed([(share, each.policy) for share, each in outcome.members])

@@ -11,7 +11,7 @@ from saddlepoint.sources.log.supply import Lines, until_dry
 
 _MOST_STAKED = 0.98
 _LEAST_VALUE = 0.02  # of the start's. Without it, a flow would circle for ever where nothing is paid.
-_MISGUIDED = 1.5  # half of the rows that check a policy for each one that chose it
+_MISGUIDED = 1.5  # about half of the number of rows that check a policy for each one that chose it
 _DOUBT = 4.0  # the variance of a queue's surplus over its rows, as foreseen from a small part of the log
 _LUCK = 1.2  # Queues may last so much longer than foreseen.
 _SAFE = 1.5  # standard errors on a queue's demand and on its supply
@@ -39,7 +39,7 @@ def plan_flow(
     floor = worst * float(setting.criterion.remaining(0))
     if not 0 < (room := mean - floor) < np.inf or not len(lines.state):
         return None, np.inf, 0.0
-    size, least = len(values), _LEAST_VALUE * room
+    size, least = len(values), _LEAST_VALUE * float(room)
     values, room = np.append(values[:-1] - floor, room).clip(0) + least, room + least
     # By state, and last for the start: what one unit of flow sends through it, and its rows' relative noise.
     through = lines.weight * values[lines.state] / room

@@ -17,6 +17,7 @@ class Lines(NamedTuple):
     weight: Floats  # its share in a total
     demand: Floats  # the rows that an episode takes of it
     supply: Floats  # about how many it has
+    run: Floats  # the rows that an episode takes of it in one visit to its state
     leverage: float  # the weight that rests on a typical row of the estimate
 
     @classmethod
@@ -26,18 +27,21 @@ class Lines(NamedTuple):
         used = np.flatnonzero((demand > 1e-12) & ~pairs.terminal[pairs.state])
         state, own = pairs.state[used], weight[used]
         leverage = inner(own, own / estimate.tries[used].clip(1)) / max(own.sum(), 1e-300)
+        runs = estimate.stays
         if not pooled or estimate.stages > 1:
-            return cls(state, own, demand[used], supply[used], leverage)
+            share = demand[used] / sums_by(pairs.state, demand)[state]
+            return cls(state, own, demand[used], supply[used], 1 + share * runs[state], leverage)
         # A state has one queue, which is as short as its scarcest action makes it.
         least = np.full(pairs.n_states, 1e300)
         np.minimum.at(least, state, supply[used] / demand[used])
         state = np.unique(state)
         weight, demand = (sums_by(pairs.state, each)[state] for each in (weight, demand))
-        return cls(state, weight, demand, least[state] * demand, leverage)
+        return cls(state, weight, demand, least[state] * demand, 1 + runs[state], leverage)
 
 
-def lacking(wanted: Floats, supply: Floats) -> Floats:
-    """The share of the rows that are `wanted` of each queue which episodes that go forward do not find."""
+def lacking(lines: Lines, count: Floats) -> Floats:
+    """The share of what `count` (n, 1) episodes that go forward want of each queue, and do not find."""
+    wanted, supply = count * lines.demand / lines.run, lines.supply / lines.run
     blur = np.sqrt(wanted + supply / 4)
     short = np.logaddexp(0, (wanted - supply) / blur) - np.logaddexp(0, -supply / blur)
     return np.maximum(np.minimum(wanted, blur * short) / wanted, chance_of_no_row(supply))
