@@ -88,7 +88,7 @@ def more_rows(log: LogSummary, growth: Growth) -> str:
     if growth.likely == math.inf:
         return " By the estimates, more rows like these would not settle it."
     # A log that has just failed was somewhat short, however near its forecast is.
-    needed, least, most = (max(each, 1.4) * len(log.sample) for each in growth)
+    needed, least, most = (max(each, 1.8) * len(log.sample) for each in growth)
     if len(log.sample) < log.rows:
         return f" Bounds use at most {len(log.sample):,} rows, and would need about {_rounded(needed)}."
     episodes = needed / log.rows * log.starts.sum() - log.starts.sum()

@@ -13,6 +13,7 @@ import numpy as np
 
 from saddlepoint.policies.strategy import Strategy
 from saddlepoint.problems.arrays import Floats, Indices, Mask, offsets
+from saddlepoint.runtime.threads import over_ranges
 from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.betting import mixture_bound
 from saddlepoint.sources.log.choices import SupportedActions
@@ -163,12 +164,15 @@ class Replay:
         """The `flow_bound` of each end that has a staking, and a range for its steps."""
         if not stakings or choices.stages > 1:
             return {}
-        stacks, setting = self._queues.stacks(choices, rng), self.setting
-        return {
-            (side, column): flow_bound(stacks, setting, staking, (side, column), ends[:, column], rng)
-            for (side, column), staking in stakings.items()
-            if np.isfinite(ends[side, column])
-        }
+        stacks, asked = self._queues.stacks(choices, rng), [end for end in stakings if np.isfinite(ends[end])]
+        dice, flows = rng.spawn(len(asked)), {}
+
+        def pour(first: int, last: int) -> None:
+            for end, own in zip(asked[first:last], dice[first:last], strict=True):
+                flows[end] = flow_bound(stacks, self.setting, stakings[end], end, ends[:, end[1]], own)
+
+        over_ranges(pour, len(asked), len(asked) * len(stacks.outcome))
+        return flows
 
     def _thinned(
         self,

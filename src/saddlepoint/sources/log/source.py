@@ -280,7 +280,7 @@ class LogSource(FrontierSource[Strategy]):
         def width(growth: float) -> Floats:
             # A policy that is suited to the larger log will use its rows somewhat better.
             return (
-                0.85 * forecast(estimate, policy, goal.rows, self._replay, supply + 0.5, risk, growth).width
+                0.92 * forecast(estimate, policy, goal.rows, self._replay, supply + 0.5, risk, growth).width
             )
 
         flattery = 0.0 if flattered is None else flattered - shown
