@@ -31,12 +31,13 @@ def expected_bound(count: np.ndarray, mean: Floats, variance: Floats, log_risk: 
     return expected_bounds(count, mean, variance, log_risk, False).max(axis=-1)
 
 
-def mixture_bound(samples: Floats, log_risk: float, favourite: int = -1) -> float:
+def mixture_bound(samples: Floats, log_risk: float, favourite: int = -1, known: float = 0.0) -> float:
     """For the mean of independent samples of at least 0, some of which may have been made smaller.
 
     A stake b multiplies the wealth by 1 - b + b X / mean. Ville's inequality covers every number of samples
     at once, so those at the end, which have mostly been made smaller, are left out where that looks better.
-    The `favourite` among the stakes must owe nothing to the samples.
+    The `favourite` among the stakes must owe nothing to the samples. It gives 0 where it cannot
+    better a bound that is `known`.
     """
     if not samples.any():
         return 0.0
@@ -47,11 +48,17 @@ def mixture_bound(samples: Floats, log_risk: float, favourite: int = -1) -> floa
     best = int(expected_bound(counts, means, (squares - means**2).clip(0), log_risk).argmax())
     parts = _PARTS if favourite < 0 else (1 - _FAVOURED) * _PARTS + _FAVOURED * np.eye(len(_PARTS))[favourite]
     knots, weights = _spread(samples[: counts[best]])
+
+    def ruled_out(mean: float) -> bool:
+        gains = weights @ np.log1p(np.outer(knots / mean - 1, _STAKES)) + np.log(parts)
+        return bool(np.logaddexp.reduce(gains) >= -log_risk)
+
     low, high = 0.0, float(means[best])
+    if known > 0 and not ruled_out(known / scale):
+        return 0.0
     for _ in range(30 if high else 0):
         trial = (low + high) / 2
-        gains = weights @ np.log1p(np.outer(knots / trial - 1, _STAKES)) + np.log(parts)
-        low, high = (trial, high) if np.logaddexp.reduce(gains) >= -log_risk else (low, trial)
+        low, high = (trial, high) if ruled_out(trial) else (low, trial)
     return low * scale
 
 

@@ -30,7 +30,7 @@ FOR_CHOSEN = 0.98  # the share of the risk for a scheme or a flow that is played
 _FOR_TRIES = 0.75  # Their length is a matter of luck, so the plain scheme keeps a fair share.
 _MOST_TRIES, _MOST_ROWS_TRIED = 16, 8_000_000  # the rows are those of all tries together
 _FAINT = 0.02  # Flows know no clock, so they need a limit on episodes at which rewards weigh less than this.
-_FEW_EPISODES = 2000  # of the plain scheme, where flows bound every end
+_FEW_EPISODES = 500  # of the plain scheme, where flows bound every end
 
 
 @dataclass(frozen=True)
@@ -141,14 +141,17 @@ class Replay:
         taken = np.where(flowing, FOR_CHOSEN, served * scheme.share * scheme.tries)
 
         def intervals(risks: Floats) -> Floats:
-            found = _bounds(plain, risks * (1 - taken), np.where(taken, -1, stakes))
-            ends = extremes.totals + SIDES * found
-            for worst, clearances in chosen:
-                narrowed = narrowest(ends, worst + SIDES * _bounds(clearances, risks * scheme.share, stakes))
-                ends = np.where(flowing, ends, narrowed)
+            poured = np.full(risks.shape, -np.inf)
             for end, bound in flows.items():
-                sign = SIDES[end[0], 0]
-                ends[end] = sign * max(sign * ends[end], bound(math.log(risks[end] * FOR_CHOSEN)))
+                poured[end] = bound(math.log(risks[end] * FOR_CHOSEN))
+            known = np.subtract(poured, SIDES * extremes.totals, out=np.zeros(risks.shape), where=flowing)
+            found = _bounds(plain, risks * (1 - taken), np.where(taken, -1, stakes), known)
+            ends = narrowest(extremes.totals + SIDES * found, SIDES * poured)
+            for worst, clearances in chosen:
+                narrowed = narrowest(
+                    ends, worst + SIDES * _bounds(clearances, risks * scheme.share, stakes, 0 * known)
+                )
+                ends = np.where(flowing, ends, narrowed)
             return ends
 
         complete = earned[(stopped == ENDED) | (stopped == (setting.horizon or ENDED))]
@@ -211,7 +214,7 @@ class Replay:
         return worst, list(balance)
 
 
-def _bounds(clearances: list[Floats], risks: Floats, stakes: Indices) -> Floats:
+def _bounds(clearances: list[Floats], risks: Floats, stakes: Indices, known: Floats) -> Floats:
     """(2, J) lower bounds on the mean of each side's clearances (n, J)."""
-    sides = zip(clearances, np.log(risks), stakes, strict=True)
+    sides = zip(clearances, np.log(risks), stakes, known, strict=True)
     return np.array([list(map(mixture_bound, side.T, *terms)) for side, *terms in sides])
