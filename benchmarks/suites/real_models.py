@@ -6,7 +6,8 @@ CPU seconds, the least of three runs, each on a freshly read model. Storm is tim
 with its sound method for one objective and its default precision of 1e-4 for targets; saddlepoint on `solve`,
 at tol 1e-6. Storm is stopped after 6 s, and the ratio is then a lower limit, which the means leave out.
 The rows named "most P(reach ...)" are not published queries, and are outside the means too. Storm has little
-or no arithmetic to do there, while saddlepoint still returns a policy, its other totals and a certificate.
+or no arithmetic to do there, while saddlepoint also works out its policy's other totals. For any such
+chance, the rows of the policy and of the certificate are listed when first read, which is not timed.
 """
 
 import json

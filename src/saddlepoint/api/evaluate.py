@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.api.opening import opened
 from saddlepoint.api.policies import loaded, policy_for_units, policy_on, runnable
-from saddlepoint.planning.evaluation import runaway, totals
+from saddlepoint.planning.evaluation import whole_totals
 from saddlepoint.policies.memory_policy import MemoryPolicy
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy
@@ -167,4 +167,4 @@ def _totals(model: MDP, policy: Policy) -> Floats:
     table = aligned(policy, model)
     if model.endless:  # No goal says where to rest, so a total may be infinite.
         model = model.changed(counted=())
-    return totals(model, table) + runaway(model, table)
+    return whole_totals(model, table)

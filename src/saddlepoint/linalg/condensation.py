@@ -60,6 +60,7 @@ class Condensation:
 _RARE = 0.01
 
 _CONDENSATIONS: WeakKeyDictionary[Pairs, Condensation] = WeakKeyDictionary()
+_ORDERS: WeakKeyDictionary[Pairs, Indices] = WeakKeyDictionary()
 
 
 def condensation_of(pairs: Pairs) -> Condensation:
@@ -72,6 +73,12 @@ def condensation_of(pairs: Pairs) -> Condensation:
 
 def sweeping_order(pairs: Pairs) -> Indices:
     """The model's order, with a large component's cycles broken at rare links where it has any."""
+    if pairs not in _ORDERS:
+        _ORDERS[pairs] = _by_likely_links(pairs)
+    return _ORDERS[pairs]
+
+
+def _by_likely_links(pairs: Pairs) -> Indices:
     parts = condensation_of(pairs)
     if parts.in_place or parts.sizes[large := parts.sizes.argmax()] < 1000:
         return parts.order

@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlepoint.linalg.condensation import Condensation, condensation_of
 from saddlepoint.policies.strategy import Strategy, spans
-from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets, owners
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, offsets
 from saddlepoint.problems.pairs import Pairs
 from saddlepoint.runtime.compiling import at, kernel, lean_kernel
 
@@ -27,6 +27,11 @@ class Graph:
         _transpose(pairs.first_outcome, pairs.successor, edges, incoming)
         return edges[:-1], incoming
 
+    def pairs_in(self, states: Mask) -> Mask:
+        """(L,) the pairs of these states."""
+        _spread(self._pairs.state, frozen(states), inside := np.empty(len(self._pairs.action), np.bool_))
+        return inside
+
     def towards(self, goals: np.ndarray, allowed: Mask | None = None) -> tuple[Indices, Indices]:
         """The states that may reach `goals` by allowed pairs, nearest first, and all distances (or -1)."""
         allowed = np.ones(len(self._pairs.action), dtype=np.bool_) if allowed is None else allowed
@@ -42,7 +47,11 @@ class Graph:
 
     def heading(self, goals: np.ndarray, allowed: Mask) -> Floats:
         """(L,) scores whose greedy choice reaches `goals` wherever it can: each step may come nearer."""
-        pairs, distance = self._pairs, self.towards(goals, allowed)[1]
+        return self.descent(self.towards(goals, allowed)[1], allowed)
+
+    def descent(self, distance: Indices, allowed: Mask) -> Floats:
+        """The same, where the distances are at hand."""
+        pairs = self._pairs
         layout = (pairs.state, pairs.first_outcome, pairs.successor, pairs.probability)
         _descent(*layout, frozen(allowed), distance, scores := np.empty(len(allowed)))
         return scores
@@ -60,19 +69,42 @@ class Graph:
         rank, or can only lead to its own.
         """
         pairs = self._pairs
-        rank, allowed = np.zeros(pairs.n_states, dtype=np.int32), np.ones(len(pairs.action), dtype=np.bool_)
-        if not pairs.terminal[condensation_of(pairs).roots].all():
-            ends = np.flatnonzero(pairs.terminal)
-            distance = self.towards(ends, allowed)[1]
-            pair = owners(pairs.first_outcome)
-            moves = np.bincount(pair, pairs.successor != pairs.state[pair], len(pairs.action)) > 0
-            ways_out = np.bincount(pairs.state, moves).astype(np.int32)
-            while len(lost := np.flatnonzero((distance < 0) & (rank == 0))):
-                rank[lost] = rank.max() + 1
-                _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
-                distance = self.towards(ends, allowed)[1]
-            allowed &= rank[pairs.state] == 0
-        return rank, allowed
+        allowed = np.ones(len(pairs.action), dtype=np.bool_)
+        if pairs.terminal[condensation_of(pairs).roots].all():
+            return np.zeros(pairs.n_states, dtype=np.int32), allowed
+        return self.surely(np.flatnonzero(pairs.terminal), allowed)[:2]
+
+    def surely(
+        self, goals: np.ndarray, allowed: Mask, rounds: float = np.inf
+    ) -> tuple[Indices, Mask, Indices | None]:
+        """The same for coming to `goals`, which no allowed pair leaves, and the distances by the pairs left.
+
+        Rank 1 is for the states that cannot come there at all. Past so many `rounds`, each of which takes
+        linear time, some states are not ranked yet, and there are no distances.
+        """
+        pairs, allowed, ways_out = self._pairs, allowed.copy(), None
+        rank, distance = np.zeros(pairs.n_states, dtype=np.int32), self.towards(goals, allowed)[1]
+        while len(lost := np.flatnonzero((distance < 0) & (rank == 0))):
+            if (rounds := rounds - 1) < 0:
+                return rank, allowed, None
+            if ways_out is None:
+                ways_out = _ways_out(pairs.state, pairs.first_outcome, pairs.successor, pairs.n_states)
+            rank[lost] = rank.max() + 1
+            _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
+            distance = self.towards(goals, allowed)[1]
+        return rank, allowed if ways_out is None else allowed & self.pairs_in(rank == 0), distance
+
+    def avoiding(self, barred: np.ndarray, allowed: Mask) -> tuple[Mask, Mask]:
+        """(S,) where every policy may come to a `barred` state, and (L,) the pairs that keep clear of that.
+
+        A run is over in a state without allowed pairs. In any other, all must be allowed.
+        """
+        pairs, allowed = self._pairs, allowed.copy()
+        rank = np.zeros(pairs.n_states, dtype=np.int32)
+        rank[barred] = 1
+        if len(barred):
+            _condemn(*self.incoming, pairs.state, barred, np.diff(pairs.first_pair), rank, allowed)
+        return rank > 0, allowed
 
     def end_components(
         self, allowed: Mask | None = None, among: Mask | None = None, order: Indices | None = None
@@ -135,6 +167,12 @@ def neighbours(pairs: Pairs) -> "csr_array":
     links = links.T.tocsr()  # This sorts each row, in linear time.
     links.sum_duplicates()
     return links + links.T
+
+
+@lean_kernel
+def _spread(state_of: Indices, by_state: Mask, by_pair: Mask) -> None:
+    for pair in range(len(by_pair)):
+        by_pair[pair] = by_state[at(state_of[pair])]
 
 
 @lean_kernel
@@ -226,17 +264,32 @@ def _condemn(
     allowed: Mask,
 ) -> None:
     """Forbid each pair that risks a `lost` state, and rank each state that this leaves with no way out."""
-    waiting, highest = list(lost), rank[lost[0]]
-    while waiting:
-        state = waiting.pop()
-        for pair in incoming[edges[state] : edges[state + 1]]:
-            origin = state_of[pair]
+    waiting, held, highest = np.empty(len(rank), np.int32), 0, rank[lost[0]]
+    for state in lost:
+        waiting[at(held)], held = state, held + 1
+    while held:
+        state, held = waiting[at(held - 1)], held - 1
+        for link in range(at(edges[at(state)]), at(edges[at(state + 1)])):
+            pair = at(incoming[link])
+            origin = at(state_of[pair])
             if allowed[pair] and rank[origin] == 0:
                 allowed[pair] = False
                 ways_out[origin] -= 1
                 if ways_out[origin] == 0:
                     rank[origin] = highest = highest + 1
-                    waiting.append(origin)
+                    waiting[at(held)], held = origin, held + 1
+
+
+@kernel
+def _ways_out(state_of: Indices, first_outcome: Indices, successor: Indices, size: int) -> Indices:
+    """(S,) how many pairs may leave each state."""
+    count = np.zeros(size, np.int32)
+    for pair, state in enumerate(state_of):
+        for outcome in range(at(first_outcome[pair]), at(first_outcome[pair + 1])):
+            if successor[outcome] != state:
+                count[at(state)] += 1
+                break
+    return count
 
 
 @kernel

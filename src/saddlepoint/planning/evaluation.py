@@ -13,7 +13,7 @@ from saddlepoint.linalg.process import Process
 from saddlepoint.linalg.stages import Stages
 from saddlepoint.planning.loops import name_loop
 from saddlepoint.planning.narrowed import NarrowedProcess
-from saddlepoint.planning.submodel import Reached
+from saddlepoint.planning.submodel import Reached, visited
 from saddlepoint.policies.mixture import MixturePolicy
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.strategy import AnyStrategy, Strategy, StrategyMixture
@@ -101,16 +101,17 @@ def runaway(model: MDP, policy: Policy | AnyStrategy) -> Floats:
         pairs, strategy = model.pairs, strategy_of(model, member)
         if model.start is None or (model.counted and len(model.counted) == len(rises)):
             break
-        start = model.start
-        if part := Reached.under(model, strategy):
-            pairs, strategy, start = part.model.pairs, part.strategy, part.model.needed_start
+        if part := Reached.among(model, strategy, seen := visited(model, strategy.pair)):
+            pairs, strategy, seen = part.model.pairs, part.strategy, np.ones(len(part.states), np.bool_)
         classes = RecurrentClasses(pairs, strategy)
-        ends_up = classes.recurrent & Graph(pairs).reached(np.flatnonzero(start), strategy.taken(pairs))
-        for row, paid in enumerate(pairs.rewards_of(strategy.pair) * ends_up.take(strategy.node)):
-            if paid.any():
+        entries = strategy.entries_of(np.flatnonzero(classes.recurrent & seen))
+        for row, own in enumerate(pairs.rewards_of(strategy.pair[entries])):
+            up, down = np.any(own > 0), np.any(own < 0)
+            if up and down:
+                paid = sums_by(entries, own, len(strategy.pair))
                 gain, moved = (classes.class_gains(strategy.expected(each)) for each in (paid, np.abs(paid)))
-                rises[row] |= np.any(gain > -1e-12 * moved)
-                falls[row] |= np.any(gain < 1e-12 * moved)
+                up, down = np.any(gain > -1e-12 * moved), np.any(gain < 1e-12 * moved)
+            rises[row], falls[row] = rises[row] | up, falls[row] | down
     return np.select([rises & falls, rises, falls], [np.nan, np.inf, -np.inf])
 
 
@@ -126,6 +127,14 @@ def totals(model: MDP, policy: Policy | AnyStrategy) -> Floats:
     return earnings(
         model.pairs, strategy.pair, strategy.flows(process_of(model, strategy).visits(model.needed_start))
     )
+
+
+def whole_totals(model: MDP, policy: Policy | Strategy) -> Floats:
+    """(J,) `totals` with what `runaway` adds, on a model in which a policy may rest anywhere."""
+    if model.endless and (part := Reached.under(model, strategy_of(model, policy))):
+        model, policy = part.model, part.strategy
+    endless = runaway(model, policy)
+    return endless if endless.all() else endless + totals(model, policy)
 
 
 def occupancy(model: MDP, policy: Policy | AnyStrategy) -> Floats:

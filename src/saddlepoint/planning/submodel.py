@@ -70,8 +70,16 @@ class Reached:
         if not may_narrow(model):
             return None
         members = visited(model, strategy.pair if isinstance(strategy, Strategy) else strategy)
-        if len(states := np.flatnonzero(members)) > most * len(members):
+        return cls.among(model, strategy, members, most)
+
+    @classmethod
+    def among(
+        cls, model: MDP, strategy: Strategy | Indices, members: Mask, most: float = 0.5
+    ) -> "Reached | None":
+        """The same, where the states that are `visited` are at hand."""
+        if not may_narrow(model) or np.count_nonzero(members) > most * len(members):
             return None
+        states = np.flatnonzero(members)
         if isinstance(strategy, Strategy):
             entries = strategy.entries_of(states)
             own, shares = strategy.pair[entries], strategy.probability[entries]

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from types import FunctionType
+from typing import Any, Generic, TypeVar
 
 from saddlepoint.policies.policy import Policy
 from saddlepoint.problems.arrays import Floats, Indices
@@ -16,6 +17,8 @@ from saddlepoint.problems.step_targets import by_step, each_step
 from saddlepoint.results.cases import Cases
 from saddlepoint.results.displayed import Displayed, description_of
 from saddlepoint.results.form import FormEvidence
+
+Field = TypeVar("Field")
 
 
 class Status(StrEnum):
@@ -124,20 +127,27 @@ class CurvePoint:
     intervals: dict[str, tuple[float, float]] | None = None
 
 
-class _Deferred:
-    """A field that may be given as a function, which is called when the field is first read."""
+_DEFERRED = ("closest", "state_values", "q_values", "certificate")
+
+
+class _Deferred(Generic[Field]):
+    """A field that may be given as a plain function, which is called when the field is first read."""
+
+    def __init__(self, required: bool = False) -> None:
+        self.required = required  # Otherwise its default is None.
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, result: Any, owner: type) -> Floats | None:
-        if result is None:
-            return None
-        if callable(vars(result)[self.name]):
-            vars(result)[self.name] = vars(result)[self.name]()
-        return vars(result)[self.name]
+    def __get__(self, result: Any, owner: type) -> Field:
+        if result is None and self.required:
+            raise AttributeError(self.name)
+        own: Any = None if result is None else vars(result)[self.name]
+        if isinstance(own, FunctionType):
+            own = vars(result)[self.name] = own()
+        return own
 
-    def __set__(self, result: Any, value: Floats | Callable[[], Floats] | None) -> None:
+    def __set__(self, result: Any, value: Field | Callable[[], Field]) -> None:
         vars(result)[self.name] = value
 
 
@@ -147,18 +157,20 @@ class Result(UnderCriterion, Displayed):
 
     status: Status
     goal: Goal
-    closest: Policy  # the best policy found, whatever the status
+    closest: _Deferred[Policy] = _Deferred(required=True)  # the best policy found, whatever the status
     values: dict[str, float]  # by objective, for `closest`; empty if the model has no start
     intervals: dict[str, tuple[float, float]] | None = None
     errors: dict[str, float] | None = None  # standard errors of sampled values
-    state_values: _Deferred = _Deferred()  # (S,) the objective's value under `closest`
-    q_values: _Deferred = _Deferred()  # (S, A) the worst infinity where an action is not available
+    state_values: _Deferred[Floats | None] = _Deferred()  # (S,) the objective's value under `closest`
+    q_values: _Deferred[Floats | None] = (
+        _Deferred()
+    )  # (S, A) the worst infinity where an action is not available
     margin: float | None = None  # the smallest slack, as a share of the target's size
     gap: float | None = None  # how far the objective may be from its best, as a share of its size
     prices: dict[TargetKey, float] = field(default_factory=dict)
     conflict: tuple[TargetKey, ...] = ()
     relaxed: dict[str, dict[str, float]] | None = None
-    certificate: Certificate | None = None
+    certificate: _Deferred[Certificate | None] = _Deferred()
     form: FormEvidence | None = None  # where one was asked for
     reason: str | None = None  # why it is undecided, and what would settle it
     steps: int = 0  # simulator steps or log rows used
@@ -204,8 +216,8 @@ class Result(UnderCriterion, Displayed):
         return self.changed(values=values, intervals=values.intervals, behaviour=values.behaviour)
 
     def changed(self, **fields: Any) -> "Result":
-        """With other fields. Unlike `replace`, this does not work out the tables that nobody has read."""
-        return replace(self, **{name: vars(self)[name] for name in ("state_values", "q_values")} | fields)
+        """With other fields. Unlike `replace`, this does not work out those that nobody has read."""
+        return replace(self, **{name: vars(self)[name] for name in _DEFERRED} | fields)
 
     @property
     def policy(self) -> Policy:
@@ -220,4 +232,4 @@ class Result(UnderCriterion, Displayed):
         raise NoPolicyError(f"{advice} The best policy found is result.closest.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "state_values": self.state_values, "q_values": self.q_values}
+        return vars(self) | {name: getattr(self, name) for name in _DEFERRED}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from saddlepoint.linalg.condensation import sweeping_order
 from saddlepoint.planning.factored import ByParts
 from saddlepoint.planning.loops import PayingLoop, name_loop
 from saddlepoint.planning.planner import Planner
@@ -73,7 +74,7 @@ def _rival(planner: Planner, doubtful: Mask | None) -> Planner | None:
     free = model.free & (~pairs.terminal if doubtful is None else doubtful & ~pairs.terminal).take(
         pairs.state
     )
-    if not free.any() or not planner.graph.end_components(free)[1].any():
+    if not free.any() or not planner.graph.end_components(free, None, sweeping_order(pairs))[1].any():
         return None
     from saddlepoint.planning.resting import RestingPlanner
 

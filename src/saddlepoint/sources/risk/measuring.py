@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saddlepoint.linalg.recurrent_classes import RecurrentClasses
-from saddlepoint.planning.evaluation import process_of, runaway, state_totals, totals
+from saddlepoint.planning.evaluation import process_of, state_totals, whole_totals
 from saddlepoint.policies.memory import EXCESS, Event, Memory, Tally
 from saddlepoint.policies.memory_policy import MemoryPolicy, members_of
 from saddlepoint.policies.policy import Policy
@@ -73,7 +73,7 @@ def means(model: MDP, guides: Guides, unit: float) -> Floats:
             start = chain.pairs.transitions[[0]].toarray()[0]
             chain = chain.changed(criterion=Criterion(model.discount), start=start)
         chain = chain.changed(counted=()) if model.endless else chain
-        values += share * (totals(chain, strategy) + runaway(chain, strategy))
+        values += share * whole_totals(chain, strategy)
     return values
 
 

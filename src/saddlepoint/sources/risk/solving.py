@@ -34,6 +34,7 @@ from saddlepoint.sources.risk.measuring import (
 )
 from saddlepoint.sources.risk.product import MemoryTooLarge, Product
 from saddlepoint.sources.risk.question import RiskQuestion
+from saddlepoint.sources.risk.reachability import is_reachability, solve_reachability
 from saddlepoint.sources.risk.tallies import FAIR, TallyGrid
 from saddlepoint.sources.risk.thresholds import ThresholdSearch, ThresholdSet, search
 
@@ -97,6 +98,8 @@ class Attempt:
 def solve_risks(model: MDP, goal: Goal, solver: Solver, tol: float, budget: Budget) -> Result:
     """`solver` answers a goal on a model that has its quantities as objectives."""
     question = RiskQuestion(model.including(goal.names), goal)
+    if is_reachability(question) and (result := solve_reachability(question, solver, budget)):
+        return result.changed(goal=goal, tol=tol)
     while True:
         try:
             attempt = _Attempts(question, solver, tol, budget).answer()
