@@ -72,15 +72,16 @@ class Graph:
         allowed = np.ones(len(pairs.action), dtype=np.bool_)
         if pairs.terminal[condensation_of(pairs).roots].all():
             return np.zeros(pairs.n_states, dtype=np.int32), allowed
-        return self.surely(np.flatnonzero(pairs.terminal), allowed)[:2]
+        rank, allowed, _ = self.surely(np.flatnonzero(pairs.terminal), allowed)
+        return rank, allowed & self.pairs_in(rank == 0)
 
     def surely(
         self, goals: np.ndarray, allowed: Mask, rounds: float = np.inf
     ) -> tuple[Indices, Mask, Indices | None]:
         """The same for coming to `goals`, which no allowed pair leaves, and the distances by the pairs left.
 
-        Rank 1 is for the states that cannot come there at all. Past so many `rounds`, each of which takes
-        linear time, some states are not ranked yet, and there are no distances.
+        Rank 1 is for the states that cannot come there at all, and a ranked state may keep some pairs.
+        Past so many `rounds`, each of linear time, some states are not ranked yet and there are no distances.
         """
         pairs, allowed, ways_out = self._pairs, allowed.copy(), None
         rank, distance = np.zeros(pairs.n_states, dtype=np.int32), self.towards(goals, allowed)[1]
@@ -92,7 +93,7 @@ class Graph:
             rank[lost] = rank.max() + 1
             _condemn(*self.incoming, pairs.state, lost, ways_out, rank, allowed)
             distance = self.towards(goals, allowed)[1]
-        return rank, allowed if ways_out is None else allowed & self.pairs_in(rank == 0), distance
+        return rank, allowed, distance
 
     def avoiding(self, barred: np.ndarray, allowed: Mask) -> tuple[Mask, Mask]:
         """(S,) where every policy may come to a `barred` state, and (L,) the pairs that keep clear of that.

@@ -79,15 +79,16 @@ class _Event:
         self._marks = self.memory.events[0].marks
         self._split = split = self._most() if question.goal.maximize else self._least()
         kept = self._graph.pairs_in(split.doubtful)
-        reached = self._graph.reached(np.flatnonzero(base.needed_start > 0), kept) & split.doubtful
-        self._states = np.flatnonzero(reached)
+        reached = self._graph.reached(np.flatnonzero(base.needed_start > 0), kept)
+        self._states = np.flatnonzero(reached & split.doubtful)
         count = len(self._states)
         # Where the start does not lead, the best chance that there is serves as a bound.
         won = split.sure | (split.doubtful & question.goal.maximize)
         self.node = np.int32(count + 1) - won
         self.node[self._states] = np.arange(count)
         stops, unpaid = np.arange(count + 1) == count, np.empty((0, len(kept)))
-        model, self._source = with_stops(base, self.node, self._graph.pairs_in(reached), stops, unpaid)
+        node = np.where(reached, self.node, np.int32(count + 1))
+        model, self._source = with_stops(base, node, kept, stops, unpaid)
         rewards = np.zeros((1, len(self._source)))
         rewards[0, -2] = 1
         self.model = model.changed(
