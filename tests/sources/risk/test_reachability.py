@@ -44,17 +44,17 @@ def named(options):
     )
 
 
-def ruin(size, up=0.4):
+def ruin(size, actions=("wait", "bet"), **options):
     """A gambler may wait or bet 1, until he has 0 or `size`."""
 
     def step(state, action):
         if action == "wait" or state in (0, size):
             yield 1, state, {"bets": 0}
         else:
-            yield up, state + 1, {"bets": 1}
-            yield 1 - up, state - 1, {"bets": 1}
+            yield 0.4, state + 1, {"bets": 1}
+            yield 0.6, state - 1, {"bets": 1}
 
-    return sd.MDP.from_function(step, actions=["wait", "bet"], start=size // 2, discount=1)
+    return sd.MDP.from_function(step, actions=list(actions), start=size // 2, discount=1, **options)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -128,3 +128,27 @@ def test_the_product_takes_over_where_the_other_totals_cannot_be_bounded(monkeyp
 
     monkeypatch.setattr(reachability, "whole_totals", stiff)
     assert sd.verify(ruin(6), sd.solve(ruin(6), maximize="P(reach 6)"))
+
+
+@pytest.mark.parametrize("discount", [1, 0.5])
+def test_steps_that_depend_on_the_time_are_run_on_the_states_own_names(discount, monkeypatch):
+    def step(state, action, t):
+        chance = 0.5 if action == ("early", "late")[t] else 0.25
+        yield chance, "won", {"tries": 1}
+        yield 1 - chance, "playing", {"tries": 1}
+
+    options = {"start": "playing", "terminal": ["won"], "horizon": 2, "discount": discount}
+    model = sd.MDP.from_function(step, actions=["early", "late"], **options)
+    monkeypatch.setattr(solving, "_Attempts", None)
+    result = sd.solve(model, maximize="P(reach won)")
+    assert result.values == pytest.approx({"P(reach won)": 0.75, "tries": 1 + discount / 2})
+    act = result.policy.episode(0)
+    assert [act("playing"), act("playing")] == ["early", "late"] and sd.verify(model, result)
+
+
+@pytest.mark.parametrize("actions", [["bet"], ["wait", "bet"]])
+def test_with_terminal_states_a_policy_cannot_wait_the_event_out(actions):
+    model = ruin(6, actions, terminal=[0, 6])
+    result = sd.solve(model, minimize="P(reach 4)")
+    assert result.values["P(reach 4)"] == pytest.approx((1.5**3 - 1) / (1.5**4 - 1))
+    assert result.values["bets"] == pytest.approx((3 - 6 / (1.5**3 + 1)) / 0.2) and sd.verify(model, result)

@@ -32,10 +32,13 @@ _ROUNDS = 6
 
 
 def is_reachability(question: RiskQuestion) -> bool:
-    """Whether a goal is one event's chance alone, over a run that need not end."""
+    """Whether a goal is one event's chance alone, with no clock, on a model in which every policy counts."""
     model, goal = question.model, question.goal
-    alone = not goal.targets and [each.name for each in question.events] == [goal.objective]
-    return alone and not question.watched and (model.endless or model.criterion.kind == "discounted")
+    if goal.targets or question.watched or [each.name for each in question.events] != [goal.objective]:
+        return False
+    if model.criterion.kind == "total":
+        return model.endless or not Graph(model.pairs).end_components()[1].any()
+    return model.criterion.kind == "discounted"
 
 
 def solve_reachability(question: RiskQuestion, solver: Solver, budget: Budget) -> Result | None:
@@ -138,7 +141,9 @@ def _policy(model: MDP, memory: Memory, choice: Indices) -> MemoryPolicy:
         rows, states = rows[live := ~model.terminal[states]], states[live]
     action = pairs.action.take(choice)
     table = np.arange(len(rows) + 1, dtype=np.int32), action.take(states), np.ones(len(rows))
-    return MemoryPolicy(model.states, model.actions, memory, rows, *table, model.terminal, action)
+    return MemoryPolicy(
+        model.states, model.actions, memory, rows, *table, model.terminal, action, model.criterion.clocked
+    )
 
 
 def _certificate(model: MDP, memory: Memory, node: Indices, proof: Certificate) -> MemoryCertificate:
