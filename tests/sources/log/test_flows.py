@@ -27,16 +27,16 @@ ENDING = sd.MDP(
 RING = sd.MDP(np.roll(np.eye(30), 1, axis=1)[:, None], {"a": np.eye(30)[:, -1:]}, discount=0.99, start=0)
 
 
-def bounds(model, frame, stake, risk, seed, **terms):
-    """Both ends for the model's only policy, from guesses at the values that are far off."""
+def bounds(model, frame, stake, risk, seed, cap=math.inf, values=None, **terms):
+    """Both ends for the model's only policy, from these `values`, or else guesses that are far off."""
     rng, (low, high) = np.random.default_rng(seed), np.percentile(model.pairs.rewards, [0, 100])
     terms = {"discount": model.discount, "ranges": {"a": (low, high)}} | terms
     setting = Setting.of(sd.Log(frame, objectives=["a"]), terms)
     states = np.flatnonzero(setting.log.visits)
     stacks = Queues(setting, setting.log.sample).stacks(SupportedActions.steady(states, 0 * states), rng)
     size, ends = len(setting.log.states) + 1, setting.ranges.ends[:, 0]
-    guess = (high - low) / (1 - model.discount) * rng.uniform(0.3, 0.6, size)
-    staking = Staking(guess.min() / 50, guess, np.full(size, stake))
+    guess = (high - low) / (1 - model.discount) * rng.uniform(0.3, 0.6, size) if values is None else values
+    staking = Staking(guess.min() / 50, guess, np.full(size, stake), cap)
     found = [flow_bound(stacks, setting, staking, (side, 0), ends, rng)(math.log(risk)) for side in (0, 1)]
     return found[0], -found[1]
 
@@ -81,6 +81,28 @@ def test_steps_past_the_limit_are_not_counted():
     frame = simulate(steady, np.ones((1, 1)), 20_000, 6, 0)
     setting = {"episode_limit": 6, "ranges": {"a": (0, 1)}, "discount": 0.5, "at_least": {"a": 1.98}}
     assert sd.learn(sd.Log(frame), **setting).intervals["a"][0] <= 2 - 0.5**5 + 1e-12
+
+
+def test_a_low_cap_bounds_the_total_of_the_capped_rewards():
+    coin = sd.MDP(np.full((2, 1, 2), 0.5), {"a": [[1], [0]]}, discount=0.9, start=0)
+    frame = simulate(coin, np.ones((2, 1)), 1000, 20, 0)
+    low = bounds(coin, frame, 0.5, 0.05, 0, 0.8, 0.8 * np.array([5.5, 4.5, 5.5]), start=0)[0]
+    assert 0.7 * 5.5 < low < 0.8 * 5.5
+
+
+@pytest.mark.parametrize(("chance", "limit"), [(0.8, 100), (0.8, 60), (0.03, 60)])
+@pytest.mark.parametrize("top", [None, 1e4])
+def test_a_late_limit_costs_little_where_rewards_have_no_near_top(chance, limit, top):
+    rng, size = np.random.default_rng(0), 20_000
+    frame = pl.DataFrame(
+        {"state": rng.integers(3, size=size), "action": 0, "a": 1.0 * (rng.random(size) < chance)}
+    )
+    terms = {"discount": 0.9, "start": 0, "ranges": {"a": (0, top)}, "at_least": {"a": 7 * chance}}
+    endless, limited = (
+        sd.learn(sd.Log(frame), episode_limit=each, **terms).intervals["a"][0] for each in (None, limit)
+    )
+    # Twice the largest reward, at each step past the limit.
+    assert 0.998 * endless - 20 * 0.9**limit < limited < 10 * chance * (1 - 0.9**limit)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -17,8 +17,6 @@ from saddlepoint.sources.counts import ENDED
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.wealth import Bets, least_wealth
 
-_FAR = 1e3  # Values need a top, so rewards are capped at this many times the largest guess.
-
 
 @dataclass(frozen=True, eq=False)
 class Staking:
@@ -27,6 +25,18 @@ class Staking:
     least: float  # above 0: rewards are raised so that the worst total is this
     values: Floats  # (S + 1,) a guess at each state's total of those rewards
     stakes: Floats  # (S + 1,) below 1
+    cap: float  # Values need a top, so a reward counts for at most this much more than the worst.
+
+    def tops(self, spread: float, setting: Setting) -> tuple[float, float, float]:
+        """For rewards within `spread` of the worst: their cap, the most value, and its part past a limit."""
+        cap = min(spread, self.cap)
+        most = cap / (1 - setting.discount) + self.least
+        return cap, most, most * share_past_limit(setting)
+
+
+def share_past_limit(setting: Setting) -> float:
+    """The share of an endless total that an episode limit leaves out. A flow knows no clock."""
+    return float(setting.discount ** (setting.horizon or math.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +65,8 @@ def flow_bound(
     (side, column), values, stakes = end, staking.values, staking.stakes
     counts, discount, sign = setting.log.counts, setting.discount, 1.0 - 2 * side
     worst, best = float(ends[side]), float(ends[1 - side])
-    cap, trace = min(sign * (best - worst), _FAR * values.max()), staking.least * (1 - discount)
+    cap, most, past_limit = staking.tops(sign * (best - worst), setting)
+    trace = staking.least * (1 - discount)
     ended = discount * (min(-sign * worst, cap) + trace) / (1 - discount)
     moments, begun = np.zeros((len(counts.count), 4)), np.zeros(len(values))
     _pour(
@@ -79,12 +90,8 @@ def flow_bound(
         np.append(paid, np.zeros(len(first))),
         np.append(discount * (successor != ENDED), np.ones(len(first))),
     )
-    least, most = staking.least, (cap + trace) / (1 - discount)
-    wealth, past_limit = (
-        least_wealth(bets, values, least, most),
-        most * discount ** (setting.horizon or math.inf),
-    )
-    base = sign * worst * float(setting.criterion.remaining(0)) - least - past_limit
+    wealth = least_wealth(bets, values, staking.least, most)
+    base = sign * worst * float(setting.criterion.remaining(0)) - staking.least - past_limit
     return lambda log_risk: base + wealth.bound(log_risk)
 
 

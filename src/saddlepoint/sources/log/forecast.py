@@ -86,14 +86,17 @@ def forecast(
             + width * (0.05 if scheme.forward else _LUCK)
         )
         outlooks.append(Outlook(scheme, width, noise, bounds[best, each].argmax(axis=1)))
-    chosen = min(
-        outlooks, key=lambda outlook: np.sum((outlook.width + 2 * outlook.noise) / clearance.clip(1e-300))
-    )
+    # A total that is expected at its worst gets the same bound from every scheme, so it has no say.
+    scale = np.where(clearance > 0, clearance, np.inf)
+    chosen = min(outlooks, key=lambda outlook: np.sum((outlook.width + 2 * outlook.noise) / scale))
     if estimate.stages > 1 or not replay.flowing:
         return chosen
     lines = Lines.of(estimate, weight, weight, growth * supply, pooled)
     variances = [sums_by(state, weight * each) for each in surprises]
-    asked = zip(rows, means, values, variances, deviations @ start, np.log(risks * FOR_CHOSEN), strict=True)
+    taken = (weight > 0) & (estimate.tries > 0)
+    paid = [tuple(each[taken] for each in estimate.backups(row, 0 * ahead[0])) for row in rows]
+    log_risks = np.log(risks * FOR_CHOSEN)
+    asked = zip(rows, means, values, variances, deviations @ start, paid, log_risks, strict=True)
     for at, terms in enumerate(asked):
         staking, *foreseen = plan_flow(setting, lines, growth * replay.flowing, *terms)
         if staking and foreseen[0] < chosen.width[at]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from saddlepoint.problems.arrays import Floats, inner, spanned, sums_by
-from saddlepoint.sources.log.flows import Staking
+from saddlepoint.sources.log.flows import Staking, share_past_limit
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.supply import Lines, until_dry
 
@@ -16,6 +16,9 @@ _DOUBT = 4.0  # the variance of a queue's surplus over its rows, as foreseen fro
 _LUCK = 1.2  # Queues may last so much longer than foreseen.
 _SAFE = 1.5  # standard errors on a queue's demand and on its supply
 _ON_STARTS = 2.0  # The start's stake lets this many times the planned flow in, since queues may outlast it.
+_FAR = 1e3  # Rewards are capped at this many times the largest value, where that costs next to nothing.
+_CHEAP = 1e-4  # of the start's value: what a cap may cost past a limit, for rewards that were not foreseen
+_HEADROOM = 2.0  # times the large rewards that were foreseen, below which a limit never pushes the cap
 
 
 def plan_flow(
@@ -27,15 +30,17 @@ def plan_flow(
     values: Floats,
     variances: Floats,
     start_variance: float,
+    paid: tuple[Floats, Floats],
     log_risk: float,
 ) -> tuple[Staking | None, float, float]:
     """The staking for the total of `row @ rewards`, the width of its bound, and the noise in that.
 
     `values` (S + 1,) are the states', and `variances` are those of a step from each, times its visits.
+    `paid` is the mean and the variance of the reward of each pair that the policy takes.
     """
     ranges, discount = setting.ranges, setting.discount
     # A missing range is guessed, to steer the search, unless a stated total stands in for it.
-    worst, best = spanned(row, np.where(np.isfinite(ranges.totals), ranges.ends, ranges.guessed.ends))
+    worst = float(spanned(row, np.where(np.isfinite(ranges.totals), ranges.ends, ranges.guessed.ends))[0])
     floor = worst * float(setting.criterion.remaining(0))
     if not 0 < (room := mean - floor) < np.inf or not len(lines.state):
         return None, np.inf, 0.0
@@ -67,7 +72,22 @@ def plan_flow(
     error = room * math.sqrt(stakes @ noise / units[chosen, 0]) + width * (
         0.2 if planned[chosen] > lasting else 0.05
     )
-    if setting.horizon:
-        width += (best - worst) * discount**setting.horizon / (1 - discount)
     # A state that the policy was not expected to reach gets the largest stake, and so needs the fewest rows.
-    return Staking(least, values, np.where(stakes > 0, stakes, stakes.max())), float(width), float(error)
+    stakes = np.where(stakes > 0, stakes, stakes.max())
+    staking = Staking(least, values, stakes, _cap(setting, values, worst, *paid))
+    past_limit = staking.tops(float(ranges.span(row)[1]) - worst, setting)[2]
+    return staking, float(width + past_limit), float(error)
+
+
+def _cap(setting: Setting, values: Floats, worst: float, means: Floats, variances: Floats) -> float:
+    """Any cap gives a valid bound, if it owes nothing to the rows that are bet on, as the log's extremes do.
+
+    A low one cuts rewards, and a high one is taken off for each step past a limit.
+    """
+    far, past = _FAR * float(values.max()), share_past_limit(setting) / (1 - setting.discount)
+    if far * past <= _CHEAP * values[-1]:
+        return far
+    # The higher of two rewards with these moments, if the other is the worst. An ended episode pays 0.
+    lead = means - worst
+    large = np.max(lead + variances / np.maximum(lead, values[-1] / _FAR**2), initial=-worst)
+    return min(far, float(max(_HEADROOM * large, _CHEAP * values[-1] / past)))
