@@ -133,3 +133,26 @@ def test_a_replayed_policy_is_compared_with_the_logged_behaviour():
     assert 0.85 < low < 1 < high < 1.15
     assert sd.learn(log, at_least={"gain / logged gain": 1.7}, **terms).status == "met"
     assert sd.learn(log, at_least={"gain / logged gain": 2.05}, **terms).status == "undecided"
+
+
+def cut_after_ten_steps(episodes, **columns):
+    """Action 1 pays 1, and the log takes it half of the time."""
+    action = np.random.default_rng(0).integers(2, size=10 * episodes)
+    rows = {"episode": np.arange(len(action)) // 10, "state": "s", "action": action, "gain": action}
+    return pl.DataFrame(rows | {"terminated": False} | columns)
+
+
+def test_the_unseen_rest_of_logged_episodes_is_named_with_the_limit_that_leaves_it_out():
+    log, goal = sd.Log(cut_after_ten_steps(2000)), {"at_least": {"gain - logged gain": 0}}
+    terms = {"discount": 0.95, "ranges": {"gain": (0, 2)}}
+    result = sd.learn(log, **goal, **terms)
+    assert result.status == "undecided"
+    assert "2,000 of 2,000 episodes were cut off" in result.reason and "episode_limit=10 " in result.reason
+    assert sd.learn(log, **goal, **terms, episode_limit=10).status == "met"
+
+
+@pytest.mark.parametrize(("discount", "lead"), [(0.5, 0.9), (0.95, 11)])
+def test_cut_off_episodes_are_not_blamed_for_few_rows_or_a_target_out_of_reach(discount, lead):
+    terms = {"discount": discount, "ranges": {"gain": (0, 2)}, "at_least": {"gain - logged gain": lead}}
+    result = sd.learn(sd.Log(cut_after_ten_steps(30)), **terms)
+    assert result.status == "undecided" and "cut off" not in result.reason

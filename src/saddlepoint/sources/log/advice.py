@@ -1,7 +1,7 @@
 """Says why a log leaves targets undecided, and where more rows would help most."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.goal import Goal, LinearGoal
 from saddlepoint.problems.wording import number
+from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.estimate import LogModel
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
@@ -24,6 +25,7 @@ _MOST_NAMED = 4
 _MOST_GROWTH = 1e5
 # The share of the optimum's lead that is the chosen policy's regret, and the power by which that fades.
 _REGRET, _FADING = 0.8, 0.75
+_TELLING = 0.25  # the share of a target's slack from which the unseen rest of episodes is named as a cause
 
 
 def doubts(source: Source[Any], goal: Goal, evaluation: Evaluation) -> str:
@@ -161,8 +163,37 @@ def outlasting(limit: int) -> str:
     return (
         f"Episodes may go on for more than {limit:,} step{'s' * (limit > 1)}, and at discount 1 "
         "nothing bounds what they then "
-        f"pay. Add episode_limit={limit} (--episode-limit {limit}), or as many steps as should count, or "
-        "state total_ranges."
+        f"pay. Add {_limit_line(limit)}, or as many steps as should count, or state total_ranges."
+    )
+
+
+def _limit_line(limit: int) -> str:
+    return f"episode_limit={limit} (--episode-limit {limit})"
+
+
+def cut_off(episodes: Episodes, goal: LinearGoal, evaluation: Evaluation, parts: Sequence[Floats]) -> str:
+    """A sentence, if what cut-off episodes might still have paid takes much of some target's slack.
+
+    Each of `parts` (m, J) holds the targets' weights on totals that are bounded from whole episodes.
+    """
+    lasts, slack = episodes.lasts, goal.rows @ evaluation.totals - goal.levels
+    lengths = episodes.step[lasts[episodes.unrecorded > 0]] + 1
+
+    def unseen(row: Floats) -> float:
+        if not math.isfinite(worst := episodes.worst(row)):
+            return 0.0
+        return float(row @ episodes.behaviour[0] - worst - episodes.clearance(row, lasts).mean())
+
+    short = np.flatnonzero((evaluation.shown(goal) < 0) & (slack > 0))
+    if not len(lengths) or all(
+        sum(unseen(each[at]) for each in parts) <= _TELLING * slack[at] for at in short
+    ):
+        return ""
+    limit = int(np.quantile(lengths, 0.05, method="lower"))
+    return (
+        f" {len(lengths):,} of {len(lasts):,} episodes were cut off, and the bounds must allow for "
+        f"anything in the steps that were not logged. If only the first {limit:,} should count, use "
+        f"{_limit_line(limit)}."
     )
 
 

@@ -155,4 +155,10 @@ class RelativeLog(Source[Strategy]):
         if lacking := self._comparison.advice(linear.rows[evaluation.shown(linear) < 0]):
             return advice.estimates_only(linear, evaluation, lacking)
         growth = self._replayed.growth(goal)
-        return advice.doubts(self, goal, evaluation) + advice.more_rows(self._replayed.log, growth)
+        return (
+            advice.doubts(self, goal, evaluation)
+            + advice.more_rows(self._replayed.log, growth)
+            + advice.cut_off(
+                self._baseline.episodes, linear, evaluation, self._comparison.parted(linear.rows)[1:]
+            )
+        )
