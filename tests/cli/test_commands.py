@@ -175,3 +175,11 @@ def test_an_environment_is_evaluated_exactly_unless_steps_are_given(run):
     )
     assert [each["values"]["reward"] for each in (exact, sampled)] == pytest.approx([-12.2478977] * 2)
     assert ("intervals" in exact, "intervals" in sampled) == (False, True)
+
+
+def test_the_package_runs_as_the_command(run):
+    line = f"{SOLVE} --at-most late=-1"
+    done = subprocess.run(
+        [sys.executable, "-m", "saddlepoint", *line.split()], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == run(line)[:2] and done.returncode
