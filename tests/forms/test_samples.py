@@ -5,7 +5,9 @@ import polars as pl
 import pytest
 
 import saddlepoint as sd
+from saddlepoint.policies.formed import acting_in
 from saddlepoint.policies.tree import Leaf
+from saddlepoint.problems.labels import Labels
 from tests.forms.test_rules import up_to
 from tests.forms.test_trees import shop
 
@@ -89,3 +91,37 @@ def test_verify_holds_a_sampled_table_to_its_tree():
     idle = replace(result.policy.tree, root=Leaf(model.actions.index(0)))
     assert sd.verify(model, result)
     assert not sd.verify(model, replace(result, closest=replace(result.policy, tree=idle)))
+
+
+def matching_log(size=1.0, states=(0, 1), **columns):
+    """It pays to take action 1 in the states from 1 on, and action 0 below."""
+    rng = np.random.default_rng(0)
+    state, action = rng.choice(states, 2000), rng.integers(2, size=2000)
+    return pl.DataFrame({"state": state, "action": action, "x": size * (action == (state > 0))} | columns)
+
+
+MATCHING = {"discount": 0.5, "start": 0, "maximize": "x"}
+THRESHOLDS = [sd.Tree(2), sd.Rule(lambda state, s: int(state >= s), s=range(3))]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [1e-90, 1e15, 1e40, 1e90])
+@pytest.mark.parametrize("form", [None, sd.Tree(2)])
+def test_the_size_of_rewards_changes_no_policy_and_overflows_nothing(form, size):
+    result = sd.learn(sd.Log(matching_log(size)), **MATCHING, ranges={"x": (0, size)}, form=form)
+    assert [result.policy(0), result.policy(1)] == [0, 1]
+
+
+@pytest.mark.parametrize("limit", [None, 3])
+@pytest.mark.parametrize("form", THRESHOLDS)
+def test_a_form_fills_in_a_table_for_other_states(form, limit):
+    policy = sd.learn(sd.Log(matching_log()), **MATCHING, episode_limit=limit, form=form).policy
+    table = acting_in(policy, Labels([7, "nowhere", 0, -3, 9], "state"), np.arange(5) == 4)
+    assert list(table.states) == [7, 0, -3]
+    assert [table(state, step=1) for state in table.states] == [1, 0, 0]
+
+
+def test_a_tree_keeps_to_what_is_offered_in_other_states():
+    policy = sd.learn(sd.Log(matching_log()), **MATCHING, form=sd.Tree(2)).policy
+    table = acting_in(policy, Labels([7, 8], "state"), offered=[[0], [0, 1]].__getitem__)
+    assert [table(7), table(8)] == [0, 1]

@@ -6,6 +6,8 @@ import pytest
 import saddlepoint as sd
 from benchmarks.enumeration import structured_problem
 from saddlepoint.checks.verify import objection
+from saddlepoint.policies.tree import AtMost, DecisionTree, Formula, Split
+from saddlepoint.problems.labels import Labels
 
 
 def shop(**options):
@@ -89,3 +91,14 @@ def test_verify_refuses_a_price_of_simplicity_that_is_too_low(form):
     free = replace(result, form=replace(result.form, ideal=result.values["cost"]))
     assert objection(model, result) is None
     assert objection(model, free) == "the best of any form is not as stated"
+
+
+def test_a_formula_that_gives_one_action_in_its_leaf_becomes_that_action():
+    formula = Formula(12.8, (-4.0,))
+    tree = DecisionTree(("stock",), Labels([0, 3, 6], "action"), Split(AtMost((1.0,), 1), formula, formula))
+    assert tree.without_idle_formulas([np.arange(6.0)]).lines() == [
+        "if stock <= 1:",
+        "    action 6",
+        "else:",
+        "    action nearest to 12.8 - 4 * stock",
+    ]

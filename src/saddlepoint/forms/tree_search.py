@@ -48,6 +48,12 @@ def _key(choice: Indices) -> bytes:
     return hashlib.sha256(choice.tobytes()).digest()
 
 
+def _rounded(earned: Floats) -> bytes:
+    """To about seven digits, at any size."""
+    digits, exponents = np.frexp(earned)
+    return np.ldexp(digits.astype(np.float32).astype(np.float64), exponents).tobytes()
+
+
 class TreeSearch:
     """`ideal` is a good deterministic policy, and none that meets the targets earns more than `limit`."""
 
@@ -114,7 +120,8 @@ class TreeSearch:
         rungs: list[tuple[Appraisal, DecisionTree]] = []
         for _, (found, root) in sorted(self.best.items()):
             if not rungs or self._clearly(found, rungs[-1][0]):
-                rungs.append((found, replace(self._blank, root=root).without_idle_step()))
+                tree = replace(self._blank, root=root).without_idle_formulas(self._situations.columns)
+                rungs.append((found, tree.without_idle_step()))
         return rungs
 
     def _clearly(self, found: Appraisal, other: Appraisal) -> bool:
@@ -220,7 +227,7 @@ class TreeSearch:
         if leaves not in self.best or found.rank > self.best[leaves][0].rank:
             self.best[leaves] = found, root
         # Trees that differ only where they never come would crowd out the others.
-        self._alike[alike := (leaves, found.earned.astype(np.float32).tobytes())] += 1
+        self._alike[alike := (leaves, _rounded(found.earned))] += 1
         if self._alike[alike] <= 2:
             merits = [float(appraiser.merit(found.earned, each)) for each in STRICTNESS]
             self._entries.append(_Entry(root, leaves, found.earned, merits))

@@ -1,7 +1,8 @@
 """Tables that a tree or a rule has filled in. They keep it, to be read and to act in other states."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -13,6 +14,7 @@ from saddlepoint.policies.policy import Actor, Randomness, TablePolicy, needs_st
 from saddlepoint.policies.situations import Situations
 from saddlepoint.policies.standalone import plain, read_parts
 from saddlepoint.policies.tree import DecisionTree, nearest_available
+from saddlepoint.problems.arrays import Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.wording import printable
@@ -163,3 +165,41 @@ class RulePolicy(TablePolicy):
 
     def __repr__(self) -> str:
         return f"{printable(self.name)}({', '.join(filter(None, ['state', settings_text(self.parameters)]))})"
+
+
+def acting_in(
+    policy: TablePolicy,
+    states: Labels,
+    terminal: Mask | None = None,
+    offered: Callable[[int], Iterable[Any] | None] = lambda state: None,
+) -> TablePolicy:
+    """A tree's or a rule's table for those of `states` in which it can act. Any other policy stays as it is.
+
+    `offered` names the actions that are available at a position in `states`, if that is known.
+    """
+    if not isinstance(policy, DecisionTreePolicy | RulePolicy) or policy.clocked or policy.states is states:
+        return policy
+    live = np.arange(len(states)) if terminal is None else np.flatnonzero(~terminal)
+    own, steps = policy.states.positions_of(states)[live], policy.horizon or 1
+    # A tree on names would act in any problem at all, so it must know one of these states.
+    if isinstance(policy, DecisionTreePolicy) and policy.tree.by_name and (own < 0).all():
+        return policy
+    table = policy.action.take(policy.first_entry[:-1], mode="clip").reshape(steps, -1)[:, own]
+    for at in np.flatnonzero((own < 0) | policy.terminal[own]).tolist():
+        found = map(policy.actions.find, offered(live[at]) or ())
+        allowed = [action for action in found if action is not None]
+        table[:, at] = [_own_action(policy, states[live[at]], step, allowed) for step in range(steps)]
+    if not (acts := (table >= 0).all(axis=0)).any():
+        return policy
+    kept, action = Labels([states[each] for each in live[acts].tolist()], "state"), table[:, acts].ravel()
+    entries = np.arange(len(action) + 1, dtype=np.int32), action, np.ones(len(action))
+    return TablePolicy(kept, policy.actions, *entries, np.zeros(len(kept), np.bool_), policy.horizon)
+
+
+def _own_action(policy: TablePolicy, state: Any, step: int, allowed: Sequence[int]) -> int:
+    """-1 if there is none. That, or one that is not allowed, is an error only if the policy comes there."""
+    for mask in (allowed, None):
+        with suppress(InputError):
+            action = policy.action_elsewhere(state, step if policy.horizon else None, mask)
+            return -1 if action is None else action
+    return -1

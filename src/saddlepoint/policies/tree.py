@@ -184,6 +184,18 @@ class DecisionTree:
             node.test.holds(columns), self.choose(columns, node.yes), self.choose(columns, node.no)
         )
 
+    def without_idle_formulas(self, columns: Columns) -> "DecisionTree":
+        """The same in these states, with a plain action for each formula that gives only one in its leaf."""
+
+        def plain(node: Node, here: Mask) -> Node:
+            if isinstance(node, Split):
+                holds = node.test.holds(columns)
+                return Split(node.test, plain(node.yes, here & holds), plain(node.no, here & ~holds))
+            taken = np.unique(self.choose(columns, node)[here])
+            return Leaf(int(taken[0])) if len(taken) == 1 else node
+
+        return replace(self, root=plain(self.root, np.ones(len(columns[0]), np.bool_)))
+
     def without_idle_step(self) -> "DecisionTree":
         """The same, but not `timed` if nothing in it looks at the step."""
         linear = (each.test if isinstance(each, Split) else each for each in walk(self.root))
