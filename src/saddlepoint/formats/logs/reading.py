@@ -24,6 +24,8 @@ from saddlepoint.problems.labels import Labels, as_label, as_meant, look_alikes
 from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
+from saddlepoint.sources.log.chronology import order_of_time
+from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.log.summary import LogSummary
 
 _NO_END_FLAG = (
@@ -106,6 +108,12 @@ def _read(
     if offered is not None:
         _check_offered(counts, offered, states, actions, name)
     sample = reservoir.sample(renumbered)
+    features = None
+    if not columns.listed:
+        features = read_features(columns.table, columns.state, columns.action, sample.position)
+    if (in_time := order_of_time(counts, sample, features)) is not None:
+        sample = sample.rows(in_time)
+        features = features and Features(features.frame[in_time] if features.names else features.frame)
     has_episodes = columns.one_step or columns.episode or (starts.sum() > 1 and not episodes.scattered)
     return {
         "states": states,
@@ -117,9 +125,8 @@ def _read(
         "sample": sample,
         "one_step": columns.one_step,
         "propensity_column": columns.propensity,
-        "unlisted": None
-        if columns.listed
-        else read_features(columns.table, columns.state, columns.action, sample.position),
+        "unlisted": features,
+        "chronological": in_time is not None,
         "extremes": sums.extremes,
         "starts": np.bincount(state_numbers[: len(starts)], starts * bool(has_episodes), len(states)),
         "offered": offered,

@@ -19,7 +19,7 @@ _SPARE, _MANY_EPISODES = 1.15, 1000
 class Reservoir:
     """Orders the episodes by a hash of their names, and keeps the last rows of that order.
 
-    The order ignores what happened, so it is as good as the order in which the episodes were played.
+    The order ignores what happened, so it undoes any sorting of the file.
     Where the number of `rows` is known, episodes that are all but sure to be dropped later are never copied.
     """
 

@@ -18,7 +18,7 @@ _MOST_ROWS = 100_000
 _MOST_TIMED_ROWS = 250_000  # A shock shows only among rows of the same time, so that test needs more.
 _MOST_CENSORED = 100  # objectives
 _LEAST_ROWS = 30  # of a pair, for its mean to be worth comparing with
-_ALARM = 4.5  # standard errors; a normal score passes that about once in 150,000
+ALARM = 4.5  # standard errors; a normal score passes that about once in 150,000
 _BUCKETS = 65_521  # a prime, into which pairs and what came before them are hashed
 NEXT_STATE = -1  # in place of an objective's column
 
@@ -48,7 +48,7 @@ _Test = tuple[float, str, str]  # a score, the message, and its cause
 def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
     """What is wrong and what to do, for each of these objectives, and for `NEXT_STATE`, that fails a test."""
     sample, found, censoring = log.sample, {}, _censoring(log.counts)
-    if censoring.max() > _ALARM:
+    if censoring.max() > ALARM:
         what = quoted(log.objectives[censoring.argmax()])
         found[NEXT_STATE] = _CENSORED.format(what=what, score=censoring.max())
     most = _MOST_ROWS if sample.time is None else _MOST_TIMED_ROWS
@@ -62,7 +62,7 @@ def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
         for rows in (clock, past):
             response = rows.sample.rewards[:, column] if score is None else score.take(rows.successor)
             for size, message, cause in rows.tests(response) if column not in found else ():
-                if size > _ALARM:
+                if size > ALARM:
                     found[column] = message.format(what=what, cause=cause, score=size)
                     break
     return found
@@ -94,7 +94,7 @@ def drift(time: Floats, values: Floats, what: str) -> str | None:
     sample = Sample(same, values[:, None], same == 0, same, time)
     one_pair = Counts.of_steps(same[:1], same[:1], same[:1], values[None, :1], None)
     for size, message, cause in _Clock(one_pair, sample).tests(values):
-        if size > _ALARM:
+        if size > ALARM:
             return message.format(what=what, cause=cause, score=size).replace(
                 "same state and action", "same policy"
             )
@@ -140,7 +140,7 @@ class _Rows:
         if error <= 1e-9:
             return 0.0
         total = abs(total) if either_way else total
-        if biased and total > _ALARM * error:
+        if biased and total > ALARM * error:
             largest = np.zeros(self._pairs)
             np.maximum.at(largest, self.pair, np.abs(guess * self._surprise))
             total -= largest.sum()

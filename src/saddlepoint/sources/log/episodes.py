@@ -34,6 +34,9 @@ class Episodes:
         # (n,) each row's place among the log's features.
         self.described = self.state if setting.log.listed else self.rows * bool(setting.log.state_columns)
         self.firsts, self.lasts = self.edges[:-1], self.edges[1:] - 1
+        # What a changing rule earned is an average over all times, so its episodes count in any order.
+        changing = setting.log.chronological
+        self.mingled = np.random.default_rng(0).permutation(self.lasts) if changing else self.lasts
         # Only where the user lets what was seen stand for what can happen.
         self.limit = setting.longest_episode if setting.ranges.trusting and setting.open_ended else None
         self.extremes = Extremes(setting.ranges, setting.criterion, self.limit)
@@ -112,7 +115,7 @@ class Episodes:
         axes = np.eye(self.rewards.shape[1])
         bounds = [
             [
-                mixture_bound(self.clearance(SIDES[side] * axes[column], self.lasts), risk)
+                mixture_bound(self.clearance(SIDES[side] * axes[column], self.mingled), risk)
                 for column, risk in zip(columns, risks, strict=True)
             ]
             for side, risks in enumerate(log_risks)

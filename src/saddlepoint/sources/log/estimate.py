@@ -168,7 +168,7 @@ class LogModel(EstimatedModel):
 
     @cached_property
     def stays(self) -> Floats:
-        """(S + 1,) the further steps that a logged visit to a state takes there, so that rows come in runs."""
+        """(S + 1,) the further steps of a logged visit to each state, which make rows come in runs."""
         stays, rows = (sums_by(self.pairs.state, self.tries * each) for each in (self._staying, 1))
         return stays / (rows + 1 - stays)
 

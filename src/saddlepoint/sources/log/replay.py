@@ -83,7 +83,7 @@ class Replay:
             self.schemes.append(
                 Scheme(min(most, int(len(sample) * (1 - setting.discount**block) / block)), block)
             )
-        elif tries > 1:
+        elif tries > 1 and not setting.log.chronological:
             # Where an episode can cost far more than it usually does, a bound needs a long run with none dry.
             self.schemes.append(Scheme(most, None, False, tries))
         clockless = stepwise and setting.discount ** (setting.horizon or math.inf) < _FAINT

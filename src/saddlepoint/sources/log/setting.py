@@ -127,6 +127,7 @@ class Setting(UnderCriterion):
             "the state holds all that matters for what follows, including all that the logged choices "
             "rested on, and the system has not changed.",
             *["episodes begin as the logged ones did, independently of each other."] * (not self.known_start),
+            self.log.on_learning,
             self.ranges.describe(),
         )
 

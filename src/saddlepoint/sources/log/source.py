@@ -111,7 +111,7 @@ class LogSource(FrontierSource[Strategy]):
         if choosing > least and len(log.sample) == log.rows:
             first = counts_of(log.sample.rows(slice(int(least * log.rows))), log.counts)
             choosing = least if _will_do(first) else choosing
-        held_out = log.sample.last(int((1 - choosing) * log.rows))
+        held_out = log.sample.last(int((1 - choosing) * (len(log.sample) if log.chronological else log.rows)))
         return Replay(
             self.setting, held_out, self.setting.fixed_propensities(len(log.sample) - len(held_out))
         )
@@ -125,7 +125,12 @@ class LogSource(FrontierSource[Strategy]):
             start = log.starts - np.bincount(counts.state[sample.outcome[sample.first]], minlength=len(start))
         # The rows that chose a policy would overrate it, so in its values they count as one for each pair.
         fair = held_out.plus(counts, 1 / np.bincount(counts.pair, counts.count)[counts.pair])
-        regions = Regions(counts.plus(held_out, -1), start / start.sum(), self._replay)
+        choosing = counts.plus(held_out, -1)
+        if (
+            log.chronological
+        ):  # Rows outside the sample may be later ones, whose actions tell of those held out.
+            choosing = counts_of(log.sample.rows(slice(len(log.sample) - len(sample))), counts)
+        regions = Regions(choosing, start / start.sum(), self._replay)
         return regions, fair
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlepoint.problems.arrays import Floats, Indices, Mask
+from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.starts_and_ends import start_distribution
 from saddlepoint.problems.labels import Labels
@@ -17,7 +17,7 @@ from saddlepoint.sources.transitions import Transitions
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows as they were logged. The episodes are shuffled, so the order of a file tells nothing."""
+    """Rows as they were logged. The episodes are shuffled, unless the log is `chronological`."""
 
     outcome: Indices  # (R,) into the counts
     rewards: Floats  # (R, J)
@@ -26,8 +26,8 @@ class Sample:
     time: Floats | None = None  # (R,) if the log has a column of times
     propensity: Floats | None = None  # (R,) likewise
 
-    def rows(self, chosen: slice) -> "Sample":
-        columns: Any = (None if each is None else each[chosen] for each in vars(self).values())
+    def rows(self, chosen: slice | np.ndarray) -> "Sample":
+        columns: Any = (None if each is None else frozen(each[chosen]) for each in vars(self).values())
         return Sample(*columns)
 
     def last(self, rows: int) -> "Sample":
@@ -57,6 +57,7 @@ class LogSummary:
     one_step: bool = False  # each row is an episode
     propensity_column: str | None = None
     unlisted: Features | None = None  # the sample's states, where one in `states` stands for them all
+    chronological: bool = False  # the logging rule changed, so the sample's episodes are in order of time
 
     @property
     def listed(self) -> bool:
@@ -77,6 +78,13 @@ class LogSummary:
         pair, usual = self.counts.pair[self.sample.outcome], np.zeros(len(self.counts.heads))
         usual[pair] = chance
         return bool(np.allclose(usual[pair], chance, rtol=1e-6, atol=0))
+
+    @property
+    def on_learning(self) -> str:
+        """What bounds assume of a logging rule that may have learned."""
+        if self.chronological:
+            return "each episode's choices rested only on episodes that began before it."
+        return "the logged choices did not rest on how other episodes turned out."
 
     @cached_property
     def visits(self) -> np.ndarray:

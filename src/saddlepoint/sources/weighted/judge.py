@@ -53,9 +53,18 @@ class Judge:
     def bounds(self, acting: Acting, stages: Stages, rows: Floats, risks: Floats) -> Floats:
         """Lower bounds on `rows @ totals`, each of which fails with at most its risk."""
 
+        def bound(row: Floats, risk: float) -> float:
+            own = row * (np.arange(len(row)) < self.comparison.size)
+            # Under a changing rule, the policy's episodes count in order of time and the logged ones do not.
+            parts = (
+                [own, row - own]
+                if self.setting.log.chronological and own.any() and (row - own).any()
+                else [row]
+            )
+            return sum(self.scorer(part).bound(acting, stages, np.log(risk / len(parts))) for part in parts)
+
         def some(first: int, last: int) -> list[float]:
-            pairs = zip(rows[first:last], np.log(risks[first:last]), strict=True)
-            return [self.scorer(row).bound(acting, stages, log_risk) for row, log_risk in pairs]
+            return list(map(bound, rows[first:last], risks[first:last]))
 
         return np.concatenate(over_ranges(some, len(rows), len(rows) * len(self.episodes.rows)))
 
@@ -128,7 +137,8 @@ class Judge:
             f"the column {quoted(column)} holds the chance that each logged action had{rounded}{least}."
             if column
             else "the state holds all that the logged choices rested on.",
-            "episodes are independent, and those to come are like those logged.",
+            "episodes share no shocks, and those to come are like those logged.",
+            setting.log.on_learning,
             setting.ranges.describe(),
             *(f"{each}." for each in self.assumed if each.startswith("episodes")),
         )

@@ -49,7 +49,7 @@ class Scorer:
         self._knowing = _COMPLEMENT if len(episodes.setting.log.actions) == 2 else _GUESSED
         self._knowing = _AT_LEAST if self._least and self._knowing == _GUESSED else self._knowing
         if math.isfinite(self.worst):
-            clearance, self._logged = episodes.clearance(own), episodes.clearance(logged, episodes.lasts)
+            clearance, self._logged = episodes.clearance(own), episodes.clearance(logged, episodes.mingled)
             self._typical = clearance[episodes.lasts] + self._logged
             self._gains, row = clearance, np.array(own, np.float64)
             self._margins = _by_step(self._gains, episodes.earned, row, episodes.step, episodes.worst(own))
