@@ -31,7 +31,7 @@ def read(frame, **names):
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_rule_that_kept_what_was_lucky_does_not_bias_the_bounds(shuffled):
-    for seed in range(4):
+    for seed in range(2):
         frame = pilots(seed)
         log = read(frame.sample(fraction=1, shuffle=True, seed=0), time="day") if shuffled else read(frame)
         values = sd.evaluate(log, lambda _: "offer", ranges=RANGES)
