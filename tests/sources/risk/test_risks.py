@@ -258,8 +258,11 @@ def test_a_chance_is_learned_without_a_range(as_environment):
     assert low <= true["P(cost > 1)"] <= high <= 0.2 and true["gain"] > 1.9
     assert objection(named, result) is None
     if as_environment:
-        low, high = sd.evaluate(source, result, steps=3000, seed=1).intervals["P(cost > 1)"]
-        assert low <= true["P(cost > 1)"] <= high < low + 0.1
+        again = sd.evaluate(source, result, steps=3000, seed=1)
+        chance, (low, high) = again["P(cost > 1)"], again.intervals["P(cost > 1)"]
+        # The nearer the learned chance is to its target, the more its 1,000 episodes vary.
+        error = (chance * (1 - chance) / 1000) ** 0.5
+        assert low <= true["P(cost > 1)"] <= high < low + 9.5 * error
 
 
 @pytest.mark.parametrize("as_environment", [False, True])
