@@ -31,13 +31,16 @@ def read(frame, **names):
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_rule_that_kept_what_was_lucky_does_not_bias_the_bounds(shuffled):
-    for seed in range(2):
+    intervals = []
+    for seed in range(5):
         frame = pilots(seed)
         log = read(frame.sample(fraction=1, shuffle=True, seed=0), time="day") if shuffled else read(frame)
-        values = sd.evaluate(log, lambda _: "offer", ranges=RANGES)
-        assert values.intervals["cost"][0] <= 0.5 <= values.intervals["cost"][1]
+        intervals.append(sd.evaluate(log, lambda _: "offer", ranges=RANGES).intervals)
         goal = {"at_least": {"reach": 0.9}, "at_most": {"cost / reach": 0.4999}}
         assert sd.learn(log, ranges=RANGES, **goal).status == "undecided"
+    # The lucky pilots can look like a drift, which withdraws the intervals.
+    shown = [each["cost"] for each in intervals if each]
+    assert len(shown) >= 2 and all(low <= 0.5 <= high for low, high in shown)
 
 
 @pytest.mark.parametrize("most_rows", [sample.SAMPLE_ROWS, 40_000])
