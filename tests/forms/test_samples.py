@@ -125,3 +125,17 @@ def test_a_tree_keeps_to_what_is_offered_in_other_states():
     policy = sd.learn(sd.Log(matching_log()), **MATCHING, form=sd.Tree(2)).policy
     table = acting_in(policy, Labels([7, 8], "state"), offered=[[0], [0, 1]].__getitem__)
     assert [table(7), table(8)] == [0, 1]
+
+
+@pytest.mark.parametrize("form", THRESHOLDS)
+def test_a_form_is_evaluated_in_states_that_its_log_never_saw(form, tmp_path):
+    result = sd.learn(sd.Log(matching_log()), **MATCHING, form=form)
+    for size in (1, 4):
+        paid = {"x": [[1, 0]] + [[0, 1]] * (size - 1)}
+        model = sd.MDP(np.full((size, 2, size), 1 / size), paid, discount=0.5, start=0)
+        assert sd.evaluate(model, result)["x"] == pytest.approx(2)
+    other, terms = matching_log(states=(-1, 0, 5), p=0.5), {"discount": 0.5, "ranges": {"x": (0, 1)}}
+    other.drop("p").write_csv(tmp_path / "other.csv")
+    assert sd.evaluate(sd.read_log(tmp_path / "other.csv"), result, start=5, **terms)["x"] == pytest.approx(2)
+    weighted = sd.Log(other, propensity="p", one_step=True)
+    assert sd.evaluate(weighted, result, **terms)["x"] == pytest.approx(1, abs=0.05)

@@ -1,7 +1,11 @@
 """Restates a policy in a model's own states and actions, matching them by name."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
+from saddlepoint.policies.formed import acting_in
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Mask, offsets, owners, pair_keys
 from saddlepoint.problems.clock import TimedStates
@@ -18,6 +22,8 @@ def aligned(policy: Policy, model: MDP) -> TablePolicy:
     """
     if not isinstance(policy, TablePolicy):
         raise InputError("This policy is for measured states, not a model's. Run it in its simulator.")
+    if not model.criterion.clocked:
+        policy = acting_in(policy, model.states, model.terminal, partial(_offered, model))
     horizon, rows = _rows(policy, model)
     pairs, n_states, steps = model.pairs, len(model.states), horizon or 1
     row, action, probability = _entries(policy, model, rows, steps)
@@ -45,6 +51,11 @@ def aligned(policy: Policy, model: MDP) -> TablePolicy:
         model.terminal,
         horizon,
     )
+
+
+def _offered(model: MDP, state: int) -> list[Any]:
+    first, last = model.pairs.first_pair[state : state + 2]
+    return [model.actions[action] for action in model.pairs.action[first:last]]
 
 
 def _rows(policy: TablePolicy, model: MDP) -> tuple[int | None, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.policies.formed import acting_in
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import owners
@@ -107,7 +108,11 @@ def _choices(log: LogSummary, policy: Any, horizon: int | None) -> SupportedActi
         names = Labels(dict.fromkeys(taken), "action")
         action = np.array([names.index(each) for each in taken])
         return _renumbered(log, SupportedActions.steady(np.array(states), action, np.array(chances)), names)
-    policy = checked_table(policy, horizon)
+
+    def offered(state: int) -> list[Any]:
+        return [log.actions[action] for action in (log.offered and log.offered[state]) or ()]
+
+    policy = acting_in(checked_table(policy, horizon), log.states, log.terminal, offered)
     stages = (policy.horizon and horizon) or 1
     step, row = np.divmod(owners(policy.first_entry).astype(np.int64), len(policy.states))
     state = log.states.positions_of(policy.states)[row]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.policies.formed import acting_in
 from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.policies.segments import SegmentPolicy
 from saddlepoint.problems.arrays import Floats
@@ -122,10 +123,12 @@ def _segments(log: LogSummary, policy: SegmentPolicy) -> np.ndarray:
 
 
 def _from_table(episodes: Episodes, policy: TablePolicy) -> Acting:
-    log, size = episodes.setting.log, len(policy.states)
+    log = episodes.setting.log
     # A log whose states are not listed has one that stands for them all.
     whole = log.listed or not log.state_columns or policy.states.find(log.states[0]) is not None
     states, state = (log.states, episodes.state) if whole else (list(log.features.states()), episodes.rows)
+    policy = acting_in(policy, Labels(dict.fromkeys(states), "state"))
+    size = len(policy.states)
     row = np.array([-1 if (at := policy.states.find(each)) is None else at for each in states])[state]
     if policy.unseen_action is None and (row < 0).any():
         raise InputError(
