@@ -129,3 +129,9 @@ def test_rows_are_not_pooled_where_one_action_is_cut_off_more_often():
     result = sd.learn(log, at_least={"a": 0.5, "b": 0.9}, **terms)
     low, high = result.intervals["b"]
     assert low < 2 * result.policy.probabilities[0, 0] < high
+
+
+def test_a_start_is_refused_for_its_true_cause_where_states_are_not_listed():
+    rows = {"episode": 0, "state": range(30), "action": [0, 1] * 15, "x": 1.0, "p": 0.5}
+    with pytest.raises(sd.InputError, match="states seldom repeat"):
+        sd.learn(sd.Log(pl.DataFrame(rows), propensity="p"), discount=0.9, start=2, assume=["markov"])

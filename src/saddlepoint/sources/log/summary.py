@@ -117,6 +117,11 @@ class LogSummary:
                 "This log does not say where episodes begin. Give `start`: a state, or a probability for "
                 "each state. If it has a column of episodes, name that with `episode`."
             )
+        if start is not None and not self.listed and self.state_columns:
+            raise InputError(
+                "This log's states seldom repeat or have empty cells, so they are not listed, and `start` "
+                "cannot name one. Leave out `start`, or round, bin or fill the columns of the state."
+            )
         return start_distribution(start, self.states)
 
     @cached_property
