@@ -38,9 +38,14 @@ def test_a_rule_that_kept_what_was_lucky_does_not_bias_the_bounds(shuffled):
         intervals.append(sd.evaluate(log, lambda _: "offer", ranges=RANGES).intervals)
         goal = {"at_least": {"reach": 0.9}, "at_most": {"cost / reach": 0.4999}}
         assert sd.learn(log, ranges=RANGES, **goal).status == "undecided"
-    # The lucky pilots can look like a drift, which withdraws the intervals.
-    shown = [each["cost"] for each in intervals if each]
-    assert len(shown) >= 2 and all(low <= 0.5 <= high for low, high in shown)
+    assert all(each["cost"][0] <= 0.5 <= each["cost"][1] for each in intervals)
+
+
+def test_a_real_drift_still_shows_under_a_rule_that_learns():
+    frame = pilots(0).with_columns(
+        cost=pl.col("cost") * ((pl.col("day") < 1500) | (pl.int_range(pl.len()) % 4 > 0))
+    )
+    assert "early and late" in sd.learn(read(frame, time="day"), maximize="cost", ranges=RANGES).reason
 
 
 @pytest.mark.parametrize("most_rows", [sample.SAMPLE_ROWS, 40_000])

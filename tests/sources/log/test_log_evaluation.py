@@ -142,8 +142,10 @@ def cut_after_ten_steps(episodes, **columns):
     return pl.DataFrame(rows | {"terminated": False} | columns)
 
 
-def test_the_unseen_rest_of_logged_episodes_is_named_with_the_limit_that_leaves_it_out():
-    log, goal = sd.Log(cut_after_ten_steps(2000)), {"at_least": {"gain - logged gain": 0}}
+@pytest.mark.parametrize("names", [{}, {"propensity": "chance"}])
+def test_the_unseen_rest_of_logged_episodes_is_named_with_the_limit_that_leaves_it_out(names):
+    frame = cut_after_ten_steps(2000, chance=np.tile([0.49, 0.51], 10_000))
+    log, goal = sd.Log(frame, objectives=["gain"], **names), {"at_least": {"gain - logged gain": 0}}
     terms = {"discount": 0.95, "ranges": {"gain": (0, 2)}}
     result = sd.learn(log, **goal, **terms)
     assert result.status == "undecided"

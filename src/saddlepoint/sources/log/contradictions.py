@@ -19,6 +19,7 @@ _MOST_TIMED_ROWS = 250_000  # A shock shows only among rows of the same time, so
 _MOST_CENSORED = 100  # objectives
 _LEAST_ROWS = 30  # of a pair, for its mean to be worth comparing with
 ALARM = 4.5  # standard errors; a normal score passes that about once in 150,000
+_LUCK = 0.5  # of each pair's own standard error, which choosing by its early rows can add to a score
 _BUCKETS = 65_521  # a prime, into which pairs and what came before them are hashed
 NEXT_STATE = -1  # in place of an objective's column
 
@@ -54,6 +55,7 @@ def contradictions(log: LogSummary, columns: list[int]) -> dict[int, str]:
     most = _MOST_ROWS if sample.time is None else _MOST_TIMED_ROWS
     past = _Past(log.counts, sample.last(_MOST_ROWS))
     clock = _Clock(log.counts, sample.rows(slice(None, None, len(sample) // most + 1)))
+    clock.learning = log.chronological
     # Random scores turn the next state into numbers, whose means move if its distribution does.
     scores = np.random.default_rng(0).standard_normal((2, len(log.states) + 2))
     for column, score in [*((column, None) for column in columns), *((NEXT_STATE, each) for each in scores)]:
@@ -102,6 +104,8 @@ def drift(time: Floats, values: Floats, what: str) -> str | None:
 
 
 class _Rows:
+    learning = False  # whether the logging rule may have kept to the pairs whose early rows were lucky
+
     def __init__(self, counts: Counts, sample: Sample) -> None:
         self.sample, self.successor = sample, counts.successor.take(sample.outcome)
         self.pair = pair = counts.pair.astype(np.intp).take(sample.outcome)
@@ -144,6 +148,8 @@ class _Rows:
             largest = np.zeros(self._pairs)
             np.maximum.at(largest, self.pair, np.abs(guess * self._surprise))
             total -= largest.sum()
+        if self.learning:
+            total -= _LUCK * np.sqrt(self._variance * np.bincount(self.pair, guess**2, self._pairs)).sum()
         return float(total / error)
 
 

@@ -171,6 +171,7 @@ class WeightedLog(Source[Floats]):
         return (
             advice.doubts(self, goal, evaluation)
             + advice.more_rows(self.setting.log, growth)
+            + advice.cut_off(self.judge.episodes, linear, evaluation, self.comparison.parted(linear.rows))
             + advice.more_digits(self.judge.episodes.rounding, self._model.chance)
             + advice.with_propensities(self.setting, bool(self.judge.episodes.step.any()))
         )
