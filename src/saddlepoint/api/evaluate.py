@@ -8,9 +8,10 @@ import numpy as np
 from saddlepoint.api.opening import opened
 from saddlepoint.api.policies import loaded, policy_for_units, policy_on, runnable
 from saddlepoint.planning.evaluation import whole_totals
+from saddlepoint.policies.formed import Call
 from saddlepoint.policies.memory_policy import MemoryPolicy
-from saddlepoint.policies.mixture import MixturePolicy
-from saddlepoint.policies.policy import Policy
+from saddlepoint.policies.mixture import FunctionPolicy, MixturePolicy
+from saddlepoint.policies.policy import Policy, TablePolicy
 from saddlepoint.problems.arrays import Floats
 from saddlepoint.problems.combinations import mentioned
 from saddlepoint.problems.equal_steps import EqualSteps
@@ -130,11 +131,24 @@ def _sampled(simulator: Any, policy: Any, goal: Goal, terms: Any) -> Values:
 
     terms = terms | {"steps": _STEPS if terms.get("steps") is None else terms["steps"]}
     with sampling(simulator, goal, terms, counting=False) as sampler:
+        # With the seed that the policy was learned by, it must not meet the same episodes.
+        sampler.branch(sampler.rng.spawn(1)[0], follows=_may_be_learned(policy))
         source = GivenPolicy(sampler)
         trial = source.evaluate(policy, source.linear(goal), 1 - source.risk.confidence)
     if not trial.evidence.episodes:
         raise InputError(f"An episode can take {sampler.length:,} steps: give more steps than that.")
-    return values_of(source, trial, goal.per_step)
+    values = values_of(source, trial, goal.per_step)
+    values.warnings += (sampler.replays,) if sampler.replays else ()
+    return values
+
+
+def _may_be_learned(policy: Any) -> bool:
+    """Whether it may come from an environment's episodes, unlike a function or a table for a model."""
+    if isinstance(policy, FunctionPolicy) and isinstance(policy.function, Policy | Call):
+        return _may_be_learned(policy.function)
+    return (
+        policy.unseen_action is not None if isinstance(policy, TablePolicy) else not isinstance(policy, Call)
+    )
 
 
 def _exact(model: MDP, policy: Any, asked: tuple[str, ...], per_step: bool) -> Values:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
+from saddlepoint.environments.generators import borrowed
 from saddlepoint.multiagent.learned_equilibrium import GameExperience, LearnedEquilibrium
 from saddlepoint.multiagent.playing import Run, learn_on_environment, learn_on_game
 from saddlepoint.problems.errors import InputError, number_between, unknown, whole_number
@@ -46,7 +47,10 @@ def learn_equilibrium(
         )
         rng = seeded(seed, earlier.steps)
         run = Run(learner, earlier, whole_number(steps, "steps", 0 if earlier.steps else 1), rng)
-        return learn_on_game(game, run) if isinstance(game, MarkovGame) else learn_on_environment(game, run)
+        if isinstance(game, MarkovGame):
+            return learn_on_game(game, run)
+        with borrowed(game, rng):
+            return learn_on_environment(game, run)
 
 
 @contextmanager

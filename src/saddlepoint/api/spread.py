@@ -210,6 +210,7 @@ def _in_environment(
     )
     with sampling(source, goal, Terms(**terms), counting=False) as sampler:  # type: ignore[typeddict-item]
         assert not isinstance(sampler.source, MDP)
+        sampler.branch(rng := rng.spawn(1)[0], follows=False)
         for target in goal.targets:
             target.parts(sampler.objectives)
         needed = sampler.limit or sampler.criterion.steps_until(NEGLIGIBLE)

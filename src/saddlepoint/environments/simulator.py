@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from saddlepoint.environments.action_masks import Allowed, offered
 from saddlepoint.environments.costs import cost_names, listed_costs
+from saddlepoint.environments.generators import borrowed
 from saddlepoint.environments.registry import make
 from saddlepoint.environments.seeds import seeds_only_np_random
 from saddlepoint.environments.time_limits import lift, liftable, time_limits, timed_layers, untimed, watching
@@ -45,7 +46,8 @@ class Simulator:
         self._limits, self._liftable = time_limits(env), liftable(env)
         self._streams = seeds_only_np_random(env)
         self.info: Any = {}  # of the latest reset or step
-        outcome = self._first_step()
+        with borrowed(None):  # The user's global generators stay as they are.
+            outcome = self._first_step()
         if (
             not isinstance(outcome, tuple)
             or len(outcome) not in (5, 6)
@@ -112,7 +114,7 @@ class Simulator:
         if self._env is None:
             source = self._source
             made = make(source) if isinstance(source, str) else source
-            if callable(made) and (isinstance(made, type) or not hasattr(made, "step")):
+            if _is_maker(made):
                 made = self._guarded("constructor", made)
             if hasattr(made, "possible_agents") or type(made).__name__.endswith("Game"):
                 raise InputError("This is a game between agents: use learn_equilibrium.")
@@ -127,6 +129,11 @@ class Simulator:
             self._env = single(made)
             self._layers, (self._step, self._outer_limit) = timed_layers(self._env), untimed(self._env)
         return self._env
+
+    @property
+    def can_remake(self) -> bool:
+        """Whether a copy gets a new environment."""
+        return isinstance(self._source, str) or _is_maker(self._source)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own environment from the source."""
@@ -243,6 +250,10 @@ class Simulator:
             raise
         except Exception as error:
             raise environment_failed(what, error) from error
+
+
+def _is_maker(source: Any) -> bool:
+    return callable(source) and (isinstance(source, type) or not hasattr(source, "step"))
 
 
 def _actions(space: Any, grid: Any) -> Labels:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlepoint.environments.generators import borrowed
 from saddlepoint.environments.model_environment import to_gymnasium
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.policies.memory import CHANCE, Event, Memory, Tally
@@ -34,6 +35,7 @@ from saddlepoint.problems.risks import (
     terms_of,
     typical,
 )
+from saddlepoint.problems.seeds import seeded
 from saddlepoint.results.result import Result, Status, Values
 from saddlepoint.sources.assumptions import MARKOV, OBSERVED_RANGES, assumed
 from saddlepoint.sources.known.alignment import aligned
@@ -203,7 +205,9 @@ class _Watch:
         """Of a small part of `steps`."""
         watching = len(self.risks) > len(self.events) and policy is None
         count = min(steps // 10, _LONG_PILOT if self.means else _PILOT * watching)
-        pilot = Pilot.run(self.simulator, count, self.terms.get("seed"), self.discount, self.limit, policy)
+        seed = self.terms.get("seed")
+        with borrowed(self.simulator.env, seeded(seed).spawn(1)[0]):
+            pilot = Pilot.run(self.simulator, count, seed, self.discount, self.limit, policy)
         self.binding.widened(np.array([pilot.paid.min(axis=0, initial=0), pilot.paid.max(axis=0, initial=0)]))
         return pilot
 

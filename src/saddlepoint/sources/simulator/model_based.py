@@ -213,7 +213,7 @@ class ModelBased(SimulatorSource[Proposal]):
 
     def upper_bound(self, goal: LinearGoal, weights: Proof, risk: float) -> Proof | None:
         sampler, multipliers = self.sampler, weights.multipliers
-        if self._contradiction or not sampler.markov or self._unlimited:
+        if self._contradiction or not sampler.markov or self._unlimited or sampler.replays:
             return None
         # Observed ranges count only once the budget is spent.
         spent = not self._searching and (self._doubted or goal.has_objective)

@@ -33,6 +33,7 @@ from saddlepoint.targets.risk import RiskAccount
 
 if TYPE_CHECKING:
     from saddlepoint.environments.simulator import Simulator
+    from saddlepoint.sources.simulator.rollouts.own_noise import OwnNoise
 
 STEPS = 500_000
 # Bounds that come in numbers lose little by a small share of the risk, and a target's one bound gains much.
@@ -76,7 +77,8 @@ def sampling(
             open_simulator(source, goal, terms), terms, workers, earlier, counting, bool(goal.targets)
         )
         try:
-            yield sampler
+            with sampler.seeding():
+                yield sampler
         except (Exception, KeyboardInterrupt) as error:
             if (experience := sampler.keepsake()) is not None:
                 vars(error)["experience"] = experience
@@ -108,6 +110,8 @@ def open_simulator(source: Any, goal: Goal, terms: Terms) -> "MDP | Simulator":
 
 
 class Sampler(Scheduler):
+    _noise: "OwnNoise | None" = None
+
     def __init__(
         self,
         source: "MDP | Simulator",
@@ -131,6 +135,7 @@ class Sampler(Scheduler):
         self.keepsake: Callable[[], object] = lambda: memory.experience if counting and memory.steps else None
         # A run that is continued with the same seed must not see the same episodes again.
         rng = seeded(seed, memory.steps)
+        self._follows, self._learns = earlier is not None, True
         budget = STEPS if steps is None else whole_number(steps, "steps", least=0)
         super().__init__(workers, budget, rng, 2000 if model else 25)
         self.used = 0 if model else min(1, self.budget)  # an environment has shown one step already
@@ -157,12 +162,36 @@ class Sampler(Scheduler):
         else:
             self._runs = EnvironmentRuns(source, self.discount, counting, rules.rejoining)
 
+    @contextmanager
+    def seeding(self) -> Iterator[None]:
+        """Meanwhile, an environment's own generators follow this run's seed."""
+        if isinstance(self.source, MDP):
+            yield
+            return
+        from saddlepoint.sources.simulator.rollouts.own_noise import own_noise
+
+        with own_noise(self.source, self.rng) as self._noise:
+            yield
+            if self._learns and self.used > 1 and not self.replays:
+                self._noise.note_learning()
+
+    def branch(self, rng: np.random.Generator, follows: bool, learns: bool = False) -> None:
+        """Draw from `rng`. If the run `follows` one that learned, it must not meet the same noise."""
+        self.rng, self._follows, self._learns = rng, follows, learns
+        if self._noise:
+            self._noise.seed(rng)
+
+    @property
+    def replays(self) -> str | None:
+        """Why this run's own episodes may repeat an earlier run's."""
+        return self._noise.objection if self._noise and self._follows and self.used > 1 else None
+
     def resume(self, rewards: Floats, steps: int, checks: int) -> None:
         """Go on from a learner that keeps no counts, but has been paid `rewards` (n, J)."""
         self.memory.widen(rewards)
         self.memory.risk = replace(self.memory.risk, checks=checks)
         # With the same seed, the run must not see the same episodes again.
-        self.rng = seeded(int(self.rng.integers(2**63)), steps, checks)
+        self.branch(seeded(int(self.rng.integers(2**63)), steps, checks), follows=True, learns=True)
 
     @property
     def ranges(self) -> Ranges:
@@ -240,6 +269,10 @@ class Sampler(Scheduler):
         The least slack that `lower` shows is too large only if the truly weakest target's bound fails. So
         every target has that slack, and they need not share the risk (an intersection-union test).
         """
+        if self.replays:
+            return np.outer([-np.inf, np.inf], np.ones(len(self.objectives))), np.full(
+                len(goal.rows), -np.inf
+            )
         each, single = np.eye(len(self.objectives)), np.count_nonzero(goal.rows, axis=1) == 1
         rows = np.vstack([each, -each, goal.rows[~single]])
         risks = np.full(len(rows), risk * (_FOR_INTERVALS if len(goal.rows) else 1) / len(rows))
@@ -300,4 +333,4 @@ class Sampler(Scheduler):
             )
         if evidence.unfinished and len(goal.levels):
             return self.rules.overrun()
-        return None
+        return self.replays

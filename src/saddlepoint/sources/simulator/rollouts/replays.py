@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -29,17 +30,21 @@ class UnseededDraws:
     digest: bytes
 
 
-def own_draws(simulator: "Simulator") -> UnseededDraws | None:
-    """Repeats the same seed and actions, so that whatever differs is the simulator's own randomness."""
-    runs = [_run(simulator), _run(simulator)]
+def own_draws(simulator: "Simulator", rewind: Callable[[], None] = lambda: None) -> UnseededDraws | None:
+    """Repeats the same seed and actions, so that whatever differs is the simulator's own randomness.
+
+    What `rewind` puts back before each run is no part of that.
+    """
+    runs = [_run(simulator, rewind), _run(simulator, rewind)]
     if runs[0] != runs[1]:
-        runs += [_run(simulator) for _ in range(_RUNS - 2)]
+        runs += [_run(simulator, rewind) for _ in range(_RUNS - 2)]
     if len(set(runs)) < _TELLING:
         return None
     return UnseededDraws(uuid.uuid4(), hashlib.sha256(repr(runs).encode()).digest())
 
 
-def _run(simulator: "Simulator") -> str:
+def _run(simulator: "Simulator", rewind: Callable[[], None]) -> str:
+    rewind()
     seen = [as_label(simulator.reset(0))]
     for step in range(_STEPS):
         offered = simulator.allowed() or range(len(simulator.actions))

@@ -12,10 +12,10 @@ import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from saddlepoint.environments.generators import Generators
 from saddlepoint.environments.simulator import Simulator
 from saddlepoint.problems.errors import InputError
 from saddlepoint.sources.simulator.rollouts.audit import Audited
-from saddlepoint.sources.simulator.rollouts.generators import reseed
 from saddlepoint.sources.simulator.rollouts.replays import UnseededDraws, own_draws
 
 _ADVICE = (
@@ -75,7 +75,7 @@ def _remade(state: dict[str, Any]) -> Simulator:
     """Its environment is made here, where a constructor may give its generators the same seed every time."""
     simulator = _opened.simulator = Audited(state)
     simulator.reset(0)  # As in the caller, so that a world drawn at the first reset is the same one.
-    reseed(simulator.env)
+    Generators(simulator.env).seed(np.random.default_rng())
     _opened.draws = own_draws(simulator)
     if _opened.draws is None:  # Otherwise the caller can tell the copies apart.
         simulator.audit(_another)
