@@ -26,7 +26,8 @@ def with_chances_clipped(answer: Answer, model: MDP, per_step: bool) -> Answer:
         return _result(answer, names) if names else answer
     names = _chances(answer, model, per_step)
     answer.update(_clipped(answer, names))
-    answer.intervals = _clipped(answer.intervals, names)
+    if answer.intervals:
+        answer.intervals = _clipped(answer.intervals, names)
     return answer
 
 
