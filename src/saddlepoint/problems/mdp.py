@@ -16,7 +16,7 @@ from saddlepoint.problems.input.final_rewards import final_table, without_time
 from saddlepoint.problems.input.labelled import aligned_arrays
 from saddlepoint.problems.input.layouts import dense_rows, outcome_rows, pair_rows
 from saddlepoint.problems.input.rows import UncheckedPairs
-from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
+from saddlepoint.problems.input.starts_and_ends import checked_groups, start_distribution, terminal_mask
 from saddlepoint.problems.input.step_functions import Step, enumerate_states
 from saddlepoint.problems.input.time_varying import from_timed_arrays, varies_with_time
 from saddlepoint.problems.labels import Labels
@@ -235,7 +235,7 @@ class MDP(UnderCriterion):
         states = _labels(options.get("state_names"), n_states, "state", rows.state, rows.successor)
         actions = _labels(options.get("action_names"), n_actions, "action", rows.action)
         within_limit("states times steps in a horizon", len(states) * (criterion.horizon or 0))
-        groups = {name: frozen(np.array(each, int)) for name, each in (options.get("groups") or {}).items()}
+        groups = checked_groups(options.get("groups"), states)
         terminal = terminal_mask(options.get("terminal"), states, groups)
         pairs, objectives, events = timing.checked_pairs(rows, states, actions, terminal, options)
         return self._assemble(pairs, objectives, states, actions, groups, options, events)

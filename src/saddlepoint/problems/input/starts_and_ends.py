@@ -1,6 +1,7 @@
 """Checks where episodes start and end."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,34 @@ def _listed_probabilities(start: Any, states: Labels) -> Floats:
     if len(distribution) != len(states):
         raise InputError(f"start has {len(start):,} probabilities, but there are {len(states):,} states.")
     return distribution
+
+
+def checked_groups(groups: Any, states: Labels) -> dict[str, np.ndarray]:
+    """Each group's state numbers, by its name."""
+    if groups is not None and not isinstance(groups, Mapping):
+        raise InputError(f"groups must be a dict of state numbers by name, not {quoted(groups)}.")
+    return {name: frozen(_members(name, members, states)) for name, members in (groups or {}).items()}
+
+
+def _members(name: str, members: Any, states: Labels) -> np.ndarray:
+    if isinstance(members, np.ndarray) and members.ndim == 1 and members.dtype.kind in "iu":
+        listed: Any = members
+        doubtful = members[(members < 0) | (members >= len(states))].tolist()
+    else:
+        members = members.tolist() if isinstance(members, np.ndarray) else members
+        listed = doubtful = (
+            list(members) if np.iterable(members) and not isinstance(members, str) else [members]
+        )
+    for each in doubtful:
+        if isinstance(each, bool) or not (
+            isinstance(each, Real) and 0 <= float(each) < len(states) and each % 1 == 0
+        ):
+            number = None if isinstance(each, bool | np.bool_) else states.find(each)
+            raise InputError(
+                f"groups[{quoted(name)}] holds {quoted(each)}, but a group lists states by number, from 0 to "
+                f"{len(states) - 1:,}." + ("" if number is None else f" That state's number is {number}.")
+            )
+    return np.array(listed, int)
 
 
 def terminal_mask(terminal: Any, states: Labels, groups: Mapping[str, np.ndarray] | None = None) -> Mask:

@@ -10,7 +10,7 @@ from saddlepoint.problems.arrays import owners
 from saddlepoint.problems.criterion import Criterion
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.final_rewards import final_table
-from saddlepoint.problems.input.starts_and_ends import start_distribution, terminal_mask
+from saddlepoint.problems.input.starts_and_ends import checked_groups, start_distribution, terminal_mask
 from saddlepoint.problems.labels import Labels
 from saddlepoint.problems.limits import within_limit
 
@@ -113,7 +113,7 @@ def from_timed_outcomes(
         )
     criterion, size = Criterion.checked(options.get("discount"), last), len(names)
     within_limit("states", size * (last + 1))
-    groups = {name: np.array(each, int) for name, each in (options.get("groups") or {}).items()}
+    groups = checked_groups(options.get("groups"), names)
     ended, start = (
         terminal_mask(options.get("terminal"), names, groups),
         start_distribution(options.get("start"), names),
