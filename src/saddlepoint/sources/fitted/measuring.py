@@ -12,13 +12,14 @@ from saddlepoint.problems.arrays import Floats
 from saddlepoint.sources.fitted.episodes import GatheredEpisodes
 
 _TRIALS = 30
-_WELL_MEASURED = 0.15  # of the most episodes that any policy has
+_WELL_MEASURED = 0.15  # of the most steps that any policy has had
 
 
 @dataclass(eq=False)
 class MeasuredPolicy:
     policy: Policy
     episodes: Floats  # (n, J + 1) as from `GatheredEpisodes.run`
+    steps: int  # that they took
 
     @property
     def totals(self) -> Floats:
@@ -49,13 +50,21 @@ class MeasuringOracle(Oracle[MeasuredPolicy], ABC):
         self, weights: Floats, accuracy: float, proving: bool = True
     ) -> Response[MeasuredPolicy]:
         policy = self.propose(weights)
-        self.measured.append(MeasuredPolicy(policy, self.episodes.run(policy, self.trial_steps)))
+        self.measured.append(MeasuredPolicy(policy, *self._run(policy, self.trial_steps)))
         return self.measured[-1].response
 
     def measure_again(self, measured: MeasuredPolicy, steps: int) -> None:
-        measured.episodes = np.vstack([measured.episodes, self.episodes.run(measured.policy, steps)])
+        episodes, taken = self._run(measured.policy, steps)
+        measured.episodes, measured.steps = np.vstack([measured.episodes, episodes]), measured.steps + taken
+
+    def _run(self, policy: Policy, steps: int) -> tuple[Floats, int]:
+        before = self.episodes.sampler.used
+        return self.episodes.run(policy, steps), self.episodes.sampler.used - before
 
     def shortlist(self, kept: Collection[MeasuredPolicy]) -> None:
-        """Drop the others that have few episodes: of many such, one always leads by luck alone."""
-        least = _WELL_MEASURED * max(len(each.episodes) for each in self.measured)
-        self.measured = [each for each in self.measured if each in kept or len(each.episodes) >= least]
+        """Drop the others that were little measured: of many such, one always leads by luck alone.
+
+        Steps count, since a policy that quits at once has many episodes for few of them.
+        """
+        least = _WELL_MEASURED * max(each.steps for each in self.measured)
+        self.measured = [each for each in self.measured if each in kept or each.steps >= least]
