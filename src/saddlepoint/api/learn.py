@@ -13,10 +13,9 @@ from saddlepoint.problems.goal import Goal, GoalArguments
 from saddlepoint.problems.mdp import MDP
 from saddlepoint.problems.quantities import is_risk
 from saddlepoint.results.chances import with_chances_clipped
-from saddlepoint.results.result import Result, Status
+from saddlepoint.results.result import Result
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.simulator.experience import Experience
-from saddlepoint.targets.certify import certify
 from saddlepoint.td.q_tables import QTables
 
 if TYPE_CHECKING:
@@ -125,20 +124,51 @@ def learn(
         "n_jobs": n_jobs,
         "scheduler": scheduler,
     }
-
+    run = partial(
+        _from_simulator,
+        asked=asked,
+        method=method,
+        tuning=(step_size, exploration),
+        regressor=regressor,
+        learner=learner,
+        form=form,
+        resume=resume,
+        before=before,
+    )
     if any(is_risk(text, _own_names(source)) for text in asked.quantities):
         from saddlepoint.sources.risk.learning import learn_risks
 
-        refuse("a goal with a chance or a CVaR", resume=resume, regressor=regressor, learner=learner)
-        tuning = {"method": method, "step_size": step_size, "exploration": exploration}
+        refuse(
+            "a goal with a chance or a CVaR", resume=resume, regressor=regressor, learner=learner, form=form
+        )
         if method == "fitted":
             raise InputError('A chance or a CVaR needs states that can be listed: leave out method="fitted".')
-        return learn_risks(source, asked, terms, partial(learn, **tuning, **goal))
+        return learn_risks(source, asked, terms, partial(run, resumable=False))
+    return run(source, **terms)
 
+
+def _from_simulator(
+    source: Any,
+    *,
+    asked: Goal,
+    method: str,
+    tuning: tuple[Any, float | None],
+    regressor: Any,
+    learner: Any,
+    form: "Form | None",
+    resume: Any,
+    before: Result | None,
+    resumable: bool = True,
+    **given: Any,
+) -> Result:
+    """`tuning` is the step size and the exploration. `before` is the result that held `resume`."""
+    from saddlepoint.sources.simulator.resuming import in_earlier_order, resumed
     from saddlepoint.sources.simulator.sampler import open_simulator, sampling
 
+    terms: Any = given
+
     simulator = open_simulator(source, asked, terms)
-    asked, warnings = asked.complete(simulator.objectives), []
+    asked, warnings = in_earlier_order(asked.complete(simulator.objectives), resume), []
     if isinstance(simulator, MDP) and simulator.start is None and not asked.targets:
         live = ~simulator.terminal | simulator.terminal.all()
         simulator, warnings = simulator.changed(start=frozen(live / live.sum())), [_NO_START]
@@ -151,7 +181,7 @@ def learn(
             from saddlepoint.sources.fitted.online import FittedSimulator
 
             learning: SimulatorSource[Any] = FittedSimulator(
-                sampler, resume, regressor, learner, actions is not None
+                sampler, resume, regressor, learner, terms["actions"] is not None
             )
         elif form is not None:
             from saddlepoint.forms.simulated import FormedSimulator
@@ -165,17 +195,17 @@ def learn(
             from saddlepoint.sources.simulator.q_learning import TemporalDifference
             from saddlepoint.td.learner import Learner
 
-            rule = Learner(method, 1, sampler.discount, step_size, exploration)
+            rule = Learner(method, 1, sampler.discount, *tuning)
             learning = TemporalDifference(sampler, asked, rule, resume)
+        if not resumable:
+            learning.continues, sampler.keepsake = False, lambda: None
         learning.announce(asked)
-        result = _settled(asked, learning, resume if form is None else None, before) or certify(
-            asked, learning
-        )
+        result = resumed(asked, learning, resume, before)
     if isinstance(source, MDP) and isinstance(simulator, MDP):
         from saddlepoint.sources.simulator.final_steps import in_own_states
 
         result = with_chances_clipped(in_own_states(result, source, simulator), source, asked.per_step)
-    result = result.with_quantities()
+    result = replace(result, resumed=resume is not None).with_quantities()
     return result.changed(warnings=(*result.warnings, *warnings)) if warnings else result
 
 
@@ -183,22 +213,6 @@ def _own_names(source: Any) -> Sequence[str]:
     """The objectives that a source has before it is opened."""
     names = getattr(source, "objectives", ())
     return names if isinstance(names, tuple) else ()
-
-
-def _settled(
-    goal: Goal, learning: "SimulatorSource[Any]", experience: Any, before: Result | None
-) -> Result | None:
-    """ "Met", if that follows from an earlier check once it has its ranges."""
-    from saddlepoint.sources.simulator.source import Reopened
-
-    sampler, check = learning.sampler, getattr(experience, "open_check", None)
-    if check is None or not Reopened.suits(check, goal, sampler):
-        return None
-    result = certify(goal, Reopened(sampler, check, learning.method))
-    if result.status != Status.MET:
-        return None
-    kept = {name: getattr(before, name) for name in ("state_values", "q_values", "curve")} if before else {}
-    return replace(result, experience=sampler.keepsake() or experience, **kept)
 
 
 def _method_for(simulator: Any, method: str, resume: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from saddlepoint.forms.estimated import FormChooser
-from saddlepoint.forms.kinds import Form
+from saddlepoint.forms.kinds import Form, Rule
 from saddlepoint.forms.search import Finding
 from saddlepoint.policies.policy import TablePolicy
 from saddlepoint.policies.strategy import Strategy
@@ -36,7 +36,8 @@ class FormedSimulator(ModelBased):
 
     def __init__(self, sampler: Sampler, form: Form) -> None:
         super().__init__(sampler)
-        self._form = form
+        # Nothing that can be saved says whether two rules are the same.
+        self._form, self.form, self.continues = form, repr(form), not isinstance(form, Rule)
         self._formed: tuple[Any, FormChooser[Proposal]] | None = (
             None  # and the oracle that it was made beside
         )

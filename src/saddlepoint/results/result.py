@@ -174,6 +174,7 @@ class Result(UnderCriterion, Displayed):
     form: FormEvidence | None = None  # where one was asked for
     reason: str | None = None  # why it is undecided, and what would settle it
     steps: int = 0  # simulator steps or log rows used
+    resumed: bool = False  # it also rests on the steps of earlier runs
     assumed: tuple[str, ...] = ()  # what the user has vouched for
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

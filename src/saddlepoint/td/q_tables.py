@@ -28,7 +28,7 @@ class QTables:
     goal: Goal | None = None  # what the rewards were made from
     extremes: Floats | None = None  # (2, J) the least and the most that a step has paid, and 0
     checks: int = 0  # policies checked so far, each of which has used up a part of the risk
-    open_check: object = None  # what `learn` needs to settle a check that lacked a range
+    open_check: object = None  # what `learn` needs to go on with an undecided check
 
     def __post_init__(self) -> None:
         index = self.index

@@ -170,7 +170,7 @@ def test_a_reason_names_the_target_that_is_missed():
     terms = {"ranges": {"r0": (-100, 100), "r1": (0, 1)}, "discount": 0.5, "steps": 500, "seed": 0}
     with sampling(Scripted(wide), goal, terms, counting=False) as sampler:
         linear, evidence = sampler.ranges.linear(goal, sampler.criterion), sampler.check(lambda state: 0, 400)
-        assert "r1 is about 0.49, which misses 0.5" in why_not(sampler, goal, linear, evidence, 0.02)
+        assert "r1 is about 0.49, which misses 0.5" in why_not(sampler, goal, linear, evidence, 0.02, True)
 
 
 def test_totals_are_not_refuted_by_a_limit_that_no_episode_was_seen_to_keep():

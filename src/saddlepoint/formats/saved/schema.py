@@ -364,6 +364,9 @@ class OpenCheck(Record):
     evidence: Evidence
     share: Share
     spliced: bool
+    length: Whole
+    ends: Floats
+    form: str | None = None
 
 
 class Experience(Observations):
@@ -524,6 +527,7 @@ class Result(Record):
     certificate: Certificate | MemoryCertificate | None = None
     reason: str | None = None
     steps: Whole = 0
+    resumed: bool = False
     assumed: Texts = ()
     assumptions: Texts = ()
     warnings: Texts = ()

@@ -243,6 +243,8 @@ def meaning(found: Result | Frontier) -> str:
     """What the numbers are."""
     kind = found.criterion.describe(found.goal.per_step)
     steps = f", from {found.steps:,} step{'s' * (found.steps != 1)}" if found.steps else ""
+    if isinstance(found, Result) and found.resumed:
+        steps += " and those of the resumed run" if steps else ", from the steps of the resumed run"
     return f"Values are {kind}{steps}."
 
 

@@ -96,9 +96,13 @@ class GatheredEpisodes:
             [1.0],
         )
 
+    @property
+    def least_budget(self) -> int:
+        return _FEWEST_EPISODES * self.sampler.length
+
     def require_budget(self) -> None:
         sampler = self.sampler
-        if sampler.budget < (least := _FEWEST_EPISODES * sampler.length):
+        if sampler.budget < (least := self.least_budget):
             raise InputError(
                 f"An episode can take {sampler.length:,} steps: give steps of at least {least:,}."
             )

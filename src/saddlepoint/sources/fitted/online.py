@@ -60,7 +60,7 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
             signature = _signature(sampler.source)
             self._episodes = GatheredEpisodes(sampler, signature, _resumed(earlier, sampler, signature))
             self._oracle = FittedOracle(self._episodes, signature, regressor)
-        sampler.keepsake = self._experience
+        sampler.keepsake, self.continues = self._experience, learner is None
         self._curve: list[CurvePoint] = []
         self._rehearsed: Forecast | None = None  # by held-out episodes of the best mixture
         self._staked: Evidence | None = None  # the check before its first episode
@@ -70,7 +70,12 @@ class FittedSimulator(SimulatorSource[Mixed], Budget):
         if not self._episodes.kept:
             return None
         steps, extremes = self._episodes.experience().rows(slice(None)), self.sampler.memory.extremes
-        return FittedExperience(**vars(steps), extremes=extremes, checks=self.risk.checks, open_check=check)
+        return FittedExperience(
+            **vars(steps), extremes=extremes, checks=self.sampler.memory.checks, open_check=check
+        )
+
+    def can_learn(self, steps: int) -> bool:
+        return steps >= self._episodes.least_budget
 
     def remains(self) -> bool:
         return (

@@ -13,6 +13,7 @@ from saddlepoint.sources.ranges import Ranges
 # The last entries of an episode's vector.
 _TAIL, _WHOLE, _WEIGHT, _ONE = range(-4, 0)
 _FOR_MEANS = 0.2  # of the risk where episodes are thinned; the rest is for the ratio to their weights
+_USUAL_EPISODES = 30  # the mean length that thinning aims at counts as so many, in a forecast
 _LONGEST_SUM = 200_000  # moments are summed within a batch of at most 100,000 episodes, then over batches
 
 
@@ -95,6 +96,16 @@ class Evidence:
     def over(self, steps: float) -> "Evidence":
         """What `steps` steps of the same kind would show."""
         return replace(self, products=self.products * steps / max(self.steps, 1), steps=steps)
+
+    def continued(self, steps: float) -> "Evidence":
+        """What it would show after `steps` more, without the luck that thinning had in its draws."""
+        sums, shift = self.products[_ONE] / (self.episodes or 1), np.eye(len(self.products))
+        shift[: self._width, _ONE] = self.mean_weight * self.means - sums[: self._width]
+        shift[_WEIGHT, _ONE] = self.mean_weight - sums[_WEIGHT]
+        usual = _USUAL_EPISODES * (self.survival < 1)
+        length = (self.steps + usual / (1 - self.survival or 1)) / (self.episodes + usual or 1)
+        coming = shift @ self.products @ shift.T * steps / max(length * self.episodes, 1)
+        return replace(self, products=self.products + coming, steps=self.steps + steps)
 
     def errors(self, rows: Floats) -> Floats:
         """The standard error of `rows @ means`."""

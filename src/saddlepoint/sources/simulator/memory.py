@@ -47,8 +47,13 @@ class RunRecord:
         )
         self.extremes = self._kept.extremes
         self.steps, self.risk = earlier.steps if earlier else 0, risk
+        self.checks = risk.checks  # for resumed runs: one that never had an episode has risked nothing
         self._counts: list[Counts] = []
         self._starts: list[np.ndarray] = []
+
+    def count_checks(self) -> None:
+        """Say that the checks drawn so far have put their risk at stake."""
+        self.checks = self.risk.checks
 
     def widen(self, rewards: Floats) -> None:
         """Take in rewards (n, J) that were paid."""
@@ -85,7 +90,7 @@ class RunRecord:
                 counts = counts.where(offered)
             starts = starts + np.bincount(np.concatenate(self._starts) % len(starts), minlength=len(starts))
             self._counts, self._starts = [], []
-        if counts is not kept.counts or (kept.steps, kept.checks) != (self.steps, self.risk.checks):
+        if counts is not kept.counts or (kept.steps, kept.checks) != (self.steps, self.checks):
             self._kept = replace(
                 kept,
                 index=index,
@@ -93,6 +98,6 @@ class RunRecord:
                 starts=starts,
                 extremes=self.extremes,
                 steps=self.steps,
-                checks=self.risk.checks,
+                checks=self.checks,
             )
         return self._kept

@@ -15,6 +15,7 @@ from saddlepoint.sources.simulator.advice import to_refute
 from saddlepoint.sources.simulator.check_cost import FEWEST_EPISODES, LONG_CHECK, CheckCost
 from saddlepoint.sources.simulator.estimate import EstimateChooser, Proposal, SimulatorModel, in_own_order
 from saddlepoint.sources.simulator.evidence import Evidence
+from saddlepoint.sources.simulator.experience import Experience
 from saddlepoint.sources.simulator.exploration import explore
 from saddlepoint.sources.simulator.limits import chooser_within_limit
 from saddlepoint.sources.simulator.markov_test import contradiction
@@ -188,17 +189,20 @@ class ModelBased(SimulatorSource[Proposal]):
         return trial
 
     def checked(self, proposal: Proposal, evidence: Evidence, goal: LinearGoal, risk: float) -> Trial:
+        policy = in_own_order(as_checked(proposal.table, self.sampler.memory.experience), self.sampler)
+        trial = self.vetted(self.trial(policy, evidence, goal, risk, proposal.totals), proposal.estimate.seen)
+        self._proposals[trial] = proposal
+        return trial
+
+    def vetted(self, trial: Trial, *seen: Experience) -> Trial:
         sampler, experience = self.sampler, self.sampler.memory.experience
         if sampler.markov and not sampler.model:
-            for earlier in (self._resumed, proposal.estimate.seen):
+            for earlier in (self._resumed, *seen):
                 self._contradiction = self._contradiction or contradiction(earlier, experience)
             sampler.memory.note_contradiction(self._contradiction)
-        policy = in_own_order(as_checked(proposal.table, experience), sampler)
-        trial = self.trial(policy, evidence, goal, risk, proposal.totals)
         if self._contradiction:  # A check rests on the assumption only where episodes were rejoined.
             objection = trial.objection or (self._contradiction if sampler.rules.spliced else None)
             trial = replace(trial, objection=objection, warnings=(self._contradiction,))
-        self._proposals[trial] = proposal
         return trial
 
     def refine(self, evaluation: Evaluation, goal: LinearGoal) -> Trial:
@@ -237,7 +241,10 @@ class ModelBased(SimulatorSource[Proposal]):
                 "estimated model, but a better policy is not ruled out."
             )
             risk = None if self._unlimited else self.risk.for_upper_bounds
-            if needs := self._contradiction or to_refute(self.sampler, targets, lead.proof.multipliers, risk):
+            weights = lead.proof.multipliers
+            if needs := self._contradiction or to_refute(
+                self.sampler, targets, weights, risk, self.continues
+            ):
                 return f"{opening} {needs}"
         return super().explain(goal, lead, evaluation, gap)
 

@@ -80,7 +80,7 @@ class TemporalDifference(GivenPolicy):
         if self._tables is None:
             return None
         return replace(
-            self._tables, goal=self._goal, extremes=memory.extremes, checks=self.risk.checks, open_check=check
+            self._tables, goal=self._goal, extremes=memory.extremes, checks=memory.checks, open_check=check
         )
 
     def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:

@@ -40,6 +40,7 @@ STEPS = 500_000
 _FOR_UPPER_BOUNDS = 0.1  # of the risk; the rest is for checks of single policies
 _FOR_INTERVALS = 0.1  # of a check's risk; the rest is for its targets
 _GROWTH = np.arange(1, 22) / 128  # a check grows by the least of these shares that promises to settle it
+_FURTHER = 1.1 ** np.arange(-50, 210)  # times its steps, over which a check's need is sought
 
 
 class Terms(TypedDict, total=False):
@@ -190,6 +191,7 @@ class Sampler(Scheduler):
         """Go on from a learner that keeps no counts, but has been paid `rewards` (n, J)."""
         self.memory.widen(rewards)
         self.memory.risk = replace(self.memory.risk, checks=checks)
+        self.memory.count_checks()
         # With the same seed, the run must not see the same episodes again.
         self.branch(seeded(int(self.rng.integers(2**63)), steps, checks), follows=True, learns=True)
 
@@ -204,10 +206,12 @@ class Sampler(Scheduler):
         for _ in self._run(policies, steps, min(length, self.length), exploring=True):
             pass
 
-    def check(self, policy: Policy, steps: int, evidence: Evidence | None = None) -> Evidence:
+    def check(
+        self, policy: Policy, steps: int, evidence: Evidence | None = None, length: int | None = None
+    ) -> Evidence:
         """About `steps` steps of whole, fresh episodes. They are added to `evidence` on the same policy."""
         evidence = evidence or self.rules.no_evidence(len(self.objectives), self._may_thin)
-        length = self.length
+        length = length or self.length
         if (
             evidence.survival < 1 and not self.limit
         ):  # Few episodes get so far, so following them costs little.
@@ -232,6 +236,8 @@ class Sampler(Scheduler):
     ) -> Iterator[Rollout]:
         runnable = [self._runnable(each) for each in policies]
         for rollout in self.run(self._runs, runnable, steps, length, exploring, survival):
+            if not exploring:
+                self.memory.count_checks()
             self.note(rollout, whole=survival == 1)
             report("exploring" if exploring else "checking", self.used, self.budget)
             yield rollout
@@ -297,6 +303,14 @@ class Sampler(Scheduler):
         return float(
             steps[bisect(steps[:-1], False, key=lambda each: self.promises(seen.over(each), goal, risk))]
         )
+
+    def steps_to_settle(self, evidence: Evidence, goal: LinearGoal, risk: float) -> float:
+        """How many more a check needs if its estimates are right: infinitely many if none would do."""
+        if self.promises(evidence, goal, risk):
+            return 0
+        steps = evidence.steps * _FURTHER
+        first = bisect(steps, False, key=lambda each: self.promises(evidence.continued(each), goal, risk))
+        return float(np.append(steps, np.inf)[first])
 
     def staked(self, rehearsal: Evidence, goal: LinearGoal, risk: float) -> Evidence:
         """A check with no episode yet, which favours the stakes that would settle the rehearsal soonest."""

@@ -14,10 +14,9 @@ from saddlepoint.results.result import Status
 from saddlepoint.sources.simulator.advice import why_not
 from saddlepoint.sources.simulator.beyond_limit import beyond_limit
 from saddlepoint.sources.simulator.evidence import Evidence
-from saddlepoint.sources.simulator.open_check import OpenCheck
+from saddlepoint.sources.simulator.open_check import OpenCheck, ends_of
 from saddlepoint.sources.simulator.sampler import Sampler
 from saddlepoint.targets.choosers import Candidate, Chooser
-from saddlepoint.targets.risk import RiskAccount
 from saddlepoint.targets.source import Evaluation, Forecast, Source
 
 P = TypeVar("P")
@@ -34,6 +33,9 @@ class Trial(Evaluation):
 
 
 class SimulatorSource(Source[P]):
+    continues = True  # whether a resumed run can go on with its check
+    form: str | None = None  # what its policies are held to
+
     def __init__(self, sampler: Sampler) -> None:
         self.sampler, self.objectives, self.criterion = sampler, sampler.objectives, sampler.criterion
         self.risk, self.assumed = sampler.memory.risk, sampler.assumed
@@ -54,13 +56,29 @@ class SimulatorSource(Source[P]):
             )
 
     def open_check(self, goal: Goal, evaluation: Evaluation) -> OpenCheck | None:
-        """What a resumed run needs to settle this check, if all that it may lack is a range."""
+        """What a resumed run needs to go on with this check, if it has begun and settled nothing."""
         assert isinstance(evaluation, Trial)
-        if np.isfinite(evaluation.shown(self.linear(goal))).all() or evaluation.objection:
+        if not self.continues or evaluation.objection or evaluation.holds(self.linear(goal)):
             return None
-        criterion = Criterion(self.sampler.discount, self.sampler.limit)
-        share, spliced = evaluation.risk / (1 - self.risk.confidence), self.sampler.rules.spliced
-        return OpenCheck(goal, criterion, evaluation.policy, evaluation.evidence, share, spliced)
+        sampler = self.sampler
+        return OpenCheck(
+            goal=goal,
+            criterion=Criterion(sampler.discount, sampler.limit),
+            policy=evaluation.policy,
+            evidence=evaluation.evidence,
+            share=evaluation.risk / (1 - self.risk.confidence),
+            spliced=sampler.rules.spliced,
+            length=sampler.length,
+            ends=ends_of(sampler.ranges),
+            form=self.form,
+        )
+
+    def can_learn(self, steps: int) -> bool:
+        return True
+
+    def vetted(self, trial: Trial) -> Trial:
+        """With what this run's steps say against the assumptions."""
+        return trial
 
     def foreseen(
         self, believed: Floats, seen: Evidence, steps: float, goal: LinearGoal, risk: float
@@ -101,7 +119,8 @@ class SimulatorSource(Source[P]):
 
     def explain(self, goal: Goal, lead: Candidate[P], evaluation: Evaluation, gap: float | None) -> str:
         assert isinstance(evaluation, Trial)
-        return why_not(self.sampler, goal, self.linear(goal), evaluation.evidence, evaluation.risk)
+        evidence, risk = evaluation.evidence, evaluation.risk
+        return why_not(self.sampler, goal, self.linear(goal), evidence, risk, self.continues)
 
 
 @dataclass(frozen=True)
@@ -128,29 +147,3 @@ class GivenPolicy(SimulatorSource[Policy]):
 
     def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:
         return self.trial(policy, self.sampler.check(policy, self.sampler.left), goal, risk)
-
-
-class Reopened(GivenPolicy):
-    """An earlier run's check, judged by the ranges now known, and continued while that is promising."""
-
-    def __init__(self, sampler: Sampler, check: OpenCheck, method: str) -> None:
-        super().__init__(sampler)
-        self.method, self.policy, self._check = method, check.policy, check
-        self.risk = RiskAccount(self.risk.confidence)  # Its risk was drawn when it began.
-        sampler.rules.spliced |= check.spliced
-        if check.evidence.extremes is not None:
-            sampler.ranges.check_totals(check.evidence.extremes)
-
-    @staticmethod
-    def suits(check: OpenCheck, goal: Goal, sampler: Sampler) -> bool:
-        """Whether `check` asked this question, on no assumption that this run lacks."""
-        if (check.goal, check.criterion) != (goal, Criterion(sampler.discount, sampler.limit)):
-            return False
-        if check.spliced and not sampler.rules.rejoining:
-            return False
-        return not sampler.patient(sampler.ranges.linear(goal, sampler.criterion))
-
-    def evaluate(self, policy: Policy, goal: LinearGoal, risk: float) -> Trial:
-        own = self._check.share * (1 - self.risk.confidence)
-        evidence = self.sampler.pursue(policy, self._check.evidence, goal, own, self.sampler.left // 2)
-        return self.trial(policy, evidence, goal, own)
