@@ -43,9 +43,8 @@ class Generators:
         while waiting:
             if (kind := type(item := waiting.pop())) in _ATOMS or id(item) in met:
                 continue
-            if kind is tuple and not gc.is_tracked(
-                item
-            ):  # It holds only numbers and text, as a table's rows do.
+            # Such a tuple holds only numbers and text, as a table's rows do.
+            if kind is tuple and not gc.is_tracked(item):
                 continue
             met[id(item)] = item
             if generator := _handle(item):
