@@ -142,6 +142,21 @@ def test_the_order_of_the_rows_changes_nothing(frame, small_batches, dropped):
         assert np.array_equal(other.sample.rewards, plain.sample.rewards)
 
 
+@pytest.mark.parametrize("order", [("episode", "tick"), ("tick", "episode")])
+def test_episodes_numbered_with_a_point_are_shuffled_as_whole_numbers_are(frame, read, small_batches, order):
+    frame = frame.sort(order).drop("tick").with_columns(pl.col("episode") - 3)
+    pointed, plain = frame.with_columns(pl.col("episode").cast(pl.Float64)), sd.Log(frame)
+    for other in (sd.Log(pointed), read(pointed.write_csv())):
+        assert np.array_equal(other.sample.rewards, plain.sample.rewards)
+
+
+def test_episodes_whose_names_spell_one_number_stay_apart(read):
+    names = ("1", "1.0", "1.00", "01.0", "x.0")
+    log = read("episode,state,action,gain\n" + "".join(f"{name},a,go,1\n{name},b,go,2\n" for name in names))
+    assert outcomes(log) == {("a", "go", "b"): (5, 5), ("b", "go", UNRECORDED): (5, 10)}
+    assert log.sample.first.tolist() == [True, False] * 5
+
+
 def test_the_sample_is_the_end_of_the_same_order_however_small_it_is(frame, small_batches, monkeypatch):
     one_run = frame.select("state", "action", "a")
     whole = sd.Log(frame)

@@ -15,6 +15,8 @@ EPISODE = "\0episode"  # a number that stands for the episode's name
 TIME = "\0time"
 # A log that is out of order is sorted about this many cells at a time, and read once for each such part.
 SORTED_CELLS = 80_000_000
+# The name "12.0" stands for this plus 12, so that it is another episode than "12".
+_POINTED, _MOST_POINTED = 2**62, 2**53
 
 _DATES = [
     day + clock
@@ -90,8 +92,24 @@ def _numbers(episodes: pl.Series) -> pl.Series:
     if episodes.dtype.is_nested() or episodes.dtype == pl.Binary:
         return episodes.hash().reinterpret(signed=True)
     text = episodes.cast(pl.String)
-    hashed, whole = text.hash().reinterpret(signed=True), text.cast(pl.Int64, strict=False)
-    return whole.zip_with((whole.cast(pl.String) == text).fill_null(False), hashed)
+    numbers = _whole(text)
+    if (pointed := text.str.ends_with(".0")).any():
+        bare = _whole(text.str.strip_suffix(".0"))
+        pointed &= bare.is_between(-_MOST_POINTED, _MOST_POINTED).fill_null(False)
+        numbers = (bare + _POINTED).zip_with(pointed, numbers)
+    return numbers.fill_null(text.hash().reinterpret(signed=True))
+
+
+def _whole(text: pl.Series) -> pl.Series:
+    """Null but for whole numbers in their plainest spelling."""
+    whole = text.cast(pl.Int64, strict=False)
+    return whole.set((whole.cast(pl.String) != text).fill_null(True), None)
+
+
+def without_points(episodes: np.ndarray) -> np.ndarray:
+    """The same numbers whether names were saved as 12 or as 12.0, so that both logs are shuffled alike."""
+    pointed = (episodes >= _POINTED - _MOST_POINTED) & (episodes <= _POINTED + _MOST_POINTED)
+    return episodes - _POINTED * pointed if pointed.any() else episodes
 
 
 def _times(table: Table, frame: pl.DataFrame, header: str) -> pl.Series:

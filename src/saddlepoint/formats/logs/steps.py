@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from saddlepoint.formats.logs.columns import Columns
-from saddlepoint.formats.logs.order import EPISODE, TIME, beginnings
+from saddlepoint.formats.logs.order import EPISODE, TIME, beginnings, without_points
 from saddlepoint.formats.tables.naming import distinct, encode
 from saddlepoint.formats.tables.reading import ROW
 from saddlepoint.problems.arrays import Floats, Indices, Mask, frozen, pair_keys
@@ -165,7 +165,8 @@ class StepReader:
         rewards = [frozen(frame[name].to_numpy()) for name in columns.objectives]
         time = frame[TIME].cast(pl.Float64).to_numpy() if columns.time else None
         rows, chances = frame[ROW].to_numpy(), self._propensities(frame)
-        return Steps(state, action, successor, first, begins, episode[begins], rows, rewards, time, chances)
+        unit = without_points(episode[begins])
+        return Steps(state, action, successor, first, begins, unit, rows, rewards, time, chances)
 
     def _propensities(self, frame: pl.DataFrame) -> Floats | None:
         if (name := self.columns.propensity) is None:
