@@ -6,7 +6,9 @@ hidden cause with two decimals. Episodes hide half of their state; a third of th
 replayed. Half of the goals are relative to the logged behaviour. Verdicts and intervals at 95 % confidence
 are judged by the true values. Widths are beside those of the normal approximation to doubly robust scores
 that know the true means. The rows that an undecided result asks for are right within a factor of 2 if a fresh
-log of twice that size is met, and one of half that size is not.
+log of twice that size is met, and one of half that size is not. Those two logs add luck of their own, so the
+rows are also held against the need: the size at which half of fresh logs are met, from six logs at each of
+sizes a factor of 1.41 apart.
 """
 
 from collections import Counter
@@ -18,7 +20,7 @@ import saddlepoint as sd
 from benchmarks.campaigns import LOGGING, Campaign, campaign_trial, episode_trial, width_ratio
 from benchmarks.logged import random_model, simulate, targets_with_margin
 from benchmarks.measure import Figure
-from benchmarks.rows_needed import forecast_trial
+from benchmarks.rows_needed import forecast_trial, need_trial
 
 UNIT = dict.fromkeys("abc", (0, 1))
 
@@ -86,6 +88,14 @@ def run() -> Iterator[Figure]:
         yield Figure(
             f"the rows asked for by {counts['undecided']} undecided {name}",
             f"twice as many suffice in {counts['enough']}, and half do not in {counts['needed']}",
+            measured=f"{counts['right']} within a factor of 2",
+            goal="80 %",
+            reached=counts["right"] >= 0.8 * counts["undecided"],
+        )
+        counts = sum((need_trial(system(seed), seed) for seed in range(30)), Counter())
+        yield Figure(
+            f"the rows asked for by {counts['undecided']} undecided {name}, beside the need",
+            f"{counts['ranged']} give a range too; with it, {counts['near']} come within a factor of 2",
             measured=f"{counts['right']} within a factor of 2",
             goal="80 %",
             reached=counts["right"] >= 0.8 * counts["undecided"],
