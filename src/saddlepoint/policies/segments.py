@@ -15,7 +15,18 @@ from saddlepoint.problems.labels import Labels
 if TYPE_CHECKING:
     import polars as pl
 
+# How exports write a missing number.
+BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan")
 _TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def number_in(part: Any) -> float | None:
+    """A part of a state as a number, NaN for a blank, or None if it is neither."""
+    text = str(part).strip()
+    try:
+        return np.nan if text in BLANKS else float(_TRUTHS.get(text.lower(), part))
+    except (TypeError, ValueError):
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +83,9 @@ class Segments:
 
     @staticmethod
     def _number(part: Any, name: str) -> float:
-        try:
-            return np.nan if part is None or part == "" else float(_TRUTHS.get(str(part).lower(), part))
-        except (TypeError, ValueError):
-            raise InputError(f"The state's {quoted(name)} must be a number, not {quoted(part)}.") from None
+        if (number := number_in(part)) is None:
+            raise InputError(f"The state's {quoted(name)} must be a number, not {quoted(part)}.")
+        return number
 
     def merged(self, chances: Floats) -> tuple["Segments", Floats]:
         """Without the splits below which all segments have the same `chances` (segments, A)."""

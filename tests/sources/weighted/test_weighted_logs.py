@@ -313,6 +313,48 @@ def test_a_function_may_give_chances_when_the_log_is_replayed():
     assert values["gain"] == pytest.approx(0.75) and 0.6 < low < 0.75 < high < 0.9
 
 
+def aged(path, cell, digits, separator=","):
+    """Action 1 suits those under 40. Ages to one digit repeat, so they are listed; to four they are not."""
+    rng = np.random.default_rng(0)
+    age, action = rng.uniform(18, 80, 6000).round(digits), rng.integers(2, size=6000)
+    text = pl.Series(age).cast(pl.String).str.replace(".", "," if separator == ";" else ".", literal=True)
+    columns = {"age": text.scatter(5000, cell), "action": action, "gain": 1 * (action == (age < 40))}
+    pl.DataFrame(columns).with_columns(p=0.5).write_csv(
+        path, separator=separator, decimal_comma=separator == ";"
+    )
+    return sd.read_log(path, state="age", propensity="p", one_step=True)
+
+
+@pytest.mark.parametrize("digits", [1, 4])
+@pytest.mark.parametrize(
+    ("cell", "separator"), [("n/a", ","), ("NA", ";"), ("NULL", ","), ("inf", ","), ("1e20", ",")]
+)
+def test_one_blank_or_huge_cell_leaves_a_measurement_a_number(tmp_path, cell, separator, digits):
+    result = sd.learn(aged(tmp_path / "log.csv", cell, digits, separator), ranges={"gain": (0, 1)})
+    assert result.values["gain"] > 0.97 and not result.warnings
+    assert [result.policy(age, 0) for age in (25.123, 60.123, cell)] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("digits", [1, 4])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "90+"])
+def test_stray_text_in_a_measurement_is_named(tmp_path, cell, digits):
+    result = sd.learn(aged(tmp_path / "log.csv", cell, digits), ranges={"gain": (0, 1)})
+    assert f'"age" holds numbers, but also "{cell}"' in str(result).replace("\n  ", " ")
+
+
+@pytest.mark.parametrize("code", ["007", "1.50", "NA"])
+def test_a_category_is_found_in_a_later_log_whose_codes_all_look_like_numbers(code):
+    def log(codes):
+        rng = np.random.default_rng(len(codes))
+        kind, action = rng.integers([len(codes), 2], size=(3000, 2)).T
+        columns = {"kind": np.array(codes)[kind], "x": rng.random(3000), "action": action, "p": 0.5}
+        frame = pl.DataFrame(columns | {"gain": 1 * ((kind == 0) == action)})
+        return sd.Log(frame, state=["kind", "x"], propensity="p", one_step=True)
+
+    policy = sd.learn(log([code, "12", "B4"])).policy
+    assert sd.evaluate(log([code, "12"]), policy, ranges={"gain": (0, 1)})["gain"] > 0.97
+
+
 def test_a_blank_category_gets_its_own_action_however_it_is_given():
     rng = np.random.default_rng(0)
     kind, action = rng.integers([3, 2], size=(2000, 2)).T

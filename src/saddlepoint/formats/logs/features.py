@@ -7,9 +7,7 @@ import polars as pl
 
 from saddlepoint.formats.tables.cells import are_numerals
 from saddlepoint.formats.tables.reading import ROW, Table
-from saddlepoint.sources.log.features import Features
-
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan"]
+from saddlepoint.sources.log.features import Features, without_blanks
 
 
 def can_be_listed(table: Table, state: Sequence[str]) -> bool:
@@ -56,5 +54,5 @@ def _meant(table: Table, cells: pl.Series) -> pl.Series:
         return cells
     if cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
         return table.respelled(cells)
-    given = cells.str.strip_chars().replace(_MISSING, None)
+    given = without_blanks(cells.str.strip_chars())
     return table.respelled(given) if given.count() and are_numerals(given) else table.as_names(cells)

@@ -25,7 +25,7 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
 from saddlepoint.sources.log.chronology import order_of_time
-from saddlepoint.sources.log.features import Features
+from saddlepoint.sources.log.features import Features, without_blanks
 from saddlepoint.sources.log.summary import LogSummary
 
 _NO_END_FLAG = (
@@ -151,7 +151,8 @@ def _states_meant(columns: Columns, names: list[Any]) -> list[Any]:
     parts = [list(part) for part in zip(*names, strict=True)] if several else [names]
     if columns.table.grid and columns.listed and (columns.one_step or columns.propensity):
         for header, part in zip(columns.state, parts, strict=True):  # These may be compared with thresholds.
-            respelled = columns.table.respelled(pl.Series(header, part))
+            cells = pl.Series(header, part, pl.String)
+            respelled = columns.table.respelled(without_blanks(cells)).fill_null(cells)
             if respelled.n_unique() == len(set(part)):
                 part[:] = respelled
     return list(zip(*map(as_meant, parts), strict=True)) if several else as_meant(parts[0])

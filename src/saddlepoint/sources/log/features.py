@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from saddlepoint.problems.arrays import Floats
+from saddlepoint.policies.segments import BLANKS, number_in
+from saddlepoint.problems.arrays import Floats, Mask
+from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.labels import Labels
+
+_EXACT = 2**53  # the whole numbers up to which a float holds each
+_MANY_NUMBERS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,24 @@ class Features:
     def numbers(self, column: int) -> Floats:
         return self.frame.to_series(column).cast(pl.Float64).to_numpy()
 
+    def are(self, column: int, rows: np.ndarray, category: str) -> Mask:
+        """Which `rows` hold a category, which may come from a log in which this column was text."""
+        cells = self.frame.to_series(column).gather(rows)
+        if self.is_text(column) or (number := number_in(category)) is None or abs(number) > _EXACT:
+            return (cells.cast(pl.String) == category).fill_null(False).to_numpy()
+        return np.isclose(cells.cast(pl.Float64).to_numpy(), number, rtol=0, atol=0, equal_nan=True)
+
+    @cached_property
+    def spoiled(self) -> tuple[str, ...]:
+        """A sentence for each column that a few stray cells keep from being numbers."""
+        return tuple(
+            f"The column {quoted(cells.name)} holds numbers, but also {quoted(stray)}, so its cells count as "
+            "categories and are never compared with a threshold. If it is a measurement, correct or empty "
+            "such cells."
+            for cells in self.frame
+            if cells.dtype == pl.String and (stray := _stray(cells))
+        )
+
     def states(self) -> Iterator[Any]:
         """As a policy is given them: a tuple, or the value of the only column."""
         return iter(self.frame.to_series()) if self.frame.width == 1 else self.frame.iter_rows()
@@ -55,12 +80,30 @@ def _typed(cells: pl.Series) -> pl.Series:
     text = cells.cast(pl.String)
     read = _read(text)
     if read is None:
-        text = text.str.strip_chars().replace("", None)
-        read = _read(text)
+        text = text.str.strip_chars()
+        given = without_blanks(text)
+        read = _read(given) if given.count() else None
     # Digits that a float cannot hold are a name.
-    if read is None or (read.cast(pl.Float64).fill_nan(None).abs() > 2**53).any():
+    if read is None or text.filter(read.cast(pl.Float64).abs() > _EXACT).str.contains(r"^[+-]?\d+$").any():
         return text.fill_null("")
     return read
+
+
+def without_blanks(text: pl.Series) -> pl.Series:
+    return text.set(text.is_in(BLANKS).fill_null(False), None)
+
+
+def _stray(text: pl.Series) -> str | None:
+    """The first cell that is no number, if there are many numbers and few such cells."""
+    if not _numeric(text.gather_every(len(text) // 1000 + 1)).any():
+        return None
+    used = without_blanks(text.unique(maintain_order=True)).drop_nulls()
+    strays = used.filter(~_numeric(used))
+    return strays[0] if 0 < len(strays) <= (len(used) - _MANY_NUMBERS) / 5 else None
+
+
+def _numeric(text: pl.Series) -> pl.Series:
+    return text.str.contains(r"^[+-]?\d*[.,]?\d+([eE][+-]?\d+)?$")
 
 
 def _read(text: pl.Series) -> pl.Series | None:

@@ -99,6 +99,7 @@ class Judge:
                 intervals = lower = None
         # One rare large weight can carry an estimate past all that the total can be.
         ends = episodes.extremes.totals if intervals is None else intervals[:, : comparison.size]
+        spoiled = () if stages[-1][0].ample else log.features.spoiled
         return Evaluation(
             policy=policy,
             totals=comparison.joined(mean.clip(*ends), logged),
@@ -107,7 +108,7 @@ class Judge:
             errors=comparison.joined(errors, logged_errors),
             objection=self.objection,
             assumptions=self._assumptions,
-            warnings=(*log.warnings, *filter(None, [self.objection])),
+            warnings=(*log.warnings, *spoiled, *filter(None, [self.objection])),
             behaviour=comparison.joined(logged, logged),
         )
 

@@ -28,9 +28,10 @@ class OutcomeModel:
         self.by_step = means_by(step, returns, np.ones(end), episodes.step.max() + 1)
         self.by_step[step.max() + 1 :] = self.by_step[step.max()]
         paid, self.segments = returns - self.by_step[step], None
-        ample = np.median(np.bincount(episodes.state[:end])[episodes.state[:end]]) >= _AMPLE_ROWS * size
+        usual_rows = np.median(np.bincount(episodes.state[:end])[episodes.state[:end]])
+        self.ample = log.listed and usual_rows >= _AMPLE_ROWS * size  # each state can stand alone
         named = len(log.state_columns) == 1 and not (log.measured or log.features.has_decimals)
-        if log.listed and (ample or named):
+        if self.ample or (log.listed and named):
             self.cell, cells = episodes.state, len(log.states)
         else:
             state = episodes.described

@@ -25,11 +25,7 @@ def segment_of(segments: Segments, features: Features) -> Indices:
                 numbers[column] = features.numbers(column)
             passes = numbers[column].take(own) <= segments.threshold[node]
         else:
-            passes = (
-                (features.frame.to_series(column).gather(own).cast(str) == category)
-                .fill_null(False)
-                .to_numpy()
-            )
+            passes = features.are(column, own, category)
         for child, taken in enumerate((passes, ~passes), segments.passing[node]):
             members[child] = own.compress(taken)  # Several times faster than indexing by an irregular mask.
     return found
