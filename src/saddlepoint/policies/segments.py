@@ -20,13 +20,10 @@ BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-def number_in(part: Any) -> float | None:
-    """A part of a state as a number, NaN for a blank, or None if it is neither."""
-    text = str(part).strip()
-    try:
-        return np.nan if text in BLANKS else float(_TRUTHS.get(text.lower(), part))
-    except (TypeError, ValueError):
-        return None
+def category_of(part: Any) -> str:
+    """pandas gives NaN or its own NA for a blank among text."""
+    blank = part is None or (isinstance(part, float) and np.isnan(part)) or type(part).__name__ == "NAType"
+    return "" if blank else str(part).strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +56,7 @@ class Segments:
             if (category := self.category[node]) is None:
                 passes = self._number(parts[column], self.names[column]) <= self.threshold[node]
             else:
-                passes = self._text(parts[column]) == category
+                passes = category_of(parts[column]) == category
             node = self.passing[node] + (not passes)
         return int(np.count_nonzero(self.column[:node] < 0))
 
@@ -77,15 +74,12 @@ class Segments:
         return parts
 
     @staticmethod
-    def _text(part: Any) -> str:
-        """pandas gives NaN for a blank among text."""
-        return "" if part is None or (isinstance(part, float) and np.isnan(part)) else str(part).strip()
-
-    @staticmethod
     def _number(part: Any, name: str) -> float:
-        if (number := number_in(part)) is None:
-            raise InputError(f"The state's {quoted(name)} must be a number, not {quoted(part)}.")
-        return number
+        text = category_of(part)
+        try:
+            return np.nan if text in BLANKS else float(_TRUTHS.get(text.lower(), part))
+        except (TypeError, ValueError):
+            raise InputError(f"The state's {quoted(name)} must be a number, not {quoted(part)}.") from None
 
     def merged(self, chances: Floats) -> tuple["Segments", Floats]:
         """Without the splits below which all segments have the same `chances` (segments, A)."""

@@ -15,6 +15,9 @@ from saddlepoint.problems.grid_states import GridStates
 if TYPE_CHECKING:
     import polars as pl
 
+# Not "007", which is a code, nor "1,200", which may be either of two numbers.
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
+
 
 def as_label(value: Any) -> Hashable:
     """A raw observation as a hashable value: arrays and lists become tuples, a dict its sorted items."""
@@ -115,6 +118,7 @@ class Labels(Sequence[Any]):
         """The position of a label or raw observation, else of the label that prints the same, else None.
 
         A label with parts is also found by their values, as they are typed: "3,worn", or 3 for a single part.
+        A number finds a file's name for it, such as "1.50", if there is only one.
         """
         position = self._find(label)
         if position is None and isinstance(label, str | int | float) and self._example:
@@ -147,7 +151,36 @@ class Labels(Sequence[Any]):
             found = isinstance(number, int | float) and number % 1 == 0 and int(number) in self.items
             return self.items.index(int(number)) if found else None
         position = self._positions.get(label) if isinstance(label, Hashable) else None
-        return self._positions_by_text.get(str(label)) if position is None else position
+        if position is None:
+            position = self._positions_by_text.get(str(label))
+        return self._by_value(label) if position is None and isinstance(label, Hashable) else position
+
+    def _by_value(self, label: Any) -> int | None:
+        parts, key = _parts(label), _values(label)
+        texts = self._has_text or any(isinstance(part, str) for part in parts)
+        if not texts or not any(isinstance(each, int | float) for each in key):
+            return None
+        # Two texts that differ are two names, whatever number they spell.
+        found = [
+            at
+            for at in self._positions_by_value.get(key, ())
+            if not any(
+                isinstance(one, str) and isinstance(other, str) and one != other
+                for one, other in zip(parts, _parts(self.items[at]), strict=True)
+            )
+        ]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _has_text(self) -> bool:
+        return any(isinstance(part, str) for label in self.items for part in _parts(label))
+
+    @cached_property
+    def _positions_by_value(self) -> dict[tuple[Any, ...], list[int]]:
+        positions: dict[tuple[Any, ...], list[int]] = {}
+        for at, label in enumerate(self.items):
+            positions.setdefault(_values(label), []).append(at)
+        return positions
 
     def index(self, label: Any) -> int:  # type: ignore[override]
         """Like `find`, but a missing label is an `InputError` that suggests the nearest one."""
@@ -197,6 +230,21 @@ class Labels(Sequence[Any]):
 
     def __repr__(self) -> str:
         return f"{len(self):,} {self.what}s: " + ", ".join(map(quoted, self[:8])) + ", ..." * (len(self) > 8)
+
+
+def _parts(label: Any) -> tuple[Any, ...]:
+    return label if isinstance(label, tuple) else (label,)
+
+
+def _values(label: Any) -> tuple[Any, ...]:
+    """Its parts, with the number or truth in place of each text that plainly spells one."""
+
+    def value(text: str) -> Any:
+        if _NUMERAL.fullmatch(text):
+            return int(text) if _is_integer(text) else float(text.replace(",", "."))
+        return {"true": True, "false": False}.get(text.lower(), text)
+
+    return tuple(value(part) if isinstance(part, str) else part for part in _parts(label))
 
 
 def _typed_parts(typed: str | float, example: tuple[Any, ...]) -> tuple[Any, ...] | None:

@@ -342,17 +342,54 @@ def test_stray_text_in_a_measurement_is_named(tmp_path, cell, digits):
     assert f'"age" holds numbers, but also "{cell}"' in str(result).replace("\n  ", " ")
 
 
-@pytest.mark.parametrize("code", ["007", "1.50", "NA"])
-def test_a_category_is_found_in_a_later_log_whose_codes_all_look_like_numbers(code):
-    def log(codes):
-        rng = np.random.default_rng(len(codes))
-        kind, action = rng.integers([len(codes), 2], size=(3000, 2)).T
-        columns = {"kind": np.array(codes)[kind], "x": rng.random(3000), "action": action, "p": 0.5}
-        frame = pl.DataFrame(columns | {"gain": 1 * ((kind == 0) == action)})
-        return sd.Log(frame, state=["kind", "x"], propensity="p", one_step=True)
+def coded(codes, state=("kind", "x"), path=None, propensity="p"):
+    """Action 1 suits the first code alone. Returns the rows and their log."""
+    rng = np.random.default_rng(len(codes))
+    kind, action, side = rng.integers([len(codes), 2, 2], size=(3000, 3)).T
+    columns = {"kind": [codes[each] for each in kind], "x": rng.random(3000), "side": side, "action": action}
+    frame = pl.DataFrame(columns | {"p": 0.5, "gain": 1 * ((kind == 0) == action)})
+    if path:
+        frame.write_csv(path)
+    options = {"state": state, "propensity": propensity, "objectives": "gain", "one_step": True}
+    return frame.with_columns(best=kind == 0), sd.Log(path or frame, **options)
 
-    policy = sd.learn(log([code, "12", "B4"])).policy
-    assert sd.evaluate(log([code, "12"]), policy, ranges={"gain": (0, 1)})["gain"] > 0.97
+
+@pytest.mark.parametrize("state", [("kind", "x"), ("kind",), ("kind", "side")])
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (["007", "12", "B4"], ["007", "7", "12"]),
+        (["1.10", "12", "B4"], ["1.10", "1.1"]),
+        (["NA", "EU", "12"], ["NA", None, "12"]),
+        (["1.50", "NA", "2.00"], ["1.50", "NA", "2.00", None]),
+        (["12E45", "AB123", "34567"], ["12E45", "34567"]),
+        (["7", "B4", "12"], [7.0, 12.0]),
+        (["007", "B4", "12"], [7, 12]),
+    ],
+)
+def test_a_later_log_judges_what_the_policy_does_on_its_cells(first, later, state):
+    policy, (rows, log) = sd.learn(coded(first, state)[1]).policy, coded(later, state)
+    done = [policy(each if len(state) > 1 else each[0], 0) for each in rows.select(state).iter_rows()]
+    truth = np.mean(rows["best"].to_numpy() == done)
+    assert sd.evaluate(log, policy, ranges={"gain": (0, 1)})["gain"] == pytest.approx(truth, abs=0.04)
+
+
+@pytest.mark.parametrize("codes", [["None", "NA", "1", "2"], ["12E345", "13E400"], ["01", "1", "None"]])
+def test_a_few_codes_stay_apart_although_they_could_be_blanks_or_numbers(codes):
+    assert sd.learn(coded(codes)[1], ranges={"gain": (0, 1)}).values["gain"] > 0.97
+
+
+@pytest.mark.parametrize("propensity", ["p", None])
+@pytest.mark.parametrize(
+    ("codes", "values"),
+    [(["1.50", "2.00"], [1.5, 2]), (["1", "1.5"], [1.0, 1.5]), (["true", "false"], [True, False])],
+)
+def test_a_policy_from_a_file_knows_its_states_by_value(tmp_path, codes, values, propensity):
+    one, two = (
+        sd.learn(coded(codes, state, tmp_path / "log.csv", propensity)[1]).policy
+        for state in (["kind"], ["kind", "side"])
+    )
+    assert [one(each) for each in values] == [two((each, 1)) for each in values] == [1, 0]
 
 
 def test_a_blank_category_gets_its_own_action_however_it_is_given():

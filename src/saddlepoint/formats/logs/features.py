@@ -37,7 +37,8 @@ def read_features(table: Table, state: Sequence[str], action: str, rows: np.ndar
     order = np.empty(len(rows), np.int64)
     order[np.concatenate(places)] = np.arange(len(rows))
     whole = pl.concat(parts)
-    return Features(Features.of(pl.DataFrame([_meant(table, whole[name]) for name in state])).frame[order])
+    meant = pl.DataFrame([_meant(table, whole[name]) for name in state])
+    return Features.of(meant, whole[list(state)]).rows(order)
 
 
 def _require_action(table: Table, frame: pl.DataFrame, state: Sequence[str], action: str) -> None:

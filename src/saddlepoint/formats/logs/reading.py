@@ -25,7 +25,7 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.runtime.progress import report
 from saddlepoint.sources.counts import Counts
 from saddlepoint.sources.log.chronology import order_of_time
-from saddlepoint.sources.log.features import Features, without_blanks
+from saddlepoint.sources.log.features import are_many, without_blanks
 from saddlepoint.sources.log.summary import LogSummary
 
 _NO_END_FLAG = (
@@ -113,7 +113,7 @@ def _read(
         features = read_features(columns.table, columns.state, columns.action, sample.position)
     if (in_time := order_of_time(counts, sample, features)) is not None:
         sample = sample.rows(in_time)
-        features = features and Features(features.frame[in_time] if features.names else features.frame)
+        features = features and features.rows(in_time)
     has_episodes = columns.one_step or columns.episode or (starts.sum() > 1 and not episodes.scattered)
     return {
         "states": states,
@@ -152,7 +152,8 @@ def _states_meant(columns: Columns, names: list[Any]) -> list[Any]:
     if columns.table.grid and columns.listed and (columns.one_step or columns.propensity):
         for header, part in zip(columns.state, parts, strict=True):  # These may be compared with thresholds.
             cells = pl.Series(header, part, pl.String)
-            respelled = columns.table.respelled(without_blanks(cells)).fill_null(cells)
+            given = without_blanks(cells) if are_many(cells) else cells
+            respelled = columns.table.respelled(given).fill_null(cells)
             if respelled.n_unique() == len(set(part)):
                 part[:] = respelled
     return list(zip(*map(as_meant, parts), strict=True)) if several else as_meant(parts[0])

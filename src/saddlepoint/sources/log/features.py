@@ -1,14 +1,14 @@
 """States as columns of numbers and categories."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from saddlepoint.policies.segments import BLANKS, number_in
+from saddlepoint.policies.segments import BLANKS, category_of
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import quoted
 from saddlepoint.problems.labels import Labels
@@ -22,10 +22,34 @@ class Features:
     """N states. A column holds numbers, with NaN for a missing one, or text."""
 
     frame: pl.DataFrame
+    # The text of the columns that were read as numbers. A policy from another log may know it as names.
+    written: dict[str, pl.Series] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Features":
-        return cls(pl.DataFrame([_typed(column) for column in frame]))
+    def of(cls, frame: pl.DataFrame, written: pl.DataFrame | None = None) -> "Features":
+        typed = pl.DataFrame([_typed(column) for column in frame])
+        return cls(
+            typed,
+            {
+                cells.name: cells
+                for cells in (frame if written is None else written)
+                if cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+                and typed[cells.name].dtype != pl.String
+            },
+        )
+
+    def rows(self, taken: np.ndarray) -> "Features":
+        if not self.names:
+            return self
+        return Features(
+            self.frame[taken], {name: cells.gather(taken) for name, cells in self.written.items()}
+        )
+
+    def columns(self, names: Sequence[str]) -> "Features":
+        return Features(self.frame[list(names)], self.written) if names else self
+
+    def as_written(self) -> "Features":
+        return Features(pl.DataFrame([self.written.get(cells.name, cells) for cells in self.frame]))
 
     @classmethod
     def of_labels(cls, states: Labels, names: tuple[str, ...]) -> "Features":
@@ -48,11 +72,14 @@ class Features:
         return self.frame.to_series(column).cast(pl.Float64).to_numpy()
 
     def are(self, column: int, rows: np.ndarray, category: str) -> Mask:
-        """Which `rows` hold a category, which may come from a log in which this column was text."""
-        cells = self.frame.to_series(column).gather(rows)
-        if self.is_text(column) or (number := number_in(category)) is None or abs(number) > _EXACT:
-            return (cells.cast(pl.String) == category).fill_null(False).to_numpy()
-        return np.isclose(cells.cast(pl.Float64).to_numpy(), number, rtol=0, atol=0, equal_nan=True)
+        """Which `rows` a policy would take for this category, even if they all look like numbers here."""
+        cells = self.frame.to_series(column)
+        if self.is_text(column):
+            return (cells.gather(rows) == category).fill_null(False).to_numpy()
+        cells = self.written.get(cells.name, cells).gather(rows)
+        used = cells.unique()
+        alike = used.filter([category_of(each) == category for each in used])
+        return cells.is_in(alike.implode(), nulls_equal=True).to_numpy()
 
     @cached_property
     def spoiled(self) -> tuple[str, ...]:
@@ -78,15 +105,23 @@ def _typed(cells: pl.Series) -> pl.Series:
             cells.name, [None if each is None else str(each) for each in cells.to_list()], pl.String
         )
     text = cells.cast(pl.String)
-    read = _read(text)
+    read, marked = _read(text), False
     if read is None:
-        text = text.str.strip_chars()
+        text = text.str.strip_chars().replace("", None)
         given = without_blanks(text)
-        read = _read(given) if given.count() else None
-    # Digits that a float cannot hold are a name.
-    if read is None or text.filter(read.cast(pl.Float64).abs() > _EXACT).str.contains(r"^[+-]?\d+$").any():
+        read, marked = _read(given), given.null_count() > text.null_count()
+    if read is None:
         return text.fill_null("")
+    huge = text.filter(read.cast(pl.Float64).fill_nan(None).abs() > _EXACT)
+    # Among a few values, "NA" and "12E45" may be codes. Digits that a float cannot hold are a name.
+    if ((marked or len(huge)) and not are_many(read)) or huge.str.contains(r"^[+-]?\d+$").any():
+        return text.str.strip_chars().fill_null("")
     return read
+
+
+def are_many(cells: pl.Series) -> bool:
+    """Whether there are too many different ones to be likely codes."""
+    return cells.head(1000).n_unique() > _MANY_NUMBERS or cells.n_unique() > _MANY_NUMBERS
 
 
 def without_blanks(text: pl.Series) -> pl.Series:

@@ -21,7 +21,6 @@ from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.episodes import Episodes
 from saddlepoint.sources.log.evaluation import GUESSES, NOT_CHOSEN_HERE, checked_table, drawn_by
-from saddlepoint.sources.log.features import Features
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
@@ -115,7 +114,7 @@ def _segments(log: LogSummary, policy: SegmentPolicy) -> np.ndarray:
         raise InputError(
             f"The policy needs the column {quoted(name)}. Name it among those of the log's state."
         )
-    chosen = Features(features.frame[list(segments.names)]) if segments.names else features
+    chosen = features.columns(segments.names)
     for column, category in zip(segments.column.tolist(), segments.category, strict=True):
         if column >= 0 and category is None and chosen.is_text(column):
             raise InputError(f"The policy needs numbers under {quoted(segments.names[column])}, not text.")
@@ -126,7 +125,7 @@ def _from_table(episodes: Episodes, policy: TablePolicy) -> Acting:
     log = episodes.setting.log
     # A log whose states are not listed has one that stands for them all.
     whole = log.listed or not log.state_columns or policy.states.find(log.states[0]) is not None
-    states, state = (log.states, episodes.state) if whole else (list(log.features.states()), episodes.rows)
+    states, state = (log.states, episodes.state) if whole else (_known_to(policy, log), episodes.rows)
     policy = acting_in(policy, Labels(dict.fromkeys(states), "state"))
     size = len(policy.states)
     row = np.array([-1 if (at := policy.states.find(each)) is None else at for each in states])[state]
@@ -138,6 +137,12 @@ def _from_table(episodes: Episodes, policy: TablePolicy) -> Acting:
     unseen = np.eye(1, len(policy.actions), policy.unseen_action or 0)
     kind = np.where(row < 0, len(table), row + size * episodes.step * bool(policy.horizon))
     return _in_log(log, np.vstack([table, unseen]), policy.actions, kind)
+
+
+def _known_to(policy: TablePolicy, log: LogSummary) -> list[Any]:
+    """Each row's state as it was written, if the policy has that name, and otherwise with its numbers."""
+    both = zip(log.features.as_written().states(), log.features.states(), strict=True)
+    return [typed if policy.states.find(written) is None else written for written, typed in both]
 
 
 def _in_log(log: LogSummary, chances: Floats, names: Labels, kind: np.ndarray) -> Acting:

@@ -42,7 +42,7 @@ def grow_segments(
     action = np.unique(action[:_MOST_ROWS], return_inverse=True)[1]
     spread = outcomes.std(axis=0)
     outcomes = ((outcomes - outcomes.mean(axis=0)) / np.where(spread > 0, spread, 1)).T[spread > 0]
-    chosen = Features(features.frame[state]) if features.names else features
+    chosen = features.rows(state)
     columns = [_Binned(chosen, column) for column in range(len(features.names))]
     members, tests = [np.arange(len(action))], list[tuple[int, float, str | None, int]]()
     for rows in members:  # Breadth first, so the limit on segments leaves none of them huge.
