@@ -171,6 +171,12 @@ class Labels(Sequence[Any]):
         ]
         return found[0] if len(found) == 1 else None
 
+    def spelled(self) -> Iterator[tuple[Any, Any]]:
+        """Each label with text that spells a number or a truth, after the value by which it is found."""
+        for key, (at, *others) in self._positions_by_value.items() if self._has_text else ():
+            if not others and key != _parts(label := self.items[at]):
+                yield key if isinstance(label, tuple) else key[0], label
+
     @cached_property
     def _has_text(self) -> bool:
         return any(isinstance(part, str) for label in self.items for part in _parts(label))

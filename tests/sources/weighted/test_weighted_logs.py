@@ -1,4 +1,5 @@
 import re
+import runpy
 from collections import Counter
 
 import numpy as np
@@ -390,6 +391,9 @@ def test_a_policy_from_a_file_knows_its_states_by_value(tmp_path, codes, values,
         for state in (["kind"], ["kind", "side"])
     )
     assert [one(each) for each in values] == [two((each, 1)) for each in values] == [1, 0]
+    for policy, states in ((one, values), (two, [(each, 1) for each in values])):
+        sd.save(policy, tmp_path / "rule.py")
+        assert list(map(runpy.run_path(tmp_path / "rule.py")["action"], states)) == [1, 0]
 
 
 def test_a_blank_category_gets_its_own_action_however_it_is_given():

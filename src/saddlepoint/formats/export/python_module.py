@@ -16,6 +16,7 @@ from saddlepoint.policies import standalone
 from saddlepoint.policies.formed import DecisionTreePolicy, situations_of
 from saddlepoint.policies.situations import Situations
 from saddlepoint.policies.tree import DecisionTree, Equals, Formula, Leaf, Node, linear_text, walk
+from saddlepoint.problems.labels import Labels
 
 _OPENING = '''"""A policy exported by saddlepoint. Call `action(state)`, and give any `step` from 0."""
 
@@ -56,7 +57,10 @@ def python_module(contents: Contents) -> str:
         blocks.append("# Where the tree's action is not available, or a state is not read by its parts.")
     sure, lotteries, names = [], [], {}
     live = set() if own is None or own.by_name else set(own.rows.tolist())
-    for label, step, row in _listed(contents):
+    listed = list(_listed(contents))
+    for value, label in Labels(dict.fromkeys(label for label, _, _ in listed), "state").spelled():
+        names[_literal(value)] = f"    {_literal(value)}: {_literal(label)},\n"
+    for label, step, row in listed:
         key = f"({step}, {_literal(label)})" if timed and step is not None else _literal(label)
         if row in live and (numbered := _numbers_in(label, parts)):
             names[numbered] = f"    {numbered}: {_literal(label)},\n"
