@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -167,18 +167,34 @@ class RulePolicy(TablePolicy):
         return f"{printable(self.name)}({', '.join(filter(None, ['state', settings_text(self.parameters)]))})"
 
 
+def _with_spellings(policy: TablePolicy, states: Labels) -> TablePolicy:
+    """With rows for those of `states` that are a second name for one of its own: "1.50" beside "1.5"."""
+    if policy.unseen_action is None:
+        return policy
+    others = np.setdiff1d(np.arange(len(states)), states.positions_of(policy.states)).tolist()
+    found = {states[at]: own for at in others if (own := policy.states.find(states[at])) is not None}
+    if not found:
+        return policy
+    rows, labels = [*range(len(policy.states)), *found.values()], Labels([*policy.states, *found], "state")
+    table = policy.probabilities[..., rows, :]
+    wider = TablePolicy.from_probabilities(table, labels, policy.actions, policy.terminal[rows])
+    return replace(wider, unseen_action=policy.unseen_action)
+
+
 def acting_in(
     policy: TablePolicy,
     states: Labels,
     terminal: Mask | None = None,
     offered: Callable[[int], Iterable[Any] | None] = lambda state: None,
 ) -> TablePolicy:
-    """A tree's or a rule's table for those of `states` in which it can act. Any other policy stays as it is.
+    """A tree's or a rule's table for those of `states` in which it can act. Any other acts as it did.
 
     `offered` names the actions that are available at a position in `states`, if that is known.
     """
-    if not isinstance(policy, DecisionTreePolicy | RulePolicy) or policy.clocked or policy.states is states:
+    if policy.clocked or policy.states is states:
         return policy
+    if not isinstance(policy, DecisionTreePolicy | RulePolicy):
+        return _with_spellings(policy, states)
     live = np.arange(len(states)) if terminal is None else np.flatnonzero(~terminal)
     own, steps = policy.states.positions_of(states)[live], policy.horizon or 1
     # A tree on names would act in any problem at all, so it must know one of these states.

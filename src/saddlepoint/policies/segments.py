@@ -10,20 +10,26 @@ from saddlepoint.policies.policy import Actor, Policy, Randomness, TablePolicy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import Labels, as_label, spelled_by
 
 if TYPE_CHECKING:
     import polars as pl
 
 # How exports write a missing number.
-BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan")
+BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-def category_of(part: Any) -> str:
+def _text(part: Any) -> str:
     """pandas gives NaN or its own NA for a blank among text."""
     blank = part is None or (isinstance(part, float) and np.isnan(part)) or type(part).__name__ == "NAType"
     return "" if blank else str(part).strip()
+
+
+def is_category(part: Any, category: str) -> bool:
+    """Text must be the same. A number or a truth may be spelled in any way."""
+    value = as_label(part)
+    return _text(part) == category or (isinstance(value, int | float) and value == spelled_by(category))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +62,7 @@ class Segments:
             if (category := self.category[node]) is None:
                 passes = self._number(parts[column], self.names[column]) <= self.threshold[node]
             else:
-                passes = category_of(parts[column]) == category
+                passes = is_category(parts[column], category)
             node = self.passing[node] + (not passes)
         return int(np.count_nonzero(self.column[:node] < 0))
 
@@ -75,7 +81,7 @@ class Segments:
 
     @staticmethod
     def _number(part: Any, name: str) -> float:
-        text = category_of(part)
+        text = _text(part)
         try:
             return np.nan if text in BLANKS else float(_TRUTHS.get(text.lower(), part))
         except (TypeError, ValueError):

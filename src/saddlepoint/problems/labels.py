@@ -160,12 +160,12 @@ class Labels(Sequence[Any]):
         texts = self._has_text or any(isinstance(part, str) for part in parts)
         if not texts or not any(isinstance(each, int | float) for each in key):
             return None
-        # Two texts that differ are two names, whatever number they spell.
+        # Two texts that differ in more than a decimal comma are two names, whatever number they spell.
         found = [
             at
             for at in self._positions_by_value.get(key, ())
             if not any(
-                isinstance(one, str) and isinstance(other, str) and one != other
+                isinstance(one, str) and isinstance(other, str) and other not in (one, one.replace(",", "."))
                 for one, other in zip(parts, _parts(self.items[at]), strict=True)
             )
         ]
@@ -243,14 +243,14 @@ def _parts(label: Any) -> tuple[Any, ...]:
 
 
 def _values(label: Any) -> tuple[Any, ...]:
-    """Its parts, with the number or truth in place of each text that plainly spells one."""
+    return tuple(spelled_by(part) if isinstance(part, str) else part for part in _parts(label))
 
-    def value(text: str) -> Any:
-        if _NUMERAL.fullmatch(text):
-            return int(text) if _is_integer(text) else float(text.replace(",", "."))
-        return {"true": True, "false": False}.get(text.lower(), text)
 
-    return tuple(value(part) if isinstance(part, str) else part for part in _parts(label))
+def spelled_by(text: str) -> Any:
+    """The number or truth that a text plainly spells, or else the text."""
+    if _NUMERAL.fullmatch(text):
+        return int(text) if _is_integer(text) else float(text.replace(",", "."))
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _typed_parts(typed: str | float, example: tuple[Any, ...]) -> tuple[Any, ...] | None:

@@ -1,6 +1,7 @@
 import re
 import runpy
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -364,6 +365,7 @@ def coded(codes, state=("kind", "x"), path=None, propensity="p"):
         (["NA", "EU", "12"], ["NA", None, "12"]),
         (["1.50", "NA", "2.00"], ["1.50", "NA", "2.00", None]),
         (["12E45", "AB123", "34567"], ["12E45", "34567"]),
+        (["None", "x", "1"], ["None", "1", None]),
         (["7", "B4", "12"], [7.0, 12.0]),
         (["007", "B4", "12"], [7, 12]),
     ],
@@ -375,9 +377,56 @@ def test_a_later_log_judges_what_the_policy_does_on_its_cells(first, later, stat
     assert sd.evaluate(log, policy, ranges={"gain": (0, 1)})["gain"] == pytest.approx(truth, abs=0.04)
 
 
-@pytest.mark.parametrize("codes", [["None", "NA", "1", "2"], ["12E345", "13E400"], ["01", "1", "None"]])
-def test_a_few_codes_stay_apart_although_they_could_be_blanks_or_numbers(codes):
-    assert sd.learn(coded(codes)[1], ranges={"gain": (0, 1)}).values["gain"] > 0.97
+@pytest.mark.parametrize("codes", [["None", "NA", "1", "2"], ["12E345", "13E400"], ["01", "1", "NA"]])
+@pytest.mark.parametrize("filed", [False, True])
+def test_a_few_codes_stay_apart_although_they_could_be_blanks_or_numbers(tmp_path, codes, filed):
+    log = coded(codes, path=filed and tmp_path / "log.csv")[1]
+    assert sd.learn(log, ranges={"gain": (0, 1)}).values["gain"] > 0.97
+
+
+def test_a_segment_knows_its_category_by_value():
+    policy = sd.learn(coded(["1.50", "B4", "2"])[1]).policy
+    assert [policy((each, 0.5), 0) for each in ("1.50", 1.5, np.float32(1.5), "1.5", 2)] == [1, 1, 1, 0, 0]
+
+
+def test_a_threshold_is_judged_on_a_later_log_with_a_few_numbers_and_blanks(tmp_path):
+    policy = sd.learn(aged(tmp_path / "log.csv", "NA", 4)).policy
+    rows = coded(["25", "60", "NA"])[0].rename({"kind": "age"})
+    log = sd.Log(rows, state="age", propensity="p", objectives="gain", one_step=True)
+    assert sd.evaluate(log, policy, ranges={"gain": (0, 1)})["gain"] > 0.97
+
+
+def test_a_function_is_given_numbers_and_none_for_whole_numbers_beside_blanks(tmp_path):
+    log = coded([*map(str, range(18, 45)), "NA"], ["kind"], tmp_path / "log.csv")[1]
+    assert sd.evaluate(log, lambda age: int(age is not None and age < 19))["gain"] > 0.99
+
+
+@pytest.mark.parametrize("propensity", ["p", None])
+def test_two_spellings_of_a_state_are_both_judged_as_the_policy_acts(propensity):
+    policy = sd.learn(coded([1.5, 2.5, 3.5], ["kind"], propensity=propensity)[1]).policy
+    policy = replace(policy, unseen_action=0)
+    log = coded(["1.50", "1.5", "2.5"], ["kind"], propensity=propensity)[1]
+    assert policy("1.50") == policy("1.5") == 1
+    assert sd.evaluate(log, policy, ranges={"gain": (0, 1)})["gain"] == pytest.approx(2 / 3, abs=0.04)
+
+
+@pytest.mark.parametrize("propensity", ["p", None])
+def test_states_that_a_policy_does_not_know_are_named(propensity):
+    policy = sd.learn(coded(["1.50", "2.25"], ["kind"], propensity=propensity)[1]).policy
+    values = sd.evaluate(coded(["1.5", "2.25"], ["kind"], propensity=propensity)[1], policy)
+    assert any('does not know the state, such as "1.5"' in each for each in values.warnings)
+
+
+def test_an_exported_tree_knows_its_states_by_value(tmp_path):
+    rows = [
+        f"{state},{action},2.00,1,{int((action == 'b') == (state == '1.50'))}"
+        for state in ("1.50", "2.00", "2.50")
+        for action in "ab"
+    ]
+    (tmp_path / "model.csv").write_text("\n".join(["state,action,next_state,probability,gain", *rows]))
+    model = sd.read(tmp_path / "model.csv", start="1.50", discount=0.9)
+    sd.save(sd.solve(model, form=sd.Tree(leaves=3)).policy, tmp_path / "rule.py")
+    assert list(map(runpy.run_path(tmp_path / "rule.py")["action"], (1.5, 2))) == ["b", "a"]
 
 
 @pytest.mark.parametrize("propensity", ["p", None])

@@ -16,7 +16,6 @@ from saddlepoint.policies import standalone
 from saddlepoint.policies.formed import DecisionTreePolicy, situations_of
 from saddlepoint.policies.situations import Situations
 from saddlepoint.policies.tree import DecisionTree, Equals, Formula, Leaf, Node, linear_text, walk
-from saddlepoint.problems.labels import Labels
 
 _OPENING = '''"""A policy exported by saddlepoint. Call `action(state)`, and give any `step` from 0."""
 
@@ -57,10 +56,9 @@ def python_module(contents: Contents) -> str:
         blocks.append("# Where the tree's action is not available, or a state is not read by its parts.")
     sure, lotteries, names = [], [], {}
     live = set() if own is None or own.by_name else set(own.rows.tolist())
-    listed = list(_listed(contents))
-    for value, label in Labels(dict.fromkeys(label for label, _, _ in listed), "state").spelled():
+    for value, label in own.labels.spelled() if own else ():
         names[_literal(value)] = f"    {_literal(value)}: {_literal(label)},\n"
-    for label, step, row in listed:
+    for label, step, row in _listed(contents):
         key = f"({step}, {_literal(label)})" if timed and step is not None else _literal(label)
         if row in live and (numbered := _numbers_in(label, parts)):
             names[numbered] = f"    {numbered}: {_literal(label)},\n"
@@ -72,7 +70,7 @@ def python_module(contents: Contents) -> str:
     for name, lines in (("TABLE", sure), ("LOTTERIES", lotteries), ("NAMES", [*names.values()])):
         blocks.append(f"{name} = {{" + "\n" * bool(lines) + "".join(lines) + "}")
     if tree is not None:
-        given = "str(bare)" if tree.by_name else "*_parts(state, PARTS)"
+        given = "str(NAMES.get(bare, bare))" if tree.by_name else "*_parts(NAMES.get(bare, state), PARTS)"
         last = f"return _tree({given}{', step' * tree.timed})"
     elif table is not None and table.unseen_action is not None:
         last = f"return {_literal(table.actions[table.unseen_action])}"

@@ -7,7 +7,7 @@ import polars as pl
 
 from saddlepoint.formats.tables.cells import are_numerals
 from saddlepoint.formats.tables.reading import ROW, Table
-from saddlepoint.sources.log.features import Features, without_blanks
+from saddlepoint.sources.log.features import Features, are_many, without_blanks
 
 
 def can_be_listed(table: Table, state: Sequence[str]) -> bool:
@@ -38,7 +38,7 @@ def read_features(table: Table, state: Sequence[str], action: str, rows: np.ndar
     order[np.concatenate(places)] = np.arange(len(rows))
     whole = pl.concat(parts)
     meant = pl.DataFrame([_meant(table, whole[name]) for name in state])
-    return Features.of(meant, whole[list(state)]).rows(order)
+    return Features.of(meant, [whole[name] for name in state]).rows(order)
 
 
 def _require_action(table: Table, frame: pl.DataFrame, state: Sequence[str], action: str) -> None:
@@ -56,4 +56,15 @@ def _meant(table: Table, cells: pl.Series) -> pl.Series:
     if cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
         return table.respelled(cells)
     given = without_blanks(cells.str.strip_chars())
-    return table.respelled(given) if given.count() and are_numerals(given) else table.as_names(cells)
+    return (
+        table.respelled(given)
+        if given.count() and are_numerals(given) and _apart(cells)
+        else table.as_names(cells)
+    )
+
+
+def _apart(cells: pl.Series) -> bool:
+    """Whether reading them as numbers keeps a few codes, such as "01" and "1", from becoming one."""
+    if are_many(cells):
+        return True
+    return cells.str.strip_chars().unique().cast(pl.Float64, strict=False).drop_nulls().is_unique().all()

@@ -63,11 +63,27 @@ def evaluate_by_replay(
         notes = source.examiner.lacking(both_ways), advice.few_starts(setting).strip()
         values.warnings += tuple(filter(None, notes))
     values.assumptions += (NOT_CHOSEN_HERE,)
+    values.warnings += tuple(filter(None, [strangers(log, policy)]))
     blind = visits * ((estimate.tries == 0) & (pairs.action < len(log.actions)))
     if visits[(estimate.tries == 0) & ~pairs.terminal[pairs.state]].sum() > 1e-3:
         named = advice.scarcest(log, estimate, blind) or "actions that it never names"
         values.warnings += (f"The policy does what the log has no rows of: {named}. {GUESSES}",)
     return values
+
+
+def strangers(log: LogSummary, policy: Any) -> str:
+    """A sentence, if a table takes its default action in a twentieth of the log's rows or more."""
+    if type(policy) is not TablePolicy or policy.unseen_action is None:
+        return ""
+    rows = log.visits * (policy.states.positions_of(log.states) < 0)
+    rows[np.setdiff1d(log.states.positions_of(policy.states), -1)] = 0
+    if rows.sum() < log.visits.sum() / 20:
+        return ""
+    return (
+        f"In {rows.sum() / log.visits.sum():.0%} of the rows the policy does not know the state, such as "
+        f"{quoted(log.states[rows.argmax()])}, and takes its default action. Check that states are "
+        "spelled as where it was learned."
+    )
 
 
 def drawn_by(answer: Any) -> tuple[tuple[Any, float], ...]:

@@ -1,6 +1,6 @@
 """States as columns of numbers and categories."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from saddlepoint.policies.segments import BLANKS, category_of
+from saddlepoint.policies.segments import BLANKS, is_category
 from saddlepoint.problems.arrays import Floats, Mask
-from saddlepoint.problems.errors import quoted
+from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.labels import Labels
 
 _EXACT = 2**53  # the whole numbers up to which a float holds each
@@ -26,13 +26,13 @@ class Features:
     written: dict[str, pl.Series] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, written: pl.DataFrame | None = None) -> "Features":
+    def of(cls, frame: pl.DataFrame, written: Iterable[pl.Series]) -> "Features":
         typed = pl.DataFrame([_typed(column) for column in frame])
         return cls(
             typed,
             {
                 cells.name: cells
-                for cells in (frame if written is None else written)
+                for cells in written
                 if cells.dtype in (pl.String, pl.Categorical, pl.Enum)
                 and typed[cells.name].dtype != pl.String
             },
@@ -49,13 +49,15 @@ class Features:
         return Features(self.frame[list(names)], self.written) if names else self
 
     def as_written(self) -> "Features":
-        return Features(pl.DataFrame([self.written.get(cells.name, cells) for cells in self.frame]))
+        own = (cells.replace("", None) if cells.dtype == pl.String else cells for cells in self.frame)
+        return Features(pl.DataFrame([self.written.get(cells.name, cells) for cells in own]))
 
     @classmethod
     def of_labels(cls, states: Labels, names: tuple[str, ...]) -> "Features":
         parts = zip(*states, strict=True) if len(names) > 1 else [states] * len(names)
-        columns = (pl.Series(name, list(map(str, part))) for name, part in zip(names, parts, strict=True))
-        return cls.of(pl.DataFrame(list(columns)))
+        columns = dict(zip(names, parts, strict=True))
+        frame = pl.DataFrame([pl.Series(name, list(map(str, part))) for name, part in columns.items()])
+        return cls.of(frame, [frame[name] for name, part in columns.items() if isinstance(part[0], str)])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,11 +67,20 @@ class Features:
     def has_decimals(self) -> bool:
         return any(kind.is_float() for kind in self.frame.dtypes)
 
+    @property
+    def has_blanks(self) -> bool:
+        return any(cells.has_nulls() for cells in self.frame)
+
     def is_text(self, column: int) -> bool:
         return self.frame.dtypes[column] == pl.String
 
     def numbers(self, column: int) -> Floats:
-        return self.frame.to_series(column).cast(pl.Float64).to_numpy()
+        """For a column of text, if its cells are numbers but for blanks."""
+        cells = self.frame.to_series(column)
+        read = _read(without_blanks(cells)) if self.is_text(column) else cells
+        if read is None:
+            raise InputError(f"The policy needs numbers under {quoted(cells.name)}, not text.")
+        return read.cast(pl.Float64).to_numpy()
 
     def are(self, column: int, rows: np.ndarray, category: str) -> Mask:
         """Which `rows` a policy would take for this category, even if they all look like numbers here."""
@@ -78,7 +89,7 @@ class Features:
             return (cells.gather(rows) == category).fill_null(False).to_numpy()
         cells = self.written.get(cells.name, cells).gather(rows)
         used = cells.unique()
-        alike = used.filter([category_of(each) == category for each in used])
+        alike = used.filter([is_category(each, category) for each in used])
         return cells.is_in(alike.implode(), nulls_equal=True).to_numpy()
 
     @cached_property

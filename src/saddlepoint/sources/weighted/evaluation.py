@@ -20,7 +20,7 @@ from saddlepoint.problems.limits import within_limit
 from saddlepoint.results.result import Values
 from saddlepoint.sources.log import advice
 from saddlepoint.sources.log.episodes import Episodes
-from saddlepoint.sources.log.evaluation import GUESSES, NOT_CHOSEN_HERE, checked_table, drawn_by
+from saddlepoint.sources.log.evaluation import GUESSES, NOT_CHOSEN_HERE, checked_table, drawn_by, strangers
 from saddlepoint.sources.log.setting import Setting
 from saddlepoint.sources.log.summary import LogSummary
 from saddlepoint.sources.weighted.outcomes import OutcomeModel
@@ -63,6 +63,7 @@ def evaluate_by_weights(
     lacking = None if found.intervals is None else source.comparison.advice(np.vstack([axes, -axes]))
     notes = (
         unsupported,
+        strangers(log, policy) if log.listed else None,
         lacking and lacking + advice.single_steps(setting),
         advice.more_digits(episodes.rounding, stages[0][0].chance, 0.05).strip(),
     )
@@ -89,8 +90,10 @@ def _acting(episodes: Episodes, policy: Any) -> Acting:
         return _in_log(log, policy.chances, policy.actions, _segments(log, policy)[state])
     if isinstance(policy, Policy):
         return _from_table(episodes, checked_table(policy, int(episodes.step.max()) + 1))
-    # A file's decimals are names in `states`, but numbers to a function.
-    named = not log.state_columns or (log.listed and not log.features.has_decimals)
+    # A file's decimals, and its numbers beside "NA", are names in `states`, but numbers to a function.
+    named = not log.state_columns or (
+        log.listed and not (log.features.has_decimals or log.features.has_blanks)
+    )
     states = log.states if named else log.features.states()
     kinds: dict[Any, int] = {}
     kind = np.array(
@@ -114,11 +117,7 @@ def _segments(log: LogSummary, policy: SegmentPolicy) -> np.ndarray:
         raise InputError(
             f"The policy needs the column {quoted(name)}. Name it among those of the log's state."
         )
-    chosen = features.columns(segments.names)
-    for column, category in zip(segments.column.tolist(), segments.category, strict=True):
-        if column >= 0 and category is None and chosen.is_text(column):
-            raise InputError(f"The policy needs numbers under {quoted(segments.names[column])}, not text.")
-    return segment_of(segments, chosen)
+    return segment_of(segments, features.columns(segments.names))
 
 
 def _from_table(episodes: Episodes, policy: TablePolicy) -> Acting:
@@ -126,7 +125,8 @@ def _from_table(episodes: Episodes, policy: TablePolicy) -> Acting:
     # A log whose states are not listed has one that stands for them all.
     whole = log.listed or not log.state_columns or policy.states.find(log.states[0]) is not None
     states, state = (log.states, episodes.state) if whole else (_known_to(policy, log), episodes.rows)
-    policy = acting_in(policy, Labels(dict.fromkeys(states), "state"))
+    if type(policy) is not TablePolicy:  # A plain table is asked for each state anyway.
+        policy = acting_in(policy, Labels(dict.fromkeys(states), "state"))
     size = len(policy.states)
     row = np.array([-1 if (at := policy.states.find(each)) is None else at for each in states])[state]
     if policy.unseen_action is None and (row < 0).any():
