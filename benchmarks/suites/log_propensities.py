@@ -54,6 +54,16 @@ def small_log(system: int) -> Callable[[float, int], sd.Result]:
     )
 
 
+def rows_asked(counts: Counter, name: str, detail: str) -> Figure:
+    return Figure(
+        f"the rows asked for by {counts['undecided']} undecided {name}",
+        detail,
+        measured=f"{counts['right']} within a factor of 2",
+        goal="80 %",
+        reached=counts["right"] >= 0.8 * counts["undecided"],
+    )
+
+
 def run() -> Iterator[Figure]:
     for name, trial, logs in (("campaigns", campaign_trial, 700), ("logs of episodes", episode_trial, 300)):
         counts = sum(map(trial, range(logs)), Counter())
@@ -85,18 +95,8 @@ def run() -> Iterator[Figure]:
         )
     for name, system in (("campaigns", small_campaign), ("logs without propensities", small_log)):
         counts = sum((forecast_trial(system(seed), seed) for seed in range(30)), Counter())
-        yield Figure(
-            f"the rows asked for by {counts['undecided']} undecided {name}",
-            f"twice as many suffice in {counts['enough']}, and half do not in {counts['needed']}",
-            measured=f"{counts['right']} within a factor of 2",
-            goal="80 %",
-            reached=counts["right"] >= 0.8 * counts["undecided"],
-        )
+        detail = f"twice as many suffice in {counts['enough']}, and half do not in {counts['needed']}"
+        yield rows_asked(counts, name, detail)
         counts = sum((need_trial(system(seed), seed) for seed in range(30)), Counter())
-        yield Figure(
-            f"the rows asked for by {counts['undecided']} undecided {name}, beside the need",
-            f"{counts['ranged']} give a range too; with it, {counts['near']} come within a factor of 2",
-            measured=f"{counts['right']} within a factor of 2",
-            goal="80 %",
-            reached=counts["right"] >= 0.8 * counts["undecided"],
-        )
+        detail = f"{counts['ranged']} give a range too; with it, {counts['near']} come within a factor of 2"
+        yield rows_asked(counts, f"{name}, beside the need", detail)

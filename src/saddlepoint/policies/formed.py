@@ -171,7 +171,7 @@ def _with_spellings(policy: TablePolicy, states: Labels) -> TablePolicy:
     """With rows for those of `states` that are a second name for one of its own: "1.50" beside "1.5"."""
     if policy.unseen_action is None:
         return policy
-    others = np.setdiff1d(np.arange(len(states)), states.positions_of(policy.states)).tolist()
+    others = states.missed_by(policy.states)
     found = {states[at]: own for at in others if (own := policy.states.find(states[at])) is not None}
     if not found:
         return policy

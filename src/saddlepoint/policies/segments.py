@@ -10,14 +10,13 @@ from saddlepoint.policies.policy import Actor, Policy, Randomness, TablePolicy
 from saddlepoint.problems.arrays import Floats, Indices, Mask
 from saddlepoint.problems.errors import InputError, quoted
 from saddlepoint.problems.input.rows import SUM_TOLERANCE
-from saddlepoint.problems.labels import Labels, as_label, spelled_by
+from saddlepoint.problems.labels import TRUTHS, Labels, as_label, spelled_by
 
 if TYPE_CHECKING:
     import polars as pl
 
 # How exports write a missing number.
 BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
-_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def _text(part: Any) -> str:
@@ -83,7 +82,7 @@ class Segments:
     def _number(part: Any, name: str) -> float:
         text = _text(part)
         try:
-            return np.nan if text in BLANKS else float(_TRUTHS.get(text.lower(), part))
+            return np.nan if text in BLANKS else float(TRUTHS.get(text.lower(), part))
         except (TypeError, ValueError):
             raise InputError(f"The state's {quoted(name)} must be a number, not {quoted(part)}.") from None
 

@@ -15,6 +15,7 @@ from saddlepoint.problems.grid_states import GridStates
 if TYPE_CHECKING:
     import polars as pl
 
+TRUTHS = {"true": True, "false": False}
 # Not "007", which is a code, nor "1,200", which may be either of two numbers.
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
 
@@ -201,6 +202,10 @@ class Labels(Sequence[Any]):
             return np.arange(len(self))
         return np.array([-1 if (found := self.find(label)) is None else found for label in others])
 
+    def missed_by(self, others: "Labels") -> list[int]:
+        """The positions that none of `others` finds."""
+        return np.setdiff1d(np.arange(len(self)), self.positions_of(others)).tolist()
+
     def column(self) -> "pl.Series":
         """For a table: whole numbers stay numbers, and every other label becomes its text."""
         import polars as pl
@@ -250,7 +255,7 @@ def spelled_by(text: str) -> Any:
     """The number or truth that a text plainly spells, or else the text."""
     if _NUMERAL.fullmatch(text):
         return int(text) if _is_integer(text) else float(text.replace(",", "."))
-    return {"true": True, "false": False}.get(text.lower(), text)
+    return TRUTHS.get(text.lower(), text)
 
 
 def _typed_parts(typed: str | float, example: tuple[Any, ...]) -> tuple[Any, ...] | None:

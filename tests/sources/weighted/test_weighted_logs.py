@@ -377,7 +377,9 @@ def test_a_later_log_judges_what_the_policy_does_on_its_cells(first, later, stat
     assert sd.evaluate(log, policy, ranges={"gain": (0, 1)})["gain"] == pytest.approx(truth, abs=0.04)
 
 
-@pytest.mark.parametrize("codes", [["None", "NA", "1", "2"], ["12E345", "13E400"], ["01", "1", "NA"]])
+@pytest.mark.parametrize(
+    "codes", [["None", "NA", "1", "2"], ["12E345", "13E400"], ["01", "1", "NA"], ["01", "1", "None"]]
+)
 @pytest.mark.parametrize("filed", [False, True])
 def test_a_few_codes_stay_apart_although_they_could_be_blanks_or_numbers(tmp_path, codes, filed):
     log = coded(codes, path=filed and tmp_path / "log.csv")[1]

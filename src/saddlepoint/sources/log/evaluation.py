@@ -75,13 +75,13 @@ def strangers(log: LogSummary, policy: Any) -> str:
     """A sentence, if a table takes its default action in a twentieth of the log's rows or more."""
     if type(policy) is not TablePolicy or policy.unseen_action is None:
         return ""
-    rows = log.visits * (policy.states.positions_of(log.states) < 0)
-    rows[np.setdiff1d(log.states.positions_of(policy.states), -1)] = 0
+    strange = [at for at in log.states.missed_by(policy.states) if log.states[at] not in policy.states]
+    rows = log.visits[strange]
     if rows.sum() < log.visits.sum() / 20:
         return ""
     return (
         f"In {rows.sum() / log.visits.sum():.0%} of the rows the policy does not know the state, such as "
-        f"{quoted(log.states[rows.argmax()])}, and takes its default action. Check that states are "
+        f"{quoted(log.states[strange[rows.argmax()]])}, and takes its default action. Check that states are "
         "spelled as where it was learned."
     )
 

@@ -11,7 +11,7 @@ import polars as pl
 from saddlepoint.policies.segments import BLANKS, is_category
 from saddlepoint.problems.arrays import Floats, Mask
 from saddlepoint.problems.errors import InputError, quoted
-from saddlepoint.problems.labels import Labels
+from saddlepoint.problems.labels import TRUTHS, Labels
 
 _EXACT = 2**53  # the whole numbers up to which a float holds each
 _MANY_NUMBERS = 20
@@ -157,7 +157,7 @@ def _read(text: pl.Series) -> pl.Series | None:
     readings: tuple[Callable[[pl.Series], pl.Series], ...] = (
         lambda rows: rows.cast(pl.Int64, strict=False),
         lambda rows: rows.cast(pl.Float64, strict=False),
-        lambda rows: rows.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None),
+        lambda rows: rows.str.to_lowercase().replace_strict(TRUTHS, default=None),
     )
     for reading in readings:
         if reading(text.head(100)).null_count() == text.head(100).null_count():
